@@ -1,0 +1,3 @@
+//! What the compiler and the runtime agree on.
+
+pub(crate) mod layout;

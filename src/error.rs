@@ -1,0 +1,107 @@
+//! The one error type of the compiler.
+
+use std::fmt;
+
+use cranelift_codegen::ir::{Function, Inst, SourceLoc};
+
+/// The result of a compiler call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of fault an [`Error`] reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input is not well-formed CLIF text or SPIR-V.
+    Syntax,
+    /// The program breaks a rule of the IR or of the pipeline.
+    Invalid,
+    /// The program is valid, but uses a type or feature that the target or xelift lacks.
+    Unsupported,
+    /// A path breaks the rules for stack IDs or fences.
+    Protocol,
+    /// The program is past a documented limit.
+    Limit,
+    /// xelift caught a fault of its own.
+    Internal,
+}
+
+/// Why a shader was refused, and where.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    help: Option<String>,
+    function: Option<String>,
+    location: SourceLoc,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            help: None,
+            function: None,
+            location: SourceLoc::default(),
+        }))
+    }
+
+    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    pub(crate) fn at_location(mut self, location: SourceLoc) -> Self {
+        self.0.location = location;
+        self
+    }
+
+    pub(crate) fn in_function(mut self, function: &Function) -> Self {
+        self.0.function = Some(function.name.to_string());
+        self
+    }
+
+    pub(crate) fn at(self, function: &Function, inst: Inst) -> Self {
+        self.in_function(function).at_location(function.srcloc(inst))
+    }
+
+    /// The sort of fault.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The cause, without its place.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What to do about it.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    /// The name of the function at fault.
+    pub fn function(&self) -> Option<&str> {
+        self.0.function.as_deref()
+    }
+
+    /// The source location of the instruction at fault: its line in CLIF text, its word offset in
+    /// SPIR-V, or whatever the front end that built the function set.
+    pub fn location(&self) -> Option<SourceLoc> {
+        Some(self.0.location).filter(|location| !location.is_default())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(function) = self.function() {
+            write!(f, "in {function}: ")?;
+        }
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,138 @@
+//! What describes an intrinsic, and how a function refers to one.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{
+    AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Inst, InstructionData, Signature,
+    Type,
+};
+use cranelift_codegen::isa::CallConv;
+
+use super::Intrinsic;
+
+/// An argument of an intrinsic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Parameter {
+    /// Any value of the type.
+    Value(Type),
+    /// An `iconst.i32` below the bound.
+    Constant { below: u32 },
+}
+
+impl Parameter {
+    pub(crate) fn ty(self) -> Type {
+        match self {
+            Self::Value(ty) => ty,
+            Self::Constant { .. } => cranelift_codegen::ir::types::I32,
+        }
+    }
+}
+
+/// The results of an intrinsic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Returns {
+    Fixed(&'static [Type]),
+    /// One scalar or vector, of the type that the declaration gives.
+    Declared,
+}
+
+/// What a pass may do with a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Within one thread, the arguments alone decide the result: merge, move or delete it.
+    Pure,
+    /// Reads state that can change: delete it if unused, but neither merge nor move it.
+    Reads,
+    /// Acts, but leaves what loads and stores see as it was.
+    Acts,
+    /// Acts, and may read or write any memory.
+    Barrier,
+}
+
+/// How the result differs between the lanes of a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variation {
+    /// Only where an argument does.
+    WithArguments,
+    /// Whatever the arguments are.
+    ByLane,
+    /// Not at all.
+    Never,
+}
+
+/// The intrinsics that one function declares.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Intrinsics {
+    by_reference: SecondaryMap<FuncRef, Option<Intrinsic>>,
+}
+
+impl Intrinsics {
+    pub(crate) fn of(dfg: &DataFlowGraph) -> Self {
+        let mut by_reference = SecondaryMap::with_capacity(dfg.ext_funcs.len());
+        for (reference, data) in &dfg.ext_funcs {
+            if let ExternalName::TestCase(name) = &data.name {
+                by_reference[reference] = Intrinsic::named(name.raw());
+            }
+        }
+        Self { by_reference }
+    }
+
+    pub(crate) fn get(&self, reference: FuncRef) -> Option<Intrinsic> {
+        self.by_reference[reference]
+    }
+
+    pub(crate) fn called_by(&self, dfg: &DataFlowGraph, inst: Inst) -> Option<Intrinsic> {
+        match dfg.insts[inst] {
+            InstructionData::Call { func_ref, .. } => self.get(func_ref),
+            _ => None,
+        }
+    }
+
+    /// Whether the function declares the intrinsic, which it must in order to call it.
+    pub(crate) fn declares(&self, intrinsic: Intrinsic) -> bool {
+        self.by_reference.values().any(|&declared| declared == Some(intrinsic))
+    }
+
+    /// As [`Intrinsic::import`], keeping this table up to date.
+    pub(crate) fn import(
+        &mut self,
+        dfg: &mut DataFlowGraph,
+        intrinsic: Intrinsic,
+        result: Option<Type>,
+    ) -> FuncRef {
+        let reference = intrinsic.import(dfg, result);
+        self.by_reference[reference] = Some(intrinsic);
+        reference
+    }
+}
+
+impl Intrinsic {
+    /// Finds or adds the declaration of this intrinsic in a function.
+    ///
+    /// `result` is the type for the intrinsics whose result type is the caller's choice; the
+    /// others ignore it.
+    pub fn import(self, dfg: &mut DataFlowGraph, result: Option<Type>) -> FuncRef {
+        let results = match self.returns() {
+            Returns::Fixed(types) => types,
+            Returns::Declared => result.as_slice(),
+        };
+        let matches = |data: &ExtFuncData| {
+            let declared = dfg.signatures[data.signature].returns.iter();
+            matches!(&data.name, ExternalName::TestCase(name) if name.raw() == self.name().as_bytes())
+                && declared.map(|result| &result.value_type).eq(results)
+        };
+        if let Some((reference, _)) = dfg.ext_funcs.iter().find(|(_, data)| matches(data)) {
+            return reference;
+        }
+        let signature = dfg.signatures.push(Signature {
+            params: self.parameters().iter().map(|p| AbiParam::new(p.ty())).collect(),
+            returns: results.iter().copied().map(AbiParam::new).collect(),
+            call_conv: CallConv::Fast,
+        });
+        dfg.ext_funcs.push(ExtFuncData {
+            name: ExternalName::testcase(self.name()),
+            signature,
+            colocated: false,
+            patchable: false,
+        })
+    }
+}

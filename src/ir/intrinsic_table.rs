@@ -1,0 +1,293 @@
+//! Every intrinsic, in one table.
+
+use cranelift_codegen::ir::types::{F32, I8, I32, I64};
+
+use super::{Effect, Parameter, Returns, Variation};
+
+macro_rules! parameter {
+    ([< $bound:expr]) => {
+        Parameter::Constant { below: $bound }
+    };
+    ($ty:ident) => {
+        Parameter::Value($ty)
+    };
+}
+
+macro_rules! returns {
+    (T) => { Returns::Declared };
+    ($($ty:ident)*) => { Returns::Fixed(&[$($ty),*]) };
+}
+
+macro_rules! intrinsics {
+    ($($level:literal {$(
+        $(#[$doc:meta])*
+        $variant:ident = $name:ident($($parameter:tt),*) $(-> $($result:ident)+)?:
+            $effect:ident, $variation:ident;
+    )*})*) => {
+        /// An operation of the GPU or of the pipeline. In CLIF it is a call to a reserved name.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum Intrinsic {
+            $($($(#[$doc])* $variant,)*)*
+        }
+
+        impl Intrinsic {
+            /// Every intrinsic.
+            pub const ALL: &[Self] = &[$($(Self::$variant,)*)*];
+
+            /// The reserved name, without the `%`.
+            pub fn name(self) -> &'static str {
+                match self { $($(Self::$variant => stringify!($name),)*)* }
+            }
+
+            pub(crate) fn named(name: &[u8]) -> Option<Self> {
+                match str::from_utf8(name).ok()? {
+                    $($(stringify!($name) => Some(Self::$variant),)*)*
+                    _ => None,
+                }
+            }
+
+            /// Whether it needs the whole pipeline, which lowers it to the other intrinsics.
+            pub fn is_high_level(self) -> bool {
+                match self { $($(Self::$variant => $level == "pipeline",)*)* }
+            }
+
+            pub(crate) fn parameters(self) -> &'static [Parameter] {
+                match self { $($(Self::$variant => &[$(parameter!($parameter)),*],)*)* }
+            }
+
+            pub(crate) fn returns(self) -> Returns {
+                match self { $($(Self::$variant => returns!($($($result)+)?),)*)* }
+            }
+
+            pub(crate) fn effect(self) -> Effect {
+                match self { $($(Self::$variant => Effect::$effect,)*)* }
+            }
+
+            pub(crate) fn variation(self) -> Variation {
+                match self { $($(Self::$variant => Variation::$variation,)*)* }
+            }
+        }
+    };
+}
+
+/// The dwords of runtime values that a shader can name.
+const DWORDS: u32 = 1 << 16;
+const SETS: u32 = 32;
+const BINDINGS: u32 = u32::MAX;
+
+// `[< N]` is a constant below N, and `T` is the type that the declaration gives.
+intrinsics! {
+    "kernel" {
+        /// `()`: the address of the dispatch globals.
+        GlobalPtr = xe_global_ptr() -> I64: Pure, Never;
+        /// `()`: the address of the shader record's local arguments.
+        LocalPtr = xe_local_ptr() -> I64: Pure, Never;
+        /// `(qword)`: a qword of r2.
+        InlineData = xe_inline_data([< 4]) -> I64: Pure, Never;
+        /// `(first)`: the runtime value at a dword.
+        RuntimeValue = xe_runtime_value([< DWORDS]) -> T: Pure, Never;
+        /// `(first, count, index)`: the runtime value at dword `first + index` of an array of
+        /// `count` dwords. The index is clamped, unsigned, to the last whole element.
+        RuntimeElement = xe_runtime_element([< DWORDS], [< DWORDS], I32) -> T: Pure, WithArguments;
+        /// `()`: this lane's hardware stack for asynchronous traces.
+        AsyncStackPtr = xe_async_stack_ptr() -> I64: Pure, ByLane;
+        /// `()`: this lane's hardware stack for synchronous traces.
+        SyncStackPtr = xe_sync_stack_ptr() -> I64: Pure, ByLane;
+        /// `()`: this lane's software stack.
+        SwStackPtr = xe_sw_stack_ptr() -> I64: Pure, ByLane;
+        /// `()`: this lane's hot zone.
+        HotZonePtr = xe_hot_zone_ptr() -> I64: Pure, ByLane;
+        /// `(globals, control)`: hands the ray, and the stack ID, to the ray-tracing unit.
+        TraceAsync = xe_trace_async(I64, I32): Barrier, Never;
+        /// `(globals, control)`: traverses the ray in the sync stack, and waits.
+        TraceSync = xe_trace_sync(I64, I32): Barrier, Never;
+        /// `(globals, record)`: hands the stack ID to the shader whose KSP is at `record`.
+        BtdSpawn = xe_btd_spawn(I64, I64): Barrier, Never;
+        /// `()`: gives the stack ID back.
+        StackIdRelease = xe_stack_id_release(): Barrier, Never;
+        /// `(condition)`: gives the stack ID back in the lanes where the condition is not zero.
+        StackIdReleaseIf = xe_stack_id_release_if(I8): Barrier, Never;
+        /// `()`: waits until this thread's stores are visible within its Xe core.
+        Fence = xe_fence(): Barrier, Never;
+        /// `()`: waits until this thread's image stores are visible within its Xe core.
+        ImageFence = xe_image_fence(): Barrier, Never;
+        /// `()`: 1 if this lane of a walker thread lies inside the launch.
+        InLaunch = xe_in_launch() -> I8: Pure, ByLane;
+        /// `(axis)`: the launch ID of this lane of a walker thread.
+        WalkerLaunchId = xe_walker_launch_id([< 3]) -> I32: Pure, ByLane;
+        /// `(value)`: the value that the lowest active lane has.
+        FirstLane = xe_first_lane(I32) -> I32: Reads, Never;
+        /// `()`: the timestamp counter.
+        Clock = xe_clock() -> I64: Acts, Never;
+
+        /// `(x)`: about 1 / x.
+        ApproxRecip = xe_approx_recip(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about the square root.
+        ApproxSqrt = xe_approx_sqrt(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about 1 / the square root.
+        ApproxRsqrt = xe_approx_rsqrt(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about 2 to the power x.
+        ApproxExp2 = xe_approx_exp2(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about the logarithm to base 2.
+        ApproxLog2 = xe_approx_log2(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about the sine.
+        ApproxSin = xe_approx_sin(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: about the cosine.
+        ApproxCos = xe_approx_cos(F32) -> F32: Pure, WithArguments;
+        /// `(a, b)`: the lesser; if one is a NaN, the other.
+        MinNum = xe_min_num(F32, F32) -> F32: Pure, WithArguments;
+        /// `(a, b)`: the greater; if one is a NaN, the other.
+        MaxNum = xe_max_num(F32, F32) -> F32: Pure, WithArguments;
+        /// `(x)`: x - floor(x).
+        Fract = xe_fract(F32) -> F32: Pure, WithArguments;
+        /// `(x)`: the nearest half-precision number, in the low 16 bits.
+        ToHalf = xe_to_half(F32) -> I32: Pure, WithArguments;
+        /// `(bits)`: the value of the half-precision number in the low 16 bits.
+        FromHalf = xe_from_half(I32) -> F32: Pure, WithArguments;
+
+        /// `(image, coordinates, x, y, z)`: the bits of a storage image's texel. `coordinates`
+        /// says how many of the three count.
+        ImageLoad = xe_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32: Reads, ByLane;
+        /// `(image, coordinates, x, y, z, r, g, b, a)`: writes the bits of a texel.
+        ImageStore = xe_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32): Acts, Never;
+        /// `(image, level)`: width, height, depth or layers, and the number of levels.
+        ImageSize = xe_image_size(I32, I32) -> I32 I32 I32 I32: Pure, ByLane;
+        /// `(image, coordinates, x, y, z, level)`: the bits of a sampled image's texel.
+        ImageFetch = xe_image_fetch(I32, [< 4], I32, I32, I32, I32) -> I32 I32 I32 I32:
+            Pure, ByLane;
+        /// `(image, sampler, offsets, coordinates, u, v, r, layer, level)`: the bits of a filtered
+        /// sample. `offsets` holds signed 4-bit texel offsets for u, v and r, from the top.
+        ImageSample = xe_image_sample(I32, I32, [< 4096], [< 5], F32, F32, F32, F32, F32)
+            -> I32 I32 I32 I32: Pure, ByLane;
+    }
+
+    "pipeline" {
+        /// `(structure, flags, cull_mask, sbt_offset, sbt_stride, miss_index, origin × 3, t_min,
+        /// direction × 3, t_max, payload)`: traces a ray and runs its shaders. The payload is the
+        /// address of a stack slot, or the incoming payload.
+        TraceRay = xe_trace_ray(
+            I64, I32, I32, I32, I32, I32, F32, F32, F32, F32, F32, F32, F32, F32, I64
+        ): Barrier, Never;
+        /// `(index, data)`: runs a callable shader. `data` is given as a payload is.
+        ExecuteCallable = xe_execute_callable(I32, I64): Barrier, Never;
+        /// `(t, kind)`: reports a hit with the current attributes; 1 if it was accepted.
+        ReportIntersection = xe_report_intersection(F32, I32) -> I8: Barrier, ByLane;
+        /// `()`: ends an any-hit shader and rejects the candidate. Nothing after it runs.
+        IgnoreIntersection = xe_ignore_intersection(): Barrier, Never;
+        /// `()`: ends an any-hit shader, accepts the candidate and ends the traversal. Nothing
+        /// after it runs.
+        TerminateRay = xe_terminate_ray(): Barrier, Never;
+        /// `()`: the address of the caller's payload or callable data.
+        IncomingPayloadPtr = xe_incoming_payload_ptr() -> I64: Pure, ByLane;
+        /// `()`: the address of the 32 bytes of hit attributes.
+        HitAttributePtr = xe_hit_attribute_ptr() -> I64: Pure, ByLane;
+
+        /// `(axis)`: the launch ID.
+        LaunchId = xe_launch_id([< 3]) -> I32: Pure, ByLane;
+        /// `(axis)`: the launch size.
+        LaunchSize = xe_launch_size([< 3]) -> I32: Pure, Never;
+        /// `(axis)`: the ray's origin in world space.
+        WorldRayOrigin = xe_world_ray_origin([< 3]) -> F32: Pure, ByLane;
+        /// `(axis)`: the ray's direction in world space.
+        WorldRayDirection = xe_world_ray_direction([< 3]) -> F32: Pure, ByLane;
+        /// `(axis)`: the ray's origin in object space.
+        ObjectRayOrigin = xe_object_ray_origin([< 3]) -> F32: Pure, ByLane;
+        /// `(axis)`: the ray's direction in object space.
+        ObjectRayDirection = xe_object_ray_direction([< 3]) -> F32: Pure, ByLane;
+        /// `()`: where the ray's interval starts.
+        RayTMin = xe_ray_t_min() -> F32: Pure, ByLane;
+        /// `()`: where the ray's interval ends now: at the hit, if there is one.
+        RayTMax = xe_ray_t_max() -> F32: Reads, ByLane;
+        /// `()`: the flags that the ray was traced with.
+        RayFlags = xe_ray_flags() -> I32: Pure, ByLane;
+        /// `()`: the mask that the ray was traced with.
+        CullMask = xe_cull_mask() -> I32: Pure, ByLane;
+        /// `()`: 0xFE or 0xFF for a triangle's front or back, or the reported kind.
+        HitKind = xe_hit_kind() -> I32: Pure, ByLane;
+        /// `()`: the primitive's index in its geometry.
+        PrimitiveId = xe_primitive_id() -> I32: Pure, ByLane;
+        /// `()`: the geometry's index in its bottom-level structure.
+        GeometryIndex = xe_geometry_index() -> I32: Pure, ByLane;
+        /// `()`: the instance's index in the top-level structure.
+        InstanceId = xe_instance_id() -> I32: Pure, ByLane;
+        /// `()`: the instance's custom index.
+        InstanceCustomIndex = xe_instance_custom_index() -> I32: Pure, ByLane;
+        /// `(column, row)`: an element of the instance's transform.
+        ObjectToWorld = xe_object_to_world([< 4], [< 3]) -> F32: Pure, ByLane;
+        /// `(column, row)`: an element of the inverse of the instance's transform.
+        WorldToObject = xe_world_to_object([< 4], [< 3]) -> F32: Pure, ByLane;
+        /// `(vertex, axis)`: a corner of the triangle, in object space.
+        TriangleVertex = xe_triangle_vertex([< 3], [< 3]) -> F32: Pure, ByLane;
+
+        /// `(query, structure, flags, cull_mask, origin × 3, t_min, direction × 3, t_max)`: starts
+        /// a ray query. Any stack slot of its own names a query; only its address matters.
+        QueryInitialize = xe_query_initialize(
+            I64, I64, I32, I32, F32, F32, F32, F32, F32, F32, F32, F32
+        ): Acts, Never;
+        /// `(query)`: traverses on; 1 if it stopped at a candidate.
+        QueryProceed = xe_query_proceed(I64) -> I8: Acts, ByLane;
+        /// `(query)`: commits the candidate triangle.
+        QueryConfirm = xe_query_confirm(I64): Acts, Never;
+        /// `(query, t)`: commits a hit on the candidate AABB.
+        QueryGenerate = xe_query_generate(I64, F32): Acts, Never;
+        /// `(query)`: ends the traversal.
+        QueryTerminate = xe_query_terminate(I64): Acts, Never;
+        /// `(query, axis)`: the ray's origin in world space.
+        QueryWorldRayOrigin = xe_query_world_ray_origin(I64, [< 3]) -> F32: Reads, ByLane;
+        /// `(query, axis)`: the ray's direction in world space.
+        QueryWorldRayDirection = xe_query_world_ray_direction(I64, [< 3]) -> F32: Reads, ByLane;
+        /// `(query)`: where the ray's interval starts.
+        QueryRayTMin = xe_query_ray_t_min(I64) -> F32: Reads, ByLane;
+        /// `(query)`: the ray's flags.
+        QueryRayFlags = xe_query_ray_flags(I64) -> I32: Reads, ByLane;
+        /// `(query)`: 1 if the candidate AABB is opaque.
+        QueryCandidateOpaque = xe_query_candidate_opaque(I64) -> I8: Reads, ByLane;
+        /// `(query, committed)`: for a candidate, 0 triangle or 1 AABB; for the committed hit,
+        /// 0 none, 1 triangle or 2 generated.
+        QueryType = xe_query_type(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed)`: the distance of the hit.
+        QueryT = xe_query_t(I64, [< 2]) -> F32: Reads, ByLane;
+        /// `(query, committed, which)`: the weight of the second or third vertex.
+        QueryBarycentric = xe_query_barycentric(I64, [< 2], [< 2]) -> F32: Reads, ByLane;
+        /// `(query, committed)`: 1 if the triangle faces the ray.
+        QueryFrontFace = xe_query_front_face(I64, [< 2]) -> I8: Reads, ByLane;
+        /// `(query, committed)`: as [`Self::PrimitiveId`].
+        QueryPrimitiveId = xe_query_primitive_id(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed)`: as [`Self::GeometryIndex`].
+        QueryGeometryIndex = xe_query_geometry_index(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed)`: as [`Self::InstanceId`].
+        QueryInstanceId = xe_query_instance_id(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed)`: as [`Self::InstanceCustomIndex`].
+        QueryInstanceCustomIndex = xe_query_instance_custom_index(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed)`: the instance's first hit record.
+        QueryInstanceSbtOffset = xe_query_instance_sbt_offset(I64, [< 2]) -> I32: Reads, ByLane;
+        /// `(query, committed, axis)`: as [`Self::ObjectRayOrigin`].
+        QueryObjectRayOrigin = xe_query_object_ray_origin(I64, [< 2], [< 3]) -> F32: Reads, ByLane;
+        /// `(query, committed, axis)`: as [`Self::ObjectRayDirection`].
+        QueryObjectRayDirection = xe_query_object_ray_direction(I64, [< 2], [< 3]) -> F32:
+            Reads, ByLane;
+        /// `(query, committed, column, row)`: as [`Self::ObjectToWorld`].
+        QueryObjectToWorld = xe_query_object_to_world(I64, [< 2], [< 4], [< 3]) -> F32:
+            Reads, ByLane;
+        /// `(query, committed, column, row)`: as [`Self::WorldToObject`].
+        QueryWorldToObject = xe_query_world_to_object(I64, [< 2], [< 4], [< 3]) -> F32:
+            Reads, ByLane;
+        /// `(query, committed, vertex, axis)`: as [`Self::TriangleVertex`].
+        QueryTriangleVertex = xe_query_triangle_vertex(I64, [< 2], [< 3], [< 3]) -> F32:
+            Reads, ByLane;
+
+        /// `(set, binding, index)`: the address of a bound buffer or acceleration structure.
+        DescriptorAddress = xe_descriptor_address([< SETS], [< BINDINGS], I32) -> I64:
+            Pure, WithArguments;
+        /// `(set, binding, index)`: the size of a bound buffer, in bytes.
+        DescriptorSize = xe_descriptor_size([< SETS], [< BINDINGS], I32) -> I32:
+            Pure, WithArguments;
+        /// `(set, binding, index)`: the handle of a bound image.
+        DescriptorImage = xe_descriptor_image([< SETS], [< BINDINGS], I32) -> I32:
+            Pure, WithArguments;
+        /// `(set, binding, index)`: the handle of a bound sampler.
+        DescriptorSampler = xe_descriptor_sampler([< SETS], [< BINDINGS], I32) -> I32:
+            Pure, WithArguments;
+    }
+}

@@ -1,0 +1,80 @@
+//! The memory regions that an access can lie in, and how it declares one.
+
+use cranelift_codegen::ir::{AliasRegionData, DataFlowGraph, MemFlagsData};
+
+/// A kind of memory. It decides an access's fences and cache controls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum MemoryRegion {
+    /// The dispatch globals, runtime values included.
+    Globals,
+    /// The local arguments of the shader record.
+    LocalArguments,
+    /// The hardware stack of asynchronous traces.
+    AsyncStack,
+    /// The hardware stack of synchronous traces.
+    SyncStack,
+    /// The 16 bytes that belong to each stack ID.
+    HotZone,
+    /// The software stack, which holds frames and payloads.
+    SwStack,
+    /// Stack slots, which no other thread sees.
+    Private,
+    /// Buffers, acceleration structures and shader tables.
+    Application,
+    /// Any of the others.
+    Unknown,
+}
+
+impl MemoryRegion {
+    /// The regions that an access can declare.
+    pub const DECLARABLE: [Self; 8] = [
+        Self::Globals,
+        Self::LocalArguments,
+        Self::AsyncStack,
+        Self::SyncStack,
+        Self::HotZone,
+        Self::SwStack,
+        Self::Private,
+        Self::Application,
+    ];
+
+    /// The description of the Cranelift alias region that declares this one.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Globals => "globals",
+            Self::LocalArguments => "local_arguments",
+            Self::AsyncStack => "async_stack",
+            Self::SyncStack => "sync_stack",
+            Self::HotZone => "hot_zone",
+            Self::SwStack => "sw_stack",
+            Self::Private => "private",
+            Self::Application => "application",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    /// `flags`, for an access that declares this region.
+    pub fn declare(self, dfg: &mut DataFlowGraph, flags: MemFlagsData) -> MemFlagsData {
+        let regions = &mut dfg.alias_regions;
+        let existing = regions.iter().find(|(_, data)| data.description == self.name());
+        let region = existing.map(|(region, _)| region).unwrap_or_else(|| {
+            // The inliner merges regions by ID, so every function gives a region the same one.
+            let mut user_id = self.user_id();
+            while regions.contains(user_id) {
+                user_id += Self::Unknown as u32 + 1;
+            }
+            regions.push(AliasRegionData { user_id, description: self.name().into() })
+        });
+        flags.with_alias_region(Some(region))
+    }
+
+    /// The region that an access with these flags declares.
+    pub fn declared_by(dfg: &DataFlowGraph, flags: MemFlagsData) -> Option<Self> {
+        let description = &dfg.alias_regions[flags.alias_region()?].description;
+        Self::DECLARABLE.into_iter().find(|region| region.name() == description)
+    }
+
+    fn user_id(self) -> u32 {
+        self as u32
+    }
+}

@@ -1,0 +1,18 @@
+//! A JIT back end that compiles ray-tracing shaders for Intel Xe GPUs.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod abi;
+mod error;
+mod ir;
+mod isa;
+mod isle;
+
+pub use cranelift_codegen;
+pub use cranelift_frontend;
+pub use target_lexicon;
+
+pub use error::{Error, ErrorKind, Result};
+pub use ir::{Intrinsic, MemoryRegion, Shader, Stage, XeBuilder};
+pub use isa::Target;
