@@ -1,1 +1,438 @@
-//! The fields of message descriptors.
+//! Message descriptors: what a `send` asks of a shared unit (isa.md 7, 8 and 10; raytracing.md 2).
+
+use super::{ExtendedDescriptor, Unit};
+
+/// A message with the sizes of its operands: all that a descriptor's 32 bits hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MessageDescriptor {
+    pub message: Message,
+    /// In GRFs.
+    pub src0_length: u8,
+    /// In GRFs.
+    pub response_length: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Message {
+    /// To `ugm`, or for an Xe2 image to `tgm`.
+    Lsc(Lsc),
+    /// To `ugm` or `tgm`.
+    Fence(Fence),
+    /// To `rta`. The header says whether it is synchronous.
+    TraceRay { simd16: bool },
+    /// To `btd`. The header says whether it spawns or releases.
+    Spawn { simd16: bool },
+    /// To the gateway.
+    EndOfThread,
+    /// To `dc1`: a bindless image on Xe-HPG, 8 lanes at a time.
+    Image { store: bool, channels: Channels, upper_lanes: bool },
+    /// To the sampler, with a bindless surface and sampler.
+    Sample { op: SamplerOp, double_width: bool, header: bool },
+}
+
+/// A load, store or atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Lsc {
+    pub op: LscOp,
+    pub address: AddressType,
+    pub address_size: AddressSize,
+    pub data: DataSize,
+    pub cache: CacheControl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum LscOp {
+    Load(Shape),
+    Store(Shape),
+    Atomic(AtomicOp),
+}
+
+/// The elements that a load or store moves for each address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Shape {
+    /// 1, 2, 3, 4 or 8 for each lane; each component starts a GRF.
+    Vector(u8),
+    /// 1, 2, 3, 4, 8, 16, 32 or 64 from one address, packed.
+    Transposed(u8),
+    /// Some of four for each lane; each that is present starts a GRF.
+    Channels(Channels),
+}
+
+/// Which of x, y, z and w are present, from bit 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Channels(pub u8);
+
+impl Channels {
+    pub(crate) const ALL: Self = Self(0xF);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fence {
+    pub scope: FenceScope,
+    pub flush: Flush,
+}
+
+impl Fence {
+    /// Makes a thread's stores visible to the ray-tracing unit and threads of its Xe core.
+    pub(crate) const LOCAL: Self = Self { scope: FenceScope::Local, flush: Flush::None };
+    /// Wa_22013689345: precedes the end of a thread whose writes may have bypassed L1.
+    pub(crate) const BEFORE_END: Self = Self { scope: FenceScope::Tile, flush: Flush::Type6 };
+}
+
+/// A cache policy, as L1 then L3. Loads and stores read the same bits differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CacheControl(u8);
+
+impl CacheControl {
+    /// Whatever the surface or the driver's state says.
+    pub(crate) const DEFAULT: Self = Self(0);
+    /// `uc.ca` for a load, `uc.wb` for a store or an atomic.
+    pub(crate) const L3_ONLY: Self = Self(2 << 1);
+    /// `ca.ca`
+    pub(crate) const LOAD_CACHED: Self = Self(4 << 1);
+    /// `st.wb`
+    pub(crate) const STORE_STREAMING: Self = Self(6 << 1);
+    /// `wb.wb`
+    pub(crate) const STORE_WRITE_BACK: Self = Self(7 << 1);
+
+    /// Whether the access goes past L1.
+    pub(crate) fn bypasses_l1(self) -> bool {
+        matches!(self.0 >> 1, 1 | 2)
+    }
+}
+
+/// Declares the values of a descriptor field.
+macro_rules! fields {
+    ($($(#[$doc:meta])* $name:ident {
+        $($(#[$variant_doc:meta])* $variant:ident = $bits:literal,)*
+    })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum $name {
+            $($(#[$variant_doc])* $variant = $bits,)*
+        }
+
+        impl $name {
+            fn from_bits(bits: u32) -> Option<Self> {
+                match bits {
+                    $($bits => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+    )*};
+}
+
+fields! {
+    /// What an address is relative to.
+    AddressType {
+        Flat = 0,
+        /// `bss`: a surface in the bindless heap.
+        Bindless = 1,
+        /// `ss`: a surface state, which is how scratch is reached.
+        SurfaceState = 2,
+        BindingTable = 3,
+    }
+
+    AddressSize {
+        A32 = 2,
+        A64 = 3,
+    }
+
+    /// The size of an element in memory. Each takes at least a dword of a register.
+    DataSize {
+        D32 = 2,
+        D64 = 3,
+        D8U32 = 4,
+        D16U32 = 5,
+    }
+
+    AtomicOp {
+        Increment = 8,
+        Decrement = 9,
+        Load = 10,
+        Exchange = 11,
+        Add = 12,
+        Subtract = 13,
+        SignedMin = 14,
+        SignedMax = 15,
+        UnsignedMin = 16,
+        UnsignedMax = 17,
+        CompareExchange = 18,
+        FloatAdd = 19,
+        FloatSubtract = 20,
+        FloatMin = 21,
+        FloatMax = 22,
+        FloatCompareExchange = 23,
+        And = 24,
+        Or = 25,
+        Xor = 26,
+    }
+
+    /// Who sees the stores that a fence has ordered.
+    FenceScope {
+        Group = 0,
+        Local = 1,
+        Tile = 2,
+        Gpu = 3,
+        AllGpus = 4,
+        SystemRelease = 5,
+        SystemAcquire = 6,
+    }
+
+    /// What a fence does to the caches.
+    Flush {
+        None = 0,
+        Evict = 1,
+        Invalidate = 2,
+        Discard = 3,
+        Clean = 4,
+        L3 = 5,
+        /// Flushes nothing, but keeps a wide scope from being narrowed (Wa_14012437816).
+        Type6 = 6,
+    }
+
+    SamplerOp {
+        /// `(lod, u, v, r, array index)`
+        SampleL = 2,
+        /// `(u, v, lod, r)`
+        Ld = 7,
+        /// `(lod)`
+        ResInfo = 10,
+        /// `(u, v, r, array index)`
+        SampleLz = 24,
+        /// `(u, v, r)`
+        LdLz = 26,
+    }
+}
+
+impl AddressSize {
+    pub(crate) const fn bytes(self) -> u8 {
+        match self {
+            Self::A32 => 4,
+            Self::A64 => 8,
+        }
+    }
+}
+
+impl DataSize {
+    pub(crate) const fn memory_bytes(self) -> u8 {
+        match self {
+            Self::D8U32 => 1,
+            Self::D16U32 => 2,
+            Self::D32 => 4,
+            Self::D64 => 8,
+        }
+    }
+
+    pub(crate) const fn register_bytes(self) -> u8 {
+        if matches!(self, Self::D64) { 8 } else { 4 }
+    }
+}
+
+impl AtomicOp {
+    /// How many values src1 holds for each lane.
+    pub(crate) const fn operands(self) -> u8 {
+        match self {
+            Self::Increment | Self::Decrement | Self::Load => 0,
+            Self::CompareExchange | Self::FloatCompareExchange => 2,
+            _ => 1,
+        }
+    }
+}
+
+const VECTOR_LENGTHS: [u8; 8] = [1, 2, 3, 4, 8, 16, 32, 64];
+const LSC_LOAD: u32 = 0;
+const LSC_STORE: u32 = 4;
+/// Added to a load's or store's opcode.
+const LSC_CHANNELS: u32 = 2;
+const LSC_FENCE: u32 = 31;
+const IMAGE_LOAD: u32 = 5;
+const IMAGE_STORE: u32 = 13;
+/// The binding-table index that stands for the surface in the extended descriptor.
+const BINDLESS: u32 = 252;
+
+fn field(bits: u32, high: u32, low: u32) -> u32 {
+    bits >> low & ((2 << (high - low)) - 1)
+}
+
+impl Message {
+    /// The descriptor of this message, with operands of these sizes in GRFs.
+    pub(crate) const fn with_lengths(self, src0: u8, response: u8) -> MessageDescriptor {
+        MessageDescriptor { message: self, src0_length: src0, response_length: response }
+    }
+
+    fn encode(self) -> u32 {
+        match self {
+            Self::Lsc(lsc) => lsc.encode(),
+            Self::Fence(Fence { scope, flush }) => {
+                LSC_FENCE | (scope as u32) << 9 | (flush as u32) << 12
+            }
+            Self::TraceRay { simd16 } => u32::from(simd16) << 8,
+            Self::Spawn { simd16 } => u32::from(simd16) << 8 | 1 << 14,
+            Self::EndOfThread => 0,
+            Self::Image { store, channels, upper_lanes } => {
+                let op = if store { IMAGE_STORE } else { IMAGE_LOAD };
+                let left_out = u32::from(!channels.0 & 0xF);
+                BINDLESS | left_out << 8 | (1 + u32::from(upper_lanes)) << 12 | op << 14
+            }
+            Self::Sample { op, double_width, header } => {
+                let width = 1 + u32::from(double_width);
+                BINDLESS | (op as u32) << 12 | width << 17 | u32::from(header) << 19
+            }
+        }
+    }
+
+    fn decode(unit: Unit, bits: u32) -> Option<Self> {
+        let field = |high, low| field(bits, high, low);
+        let message = match unit {
+            Unit::Ugm | Unit::Tgm | Unit::Slm if field(5, 0) == LSC_FENCE => {
+                let scope = FenceScope::from_bits(field(11, 9))?;
+                return Some(Self::Fence(Fence { scope, flush: Flush::from_bits(field(14, 12))? }));
+            }
+            Unit::Ugm | Unit::Tgm | Unit::Slm => Self::Lsc(Lsc::decode(bits)?),
+            Unit::Rta => Self::TraceRay { simd16: field(8, 8) == 1 },
+            Unit::Btd => Self::Spawn { simd16: field(8, 8) == 1 },
+            // IGC sets bit 4, which nothing reads.
+            Unit::Gateway => return (field(2, 0) == 0).then_some(Self::EndOfThread),
+            Unit::Dc1 => Self::Image {
+                store: field(18, 14) == IMAGE_STORE,
+                channels: Channels(field(11, 8) as u8 ^ 0xF),
+                upper_lanes: field(13, 12) == 2,
+            },
+            Unit::Sampler => Self::Sample {
+                op: SamplerOp::from_bits(field(16, 12))?,
+                double_width: field(18, 17) == 2,
+                header: field(19, 19) == 1,
+            },
+        };
+        // Any bit that the fields above do not explain makes it some other message.
+        (message.encode() == bits & !(0x1FF << 20)).then_some(message)
+    }
+}
+
+impl Lsc {
+    fn encode(self) -> u32 {
+        let length = |n| {
+            let index = VECTOR_LENGTHS.iter().position(|&length| length == n);
+            (index.expect("a vector length that LSC has") as u32) << 12
+        };
+        let shaped = |op, shape| match shape {
+            Shape::Vector(n) => op | length(n),
+            Shape::Transposed(n) => op | length(n) | 1 << 15,
+            Shape::Channels(channels) => op | LSC_CHANNELS | u32::from(channels.0) << 12,
+        };
+        let op = match self.op {
+            LscOp::Load(shape) => shaped(LSC_LOAD, shape),
+            LscOp::Store(shape) => shaped(LSC_STORE, shape),
+            LscOp::Atomic(op) => op as u32,
+        };
+        op | (self.address_size as u32) << 7
+            | (self.data as u32) << 9
+            | u32::from(self.cache.0) << 16
+            | (self.address as u32) << 29
+    }
+
+    fn decode(bits: u32) -> Option<Self> {
+        let field = |high, low| field(bits, high, low);
+        let length = VECTOR_LENGTHS[field(14, 12) as usize];
+        let shape = match (field(5, 0) & LSC_CHANNELS, field(15, 15)) {
+            (0, 0) => Shape::Vector(length),
+            (0, _) => Shape::Transposed(length),
+            _ => Shape::Channels(Channels(field(15, 12) as u8)),
+        };
+        Some(Self {
+            op: match field(5, 0) & !LSC_CHANNELS {
+                LSC_LOAD => LscOp::Load(shape),
+                LSC_STORE => LscOp::Store(shape),
+                _ => LscOp::Atomic(AtomicOp::from_bits(field(5, 0))?),
+            },
+            address: AddressType::from_bits(field(30, 29))?,
+            address_size: AddressSize::from_bits(field(8, 7))?,
+            data: DataSize::from_bits(field(11, 9))?,
+            cache: CacheControl(field(19, 16) as u8),
+        })
+    }
+}
+
+impl MessageDescriptor {
+    pub(crate) fn encode(self) -> u32 {
+        self.message.encode()
+            | u32::from(self.response_length) << 20
+            | u32::from(self.src0_length) << 25
+    }
+
+    /// `None` for a message that xelift does not know.
+    pub(crate) fn decode(unit: Unit, bits: u32) -> Option<Self> {
+        let (src0, response) = Self::lengths(bits);
+        Some(Message::decode(unit, bits)?.with_lengths(src0, response))
+    }
+
+    /// The GRFs in src0 and in the response, which every descriptor holds in the same place.
+    pub(crate) fn lengths(bits: u32) -> (u8, u8) {
+        (field(bits, 28, 25) as u8, field(bits, 24, 20) as u8)
+    }
+}
+
+impl ExtendedDescriptor {
+    /// Xe2: adds a byte offset to every address of a flat message, if the offset can be encoded.
+    /// Multiples of 4 stay clear of Wa_14020375314.
+    pub(crate) fn flat_offset(offset: i64) -> Option<Self> {
+        let fits = (-(1 << 19)..1 << 19).contains(&offset) && offset % 4 == 0;
+        fits.then_some(Self::Immediate((offset as u32) << 12))
+    }
+
+    /// Xe2: the byte offset in the bits of a flat message's extended descriptor.
+    pub(crate) fn decode_flat_offset(bits: u32) -> i32 {
+        bits as i32 >> 12
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn descriptors_match_those_of_igc_and_mesa() {
+        use {AddressSize::*, AddressType::*, LscOp::*, Shape::*, Unit::*};
+        let lsc = |op, address, address_size| {
+            let (data, cache) = (DataSize::D32, CacheControl::DEFAULT);
+            Message::Lsc(Lsc { op, address, address_size, data, cache })
+        };
+        let channels = super::Channels::ALL;
+        let image = |store| Message::Image { store, channels, upper_lanes: false };
+        let sample = |op, header| Message::Sample { op, double_width: false, header };
+        for (unit, bits, message, src0, response) in [
+            (Ugm, 0x0440_3580, lsc(Load(Vector(4)), Flat, A64), 2, 4),
+            (Ugm, 0x0400_0584, lsc(Store(Vector(1)), Flat, A64), 2, 0),
+            (Ugm, 0x0220_D580, lsc(Load(Transposed(16)), Flat, A64), 1, 2),
+            (Ugm, 0x0410_0592, lsc(Atomic(AtomicOp::CompareExchange), Flat, A64), 2, 1),
+            (Ugm, 0x4210_C500, lsc(Load(Transposed(8)), SurfaceState, A32), 1, 1),
+            (Tgm, 0x2400_F506, lsc(Store(Channels(channels)), Bindless, A32), 2, 0),
+            (Ugm, 0x0210_021F, Message::Fence(Fence::LOCAL), 1, 1),
+            (Ugm, 0x0210_641F, Message::Fence(Fence::BEFORE_END), 1, 1),
+            (Rta, 0x0210_0100, Message::TraceRay { simd16: true }, 1, 1),
+            (Btd, 0x0400_4000, Message::Spawn { simd16: false }, 2, 0),
+            (Gateway, 0x0200_0000, Message::EndOfThread, 1, 0),
+            (Dc1, 0x0441_50FC, image(false), 2, 4),
+            (Dc1, 0x0403_50FC, image(true), 2, 0),
+            (Sampler, 0x024B_80FC, sample(SamplerOp::SampleLz, true), 1, 4),
+            (Sampler, 0x0243_A0FC, sample(SamplerOp::LdLz, false), 1, 4),
+        ] {
+            let descriptor = message.with_lengths(src0, response);
+            assert_eq!(descriptor.encode(), bits, "{message:?}");
+            assert_eq!(MessageDescriptor::decode(unit, bits), Some(descriptor));
+        }
+    }
+
+    #[test]
+    fn offsets_are_signed_and_bounded() {
+        assert_eq!(
+            ExtendedDescriptor::flat_offset(-4),
+            Some(ExtendedDescriptor::Immediate(!0 << 14))
+        );
+        assert_eq!(ExtendedDescriptor::decode_flat_offset(!0 << 14), -4);
+        assert_eq!(ExtendedDescriptor::flat_offset(1 << 19), None);
+        assert_eq!(ExtendedDescriptor::flat_offset(2), None);
+    }
+}
