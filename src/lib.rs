@@ -4,6 +4,7 @@
 #![warn(missing_docs)]
 
 mod abi;
+mod analysis;
 mod error;
 mod ir;
 mod isa;

@@ -1,0 +1,286 @@
+//! Which values and branches can differ between the active lanes of a thread.
+//!
+//! A thread runs the blocks in [`BlockOrder`], and all lanes in a loop finish an iteration before any
+//! starts the next. So lanes that a branch splits are together again at the first block that no
+//! edge from the blocks between jumps over, and one walk in that order finds every place where
+//! lanes meet.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value, ValueDef};
+
+use super::{BlockOrder, Loop, Position};
+use crate::ir::{Effect, Intrinsics, Variation};
+
+/// How the hardware takes a branch whose condition is the same in all lanes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UniformBranches {
+    /// It skips the other arm.
+    Skip,
+    /// It may run the other arm with no lane active, as a fused thread does. Unmasked writes
+    /// happen all the same, so for them every branch diverges.
+    MayRunBothArms,
+}
+
+/// The values and branches that may differ by lane. All others are uniform.
+pub(crate) struct Divergence {
+    values: EntitySet<Value>,
+    branches: EntitySet<Block>,
+}
+
+impl Divergence {
+    pub(crate) fn compute(
+        function: &Function,
+        intrinsics: &Intrinsics,
+        order: &BlockOrder,
+        uniform_branches: UniformBranches,
+    ) -> Self {
+        let mut walk = Walk {
+            function,
+            intrinsics,
+            order,
+            uniform_branches,
+            found: Self {
+                values: EntitySet::with_capacity(function.dfg.num_values()),
+                branches: EntitySet::new(),
+            },
+            splits: Vec::new(),
+            loops: SecondaryMap::new(),
+            again: true,
+        };
+        while std::mem::take(&mut walk.again) {
+            walk.splits.clear();
+            order.positions().for_each(|position| walk.visit_block(position));
+        }
+        walk.found
+    }
+
+    /// A value that lanes carry out of a loop in different iterations counts as divergent inside the
+    /// loop too.
+    pub(crate) fn is_divergent(&self, value: Value) -> bool {
+        self.values.contains(value)
+    }
+
+    /// Whether lanes may leave the block by different edges.
+    pub(crate) fn branches_divergently(&self, block: Block) -> bool {
+        self.branches.contains(block)
+    }
+}
+
+/// A block, or the end of an iteration, which follows the loop's last block.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Point(u32);
+
+impl Point {
+    fn at(position: Position) -> Self {
+        Self(2 * position.as_u32())
+    }
+
+    fn after(position: Position) -> Self {
+        Self(2 * position.as_u32() + 1)
+    }
+}
+
+/// Lanes part at the end of `from`, and may be apart up to `until`.
+#[derive(Clone, Copy)]
+struct Split {
+    from: Position,
+    until: Point,
+}
+
+#[derive(Clone, Copy, Default)]
+struct LoopFacts {
+    /// Lanes may leave in different iterations.
+    diverges: bool,
+    furthest_exit: Point,
+    /// The most loops around this one that an exit leaves as well.
+    outer_loops_left: u32,
+}
+
+struct Walk<'a> {
+    function: &'a Function,
+    intrinsics: &'a Intrinsics,
+    order: &'a BlockOrder,
+    uniform_branches: UniformBranches,
+    found: Divergence,
+    /// Later splits end sooner: one that outlasts an earlier one replaces it.
+    splits: Vec<Split>,
+    loops: SecondaryMap<Loop, LoopFacts>,
+    /// A value that the walk has passed turned out divergent.
+    again: bool,
+}
+
+impl Walk<'_> {
+    fn visit_block(&mut self, position: Position) {
+        let (function, order) = (self.function, self.order);
+        let block = order.block(position);
+        let entries = order.predecessors(position).partition_point(|&source| source < position);
+        if self.apart_since(Point::at(position)) >= Some(order.dominator(position)) && entries > 1 {
+            for &parameter in function.dfg.block_params(block) {
+                self.found.values.insert(parameter);
+            }
+        }
+        for inst in function.layout.block_insts(block) {
+            if self.varies(inst, position) {
+                for &result in function.dfg.inst_results(inst) {
+                    self.found.values.insert(result);
+                }
+                if function.dfg.insts[inst].opcode().is_branch() {
+                    self.found.branches.insert(block);
+                }
+            }
+        }
+        self.follow_edges(position);
+        for id in order.loops_around(position).take_while(|&id| order.loops()[id].last == position)
+        {
+            self.close_loop(id);
+        }
+    }
+
+    fn varies(&mut self, inst: Inst, position: Position) -> bool {
+        let dfg = &self.function.dfg;
+        let mut by_argument = false;
+        for &argument in dfg.inst_args(inst) {
+            by_argument |= self.is_divergent_at(argument, position);
+        }
+        match dfg.insts[inst].opcode() {
+            Opcode::Call => match self.intrinsics.called_by(dfg, inst).map(|i| i.variation()) {
+                Some(Variation::WithArguments) => by_argument,
+                Some(Variation::Never) => false,
+                Some(Variation::ByLane) | None => true,
+            },
+            Opcode::StackAddr | Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicLoad => true,
+            Opcode::Brif | Opcode::BrTable => {
+                by_argument || self.uniform_branches == UniformBranches::MayRunBothArms
+            }
+            _ => by_argument,
+        }
+    }
+
+    fn is_divergent_at(&mut self, value: Value, position: Position) -> bool {
+        let value = self.function.dfg.resolve_aliases(value);
+        if self.found.values.contains(value) {
+            return true;
+        }
+        let escapes = !self.order.loops().is_empty() && self.escapes(value, position);
+        if escapes {
+            self.mark_passed(value);
+        }
+        escapes
+    }
+
+    /// Whether a use here sees values from different iterations of a loop.
+    fn escapes(&self, value: Value, position: Position) -> bool {
+        let (dfg, order) = (&self.function.dfg, self.order);
+        let block = match dfg.value_def(value) {
+            ValueDef::Param(block, _) => Some(block),
+            ValueDef::Result(inst, _) if !self.is_invariant(inst) => {
+                self.function.layout.inst_block(inst)
+            }
+            _ => None,
+        };
+        block.and_then(|block| order.position(block)).is_some_and(|home| {
+            let mut left =
+                order.loops_around(home).take_while(|&id| !order.loops()[id].contains(position));
+            left.any(|id| self.loops[id].diverges)
+        })
+    }
+
+    fn is_invariant(&self, inst: Inst) -> bool {
+        let dfg = &self.function.dfg;
+        match self.intrinsics.called_by(dfg, inst) {
+            Some(called) => {
+                called.effect() == Effect::Pure && called.variation() == Variation::Never
+            }
+            None => dfg.inst_args(inst).is_empty(),
+        }
+    }
+
+    fn mark_passed(&mut self, value: Value) {
+        self.again |= self.found.values.insert(value);
+    }
+
+    fn follow_edges(&mut self, position: Position) {
+        let (dfg, order) = (&self.function.dfg, self.order);
+        let block = order.block(position);
+        let Some(branch) = self.function.layout.last_inst(block) else { return };
+        let apart_since = if self.found.branches.contains(block) {
+            Some(position)
+        } else {
+            self.apart_since(Point::after(position))
+        };
+
+        let calls = dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+        for (call, &target) in calls.iter().zip(order.successors(position)) {
+            let parameters = dfg.block_params(order.block(target));
+            for (argument, &parameter) in call.args(&dfg.value_lists).zip(parameters) {
+                if argument.as_value().is_none_or(|value| self.is_divergent_at(value, position)) {
+                    self.again |= self.found.values.insert(parameter) && target <= position;
+                }
+            }
+
+            let arrival = match order.innermost_loop(target) {
+                Some(id) if target <= position => Point::after(order.loops()[id].last),
+                _ => Point::at(target),
+            };
+            if let Some(from) = apart_since {
+                self.split(Split { from, until: arrival });
+            }
+            self.cross_loops(position, target, arrival, apart_since);
+        }
+    }
+
+    /// Records the loops that an edge leaves and enters.
+    fn cross_loops(
+        &mut self,
+        from: Position,
+        to: Position,
+        arrival: Point,
+        apart_since: Option<Position>,
+    ) {
+        let order = self.order;
+        let around_only = |inside, outside| {
+            order.loops_around(inside).take_while(move |&id| !order.loops()[id].contains(outside))
+        };
+        let left = around_only(from, to).count() as u32;
+        for (id, outer_loops_left) in around_only(from, to).zip((0..left).rev()) {
+            let facts = &mut self.loops[id];
+            facts.diverges |= apart_since >= Some(order.loops()[id].header);
+            facts.furthest_exit = facts.furthest_exit.max(arrival);
+            facts.outer_loops_left = facts.outer_loops_left.max(outer_loops_left);
+        }
+        // Lanes that wait at a side entry miss the exits before it.
+        for id in around_only(to, from).filter(|&id| order.loops()[id].header != to) {
+            self.loops[id].diverges |= apart_since.is_some();
+        }
+    }
+
+    fn close_loop(&mut self, id: Loop) {
+        let (order, facts) = (self.order, self.loops[id]);
+        let data = order.loops()[id];
+        let back_edges = order.predecessors(data.header).iter().filter(|&&at| at >= data.header);
+        if back_edges.count() > 1 && self.apart_since(Point::after(data.last)) >= Some(data.header)
+        {
+            for &parameter in self.function.dfg.block_params(order.block(data.header)) {
+                self.mark_passed(parameter);
+            }
+        }
+        // Lanes that leave in different iterations may also leave by different exits.
+        if facts.diverges {
+            self.split(Split { from: data.last, until: facts.furthest_exit });
+            if let Some(parent) = data.parent {
+                self.loops[parent].diverges |= facts.outer_loops_left > 0;
+            }
+        }
+    }
+
+    /// The latest split whose lanes may still be apart on arriving here.
+    fn apart_since(&mut self, point: Point) -> Option<Position> {
+        while self.splits.pop_if(|split| split.until < point).is_some() {}
+        self.splits.last().map(|split| split.from)
+    }
+
+    fn split(&mut self, split: Split) {
+        while self.splits.pop_if(|earlier| earlier.until <= split.until).is_some() {}
+        self.splits.push(split);
+    }
+}

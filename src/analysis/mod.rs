@@ -1,0 +1,8 @@
+//! Facts about a function that several passes use.
+
+mod divergence;
+mod loops;
+mod order;
+
+pub(crate) use divergence::{Divergence, UniformBranches};
+pub(crate) use order::{BlockOrder, Loop, Position};
