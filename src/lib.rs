@@ -15,5 +15,5 @@ pub use cranelift_frontend;
 pub use target_lexicon;
 
 pub use error::{Error, ErrorKind, Result};
-pub use ir::{Intrinsic, MemoryRegion, Shader, Stage, XeBuilder};
+pub use ir::{Intrinsic, MemoryRegion, Module, Shader, Stage, XeBuilder};
 pub use isa::Target;

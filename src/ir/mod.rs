@@ -1,15 +1,28 @@
 //! Cranelift IR as xelift uses it: shaders, intrinsics and memory regions.
 
 mod builder;
+mod call_graph;
 mod constant;
+mod inline;
 mod intrinsic;
 mod intrinsic_table;
+mod module;
 mod region;
 mod shader;
+#[cfg(test)]
+mod tests;
+mod text;
+mod traversal;
+mod verify;
 
 pub use builder::XeBuilder;
 pub(crate) use constant::{bit_mask, signed_constant, unsigned_constant};
+pub(crate) use inline::inline;
 pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
+pub use module::Module;
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
+pub(crate) use text::{Definition, Line, SourceFile};
+pub(crate) use traversal::reachable_blocks;
+pub(crate) use verify::verify;

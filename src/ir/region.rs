@@ -58,7 +58,7 @@ impl MemoryRegion {
         let regions = &mut dfg.alias_regions;
         let existing = regions.iter().find(|(_, data)| data.description == self.name());
         let region = existing.map(|(region, _)| region).unwrap_or_else(|| {
-            // The inliner merges regions by ID, so every function gives a region the same one.
+            // Cranelift wants a different ID for each region of a function.
             let mut user_id = self.user_id();
             while regions.contains(user_id) {
                 user_id += Self::Unknown as u32 + 1;

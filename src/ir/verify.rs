@@ -1,0 +1,251 @@
+//! Checks that a shader is valid CLIF, and that xelift can compile it for a target.
+
+use cranelift_codegen::ir::entities::AnyEntity;
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::{
+    AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
+};
+use cranelift_codegen::{settings, verify_function};
+
+use super::{
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, unsigned_constant,
+};
+use crate::{Error, ErrorKind, Result, Target};
+
+const MAX_VECTOR_BITS: u32 = 1024;
+const MAX_STACK_BYTES: u64 = 1 << 24;
+
+/// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
+pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
+    let function = &shader.function;
+    if !(function.signature.params.is_empty() && function.signature.returns.is_empty()) {
+        let error = invalid("a shader takes no arguments and returns nothing")
+            .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
+        return Err(at_entity(error, function, AnyEntity::Function));
+    }
+    verify_body(function, target)?;
+    verify_context(shader)
+}
+
+/// The checks that a function passes or fails wherever it is inlined.
+pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
+    let blame = |error, entity| at_entity(error, function, entity);
+    if function.layout.entry_block().is_none() {
+        return Err(blame(invalid("the function has no blocks"), AnyEntity::Function));
+    }
+    if !function.dfg.dynamic_types.is_empty() || !function.dynamic_stack_slots.is_empty() {
+        return Err(blame(unsupported("a dynamic vector"), AnyEntity::Function));
+    }
+    if let Err(errors) = verify_function(function, &settings::Flags::new(settings::builder())) {
+        let first = &errors.0[0];
+        return Err(blame(invalid(&first.message), first.location));
+    }
+    for block in function.layout.blocks() {
+        for ty in function.dfg.block_param_types(block) {
+            check_type(ty, target).map_err(|error| blame(error, block.into()))?;
+        }
+        for inst in function.layout.block_insts(block) {
+            check_inst(function, inst, target).map_err(|error| error.at(function, inst))?;
+        }
+    }
+    Ok(())
+}
+
+/// The checks that depend on the stage, or on the arguments that a helper is given.
+pub(super) fn verify_context(shader: &Shader) -> Result<()> {
+    let function = &shader.function;
+    let stack_bytes: u64 = (function.sized_stack_slots.values())
+        .map(|slot| u64::from(slot.size) + (1 << slot.align_shift.min(32)) - 1)
+        .sum();
+    if stack_bytes > MAX_STACK_BYTES {
+        let message = format!("the stack slots take more than {MAX_STACK_BYTES} bytes");
+        let error = Error::new(ErrorKind::Limit, message);
+        return Err(at_entity(error, function, AnyEntity::Function));
+    }
+    let intrinsics = Intrinsics::of(&function.dfg);
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        if let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] {
+            match intrinsics.get(func_ref) {
+                Some(intrinsic) => check_signature(function, func_ref, intrinsic)
+                    .and_then(|()| check_stage(intrinsic, shader.stage))
+                    .and_then(|()| check_constants(function, inst, intrinsic)),
+                None => check_helper_name(&function.dfg.ext_funcs[func_ref].name),
+            }
+            .map_err(|error| error.at(function, inst))?;
+        }
+    }
+    Ok(())
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+fn unsupported(what: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+}
+
+/// Only instructions have source locations, so other entities borrow the nearest one.
+fn at_entity(error: Error, function: &Function, entity: AnyEntity) -> Error {
+    let layout = &function.layout;
+    let inst = match entity {
+        AnyEntity::Inst(inst) => Some(inst),
+        AnyEntity::Block(block) => layout.first_inst(block),
+        _ => None,
+    };
+    match inst.or_else(|| layout.first_inst(layout.entry_block()?)) {
+        Some(inst) => error.at(function, inst),
+        None => error.in_function(function),
+    }
+}
+
+fn check_type(ty: Type, target: Target) -> Result<()> {
+    match ty.lane_type() {
+        _ if ty.bits() > MAX_VECTOR_BITS => {
+            Err(unsupported(format_args!("a vector of more than {MAX_VECTOR_BITS} bits")))
+        }
+        I8 | I16 | I32 | I64 | F32 => Ok(()),
+        F64 if target.description().has_64_bit_types => Ok(()),
+        F64 => Err(Error::new(ErrorKind::Unsupported, format!("f64 is not supported on {target}"))
+            .with_help("the hardware has no double precision; use f32, or compile for xe2")),
+        lane => Err(unsupported(lane)),
+    }
+}
+
+fn check_inst(function: &Function, inst: Inst, target: Target) -> Result<()> {
+    use Opcode::*;
+    let dfg = &function.dfg;
+    let data = &dfg.insts[inst];
+    let opcode = data.opcode();
+    match opcode {
+        CallIndirect | ReturnCallIndirect | FuncAddr => {
+            return Err(unsupported("an indirect call").with_help("use a callable shader"));
+        }
+        TryCall
+        | TryCallIndirect
+        | GetExceptionHandlerAddress
+        | StackSwitch
+        | SymbolValue
+        | TlsValue
+        | GetPinnedReg
+        | SetPinnedReg
+        | GetFramePointer
+        | GetStackPointer
+        | GetReturnAddress
+        | DynamicStackAddr
+        | ExtractVector
+        | X86Pshufb
+        | X86Pmulhrsw
+        | X86Pmaddubsw
+        | X86Cvtt2dq => return Err(unsupported(format_args!("`{opcode}`"))),
+        _ => {}
+    }
+    for &result in dfg.inst_results(inst) {
+        check_type(dfg.value_type(result), target)?;
+    }
+
+    let address = match *data {
+        InstructionData::StackAddr { .. } => dfg.first_result(inst),
+        InstructionData::Store { args, .. } | InstructionData::StoreNoOffset { args, .. } => {
+            args[1]
+        }
+        _ if opcode.can_load() && data.memflags().is_some() => dfg.inst_args(inst)[0],
+        _ => return Ok(()),
+    };
+    if dfg.value_type(address) != I64 {
+        return Err(unsupported("a 32-bit address").with_help("addresses are i64"));
+    }
+    if let Some(flags) = data.memflags_data(dfg)
+        && let Some(region) = flags.alias_region()
+        && MemoryRegion::declared_by(dfg, flags).is_none()
+    {
+        let name = &dfg.alias_regions[region].description;
+        let known = MemoryRegion::DECLARABLE.map(MemoryRegion::name).join(", ");
+        return Err(invalid(format!("unknown memory region \"{name}\""))
+            .with_help(format!("the regions are {known}")));
+    }
+    Ok(())
+}
+
+fn check_helper_name(name: &ExternalName) -> Result<()> {
+    match name {
+        ExternalName::TestCase(name) if name.raw().starts_with(b"xe_") => {
+            Err(invalid(format!("unknown intrinsic `{name}`"))
+                .with_help("names that start with `xe_` are reserved; docs/ir.md lists them"))
+        }
+        ExternalName::TestCase(_) | ExternalName::User(_) => Ok(()),
+        _ => Err(unsupported("a call to the host")),
+    }
+}
+
+fn check_signature(function: &Function, callee: FuncRef, intrinsic: Intrinsic) -> Result<()> {
+    fn types(list: &[AbiParam]) -> impl Iterator<Item = Type> {
+        list.iter().map(|item| item.value_type)
+    }
+    fn list(types: impl Iterator<Item = Type>) -> String {
+        types.map(|ty| ty.to_string()).collect::<Vec<_>>().join(", ")
+    }
+    let signature = &function.dfg.signatures[function.dfg.ext_funcs[callee].signature];
+    let parameters = || intrinsic.parameters().iter().map(|parameter| parameter.ty());
+    let results_match = match intrinsic.returns() {
+        Returns::Fixed(results) => types(&signature.returns).eq(results.iter().copied()),
+        Returns::Declared => signature.returns.len() == 1,
+    };
+    if results_match && types(&signature.params).eq(parameters()) {
+        return Ok(());
+    }
+    let results = match intrinsic.returns() {
+        Returns::Fixed([]) => String::new(),
+        Returns::Fixed(results) => format!(" -> {}", list(results.iter().copied())),
+        Returns::Declared => " -> T, for one scalar or vector type T".to_owned(),
+    };
+    let name = intrinsic.name();
+    Err(invalid(format!("`%{name}` is declared with the wrong signature"))
+        .with_help(format!("declare it as %{name}({}){results}", list(parameters()))))
+}
+
+fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Result<()> {
+    let arguments = intrinsic.parameters().iter().zip(function.dfg.inst_args(inst));
+    for (position, (parameter, &argument)) in (1..).zip(arguments) {
+        let Parameter::Constant { below } = *parameter else { continue };
+        let which = || format!("argument {position} of `%{}`", intrinsic.name());
+        match unsigned_constant(&function.dfg, argument) {
+            Some(value) if value < below.into() => {}
+            Some(value) => {
+                return Err(invalid(format!("{} is {value}, but must be below {below}", which())));
+            }
+            None => {
+                return Err(invalid(format!("{} is not a constant", which()))
+                    .with_help("pass the result of an `iconst.i32`"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_stage(intrinsic: Intrinsic, stage: Stage) -> Result<()> {
+    use {Intrinsic::*, Stage::*};
+    let allowed: &[Stage] = match intrinsic {
+        InLaunch | WalkerLaunchId => &[RayGen],
+        TraceRay => &[RayGen, ClosestHit, Miss],
+        ExecuteCallable => &[RayGen, ClosestHit, Miss, Callable],
+        ReportIntersection => &[Intersection],
+        IgnoreIntersection | TerminateRay => &[AnyHit],
+        IncomingPayloadPtr => &[ClosestHit, AnyHit, Miss, Callable],
+        WorldRayOrigin | WorldRayDirection | RayTMin | RayTMax | RayFlags | CullMask => {
+            &[ClosestHit, AnyHit, Miss, Intersection]
+        }
+        HitAttributePtr | ObjectRayOrigin | ObjectRayDirection | PrimitiveId | GeometryIndex
+        | InstanceId | InstanceCustomIndex | ObjectToWorld | WorldToObject => {
+            &[ClosestHit, AnyHit, Intersection]
+        }
+        HitKind | TriangleVertex => &[ClosestHit, AnyHit],
+        _ => return Ok(()),
+    };
+    if allowed.contains(&stage) {
+        return Ok(());
+    }
+    let names: Vec<_> = allowed.iter().map(|stage| stage.name()).collect();
+    Err(invalid(format!("`%{}` cannot be used in the stage {stage}", intrinsic.name()))
+        .with_help(format!("it belongs in {}", names.join(", "))))
+}
