@@ -3,6 +3,9 @@
 mod divergence;
 mod loops;
 mod order;
+mod origin;
+mod regions;
 
 pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use order::{BlockOrder, Loop, Position};
+pub(crate) use regions::{Address, MemoryRegions};

@@ -1,0 +1,388 @@
+//! Finds the memory region, offset and alignment of every address.
+//!
+//! One walk settles a function without loop-carried addresses. The rest is sparse optimistic
+//! propagation, as in Wegman and Zadeck, "Constant Propagation with Conditional Branches" (1991).
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{
+    Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value, ValueDef,
+};
+
+use super::origin::{Base, Bits, Origin};
+use crate::abi::layout::{globals, inline_data, record, stacks};
+use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, bit_mask, unsigned_constant};
+
+/// A continuation's record is a lone KSP.
+const KSP_ALIGNMENT: u32 = 8;
+
+/// What is known of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    pub region: MemoryRegion,
+    /// In bytes from the start of the region, or of `slot`.
+    pub offset: Option<i64>,
+    /// A power of two that divides the address. An access's `aligned` flag is not counted.
+    pub alignment: u32,
+    /// How many bytes can be read from here on.
+    pub dereferenceable: Option<u32>,
+    /// The stack slot, if the address lies in just one.
+    pub slot: Option<StackSlot>,
+}
+
+/// The regions of one shader's addresses. Values made after [`Self::compute`] are unknown.
+#[derive(Debug)]
+pub(crate) struct MemoryRegions {
+    origins: SecondaryMap<Value, Origin>,
+    local_bytes: u32,
+    stack_address_escapes: bool,
+}
+
+impl MemoryRegions {
+    pub(crate) fn compute(shader: &Shader, intrinsics: &Intrinsics) -> Self {
+        let function = &shader.function;
+        let mut origins = SecondaryMap::new();
+        origins.resize(function.dfg.num_values());
+        let mut solver = Solver { function, intrinsics, stage: shader.stage, origins };
+        if !solver.walk() {
+            solver.propagate();
+        }
+        let stack_address_escapes = !function.sized_stack_slots.is_empty()
+            && instructions(function).any(|inst| solver.leaks_stack_address(inst));
+        Self { origins: solver.origins, local_bytes: shader.local_bytes, stack_address_escapes }
+    }
+
+    /// What an i64 points to.
+    pub(crate) fn of_value(&self, function: &Function, value: Value) -> Address {
+        self.describe(function, self.origins[function.dfg.resolve_aliases(value)])
+    }
+
+    /// What a load, store or atomic touches, with its offset and its declared region counted.
+    /// `None` for any other instruction.
+    pub(crate) fn of_access(&self, function: &Function, inst: Inst) -> Option<Address> {
+        let dfg = &function.dfg;
+        let data = &dfg.insts[inst];
+        let pointer = self.origins[dfg.resolve_aliases(dfg.inst_args(inst)[address_index(data)?])];
+        let offset = i64::from(data.load_store_offset().unwrap_or(0)).cast_unsigned();
+        let derived = self.describe(function, pointer.add(Origin::Number(Bits::Exactly(offset))));
+
+        let declared = MemoryRegion::declared_by(dfg, data.memflags_data(dfg)?);
+        Some(match (derived.region, declared) {
+            (known, Some(region)) if known != region && can_be(known, region) => {
+                Address { region, offset: None, dereferenceable: None, slot: None, ..derived }
+            }
+            _ => derived,
+        })
+    }
+
+    /// Whether a stack slot's address goes where it cannot be followed, so that an access of
+    /// unknown region may be private.
+    pub(crate) fn stack_address_escapes(&self) -> bool {
+        self.stack_address_escapes
+    }
+
+    fn describe(&self, function: &Function, origin: Origin) -> Address {
+        let (offset, slot) = match origin {
+            Origin::Pointer(base, Bits::Exactly(offset)) => (Some(offset.cast_signed()), base.slot),
+            Origin::Pointer(base, Bits::Within(_)) => (None, base.slot),
+            _ => (None, None),
+        };
+        let region = origin.region();
+        let size = match region {
+            MemoryRegion::Globals => Some(globals::RUNTIME_VALUES),
+            MemoryRegion::LocalArguments => Some(self.local_bytes),
+            MemoryRegion::AsyncStack | MemoryRegion::SyncStack => {
+                Some(stacks::HARDWARE_STACK_BYTES)
+            }
+            MemoryRegion::HotZone => Some(stacks::HOT_ZONE_BYTES),
+            MemoryRegion::Private => slot.map(|slot| function.sized_stack_slots[slot].size),
+            MemoryRegion::SwStack | MemoryRegion::Application | MemoryRegion::Unknown => None,
+        };
+        let rest = |(size, offset): (u32, i64)| size.checked_sub(offset.try_into().ok()?);
+        Address {
+            region,
+            offset,
+            alignment: 1 << origin.bits().trailing_zeros().min(31),
+            dereferenceable: size.zip(offset).and_then(rest),
+            slot,
+        }
+    }
+}
+
+/// Private memory is an address space of its own: no declaration moves a pointer into or out of it.
+fn can_be(derived: MemoryRegion, declared: MemoryRegion) -> bool {
+    derived == MemoryRegion::Unknown || ![derived, declared].contains(&MemoryRegion::Private)
+}
+
+/// Which argument of a load, store or atomic is the address.
+fn address_index(data: &InstructionData) -> Option<usize> {
+    match data {
+        InstructionData::Store { .. } | InstructionData::StoreNoOffset { .. } => Some(1),
+        InstructionData::Load { .. }
+        | InstructionData::LoadNoOffset { opcode: Opcode::AtomicLoad, .. }
+        | InstructionData::AtomicRmw { .. }
+        | InstructionData::AtomicCas { .. } => Some(0),
+        _ => None,
+    }
+}
+
+fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
+    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
+}
+
+/// The i64 block parameters that a branch sets, each with its argument.
+fn passed_addresses(dfg: &DataFlowGraph, inst: Inst) -> impl Iterator<Item = (Value, Value)> {
+    let calls = dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+    calls
+        .iter()
+        .flat_map(|call| {
+            dfg.block_params(call.block(&dfg.value_lists)).iter().zip(call.args(&dfg.value_lists))
+        })
+        .filter(|&(&parameter, _)| dfg.value_type(parameter) == I64)
+        .filter_map(|(&parameter, argument)| Some((parameter, argument.as_value()?)))
+}
+
+struct Solver<'a> {
+    function: &'a Function,
+    intrinsics: &'a Intrinsics,
+    stage: Stage,
+    origins: SecondaryMap<Value, Origin>,
+}
+
+impl Solver<'_> {
+    /// Visits each instruction once, and says whether that was enough.
+    fn walk(&mut self) -> bool {
+        let (dfg, layout) = (&self.function.dfg, &self.function.layout);
+        let mut entered = EntitySet::<Block>::with_capacity(dfg.num_blocks());
+        let mut settled = true;
+        for block in layout.blocks() {
+            entered.insert(block);
+            // Only addresses are followed round loops, so that counters cost no second pass.
+            for &parameter in dfg.block_params(block) {
+                if dfg.value_type(parameter) != I64 || layout.entry_block() == Some(block) {
+                    self.origins[parameter] = Origin::ANY_NUMBER;
+                }
+            }
+            for inst in layout.block_insts(block) {
+                let complete = self.visit(inst, |changed| {
+                    if let ValueDef::Param(target, _) = dfg.value_def(changed) {
+                        settled &= !entered.contains(target);
+                    }
+                });
+                settled &= complete;
+            }
+        }
+        settled
+    }
+
+    fn propagate(&mut self) {
+        let dfg = &self.function.dfg;
+        let mut work: Vec<Inst> = instructions(self.function).collect();
+        let mut uses: Vec<(Value, Inst)> = work
+            .iter()
+            .flat_map(|&inst| dfg.inst_values(inst).map(move |v| (dfg.resolve_aliases(v), inst)))
+            .filter(|&(value, _)| dfg.value_type(value).is_int())
+            .collect();
+        uses.sort_unstable();
+
+        let mut queued = EntitySet::new();
+        queued.extend(work.iter().copied());
+        let mut next = Vec::new();
+        while !work.is_empty() {
+            for inst in work.drain(..) {
+                queued.remove(inst);
+                self.visit(inst, |changed| {
+                    let first = uses.partition_point(|&(value, _)| value < changed);
+                    let users = uses[first..].iter().take_while(|&&(value, _)| value == changed);
+                    next.extend(users.map(|&(_, user)| user).filter(|&user| queued.insert(user)));
+                });
+            }
+            std::mem::swap(&mut work, &mut next);
+        }
+    }
+
+    /// Updates what an instruction defines or passes on. False if an operand was not reached yet.
+    fn visit(&mut self, inst: Inst, mut on_change: impl FnMut(Value)) -> bool {
+        let dfg = &self.function.dfg;
+        let mut complete = true;
+        let mut merge = |origins: &mut SecondaryMap<Value, Origin>, value, origin| {
+            complete &= origin != Origin::Unreached;
+            let joined = Origin::join(origins[value], origin);
+            if std::mem::replace(&mut origins[value], joined) != joined {
+                on_change(value);
+            }
+        };
+        if dfg.insts[inst].opcode().is_branch() {
+            for (parameter, argument) in passed_addresses(dfg, inst) {
+                let origin = self.origin(argument);
+                merge(&mut self.origins, parameter, origin);
+            }
+        }
+        for &result in dfg.inst_results(inst) {
+            let ty = dfg.value_type(result);
+            if ty.is_int() {
+                let origin = match self.evaluate(inst) {
+                    Some(Origin::Number(bits)) if ty.bits() <= 64 => {
+                        Origin::Number(bits.bitwise(Bits::Exactly(bit_mask(ty)), |a, b| a & b))
+                    }
+                    Some(_) if ty.bits() > 64 => Origin::ANY_NUMBER,
+                    origin => origin.unwrap_or_default(),
+                };
+                merge(&mut self.origins, result, origin);
+            }
+        }
+        complete
+    }
+
+    fn origin(&self, value: Value) -> Origin {
+        self.origins[self.function.dfg.resolve_aliases(value)]
+    }
+
+    /// The origin of an instruction's integer result, once its operands have been reached.
+    fn evaluate(&self, inst: Inst) -> Option<Origin> {
+        let dfg = &self.function.dfg;
+        let reached = |value| Some(self.origin(value)).filter(|&it| it != Origin::Unreached);
+        Some(match dfg.insts[inst] {
+            InstructionData::UnaryImm { imm, .. } => {
+                Origin::Number(Bits::Exactly(imm.bits().cast_unsigned()))
+            }
+            InstructionData::StackAddr { stack_slot, offset, .. } => {
+                let align_shift = self.function.sized_stack_slots[stack_slot].align_shift.min(31);
+                let base =
+                    Base { region: MemoryRegion::Private, align_shift, slot: Some(stack_slot) };
+                Origin::Pointer(base, Bits::Exactly(i64::from(offset).cast_unsigned()))
+            }
+            InstructionData::Call { .. } => self.base_pointer(inst).unwrap_or(Origin::ANY_NUMBER),
+            InstructionData::Binary { opcode, args: [a, b] } => match opcode {
+                Opcode::Iadd => reached(a)?.add(reached(b)?),
+                Opcode::Isub => reached(a)?.subtract(reached(b)?),
+                Opcode::Bor => reached(a)?.or(reached(b)?),
+                Opcode::Band => reached(a)?.and(reached(b)?),
+                Opcode::Imul => Origin::Number(reached(a)?.bits().multiply(reached(b)?.bits())),
+                Opcode::Ishl => {
+                    let width = u64::from(dfg.value_type(a).bits().min(64));
+                    let shift = unsigned_constant(dfg, b);
+                    let factor = shift.map_or(Bits::ANY, |by| Bits::Exactly(1 << (by % width)));
+                    Origin::Number(reached(a)?.bits().multiply(factor))
+                }
+                _ => Origin::ANY_NUMBER,
+            },
+            InstructionData::Unary { opcode: Opcode::Uextend, arg } => {
+                let narrow = Bits::Exactly(bit_mask(dfg.value_type(arg)));
+                Origin::Number(reached(arg)?.bits().bitwise(narrow, |a, b| a & b))
+            }
+            InstructionData::Unary { opcode: Opcode::Sextend, arg } => {
+                let unused = 64 - dfg.value_type(arg).bits();
+                let extend = |bits: u64, _| ((bits << unused).cast_signed() >> unused) as u64;
+                Origin::Number(reached(arg)?.bits().bitwise(Bits::Exactly(0), extend))
+            }
+            InstructionData::Ternary {
+                opcode: Opcode::Select | Opcode::SelectSpectreGuard,
+                args: [_, a, b],
+            } => reached(a)?.join(reached(b)?),
+            _ => Origin::ANY_NUMBER,
+        })
+    }
+
+    /// The pointer that an intrinsic returns, be it before or after legalization.
+    fn base_pointer(&self, call: Inst) -> Option<Origin> {
+        let pointer = |region, alignment: u32, offset: i64| {
+            let base = Base { region, align_shift: alignment.ilog2() as u8, slot: None };
+            Origin::Pointer(base, Bits::Exactly(offset.cast_unsigned()))
+        };
+        let globals = pointer(MemoryRegion::Globals, globals::ALIGNMENT, 0);
+        let local_arguments = |offset| {
+            let alignment = match self.stage {
+                Stage::RayGenContinuation | Stage::Continuation => KSP_ALIGNMENT,
+                _ => record::ALIGNMENT,
+            };
+            pointer(MemoryRegion::LocalArguments, alignment, offset)
+        };
+        let hardware_stack = |region| pointer(region, stacks::HARDWARE_STACK_BYTES, 0);
+
+        let dfg = &self.function.dfg;
+        Some(match self.intrinsics.called_by(dfg, call)? {
+            Intrinsic::GlobalPtr => globals,
+            Intrinsic::LocalPtr => local_arguments(0),
+            Intrinsic::AsyncStackPtr => hardware_stack(MemoryRegion::AsyncStack),
+            Intrinsic::SyncStackPtr => hardware_stack(MemoryRegion::SyncStack),
+            Intrinsic::SwStackPtr => pointer(MemoryRegion::SwStack, stacks::SW_STACK_ALIGNMENT, 0),
+            Intrinsic::HotZonePtr => pointer(MemoryRegion::HotZone, stacks::HOT_ZONE_BYTES, 0),
+            Intrinsic::InlineData => {
+                let qword = unsigned_constant(dfg, *dfg.inst_args(call).first()?)?;
+                match (self.stage.runs_in_walker(), qword.try_into().ok()?) {
+                    (true, inline_data::WALKER_GLOBALS) | (false, inline_data::SPAWNED_GLOBALS) => {
+                        globals
+                    }
+                    (true, inline_data::WALKER_RECORD) => {
+                        local_arguments(-i64::from(record::IDENTIFIER_BYTES))
+                    }
+                    (false, inline_data::SPAWNED_LOCAL_ARGUMENTS) => local_arguments(0),
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    /// Whether a private address goes into an instruction and does not come out as one.
+    fn leaks_stack_address(&self, inst: Inst) -> bool {
+        let dfg = &self.function.dfg;
+        let data = &dfg.insts[inst];
+        let private = |value| self.origin(value).region() == MemoryRegion::Private;
+        if data.opcode().is_branch() {
+            return passed_addresses(dfg, inst).any(|(to, from)| private(from) && !private(to));
+        }
+        let mut operands = dfg.inst_args(inst).iter().enumerate();
+        operands.any(|(index, &value)| private(value) && Some(index) != address_index(data))
+            && data.opcode() != Opcode::Icmp
+            && !dfg.inst_results(inst).iter().any(|&result| private(result))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The file tests in `filetests/regions` cover everything but escapes.
+    fn escapes(body: &str) -> bool {
+        let text = format!(
+            "function %f() {{
+                ss0 = explicit_slot 16
+                fn0 = %xe_sw_stack_ptr() -> i64
+            block0:
+                v0 = stack_addr.i64 ss0
+                v1 = call fn0()
+                v2 = load.i64 v1
+                {body}
+                return
+            }}"
+        );
+        let function = cranelift_reader::parse_functions(&text).unwrap().remove(0);
+        let intrinsics = Intrinsics::of(&function.dfg);
+        MemoryRegions::compute(&Shader::new(function, Stage::Miss), &intrinsics)
+            .stack_address_escapes()
+    }
+
+    #[test]
+    fn a_stack_address_escapes_only_where_its_region_is_lost() {
+        let looped = |first| {
+            format!(
+                "jump block1({first})
+            block1(v3: i64):
+                store v2, v3
+                v4 = iadd v2, v3
+                v5 = select v2, v0, v4
+                brif v2, block1(v5), block2
+            block2:"
+            )
+        };
+        assert!(!escapes("v3 = iadd v2, v0\n store v2, v3\n v4 = icmp eq v0, v3"));
+        assert!(!escapes(&looped("v0")));
+        assert!(escapes(&looped("v1")));
+        assert!(escapes("store v0, v1"));
+        assert!(escapes("store v0, v0"));
+        assert!(escapes("v3 = select v2, v0, v1"));
+        assert!(escapes("v3 = bxor v0, v2"));
+    }
+}
