@@ -6,6 +6,9 @@
 mod abi;
 mod analysis;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod ir;
 mod isa;
 mod isle;

@@ -119,6 +119,8 @@ pub(crate) enum AluOp {
     Subb,
     Add3,
     Mad,
+    /// `mad` on [`Place::Extended`](super::Place::Extended) operands.
+    Madm,
     Math(MathFunction),
 }
 
@@ -131,6 +133,11 @@ pub(crate) enum MathFunction {
     Rsqt,
     Sin,
     Cos,
+    /// Starts a correctly rounded `src0 / src1`. It sets the flag of each lane whose result is
+    /// already final.
+    Invm,
+    /// Starts a correctly rounded square root, and sets the flag as `Invm` does.
+    Rsqtm,
 }
 
 /// A condition modifier.
@@ -196,6 +203,9 @@ pub(crate) enum ExtendedDescriptor {
     Immediate(u32),
     /// In a dword of `a0`. With `surface_offset` (`ExBSO`) all of it is a surface's offset.
     Register { dword: u8, surface_offset: bool },
+    /// Xe2 `ugm`: a surface's offset in a dword of `a0`, and a nonzero 17-bit byte offset that is
+    /// added to every address.
+    RegisterWithOffset { dword: u8, offset: i32 },
 }
 
 /// A branch. Its targets are signed bytes from the branch itself.

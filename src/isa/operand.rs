@@ -63,6 +63,8 @@ pub(crate) enum DataType {
     Uv,
     /// An immediate of eight signed 4-bit values, which act as words.
     V,
+    /// An immediate of four 8-bit floats, which act as `f`.
+    Vf,
 }
 
 impl DataType {
@@ -71,13 +73,23 @@ impl DataType {
         match self {
             Self::Ub | Self::B => 1,
             Self::Uw | Self::W | Self::Hf | Self::Uv | Self::V => 2,
-            Self::Ud | Self::D | Self::F => 4,
+            Self::Ud | Self::D | Self::F | Self::Vf => 4,
             Self::Uq | Self::Q | Self::Df => 8,
         }
     }
 
     pub(crate) const fn is_float(self) -> bool {
-        matches!(self, Self::Hf | Self::F | Self::Df)
+        matches!(self, Self::Hf | Self::F | Self::Df | Self::Vf)
+    }
+
+    /// Whether this is one of the immediates that hold a value for each lane.
+    pub(crate) const fn is_vector(self) -> bool {
+        matches!(self, Self::Uv | Self::V | Self::Vf)
+    }
+
+    /// The size of an immediate.
+    pub(crate) const fn immediate_bytes(self) -> u8 {
+        if self.is_vector() { 4 } else { self.bytes() }
     }
 }
 
@@ -98,6 +110,25 @@ impl Region {
     pub(crate) const fn strided(stride: u8) -> Self {
         Self { vertical: stride, width: 1, horizontal: 0 }
     }
+
+    /// How many elements past the first a lane's element is.
+    pub(crate) const fn element(self, lane: u32) -> u32 {
+        let width = self.width as u32;
+        lane / width * self.vertical as u32 + lane % width * self.horizontal as u32
+    }
+
+    /// The one stride between all neighbours among so many lanes, if there is one.
+    pub(crate) const fn stride(self, lanes: u8) -> Option<u8> {
+        if lanes == 1 {
+            Some(0)
+        } else if self.width == 1 {
+            Some(self.vertical)
+        } else if self.width >= lanes || self.vertical == self.width * self.horizontal {
+            Some(self.horizontal)
+        } else {
+            None
+        }
+    }
 }
 
 /// Where an operand starts.
@@ -116,6 +147,12 @@ pub(crate) enum Place {
     IndirectRows {
         word: u8,
         offset: i16,
+    },
+    /// `rN.mmeM` or `rN.nomme`: a whole GRF, whose extra precision is in one of eight special
+    /// accumulators. All operands of `madm`, `math.invm` and `math.rsqtm` are like this.
+    Extended {
+        reg: Grf,
+        mme: Option<u8>,
     },
 }
 
@@ -149,9 +186,18 @@ pub(crate) enum Src {
         ty: DataType,
         modifier: Modifier,
     },
-    /// The bits are zero-extended from the type's size, or from 32 bits for `v` and `uv`.
+    /// The bits are zero-extended from the type's size, or from 32 bits for `v`, `uv` and `vf`.
     Imm {
         bits: u64,
         ty: DataType,
     },
+}
+
+impl Src {
+    pub(crate) const fn data_type(self) -> Option<DataType> {
+        match self {
+            Self::None => None,
+            Self::Reg { ty, .. } | Self::Imm { ty, .. } => Some(ty),
+        }
+    }
 }

@@ -1,0 +1,15 @@
+//! Generators and oracles. `fuzz/` drives them with libFuzzer, and `cargo test` with fixed seeds.
+
+mod encoding;
+
+pub use encoding::encoding;
+
+/// `count` inputs of `length` random bytes, the same on every run.
+#[cfg(test)]
+pub(crate) fn seeded_inputs(count: u64, length: usize) -> impl Iterator<Item = Vec<u8>> {
+    (0..count).map(move |seed| {
+        let mut input = vec![0; length];
+        fastrand::Rng::with_seed(seed).fill(&mut input);
+        input
+    })
+}
