@@ -6,8 +6,9 @@ pub(crate) use cranelift_codegen::ir::immediates::{
 };
 pub(crate) use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 pub(crate) use cranelift_codegen::ir::{
-    AtomicRmwOp, Block, BlockCall, Constant, DataFlowGraph, FuncRef, Immediate, Inst,
-    InstructionData, JumpTable, MemFlags, Opcode, StackSlot, TrapCode, Type, Value, ValueList,
+    AtomicRmwOp, Block, BlockCall, Constant, DataFlowGraph, DynamicStackSlot, FuncRef, GlobalValue,
+    Immediate, Inst, InstructionData, JumpTable, MemFlags, Opcode, StackSlot, TrapCode, Type,
+    Value, ValueList,
 };
 pub(crate) use cranelift_codegen::isle_numerics_methods;
 
@@ -28,11 +29,22 @@ impl Arguments {
     }
 }
 
+/// The type that Cranelift derives an instruction's results from, given that of its one result.
+pub(crate) fn controlling_type(dfg: &DataFlowGraph, result: Type, data: &InstructionData) -> Type {
+    match data.typevar_operand(&dfg.value_lists) {
+        Some(operand) if data.opcode().constraints().requires_typevar_operand() => {
+            dfg.value_type(operand)
+        }
+        _ => result,
+    }
+}
+
 /// Includes the code generated from `isle/UNIT/` as the module `rules`.
 macro_rules! include_rules {
     ($unit:literal) => {
         #[allow(clippy::all, unused, unreachable_patterns, irrefutable_let_patterns)]
         mod rules {
+            extern crate alloc;
             include!(concat!(env!("OUT_DIR"), "/", $unit, ".rs"));
         }
     };

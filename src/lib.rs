@@ -12,6 +12,7 @@ pub mod fuzzing;
 mod ir;
 mod isa;
 mod isle;
+mod simplify;
 
 pub use cranelift_codegen;
 pub use cranelift_frontend;

@@ -3,31 +3,28 @@
 //! Cranelift's own inliner drops source locations, copies every declaration at each call, merges
 //! alias regions by number, and takes quadratic time on a block of many calls.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, Constant, DynamicStackSlot, ExceptionTable, ExtFuncData,
     ExternalName, FuncRef, Function, GlobalValue, Immediate, Inst, InstBuilder, InstructionData,
-    JumpTable, JumpTableData, MemFlags, Opcode, SigRef, StackSlot, Value, ValueList, types,
+    JumpTable, JumpTableData, MemFlags, Opcode, SigRef, StackSlot, Value, ValueList,
 };
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::call_graph::{CallGraph, helper_calls};
+use super::desugar::{desugar, split_tail_call};
 use super::verify::verify_context;
 use super::{MemoryRegion, Shader, reachable_blocks};
 use crate::{Result, Target};
 
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
-/// only intrinsics, and has no tail calls.
+/// only intrinsics, and only `trap`, `trapz`, `trapnz` and `return` end it.
 pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) -> Result<()> {
     let function = &mut shader.function;
-    let mut blocks = FuncCursor::new(function);
-    while let Some(block) = blocks.next_block() {
-        split_tail_call(blocks.func, block);
-    }
+    desugar(function);
     let calls = helper_calls(function);
     if calls.is_empty() {
         return Ok(());
@@ -43,20 +40,8 @@ pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) 
     while let Some((call, callee)) = pending.pop() {
         Copier::new(function, callee, &mut imports).replace(call, &graph, &mut pending);
     }
+    desugar(function);
     verify_context(shader)
-}
-
-/// Turns a `return_call` at the end of `block` into a `call` and a `return`.
-fn split_tail_call(function: &mut Function, block: Block) {
-    if let Some(inst) = function.layout.last_inst(block)
-        && let InstructionData::Call { opcode, .. } = &mut function.dfg.insts[inst]
-    {
-        *opcode = Opcode::Call;
-        function.dfg.make_inst_results(inst, types::INVALID);
-        let results = function.dfg.inst_results(inst).to_vec();
-        let location = function.srcloc(inst);
-        FuncCursor::new(function).with_srcloc(location).at_bottom(block).ins().return_(&results);
-    }
 }
 
 /// The shader's copy of each declaration in a helper, which is known by its address.
@@ -119,7 +104,6 @@ impl<'a, 'h> Copier<'a, 'h> {
                     pending.extend(graph.callee(callee, func_ref).map(|helper| (new, helper)));
                 }
             }
-            split_tail_call(self.caller, copy);
             self.redirect_return(copy, resume);
         }
     }
@@ -155,6 +139,9 @@ impl<'a, 'h> Copier<'a, 'h> {
     }
 
     fn redirect_return(&mut self, block: Block, resume: Block) {
+        if let Some(last) = self.caller.layout.last_inst(block) {
+            split_tail_call(self.caller, last);
+        }
         if let Some(last) = self.caller.layout.last_inst(block)
             && self.caller.dfg.insts[last].opcode() == Opcode::Return
         {

@@ -1,8 +1,10 @@
 //! Cranelift IR as xelift uses it: shaders, intrinsics and memory regions.
 
+mod access;
 mod builder;
 mod call_graph;
 mod constant;
+mod desugar;
 mod inline;
 mod intrinsic;
 mod intrinsic_table;
@@ -15,6 +17,7 @@ mod text;
 mod traversal;
 mod verify;
 
+pub(crate) use access::{Access, is_big_endian};
 pub use builder::XeBuilder;
 pub(crate) use constant::{bit_mask, signed_constant, unsigned_constant};
 pub(crate) use inline::inline;

@@ -1,5 +1,6 @@
 //! Checks that a shader is valid CLIF, and that xelift can compile it for a target.
 
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
@@ -40,12 +41,19 @@ pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
         let first = &errors.0[0];
         return Err(blame(invalid(&first.message), first.location));
     }
+    let mut tables = EntitySet::new();
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
         }
         for inst in function.layout.block_insts(block) {
             check_inst(function, inst, target).map_err(|error| error.at(function, inst))?;
+            // Passes edit the edges of one branch at a time.
+            if let InstructionData::BranchTable { table, .. } = function.dfg.insts[inst]
+                && !tables.insert(table)
+            {
+                return Err(unsupported("a jump table with two users").at(function, inst));
+            }
         }
     }
     Ok(())

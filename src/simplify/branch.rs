@@ -1,0 +1,231 @@
+//! Simplifies control flow as the walk enters and leaves blocks.
+
+use cranelift_codegen::ir::types::F32;
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, ValueDef};
+use smallvec::SmallVec;
+
+use super::flow::{Edge, Incoming};
+use super::values::Values;
+use crate::ir::{Effect, Intrinsic, Parameter};
+
+/// A branch on which lanes disagree runs both arms, and about this many instructions of its own.
+const MAX_SPECULATED: usize = 6;
+/// A `select` takes the place of a move on each arm.
+const MAX_SELECTS: usize = 8;
+/// Bounds how often one edge is redirected.
+const MAX_FORWARDED_EDGES: usize = 8;
+
+/// The edges of the new layout.
+#[derive(Default)]
+pub(super) struct Branches {
+    incoming: Incoming,
+    pub removed_an_edge: bool,
+}
+
+impl Branches {
+    /// Whether some block that was walked branches to this one.
+    pub(super) fn reach(&self, block: Block) -> bool {
+        !self.incoming[block].is_empty()
+    }
+
+    /// Starts a block, or carries on in the only one that leads to it.
+    pub(super) fn enter(&mut self, values: &mut Values, block: Block) {
+        let edges = &self.incoming[block];
+        let is_complete = !edges.is_empty() && !values.flow.is_header(block);
+        let is_merged = is_complete
+            && match edges[..] {
+                [only] => merge(values, only, block),
+                [first, second] => self.flatten([first, second], values, block).is_some(),
+                _ => false,
+            };
+        values.source = block;
+        if is_merged {
+            return;
+        }
+        values.output = block;
+        for position in 0..values.dfg().num_block_params(block) {
+            let parameter = values.dfg().block_params(block)[position];
+            let arguments = || edges.iter().map(|edge| edge.argument(values.dfg(), position));
+            match arguments().next().filter(|_| is_complete) {
+                None => values.bound(parameter, u64::MAX),
+                Some(first) if arguments().all(|it| it == first) => {
+                    values.replace(parameter, first)
+                }
+                Some(_) => {
+                    let possible = arguments().fold(0, |all, it| all | values.bits.possible(it));
+                    values.bound(parameter, possible);
+                }
+            }
+        }
+    }
+
+    /// Ends the current block with its terminator.
+    pub(super) fn leave(&mut self, values: &mut Values, terminator: Inst) {
+        let taken = match values.dfg().insts[terminator] {
+            InstructionData::Brif { opcode, arg, blocks: [then, otherwise] } => {
+                let (arg, is_reversed) = values.plain_condition(arg);
+                let blocks = if is_reversed { [otherwise, then] } else { [then, otherwise] };
+                values.function.dfg.insts[terminator] =
+                    InstructionData::Brif { opcode, arg, blocks };
+                values.bits.constant(arg).map(|condition| blocks[usize::from(condition == 0)])
+            }
+            InstructionData::BranchTable { arg, table, .. } => {
+                let table = &values.dfg().jump_tables[table];
+                let entry = |index| table.as_slice().get(index as usize).copied();
+                values.bits.constant(arg).map(|index| entry(index).unwrap_or(table.default_block()))
+            }
+            _ => None,
+        };
+        if let Some(destination) = taken {
+            let jump = InstructionData::Jump { opcode: Opcode::Jump, destination };
+            values.function.dfg.insts[terminator] = jump;
+            self.removed_an_edge = true;
+        }
+        if !self.forward(values, terminator) {
+            values.keep(terminator);
+            for edge in Edge::all_of(values.dfg(), terminator) {
+                self.incoming[edge.target(values.dfg())].push(edge);
+            }
+        }
+    }
+
+    /// If the current block would hold only a jump, sends its predecessors straight on.
+    fn forward(&mut self, values: &mut Values, terminator: Inst) -> bool {
+        let (block, flow, function) = (values.output, values.flow, &*values.function);
+        let InstructionData::Jump { destination, .. } = function.dfg.insts[terminator] else {
+            return false;
+        };
+        let target = destination.block(&function.dfg.value_lists);
+        // Lanes meet again in a loop's latch, so it stays unless only one edge enters it.
+        let max_edges = if flow.is_header(target) { 1 } else { MAX_FORWARDED_EDGES };
+        let parameters_end_here = || {
+            function.dfg.block_params(block).iter().all(|&it| values.is_replaced(it))
+                || block == values.source && !flow.dominators.block_dominates(block, target)
+        };
+        if function.layout.first_inst(block).is_some()
+            || function.layout.is_cold(block)
+            || flow.is_header(block)
+            || !(1..=max_edges).contains(&self.incoming[block].len())
+            || !parameters_end_here()
+        {
+            return false;
+        }
+
+        let dfg = &mut values.function.dfg;
+        for edge in std::mem::take(&mut self.incoming[block]) {
+            let as_passed = |value| match dfg.value_def(value) {
+                ValueDef::Param(owner, position) if owner == block => edge.argument(dfg, position),
+                _ => value,
+            };
+            let arguments = destination.args(&dfg.value_lists).map(|it| it.map_value(as_passed));
+            let arguments: SmallVec<[BlockArg; 8]> = arguments.collect();
+            edge.edit(dfg, |call, pool| *call = BlockCall::new(target, arguments, pool));
+            self.incoming[target].push(edge);
+        }
+        true
+    }
+
+    /// Replaces a small diamond or triangle that closes at `block` with `select`s.
+    fn flatten(&self, edges: [Edge; 2], values: &mut Values, block: Block) -> Option<()> {
+        let mut arms = [self.arm(values, edges[0])?, self.arm(values, edges[1])?];
+        let branch = arms[0].entry.branch;
+        let dfg = values.dfg();
+        let InstructionData::Brif { arg: condition, .. } = dfg.insts[branch] else { return None };
+        let differs = |&position: &usize| {
+            edges[0].argument(dfg, position) != edges[1].argument(dfg, position)
+        };
+        let parameters = dfg.num_block_params(block);
+        if arms[1].entry.branch != branch
+            || arms[0].cost + arms[1].cost > MAX_SPECULATED
+            || (0..parameters).filter(differs).count() > MAX_SELECTS
+        {
+            return None;
+        }
+
+        if !arms[0].entry.is_first() {
+            arms.reverse();
+        }
+        values.location = values.function.srclocs[branch];
+        values.source = block;
+        let layout = &mut values.function.layout;
+        values.output = layout.inst_block(branch)?;
+        layout.remove_inst(branch);
+        for body in arms.iter().filter_map(|arm| arm.body) {
+            while let Some(inst) = layout.first_inst(body) {
+                layout.remove_inst(inst);
+                if layout.first_inst(body).is_some() {
+                    layout.append_inst(inst, values.output);
+                }
+            }
+        }
+        for position in 0..parameters {
+            let [a, b] = arms.each_ref().map(|arm| arm.exit.argument(values.dfg(), position));
+            let chosen = if a == b { a } else { values.select(condition, a, b) };
+            values.replace(values.dfg().block_params(block)[position], chosen);
+        }
+        Some(())
+    }
+
+    /// The path that ends with `exit`, if every lane may run it.
+    fn arm(&self, values: &Values, exit: Edge) -> Option<Arm> {
+        let layout = &values.function.layout;
+        if values.dfg().insts[exit.branch].opcode() != Opcode::Jump {
+            return Some(Arm { entry: exit, body: None, exit, cost: 0 });
+        }
+        let body = layout.inst_block(exit.branch).filter(|&it| !values.flow.is_header(it))?;
+        let [entry] = self.incoming[body][..] else { return None };
+        let mut cost = 0;
+        for inst in layout.block_insts(body).take_while(|&inst| inst != exit.branch) {
+            cost += speculation_cost(values, inst)?;
+            if cost > MAX_SPECULATED {
+                return None;
+            }
+        }
+        Some(Arm { entry, body: Some(body), exit, cost })
+    }
+}
+
+/// One side of a diamond.
+struct Arm {
+    entry: Edge,
+    body: Option<Block>,
+    exit: Edge,
+    cost: usize,
+}
+
+/// Carries on in the block that `edge` leaves, if it is a jump.
+fn merge(values: &mut Values, edge: Edge, block: Block) -> bool {
+    let is_jump = values.dfg().insts[edge.branch].opcode() == Opcode::Jump;
+    let layout = &mut values.function.layout;
+    let Some(previous) = layout.inst_block(edge.branch).filter(|_| is_jump) else { return false };
+    layout.remove_inst(edge.branch);
+    values.output = previous;
+    for position in 0..values.dfg().num_block_params(block) {
+        let parameter = values.dfg().block_params(block)[position];
+        values.replace(parameter, edge.argument(values.dfg(), position));
+    }
+    true
+}
+
+/// About how many machine instructions this one takes, if it is cheap and cannot go wrong.
+fn speculation_cost(values: &Values, inst: Inst) -> Option<usize> {
+    use Opcode::*;
+    let dfg = values.dfg();
+    let cost = match dfg.insts[inst].opcode() {
+        Iconst | F32const | F64const | Bitcast | Fneg | Fabs | StackAddr => 0,
+        Iadd | Isub | Ineg | Iabs | Smin | Smax | Umin | Umax | Band | Bor | Bxor | Bnot | Ishl
+        | Ushr | Sshr | Icmp | Select | Uextend | Sextend | Ireduce | Iconcat | Fadd | Fsub
+        | Fmul | Fma | Fcmp | Floor | Ceil | Trunc | FcvtFromSint | FcvtFromUint | Imul => 1,
+        Call => match values.intrinsics.called_by(dfg, inst)? {
+            Intrinsic::MinNum | Intrinsic::MaxNum | Intrinsic::Fract => 1,
+            math if math.effect() == Effect::Pure
+                && math.parameters() == [Parameter::Value(F32)] =>
+            {
+                2
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(cost * dfg.value_type(dfg.first_result(inst)).lane_count() as usize)
+}

@@ -1,0 +1,202 @@
+//! Evaluates scalar instructions on constants.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
+use cranelift_codegen::ir::types::{F32, F64};
+use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value};
+
+use crate::ir::bit_mask;
+
+/// The instruction that makes a scalar with these bits.
+pub(super) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
+    match ty {
+        F32 => InstructionData::UnaryIeee32 {
+            opcode: Opcode::F32const,
+            imm: Ieee32::with_bits(bits as u32),
+        },
+        F64 => {
+            InstructionData::UnaryIeee64 { opcode: Opcode::F64const, imm: Ieee64::with_bits(bits) }
+        }
+        _ => InstructionData::UnaryImm {
+            opcode: Opcode::Iconst,
+            imm: (bits & bit_mask(ty)).cast_signed().into(),
+        },
+    }
+}
+
+/// The bits of the scalar that an instruction makes, if it is a constant.
+pub(super) fn constant_bits(data: &InstructionData) -> Option<u64> {
+    match *data {
+        InstructionData::UnaryImm { imm, .. } => Some(imm.bits().cast_unsigned()),
+        InstructionData::UnaryIeee32 { imm, .. } => Some(imm.bits().into()),
+        InstructionData::UnaryIeee64 { imm, .. } => Some(imm.bits()),
+        _ => None,
+    }
+}
+
+/// The bits of the result, of type `ty`, if `known` gives those of all the operands.
+pub(super) fn evaluate(
+    dfg: &DataFlowGraph,
+    ty: Type,
+    data: &InstructionData,
+    known: impl Fn(Value) -> Option<u64>,
+) -> Option<u64> {
+    let scalar = |value| Some(Scalar { bits: known(value)?, ty: dfg.value_type(value) });
+    let bits = match *data {
+        _ if ty.is_vector() => return None,
+        InstructionData::Unary { opcode, arg } => unary(opcode, ty, scalar(arg)?)?,
+        InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, .. } => known(arg)?,
+        InstructionData::Binary { opcode, args: [a, b] } => binary(opcode, scalar(a)?, scalar(b)?)?,
+        InstructionData::Ternary { opcode: Opcode::Fma, args: [a, b, c] } => {
+            let (a, b, c) = (scalar(a)?.float(), scalar(b)?.float(), scalar(c)?.float());
+            let single = (a as f32).mul_add(b as f32, c as f32);
+            float(ty, if ty == F32 { single.into() } else { a.mul_add(b, c) })?
+        }
+        InstructionData::IntCompare { cond, args: [a, b], .. } => {
+            compare_integers(cond, scalar(a)?, scalar(b)?).into()
+        }
+        InstructionData::FloatCompare { cond, args: [a, b], .. } => {
+            compare_floats(cond, scalar(a)?.float(), scalar(b)?.float()).into()
+        }
+        _ => return None,
+    };
+    Some(bits & bit_mask(ty))
+}
+
+#[derive(Clone, Copy)]
+struct Scalar {
+    bits: u64,
+    ty: Type,
+}
+
+impl Scalar {
+    fn signed(self) -> i64 {
+        let unused = 64 - self.ty.bits();
+        (self.bits << unused).cast_signed() >> unused
+    }
+
+    fn float(self) -> f64 {
+        if self.ty == F32 {
+            f32::from_bits(self.bits as u32).into()
+        } else {
+            f64::from_bits(self.bits)
+        }
+    }
+
+    fn sign_bit(self) -> u64 {
+        1 << (self.ty.bits() - 1)
+    }
+}
+
+/// Rounding twice does no harm to the basic operations, since f64 has more than twice the digits
+/// of f32. NaNs are left to the hardware, so that the output does not depend on the host.
+fn float(ty: Type, value: f64) -> Option<u64> {
+    let bits = if ty == F32 { (value as f32).to_bits().into() } else { value.to_bits() };
+    (!value.is_nan()).then_some(bits)
+}
+
+fn unary(opcode: Opcode, ty: Type, a: Scalar) -> Option<u64> {
+    use Opcode::*;
+    let unused = 64 - ty.bits();
+    Some(match opcode {
+        Uextend | Ireduce => a.bits,
+        Sextend => a.signed().cast_unsigned(),
+        Ineg => a.bits.wrapping_neg(),
+        Iabs => a.signed().unsigned_abs(),
+        Bnot => !a.bits,
+        Clz => (a.bits.leading_zeros() - unused).into(),
+        Ctz => a.bits.trailing_zeros().min(ty.bits()).into(),
+        Popcnt => a.bits.count_ones().into(),
+        Bitrev => a.bits.reverse_bits() >> unused,
+        Fneg => a.bits ^ a.sign_bit(),
+        Fabs => a.bits & !a.sign_bit(),
+        Sqrt => float(ty, a.float().sqrt())?,
+        Floor => float(ty, a.float().floor())?,
+        Ceil => float(ty, a.float().ceil())?,
+        Trunc => float(ty, a.float().trunc())?,
+        Nearest => float(ty, a.float().round_ties_even())?,
+        Fpromote | Fdemote => float(ty, a.float())?,
+        FcvtFromSint if ty == F32 => (a.signed() as f32).to_bits().into(),
+        FcvtFromUint if ty == F32 => (a.bits as f32).to_bits().into(),
+        FcvtFromSint => (a.signed() as f64).to_bits(),
+        FcvtFromUint => (a.bits as f64).to_bits(),
+        FcvtToUint | FcvtToUintSat => (a.float() as u64).min(bit_mask(ty)),
+        FcvtToSint | FcvtToSintSat => {
+            (a.float() as i64).clamp(i64::MIN >> unused, i64::MAX >> unused).cast_unsigned()
+        }
+        _ => return None,
+    })
+}
+
+fn binary(opcode: Opcode, a: Scalar, b: Scalar) -> Option<u64> {
+    use Opcode::*;
+    let width = a.ty.bits();
+    let shift = b.bits as u32 % width;
+    let rotate_left = |by: u32| a.bits << by | a.bits.unbounded_shr(width - by);
+    Some(match opcode {
+        Iadd => a.bits.wrapping_add(b.bits),
+        Isub => a.bits.wrapping_sub(b.bits),
+        Imul => a.bits.wrapping_mul(b.bits),
+        Umulhi => ((u128::from(a.bits) * u128::from(b.bits)) >> width) as u64,
+        Smulhi => ((i128::from(a.signed()) * i128::from(b.signed())) >> width) as u64,
+        Udiv | Sdiv if b.bits == 0 => u64::MAX,
+        Urem | Srem if b.bits == 0 => a.bits,
+        Udiv => a.bits / b.bits,
+        Urem => a.bits % b.bits,
+        Sdiv => a.signed().wrapping_div(b.signed()).cast_unsigned(),
+        Srem => a.signed().wrapping_rem(b.signed()).cast_unsigned(),
+        Umin => a.bits.min(b.bits),
+        Umax => a.bits.max(b.bits),
+        Smin => a.signed().min(b.signed()).cast_unsigned(),
+        Smax => a.signed().max(b.signed()).cast_unsigned(),
+        Band => a.bits & b.bits,
+        Bor => a.bits | b.bits,
+        Bxor => a.bits ^ b.bits,
+        Ishl => a.bits << shift,
+        Ushr => a.bits >> shift,
+        Sshr => (a.signed() >> shift).cast_unsigned(),
+        Rotl => rotate_left(shift),
+        Rotr => rotate_left((width - shift) % width),
+        Iconcat => a.bits | b.bits << width,
+        Fadd => float(a.ty, a.float() + b.float())?,
+        Fsub => float(a.ty, a.float() - b.float())?,
+        Fmul => float(a.ty, a.float() * b.float())?,
+        Fdiv => float(a.ty, a.float() / b.float())?,
+        _ => return None,
+    })
+}
+
+fn compare_integers(condition: IntCC, a: Scalar, b: Scalar) -> bool {
+    use IntCC::*;
+    let is_unsigned = condition.unsigned() == condition;
+    let order = if is_unsigned { a.bits.cmp(&b.bits) } else { a.signed().cmp(&b.signed()) };
+    match condition {
+        Equal => order.is_eq(),
+        NotEqual => order.is_ne(),
+        SignedLessThan | UnsignedLessThan => order.is_lt(),
+        SignedLessThanOrEqual | UnsignedLessThanOrEqual => order.is_le(),
+        SignedGreaterThan | UnsignedGreaterThan => order.is_gt(),
+        SignedGreaterThanOrEqual | UnsignedGreaterThanOrEqual => order.is_ge(),
+    }
+}
+
+fn compare_floats(condition: FloatCC, a: f64, b: f64) -> bool {
+    use FloatCC::*;
+    let unordered = a.is_nan() || b.is_nan();
+    match condition {
+        Ordered => !unordered,
+        Unordered => unordered,
+        Equal => a == b,
+        NotEqual => a != b,
+        OrderedNotEqual => !unordered && a != b,
+        UnorderedOrEqual => unordered || a == b,
+        LessThan => a < b,
+        LessThanOrEqual => a <= b,
+        GreaterThan => a > b,
+        GreaterThanOrEqual => a >= b,
+        UnorderedOrLessThan => unordered || a < b,
+        UnorderedOrLessThanOrEqual => unordered || a <= b,
+        UnorderedOrGreaterThan => unordered || a > b,
+        UnorderedOrGreaterThanOrEqual => unordered || a >= b,
+    }
+}

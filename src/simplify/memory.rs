@@ -1,0 +1,102 @@
+//! Remembers what memory holds, so that a load can take an earlier value.
+//!
+//! The walk treats reverse postorder as if it were one path. That is safe because a value must
+//! come from a dominator, every store on the way from there is walked in between, and loop
+//! headers forget everything.
+
+use cranelift_codegen::ir::{Block, DataFlowGraph, Inst, InstructionData, Type, Value};
+
+use super::address::fold_offset;
+use super::values::Values;
+use crate::ir::{Access, MemoryRegion, is_big_endian};
+
+/// Bounds the cost of each access.
+const MAX_CELLS: usize = 64;
+
+/// Some bytes of memory.
+#[derive(Clone, Copy)]
+struct Place {
+    base: Value,
+    offset: i32,
+    ty: Type,
+    region: MemoryRegion,
+}
+
+impl Place {
+    fn of(dfg: &DataFlowGraph, access: &Access) -> Self {
+        let region = match dfg.value_def(access.base).inst().map(|inst| &dfg.insts[inst]) {
+            Some(InstructionData::StackAddr { .. }) => MemoryRegion::Private,
+            _ => MemoryRegion::declared_by(dfg, access.flags).unwrap_or(MemoryRegion::Unknown),
+        };
+        Self { base: access.base, offset: access.offset, ty: access.ty, region }
+    }
+
+    fn may_overlap(self, other: Self) -> bool {
+        if self.base == other.base {
+            let distance = i64::from(other.offset) - i64::from(self.offset);
+            return distance < self.ty.bytes().into() && -distance < other.ty.bytes().into();
+        }
+        self.region == other.region || [self.region, other.region].contains(&MemoryRegion::Unknown)
+    }
+
+    /// Whether a value in this place is, but for a `bitcast` between scalars, the one in `other`.
+    fn coincides(self, other: Self) -> bool {
+        let scalars = !self.ty.is_vector() && !other.ty.is_vector();
+        (self.base, self.offset) == (other.base, other.offset)
+            && (self.ty == other.ty || scalars && self.ty.bits() == other.ty.bits())
+    }
+}
+
+struct Cell {
+    place: Place,
+    value: Value,
+    origin: Block,
+}
+
+/// The places whose contents are known.
+#[derive(Default)]
+pub(super) struct Memory {
+    cells: Vec<Cell>,
+}
+
+impl Memory {
+    pub(super) fn forget_all(&mut self) {
+        self.cells.clear();
+    }
+
+    /// Appends or replaces a plain load or store.
+    pub(super) fn visit(&mut self, values: &mut Values, inst: Inst) {
+        fold_offset(values, inst);
+        let access = Access::of(values.dfg(), inst).expect("a plain load or store");
+        let place = Place::of(values.dfg(), &access);
+        let is_verbatim =
+            access.ty == values.dfg().value_type(access.value) && !is_big_endian(access.flags);
+
+        if access.is_store {
+            self.cells.retain(|cell| !cell.place.may_overlap(place));
+        } else if access.flags.readonly() {
+            values.number(inst);
+            return;
+        } else if is_verbatim && let Some(known) = self.find(values, place) {
+            let known = values.bitcast(place.ty, known);
+            return values.replace(access.value, known);
+        }
+        if !access.is_store {
+            values.bound(access.value, u64::MAX);
+        }
+        values.keep(inst);
+        if is_verbatim {
+            if self.cells.len() == MAX_CELLS {
+                self.cells.drain(..MAX_CELLS / 2);
+            }
+            self.cells.push(Cell { place, value: access.value, origin: values.source });
+        }
+    }
+
+    fn find(&self, values: &Values, place: Place) -> Option<Value> {
+        let mut cells = self.cells.iter().rev();
+        cells
+            .find(|cell| cell.place.coincides(place) && values.sees(cell.origin))
+            .map(|cell| cell.value)
+    }
+}
