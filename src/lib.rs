@@ -12,6 +12,8 @@ pub mod fuzzing;
 mod ir;
 mod isa;
 mod isle;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod simplify;
 
 pub use cranelift_codegen;

@@ -1,0 +1,130 @@
+//! Why a run stopped, and where.
+
+use std::fmt;
+
+pub(super) type Result<T> = std::result::Result<T, Fault>;
+
+/// What sort of rule a [`Fault`] reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// The caller asked the simulator for something impossible.
+    Usage,
+    /// The bytes are no instruction, or the instruction or its message breaks a rule.
+    IllegalInstruction,
+    /// The code may be right, but the simulator does not model what it does.
+    Unsupported,
+    /// A scoreboard wait is missing.
+    MissingWait,
+    /// A store is not fenced where another thread or unit depends on it.
+    MissingFence,
+    /// A branch or the end of the thread leaves lanes behind, or runs off the kernel.
+    ControlFlow,
+    /// An access is outside mapped memory or scratch space, misaligned, or through a bad handle.
+    Memory,
+    /// A thread ended while it still owned a stack ID.
+    StackIdLeaked,
+    /// A thread handed on or released a stack ID that it does not own, or touched its memory.
+    StackIdNotOwned,
+    /// The ray-tracing unit was given a ray, hierarchy, record or state that it cannot use.
+    RayTracing,
+    /// A lane passed [`Options::instruction_limit`](super::Options::instruction_limit).
+    InstructionLimit,
+}
+
+/// A broken rule, with the kernel, instruction and lane that broke it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
+    kind: FaultKind,
+    message: String,
+    site: Option<Site>,
+    lane: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Site {
+    kernel: String,
+    offset: u32,
+    instruction: Option<String>,
+}
+
+impl Fault {
+    #[cold]
+    pub(super) fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), site: None, lane: None }))
+    }
+
+    pub(super) fn usage(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::Usage, message)
+    }
+
+    pub(super) fn illegal(message: impl Into<String>) -> Self {
+        Self::new(FaultKind::IllegalInstruction, message)
+    }
+
+    pub(super) fn unsupported(what: impl fmt::Display) -> Self {
+        Self::new(FaultKind::Unsupported, format!("the simulator does not model {what}"))
+    }
+
+    /// Names the lane, unless one is named already.
+    pub(super) fn in_lane(mut self, lane: usize) -> Self {
+        self.0.lane.get_or_insert(lane as u32);
+        self
+    }
+
+    pub(super) fn at(mut self, kernel: &str, offset: u32, instruction: Option<String>) -> Self {
+        self.0.site = Some(Site { kernel: kernel.to_owned(), offset, instruction });
+        self
+    }
+
+    /// The sort of rule.
+    pub fn kind(&self) -> FaultKind {
+        self.0.kind
+    }
+
+    /// The cause, without its place.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The name of the kernel that was running.
+    pub fn kernel(&self) -> Option<&str> {
+        self.0.site.as_ref().map(|site| site.kernel.as_str())
+    }
+
+    /// The instruction's byte offset in its kernel.
+    pub fn offset(&self) -> Option<u32> {
+        self.0.site.as_ref().map(|site| site.offset)
+    }
+
+    /// The instruction, in `iga64` syntax.
+    pub fn instruction(&self) -> Option<&str> {
+        self.0.site.as_ref()?.instruction.as_deref()
+    }
+
+    /// The lane at fault, or the first enabled one if the whole instruction is.
+    pub fn lane(&self) -> Option<u32> {
+        self.0.lane
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())?;
+        if let Some(site) = &self.0.site {
+            write!(f, "\n  in kernel `{}` at byte {}", site.kernel, site.offset)?;
+            if let Some(lane) = self.lane() {
+                write!(f, ", lane {lane}")?;
+            }
+            if let Some(instruction) = &site.instruction {
+                write!(f, ": {instruction}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Fault {}

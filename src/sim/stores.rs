@@ -1,0 +1,156 @@
+//! Stores that no fence has covered yet (raytracing.md 6.2).
+//!
+//! A running thread writes straight to memory, so its own loads need no lookup, and logs what it
+//! overwrote. Whenever it stops running the log is played backwards, which hides those stores from
+//! everyone else.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::eu::{Scoreboard, Ticket};
+use super::fault::Result;
+use super::memory::Memory;
+use super::stack_ids::IdSet;
+
+/// The most that one entry holds: a lane's widest vector.
+pub(super) const STORE_BYTES: usize = 32;
+/// Past this many on one port, the oldest store lands by itself.
+const CAPACITY: usize = 4096;
+
+/// The ways to memory. A fence covers only its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Port {
+    Untyped,
+    /// Images, through `tgm` or `dc1`.
+    Typed,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Store {
+    address: u64,
+    length: usize,
+    /// The old contents while the store is shown, the new ones while it is hidden.
+    bytes: [u8; STORE_BYTES],
+    /// The stack ID whose memory this is, if any.
+    owner: IdSet,
+}
+
+impl Store {
+    fn overlaps(&self, range: &Range<u64>) -> bool {
+        self.address < range.end && range.start < self.address + self.length as u64
+    }
+
+    /// Makes a hidden store visible, or the reverse.
+    pub(super) fn toggle(&mut self, memory: &mut Memory) {
+        let swapped = memory.swap(self.address, &mut self.bytes[..self.length]);
+        swapped.expect("the store succeeded once, and nothing is ever unmapped");
+    }
+}
+
+#[derive(Default)]
+struct Log {
+    stores: VecDeque<Store>,
+    /// How many have left its front.
+    landed: usize,
+}
+
+impl Log {
+    fn land_until(&mut self, position: usize) {
+        let count = position.saturating_sub(self.landed);
+        self.stores.drain(..count);
+        self.landed += count;
+    }
+}
+
+struct OpenFence {
+    port: Port,
+    response: Ticket,
+    /// The position in the log of the first store after it.
+    covers: usize,
+}
+
+/// One thread's pending stores.
+#[derive(Default)]
+pub(super) struct PendingStores {
+    logs: [Log; 2],
+    fences: Vec<OpenFence>,
+}
+
+impl PendingStores {
+    pub(super) fn store(
+        &mut self,
+        memory: &mut Memory,
+        port: Port,
+        address: u64,
+        data: &[u8],
+        owner: IdSet,
+    ) -> Result<()> {
+        let mut store = Store { address, length: data.len(), bytes: [0; STORE_BYTES], owner };
+        memory.read(address, &mut store.bytes[..data.len()])?;
+        memory.write(address, data)?;
+        let log = &mut self.logs[port as usize];
+        log.stores.push_back(store);
+        if log.stores.len() > CAPACITY {
+            log.land_until(log.landed + 1);
+        }
+        Ok(())
+    }
+
+    /// Notes a fence, which takes effect only once its response has been waited for.
+    pub(super) fn fence(&mut self, port: Port, response: Ticket) {
+        let log = &self.logs[port as usize];
+        self.fences.push(OpenFence { port, response, covers: log.landed + log.stores.len() });
+    }
+
+    /// Lands the stores of every fence that has responded.
+    pub(super) fn settle(&mut self, scoreboard: &Scoreboard) {
+        self.fences.retain(|fence| {
+            let responded = scoreboard.is_done(fence.response);
+            if responded {
+                self.logs[fence.port as usize].land_until(fence.covers);
+            }
+            !responded
+        });
+    }
+
+    /// Lands the stores to `range`, and those before them, so that an atomic can follow.
+    pub(super) fn land_before_atomic(&mut self, range: Range<u64>) {
+        for log in &mut self.logs {
+            if let Some(last) = log.stores.iter().rposition(|store| store.overlaps(&range)) {
+                log.land_until(log.landed + last + 1);
+            }
+        }
+    }
+
+    fn untyped(&self) -> impl Iterator<Item = &Store> {
+        self.logs[Port::Untyped as usize].stores.iter()
+    }
+
+    /// The address of a pending store within `range`.
+    pub(super) fn within(&self, range: Range<u64>) -> Option<u64> {
+        self.untyped().find(|store| store.overlaps(&range)).map(|store| store.address)
+    }
+
+    /// The address of a pending store to the memory of one of `ids`.
+    pub(super) fn owned_by(&self, ids: IdSet) -> Option<u64> {
+        self.untyped().find(|store| store.owner.intersects(ids)).map(|store| store.address)
+    }
+
+    pub(super) fn hide(&mut self, memory: &mut Memory) {
+        for log in self.logs.iter_mut().rev() {
+            log.stores.iter_mut().rev().for_each(|store| store.toggle(memory));
+        }
+    }
+
+    pub(super) fn show(&mut self, memory: &mut Memory) {
+        for log in &mut self.logs {
+            log.stores.iter_mut().for_each(|store| store.toggle(memory));
+        }
+    }
+
+    /// Gives up the hidden stores of a thread that has ended, oldest first.
+    pub(super) fn abandon(&mut self) -> Vec<Store> {
+        self.fences.clear();
+        self.logs.iter_mut().flat_map(|log| log.stores.drain(..)).collect()
+    }
+}

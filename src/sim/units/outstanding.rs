@@ -1,0 +1,88 @@
+//! Messages that a thread must see finished before it does certain things.
+
+use std::ops::Range;
+
+use crate::sim::eu::{Scoreboard, Ticket};
+use crate::sim::fault::{Fault, FaultKind, Result};
+use crate::sim::stack_ids::IdSet;
+
+#[derive(Default)]
+pub(in crate::sim) struct Outstanding {
+    /// Loads from the memory of stack IDs.
+    loads: Vec<(Ticket, IdSet)>,
+    /// Synchronous traces, with the stacks that they work on.
+    traces: Vec<(Ticket, Range<u64>)>,
+    end_fence: EndFence,
+}
+
+/// Wa_22013689345: on Xe-HPG, some writes need a fence wider than local before the thread ends.
+#[derive(Clone, Copy, Default)]
+enum EndFence {
+    #[default]
+    Needless,
+    Needed,
+    Sent(Ticket),
+}
+
+impl Outstanding {
+    pub fn clear(&mut self) {
+        self.loads.clear();
+        self.traces.clear();
+        self.end_fence = EndFence::Needless;
+    }
+
+    pub(super) fn note_load(&mut self, scoreboard: &Scoreboard, response: Ticket, ids: IdSet) {
+        self.loads.retain(|&(ticket, _)| !scoreboard.is_done(ticket));
+        self.loads.push((response, ids));
+    }
+
+    pub(super) fn check_loads_returned(&self, scoreboard: &Scoreboard, ids: IdSet) -> Result<()> {
+        if self.loads.iter().all(|&(load, read)| scoreboard.is_done(load) || !read.intersects(ids))
+        {
+            return Ok(());
+        }
+        let message = "the stack ID is given away before a load from its memory has returned";
+        Err(Fault::new(FaultKind::MissingWait, message))
+    }
+
+    pub(super) fn note_trace(&mut self, response: Ticket, stack: Range<u64>) {
+        self.traces.push((response, stack));
+    }
+
+    /// Forgets the traces that have responded, and says whether any is left.
+    pub(super) fn is_tracing(&mut self, scoreboard: &Scoreboard) -> bool {
+        self.traces.retain(|&(ticket, _)| !scoreboard.is_done(ticket));
+        !self.traces.is_empty()
+    }
+
+    pub(super) fn check_not_tracing_in(&self, address: u64) -> Result<()> {
+        if self.traces.iter().all(|(_, stack)| !stack.contains(&address)) {
+            return Ok(());
+        }
+        let message =
+            format!("address {address:#x} is in a sync stack whose trace has not responded");
+        Err(Fault::new(FaultKind::MissingWait, message))
+    }
+
+    pub(super) fn note_write_past_l1(&mut self) {
+        self.end_fence = EndFence::Needed;
+    }
+
+    pub(super) fn note_wide_fence(&mut self, response: Ticket) {
+        if matches!(self.end_fence, EndFence::Needed) {
+            self.end_fence = EndFence::Sent(response);
+        }
+    }
+
+    pub fn check_end(&self, scoreboard: &Scoreboard) -> Result<()> {
+        match self.end_fence {
+            EndFence::Needless => Ok(()),
+            EndFence::Sent(response) if scoreboard.is_done(response) => Ok(()),
+            _ => Err(Fault::new(
+                FaultKind::MissingFence,
+                "after an atomic without a result or a store past L1, the thread must wait for a \
+                 fence of tile scope before it ends (Wa_22013689345)",
+            )),
+        }
+    }
+}
