@@ -13,6 +13,8 @@ mod ir;
 mod isa;
 mod isle;
 #[cfg(feature = "sim")]
+pub mod scene;
+#[cfg(feature = "sim")]
 pub mod sim;
 mod simplify;
 

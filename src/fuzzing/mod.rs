@@ -1,8 +1,12 @@
 //! Generators and oracles. `fuzz/` drives them with libFuzzer, and `cargo test` with fixed seeds.
 
 mod encoding;
+#[cfg(feature = "sim")]
+mod scene;
 
 pub use encoding::encoding;
+#[cfg(feature = "sim")]
+pub use scene::scene;
 
 /// `count` inputs of `length` random bytes, the same on every run.
 #[cfg(test)]

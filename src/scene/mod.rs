@@ -1,0 +1,174 @@
+//! Scenes: one launch of a pipeline, written down in a `scene.toml` with its resources and the
+//! results that it should give. `docs/scenes.md` describes the format.
+//!
+//! Reading, uploading and judging a scene involve no compiler, so any runtime can share them.
+//!
+//! ```
+//! use xelift::Target;
+//! use xelift::scene::{Leaves, Scene};
+//! use xelift::sim::{Options, Simulator};
+//!
+//! let scene = Scene::load("tests/scenes/triangle/scene.toml")?;
+//! let mut gpu = Simulator::new(Target::Xe2, Options::default());
+//! let resources = scene.upload(&mut gpu, Leaves::Paired)?;
+//!
+//! // Nothing has run, so the image is still black.
+//! let color = &scene.outputs[0];
+//! let comparison = color.compare(&resources.read(&gpu, color)?)?;
+//! assert!(comparison.is_some_and(|comparison| !comparison.passes()));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod bvh;
+mod data;
+mod error;
+mod geometry;
+mod output;
+mod read;
+mod upload;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use data::Data;
+pub use error::SceneError;
+pub use geometry::Leaves;
+pub use output::{Comparison, Output};
+pub use upload::{Resource, Resources};
+
+use crate::Stage;
+use crate::sim::{Format, Sampler};
+use geometry::{Geometry, Instance};
+
+/// A checked scene.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scene {
+    /// Width, height and depth.
+    pub launch: [u32; 3],
+    /// How deeply traces nest, counting those of raygen as 1.
+    pub max_recursion_depth: u32,
+    /// The runtime values, from dword 0.
+    pub push_constants: Data,
+    /// Each distinct shader once, in the order of first use.
+    pub shaders: Vec<ShaderSource>,
+    /// The raygen record.
+    pub raygen: Record,
+    /// The miss table.
+    pub miss: Vec<Record>,
+    /// The hit table.
+    pub hit: Vec<Record>,
+    /// The callable table.
+    pub callable: Vec<Record>,
+    /// By set and binding number.
+    pub bindings: BTreeMap<(u32, u32), Binding>,
+    /// In the order of their names.
+    pub outputs: Vec<Output>,
+    buffers: Vec<Buffer>,
+    /// Storage images, then textures.
+    images: Vec<Image>,
+    bottom_levels: Vec<Vec<Geometry>>,
+    top_levels: Vec<Vec<Instance>>,
+}
+
+impl Scene {
+    /// Reads a `scene.toml` and the data files that it names. Shaders and expected outputs are
+    /// left for their users to read.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, SceneError> {
+        let path = path.as_ref();
+        let bytes = data::read_file(path, read::MAX_TEXT_BYTES);
+        let text = bytes.and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other));
+        Self::parse(&text.map_err(|error| SceneError::unreadable(path, &error))?, path)
+    }
+
+    /// As [`Self::load`], if the file at `path` held `text`.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, SceneError> {
+        read::scene(text, path.as_ref())
+    }
+
+    /// The records of the raygen, miss, hit and callable tables, in that order.
+    pub fn tables(&self) -> [&[Record]; 4] {
+        [std::slice::from_ref(&self.raygen), &self.miss, &self.hit, &self.callable]
+    }
+}
+
+/// An entry point of a `.spv` or `.clif` file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ShaderSource {
+    /// What its place in a record demands.
+    pub stage: Stage,
+    /// The file, joined to the scene's folder.
+    pub path: PathBuf,
+    /// The name of the entry point.
+    pub entry: String,
+    /// The little-endian bytes of each specialization constant, by ID. A boolean takes four.
+    pub constants: BTreeMap<u32, Vec<u8>>,
+}
+
+/// A record of a shader table. Shaders are indices into [`Scene::shaders`]; a record with none is
+/// a null record.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Record {
+    /// The shader of a raygen, miss or callable record.
+    pub general: Option<usize>,
+    /// Of a hit record.
+    pub closest_hit: Option<usize>,
+    /// Of a hit record.
+    pub any_hit: Option<usize>,
+    /// Of a hit record for AABBs.
+    pub intersection: Option<usize>,
+    /// The local arguments.
+    pub data: Data,
+}
+
+impl Record {
+    /// Its general, closest-hit, any-hit and intersection shaders.
+    pub fn shaders(&self) -> [Option<usize>; 4] {
+        [self.general, self.closest_hit, self.any_hit, self.intersection]
+    }
+}
+
+/// An array of descriptors. [`Resources::bound`] gives their contents.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    /// How shaders see them.
+    pub kind: DescriptorKind,
+    /// Indices of top-level structures, buffers or images, as the kind says.
+    resources: Vec<usize>,
+}
+
+/// A descriptor type, named as in Vulkan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DescriptorKind {
+    /// A top-level structure.
+    AccelerationStructure,
+    /// A buffer that is only read.
+    UniformBuffer,
+    /// A buffer.
+    StorageBuffer,
+    /// An image that is read and written by texel.
+    StorageImage,
+    /// A texture's texels and its sampler.
+    CombinedImageSampler,
+    /// A texture's texels.
+    SampledImage,
+    /// A texture's sampler.
+    Sampler,
+}
+
+#[derive(Clone, Debug)]
+struct Buffer {
+    /// The bytes past the data are zero.
+    size: usize,
+    data: Data,
+}
+
+#[derive(Clone, Debug)]
+struct Image {
+    format: Format,
+    extent: [u32; 2],
+    sampler: Sampler,
+    texels: Buffer,
+}

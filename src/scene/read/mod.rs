@@ -1,0 +1,266 @@
+//! From the text of a `scene.toml` to a checked [`Scene`].
+
+mod node;
+mod resources;
+mod structures;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::data::Scalar;
+use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
+use crate::Stage;
+use node::{Node, Result, list};
+
+pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
+/// For buffers, images, records and acceleration structures together.
+const MAX_MEMORY_BYTES: usize = 256 << 20;
+const MAX_INVOCATIONS: u64 = 1 << 30;
+const MAX_PUSH_CONSTANT_BYTES: usize = 256;
+/// Vulkan's least `maxShaderGroupStride`, less the identifier.
+const MAX_RECORD_BYTES: usize = 4096 - 32;
+
+pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
+    let root = DeTable::parse(text).map_err(|error| {
+        SceneError::new(path, error.message().to_owned()).at(text, error.span().unwrap_or_default())
+    })?;
+    let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
+    let root = Node { path, text, key: "scene", value: &root };
+    #[rustfmt::skip]
+    root.allow(&[
+        "launch", "max_recursion_depth", "push_constants", "raygen", "miss", "hit", "callable",
+        "set", "buffer", "image", "texture", "blas", "tlas", "output",
+    ])?;
+    Reader::new(root)?.scene(root)
+}
+
+/// The entries of a table such as `buffer`, in the order of their names.
+struct Names<'a> {
+    kind: &'a str,
+    entries: Vec<Node<'a>>,
+}
+
+impl<'a> Names<'a> {
+    fn new(root: Node<'a>, kind: &'a str) -> Result<Self> {
+        let mut entries = root.named(kind)?;
+        entries.sort_by_key(|entry| entry.key);
+        Ok(Self { kind, entries })
+    }
+
+    fn find(&self, name: &str) -> Option<usize> {
+        self.entries.binary_search_by_key(&name, |entry| entry.key).ok()
+    }
+
+    /// The index of the entry that a string names.
+    fn resolve(&self, reference: Node<'_>) -> Result<usize> {
+        let (kind, name) = (self.kind, reference.string()?);
+        self.find(name).ok_or_else(|| {
+            let known = match list(self.entries.iter().take(10).map(|entry| entry.key)) {
+                none if none.is_empty() => "none".to_owned(),
+                some => some,
+            };
+            reference.error(format!("no {kind} is named `{name}`; the scene has {known}"))
+        })
+    }
+}
+
+struct Reader<'a> {
+    launch: [u32; 3],
+    buffers: Names<'a>,
+    images: Names<'a>,
+    textures: Names<'a>,
+    bottom_levels: Names<'a>,
+    top_levels: Names<'a>,
+    /// What is left of [`MAX_MEMORY_BYTES`].
+    budget: std::cell::Cell<usize>,
+}
+
+/// The distinct shaders so far, with their indices.
+type Shaders = HashMap<ShaderSource, usize>;
+
+impl<'a> Reader<'a> {
+    fn new(root: Node<'a>) -> Result<Self> {
+        let reader = Self {
+            launch: launch(root.required("launch")?)?,
+            buffers: Names::new(root, "buffer")?,
+            images: Names::new(root, "image")?,
+            textures: Names::new(root, "texture")?,
+            bottom_levels: Names::new(root, "blas")?,
+            top_levels: Names::new(root, "tlas")?,
+            budget: MAX_MEMORY_BYTES.into(),
+        };
+        let Self { buffers, images, textures, .. } = &reader;
+        for (first, second) in [(buffers, images), (buffers, textures), (images, textures)] {
+            if let Some(twin) = second.entries.iter().find(|entry| first.find(entry.key).is_some())
+            {
+                return Err(twin.error(format!("`{}` also names a {}", twin.key, first.kind)));
+            }
+        }
+        Ok(reader)
+    }
+
+    /// Accounts for memory before it is allocated.
+    fn spend(&self, node: Node<'_>, bytes: usize) -> Result<()> {
+        let left = self.budget.get().checked_sub(bytes).ok_or_else(|| {
+            node.error(format!("the scene needs more than {} MiB", MAX_MEMORY_BYTES >> 20))
+        })?;
+        self.budget.set(left);
+        Ok(())
+    }
+
+    fn scene(&self, root: Node<'a>) -> Result<Scene> {
+        let buffers = each(&self.buffers.entries, |node| self.buffer(node))?;
+        let mut images = each(&self.images.entries, |node| self.image(node, false))?;
+        images.extend(each(&self.textures.entries, |node| self.image(node, true))?);
+
+        let mut shaders = Shaders::new();
+        let raygen = root.required("raygen")?;
+        raygen.require(raygen.items().len() == 1, "one record")?;
+        let mut table = |key, stage| -> Result<Vec<_>> {
+            let nodes = root.get(key).into_iter().flat_map(Node::items);
+            nodes.map(|node| self.record(node, stage, &mut shaders)).collect()
+        };
+        let raygen = table("raygen", Some(Stage::RayGen))?.remove(0);
+        let (miss, hit) = (table("miss", Some(Stage::Miss))?, table("hit", None)?);
+        let callable = table("callable", Some(Stage::Callable))?;
+        let shaders: BTreeMap<_, _> = shaders.into_iter().map(|(shader, i)| (i, shader)).collect();
+
+        let depth = root.optional("max_recursion_depth", |node| node.integer(0..=31))?;
+        Ok(Scene {
+            launch: self.launch,
+            max_recursion_depth: depth.unwrap_or(1),
+            push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
+            shaders: shaders.into_values().collect(),
+            raygen,
+            miss,
+            hit,
+            callable,
+            bindings: root.optional("set", |node| self.bindings(node))?.unwrap_or_default(),
+            outputs: each(&root.named("output")?, |node| self.output(node, &buffers, &images))?,
+            bottom_levels: each(&self.bottom_levels.entries, |node| {
+                self.geometries(node, &buffers)
+            })?,
+            top_levels: each(&self.top_levels.entries, |node| {
+                node.items().map(|instance| self.instance(instance)).collect()
+            })?,
+            buffers,
+            images,
+        })
+    }
+
+    /// `stage` is that of the table's one shader, or `None` for the hit table.
+    fn record(
+        &self,
+        node: Node<'a>,
+        stage: Option<Stage>,
+        shaders: &mut Shaders,
+    ) -> Result<Record> {
+        let mut read = |key, stage| {
+            node.optional(key, |node| {
+                let next = shaders.len();
+                Ok(*shaders.entry(shader(node, stage)?).or_insert(next))
+            })
+        };
+        let mut record = Record::default();
+        if let Some(stage) = stage {
+            node.allow(&["shader", "data"])?;
+            if stage != Stage::Miss {
+                node.required("shader")?;
+            }
+            record.general = read("shader", stage)?;
+        } else {
+            node.allow(&["closest_hit", "any_hit", "intersection", "data"])?;
+            record.closest_hit = read("closest_hit", Stage::ClosestHit)?;
+            record.any_hit = read("any_hit", Stage::AnyHit)?;
+            record.intersection = read("intersection", Stage::Intersection)?;
+        }
+        // Every record of a table is as long as the longest.
+        self.spend(node, MAX_RECORD_BYTES)?;
+        record.data = self.short_data(node.get("data"), MAX_RECORD_BYTES)?;
+        Ok(record)
+    }
+
+    fn bindings(&self, sets: Node<'a>) -> Result<BTreeMap<(u32, u32), Binding>> {
+        use DescriptorKind::*;
+        let first_texture = self.images.entries.len();
+        let kinds = [
+            ("acceleration_structure", (AccelerationStructure, &self.top_levels, 0)),
+            ("uniform_buffer", (UniformBuffer, &self.buffers, 0)),
+            ("storage_buffer", (StorageBuffer, &self.buffers, 0)),
+            ("storage_image", (StorageImage, &self.images, 0)),
+            ("combined_image_sampler", (CombinedImageSampler, &self.textures, first_texture)),
+            ("sampled_image", (SampledImage, &self.textures, first_texture)),
+            ("sampler", (Sampler, &self.textures, first_texture)),
+        ];
+        let mut bindings = BTreeMap::new();
+        for (set, node) in sets.numbered(7)? {
+            for (number, node) in node.numbered(u32::MAX)? {
+                let (node, (kind, names, first)) = node.one_of(&kinds)?;
+                node.require(node.items().len() > 0, "one or more names")?;
+                let resources = node.items().map(|name| Ok(first + names.resolve(name)?));
+                bindings.insert(
+                    (set, number),
+                    Binding { kind, resources: resources.collect::<Result<_>>()? },
+                );
+            }
+        }
+        Ok(bindings)
+    }
+}
+
+fn each<'a, T>(nodes: &[Node<'a>], read: impl Fn(Node<'a>) -> Result<T>) -> Result<Vec<T>> {
+    nodes.iter().copied().map(read).collect()
+}
+
+fn launch(node: Node<'_>) -> Result<[u32; 3]> {
+    node.require(
+        (1..=3).contains(&node.items().len()),
+        "`[width, height, depth]`, or the first of those",
+    )?;
+    let mut launch = [1; 3];
+    for (side, item) in launch.iter_mut().zip(node.items()) {
+        *side = item.integer(1..=MAX_INVOCATIONS as u32)?;
+    }
+    let invocations = launch.iter().fold(1_u64, |all, &side| all.saturating_mul(side.into()));
+    node.require(invocations <= MAX_INVOCATIONS, "at most 2^30 invocations")?;
+    Ok(launch)
+}
+
+fn shader(node: Node<'_>, stage: Stage) -> Result<ShaderSource> {
+    let file = match node.as_str() {
+        Some(_) => node,
+        None => node.allow(&["path", "entry", "constants"]).and_then(|()| node.required("path"))?,
+    };
+    let path = file.file()?;
+    let is_shader = path.extension().is_some_and(|kind| kind == "spv" || kind == "clif");
+    file.require(is_shader, "a `.spv` or `.clif` file")?;
+    let constants = node.optional("constants", |node| node.numbered(u32::MAX))?.unwrap_or_default();
+    Ok(ShaderSource {
+        stage,
+        path,
+        entry: node.optional("entry", Node::string)?.unwrap_or("main").to_owned(),
+        constants: constants
+            .into_iter()
+            .map(|(id, node)| Ok((id, constant(node)?)))
+            .collect::<Result<_>>()?,
+    })
+}
+
+fn constant(node: Node<'_>) -> Result<Vec<u8>> {
+    if let Some(value) = node.value.get_ref().as_bool() {
+        return Ok(u32::from(value).to_le_bytes().into());
+    }
+    node.require(
+        node.value.get_ref().is_table(),
+        "a boolean, or a typed number such as `{ u32 = 4 }`",
+    )?;
+    let (number, scalar) = node.one_of(&Scalar::NAMED)?;
+    number.require(number.as_number().is_some(), "one number")?;
+    let mut bytes = Vec::new();
+    number.pack(scalar, &mut bytes).map(|()| bytes)
+}

@@ -1,0 +1,122 @@
+use std::path::Path;
+
+use crate::Target;
+use crate::scene::*;
+use crate::sim::{Options, Simulator};
+
+const START: &str = "launch = [4, 2]\nraygen.shader = 'a.spv'\n";
+
+fn parse(rest: &str) -> Result<Scene, SceneError> {
+    Scene::parse(&format!("{START}{rest}"), "folder/scene.toml")
+}
+
+#[test]
+fn data_is_packed_without_padding() {
+    let scene = parse(
+        "buffer.b.size = 4
+         set.0.3.storage_buffer = 'b'
+         push_constants = [
+           { u8 = [[1], [2, 0x03]] }, { i16 = -2 }, { f16 = 1 }, { zeros = 1 }, { f32 = -2.0 },
+           { u64 = 0xffff_ffff_ffff_fffe }, { address = ['b', 'b'], offset = 48 },
+         ]",
+    )
+    .unwrap();
+    let resources =
+        scene.upload(&mut Simulator::new(Target::Xe2, Options::default()), Leaves::Paired).unwrap();
+    let bound: Vec<_> = resources.bound(&scene.bindings[&(0, 3)]).collect();
+    let [Resource::Buffer { address, size: 4 }] = bound[..] else { panic!("{bound:?}") };
+    let mut expected = vec![1, 2, 3, 0xFE, 0xFF, 0, 0x3C, 0, 0, 0, 0, 0xC0];
+    expected
+        .extend([u64::MAX - 1, address + 48, address + 48].map(u64::to_le_bytes).as_flattened());
+    assert_eq!(resources.bytes(&scene.push_constants), expected);
+}
+
+#[test]
+fn equal_shaders_are_listed_once() {
+    let scene = parse(
+        "miss = [{}, { shader = 'm.clif' }]
+         [[hit]]
+         closest_hit = 'h.spv'
+         [[hit]]
+         closest_hit = { path = 'h.spv', entry = 'main' }
+         any_hit = { path = 'h.spv', constants = { 0.u16 = 4, 2 = true } }",
+    )
+    .unwrap();
+    let shaders: Vec<_> = scene.tables().concat().iter().map(Record::shaders).collect();
+    let [a, b, c, d] = [0, 1, 2, 3].map(Some);
+    assert_eq!(
+        shaders,
+        [
+            [a, None, None, None],
+            [None; 4],
+            [b, None, None, None],
+            [None, c, None, None],
+            [None, c, d, None]
+        ]
+    );
+    assert_eq!(scene.shaders[3].path, Path::new("folder/h.spv"));
+    assert_eq!(scene.shaders[3].constants, [(0, vec![4, 0]), (2, vec![1, 0, 0, 0])].into());
+}
+
+#[test]
+fn how_a_file_was_saved_does_not_matter() {
+    let path = "tests/scenes/textures/scene.toml";
+    let text = std::fs::read_to_string(path).unwrap();
+    let saved =
+        format!("\u{feff}# café\n{}", text.trim_end()).replace('\n', "\r\n").replace(" = ", "\t= ");
+    let [clean, other] =
+        [text, saved].map(|text| format!("{:?}", Scene::parse(&text, path).unwrap()));
+    assert_eq!(clean, other);
+}
+
+#[test]
+fn mistakes_name_their_line() {
+    let triangle = "[[blas.t]]\nvertices = [0,0,0, 1,0,0, 0,1,0]";
+    let instance = format!("{triangle}\n[[tlas.w]]\nblas = 't'");
+    // The mistake is on the last line of each.
+    for (text, message) in [
+        ("lunch = 1", "unknown key `lunch`"),
+        ("max_recursion_depth = 32", "an integer from 0 to 31"),
+        ("push_constants = = 1", "extra `=`"),
+        ("push_constants.zeros = 257", "at most 256 bytes, not 257"),
+        ("push_constants.u8 = [1,\n256]", "numbers that fit `u8`"),
+        ("push_constants.u32 = 1.5", "numbers that fit `u32`"),
+        ("push_constants.f16 = 1e6", "numbers that fit `f16`"),
+        ("push_constants = { u8 = 1, u16 = 1 }", "a table with one of"),
+        ("push_constants.address = 'x'", "no buffer is named `x`; the scene has none"),
+        ("push_constants.file = 'absent'", "cannot read"),
+        ("[[callable]]", "`callable` needs `shader`"),
+        ("[[miss]]\nshader = 'sky.glsl'", "a `.spv` or `.clif` file"),
+        ("[[hit]]\nany_hit = { path = 'a.spv', constants.0 = 4 }", "a typed number"),
+        ("[set.8]", "not a number from 0 to 7"),
+        ("buffer.b.size = 4\nset.0.0.storage_image = 'b'", "no image is named `b`"),
+        ("[buffer.'../x']", "not a name"),
+        ("[buffer.b]", "needs `data` or `size`"),
+        ("[buffer.b]\ndata.u32 = 1\nsize = 2", "an integer from 4 to"),
+        ("buffer.a.size = 200_000_000\nbuffer.b.size = 200_000_000", "more than 256 MiB"),
+        ("buffer.b.size = 4\nimage.b.format = 'rgba8'", "also names a buffer"),
+        ("[image.i]\nformat = 'bgra'", "one of `rgba8`, `rgba32f`"),
+        ("[image.i]\nformat = 'rgba8'\ndata.u32 = 1", "32 bytes, not 4"),
+        ("[texture.t]", "needs `size`"),
+        ("[output.o]", "no buffer or image is named `o`"),
+        ("buffer.b.size = 6\n[output.b]", "whole number of 4-byte elements"),
+        ("buffer.b.size = 4\n[output.b]\nelement = 'f32[0]'", "types such as"),
+        ("buffer.b.size = 4\n[output.b]\ntolerance.outliers = 1", "a share below 1"),
+        ("[[blas.t]]\nvertices = [0, 0, 0]", "three for each triangle"),
+        ("buffer.b.size = 120_000_000\n[[blas.t]]\nvertices = 'b'", "more than 256 MiB"),
+        (&format!("{triangle}\nindices = [0, 1, 3]"), "below 3"),
+        (&format!("{triangle}\nstride = 16"), "only a buffer"),
+        (
+            &format!("blas.t = [{{ aabbs = [0,0,0,1,1,1] }},\n{{ vertices = {:?} }}]", [0; 9]),
+            "all triangles",
+        ),
+        (&format!("{instance}\nflags = ['opaque']"), "one of `cull_disable`"),
+        (&format!("{instance}\ntransform = {:?}", [1; 12]), "invertible"),
+    ] {
+        let error = parse(text).expect_err(text);
+        assert!(error.message().contains(message), "{text}\n{error}");
+        assert_eq!(error.line(), Some(2 + text.lines().count()), "{text}\n{error}");
+    }
+    let error = Scene::parse("launch = [65536, 65536]", "s.toml").unwrap_err();
+    assert_eq!(error.to_string(), "s.toml:1: `launch` must be at most 2^30 invocations");
+}
