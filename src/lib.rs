@@ -6,6 +6,7 @@
 mod abi;
 mod analysis;
 mod error;
+mod expand;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;

@@ -57,3 +57,9 @@ pub(crate) mod stacks {
     /// Of every software stack.
     pub(crate) const SW_STACK_ALIGNMENT: u32 = 64;
 }
+
+/// Stack slots, which live in scratch memory.
+pub(crate) mod private {
+    /// The high dword of their addresses. It makes them non-canonical, so no other has it.
+    pub(crate) const ADDRESS_TAG: u32 = 0x2000_0000;
+}

@@ -1,9 +1,13 @@
 //! Generators and oracles. `fuzz/` drives them with libFuzzer, and `cargo test` with fixed seeds.
 
+mod differential;
 mod encoding;
+pub(crate) mod interpreter;
+pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;
 
+pub use differential::differential;
 pub use encoding::encoding;
 #[cfg(feature = "sim")]
 pub use scene::scene;

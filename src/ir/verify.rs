@@ -14,6 +14,8 @@ use super::{
 use crate::{Error, ErrorKind, Result, Target};
 
 const MAX_VECTOR_BITS: u32 = 1024;
+/// Of one block, with each vector lane counted.
+const MAX_PARAMETERS: u32 = 16_384;
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
 /// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
@@ -45,6 +47,11 @@ pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
+        }
+        if function.dfg.block_param_types(block).map(Type::lane_count).sum::<u32>() > MAX_PARAMETERS
+        {
+            let message = format!("{block} takes more than {MAX_PARAMETERS} scalars");
+            return Err(blame(Error::new(ErrorKind::Limit, message), block.into()));
         }
         for inst in function.layout.block_insts(block) {
             check_inst(function, inst, target).map_err(|error| error.at(function, inst))?;

@@ -1,0 +1,309 @@
+//! Appends instructions to a function, expanding each until it is native.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{
+    BlockArg, Function, InstBuilder, InstBuilderBase, Layout, MemFlagsData, RelSourceLoc,
+};
+use cranelift_codegen::packed_option::PackedOption;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::memory::Space;
+use super::native;
+use crate::Target;
+use crate::ir::Intrinsics;
+use crate::isle::*;
+
+include_rules!("expand");
+
+type Pair = [Value; 2];
+
+/// The scalars that stand for a value: its lanes, or just one.
+pub(super) type Scalars = SmallVec<[Value; 4]>;
+
+pub(super) struct Expander<'a> {
+    pub function: &'a mut Function,
+    /// Where instructions go.
+    pub block: Block,
+    pub target: Target,
+    intrinsics: Intrinsics,
+    location: RelSourceLoc,
+    replacements: SecondaryMap<Value, PackedOption<Value>>,
+    lanes: FxHashMap<Value, Scalars>,
+}
+
+impl<'a> Expander<'a> {
+    /// Lays out the `reachable` blocks of `input`, empty and with scalar parameters.
+    pub(super) fn new(
+        function: &'a mut Function,
+        input: &Layout,
+        reachable: &[Block],
+        target: Target,
+    ) -> Self {
+        let mut is_reachable = EntitySet::new();
+        is_reachable.extend(reachable.iter().copied());
+        let mut lanes = FxHashMap::default();
+        for block in input.blocks().filter(|&block| is_reachable.contains(block)) {
+            function.layout.append_block(block);
+            if input.is_cold(block) {
+                function.layout.set_cold(block);
+            }
+            let dfg = &mut function.dfg;
+            if dfg.block_param_types(block).any(Type::is_vector) {
+                let parameters = dfg.detach_block_params(block).as_slice(&dfg.value_lists).to_vec();
+                for parameter in parameters {
+                    let ty = dfg.value_type(parameter);
+                    let scalars =
+                        (0..ty.lane_count()).map(|_| dfg.append_block_param(block, ty.lane_type()));
+                    lanes.insert(parameter, scalars.collect());
+                }
+            }
+        }
+        let mut expander = Self {
+            intrinsics: Intrinsics::of(&function.dfg),
+            function,
+            block: reachable[0],
+            target,
+            location: RelSourceLoc::default(),
+            replacements: SecondaryMap::new(),
+            lanes: FxHashMap::default(),
+        };
+        for (parameter, scalars) in lanes {
+            expander.define(parameter, scalars);
+        }
+        expander
+    }
+
+    pub(super) fn dfg(&self) -> &DataFlowGraph {
+        &self.function.dfg
+    }
+
+    fn intrinsics(&self) -> &Intrinsics {
+        &self.intrinsics
+    }
+
+    pub(super) fn type_of(&self, value: Value) -> Type {
+        self.dfg().value_type(value)
+    }
+
+    /// Appends an instruction of the input. `space` says where it goes, if it is an access.
+    pub(super) fn visit(&mut self, inst: Inst, space: Space) {
+        let replacements = &self.replacements;
+        self.function.dfg.map_inst_values(inst, |it| replacements[it].expand().unwrap_or(it));
+        self.location = self.function.srclocs[inst];
+        let opcode = self.dfg().insts[inst].opcode();
+        if opcode.is_branch() {
+            self.pass_scalars(inst);
+        }
+        let is_kept = match space {
+            Space::Private if native::is_atomic(opcode) => false,
+            Space::Either => false,
+            _ => native::contains(self.dfg(), inst, self.target),
+        };
+        if is_kept {
+            return self.function.layout.append_inst(inst, self.block);
+        }
+
+        let results = Scalars::from_slice(self.dfg().inst_results(inst));
+        let scalars = match self.dfg().insts[inst] {
+            InstructionData::BranchTable { arg, table, .. } => return self.switch(arg, table),
+            _ if opcode.can_load() || opcode.can_store() => self.access(inst, space),
+            _ if results.len() == 2 => {
+                let pair =
+                    rules::constructor_expand_pair(self, inst).expect("a rule for each pair");
+                return results
+                    .into_iter()
+                    .zip(pair)
+                    .for_each(|(old, new)| self.define(old, smallvec![new]));
+            }
+            _ if self
+                .dfg()
+                .inst_args(inst)
+                .iter()
+                .chain(&results)
+                .any(|&it| self.type_of(it).is_vector()) =>
+            {
+                self.scalarize(inst)
+            }
+            _ => smallvec![self.expand(inst)],
+        };
+        if let Some(&result) = results.first() {
+            self.define(result, scalars);
+        }
+    }
+
+    fn define(&mut self, value: Value, scalars: Scalars) {
+        if self.type_of(value).is_vector() {
+            self.lanes.insert(value, scalars);
+        } else {
+            self.replacements[value] = scalars[0].into();
+        }
+    }
+
+    pub(super) fn scalars(&self, value: Value) -> Scalars {
+        if self.type_of(value).is_vector() { self.lanes[&value].clone() } else { smallvec![value] }
+    }
+
+    /// Replaces each vector that a branch passes with its lanes.
+    fn pass_scalars(&mut self, branch: Inst) {
+        let dfg = &mut self.function.dfg;
+        if !dfg.inst_values(branch).any(|value| dfg.value_type(value).is_vector()) {
+            return;
+        }
+        let data = &mut dfg.insts[branch];
+        for call in data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables) {
+            let pool = &mut dfg.value_lists;
+            let mut arguments = Vec::new();
+            for value in call.args(pool).filter_map(|argument| argument.as_value()) {
+                arguments.extend_from_slice(self.lanes.get(&value).map_or(&[value], |lanes| lanes));
+            }
+            *call =
+                BlockCall::new(call.block(pool), arguments.into_iter().map(BlockArg::Value), pool);
+        }
+    }
+
+    /// The value of a scalar instruction that is not in the layout.
+    fn expand(&mut self, inst: Inst) -> Value {
+        let result = self.dfg().first_result(inst);
+        if native::contains(self.dfg(), inst, self.target) {
+            self.function.layout.append_inst(inst, self.block);
+            return result;
+        }
+        rules::constructor_expand(self, result).expect("a rule for all that the verifier accepts")
+    }
+
+    fn create(&mut self, data: InstructionData, controlling: Type) -> Inst {
+        let inst = self.function.dfg.make_inst(data);
+        self.function.dfg.make_inst_results(inst, controlling);
+        if !self.location.is_default() {
+            self.function.srclocs[inst] = self.location;
+        }
+        inst
+    }
+
+    /// Builds an instruction that is native.
+    pub(super) fn ins(&mut self) -> impl InstBuilder<'_> {
+        NativeBuilder(self)
+    }
+
+    /// The value of any pure scalar instruction.
+    pub(super) fn emit(&mut self, ty: Type, data: InstructionData) -> Value {
+        let inst = self.create(data, controlling_type(self.dfg(), ty, &data));
+        self.expand(inst)
+    }
+
+    pub(super) fn unary(&mut self, opcode: Opcode, ty: Type, arg: Value) -> Value {
+        self.emit(ty, InstructionData::Unary { opcode, arg })
+    }
+
+    pub(super) fn binary(&mut self, opcode: Opcode, a: Value, b: Value) -> Value {
+        self.emit(self.type_of(a), InstructionData::Binary { opcode, args: [a, b] })
+    }
+
+    /// An integer or float with these bits.
+    pub(super) fn constant(&mut self, ty: Type, bits: u64) -> Value {
+        let integer = rules::Context::int(self, ty.as_int(), bits);
+        self.bitcast(ty, integer)
+    }
+
+    /// A binary operation whose second operand is a constant of the first one's type.
+    pub(super) fn with_constant(&mut self, opcode: Opcode, a: Value, bits: u64) -> Value {
+        let b = self.constant(self.type_of(a), bits);
+        self.binary(opcode, a, b)
+    }
+
+    pub(super) fn compare(&mut self, condition: IntCC, a: Value, bits: u64) -> Value {
+        let b = self.constant(self.type_of(a), bits);
+        self.ins().icmp(condition, a, b)
+    }
+
+    pub(super) fn bitcast(&mut self, ty: Type, value: Value) -> Value {
+        if self.type_of(value) == ty {
+            value
+        } else {
+            self.ins().bitcast(ty, MemFlagsData::new(), value)
+        }
+    }
+
+    /// Zero-extends or truncates.
+    pub(super) fn resize(&mut self, ty: Type, value: Value) -> Value {
+        rules::constructor_resize(self, ty, value)
+    }
+
+    /// Reverses the bytes of any scalar.
+    pub(super) fn swap_bytes(&mut self, value: Value) -> Value {
+        rules::constructor_swap_bytes(self, self.type_of(value), value)
+    }
+
+    /// What an `atomic_rmw` stores.
+    pub(super) fn modified(&mut self, operation: AtomicRmwOp, old: Value, operand: Value) -> Value {
+        rules::constructor_modified(self, self.type_of(old), &operation, old, operand)
+    }
+
+    /// A new block, placed after the current one.
+    pub(super) fn new_block(&mut self) -> Block {
+        let block = self.function.dfg.make_block();
+        self.function.layout.insert_block_after(block, self.block);
+        block
+    }
+}
+
+struct NativeBuilder<'e, 'a>(&'e mut Expander<'a>);
+
+impl<'e> InstBuilderBase<'e> for NativeBuilder<'e, '_> {
+    fn data_flow_graph(&self) -> &DataFlowGraph {
+        self.0.dfg()
+    }
+
+    fn data_flow_graph_mut(&mut self) -> &mut DataFlowGraph {
+        &mut self.0.function.dfg
+    }
+
+    fn build(mut self, data: InstructionData, controlling: Type) -> (Inst, &'e mut DataFlowGraph) {
+        (self.build_aux_inst(data, controlling), &mut self.0.function.dfg)
+    }
+
+    fn build_aux_inst(&mut self, data: InstructionData, controlling: Type) -> Inst {
+        let inst = self.0.create(data, controlling);
+        self.0.function.layout.append_inst(inst, self.0.block);
+        inst
+    }
+}
+
+impl rules::Context for Expander<'_> {
+    rewrite_prelude_methods!();
+
+    fn make_inst(&mut self, ty: Type, data: &InstructionData) -> Value {
+        self.emit(ty, *data)
+    }
+
+    fn make_skeleton_inst(&mut self, _: &InstructionData) -> Inst {
+        unreachable!("these rules build only values")
+    }
+
+    fn narrow_type(&mut self, ty: Type) -> Option<Type> {
+        (ty == I8 || ty == I16).then_some(ty)
+    }
+
+    fn float_type(&mut self, ty: Type) -> Option<(Type, Type)> {
+        ty.is_float().then(|| (ty, ty.as_int()))
+    }
+
+    fn pair(&mut self, first: Value, second: Value) -> Pair {
+        [first, second]
+    }
+
+    fn half_type(&mut self, ty: Type) -> Type {
+        ty.half_width().expect("a type of two bytes or more")
+    }
+
+    fn reinterpret(&mut self, ty: Type, value: Value) -> Value {
+        self.bitcast(ty, value)
+    }
+
+    fn approximate(&mut self, intrinsic: Intrinsic, value: Value) -> Value {
+        let callee = self.intrinsics.import(&mut self.function.dfg, intrinsic, None);
+        let call = self.ins().call(callee, &[value]);
+        self.dfg().first_result(call)
+    }
+}

@@ -1,0 +1,49 @@
+//! Rewrites what the hardware lacks in terms of what it has.
+//!
+//! Vectors become scalars, and `isle/expand` turns each scalar instruction that is not [`native`]
+//! into others. The rules are written for clarity; the simplifier then tidies up after them.
+
+mod atomic;
+mod expander;
+mod memory;
+mod native;
+mod switch;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+use cranelift_codegen::ir::{Function, Layout};
+
+use self::expander::Expander;
+use crate::analysis::MemoryRegions;
+use crate::ir::{Intrinsics, Shader, reachable_blocks};
+use crate::{Target, simplify};
+
+/// Leaves a legalized shader with only the instructions that the selector takes.
+pub(crate) fn run(shader: &mut Shader, target: Target) {
+    let survey = native::Survey::of(&shader.function, target);
+    let regions = (survey.has_atomics || survey.has_stack_addresses)
+        .then(|| MemoryRegions::compute(shader, &Intrinsics::of(&shader.function.dfg)));
+    let has_private_work = regions
+        .as_ref()
+        .is_some_and(|regions| survey.has_atomics || regions.stack_address_escapes());
+    if !survey.is_native || has_private_work {
+        rebuild(&mut shader.function, regions.as_ref(), target);
+        simplify::run(&mut shader.function);
+    }
+}
+
+/// Appends each instruction, or what it expands to, to a new layout.
+fn rebuild(function: &mut Function, regions: Option<&MemoryRegions>, target: Target) {
+    function.dfg.resolve_all_aliases();
+    let order = reachable_blocks(function);
+    let spaces = memory::spaces(function, &order, regions);
+    let input = std::mem::replace(&mut function.layout, Layout::new());
+    let mut expander = Expander::new(function, &input, &order, target);
+    for &block in &order {
+        expander.block = block;
+        for inst in input.block_insts(block) {
+            expander.visit(inst, spaces[inst]);
+        }
+    }
+}

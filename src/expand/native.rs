@@ -1,0 +1,70 @@
+//! The native instructions: those that the selector takes.
+
+use cranelift_codegen::ir::types::{F32, I32, I64};
+use cranelift_codegen::ir::{
+    AtomicRmwOp, DataFlowGraph, Function, Inst, InstructionData, Opcode, types,
+};
+
+use crate::Target;
+use crate::ir::{is_big_endian, unsigned_constant};
+
+/// What one look at every instruction shows.
+pub(super) struct Survey {
+    pub is_native: bool,
+    pub has_atomics: bool,
+    pub has_stack_addresses: bool,
+}
+
+impl Survey {
+    pub(super) fn of(function: &Function, target: Target) -> Self {
+        let mut survey = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
+        let dfg = &function.dfg;
+        for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+            survey.is_native &= contains(dfg, inst, target);
+            survey.has_atomics |= is_atomic(dfg.insts[inst].opcode());
+            survey.has_stack_addresses |= dfg.insts[inst].opcode() == Opcode::StackAddr;
+        }
+        survey
+    }
+}
+
+pub(super) fn is_atomic(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(opcode, AtomicLoad | AtomicStore | AtomicRmw | AtomicCas)
+}
+
+/// Whether the selector takes an instruction. None that makes a vector is native, so those
+/// that only read one need no check.
+pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool {
+    use Opcode::*;
+    let data = &dfg.insts[inst];
+    let ty = dfg.inst_results(inst).first().map_or(types::INVALID, |&it| dfg.value_type(it));
+    let operand = |index: usize| dfg.value_type(dfg.inst_args(inst)[index]);
+    let is_little_endian = || !data.memflags_data(dfg).is_some_and(is_big_endian);
+    match data.opcode() {
+        _ if ty.is_vector() => false,
+        Iconst | F32const | F64const | Icmp | Fcmp | Select | Uextend | Sextend | Ireduce
+        | Fadd | Fsub | Fmul | Fma | Fneg | Fabs | Fpromote | Fdemote | StackAddr | Call
+        | Fence | Jump | Brif | Return | Trap | Trapz | Trapnz => true,
+        Band | Bor | Bxor => ty.is_int(),
+        Iadd | Isub | Imul | Bnot => ty == I32 || ty == I64,
+        Ishl | Ushr | Sshr if ty == I64 => {
+            target.description().has_64_bit_types
+                || unsigned_constant(dfg, dfg.inst_args(inst)[1]).is_some()
+        }
+        Ishl | Ushr | Sshr | Ineg | Iabs | Umulhi | Smulhi | Smin | Smax | Umin | Umax
+        | Bitselect | Rotl | Rotr | Clz | Bitrev | Popcnt | FcvtToSintSat | FcvtToUintSat
+        | Isplit => ty == I32,
+        Iconcat => ty == I64,
+        Floor | Ceil | Trunc | Nearest => ty == F32,
+        FcvtFromSint | FcvtFromUint => operand(0) == I32,
+        Bitcast => !operand(0).is_vector(),
+        Load => is_little_endian(),
+        Store => is_little_endian() && !operand(0).is_vector(),
+        AtomicStore => is_little_endian() && operand(0).bits() >= 32,
+        AtomicLoad | AtomicCas | AtomicRmw => {
+            is_little_endian() && ty.bits() >= 32 && data.atomic_rmw_op() != Some(AtomicRmwOp::Nand)
+        }
+        _ => false,
+    }
+}

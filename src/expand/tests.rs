@@ -1,0 +1,90 @@
+//! The long expansions give the interpreter's result, even from a poor estimate.
+
+use arbitrary::Unstructured;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::Function;
+
+use crate::fuzzing::interpreter::{Buffer, estimate, interpret};
+use crate::fuzzing::program::interesting_bits;
+use crate::fuzzing::seeded_inputs;
+use crate::{Module, Target};
+
+const OPERANDS: u64 = 500;
+
+fn evaluate(function: &Function, arguments: &[DataValue], ulp: i32) -> DataValue {
+    let buffer = Buffer { address: 0, bytes: &mut [] };
+    interpret(function, arguments, buffer, |intrinsic, x, _| estimate(intrinsic, &x[0], ulp))
+        .remove(0)
+}
+
+/// `body` computes `v2` from `v0` and `v1`.
+fn check(from: &str, to: &str, body: &str, target: Target) {
+    let text = format!(
+        "function %f({from}, {from}) -> {to} {{ ; stage: miss
+        block0(v0: {from}, v1: {from}): {body} return v2 }}"
+    );
+    let mut shader = Module::parse(&text).unwrap().shaders.remove(0);
+    let original = shader.function.clone();
+    crate::simplify::run(&mut shader.function);
+    super::run(&mut shader, target);
+    assert!(super::native::Survey::of(&shader.function, target).is_native, "{shader}");
+
+    let ty = original.signature.params[0].value_type;
+    for (ulp, input) in (-2..=2).cycle().zip(seeded_inputs(OPERANDS, 32)) {
+        let mut input = Unstructured::new(&input);
+        let arguments = [(); 2].map(|()| {
+            DataValue::read_from_slice_le(
+                &interesting_bits(&mut input, ty).unwrap().to_le_bytes(),
+                ty,
+            )
+        });
+        let [expected, actual] =
+            [&original, &shader.function].map(|it| evaluate(it, &arguments, ulp));
+        let both_nan = expected.partial_cmp(&expected).or(actual.partial_cmp(&actual)).is_none();
+        assert!(
+            actual.bitwise_eq(&expected) || both_nan,
+            "{body} of {arguments:?}, {ulp} ulp out, is {actual}, not {expected}"
+        );
+    }
+}
+
+#[test]
+fn integer_division() {
+    for ty in ["i32", "i64"] {
+        for opcode in ["udiv", "urem", "sdiv", "srem"] {
+            check(ty, ty, &format!("v2 = {opcode} v0, v1"), Target::XeHpg);
+        }
+    }
+}
+
+#[test]
+fn division_by_constants() {
+    for ty in ["i8", "i32", "i64"] {
+        for divisor in [1, 3, 7, 64, -1, -7, -128] {
+            let body = "v4 = udiv v0, v3  v5 = sdiv v0, v3  v6 = srem v1, v3  v7 = bxor v4, v5";
+            let body = format!("v3 = iconst.{ty} {divisor}  {body}  v2 = iadd v7, v6");
+            check(ty, ty, &body, Target::Xe2);
+        }
+    }
+}
+
+#[test]
+fn correct_rounding() {
+    for ty in ["f32", "f64"] {
+        check(ty, ty, "v2 = fdiv v0, v1", Target::Xe2);
+        check(ty, ty, "v2 = sqrt v0", Target::Xe2);
+    }
+    for opcode in ["floor", "ceil", "trunc", "nearest"] {
+        check("f64", "f64", &format!("v2 = {opcode} v0"), Target::Xe2);
+    }
+}
+
+#[test]
+fn wide_conversions() {
+    for (float, target) in [("f32", Target::XeHpg), ("f64", Target::Xe2)] {
+        for kind in ["sint", "uint"] {
+            check(float, "i64", &format!("v2 = fcvt_to_{kind}_sat.i64 v0"), target);
+            check("i64", float, &format!("v2 = fcvt_from_{kind}.{float} v0"), target);
+        }
+    }
+}

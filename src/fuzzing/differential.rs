@@ -1,0 +1,131 @@
+//! A random program must leave the same memory on the simulator as on Cranelift's interpreter.
+
+use arbitrary::{Result, Unstructured};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::types::{F32, F64, I32, I64};
+use cranelift_codegen::ir::{Function, Type};
+
+use super::interpreter::{Buffer, estimate, interpret};
+use super::program::{self, RUNTIME_DWORDS, interesting_bits};
+use crate::ir::{self, Intrinsic, Shader};
+use crate::{Target, expand, simplify};
+
+/// Where the buffer lies. It crosses a 4 GiB boundary, so that addresses carry.
+const BUFFER_ADDRESS: u64 = 0x7_ffff_f000;
+
+/// Generates a program, and checks it after each pass of the middle end and as machine code.
+pub fn differential(data: &[u8]) {
+    if let Ok(case) = Case::generate(&mut Unstructured::new(data)) {
+        case.check();
+    }
+}
+
+struct Case {
+    target: Target,
+    shader: Shader,
+    lanes: u32,
+    runtime_values: Vec<u8>,
+    buffer: Vec<u8>,
+}
+
+impl Case {
+    fn generate(input: &mut Unstructured) -> Result<Self> {
+        let target = *input.choose(&Target::ALL)?;
+        let lanes = input.int_in_range(1..=20)?;
+        let mut random = fastrand::Rng::with_seed(input.arbitrary()?);
+        let mut runtime_values = BUFFER_ADDRESS.to_le_bytes().to_vec();
+        runtime_values.extend(data(&mut random, 4 * RUNTIME_DWORDS as usize - 8)?);
+        let buffer = data(&mut random, program::buffer_bytes(lanes))?;
+        Ok(Self {
+            target,
+            shader: program::generate(input, target)?,
+            lanes,
+            runtime_values,
+            buffer,
+        })
+    }
+
+    fn check(&self) {
+        let expected = self.interpret(&self.shader.function);
+        let mut shader = self.shader.clone();
+        ir::verify(&shader, self.target).unwrap_or_else(|error| panic!("{error}\n{shader}"));
+        simplify::promote_locals(&mut shader.function);
+        simplify::run(&mut shader.function);
+        self.check_pass("simplify", &shader, &expected);
+        expand::run(&mut shader, self.target);
+        self.check_pass("expand", &shader, &expected);
+    }
+
+    fn check_pass(&self, pass: &str, shader: &Shader, expected: &[u8]) {
+        if let Err(error) = ir::verify(shader, self.target) {
+            panic!("{error}, after {pass} turned\n{}into\n{shader}", self.shader);
+        }
+        self.compare(pass, shader, &self.interpret(&shader.function), expected);
+    }
+
+    fn compare(&self, pass: &str, result: &dyn std::fmt::Display, actual: &[u8], expected: &[u8]) {
+        if let Some(at) = actual.iter().zip(expected).position(|(a, b)| a != b) {
+            let [actual, expected] = [actual, expected].map(|bytes| &bytes[at / 8 * 8..][..8]);
+            let (target, lanes, shader) = (self.target, self.lanes, &self.shader);
+            panic!(
+                "{pass} turned\n{shader}into\n{result}\n\
+                 on {target} with {lanes} lanes, {} holds {actual:02x?}, not {expected:02x?}",
+                program::describe(at / 8 * 8)
+            );
+        }
+    }
+
+    /// The buffer after all the lanes have run, one after another.
+    fn interpret(&self, function: &Function) -> Vec<u8> {
+        let mut bytes = self.buffer.clone();
+        for lane in 0..self.lanes {
+            let buffer = Buffer { address: BUFFER_ADDRESS, bytes: &mut bytes };
+            interpret(function, &[], buffer, |intrinsic, arguments, ty| {
+                self.answer(lane, intrinsic, arguments, ty)
+            });
+        }
+        bytes
+    }
+
+    fn answer(
+        &self,
+        lane: u32,
+        intrinsic: Intrinsic,
+        arguments: &[DataValue],
+        ty: Type,
+    ) -> DataValue {
+        let read = |dword: i32| {
+            DataValue::read_from_slice_le(&self.runtime_values[4 * dword as usize..], ty)
+        };
+        match (intrinsic, arguments) {
+            (Intrinsic::WalkerLaunchId, _) => DataValue::I32(lane.cast_signed()),
+            (Intrinsic::RuntimeValue, &[DataValue::I32(first)]) => read(first),
+            (Intrinsic::RuntimeElement, &[DataValue::I32(first), _, DataValue::I32(index)]) => {
+                read(first + index)
+            }
+            _ => estimate(intrinsic, &arguments[0], lane as i32 % 5 - 2),
+        }
+    }
+}
+
+/// Bytes that hold interesting numbers of several types.
+fn data(random: &mut fastrand::Rng, length: usize) -> Result<Vec<u8>> {
+    let mut entropy = [0; 4096];
+    random.fill(&mut entropy);
+    let mut input = Unstructured::new(&entropy);
+    let mut words = Vec::new();
+    while !input.is_empty() {
+        let ty = *input.choose(&[I32, I32, F32, F32, I64, F64])?;
+        words.push((interesting_bits(&mut input, ty)?, ty.bytes() as usize));
+    }
+    let bytes = std::iter::repeat_with(|| words[random.usize(..words.len())]);
+    Ok(bytes
+        .flat_map(|(bits, size)| bits.to_le_bytes().into_iter().take(size))
+        .take(length)
+        .collect())
+}
+
+#[test]
+fn random_programs_keep_their_meaning() {
+    super::seeded_inputs(100, 4096).for_each(|input| differential(&input));
+}
