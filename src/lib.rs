@@ -5,6 +5,7 @@
 
 mod abi;
 mod analysis;
+mod codegen;
 mod error;
 mod expand;
 #[cfg(any(test, feature = "fuzzing"))]

@@ -13,6 +13,13 @@ pub(crate) struct Inst {
     pub op: Operation,
 }
 
+impl Inst {
+    /// Without a scoreboard annotation, either.
+    pub(crate) fn unpredicated(exec: Exec, op: Operation) -> Self {
+        Self { exec, predicate: None, flag: Flag::default(), swsb: Swsb::default(), op }
+    }
+}
+
 /// The lanes that an instruction covers: `(size|M first_lane)`, and `(W)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Exec {

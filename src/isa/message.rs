@@ -1,6 +1,6 @@
 //! Message descriptors: what a `send` asks of a shared unit (isa.md 7, 8 and 10; raytracing.md 2).
 
-use super::{ExtendedDescriptor, Unit};
+use super::{Descriptor, ExtendedDescriptor, Send, Unit};
 
 /// A message with the sizes of its operands: all that a descriptor's 32 bits hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -371,6 +371,14 @@ impl MessageDescriptor {
     /// The GRFs in src0 and in the response, which every descriptor holds in the same place.
     pub(crate) fn lengths(bits: u32) -> (u8, u8) {
         (field(bits, 28, 25) as u8, field(bits, 24, 20) as u8)
+    }
+}
+
+impl Send {
+    pub(crate) fn is_fence(&self) -> bool {
+        let is_lsc = matches!(self.unit, Unit::Ugm | Unit::Tgm | Unit::Slm);
+        is_lsc
+            && matches!(self.descriptor, Descriptor::Immediate(bits) if field(bits, 5, 0) == LSC_FENCE)
     }
 }
 

@@ -24,4 +24,5 @@ pub(crate) use inst::*;
 pub(crate) use message::*;
 pub(crate) use operand::*;
 pub(crate) use print::disassemble;
+pub(crate) use target::StateField;
 pub use target::Target;

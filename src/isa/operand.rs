@@ -1,7 +1,7 @@
 //! Registers, types, regions and the operands made of them.
 
 /// A general register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Grf(pub u8);
 
 impl Grf {

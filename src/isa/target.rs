@@ -44,6 +44,31 @@ pub(crate) struct Description {
     pub has_preemption: bool,
     /// Wa_22014559856: a thread sends at most one stack-ID release.
     pub releases_once: bool,
+    /// Whether the software stack is best kept out of L1 (raytracing.md 7).
+    pub streams_sw_stack: bool,
+    /// Wa_22013689345: a thread with an atomic that returns nothing ends with a fence.
+    pub fences_before_end: bool,
+    /// Wa_14013672992 and Wa_16013338947: the last message drains the pipes, and a `nop` follows.
+    pub pads_end: bool,
+    /// Wa_16012061344 and Wa_16012292205: the pipes are drained around indirect addressing.
+    pub drains_around_indirects: bool,
+    /// Wa_18035690555 and HSD 22020521218: some instructions may not be neighbours.
+    pub separates_neighbours: bool,
+    /// These add up to 2048 × the ID of the thread's Xe core.
+    pub core_fields: &'static [StateField],
+    /// These add up to the ID of lane 0's synchronous stack within the core.
+    pub thread_fields: &'static [StateField],
+}
+
+/// Some bits of `sr0.0`, shifted left.
+#[derive(Debug)]
+pub(crate) struct StateField {
+    pub mask: u32,
+    pub shift: u32,
+}
+
+const fn field(mask: u32, shift: u32) -> StateField {
+    StateField { mask, shift }
 }
 
 const XE_HPG: Description = Description {
@@ -58,6 +83,13 @@ const XE_HPG: Description = Description {
     has_lsc_images: false,
     has_preemption: false,
     releases_once: true,
+    streams_sw_stack: true,
+    fences_before_end: true,
+    pads_end: true,
+    drains_around_indirects: true,
+    separates_neighbours: false,
+    core_fields: &[field(0x3E00, 2)],
+    thread_fields: &[field(0xB0, 3), field(0x100, 1), field(0x7, 4)],
 };
 
 const XE2: Description = Description {
@@ -72,6 +104,13 @@ const XE2: Description = Description {
     has_lsc_images: true,
     has_preemption: true,
     releases_once: false,
+    streams_sw_stack: false,
+    fences_before_end: false,
+    pads_end: false,
+    drains_around_indirects: false,
+    separates_neighbours: true,
+    core_fields: &[field(0xF800, 2), field(0x300, 3)],
+    thread_fields: &[field(0x77, 4)],
 };
 
 impl Target {

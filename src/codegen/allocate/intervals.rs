@@ -1,0 +1,148 @@
+//! When each virtual register is in use, along the layout.
+//!
+//! An interval covers every instruction that the thread may run between a register's first write and
+//! its last read, whichever lanes are active. So two registers with disjoint intervals can share
+//! bytes even if one is written without the mask, or in another layout.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use cranelift_codegen::entity::SecondaryMap;
+
+use crate::analysis::{BlockOrder, Loop, Position};
+use crate::codegen::mir::{Body, Class, MBlock, VReg};
+
+#[derive(Clone, Copy)]
+pub(super) struct Interval {
+    pub vreg: VReg,
+    pub class: Class,
+    /// Both ends are included.
+    pub start: u32,
+    pub end: u32,
+    first_block: MBlock,
+    last_block: MBlock,
+    /// Whether an edge reads or writes it.
+    on_edge: bool,
+}
+
+impl Interval {
+    /// Whether it is written and read within one block.
+    pub(super) fn is_local(&self) -> bool {
+        self.first_block == self.last_block && !self.on_edge
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Intervals {
+    /// By ascending start.
+    pub sorted: Vec<Interval>,
+    /// One more than the index into `sorted`, while that is in order of first mention.
+    indices: SecondaryMap<VReg, u32>,
+    /// The first and last point of each CLIF block, with its edges.
+    spans: SecondaryMap<Position, (u32, u32)>,
+}
+
+impl Intervals {
+    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder) {
+        self.sorted.clear();
+        self.indices.clear();
+        self.indices.resize(body.vregs.len());
+        let mut point = 0;
+        for (block, data) in &body.blocks {
+            if !data.is_edge {
+                self.spans[data.position].0 = point;
+            }
+            for &parameter in &data.parameters {
+                self.mention(body, parameter, point, block).on_edge = true;
+            }
+            for inst in &body.insts[body.range(block)] {
+                point += 1;
+                for vreg in inst.srcs.iter().chain([&inst.dst]).filter_map(|operand| operand.vreg())
+                {
+                    self.mention(body, vreg, point, block);
+                }
+            }
+            point += 1;
+            for &argument in data.terminator.arguments() {
+                self.mention(body, argument, point, block).on_edge = true;
+            }
+            self.spans[data.position].1 = point;
+            point += 1;
+        }
+        if !order.loops().is_empty() {
+            self.cover_loops(body, order);
+        }
+    }
+
+    fn mention(&mut self, body: &Body, vreg: VReg, point: u32, block: MBlock) -> &mut Interval {
+        if self.indices[vreg] == 0 {
+            let (class, first_block, last_block) = (body.vregs[vreg].class, block, block);
+            self.sorted.push(Interval {
+                vreg,
+                class,
+                start: point,
+                end: point,
+                first_block,
+                last_block,
+                on_edge: false,
+            });
+            self.indices[vreg] = self.sorted.len() as u32;
+        }
+        let interval = &mut self.sorted[self.indices[vreg] as usize - 1];
+        (interval.end, interval.last_block) = (point, block);
+        interval
+    }
+
+    /// A register that is live on entering or leaving a loop has to survive all its iterations.
+    fn cover_loops(&mut self, body: &Body, order: &BlockOrder) {
+        let outermost_without = |inside: Position, outside: Position| -> Option<Loop> {
+            order.loops_around(inside).take_while(|&id| !order.loops()[id].contains(outside)).last()
+        };
+        let mut disturbed = false;
+        for interval in self.sorted.iter_mut().filter(|interval| !interval.is_local()) {
+            let [first, last] =
+                [interval.first_block, interval.last_block].map(|b| body.blocks[b].position);
+            if let Some(entered) = outermost_without(last, first) {
+                interval.end = self.spans[order.loops()[entered].last].1;
+            }
+            if let Some(left) = outermost_without(first, last) {
+                interval.start = self.spans[order.loops()[left].header].0;
+                disturbed = true;
+            }
+        }
+        if disturbed {
+            self.sorted.sort_by_key(|interval| interval.start);
+        }
+    }
+}
+
+/// The intervals that cover a point, which only moves forward. Each carries a `T`.
+#[derive(Default)]
+pub(super) struct Live<T>(BinaryHeap<Reverse<(u32, T)>>);
+
+impl<T: Ord> Live<T> {
+    /// Takes out the intervals that end before this one starts.
+    pub(super) fn advance_to(&mut self, interval: &Interval, mut ended: impl FnMut(T)) {
+        while self.0.peek().is_some_and(|soonest| soonest.0.0 < interval.start) {
+            self.0.pop().into_iter().for_each(|Reverse((_, item))| ended(item));
+        }
+    }
+
+    pub(super) fn add(&mut self, interval: &Interval, item: T) {
+        self.0.push(Reverse((interval.end, item)));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// The most intervals that overlap at one point. They come by ascending start.
+pub(super) fn peak<'a>(intervals: impl Iterator<Item = &'a Interval>) -> usize {
+    let mut live = Live::default();
+    intervals.fold(0, |peak, interval| {
+        live.advance_to(interval, drop);
+        live.add(interval, ());
+        peak.max(live.len())
+    })
+}

@@ -1,0 +1,125 @@
+//! Register allocation. It divides the GRFs of each kernel three ways:
+//!
+//! | GRFs | Hold | Allocated by |
+//! |---|---|---|
+//! | First | Uniform values, in slots | Linear scan over the layout |
+//! | Next | Payloads, responses and per-lane qwords | The same |
+//! | Last | Per-lane dwords | regalloc2, which can spill them |
+//!
+//! While everything fits, per-lane dwords that live within one block are scanned too. That is much
+//! cheaper, and leaves regalloc2 only the values that need its moves.
+
+mod banks;
+mod intervals;
+mod lanes;
+mod scan;
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::Inst;
+
+use super::mir::{Body, Class, VReg};
+use super::registers::ALLOCATABLE;
+use crate::analysis::BlockOrder;
+use crate::isa::Grf;
+use crate::{Result, Target};
+use intervals::{Interval, Intervals, peak};
+
+pub(super) use lanes::{Home, Problem};
+
+/// regalloc2 gets this many GRFs however many the runs would like.
+const FEWEST_FOR_LANES: u8 = 16;
+/// Beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
+const SLACK: u8 = 6;
+const MOST_FOR_SCALARS: usize = 40;
+/// Uniform values are spread over this many GRFs even if they fit in fewer.
+const SCALAR_SPREAD: usize = 3;
+/// A run that lives longer than this many instructions is worth giving up under pressure.
+const LONG_LIVED: u32 = 48;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Location {
+    pub grf: Grf,
+    pub byte: u8,
+}
+
+pub(super) enum Outcome {
+    Allocated,
+    /// It would spill less if these results did not keep their runs.
+    Crowded(EntitySet<Inst>),
+    /// What cannot be spilled does not fit.
+    Overfull,
+}
+
+#[derive(Default)]
+pub(super) struct Allocator {
+    intervals: Intervals,
+    /// Of the registers that `problem` does not allocate.
+    pub locations: SecondaryMap<VReg, Location>,
+    pub problem: Problem,
+}
+
+impl Allocator {
+    /// regalloc2's answer is left in `solver`. `may_retry` allows [`Outcome::Crowded`].
+    pub(super) fn run(
+        &mut self,
+        body: &Body,
+        order: &BlockOrder,
+        target: Target,
+        may_retry: bool,
+        solver: &mut regalloc2::Ctx,
+    ) -> Result<Outcome> {
+        self.intervals.compute(body, order);
+        self.locations.clear();
+        self.locations.resize(body.vregs.len());
+        let all = || self.intervals.sorted.iter();
+
+        let scalars = || all().filter(|interval| interval.class == Class::Scalar);
+        let slots_per_grf = target.grf_bytes() as usize / usize::from(Class::SLOT_BYTES);
+        let scalar_grfs =
+            peak(scalars()).div_ceil(slots_per_grf).max(scalars().take(SCALAR_SPREAD).count());
+        if scalar_grfs > MOST_FOR_SCALARS {
+            return Ok(Outcome::Overfull);
+        }
+        let first = ALLOCATABLE.start + scalar_grfs as u8;
+        scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
+
+        for scan_locals in [true, false] {
+            let by_regalloc = |interval: &&Interval| {
+                interval.class == Class::Lanes && !(scan_locals && interval.is_local())
+            };
+            let runs =
+                all().filter(|interval| interval.class != Class::Scalar && !by_regalloc(interval));
+            let wanted =
+                (peak(all().filter(by_regalloc)) + usize::from(SLACK)).min(ALLOCATABLE.len()) as u8;
+            let share = (ALLOCATABLE.end - wanted).max(first);
+            let limit = if scan_locals { share } else { ALLOCATABLE.end - FEWEST_FOR_LANES };
+            let Some(end) =
+                scan::place_runs(runs, first..share.min(limit), limit, &mut self.locations)
+            else {
+                continue;
+            };
+            if end > share + SLACK && may_retry {
+                let long_lived = self.long_lived_runs(body);
+                if !long_lived.is_empty() {
+                    return Ok(Outcome::Crowded(long_lived));
+                }
+            }
+            self.problem.pose(body, all().filter(by_regalloc), end..ALLOCATABLE.end);
+            if !self.problem.is_empty() {
+                self.problem.solve(solver)?;
+            }
+            return Ok(Outcome::Allocated);
+        }
+        Ok(if may_retry { Outcome::Crowded(self.long_lived_runs(body)) } else { Outcome::Overfull })
+    }
+
+    fn long_lived_runs(&self, body: &Body) -> EntitySet<Inst> {
+        let is_long_run = |interval: &&Interval| {
+            matches!(interval.class, Class::Run(_)) && interval.end - interval.start > LONG_LIVED
+        };
+        let runs = self.intervals.sorted.iter().filter(is_long_run);
+        let mut origins = EntitySet::new();
+        origins.extend(runs.filter_map(|interval| body.vregs[interval.vreg].origin.expand()));
+        origins
+    }
+}

@@ -1,0 +1,307 @@
+//! Turns machine IR into instructions on physical registers, with regalloc2's moves and spills.
+
+use std::ops::Range;
+
+use cranelift_codegen::entity::PrimaryMap;
+use regalloc2::{Edit, ProgPoint};
+
+use super::allocate::{Allocator, Home};
+use super::mir::{Base, Body, MBlock, MInst, MOp, Operand, Request};
+use super::registers::{END_PAYLOAD, LANE_OFFSETS, SPILL_ADDRESSES, THREAD_HEADER};
+use super::select::{access, fence, number_lanes};
+use crate::isa::{
+    AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
+    Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb, Unit,
+};
+use crate::{MemoryRegion, Target};
+
+/// The dword of `a0` through which messages get their surface.
+const SURFACE_DWORD: u8 = 2;
+/// The dword of r0 with the scratch surface, and its bits there.
+const SCRATCH_DWORD: u32 = 5;
+const SCRATCH_BITS: u32 = 0xFFFF_FC00;
+
+/// A kernel's instructions without its branches.
+#[derive(Default)]
+pub(super) struct Blocks {
+    pub insts: Vec<Inst>,
+    pub ranges: PrimaryMap<MBlock, Range<u32>>,
+    /// What runs when all lanes are finished.
+    pub epilogue: Range<u32>,
+    pub spills: u32,
+    pub fills: u32,
+}
+
+pub(super) fn run(
+    body: &Body,
+    allocator: &Allocator,
+    solution: Option<&regalloc2::Output>,
+    target: Target,
+    out: &mut Blocks,
+) {
+    out.insts.clear();
+    out.ranges.clear();
+    (out.spills, out.fills) = (0, 0);
+    let edits = solution.map_or(&[][..], |solution| &solution.edits);
+    let mut emitter =
+        Emitter { body, allocator, solution, edits, next: 0, target, out, scratch_is_set: false };
+    if solution.is_some_and(|solution| solution.num_spillslots > 0) {
+        emitter.prepare_spills();
+    }
+    let mut start = 0;
+    for block in body.blocks.keys() {
+        emitter.block(block);
+        let end = emitter.out.insts.len() as u32;
+        emitter.out.ranges.push(std::mem::replace(&mut start, end)..end);
+    }
+    emitter.end_thread();
+    out.epilogue = start..out.insts.len() as u32;
+}
+
+struct Emitter<'a> {
+    body: &'a Body,
+    allocator: &'a Allocator,
+    solution: Option<&'a regalloc2::Output>,
+    /// Those that are yet to be emitted.
+    edits: &'a [(ProgPoint, Edit)],
+    /// The next instruction in regalloc2's numbering.
+    next: usize,
+    target: Target,
+    out: &'a mut Blocks,
+    /// Whether `a0` holds the scratch surface.
+    scratch_is_set: bool,
+}
+
+fn dwords(grf: Grf) -> Operand {
+    Operand::grf(grf).with_stride(1)
+}
+
+impl Emitter<'_> {
+    fn block(&mut self, block: MBlock) {
+        self.scratch_is_set = false;
+        let (body, allocator) = (self.body, self.allocator);
+        for inst in &body.insts[body.range(block)] {
+            let mut inst = *inst;
+            let mut allocations = None;
+            for operand in inst.operands_mut() {
+                let Base::Virtual(vreg) = operand.base else { continue };
+                let mut location = allocator.locations[vreg];
+                if let Some(solution) = self.solution.filter(|_| allocator.problem.allocates(vreg))
+                {
+                    let remaining = allocations
+                        .get_or_insert_with(|| solution.inst_allocs(self.current()).iter());
+                    if let Some(Home::Register(grf)) =
+                        remaining.next().map(|&at| allocator.problem.home(at))
+                    {
+                        location.grf = grf;
+                    }
+                }
+                let byte = u32::from(operand.byte) + u32::from(location.byte);
+                let grf_bytes = self.target.grf_bytes();
+                operand.base =
+                    Base::Fixed(Reg::Grf(Grf(location.grf.0 + (byte / grf_bytes) as u8)));
+                operand.byte = (byte % grf_bytes) as u16;
+            }
+            if allocations.is_some() {
+                self.moves_before_next();
+            }
+            self.push(&inst);
+        }
+        self.moves_before_next();
+    }
+
+    fn current(&self) -> regalloc2::Inst {
+        regalloc2::Inst::new(self.next)
+    }
+
+    fn moves_before_next(&mut self) {
+        let point = ProgPoint::before(self.current());
+        while let Some((&(_, Edit::Move { from, to }), later)) =
+            self.edits.split_first().filter(|(edit, _)| edit.0 <= point)
+        {
+            self.edits = later;
+            let problem = &self.allocator.problem;
+            match (problem.home(from), problem.home(to)) {
+                (Home::Register(from), Home::Register(to)) => {
+                    self.push(&MInst::mov(self.masked(), dwords(to), dwords(from)));
+                }
+                (Home::Register(grf), Home::Spilled(slot)) => self.spill_or_fill(true, grf, slot),
+                (Home::Spilled(slot), Home::Register(grf)) => self.spill_or_fill(false, grf, slot),
+                (Home::Spilled(_), Home::Spilled(_)) => {
+                    unreachable!("regalloc2 goes through a register")
+                }
+            }
+        }
+        self.next += 1;
+    }
+
+    fn masked(&self) -> Exec {
+        Exec::masked(self.target.description().lanes)
+    }
+
+    fn prepare_spills(&mut self) {
+        let numbers = dwords(SPILL_ADDRESSES);
+        number_lanes(self.target, numbers).for_each(|inst| self.push(&inst));
+        let sources = [Operand { ty: DataType::Uw, ..numbers }, Operand::immediate(2)];
+        self.push(&MInst::alu(AluOp::Shl, self.masked(), dwords(LANE_OFFSETS), sources));
+    }
+
+    /// Both are masked, since parked lanes may have other values in the register and in the slot.
+    fn spill_or_fill(&mut self, spill: bool, grf: Grf, slot: u32) {
+        let start = self.body.private_bytes + slot * self.target.grf_bytes();
+        let [addresses, offsets] =
+            [SPILL_ADDRESSES, LANE_OFFSETS].map(|grf| dwords(grf).view(DataType::D));
+        let start = Operand::immediate(start).view(DataType::D);
+        let start = start.as_word().unwrap_or(start);
+        self.push(&MInst::alu(AluOp::Add, self.masked(), addresses, [offsets, start]));
+
+        let (op, dst, data) = if spill {
+            self.out.spills += 1;
+            (LscOp::Store(Shape::Vector(1)), Operand::NONE, dwords(grf))
+        } else {
+            self.out.fills += 1;
+            (LscOp::Load(Shape::Vector(1)), dwords(grf), Operand::NONE)
+        };
+        let descriptor = access(op, DataSize::D32, MemoryRegion::Private, false)
+            .with_lengths(1, (!spill).into());
+        let request =
+            Request { unit: Unit::Ugm, descriptor, src1_length: spill.into(), extended: 0 };
+        self.push(&MInst::new(MOp::Send(request), self.masked(), dst, [addresses, data]));
+    }
+
+    fn end_thread(&mut self) {
+        let description = self.target.description();
+        let unanswered = |inst: &MInst| {
+            matches!(inst.op, MOp::Send(r) if r.is_atomic()) && inst.dst.base == Base::None
+        };
+        // Wa_22013689345. None of our stores bypasses L1, which would need it too.
+        if description.fences_before_end && self.body.insts.iter().any(unanswered) {
+            self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
+        }
+        let descriptor = Message::EndOfThread.with_lengths(1, 0);
+        let request = Request { unit: Unit::Gateway, descriptor, src1_length: 0, extended: 0 };
+        self.push(&MInst::new(
+            MOp::Send(request),
+            Exec::SCALAR,
+            Operand::NONE,
+            [dwords(END_PAYLOAD)],
+        ));
+        if description.pads_end {
+            self.out.insts.push(Inst::unpredicated(Exec::masked(1), Operation::Nop));
+        }
+    }
+
+    /// Appends an instruction that has no virtual operand left.
+    fn push(&mut self, inst: &MInst) {
+        let op = match inst.op {
+            MOp::Alu(op) => Operation::Alu(alu(op, inst)),
+            MOp::Copy => Operation::Alu(alu(AluOp::Mov, inst)),
+            MOp::Indirect => Operation::Alu(self.indirect(inst)),
+            MOp::Send(request) => Operation::Send(self.send(request, inst)),
+            MOp::Deleted => return,
+        };
+        let MInst { exec, predicate, flag, .. } = *inst;
+        self.out.insts.push(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
+    }
+
+    /// Points `a0` at the dwords to read, and returns the `mov` that reads them.
+    fn indirect(&mut self, inst: &MInst) -> Alu {
+        let [table, bytes, _] = inst.srcs;
+        let start = grf(table).map_or(0, |grf| u32::from(grf.0)) * self.target.grf_bytes()
+            + u32::from(table.byte);
+        let start = Operand::immediate(start).view(DataType::Uw);
+        let addresses = Operand { ty: DataType::Uw, stride: 1, ..Operand::fixed(Reg::Address) };
+        let place = if bytes.is_uniform() {
+            Place::Indirect { word: 0, offset: 0 }
+        } else {
+            // Inactive lanes need valid addresses too.
+            self.push(&MInst::mov(Exec::unmasked(inst.exec.size), addresses, start));
+            self.scratch_is_set = false;
+            Place::IndirectRows { word: 0, offset: 0 }
+        };
+        self.push(&MInst::alu(AluOp::Add, inst.exec, addresses, [bytes.view(DataType::Uw), start]));
+        let source = Src::Reg {
+            place,
+            region: Region::SCALAR,
+            ty: DataType::Ud,
+            modifier: Default::default(),
+        };
+        Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst) }
+    }
+
+    fn send(&mut self, request: Request, inst: &MInst) -> Send {
+        let [src0, src1, handle] = inst.srcs;
+        let message = request.descriptor.message;
+        let surface = Operand::fixed(Reg::Address).offset(4 * u32::from(SURFACE_DWORD));
+        let is_bindless = handle.base != Base::None;
+        let is_scratch =
+            matches!(message, Message::Lsc(lsc) if lsc.address == AddressType::SurfaceState);
+        if is_bindless {
+            self.push(&MInst::mov(Exec::SCALAR, surface, handle));
+            self.scratch_is_set = false;
+        } else if is_scratch && !std::mem::replace(&mut self.scratch_is_set, true) {
+            let header = Operand::grf(THREAD_HEADER).offset(4 * SCRATCH_DWORD);
+            self.push(&MInst::alu(
+                AluOp::And,
+                Exec::SCALAR,
+                surface,
+                [header, Operand::immediate(SCRATCH_BITS)],
+            ));
+            self.push(&MInst::alu(
+                AluOp::Shr,
+                Exec::SCALAR,
+                surface,
+                [surface, Operand::immediate(4)],
+            ));
+        }
+        Send {
+            unit: request.unit,
+            dst: grf(inst.dst),
+            src0: grf(src0).unwrap_or(THREAD_HEADER),
+            src1: grf(src1),
+            src1_length: request.src1_length,
+            descriptor: Descriptor::Immediate(request.descriptor.encode()),
+            extended: if is_bindless || is_scratch {
+                ExtendedDescriptor::Register { dword: SURFACE_DWORD, surface_offset: true }
+            } else {
+                ExtendedDescriptor::Immediate(request.extended)
+            },
+            end_of_thread: message == Message::EndOfThread,
+            // Fused threads may hold different handles.
+            serialize: is_bindless && self.target.description().has_fused_threads,
+        }
+    }
+}
+
+fn grf(operand: Operand) -> Option<Grf> {
+    match operand.base {
+        Base::Fixed(Reg::Grf(grf)) => Some(grf),
+        _ => None,
+    }
+}
+
+fn place(operand: Operand) -> Place {
+    let reg = if let Base::Fixed(reg) = operand.base { reg } else { Reg::Null };
+    Place::Direct { reg, byte: operand.byte as u8 }
+}
+
+fn alu(op: AluOp, inst: &MInst) -> Alu {
+    let source = |operand: Operand| match operand.base {
+        Base::None => Src::None,
+        Base::Immediate(bits) => Src::Imm { bits: bits.into(), ty: operand.ty },
+        _ => {
+            let region = Region::strided(operand.stride);
+            Src::Reg { place: place(operand), region, ty: operand.ty, modifier: operand.modifier }
+        }
+    };
+    // A destination narrower than the source has the source's pitch, even for one element.
+    let stride = inst.dst.stride.max(inst.srcs[0].ty.bytes() / inst.dst.ty.bytes()).max(1);
+    Alu {
+        op,
+        dst: Dst { place: place(inst.dst), stride, ty: inst.dst.ty },
+        srcs: inst.srcs.map(source),
+        condition: inst.condition,
+        saturate: inst.saturate,
+        writes_accumulator: inst.writes_accumulator,
+    }
+}

@@ -1,0 +1,178 @@
+//! What an instruction reads and writes.
+
+use std::ops::{BitOrAssign, Range};
+
+use crate::Target;
+use crate::isa::{
+    Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, MessageDescriptor, Operation,
+    Place, Reg, Send, Src, Unit,
+};
+
+/// GRFs come first, then these.
+const ADDRESS: u8 = Grf::COUNT;
+/// Stands for memory that is in flux: a fence or a synchronous trace writes it, and every message
+/// reads it.
+const ORDER: u8 = ADDRESS + 1;
+const ACCUMULATOR: u8 = ORDER + 1;
+const FLAGS: u8 = ACCUMULATOR + 1;
+pub(super) const RESOURCES: usize = FLAGS as usize + 4;
+
+/// A set of registers.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Resources([u64; 3]);
+
+impl Resources {
+    pub(super) const ALL_GRFS: Self = Self([!0, !0, 0]);
+
+    pub(super) fn intersects(self, other: Self) -> bool {
+        (0..3).fold(0, |any, word| any | self.0[word] & other.0[word]) != 0
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub(super) fn for_each(self, mut visit: impl FnMut(usize)) {
+        for (word, mut bits) in self.0.into_iter().enumerate() {
+            while bits != 0 {
+                visit(64 * word + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
+
+    /// A message reads its predicate as it is issued, so its token does not guard flags.
+    pub(super) fn without_flags(self) -> Self {
+        Self([self.0[0], self.0[1], self.0[2] & ((1 << (FLAGS - Grf::COUNT)) - 1)])
+    }
+
+    fn add(&mut self, resource: u8) {
+        self.0[usize::from(resource / 64)] |= 1 << (resource % 64);
+    }
+
+    fn add_all(&mut self, resources: Range<u8>) {
+        resources.for_each(|resource| self.add(resource));
+    }
+}
+
+impl BitOrAssign for Resources {
+    fn bitor_assign(&mut self, other: Self) {
+        (0..3).for_each(|word| self.0[word] |= other.0[word]);
+    }
+}
+
+/// Whether the hardware orders accesses to it that are in one pipe.
+pub(super) fn is_ordered_in_pipe(resource: usize) -> bool {
+    resource >= ACCUMULATOR.into()
+}
+
+#[derive(Default)]
+pub(super) struct Footprint {
+    pub reads: Resources,
+    pub writes: Resources,
+    /// It waits for all in-order instructions before it.
+    pub drains_before: bool,
+    /// So does the next one.
+    pub drains_after: bool,
+    /// It waits for every response. After it the stacks are someone else's, or the thread is gone.
+    pub awaits_responses: bool,
+}
+
+impl Footprint {
+    pub(super) fn of(inst: &Inst, target: Target) -> Self {
+        let mut footprint = Self::default();
+        if inst.predicate.is_some() {
+            footprint.reads.add(flag(inst.flag));
+        }
+        match &inst.op {
+            Operation::Alu(alu) => footprint.add_alu(inst, alu, target),
+            Operation::Send(send) => footprint.add_send(send, target),
+            _ => {}
+        }
+        footprint
+    }
+
+    fn add_alu(&mut self, inst: &Inst, alu: &Alu, target: Target) {
+        let last_lane = u32::from(inst.exec.size - 1);
+        let mut reads = self.reads;
+        for source in alu.sources() {
+            if let Src::Reg { place, region, ty, .. } = *source {
+                let bytes = (region.element(last_lane) + 1) * u32::from(ty.bytes());
+                self.add_operand(&mut reads, place, bytes, target);
+            }
+        }
+        let mut writes = Resources::default();
+        let bytes = (last_lane * u32::from(alu.dst.stride) + 1) * u32::from(alu.dst.ty.bytes());
+        self.add_operand(&mut writes, alu.dst.place, bytes, target);
+
+        if matches!(alu.op, AluOp::Mach | AluOp::Macl) {
+            reads.add(ACCUMULATOR);
+            writes.add(ACCUMULATOR);
+        }
+        if alu.condition.is_some() && alu.op != AluOp::Sel {
+            writes.add(flag(inst.flag));
+        }
+        let writes_address = matches!(alu.dst.place, Place::Direct { reg: Reg::Address, .. });
+        self.drains_before |= writes_address && target.description().drains_around_indirects;
+        (self.reads, self.writes) = (reads, writes);
+    }
+
+    fn add_operand(&mut self, set: &mut Resources, place: Place, bytes: u32, target: Target) {
+        let Place::Direct { reg, byte } = place else {
+            *set |= Resources::ALL_GRFS;
+            set.add(ADDRESS);
+            self.drains_after |= target.description().drains_around_indirects;
+            return;
+        };
+        match reg {
+            Reg::Grf(Grf(first)) => {
+                set.add(first);
+                set.add(first + u8::from(u32::from(byte) + bytes > target.grf_bytes()));
+            }
+            Reg::Null => {}
+            Reg::Address => set.add(ADDRESS),
+            Reg::Accumulator(_) => set.add(ACCUMULATOR),
+            Reg::Flag(register) => set.add(FLAGS + register),
+            // The hardware does not order accesses to control and state registers.
+            _ => (self.drains_before, self.drains_after) = (true, true),
+        }
+    }
+
+    fn add_send(&mut self, send: &Send, target: Target) {
+        let Descriptor::Immediate(descriptor) = send.descriptor else {
+            unreachable!("the compiler's descriptors are immediates")
+        };
+        let (src0_length, response_length) = MessageDescriptor::lengths(descriptor);
+        let grfs =
+            |first: Option<Grf>, length: u8| first.map_or(0..0, |first| first.0..first.0 + length);
+        self.reads.add_all(grfs(Some(send.src0), src0_length));
+        self.reads.add_all(grfs(send.src1, send.src1_length));
+        self.writes.add_all(grfs(send.dst, response_length));
+        if !matches!(send.extended, ExtendedDescriptor::Immediate(_)) {
+            self.reads.add(ADDRESS);
+        }
+        if send.is_fence() || (send.unit == Unit::Rta && response_length > 0) {
+            self.writes.add(ORDER);
+        }
+        self.awaits_responses = matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
+        // Wa_14013672992
+        self.drains_before = send.end_of_thread && target.description().pads_end;
+    }
+
+    /// What it may not read while a token's holder is still to write it.
+    pub(super) fn awaited(&self, inst: &Inst) -> Resources {
+        let mut awaited = self.reads;
+        awaited |= self.writes;
+        if matches!(inst.op, Operation::Send(_)) {
+            awaited.add(ORDER);
+        }
+        if self.awaits_responses {
+            awaited |= Resources::ALL_GRFS;
+        }
+        awaited
+    }
+}
+
+fn flag(flag: Flag) -> u8 {
+    FLAGS + flag.0 / 2
+}

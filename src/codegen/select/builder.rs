@@ -1,0 +1,321 @@
+//! Makes machine instructions that the hardware accepts, from operands in whatever form they are.
+
+use cranelift_codegen::packed_option::PackedOption;
+
+use super::recent::Recent;
+use crate::Target;
+use crate::codegen::mir::{Base, Body, Class, Cond, MInst, MOp, Operand, Pair, VReg, VRegData};
+use crate::isa::{AluOp, Condition, DataType, Exec, Flag, Modifier};
+
+/// The flags that conditions take turns in. Every target has this many.
+pub(super) const FLAGS: usize = 4;
+
+pub(super) struct Builder<'a> {
+    pub target: Target,
+    pub body: &'a mut Body,
+    /// Instructions that go before the entry block.
+    pub prologue: Vec<MInst>,
+    pub in_loop: bool,
+    pub uses_floats: bool,
+    reusable: Reusable,
+    next_flag: u8,
+    /// How often each flag has been handed out, which tells whether a condition is still in it.
+    pub flag_turns: [u32; FLAGS],
+    /// The flag with the active lanes, and its turn.
+    pub active: Option<(Flag, u32)>,
+}
+
+/// What the current block has already put into registers.
+#[derive(Default)]
+struct Reusable {
+    constants: Recent<u32, Operand, 16>,
+    qwords: Recent<(Pair, bool), Operand, 4>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(target: Target, body: &'a mut Body) -> Self {
+        body.clear();
+        Self {
+            target,
+            body,
+            prologue: Vec::new(),
+            in_loop: false,
+            uses_floats: false,
+            reusable: Reusable::default(),
+            next_flag: 0,
+            flag_turns: [0; FLAGS],
+            active: None,
+        }
+    }
+
+    pub fn start_block(&mut self) {
+        self.reusable.constants.clear();
+        self.reusable.qwords.clear();
+        self.flag_turns = self.flag_turns.map(|turn| turn + 1);
+    }
+
+    /// Emits at the start of the thread, where all lanes are active. The code may not use a flag.
+    pub fn in_prologue<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let (reusable, in_loop) = (std::mem::take(&mut self.reusable), self.in_loop);
+        self.in_loop = false;
+        std::mem::swap(&mut self.prologue, &mut self.body.insts);
+        let result = emit(self);
+        std::mem::swap(&mut self.prologue, &mut self.body.insts);
+        (self.reusable, self.in_loop) = (reusable, in_loop);
+        result
+    }
+
+    pub fn masked(&self) -> Exec {
+        Exec::masked(self.target.description().lanes)
+    }
+
+    pub fn unmasked(&self) -> Exec {
+        Exec::unmasked(self.target.description().lanes)
+    }
+
+    pub fn exec(&self, uniform: bool) -> Exec {
+        if uniform { Exec::SCALAR } else { self.masked() }
+    }
+
+    pub fn vreg(&mut self, class: Class) -> VReg {
+        let origin = PackedOption::default();
+        self.body.vregs.push(VRegData { class, is_parameter: false, in_loop: self.in_loop, origin })
+    }
+
+    /// A new register, viewed as dwords.
+    pub fn register(&mut self, class: Class) -> Operand {
+        let stride = u8::from(class != Class::Scalar);
+        Operand::scalar(Base::Virtual(self.vreg(class))).with_stride(stride)
+    }
+
+    /// A new register with `pitch` bytes for each lane, or a slot.
+    pub fn result(&mut self, uniform: bool, ty: DataType, pitch: u8) -> Operand {
+        match (uniform, pitch) {
+            (true, _) => self.register(Class::Scalar).view(ty),
+            (false, 8) => self.register(Class::Run(2)).with_stride(2).view(ty),
+            (false, _) => self.register(Class::Lanes).view(ty),
+        }
+    }
+
+    /// Overwrites the flag that was handed out longest ago.
+    pub fn flag(&mut self) -> Flag {
+        let flag = Flag(self.next_flag);
+        self.flag_turns[usize::from(flag.0)] += 1;
+        self.next_flag = (self.next_flag + 1) % FLAGS as u8;
+        flag
+    }
+
+    /// Appends an instruction as it is.
+    pub fn push(&mut self, inst: MInst) {
+        self.body.insts.push(inst);
+    }
+
+    /// Appends an ALU instruction, after moving the sources that it cannot read where they are.
+    pub fn emit(&mut self, mut inst: MInst) {
+        if inst.srcs[0].constant().is_some() {
+            commute(&mut inst);
+        }
+        let (aligns, three_source) = (inst.aligns_sources(), inst.is_three_source());
+        self.uses_floats |= inst.dst.ty.is_float() || inst.srcs[0].ty.is_float();
+        for index in 0..3 {
+            let source = inst.srcs[index];
+            inst.srcs[index] = match source.base {
+                Base::None => break,
+                Base::Immediate(_) => match immediate_for(&inst, index) {
+                    Some(immediate) => immediate,
+                    None => self.in_register(source),
+                },
+                _ if source.is_uniform() => continue,
+                _ if aligns => self.with_pitch(source, inst.dst.pitch()),
+                // The first two of three sources have no encoding for a stride of 2.
+                _ if three_source && index < 2 && source.stride > 1 => self.with_pitch(source, 4),
+                _ => continue,
+            };
+        }
+        self.push(inst);
+    }
+
+    /// An instruction that defines a new register, which is a slot if all sources are uniform.
+    pub fn defining<const N: usize>(
+        &mut self,
+        op: AluOp,
+        ty: DataType,
+        sources: [Operand; N],
+    ) -> MInst {
+        let uniform = sources.iter().all(|source| source.is_uniform());
+        let dst = self.result(uniform, ty, ty.bytes().max(sources[0].ty.bytes()));
+        MInst::alu(op, self.exec(uniform), dst, sources)
+    }
+
+    pub fn define(&mut self, inst: MInst) -> Operand {
+        self.emit(inst);
+        inst.dst
+    }
+
+    pub fn alu<const N: usize>(
+        &mut self,
+        op: AluOp,
+        ty: DataType,
+        sources: [Operand; N],
+    ) -> Operand {
+        let inst = self.defining(op, ty, sources);
+        self.define(inst)
+    }
+
+    pub fn select(&mut self, cond: Cond, a: Operand, b: Operand) -> Operand {
+        if a == b {
+            return a;
+        }
+        let uniform = cond.uniform && a.is_uniform() && b.is_uniform();
+        let dst = self.result(uniform, DataType::Ud, 4);
+        let sources = [a, b].map(|source| source.view(DataType::Ud));
+        self.define(MInst::alu(AluOp::Sel, self.exec(uniform), dst, sources).predicated(cond))
+    }
+
+    /// Sets a flag from a `cmp`, or from the result of another operation. With `only_where`, it
+    /// changes that flag in the lanes where it holds.
+    pub fn test(
+        &mut self,
+        op: AluOp,
+        condition: Condition,
+        [a, b]: [Operand; 2],
+        only_where: Option<Cond>,
+    ) -> Cond {
+        let uniform =
+            a.is_uniform() && b.is_uniform() && only_where.is_none_or(|cond| cond.uniform);
+        // A uniform test sets every bit, so that lanes and slots can both be predicated on it.
+        let exec = if uniform { self.unmasked() } else { self.masked() };
+        let null = Operand { ty: a.ty, stride: 1, ..Operand::NONE };
+        let flag = only_where.map_or_else(|| self.flag(), |cond| cond.flag);
+        let predicate = only_where.map(Cond::predicate);
+        self.emit(MInst {
+            predicate,
+            ..MInst::alu(op, exec, null, [a, b]).setting(condition, flag)
+        });
+        Cond { flag, invert: false, uniform }
+    }
+
+    /// An immediate in a slot; anything else as it is.
+    pub fn in_register(&mut self, operand: Operand) -> Operand {
+        let Some(bits) = operand.constant() else { return operand };
+        let slot = self.reusable.constants.get(bits).unwrap_or_else(|| {
+            let slot = self.register(Class::Scalar);
+            self.push(MInst::mov(Exec::SCALAR, slot, Operand::immediate(bits)));
+            self.reusable.constants.insert(bits, slot)
+        });
+        slot.view(operand.ty)
+    }
+
+    /// The operand with `pitch` bytes for each lane, from the start of a GRF.
+    pub fn with_pitch(&mut self, operand: Operand, pitch: u8) -> Operand {
+        if operand.pitch() == pitch && u32::from(operand.byte) % self.target.grf_bytes() == 0 {
+            return operand;
+        }
+        // Only integer moves may change the layout.
+        let bits = if operand.ty.bytes() == 4 { DataType::Ud } else { DataType::Uw };
+        let source = Operand { modifier: Modifier::None, ..operand.view(bits) };
+        let copy = self.result(false, DataType::Ud, pitch);
+        let op = if pitch == 8 { MOp::Copy } else { MOp::Alu(AluOp::Mov) };
+        self.push(MInst::new(op, self.masked(), copy, [source]));
+        Operand { modifier: operand.modifier, ..copy.view(operand.ty) }
+    }
+
+    /// A dword in a register of [`Class::Lanes`].
+    pub fn in_lanes(&mut self, dword: Operand) -> Operand {
+        if dword.vreg().is_some_and(|vreg| self.body.vregs[vreg].class == Class::Lanes) {
+            return dword;
+        }
+        let copy = self.register(Class::Lanes);
+        self.push(MInst::mov(self.masked(), copy, dword));
+        copy
+    }
+
+    /// Both halves side by side, as a `uq` operand. It is in a slot if they are uniform.
+    pub fn qword(&mut self, value: Pair) -> Operand {
+        value.as_qword().unwrap_or_else(|| self.gather(value, value.is_uniform()))
+    }
+
+    /// A qword for each lane, as a message wants its addresses.
+    pub fn lane_qwords(&mut self, value: Pair) -> Operand {
+        let laid_out = value.as_qword().filter(|qword| !qword.is_uniform());
+        laid_out.unwrap_or_else(|| self.gather(value, false))
+    }
+
+    fn gather(&mut self, value: Pair, uniform: bool) -> Operand {
+        self.reusable.qwords.get((value, uniform)).unwrap_or_else(|| {
+            let qword = self.result(uniform, DataType::Uq, 8);
+            self.copy_qword(MOp::Copy, qword, value);
+            self.reusable.qwords.insert((value, uniform), qword)
+        })
+    }
+
+    /// Writes a 64-bit value to a qword, or to one for each lane.
+    pub fn copy_qword(&mut self, op: MOp, qword: Operand, value: Pair) {
+        let (exec, to) = (self.exec(qword.is_uniform()), Pair::of_qword(qword));
+        match value.as_qword() {
+            Some(from) if self.target.description().has_64_bit_types => {
+                self.push(MInst::new(op, exec, qword.view(DataType::Uq), [from]));
+            }
+            Some(_) if qword.is_uniform() => {
+                self.push(MInst::mov(
+                    Exec::unmasked(2),
+                    to.low.with_stride(1),
+                    value.low.with_stride(1),
+                ));
+            }
+            _ => {
+                self.push(MInst::new(op, exec, to.low, [value.low]));
+                self.push(MInst::new(op, exec, to.high, [value.high]));
+            }
+        }
+    }
+
+    /// A copy of some GRFs, because the two payloads of a message may not overlap.
+    pub fn duplicate(&mut self, payload: Operand, grfs: u8) -> Operand {
+        let copy = self.register(Class::Run(grfs));
+        let payload = Operand { ty: DataType::Ud, stride: 1, ..payload };
+        let grf_bytes = self.target.grf_bytes();
+        for start in (0..grfs).map(|grf| u32::from(grf) * grf_bytes) {
+            self.push(MInst::mov(self.unmasked(), copy.offset(start), payload.offset(start)));
+        }
+        copy
+    }
+}
+
+/// Swaps the first two sources where the instruction can be made to mean the same.
+fn commute(inst: &mut MInst) {
+    match inst.op {
+        MOp::Alu(AluOp::Add | AluOp::And | AluOp::Or | AluOp::Xor) => {}
+        MOp::Alu(AluOp::Mul) if inst.dst.ty.is_float() => {}
+        MOp::Alu(AluOp::Sel) => {
+            if let Some(predicate) = &mut inst.predicate {
+                predicate.invert ^= true;
+            }
+        }
+        MOp::Alu(AluOp::Cmp) => {
+            inst.condition = inst.condition.map(|condition| match condition {
+                Condition::Lt => Condition::Gt,
+                Condition::Le => Condition::Ge,
+                Condition::Gt => Condition::Lt,
+                Condition::Ge => Condition::Le,
+                symmetric => symmetric,
+            });
+        }
+        _ => return,
+    }
+    inst.srcs.swap(0, 1);
+}
+
+/// An immediate source in the form that the instruction can hold, if there is one.
+fn immediate_for(inst: &MInst, index: usize) -> Option<Operand> {
+    let source = inst.srcs[index];
+    if inst.is_three_source() {
+        return source.as_word().filter(|_| index != 1);
+    }
+    match (inst.op, index) {
+        (MOp::Alu(AluOp::Mov), _) => Some(source),
+        // Words are what the compaction tables pair with a dword.
+        (_, 1) => Some(source.as_word().unwrap_or(source)),
+        _ => None,
+    }
+}

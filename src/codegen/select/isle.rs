@@ -1,0 +1,335 @@
+//! The Rust side of the rules in `isle/lower/`.
+
+use cranelift_codegen::ir::condcodes::CondCode;
+
+use super::{Selector, thread};
+use crate::MemoryRegion;
+use crate::abi::layout::{inline_data, private};
+use crate::codegen::mir::{Base, Class, Cond, MInst, Operand, Pair};
+use crate::ir::Intrinsics;
+use crate::isa::{
+    self, AluOp, AtomicOp, Condition, DataType, Exec, FenceScope, Flush, MathFunction, Reg,
+};
+use crate::isle::*;
+
+include_rules!("lower");
+
+pub(super) use rules::{
+    constructor_add64 as add64, constructor_condition as condition,
+    constructor_upper_bound as upper_bound,
+};
+
+type ValueSlice = ValueList;
+type Port = isa::Unit;
+type FenceKind = isa::Fence;
+
+const UGM: Port = Port::Ugm;
+const TGM: Port = Port::Tgm;
+const WITHIN_CORE: FenceKind = FenceKind::LOCAL;
+/// Evicting writes L1's dirty lines back and drops its stale ones.
+const WITHIN_DEVICE: FenceKind = FenceKind { scope: FenceScope::Gpu, flush: Flush::Evict };
+
+/// `None` if no rule matches.
+pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
+    let pair = rules::constructor_lower(selector, inst)?;
+    if let Some(&result) = selector.dfg().inst_results(inst).first()
+        && pair.low.base != Base::None
+    {
+        selector.bind(inst, result, pair);
+    }
+    Some(())
+}
+
+impl<'a> Selector<'a> {
+    fn dfg(&self) -> &'a DataFlowGraph {
+        &self.function.dfg
+    }
+
+    fn intrinsics(&self) -> &'a Intrinsics {
+        &self.facts.intrinsics
+    }
+}
+
+impl rules::Context for Selector<'_> {
+    prelude_methods!();
+
+    fn value_list_slice(&mut self, list: ValueList) -> ValueSlice {
+        list
+    }
+
+    fn unwrap_head_value_list_1(&mut self, list: ValueList) -> Option<(Value, ValueSlice)> {
+        Some((list.first(&self.dfg().value_lists)?, list))
+    }
+
+    fn inst_data_value(&mut self, inst: Inst) -> (Type, InstructionData) {
+        let dfg = self.dfg();
+        let result = dfg.inst_results(inst).first();
+        (result.map_or(Type::default(), |&value| dfg.value_type(value)), dfg.insts[inst])
+    }
+
+    fn def_inst(&mut self, value: Value) -> Option<Inst> {
+        let inst = self.dfg().value_def(value).inst()?;
+        let order = &self.facts.order;
+        if order.loops().is_empty() {
+            return Some(inst);
+        }
+        // After a loop, a uniform operand no longer holds what a lane saw in its last iteration.
+        let home = order.position(self.function.layout.inst_block(inst)?)?;
+        let reachable =
+            order.innermost_loop(home).is_none_or(|id| order.loops()[id].contains(self.position));
+        reachable.then_some(inst)
+    }
+
+    fn used_once(&mut self, value: Value) -> Option<Value> {
+        (self.facts.survey.uses[value] == 1).then_some(value)
+    }
+
+    fn argument(&mut self, value: Value, index: usize) -> Value {
+        self.dfg().inst_args(self.dfg().value_def(value).unwrap_inst())[index]
+    }
+
+    fn result_of(&mut self, inst: Inst) -> Value {
+        self.dfg().first_result(inst)
+    }
+
+    fn imm64_bits(&mut self, immediate: Imm64) -> u64 {
+        immediate.bits().cast_unsigned()
+    }
+
+    fn f32_bits(&mut self, immediate: Ieee32) -> u32 {
+        immediate.bits()
+    }
+
+    fn f64_bits(&mut self, immediate: Ieee64) -> u64 {
+        immediate.bits()
+    }
+
+    fn complement(&mut self, condition: &FloatCC) -> FloatCC {
+        condition.complement()
+    }
+
+    fn has_64_bit_types(&mut self) -> bool {
+        self.builder.target.description().has_64_bit_types
+    }
+
+    fn narrow(&mut self, ty: Type) -> Option<Type> {
+        matches!(ty, I8 | I16 | I32 | F32).then_some(ty)
+    }
+
+    fn wide(&mut self, ty: Type) -> Option<()> {
+        matches!(ty, I64 | F64).then_some(())
+    }
+
+    fn no_result(&mut self, (): Unit) -> Pair {
+        Pair::default()
+    }
+
+    fn bind_both(&mut self, inst: Inst, low: Operand, high: Operand) {
+        for (&result, half) in self.dfg().inst_results(inst).iter().zip([low, high]) {
+            self.bind(inst, result, Pair::narrow(half));
+        }
+    }
+
+    fn halves(&mut self, value: Value) -> Pair {
+        self.value(value)
+    }
+
+    fn make_pair(&mut self, low: Operand, high: Operand) -> Pair {
+        Pair::new(low, high)
+    }
+
+    fn split_pair(&mut self, pair: Pair) -> (Operand, Operand) {
+        (pair.low, pair.high)
+    }
+
+    fn dword_result(&mut self, dword: Operand) -> Pair {
+        Pair::narrow(dword)
+    }
+
+    fn make_immediate(&mut self, bits: u32) -> Operand {
+        Operand::immediate(bits)
+    }
+
+    fn match_immediate(&mut self, operand: Operand) -> Option<u32> {
+        operand.constant()
+    }
+
+    fn imm64(&mut self, bits: u64) -> Pair {
+        Pair::immediate(bits)
+    }
+
+    fn view(&mut self, ty: &DataType, operand: Operand) -> Operand {
+        operand.view(*ty)
+    }
+
+    fn negated(&mut self, operand: Operand) -> Operand {
+        operand.negated()
+    }
+
+    fn absolute(&mut self, operand: Operand) -> Operand {
+        operand.absolute()
+    }
+
+    fn qword(&mut self, pair: Pair) -> Operand {
+        self.builder.qword(pair)
+    }
+
+    fn laid_out(&mut self, pair: Pair) -> Option<Operand> {
+        pair.as_qword()
+    }
+
+    fn of_qword(&mut self, qword: Operand) -> Pair {
+        Pair::of_qword(qword)
+    }
+
+    fn unary(&mut self, op: &AluOp, ty: &DataType, source: Operand) -> Operand {
+        self.builder.alu(*op, *ty, [source])
+    }
+
+    fn binary(&mut self, op: &AluOp, a: Operand, b: Operand) -> Operand {
+        self.builder.alu(*op, a.ty, [a, b])
+    }
+
+    fn ternary(&mut self, op: &AluOp, a: Operand, b: Operand, c: Operand) -> Operand {
+        self.builder.alu(*op, a.ty, [a, b, c])
+    }
+
+    fn mov_sat(&mut self, source: Operand) -> Operand {
+        let mov = self.builder.defining(AluOp::Mov, DataType::F, [source]);
+        self.builder.define(MInst { saturate: true, ..mov })
+    }
+
+    fn math(&mut self, function: &MathFunction, source: Operand) -> Operand {
+        self.builder.alu(AluOp::Math(*function), DataType::F, [source])
+    }
+
+    fn bfn(&mut self, table: u8, a: Operand, b: Operand, c: Operand) -> Operand {
+        self.builder.alu(AluOp::Bfn(table), DataType::Ud, [a, b, c])
+    }
+
+    fn extreme(&mut self, condition: &Condition, a: Operand, b: Operand) -> Operand {
+        self.builder.extreme(*condition, a, b)
+    }
+
+    fn add(&mut self, a: Operand, b: Operand) -> Operand {
+        self.builder.add(a, b)
+    }
+
+    fn multiply(&mut self, a: Operand, b: Operand) -> Operand {
+        self.builder.multiply(a, b)
+    }
+
+    fn multiply_high(&mut self, a: Operand, b: Operand) -> Operand {
+        self.builder.multiply_high(a, b)
+    }
+
+    fn add_halves(&mut self, a: Pair, b: Pair) -> Pair {
+        self.builder.add_halves(a, b)
+    }
+
+    fn below(&mut self, a: Operand, b: Operand) -> Operand {
+        self.builder.below(a, b)
+    }
+
+    fn test(&mut self, op: &AluOp, condition: &Condition, a: Operand, b: Operand) -> Cond {
+        self.builder.test(*op, *condition, [a, b], None)
+    }
+
+    fn cmp_where(&mut self, holds: Cond, condition: &Condition, a: Operand, b: Operand) -> Cond {
+        self.builder.test(AluOp::Cmp, *condition, [a, b], Some(holds))
+    }
+
+    fn inverted(&mut self, cond: Cond) -> Cond {
+        cond.inverted()
+    }
+
+    fn select(&mut self, cond: Cond, a: Operand, b: Operand) -> Operand {
+        self.builder.select(cond, a, b)
+    }
+
+    fn flagged(&mut self, value: Value) -> Option<Cond> {
+        Selector::flagged(self, value)
+    }
+
+    fn remember_flag(&mut self, value: Value, cond: Cond) -> Cond {
+        Selector::remember_flag(self, value, cond)
+    }
+
+    fn private_address(&mut self, slot: StackSlot, offset: Offset32) -> Pair {
+        Pair::new(
+            self.scratch_offset(slot, offset.into()),
+            Operand::immediate(private::ADDRESS_TAG),
+        )
+    }
+
+    fn atomic0(&mut self, inst: Inst, op: &AtomicOp, address: Value) -> Pair {
+        self.atomic(inst, *op, address, &[])
+    }
+
+    fn atomic1(&mut self, inst: Inst, op: &AtomicOp, address: Value, x: Value) -> Pair {
+        self.atomic(inst, *op, address, &[x])
+    }
+
+    fn atomic2(&mut self, inst: Inst, op: &AtomicOp, address: Value, x: Value, y: Value) -> Pair {
+        self.atomic(inst, *op, address, &[x, y])
+    }
+
+    fn send_fence(&mut self, port: Port, kind: FenceKind) {
+        self.builder.fence(port, kind);
+    }
+
+    fn inline_data(&mut self, qword: u64) -> Pair {
+        thread::inline_data(qword as u32)
+    }
+
+    fn launch_id(&mut self, axis: u64) -> Operand {
+        Selector::launch_id(self, axis as usize)
+    }
+
+    fn launch_size(&mut self) -> Pair {
+        thread::inline_data(inline_data::WALKER_LAUNCH_SIZE)
+    }
+
+    fn runtime_value(&mut self, inst: Inst) -> Option<Operand> {
+        self.read_runtime_value(inst, None)
+    }
+
+    fn runtime_element(&mut self, inst: Inst, index: Value) -> Option<Operand> {
+        self.read_runtime_value(inst, Some(index))
+    }
+
+    fn stack_pointer(&mut self, region: &MemoryRegion) -> Pair {
+        Selector::stack_pointer(self, *region)
+    }
+
+    fn trace(&mut self, globals: Pair, control: Operand, synchronous: bool) {
+        self.builder.trace(globals, control, synchronous);
+    }
+
+    fn spawn(&mut self, globals: Pair, record: Pair) {
+        self.builder.spawn(globals, record);
+    }
+
+    fn release(&mut self) {
+        self.builder.release(None);
+    }
+
+    fn release_where(&mut self, cond: Cond) {
+        self.builder.release(Some(cond));
+    }
+
+    fn first_lane(&mut self, dword: Operand) -> Operand {
+        self.builder.first_lane(dword)
+    }
+
+    fn clock(&mut self) -> Pair {
+        let slot = self.builder.register(Class::Scalar);
+        let [to, from] = [slot, Operand::fixed(Reg::Timestamp)].map(|dwords| dwords.with_stride(1));
+        self.builder.push(MInst::mov(Exec::unmasked(2), to, from));
+        Pair::of_qword(slot)
+    }
+
+    fn image(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<()> {
+        Selector::image(self, inst, intrinsic)
+    }
+}

@@ -1,0 +1,45 @@
+//! Reading across lanes.
+
+use super::builder::Builder;
+use crate::codegen::mir::{Cond, MInst, MOp, Operand};
+use crate::codegen::registers::THREAD_HEADER;
+use crate::isa::{AluOp, Condition, DataType, Exec, Flag};
+
+impl Builder<'_> {
+    /// A dword as the lowest active lane has it.
+    pub fn first_lane(&mut self, dword: Operand) -> Operand {
+        if dword.is_uniform() {
+            return dword;
+        }
+        let table = self.with_pitch(dword, 4);
+        let active = Operand::flag(self.active_lanes());
+        // The last lane stands in when a fused thread runs this with none active.
+        let last = Operand::immediate(1 << (self.target.lanes() - 1));
+        let active = self.alu(AluOp::Or, DataType::Ud, [active, last]);
+        let lane = self.alu(AluOp::Fbl, DataType::Ud, [active]);
+        self.indirect(table, lane)
+    }
+
+    /// The dword at an index into a table in registers.
+    pub fn indirect(&mut self, table: Operand, index: Operand) -> Operand {
+        let bytes = self.alu(AluOp::Shl, DataType::Ud, [index, Operand::immediate(2)]);
+        let dst = self.result(index.is_uniform(), DataType::Ud, 4);
+        self.push(MInst::new(MOp::Indirect, self.exec(index.is_uniform()), dst, [table, bytes]));
+        dst
+    }
+
+    /// A flag with the bits of the active lanes set, and no others. `ce0` would count lanes that were
+    /// never dispatched.
+    pub fn active_lanes(&mut self) -> Flag {
+        let turn = |builder: &Self, flag: Flag| builder.flag_turns[usize::from(flag.0)];
+        if let Some((flag, _)) = self.active.filter(|&(flag, then)| turn(self, flag) == then) {
+            return flag;
+        }
+        let flag = self.flag();
+        self.push(MInst::mov(Exec::SCALAR, Operand::flag(flag), Operand::ZERO.view(DataType::Uw)));
+        let clear = Cond { flag, invert: true, uniform: false };
+        self.test(AluOp::Cmp, Condition::Eq, [Operand::grf(THREAD_HEADER); 2], Some(clear));
+        self.active = Some((flag, turn(self, flag)));
+        flag
+    }
+}

@@ -1,0 +1,366 @@
+//! Lowers loads, stores and atomics to LSC messages.
+
+use cranelift_codegen::ir::{Inst, InstructionData, Value};
+use smallvec::SmallVec;
+
+use super::builder::Builder;
+use super::merge::{self, Merged, Role};
+use super::{Selector, isle, survey};
+use crate::MemoryRegion;
+use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request};
+use crate::isa::{
+    AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, ExtendedDescriptor,
+    Lsc, LscOp, Message, Predicate, PredicateControl, Reg, Shape, Unit,
+};
+
+/// An address, as a base and a constant.
+#[derive(Clone, Copy)]
+pub(super) struct Location {
+    base: Pair,
+    offset: i64,
+    region: MemoryRegion,
+    /// Whether adding the offset may change the high dword.
+    carries: bool,
+}
+
+impl Location {
+    pub(super) fn new(base: Pair, offset: i64, region: MemoryRegion) -> Self {
+        Self { base, offset, region, carries: true }
+    }
+
+    fn plus(self, bytes: i64) -> Self {
+        Self { offset: self.offset + bytes, carries: true, ..self }
+    }
+}
+
+/// The LSC message that reads or writes a region (raytracing.md 7).
+pub(in crate::codegen) fn access(
+    op: LscOp,
+    data: DataSize,
+    region: MemoryRegion,
+    streams: bool,
+) -> Message {
+    let cache = match (op, streams && region == MemoryRegion::SwStack) {
+        (LscOp::Atomic(_), _) | (LscOp::Load(_), true) => CacheControl::L3_ONLY,
+        (LscOp::Store(_), true) => CacheControl::STORE_STREAMING,
+        (LscOp::Load(_), false) => CacheControl::LOAD_CACHED,
+        (LscOp::Store(_), false) => CacheControl::STORE_WRITE_BACK,
+    };
+    let (address, address_size) = match region {
+        MemoryRegion::Private => (AddressType::SurfaceState, AddressSize::A32),
+        _ => (AddressType::Flat, AddressSize::A64),
+    };
+    Message::Lsc(Lsc { op, address, address_size, data, cache })
+}
+
+/// The extended descriptor that adds an offset, if the target has one.
+fn immediate_offset(builder: &Builder, offset: i64) -> Option<u32> {
+    match ExtendedDescriptor::flat_offset(offset)? {
+        ExtendedDescriptor::Immediate(bits) if builder.target.description().has_address_offsets => {
+            Some(bits)
+        }
+        _ => None,
+    }
+}
+
+impl Builder<'_> {
+    /// Dwords for each lane, one to a GRF.
+    pub(super) fn payload(&mut self, parts: &[Operand]) -> Operand {
+        let grf_bytes = self.target.grf_bytes();
+        let first = parts[0];
+        let packed = first.pitch() == 4 && u32::from(first.byte) % grf_bytes == 0;
+        if packed && (0..).zip(parts).all(|(index, &part)| part == first.offset(index * grf_bytes))
+        {
+            return first;
+        }
+        let run = self.register(Class::Run(parts.len() as u8));
+        for (index, &part) in (0..).zip(parts) {
+            self.push(MInst::new(MOp::Copy, self.masked(), run.offset(index * grf_bytes), [part]));
+        }
+        run
+    }
+
+    /// A register for a response of one GRF per component.
+    pub(super) fn response(&mut self, grfs: u8) -> Operand {
+        self.register(if grfs == 1 { Class::Lanes } else { Class::Run(grfs) })
+    }
+
+    fn block_load(
+        &mut self,
+        dst: Operand,
+        address: Pair,
+        extended: u32,
+        message: Message,
+        dwords: u8,
+    ) -> MInst {
+        let starts_grf = |qword: &Operand| match qword.base {
+            Base::Virtual(vreg) => {
+                self.body.vregs[vreg].class != Class::Scalar
+                    && u32::from(qword.byte) % self.target.grf_bytes() == 0
+            }
+            base => matches!(base, Base::Fixed(Reg::Grf(_))) && qword.byte == 0,
+        };
+        let payload = address.as_qword().filter(starts_grf).unwrap_or_else(|| {
+            let payload = self.register(Class::Run(1)).with_stride(0);
+            self.copy_qword(MOp::Copy, payload, address);
+            payload
+        });
+        let descriptor = message.with_lengths(1, dwords.div_ceil(self.target.description().lanes));
+        let request = Request { unit: Unit::Ugm, descriptor, src1_length: 0, extended };
+        MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
+    }
+
+    /// Loads a part of the globals, at the start of the thread.
+    pub(super) fn load_block_at_entry(
+        &mut self,
+        dst: Operand,
+        globals: Pair,
+        offset: u32,
+        dwords: u8,
+    ) {
+        let (address, extended) = match immediate_offset(self, offset.into()) {
+            Some(extended) => (globals, extended),
+            None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
+        };
+        let op = LscOp::Load(Shape::Transposed(dwords));
+        let message = access(op, DataSize::D32, MemoryRegion::Globals, false);
+        let load = self.block_load(dst, address, extended, message, dwords);
+        self.push(load);
+    }
+}
+
+impl Selector<'_> {
+    /// Lowers a load or a store. False for any other instruction.
+    pub(super) fn lower_access(&mut self, inst: Inst) -> bool {
+        let (address, offset, stored) = match self.function.dfg.insts[inst] {
+            InstructionData::Load { arg, offset, .. } => (arg, offset, None),
+            InstructionData::Store { args, offset, .. } => (args[1], offset, Some(args[0])),
+            _ => return false,
+        };
+        match self.merges.roles[inst] {
+            Role::Follows => {}
+            Role::Sends(index) => self.send_merged(&self.merges.messages[index as usize].clone()),
+            Role::None if stored.is_none() && merge::is_resident(self.facts, inst) => {
+                let range = survey::loaded_by(self.function, &self.facts.regions, inst);
+                let Some(low) = range.and_then(|range| self.resident(&range)) else { return false };
+                self.bind_loaded(inst, low, low.offset(4));
+            }
+            Role::None => {
+                let location = self.locate(address, offset.into(), self.region_of(inst));
+                match stored {
+                    Some(value) => self.store_element(location, value),
+                    None => self.load_element(location, inst),
+                }
+            }
+        }
+        true
+    }
+
+    fn region_of(&self, inst: Inst) -> MemoryRegion {
+        self.facts
+            .regions
+            .of_access(self.function, inst)
+            .map_or(MemoryRegion::Unknown, |at| at.region)
+    }
+
+    fn bind_loaded(&mut self, inst: Inst, low: Operand, high: Operand) {
+        let result = self.function.dfg.first_result(inst);
+        let wide = self.function.dfg.value_type(result).bytes() == 8;
+        self.bind(inst, result, if wide { Pair::new(low, high) } else { Pair::narrow(low) });
+    }
+
+    fn send_merged(&mut self, merged: &Merged) {
+        let location = self.locate(merged.base, merged.offset, merged.region);
+        let members = SmallVec::<[_; 8]>::from_slice(&self.merges.members[merged.members.clone()]);
+        let lone_qword =
+            members.len() == 1 && merged.dwords == 2 && merged.region != MemoryRegion::Private;
+
+        if merged.is_store {
+            let stored = members.iter().map(|member| self.function.dfg.inst_args(member.inst)[0]);
+            let values: SmallVec<[Value; 8]> = stored.collect();
+            if lone_qword && self.value(values[0]).as_qword().is_some() {
+                return self.store_element(location, values[0]);
+            }
+            let parts: SmallVec<[_; 8]> =
+                values.iter().flat_map(|&v| self.value(v).halves()).collect();
+            let data = self.builder.payload(&parts);
+            let op = LscOp::Store(Shape::Vector(merged.dwords));
+            self.send_per_lane(op, DataSize::D32, location, Some((data, merged.dwords)), 0);
+        } else if lone_qword && !merged.uniform {
+            self.load_element(location, members[0].inst);
+        } else {
+            let first = self.load_dwords(location, merged.dwords, merged.uniform);
+            let step = if merged.uniform { 4 } else { self.builder.target.grf_bytes() };
+            for member in members {
+                let low = first.offset((member.offset - merged.offset) as u32 / 4 * step);
+                self.bind_loaded(member.inst, low, low.offset(step));
+            }
+        }
+    }
+
+    /// Returns the first of the dwords.
+    pub(super) fn load_dwords(&mut self, location: Location, dwords: u8, uniform: bool) -> Operand {
+        if !uniform {
+            let op = LscOp::Load(Shape::Vector(dwords));
+            return self.send_per_lane(op, DataSize::D32, location, None, dwords);
+        }
+        let base = location.base.map(|half| self.builder.first_lane(half));
+        let (address, extended) = self.flat_address(Location { base, ..location });
+        let description = self.builder.target.description();
+        let dst =
+            self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
+        let op = LscOp::Load(Shape::Transposed(dwords));
+        let message = access(op, DataSize::D32, location.region, description.streams_sw_stack);
+        let mut load = self.builder.block_load(dst, address, extended, message, dwords);
+        // Wa_1407528679: with no lane active, the address may be garbage.
+        if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
+            load.flag = self.builder.active_lanes();
+            let control = PredicateControl::AnyOf(description.lanes);
+            load.predicate = Some(Predicate { control, invert: false });
+        }
+        self.builder.push(load);
+        dst
+    }
+
+    /// Loads one element, which may be unaligned.
+    fn load_element(&mut self, location: Location, inst: Inst) {
+        let load = LscOp::Load(Shape::Vector(1));
+        let size = data_size(self.function.dfg.ctrl_typevar(inst).bytes());
+        let Pair { low, high } = if size != DataSize::D64 {
+            Pair::narrow(self.send_per_lane(load, size, location, None, 1))
+        } else if location.region == MemoryRegion::Private {
+            // Wa_15010203763: no `d64` on scratch.
+            let [low, high] = [0, 4].map(|at| self.load_dwords(location.plus(at), 1, false));
+            Pair::new(low, high)
+        } else {
+            Pair::of_qword(self.send_per_lane(load, size, location, None, 2).with_stride(2))
+        };
+        self.bind_loaded(inst, low, high);
+    }
+
+    fn store_element(&mut self, location: Location, value: Value) {
+        let store = LscOp::Store(Shape::Vector(1));
+        let (size, value) =
+            (data_size(self.function.dfg.value_type(value).bytes()), self.value(value));
+        if size == DataSize::D64 && location.region != MemoryRegion::Private {
+            let data = self.builder.lane_qwords(value);
+            self.send_per_lane(store, size, location, Some((data, 2)), 0);
+            return;
+        }
+        let size = if size == DataSize::D64 { DataSize::D32 } else { size };
+        for (half, at) in value.halves().zip([location, location.plus(4)]) {
+            let data = self.builder.payload(&[half]);
+            self.send_per_lane(store, size, at, Some((data, 1)), 0);
+        }
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        inst: Inst,
+        op: AtomicOp,
+        address: Value,
+        operands: &[Value],
+    ) -> Pair {
+        let size = data_size(self.function.dfg.ctrl_typevar(inst).bytes());
+        let grfs = size.register_bytes() / 4;
+        let data = match *operands {
+            [] => None,
+            [operand] if grfs == 2 => Some(self.builder.lane_qwords(self.value(operand))),
+            [_, _] if grfs == 2 => {
+                let run = self.builder.register(Class::Run(4)).with_stride(2);
+                for (index, &operand) in (0..).zip(operands) {
+                    let qwords = run.offset(2 * index * self.builder.target.grf_bytes());
+                    self.builder.copy_qword(MOp::Copy, qwords, self.value(operand));
+                }
+                Some(run)
+            }
+            _ => {
+                let parts: SmallVec<[_; 2]> = operands.iter().map(|&v| self.dword(v)).collect();
+                Some(self.builder.payload(&parts))
+            }
+        };
+        let location = self.locate(address, 0, self.region_of(inst));
+        let data = data.map(|data| (data, grfs * op.operands()));
+        let old = self.send_per_lane(LscOp::Atomic(op), size, location, data, grfs);
+        if grfs == 2 { Pair::of_qword(old.with_stride(2)) } else { Pair::narrow(old) }
+    }
+
+    fn locate(&mut self, base: Value, offset: i64, region: MemoryRegion) -> Location {
+        let dfg = &self.function.dfg;
+        let definition = dfg.value_def(base).inst().map(|inst| dfg.insts[inst]);
+        if let (
+            Some(InstructionData::StackAddr { stack_slot, offset: start, .. }),
+            MemoryRegion::Private,
+        ) = (definition, region)
+        {
+            let base = Pair::narrow(self.scratch_offset(stack_slot, i64::from(start) + offset));
+            return Location::new(base, 0, region);
+        }
+        let alignment = self.facts.regions.of_value(self.function, base).alignment;
+        // Software stacks lie well inside an aligned 4 GiB.
+        let stays = offset >= 0 && (offset < alignment.into() || region == MemoryRegion::SwStack);
+        Location { base: self.value(base), offset, region, carries: !stays }
+    }
+
+    /// A flat address, and the extended descriptor that goes with it.
+    fn flat_address(&mut self, location: Location) -> (Pair, u32) {
+        let Location { base, offset, .. } = location;
+        if let Some(extended) = immediate_offset(&self.builder, offset) {
+            return (base, extended);
+        }
+        let offset = Pair::immediate(offset.cast_unsigned());
+        if location.carries && location.offset != 0 {
+            return (isle::add64(self, base, offset), 0);
+        }
+        (Pair::new(self.builder.add(base.low, offset.low), base.high), 0)
+    }
+
+    /// Sends a message with an address for each lane. Lengths are in GRFs. Returns the response.
+    fn send_per_lane(
+        &mut self,
+        op: LscOp,
+        size: DataSize,
+        location: Location,
+        data: Option<(Operand, u8)>,
+        response_length: u8,
+    ) -> Operand {
+        let (mut addresses, address_length, extended) = if location.region == MemoryRegion::Private
+        {
+            let offset =
+                self.builder.add(location.base.low, Operand::immediate(location.offset as u32));
+            (self.builder.payload(&[offset.view(DataType::Ud)]), 1, 0)
+        } else {
+            let (address, extended) = self.flat_address(location);
+            (self.builder.lane_qwords(address), 2, extended)
+        };
+        let (data, src1_length) = data.unwrap_or((Operand::NONE, 0));
+        if data.base == addresses.base {
+            addresses = self.builder.duplicate(addresses, address_length);
+        }
+        let streams = self.builder.target.description().streams_sw_stack;
+        let descriptor = access(op, size, location.region, streams)
+            .with_lengths(address_length, response_length);
+        let request = Request { unit: Unit::Ugm, descriptor, src1_length, extended };
+        let dst = if response_length == 0 {
+            Operand::NONE
+        } else {
+            self.builder.response(response_length)
+        };
+        self.builder.push(MInst::new(
+            MOp::Send(request),
+            self.builder.masked(),
+            dst,
+            [addresses, data],
+        ));
+        dst
+    }
+}
+
+fn data_size(bytes: u32) -> DataSize {
+    match bytes {
+        1 => DataSize::D8U32,
+        2 => DataSize::D16U32,
+        4 => DataSize::D32,
+        _ => DataSize::D64,
+    }
+}
