@@ -35,7 +35,7 @@ impl Inst {
     /// that suggest one.
     pub(crate) fn inferred_pipe(&self) -> Option<Pipe> {
         let Operation::Alu(alu) = &self.op else { return None };
-        Some(if alu.source_types().any(|ty| ty.bytes() == 8) {
+        Some(if alu.source_types().any(|ty| ty == DataType::Df) {
             Pipe::Long
         } else if alu.source_types().all(DataType::is_float) {
             Pipe::Float

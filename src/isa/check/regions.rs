@@ -76,7 +76,13 @@ pub(super) fn check(target: Target, lanes: u8, alu: &Alu) -> Verdict {
                     check_shape(target, lanes, src)?;
                 }
                 check_span(target, lanes, src)?;
-                if dst.ty.is_float() || dst.size() == 8 || execution_size == 8 {
+                // IGC converts between packed `f` and packed `hf`.
+                let converts_half = alu.op == AluOp::Mov
+                    && matches!(
+                        (dst.ty, ty),
+                        (DataType::F, DataType::Hf) | (DataType::Hf, DataType::F)
+                    );
+                if dst.ty.is_float() && !converts_half || dst.size() == 8 || execution_size == 8 {
                     check_aligned_lanes(lanes, dst, src)?;
                 }
                 if target == Target::Xe2 && index < 2 {

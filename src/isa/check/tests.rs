@@ -122,6 +122,7 @@ fn narrow_destinations() {
     bites(BOTH, "not be bytes", typed(AluOp::Add, &[W, B, W]), typed(AluOp::Add, &[W, W, B]));
     let half = |dst| mov(8, dst, r(4, W).stride(2));
     bites(BOTH, "integers and `hf`", half(r(0, Hf).stride(2)), half(r(0, Hf)));
+    bites(BOTH, "dst's pitch", typed(AluOp::Mov, &[F, Hf]), typed(AluOp::Mov, &[F, W]));
     let gather = |dst, src: Operand| mov(8, dst, src.stride(2));
     bites(XE2, "spread", gather(r(0, W).at(2), r(4, W).at(4)), gather(r(0, W).at(2), r(4, W)));
     let vector = |dst| immediate(mov(8, dst, r(4, W)), 0, V);
@@ -189,9 +190,10 @@ fn math() {
 
 #[test]
 fn bit_operations() {
-    let (bfn, bfi2) = (typed(AluOp::Bfn(0xCA), &[Ud; 4]), typed(AluOp::Bfi2, &[Ud; 4]));
-    bites(BOTH, "`ud` or `uw`", bfn, typed(AluOp::Bfn(0xCA), &[D; 4]));
-    bites(BOTH, "no saturation", bfn, edit(bfn, |alu| alu.saturate = true));
+    let bfi2 = typed(AluOp::Bfi2, &[Ud; 4]);
+    let signed = typed(AluOp::Bfn(0xCA), &[Ud, Ud, D, D]);
+    bites(BOTH, "word integers", signed, typed(AluOp::Bfn(0xCA), &[F; 4]));
+    bites(BOTH, "no saturation", signed, edit(signed, |alu| alu.saturate = true));
     let negating = |op| alu(op, 8, &[r(0, Ud), r(4, Ud).with(Modifier::Negate)]);
     bites(BOTH, "no modifier", negating(AluOp::Mov), negating(AluOp::Cbit));
     bites(BOTH, "no immediate", bfi2, immediate(bfi2, 0, Uw));

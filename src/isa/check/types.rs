@@ -97,8 +97,8 @@ fn check_operation(inst: &Inst, alu: &Alu) -> Verdict {
             forbid(srcs.iter().any(is_accumulator), "`math` cannot read an accumulator")
         }
         AluOp::Bfn(_) => require(
-            alu.source_types().all(|ty| matches!(ty, Ud | Uw)),
-            "the sources of `bfn` must be `ud` or `uw`",
+            alu.source_types().all(|ty| matches!(ty, Ud | Uw | D | W)),
+            "the sources of `bfn` must be dword or word integers",
         ),
         AluOp::Bfi2 => forbid(
             srcs.iter().any(|src| matches!(src, Src::Imm { .. })),
