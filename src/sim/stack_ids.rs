@@ -149,7 +149,7 @@ impl StackMap {
             }
             let (slot, ids) = (offset / stride, u64::from(STACK_IDS));
             let id = (slot % ids) as u16;
-            let problem = if slot / ids != dss.into() {
+            let problem = if slot / ids != u64::from(dss) {
                 format!("belongs to DSS {}, but this thread is on DSS {dss}", slot / ids)
             } else if offset % stride + length as u64 > stride {
                 format!("is too near the end of the {stride} bytes of stack ID {id}")

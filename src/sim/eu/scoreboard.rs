@@ -1,8 +1,8 @@
 //! Checks, as a thread runs, that every register dependency has a wait (isa.md section 6).
 //!
-//! Work is done in queues: one for each in-order pipe, and two for each token, since a holder is
-//! finished with its sources before its result. An instruction takes a numbered ticket, a wait
-//! marks tickets as done, and each 64 bytes of registers lists the tickets that touch them.
+//! Work is done in queues: one for each in-order pipe, one for each token's results, and one for
+//! each shared function, which reads its sources in order. An instruction takes a numbered ticket,
+//! a wait marks tickets as done, and each 64 bytes of registers lists the tickets that touch them.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::lanes_of;
 use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS};
-use crate::isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, WaitPipe};
+use crate::isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, Unit, WaitPipe};
 
 const LINE: usize = 64;
 const LINES: usize = ADDRESS / LINE;
@@ -20,8 +20,10 @@ pub(super) const PIPES: usize = 4;
 const PIPE_DEPTHS: [u64; PIPES] = [10, 10, 14, 17];
 /// One more, which no wait names, is for an instruction that lacks a token.
 pub(super) const TOKENS: usize = Token::COUNT as usize + 1;
+/// The shared units come first, and then out-of-order `math`.
+const MATH_FUNCTION: usize = Unit::Ugm as usize + 1;
 const SOURCES: usize = PIPES;
-const RESULTS: usize = SOURCES + TOKENS;
+const RESULTS: usize = SOURCES + MATH_FUNCTION + 1;
 const QUEUES: usize = RESULTS + TOKENS;
 
 /// Some bytes of the registers.
@@ -61,17 +63,24 @@ pub(super) enum Track {
     /// It has no operands to speak of.
     None,
     Pipe(usize),
-    Token(usize),
+    Token {
+        token: usize,
+        function: usize,
+    },
 }
 
 impl Track {
     pub fn of(target: Target, inst: &Inst) -> Self {
-        match (inst.pipe(target), inst.swsb.token) {
-            (Some(pipe), _) => Self::Pipe(pipe as usize),
-            _ if !inst.takes_token(target) => Self::None,
-            (_, Some((token, TokenUse::Set))) => Self::Token(usize::from(token.0) % (TOKENS - 1)),
-            _ => Self::Token(TOKENS - 1),
+        if !inst.takes_token(target) {
+            return inst.pipe(target).map_or(Self::None, |pipe| Self::Pipe(pipe as usize));
         }
+        let token = match inst.swsb.token {
+            Some((token, TokenUse::Set)) => usize::from(token.0 % Token::COUNT),
+            _ => TOKENS - 1,
+        };
+        let function =
+            if let Operation::Send(send) = inst.op { send.unit as usize } else { MATH_FUNCTION };
+        Self::Token { token, function }
     }
 }
 
@@ -117,7 +126,7 @@ impl Wait {
 }
 
 /// An instruction's place in a queue.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::sim) struct Ticket {
     queue: usize,
     number: u64,
@@ -150,12 +159,19 @@ pub(super) struct Hazard {
 pub(in crate::sim) struct Scoreboard {
     issued: [u64; QUEUES],
     done: [u64; QUEUES],
+    /// For each token, the ticket with which its holder reads its sources.
+    readers: [Ticket; TOKENS],
     lines: Vec<Line>,
 }
 
 impl Scoreboard {
     pub(super) fn new() -> Self {
-        Self { issued: [0; QUEUES], done: [0; QUEUES], lines: vec![Line::default(); LINES] }
+        Self {
+            issued: [0; QUEUES],
+            done: [0; QUEUES],
+            readers: [Ticket::default(); TOKENS],
+            lines: vec![Line::default(); LINES],
+        }
     }
 
     /// Makes it ready for another thread.
@@ -180,12 +196,20 @@ impl Scoreboard {
         }
         if wait.sources != 0 {
             for token in lanes_of(wait.sources) {
-                self.done[SOURCES + token] = self.issued[SOURCES + token];
+                let reader = self.readers[token];
+                if !self.is_done(reader) {
+                    self.done[reader.queue] = reader.number;
+                }
                 if wait.results >> token & 1 == 1 {
                     self.done[RESULTS + token] = self.issued[RESULTS + token];
                 }
             }
         }
+    }
+
+    /// A branch that is taken lasts longer than any pipe is deep.
+    pub(super) fn drain_pipes(&mut self) {
+        self.done[..PIPES].copy_from_slice(&self.issued[..PIPES]);
     }
 
     /// Counts an instruction whose operands do not matter.
@@ -211,7 +235,7 @@ impl Scoreboard {
         let (reader, writer) = match track {
             Track::None => return Ok(Ticket::default()),
             Track::Pipe(pipe) => (pipe, pipe),
-            Track::Token(token) => (SOURCES + token, RESULTS + token),
+            Track::Token { token, function } => (SOURCES + function, RESULTS + token),
         };
         let own_pipe = if reader == writer { reader } else { QUEUES };
         let read = Ticket { queue: reader, number: self.issued[reader] + 1 };
@@ -237,7 +261,7 @@ impl Scoreboard {
             if let Some(entry) = conflict(&mut line.writes, &self.done, bytes, own_pipe) {
                 return Err(self.hazard(entry, writes[index], ("overwrites", "writing")));
             }
-            if let Some(entry) = conflict(&mut line.reads, &self.done, bytes, own_pipe) {
+            if let Some(entry) = conflict(&mut line.reads, &self.done, bytes, reader) {
                 return Err(self.hazard(entry, writes[index], ("overwrites", "reading")));
             }
             record(&mut line.writes, &self.done, Entry { ticket: written, bytes, step });
@@ -254,6 +278,7 @@ impl Scoreboard {
             self.pass(track);
         } else {
             (self.issued[reader], self.issued[writer]) = (read.number, written.number);
+            self.readers[writer - RESULTS] = read;
         }
         Ok(written)
     }
@@ -272,12 +297,14 @@ impl Scoreboard {
                     .into_iter()
                     .find_map(|(pipe, name)| (pipe as usize == queue).then_some(name));
             format!("`{}@{}`", name.unwrap_or('A'), (self.issued[queue] + 1 - number).min(7))
-        } else if (queue - SOURCES) % TOKENS == TOKENS - 1 {
-            "a token on that instruction".to_owned()
-        } else if queue < RESULTS {
-            format!("`${}.src`", queue - SOURCES)
         } else {
-            format!("`${}.dst`", queue - RESULTS)
+            let reader = self.readers.iter().position(|&reader| reader == entry.ticket);
+            let (token, part) =
+                if queue < RESULTS { (reader, "src") } else { (Some(queue - RESULTS), "dst") };
+            match token.filter(|&token| token < TOKENS - 1) {
+                Some(token) => format!("`${token}.{part}`"),
+                None => "a token on that instruction".to_owned(),
+            }
         };
         let byte = touch.line * LINE + (entry.bytes & touch.bytes).trailing_zeros() as usize;
         Box::new(Hazard { step: entry.step, verbs, byte, remedy })

@@ -337,7 +337,11 @@ impl Thread {
             return Err(Fault::new(FaultKind::ControlFlow, message).in_lane(lane));
         }
         let is_fused = gpu.options.fused_threads && self.target.description().has_fused_threads;
+        let next = self.flow.ip + 1;
         self.flow.branch(jump, chosen << first, || is_fused && gpu.rng.u8(..4) == 0)?;
+        if self.flow.ip != next {
+            self.scoreboard.drain_pipes();
+        }
         Ok(Outcome::Running)
     }
 

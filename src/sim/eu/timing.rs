@@ -108,7 +108,7 @@ impl Timing {
                 finish[number % 8] = later!(start + cost.latency as u64, finish[(number + 7) % 8]);
                 self.issued[pipe] += 1;
             }
-            Track::Token(token) => {
+            Track::Token { token, .. } => {
                 self.sources_free[token] = start + cost.busy as u64;
                 self.result_ready[token] = start + later!(cost.busy, cost.latency) as u64;
             }

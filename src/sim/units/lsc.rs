@@ -131,7 +131,8 @@ impl Delivery<'_, '_> {
         for (index, bytes) in bytes.as_chunks().0.iter().enumerate() {
             self.thread.registers.dwords[start + index] = u32::from_le_bytes(*bytes);
         }
-        self.spoil_response(dwords);
+        // IGC keeps other values in the rest of a GRF that a short block lands in.
+        self.spoil_response(dwords.next_multiple_of(self.thread.registers.grf_dwords));
         Ok(())
     }
 

@@ -134,14 +134,11 @@ impl Delivery<'_, '_> {
 
     /// The surface's handle, and the offset that is added to every address.
     fn surface(&self) -> Result<(u32, i32)> {
-        let registers = &self.thread.registers;
+        // IGC leaves whatever r0 held in the low bits of the scratch surface.
+        let handle = |dword| self.thread.registers.address_dword(dword) & !63;
         match self.step.send.extended {
-            ExtendedDescriptor::Register { dword, surface_offset: true } => {
-                Ok((registers.address_dword(dword), 0))
-            }
-            ExtendedDescriptor::RegisterWithOffset { dword, offset } => {
-                Ok((registers.address_dword(dword), offset))
-            }
+            ExtendedDescriptor::Register { dword, surface_offset: true } => Ok((handle(dword), 0)),
+            ExtendedDescriptor::RegisterWithOffset { dword, offset } => Ok((handle(dword), offset)),
             _ => Err(Fault::unsupported("a surface that is not given in `a0` with `ExBSO`")),
         }
     }

@@ -1,0 +1,174 @@
+//! Runs machine code from Intel's compiler on the simulator.
+//!
+//! xelift's compiler and simulator could share a misreading of the hardware. IGC's code runs on
+//! real GPUs, so it must give right results here, and trip no check.
+
+mod references;
+
+use std::fs;
+use std::process::Command;
+
+use object::{Object, ObjectSection};
+use references::{ITEMS, Item, KERNELS, Reference, SHARED_WORDS};
+use xelift::Target;
+use xelift::sim::{Dispatch, Fault, Options, Simulator, Surface};
+
+/// What the output buffer holds before a run.
+const UNWRITTEN: u32 = 0x5EED;
+
+/// Compiles `kernels.cl` to an ELF file.
+fn compile(target: Target) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, binary) = (folder.path().join("kernels.cl"), folder.path().join("kernels.bin"));
+    fs::write(&source, include_str!("kernels.cl")).unwrap();
+    // By default IGC spills on DG2 through an older unit, which ray-tracing shaders do not use.
+    let options = format!(
+        "-cl-std=CL3.0 -cl-fp32-correctly-rounded-divide-sqrt -DLANES={} -DITEMS={ITEMS} \
+         -igc_opts 'VISAOptions=-lscNonStackSpill'",
+        target.lanes()
+    );
+    let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
+    let run = Command::new("ocloc")
+        .args(["compile", "-device", device, "-options", &options])
+        .args(["-file".as_ref(), source.as_os_str(), "-o".as_ref(), binary.as_os_str()])
+        .current_dir(folder.path())
+        .output()
+        .expect("ocloc should be on PATH");
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
+    fs::read(binary).unwrap()
+}
+
+/// A kernel's code, and its entry in `.ze_info`.
+struct Kernel<'a> {
+    name: &'a str,
+    code: &'a [u8],
+    info: &'a str,
+}
+
+fn field<'a>(info: &'a str, key: &str) -> Option<&'a str> {
+    let mut words = info.split_whitespace().skip_while(|word| word.strip_suffix(':') != Some(key));
+    words.nth(1)
+}
+
+fn number(info: &str, key: &str) -> Option<u32> {
+    field(info, key).map(|value| value.parse().unwrap())
+}
+
+impl Kernel<'_> {
+    fn run(&self, target: Target, seed: u64, input: &[u32]) -> Result<Vec<u32>, Fault> {
+        // IGC does not allow for waits being dropped in a block that runs with no lane active.
+        let mut gpu =
+            Simulator::new(target, Options { seed, fused_threads: false, ..Options::default() });
+        let output = vec![UNWRITTEN; 4 * ITEMS + SHARED_WORDS];
+        let mut buffers = Vec::new();
+        for words in [input, &output] {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            let (address, size) = (gpu.allocate(bytes.len() as u64, 64)?, bytes.len() as u32);
+            gpu.write(address, &bytes)?;
+            buffers.push((address, gpu.add_surface(Surface::Buffer { address, size })?));
+        }
+
+        let mut payload = [0; 32];
+        for argument in self.info.split("- arg_type").skip(1) {
+            let value = match (number(argument, "arg_index"), field(argument, "addrmode")) {
+                (Some(index), Some("bindless")) => buffers[index as usize].1.into(),
+                (Some(index), _) => buffers[index as usize].0,
+                // Private memory, for each of the chip's hardware threads.
+                (None, _) => {
+                    gpu.allocate(4096 * u64::from(number(self.info, "private_size").unwrap()), 64)?
+                }
+            };
+            let [offset, size] =
+                ["offset", "size"].map(|key| number(argument, key).unwrap() as usize);
+            payload[offset..offset + size].copy_from_slice(&value.to_le_bytes()[..size]);
+        }
+
+        let mut dispatch = Dispatch::compute(0, [ITEMS as u32 / target.lanes(), 1, 1], &payload);
+        let scratch = self.info.split_once("single_space");
+        dispatch.scratch_bytes = scratch.and_then(|(_, rest)| number(rest, "size")).unwrap_or(0);
+        gpu.load_kernel(self.name, 0, self.code)?;
+        gpu.dispatch(&dispatch)?;
+        let bytes = gpu.read(buffers[1].0, 4 * output.len())?;
+        Ok(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect())
+    }
+}
+
+/// Random words of all magnitudes, among them those at which arithmetic goes wrong.
+fn input(seed: u64) -> Vec<u32> {
+    const EDGES: [u32; 10] = [
+        0,
+        1,
+        2,
+        0xFFFF,
+        0x7F80_0000,
+        0x7FC0_0000,
+        0x7FFF_FFFF,
+        0x8000_0000,
+        0xFFFF_0000,
+        u32::MAX,
+    ];
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let word = |_| match rng.u8(..8) {
+        0 => rng.choice(EDGES).unwrap(),
+        1 | 2 => rng.u32(..) >> rng.u32(..32),
+        _ => rng.u32(..),
+    };
+    (0..4 * ITEMS).map(word).collect()
+}
+
+fn expected(target: Target, reference: Reference, input: &[u32]) -> Vec<u32> {
+    let mut shared = vec![UNWRITTEN; SHARED_WORDS];
+    let mut output = Vec::new();
+    for (id, &[a, b, c, d]) in input.as_chunks().0.iter().enumerate() {
+        let lanes = target.lanes() as usize;
+        let group = &input.as_chunks().0[id / lanes * lanes..][..lanes];
+        output.extend(reference(Item { id, a, b, c, d, input, group, shared: &mut shared }));
+    }
+    [output, shared].concat()
+}
+
+fn calibrate(target: Target) {
+    let binary = compile(target);
+    let elf = object::File::parse(&*binary).unwrap();
+    let section = |name: &str| elf.section_by_name(name).map(|section| section.data().unwrap());
+    let info = str::from_utf8(section(".ze_info").unwrap()).unwrap();
+    let entries = info.split("kernels_misc_info").next().unwrap().split("- name:").skip(1);
+
+    let (mut kernels, mut failures) = (0, Vec::new());
+    for info in entries {
+        let name = info.split_whitespace().next().unwrap();
+        let kernel = Kernel { name, code: section(&format!(".text.{name}")).unwrap(), info };
+        let &(_, reference) = KERNELS.iter().find(|kernel| kernel.0 == name).expect(name);
+        kernels += 1;
+        failures.extend((0..8).find_map(|seed| {
+            let input = input(seed);
+            let expected = expected(target, reference, &input);
+            let found = match kernel.run(target, seed, &input) {
+                Ok(found) => found,
+                Err(fault) => return Some(format!("{name}, seed {seed}: {fault}")),
+            };
+            let word =
+                found.iter().zip(&expected).position(|(found, expected)| found != expected)?;
+            let (found, expected, item) =
+                (found[word], expected[word], input.chunks(4).nth(word / 4));
+            Some(format!(
+                "{name}, seed {seed}: word {word} is {found:#x}, not {expected:#x}; input {item:x?}"
+            ))
+        }));
+    }
+    assert!(failures.is_empty(), "on {target}:\n{}", failures.join("\n"));
+    // Xe-HPG has no doubles.
+    assert_eq!(kernels, KERNELS.len() - usize::from(target == Target::XeHpg));
+}
+
+#[test]
+#[ignore = "needs ocloc"]
+fn igc_code_for_dg2_gives_the_reference_results() {
+    calibrate(Target::XeHpg);
+}
+
+#[test]
+#[ignore = "needs ocloc"]
+fn igc_code_for_bmg_gives_the_reference_results() {
+    calibrate(Target::Xe2);
+}
