@@ -6,11 +6,13 @@ pub(crate) mod interpreter;
 pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;
+mod text;
 
 pub use differential::differential;
 pub use encoding::encoding;
 #[cfg(feature = "sim")]
 pub use scene::scene;
+pub use text::text;
 
 /// `count` inputs of `length` random bytes, the same on every run.
 #[cfg(test)]

@@ -15,6 +15,7 @@ mod shader;
 mod tests;
 mod text;
 mod traversal;
+mod untrusted;
 mod verify;
 
 pub(crate) use access::{Access, is_big_endian};
@@ -28,4 +29,5 @@ pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
 pub(crate) use text::{Definition, Line, SourceFile};
 pub(crate) use traversal::reachable_blocks;
+pub(crate) use untrusted::contain;
 pub(crate) use verify::verify;

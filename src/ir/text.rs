@@ -4,7 +4,7 @@ use std::fmt;
 
 use cranelift_codegen::ir::{Function, SourceLoc};
 
-use super::{Shader, Stage};
+use super::{Shader, Stage, contain};
 use crate::{Error, ErrorKind, Result};
 
 /// The reader allocates up to the highest entity number of each function. Those numbers may add
@@ -58,7 +58,8 @@ impl<'a> SourceFile<'a> {
         }
         let Scanner { mut file, code, .. } = scanner;
 
-        let parsed = cranelift_reader::parse_test(&code, Default::default()).map_err(|error| {
+        let read = || cranelift_reader::parse_test(&code, Default::default());
+        let parsed = contain(ErrorKind::Syntax, read)?.map_err(|error| {
             Error::new(ErrorKind::Syntax, error.message)
                 .at_location(SourceLoc::new(error.location.line_number as u32))
         })?;
@@ -105,7 +106,7 @@ impl<'a> Scanner<'a> {
         for piece in line.text.split_inclusive(['{', '}']) {
             let is_separator = |c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '%');
             for word in piece.split(is_separator).filter(|word| !word.contains('%')) {
-                self.count_entity(word).map_err(|error| line.blame(error))?;
+                self.check_word(word).map_err(|error| line.blame(error))?;
             }
             if piece.ends_with('{') {
                 self.begin_function(line.number);
@@ -129,8 +130,11 @@ impl<'a> Scanner<'a> {
         });
     }
 
-    fn count_entity(&mut self, word: &str) -> Result<()> {
+    fn check_word(&mut self, word: &str) -> Result<()> {
         let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        if matches!(stem, "dt" | "dss" | "dyn_scale_target_const") {
+            return Err(Error::new(ErrorKind::Unsupported, "a dynamic vector is not supported"));
+        }
         if stem == word || !NUMBERED_ENTITIES.iter().any(|prefix| stem.ends_with(prefix)) {
             return Ok(());
         }

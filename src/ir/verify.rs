@@ -9,7 +9,8 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::{settings, verify_function};
 
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, unsigned_constant,
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, contain,
+    unsigned_constant,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -39,7 +40,9 @@ pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
     if !function.dfg.dynamic_types.is_empty() || !function.dynamic_stack_slots.is_empty() {
         return Err(blame(unsupported("a dynamic vector"), AnyEntity::Function));
     }
-    if let Err(errors) = verify_function(function, &settings::Flags::new(settings::builder())) {
+    let flags = settings::Flags::new(settings::builder());
+    let verdict = contain(ErrorKind::Invalid, || verify_function(function, &flags));
+    if let Err(errors) = verdict.map_err(|error| blame(error, AnyEntity::Function))? {
         let first = &errors.0[0];
         return Err(blame(invalid(&first.message), first.location));
     }
