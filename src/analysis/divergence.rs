@@ -45,11 +45,18 @@ impl Divergence {
             },
             splits: Vec::new(),
             loops: SecondaryMap::new(),
+            carried_out: Vec::new(),
             again: true,
         };
         while std::mem::take(&mut walk.again) {
             walk.splits.clear();
             order.positions().for_each(|position| walk.visit_block(position));
+            // Only now is it known which loops diverge.
+            while let Some((argument, parameter, target)) = walk.carried_out.pop() {
+                if walk.is_divergent_at(argument, target) {
+                    walk.mark_passed(parameter);
+                }
+            }
         }
         walk.found
     }
@@ -105,6 +112,8 @@ struct Walk<'a> {
     /// Later splits end sooner: one that outlasts an earlier one replaces it.
     splits: Vec<Split>,
     loops: SecondaryMap<Loop, LoopFacts>,
+    /// The uniform arguments of edges that leave a loop, with their parameters and targets.
+    carried_out: Vec<(Value, Value, Position)>,
     /// A value that the walk has passed turned out divergent.
     again: bool,
 }
@@ -212,9 +221,14 @@ impl Walk<'_> {
         let calls = dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
         for (call, &target) in calls.iter().zip(order.successors(position)) {
             let parameters = dfg.block_params(order.block(target));
+            let is_exit = order
+                .innermost_loop(position)
+                .is_some_and(|id| !order.loops()[id].contains(target));
             for (argument, &parameter) in call.args(&dfg.value_lists).zip(parameters) {
-                if argument.as_value().is_none_or(|value| self.is_divergent_at(value, position)) {
-                    self.again |= self.found.values.insert(parameter) && target <= position;
+                match argument.as_value().filter(|&value| !self.is_divergent_at(value, position)) {
+                    None => self.again |= self.found.values.insert(parameter) && target <= position,
+                    Some(value) if is_exit => self.carried_out.push((value, parameter, target)),
+                    Some(_) => {}
                 }
             }
 
