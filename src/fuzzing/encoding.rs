@@ -24,7 +24,7 @@ fn legal_instructions_in(target: Target, data: &[u8]) -> Vec<Inst> {
 }
 
 /// Points every branch at an instruction, or at the end.
-fn kernel(mut insts: Vec<Inst>) -> Vec<Inst> {
+pub(super) fn kernel(mut insts: Vec<Inst>) -> Vec<Inst> {
     let places = insts.len() as i32 + 1;
     for (index, inst) in (0..).zip(&mut insts) {
         if let Operation::Branch(Branch { op, jip, uip }) = &mut inst.op {
@@ -58,7 +58,7 @@ fn round_trip(target: Target, insts: &[Inst]) {
     }
 }
 
-fn generate(target: Target, data: &[u8]) -> Vec<Inst> {
+pub(super) fn generate(target: Target, data: &[u8]) -> Vec<Inst> {
     let mut generator = Generator { target, u: Unstructured::new(data) };
     let mut insts = Vec::new();
     while !generator.u.is_empty() {

@@ -6,12 +6,16 @@ pub(crate) mod interpreter;
 pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;
+#[cfg(feature = "sim")]
+mod simulator;
 mod text;
 
 pub use differential::differential;
 pub use encoding::encoding;
 #[cfg(feature = "sim")]
 pub use scene::scene;
+#[cfg(feature = "sim")]
+pub use simulator::simulator;
 pub use text::text;
 
 /// `count` inputs of `length` random bytes, the same on every run.

@@ -31,6 +31,8 @@ mod spawner;
 mod stack_ids;
 mod stores;
 mod surface;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::collections::BTreeMap;

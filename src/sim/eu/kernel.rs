@@ -72,10 +72,11 @@ impl Kernel {
         listing.push((code.len() as u32, Err(ran_off)));
 
         let steps = listing.iter().map(|(offset, inst)| {
+            let exec = inst.as_ref().map_or(Exec::SCALAR, |inst| inst.exec);
             let inst = inst.as_ref().map_err(Fault::clone);
             let step = inst
                 .and_then(|inst| Step::new(target, inst, |branch| jump(&listing, *offset, branch)));
-            step.unwrap_or_else(Step::fault)
+            step.unwrap_or_else(|fault| Step::fault(exec, fault))
         });
         Self { name: name.to_owned(), target, steps: steps.collect(), listing }
     }
@@ -153,9 +154,9 @@ impl Step {
         Self::new(target, &Inst { op, ..*inst }, |_| unreachable!("a send is no branch"))
     }
 
-    fn fault(fault: Fault) -> Self {
+    fn fault(exec: Exec, fault: Fault) -> Self {
         Self {
-            exec: Exec::SCALAR,
+            exec,
             predicate: None,
             flag: Flag::default(),
             wait: Wait::default(),

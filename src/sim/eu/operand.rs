@@ -285,7 +285,9 @@ impl Layout {
             }
         } as u16;
         match region.stride(lanes) {
-            Some(stride) if ty.bytes() == 4 && start % 4 == 0 && (stride == 1 || lanes == 1) => {
+            Some(stride)
+                if ty.bytes() == 4 && start.is_multiple_of(4) && (stride == 1 || lanes == 1) =>
+            {
                 Self::Dwords(start / 4)
             }
             Some(stride) => {

@@ -316,8 +316,8 @@ impl Hazard {
         let grf_bytes = target.grf_bytes() as usize;
         match self.byte {
             ..ACCUMULATORS => format!("r{}", self.byte / grf_bytes),
-            ..FLAGS => format!("acc{}", (self.byte - ACCUMULATORS) / grf_bytes),
-            ..CONTROL => format!("f{}", (self.byte - FLAGS) / 4),
+            ACCUMULATORS..FLAGS => format!("acc{}", (self.byte - ACCUMULATORS) / grf_bytes),
+            FLAGS..CONTROL => format!("f{}", (self.byte - FLAGS) / 4),
             _ => "cr0".to_owned(),
         }
     }

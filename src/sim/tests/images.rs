@@ -1,0 +1,128 @@
+use super::*;
+
+/// A rig with an image of `R32Float` texels that count up from 10, and its handle.
+fn rig(
+    target: Target,
+    kind: ImageKind,
+    size: [u32; 3],
+    levels: u32,
+    inputs: &[&[u32]],
+) -> (Rig, u32) {
+    let mut rig = Rig::new(target, 0, inputs);
+    let texels: Vec<u8> = (10..74u8).flat_map(|value| f32::from(value).to_le_bytes()).collect();
+    let address = rig.gpu.allocate(texels.len() as u64, 64).unwrap();
+    rig.gpu.write(address, &texels).unwrap();
+    let image = Image { address, format: Format::R32Float, kind, size, levels };
+    let handle = rig.gpu.add_surface(Surface::Image(image)).unwrap();
+    (rig, handle)
+}
+
+/// The red of lane 0, from an image of 4 × 2 texels, or two layers of that, with two levels.
+fn sample(
+    op: SamplerOp,
+    kind: ImageKind,
+    sampler: Sampler,
+    controls: u32,
+    parameters: &[u32],
+) -> u32 {
+    let results = Target::ALL.map(|target| {
+        let header = [0, 0, controls, 32, 0, 0, 0, 0];
+        let inputs: Vec<_> = [&header[..]].into_iter().chain(parameters.chunks(1)).collect();
+        let depth = if kind == ImageKind::Plane { 1 } else { 2 };
+        let (mut rig, image) = rig(target, kind, [4, 2, depth], 2, &inputs);
+        rig.gpu.set_sampler(32, sampler).unwrap();
+        let message = Message::Sample { op, double_width: false, header: true };
+        let send = send(Unit::Sampler, message, [(10, 4), (2, 1), (3, parameters.len() as u8)]);
+        rig.r10_after(&[set(Reg::Address, image), send.bindless()]).unwrap()[0]
+    });
+    assert_eq!(results[0], results[1]);
+    results[0]
+}
+
+fn filtered(kind: ImageKind, sampler: Sampler, parameters: &[f32]) -> f32 {
+    let parameters: Vec<u32> = parameters.iter().map(|value| value.to_bits()).collect();
+    f32::from_bits(sample(SamplerOp::SampleL, kind, sampler, 0, &parameters))
+}
+
+#[test]
+fn wrap_modes_and_filters() {
+    let row = |filter, wrap, u: f32| {
+        filtered(
+            ImageKind::Plane,
+            Sampler { filter, wrap: [wrap; 3], ..Sampler::default() },
+            &[0.0, u, 0.25],
+        )
+    };
+    let wraps = [Wrap::Repeat, Wrap::MirroredRepeat, Wrap::ClampToEdge];
+    assert_eq!(wraps.map(|wrap| row(Filter::Nearest, wrap, -0.3)), [12.0, 11.0, 10.0]);
+    assert_eq!(wraps.map(|wrap| row(Filter::Linear, wrap, 1.0)), [11.5, 13.0, 13.0]);
+    assert_eq!(row(Filter::Linear, Wrap::Repeat, 0.4375), 11.25);
+}
+
+#[test]
+fn levels_layers_and_volumes() {
+    let nearest = Sampler::default();
+    let blending = Sampler { filter: Filter::Linear, level_filter: Filter::Linear, ..nearest };
+    assert_eq!(filtered(ImageKind::Plane, nearest, &[0.7, 0.9, 0.1]), 19.0);
+    assert_eq!(filtered(ImageKind::Plane, nearest, &[9.0, 0.1, 0.1]), 18.0);
+    assert_eq!(
+        filtered(ImageKind::Plane, blending, &[0.25, 0.25, 0.25]),
+        0.75 * 10.5 + 0.25 * 18.0
+    );
+    assert_eq!(filtered(ImageKind::Layers, blending, &[0.0, 0.125, 0.25, 0.6]), 18.0);
+    assert_eq!(filtered(ImageKind::Volume, blending, &[0.0, 0.125, 0.25, 0.5]), 14.0);
+}
+
+#[test]
+fn fetches_offsets_and_sizes() {
+    let ask = |op, controls, parameters: &[u32]| {
+        sample(op, ImageKind::Plane, Sampler::default(), controls, parameters)
+    };
+    assert_eq!(ask(SamplerOp::LdLz, 0, &[2, 1]), 16f32.to_bits());
+    assert_eq!(ask(SamplerOp::Ld, 0, &[1, 0, 1]), 19f32.to_bits());
+    assert_eq!(ask(SamplerOp::LdLz, 0, &[4, 0]), 0);
+    // One to the left and one down.
+    assert_eq!(ask(SamplerOp::LdLz, 0xF10, &[2, 0]), 15f32.to_bits());
+    assert_eq!(ask(SamplerOp::SampleLz, 0xF10, &[0, 0]), 17f32.to_bits());
+    // Leaving out channels moves the next one first.
+    assert_eq!(
+        [0, 0x1000, 0x7000].map(|left_out| ask(SamplerOp::ResInfo, left_out, &[1])),
+        [2, 1, 2]
+    );
+}
+
+#[test]
+fn storage_images_convert_and_ignore_what_is_outside() {
+    for target in Target::ALL {
+        let color = [0.5f32, 2.0, -1.0, 0.2].map(f32::to_bits);
+        let mut rig = Rig::new(
+            target,
+            0,
+            &[LANE_NUMBERS, &[0], &color[..1], &color[1..2], &color[2..3], &color[3..]],
+        );
+        let address = rig.gpu.allocate(8, 4).unwrap();
+        let image = rig
+            .gpu
+            .add_surface(Surface::Image(Image::plane(address, Format::Rgba8Unorm, 2, 1)))
+            .unwrap();
+        let access = |store, operands| match (target, Shape::Channels(Channels::ALL)) {
+            (Target::XeHpg, _) => send(
+                Unit::Dc1,
+                Message::Image { store, channels: Channels::ALL, upper_lanes: false },
+                operands,
+            ),
+            (_, shape) => {
+                let op = if store { LscOp::Store(shape) } else { LscOp::Load(shape) };
+                send(Unit::Tgm, lsc(op, AddressType::Bindless), operands)
+            }
+        };
+        let store = access(true, [NONE, (2, 2), (4, 4)]).bindless();
+        let load = access(false, [(10, 4), (2, 2), NONE]).bindless();
+        let red = (128f32 / 255.0).to_bits();
+        assert_eq!(
+            rig.r10_after(&[set(Reg::Address, image), store, load]).unwrap()[..3],
+            [red, red, 0]
+        );
+        assert_eq!(rig.gpu.read(address, 8).unwrap(), [128, 255, 0, 51].repeat(2));
+    }
+}

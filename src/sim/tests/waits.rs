@@ -1,0 +1,116 @@
+use super::*;
+use crate::isa::TokenUse::{Dst, Set, Src};
+
+const I: WaitPipe = WaitPipe::One(Pipe::Integer);
+const FLOAT: WaitPipe = WaitPipe::One(Pipe::Float);
+
+fn run(target: Target, insts: &[Inst]) -> Result<Counts> {
+    Rig::new(target, 0, &[]).run(insts)
+}
+
+#[track_caller]
+fn needs(insts: &[Inst], wait: &str) {
+    for target in Target::ALL {
+        assert_faults(run(target, insts), FaultKind::MissingWait, wait);
+    }
+}
+
+#[track_caller]
+fn passes(insts: &[Inst]) {
+    for target in Target::ALL {
+        run(target, insts).unwrap();
+    }
+}
+
+fn integer(dst: u8, src: u8) -> Inst {
+    mov(r(dst, D), r(src, D))
+}
+
+fn float(dst: u8, src: u8) -> Inst {
+    mov(r(dst, F), r(src, F))
+}
+
+#[test]
+fn a_distance_counts_its_own_pipe() {
+    let (producer, consumer) = (integer(10, 2), integer(11, 10));
+    let between = [producer, float(20, 2), integer(21, 2)];
+    needs(&[&between[..], &[consumer]].concat(), "`I@2`");
+    needs(&[&between[..], &[consumer.distance(I, 3)]].concat(), "`I@2`");
+    needs(&[&between[..], &[consumer.distance(FLOAT, 1)]].concat(), "`I@2`");
+    for pipe in [I, WaitPipe::Inferred, WaitPipe::All] {
+        passes(&[&between[..], &[consumer.distance(pipe, 2)]].concat());
+    }
+    let after = |count| [&[producer], &vec![integer(21, 2); count][..], &[consumer]].concat();
+    needs(&after(9), "`I@7`");
+    passes(&after(10));
+}
+
+#[test]
+fn overwriting_needs_a_wait_only_across_pipes() {
+    passes(&[integer(10, 2), integer(10, 3), integer(2, 4)]);
+    needs(&[integer(10, 2), float(10, 3)], "still be writing");
+    needs(&[integer(10, 2), float(2, 3)], "still be reading");
+    needs(&[float(10, 2), alu(AluOp::Rndd, &[r(11, F), r(2, F)]), set(Reg::Control, 0)], "cr0");
+}
+
+#[test]
+fn dependencies_are_by_the_byte() {
+    let write = mov(r(10, W).at(1), imm(0, W)).scalar();
+    passes(&[write, mov(r(11, W), r(10, W).at(0))]);
+    needs(&[write, mov(r(11, D), r(10, D).at(0))], "r10");
+}
+
+#[test]
+fn a_token_guards_result_and_sources() {
+    let load = load(10, 1).token(3, Set);
+    needs(&[load, integer(11, 10)], "`$3.dst`");
+    needs(&[load, integer(11, 10).token(3, Src)], "`$3.dst`");
+    needs(&[load, integer(11, 10).token(4, Dst)], "`$3.dst`");
+    needs(&[load, integer(1, 2)], "`$3.src`");
+    passes(&[load, integer(11, 1), integer(1, 2).token(3, Src), integer(12, 10).token(3, Dst)]);
+    // Taking a token waits for its holder.
+    passes(&[load, store(1, 10, 1).token(3, Set)]);
+    needs(&[load, store(1, 10, 1).token(4, Set)], "`$3.dst`");
+}
+
+#[test]
+fn math_takes_a_token_on_xe_hpg_and_has_a_pipe_on_xe2() {
+    let math = alu(AluOp::Math(MathFunction::Inv), &[r(10, F), r(2, F)]);
+    let consumer = float(11, 10).distance(FLOAT, 1);
+    assert_faults(
+        run(Target::XeHpg, &[math.token(1, Set), consumer]),
+        FaultKind::MissingWait,
+        "`$1.dst`",
+    );
+    assert_faults(run(Target::Xe2, &[math, consumer]), FaultKind::MissingWait, "`M@1`");
+}
+
+#[test]
+fn a_wait_is_lost_with_an_instruction_that_has_no_lane() {
+    let program = |flag| {
+        let carrier = integer(11, 10).predicated().token(0, Dst);
+        [set(Reg::Flag(0), flag), load(10, 1), carrier, integer(12, 10)]
+    };
+    passes(&program(1));
+    needs(&program(0), "`$0.dst`");
+}
+
+#[test]
+fn a_taken_branch_drains_the_pipes_but_not_the_tokens() {
+    let jump = |to| branch(BranchOp::Jmpi, to, 0).scalar();
+    needs(&[integer(10, 2), jump(1), integer(11, 10)], "`I@2`");
+    passes(&[integer(10, 2), jump(2), integer(12, 2), integer(11, 10)]);
+    needs(&[load(10, 1), jump(2), integer(12, 2), integer(11, 10)], "`$0.dst`");
+}
+
+#[test]
+fn the_cycle_estimate_stalls_on_waits_and_busy_pipes() {
+    // The end of the thread takes one more.
+    let cycles = |insts: &[Inst]| run(Target::Xe2, insts).unwrap().cycles - 1;
+    assert_eq!(cycles(&[integer(10, 2), integer(11, 2)]), 2);
+    assert_eq!(cycles(&[integer(10, 2), integer(11, 10).distance(I, 1)]), 11 + 1);
+    assert_eq!(cycles(&[load(10, 1), integer(11, 10).token(0, Dst)]), 45 + 1);
+    assert_eq!(cycles(&[load(10, 1), integer(12, 2), integer(11, 10).token(0, Dst)]), 45 + 1);
+    let math = |dst| alu(AluOp::Math(MathFunction::Inv), &[r(dst, F), r(2, F)]);
+    assert_eq!(cycles(&[math(10), math(11)]), 4 + 1);
+}
