@@ -26,6 +26,10 @@ pub struct Options {
     /// Xe-HPG: whether a thread sometimes runs, with no lane active, code that only the thread
     /// fused with it needs. Such instructions are left out of the [`Counts`](super::Counts).
     pub fused_threads: bool,
+    /// Whether a message may still be reading its sources after a branch has been taken.
+    pub sources_outlast_jumps: bool,
+    /// Xe-HPG: whether a thread that ends without the fence of Wa_22013689345 is a fault.
+    pub demands_end_fence: bool,
     /// How many instructions one lane of a dispatch may see, in all the threads that it passes
     /// through, before it is taken to be in an endless loop.
     pub instruction_limit: u64,
@@ -51,6 +55,8 @@ impl Default for Options {
             stack_ids: 512,
             null_shaders_spawn_handler: None,
             fused_threads: true,
+            sources_outlast_jumps: true,
+            demands_end_fence: true,
             instruction_limit: 1 << 24,
         }
     }

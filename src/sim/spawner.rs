@@ -72,7 +72,8 @@ impl Callee {
     pub(super) fn check(self, target: Target) -> Result<()> {
         let problem = match self.ksp {
             Ksp(bits) if bits & 1 << 3 != 0 => "asks for pushed arguments",
-            Ksp(bits) if bits >> 32 != 0 || bits & 1 << 5 != 0 => "has reserved bits set",
+            // Mesa puts Xe3's register count in bits 63:60 on every generation.
+            Ksp(bits) if bits << 4 >> 36 != 0 || bits & 1 << 5 != 0 => "has reserved bits set",
             ksp if ksp.lanes() < target.lanes() as usize => "is narrower than the target",
             _ => return Ok(()),
         };

@@ -66,7 +66,7 @@ pub(super) fn check(target: Target, lanes: u8, alu: &Alu) -> Verdict {
     for (index, &src) in alu.sources().iter().enumerate() {
         match src {
             Src::Imm { ty, .. } if ty.is_vector() => require(
-                dst.offset().unwrap_or(0) % 16 == 0
+                dst.offset().unwrap_or(0).is_multiple_of(16)
                     && alu.dst.stride * dst.ty.bytes() == ty.bytes(),
                 "a vector immediate needs a 16-aligned dst with the pitch of its elements",
             )?,

@@ -35,7 +35,8 @@ impl Seat {
                 let unit = (thread >> 6) << 7 | (thread >> 5 & 1) << 8 | (thread >> 3 & 3) << 4;
                 (0x3FB7, dss << 9 | unit | thread & 7)
             }
-            Target::Xe2 => (0xFB77, (dss / 4) << 11 | (dss % 4) << 8 | thread),
+            // Bit 3 is zero, and Mesa counts on that.
+            Target::Xe2 => (0xFB7F, (dss / 4) << 11 | (dss % 4) << 8 | thread),
         };
         bits | garbage & !known
     }

@@ -5,10 +5,10 @@ use super::float::Mode;
 use super::flow::{Flow, Jump};
 use super::kernel::{Action, Kernel, SendStep, Step};
 use super::registers::{self, Registers};
-use super::scoreboard::{Accesses, Scoreboard, Ticket};
+use super::scoreboard::{Accesses, Scoreboard, Ticket, Wait};
 use super::timing::Timing;
 use super::{Seat, lanes_of};
-use crate::isa::{AluOp, BranchOp, Grf, Message, PredicateControl, Target};
+use crate::isa::{AluOp, BranchOp, Grf, Message, PredicateControl, Target, Token};
 use crate::sim::dispatch::Dispatch;
 use crate::sim::fault::{Fault, FaultKind, Result};
 use crate::sim::launch::Gpu;
@@ -142,6 +142,10 @@ impl Thread {
         Ok(outcome)
     }
 
+    pub fn active_lanes(&self) -> u32 {
+        self.flow.active
+    }
+
     #[cold]
     fn blame(&self, kernel: &Kernel, index: usize, fault: Fault) -> Fault {
         let exec = kernel.steps[index].exec;
@@ -193,7 +197,7 @@ impl Thread {
             Action::Alu(alu) => {
                 let enabled = if matches!(alu.op, AluOp::Sel) { active } else { active & chosen };
                 if enabled == 0 {
-                    self.drop_step(step);
+                    self.drop_step(step, active);
                 } else {
                     self.alu(kernel, step, alu, enabled, chosen, gpu)?;
                 }
@@ -207,7 +211,7 @@ impl Thread {
                 if send.send.end_of_thread {
                     return self.end(step);
                 } else if active & chosen == 0 {
-                    self.drop_step(step);
+                    self.drop_step(step, active);
                 } else {
                     self.send(kernel, step, send, active & chosen, gpu)?;
                 }
@@ -234,7 +238,12 @@ impl Thread {
     }
 
     /// An instruction with no enabled lane may be dropped together with its wait (isa.md 6.3).
-    fn drop_step(&mut self, step: &Step) {
+    /// Unless threads are fused, that takes a predicate: Mesa's code for Xe2 runs with no lane
+    /// active after a `halt` in a loop, and relies on the waits there.
+    fn drop_step(&mut self, step: &Step, active: u32) {
+        if active == 0 && !self.target.description().has_fused_threads {
+            self.scoreboard.wait(&step.wait);
+        }
         self.scoreboard.pass(step.track);
     }
 
@@ -341,6 +350,9 @@ impl Thread {
         self.flow.branch(jump, chosen << first, || is_fused && gpu.rng.u8(..4) == 0)?;
         if self.flow.ip != next {
             self.scoreboard.drain_pipes();
+            if !gpu.options.sources_outlast_jumps {
+                self.scoreboard.wait(&Wait { sources: (1 << Token::COUNT) - 1, ..Wait::default() });
+            }
         }
         Ok(Outcome::Running)
     }

@@ -135,7 +135,10 @@ fn begin(memory: &Memory, globals: &Globals, request: Request) -> Result<Travers
                     trail.level
                 )));
             }
-            (Hit::new(part(if resume == 2 { stack::POTENTIAL } else { stack::COMMITTED })), trail)
+            let best =
+                Hit::new(part(if resume == 2 { stack::POTENTIAL } else { stack::COMMITTED }));
+            // Mesa's ray queries never set the distance of a committed hit that is not valid.
+            (if resume == 2 || best.is_valid() { best } else { Hit::none(ray.t_max()) }, trail)
         }
     };
     Ok(Traversal { ray, best, trail, accepts_ties: globals.accepts_ties() })
@@ -176,6 +179,12 @@ pub(super) fn trace_async(
 ) -> Result<Callee> {
     let stack = request.stack;
     let mut traversal = begin(memory, globals, request)?;
+    // A ray query has no use for records, and Mesa leaves garbage there.
+    for record in [0, 1].map(|index| traversal.ray.hit_record(index, 0)) {
+        if !record.is_multiple_of(16) {
+            return Err(refuse(format!("the hit record at {record:#x} is not 16-aligned")));
+        }
+    }
     while let Some(candidate) = traversal.next_candidate(memory)? {
         let is_triangle = candidate.hit.is_triangle();
         let ty = Some(if is_triangle { ShaderType::AnyHit } else { ShaderType::Intersection });

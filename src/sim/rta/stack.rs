@@ -155,10 +155,7 @@ impl Hit {
 }
 
 impl Intersection {
-    pub fn encode(&self) -> Result<Hit> {
-        if !self.record.is_multiple_of(16) {
-            return Err(refuse(format!("the hit record at {:#x} is not 16-aligned", self.record)));
-        }
+    pub fn encode(&self) -> Hit {
         let mut fields = Fields([0; 32]);
         for (index, value) in self.parameters.iter().enumerate() {
             fields.set(4 * index, &value.to_le_bytes());
@@ -175,7 +172,7 @@ impl Intersection {
         let pointer = |leaf: u64, record: u64| ((leaf & ADDRESS_BITS) / 64) | record << 42;
         fields.set(16, &pointer(self.leaf, record).to_le_bytes());
         fields.set(24, &pointer(self.instance.unwrap_or(0), record >> 22).to_le_bytes());
-        Ok(Hit(fields))
+        Hit(fields)
     }
 }
 

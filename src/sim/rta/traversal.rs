@@ -149,7 +149,7 @@ impl Walk<'_> {
                 && let Some((intersection, is_opaque)) =
                     self.intersect(space, &leaf, child.ty, index)
             {
-                let (hit, traversal) = (intersection.encode()?, &mut *self.traversal);
+                let (hit, traversal) = (intersection.encode(), &mut *self.traversal);
                 if child.ty == NodeType::Procedural || !is_opaque {
                     traversal.trail.primitives = ordinal;
                     traversal.trail.level = space.instance.is_some().into();

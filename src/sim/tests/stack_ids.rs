@@ -127,8 +127,19 @@ fn an_id_goes_only_once_its_memory_is_settled() {
     ] {
         assert_faults(hand_over(too_little), FaultKind::MissingFence, "next owner");
     }
-    hand_over(&[load(10, 40), wait]).unwrap();
-    assert_faults(hand_over(&[load(10, 40)]), FaultKind::MissingWait, "load");
+}
+
+#[test]
+fn a_load_that_outlasts_its_id_must_have_no_effect() {
+    let run = |before: &[Inst], after: &[Inst]| {
+        let mut walker = patiently(&[&point_to_stack(), &point(41, BUFFER)[..], &spawn()].concat());
+        let message = walker.split_off(walker.len() - 2)[0].token(9, TokenUse::Set);
+        let walker = [&walker, &[load(10, 40)][..], before, &[message, wait_for_all()], after];
+        launch(Options::default(), 1, &walker.concat(), &patiently(&release())).1
+    };
+    run(&[wait_for_all()], &[store(41, 10, 1)]).unwrap();
+    run(&[], &[]).unwrap();
+    assert_faults(run(&[], &[store(41, 10, 1)]), FaultKind::MissingWait, "load");
 }
 
 #[test]

@@ -54,7 +54,8 @@ impl Delivery<'_, '_> {
             LscOp::Store(_) => lsc.cache.bypasses_l1(),
             LscOp::Atomic(_) => !has_result,
         };
-        if goes_past_l1 && self.gpu.target == Target::XeHpg && path.space != Space::Scratch {
+        let needs_fence = self.gpu.target == Target::XeHpg && self.gpu.options.demands_end_fence;
+        if goes_past_l1 && needs_fence && path.space != Space::Scratch {
             thread.outstanding.note_write_past_l1();
         }
         Ok(())
@@ -111,7 +112,10 @@ impl Delivery<'_, '_> {
         let dwords = usize::from(count) * usize::from(data.register_bytes() / 4);
         self.check_shape(data, true, dwords)?;
         let address = path.addresses[0];
-        check_alignment(address, data)?;
+        // Mesa lets such a load go out with a stale address, since its surface bounds it.
+        if is_store || path.space == Space::Flat || self.thread.active_lanes() != 0 {
+            check_alignment(address, data)?;
+        }
         let mut bytes = [0; 512];
         let bytes = &mut bytes[..4 * dwords];
         if is_store {

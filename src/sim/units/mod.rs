@@ -15,7 +15,7 @@ use super::fault::{Fault, Result};
 use super::launch::Gpu;
 use super::noise;
 use super::stores::Port;
-use crate::isa::{ExtendedDescriptor, Fence, FenceScope, Message, Unit};
+use crate::isa::{AddressType, Exec, ExtendedDescriptor, Fence, FenceScope, LscOp, Message, Unit};
 
 /// A message in the hands of its unit, which finishes it at once. The scoreboard keeps the thread
 /// from telling.
@@ -44,6 +44,11 @@ pub(super) fn send(
     enabled: u32,
     response: Ticket,
 ) -> Result<()> {
+    if writes_shared_memory(step.descriptor.message) {
+        let Exec { no_mask, first_lane, .. } = step.exec;
+        let lanes = if no_mask { thread.active_lanes() } else { enabled << first_lane };
+        thread.outstanding.check_may_write(lanes)?;
+    }
     let mut delivery = Delivery { thread, gpu, step, enabled, response };
     match (step.descriptor.message, step.send.unit) {
         (_, Unit::Slm) => Err(Fault::unsupported("shared local memory")),
@@ -59,6 +64,17 @@ pub(super) fn send(
         (Message::TraceRay { simd16 }, _) => delivery.trace_ray(simd16),
         (Message::Spawn { simd16 }, _) => delivery.spawn(simd16),
         (Message::EndOfThread, _) => unreachable!("the thread sees to its own end"),
+    }
+}
+
+fn writes_shared_memory(message: Message) -> bool {
+    match message {
+        // Only scratch space is addressed by surface state.
+        Message::Lsc(lsc) => {
+            !matches!(lsc.op, LscOp::Load(_)) && lsc.address != AddressType::SurfaceState
+        }
+        Message::Image { store, .. } => store,
+        _ => false,
     }
 }
 

@@ -10,6 +10,8 @@ use crate::sim::stack_ids::IdSet;
 pub(in crate::sim) struct Outstanding {
     /// Loads from the memory of stack IDs.
     loads: Vec<(Ticket, IdSet)>,
+    /// The lanes that gave their IDs away during such a load.
+    misled: u32,
     /// Synchronous traces, with the stacks that they work on.
     traces: Vec<(Ticket, Range<u64>)>,
     end_fence: EndFence,
@@ -27,6 +29,7 @@ enum EndFence {
 impl Outstanding {
     pub fn clear(&mut self) {
         self.loads.clear();
+        self.misled = 0;
         self.traces.clear();
         self.end_fence = EndFence::Needless;
     }
@@ -36,13 +39,23 @@ impl Outstanding {
         self.loads.push((response, ids));
     }
 
-    pub(super) fn check_loads_returned(&self, scoreboard: &Scoreboard, ids: IdSet) -> Result<()> {
-        if self.loads.iter().all(|&(load, read)| scoreboard.is_done(load) || !read.intersects(ids))
-        {
+    /// A lane gives its stack ID away. A load that is still under way may then see what the next
+    /// owner writes.
+    pub(super) fn note_hand_over(&mut self, scoreboard: &Scoreboard, ids: IdSet, lane: usize) {
+        let is_late =
+            |&(load, read): &(_, IdSet)| !scoreboard.is_done(load) && read.intersects(ids);
+        self.misled |= u32::from(self.loads.iter().any(is_late)) << lane;
+    }
+
+    /// Mesa leaves such loads under way in lanes that do nothing more, which is harmless.
+    pub(super) fn check_may_write(&self, lanes: u32) -> Result<()> {
+        if self.misled & lanes == 0 {
             return Ok(());
         }
-        let message = "the stack ID is given away before a load from its memory has returned";
-        Err(Fault::new(FaultKind::MissingWait, message))
+        let message = "the lane writes memory, though it gave its stack ID away before a load \
+                       from that ID's memory had returned";
+        let lane = (self.misled & lanes).trailing_zeros() as usize;
+        Err(Fault::new(FaultKind::MissingWait, message).in_lane(lane))
     }
 
     pub(super) fn note_trace(&mut self, response: Ticket, stack: Range<u64>) {

@@ -106,7 +106,8 @@ impl Delivery<'_, '_> {
         if let Some(address) = thread.pending.owned_by(ids) {
             return Err(unfenced(address, "the stack ID's next owner uses that memory"));
         }
-        thread.outstanding.check_loads_returned(&thread.scoreboard, ids)?;
+        let lane_in_thread = usize::from(self.step.exec.first_lane) + lane;
+        thread.outstanding.note_hand_over(&thread.scoreboard, ids, lane_in_thread % 32);
         Ok(Ray { age: ray.age + thread.executed, ..ray })
     }
 
