@@ -1,0 +1,168 @@
+// Submits one vkCmdTraceRaysKHR to the stand-in GPU, and captures the GPU's memory.
+//
+//   trace-rays CONTENTS_FILE <DESCRIPTION
+//
+// After the pipeline, the description goes on with:
+//   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT WIDTH HEIGHT FILTER WRAP
+//   dword VALUE                    (the next of the push constants)
+//   table ADDRESS STRIDE BYTES     (raygen, miss, hit and callable, in that order)
+//   launch WIDTH HEIGHT DEPTH
+//
+// Each descriptor gets an empty resource of its own. The reader of the capture is told its address,
+// and puts the address of the real one in its place.
+#include "pipeline.h"
+
+struct resource { VkDescriptorType type; uint32_t bytes, format, width, height, filter, wrap; };
+
+static VkDescriptorSet sets[MAX_SETS];
+
+static VkBuffer create_buffer(VkDeviceSize bytes, VkDeviceSize room, VkDeviceMemory *memory) {
+    VkBufferCreateInfo info = {
+        TYPE(BUFFER_CREATE_INFO), .size = bytes,
+        .usage = VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                 VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT | VK_BUFFER_USAGE_ACCELERATION_STRUCTURE_STORAGE_BIT_KHR};
+    VkBuffer buffer;
+    CHECK(VK(CreateBuffer)(device, &info, NULL, &buffer));
+    VkMemoryRequirements needs;
+    VK(GetBufferMemoryRequirements)(device, buffer, &needs);
+    VkMemoryAllocateFlagsInfo flags = {TYPE(MEMORY_ALLOCATE_FLAGS_INFO), .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    VkMemoryAllocateInfo allocation = {TYPE(MEMORY_ALLOCATE_INFO), .pNext = &flags, .allocationSize = needs.size + room,
+                                       .memoryTypeIndex = __builtin_ctz(needs.memoryTypeBits)};
+    CHECK(VK(AllocateMemory)(device, &allocation, NULL, memory));
+    CHECK(VK(BindBufferMemory)(device, buffer, *memory, 0));
+    VkBufferDeviceAddressInfo address = {TYPE(BUFFER_DEVICE_ADDRESS_INFO), .buffer = buffer};
+    printf("{\"step\": \"placeholder\", \"address\": %" PRIu64 "}\n", VK(GetBufferDeviceAddress)(device, &address));
+    return buffer;
+}
+
+static VkDescriptorImageInfo create_image(const struct resource *resource) {
+    const int is_storage = resource->type == VK_DESCRIPTOR_TYPE_STORAGE_IMAGE;
+    VkImageCreateInfo info = {
+        TYPE(IMAGE_CREATE_INFO), .imageType = VK_IMAGE_TYPE_2D, .format = resource->format,
+        .extent = {resource->width, resource->height, 1}, .mipLevels = 1, .arrayLayers = 1, .samples = 1,
+        .tiling = VK_IMAGE_TILING_LINEAR, .usage = is_storage ? VK_IMAGE_USAGE_STORAGE_BIT : VK_IMAGE_USAGE_SAMPLED_BIT};
+    VkImage image;
+    CHECK(VK(CreateImage)(device, &info, NULL, &image));
+    VkMemoryRequirements needs;
+    VK(GetImageMemoryRequirements)(device, image, &needs);
+    // Vulkan tells an image's address only through a buffer in the same memory.
+    VkDeviceMemory memory;
+    create_buffer(1, needs.size, &memory);
+    CHECK(VK(BindImageMemory)(device, image, memory, 0));
+
+    VkDescriptorImageInfo descriptor = {.imageLayout = VK_IMAGE_LAYOUT_GENERAL};
+    VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = VK_IMAGE_VIEW_TYPE_2D,
+                                  .format = resource->format, .subresourceRange = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1}};
+    CHECK(VK(CreateImageView)(device, &view, NULL, &descriptor.imageView));
+    VkSamplerCreateInfo sampler = {
+        TYPE(SAMPLER_CREATE_INFO), .magFilter = resource->filter, .minFilter = resource->filter,
+        .addressModeU = resource->wrap, .addressModeV = resource->wrap, .addressModeW = resource->wrap};
+    CHECK(VK(CreateSampler)(device, &sampler, NULL, &descriptor.sampler));
+    return descriptor;
+}
+
+static void write_descriptor(uint32_t set, uint32_t binding, uint32_t element, const struct resource *resource) {
+    VkDescriptorImageInfo image;
+    VkDescriptorBufferInfo buffer = {.range = VK_WHOLE_SIZE};
+    VkAccelerationStructureKHR structure;
+    VkWriteDescriptorSetAccelerationStructureKHR structures = {
+        TYPE(WRITE_DESCRIPTOR_SET_ACCELERATION_STRUCTURE_KHR), .accelerationStructureCount = 1,
+        .pAccelerationStructures = &structure};
+    VkWriteDescriptorSet write = {
+        TYPE(WRITE_DESCRIPTOR_SET), .dstSet = sets[set], .dstBinding = binding, .dstArrayElement = element,
+        .descriptorCount = 1, .descriptorType = resource->type, .pImageInfo = &image, .pBufferInfo = &buffer};
+    VkDeviceMemory memory;
+    if (resource->width) image = create_image(resource);
+    else buffer.buffer = create_buffer(resource->bytes, 0, &memory);
+    if (resource->type == VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR) {
+        VkAccelerationStructureCreateInfoKHR info = {
+            TYPE(ACCELERATION_STRUCTURE_CREATE_INFO_KHR), .buffer = buffer.buffer, .size = resource->bytes};
+        CHECK(VK(CreateAccelerationStructureKHR)(device, &info, NULL, &structure));
+        write.pNext = &structures;
+    }
+    VK(UpdateDescriptorSets)(device, 1, &write, 0, NULL);
+}
+
+static void allocate_sets(void) {
+    const VkDescriptorPoolSize sizes[] = {
+        {VK_DESCRIPTOR_TYPE_SAMPLER, descriptor_count}, {VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER, descriptor_count},
+        {VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE, descriptor_count}, {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, descriptor_count},
+        {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, descriptor_count}, {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, descriptor_count},
+        {VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR, descriptor_count}};
+    VkDescriptorPoolCreateInfo pool = {
+        TYPE(DESCRIPTOR_POOL_CREATE_INFO), .maxSets = set_count, .poolSizeCount = LENGTH(sizes), .pPoolSizes = sizes};
+    VkDescriptorSetAllocateInfo info = {
+        TYPE(DESCRIPTOR_SET_ALLOCATE_INFO), .descriptorSetCount = set_count, .pSetLayouts = set_layouts};
+    CHECK(VK(CreateDescriptorPool)(device, &pool, NULL, &info.descriptorPool));
+    CHECK(VK(AllocateDescriptorSets)(device, &info, sets));
+}
+
+static VkPipeline create_pipeline(const VkRayTracingPipelineCreateInfoKHR *info) {
+    VkPipeline pipeline;
+    CHECK(VK(CreateRayTracingPipelinesKHR)(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1, info, NULL, &pipeline));
+    for (uint32_t group = 0; group < info->groupCount; group++) {
+        uint64_t handle[4];
+        CHECK(VK(GetRayTracingShaderGroupHandlesKHR)(device, pipeline, group, 1, sizeof handle, handle));
+        printf("{\"step\": \"group\", \"identifier\": [%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]}\n",
+               handle[0], handle[1], handle[2], handle[3]);
+    }
+    return pipeline;
+}
+
+static VkCommandBuffer begin_commands(void) {
+    VkCommandPoolCreateInfo pool = {TYPE(COMMAND_POOL_CREATE_INFO)};
+    VkCommandBufferAllocateInfo info = {TYPE(COMMAND_BUFFER_ALLOCATE_INFO), .commandBufferCount = 1};
+    VkCommandBuffer commands;
+    CHECK(VK(CreateCommandPool)(device, &pool, NULL, &info.commandPool));
+    CHECK(VK(AllocateCommandBuffers)(device, &info, &commands));
+    CHECK(VK(BeginCommandBuffer)(commands, &(VkCommandBufferBeginInfo){TYPE(COMMAND_BUFFER_BEGIN_INFO)}));
+    return commands;
+}
+
+static void submit(VkCommandBuffer commands) {
+    VkQueue queue;
+    VK(GetDeviceQueue)(device, 0, 0, &queue);
+    CHECK(VK(EndCommandBuffer)(commands));
+    VkSubmitInfo info = {TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &commands};
+    CHECK(VK(QueueSubmit)(queue, 1, &info, VK_NULL_HANDLE));
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2) FAIL("usage: trace-rays CONTENTS_FILE <DESCRIPTION");
+    open_device();
+    const VkRayTracingPipelineCreateInfoKHR info = read_description();
+    const VkPipeline pipeline = create_pipeline(&info);
+    if (set_count) allocate_sets();
+
+    VkStridedDeviceAddressRegionKHR tables[4], *table = tables;
+    uint32_t dwords[64], dword_count = 0, width = 0, height = 0, depth = 0;
+    char line[256];
+    while (fgets(line, sizeof line, stdin)) {
+        uint32_t set, binding, element;
+        struct resource r;
+        if (sscanf(line, "descriptor %u %u %u %u %u %u %u %u %u %u", &set, &binding, &element, &r.type, &r.bytes,
+                   &r.format, &r.width, &r.height, &r.filter, &r.wrap) == 10 && set < set_count)
+            write_descriptor(set, binding, element, &r);
+        else if (dword_count < LENGTH(dwords) && sscanf(line, "dword %u", &dwords[dword_count]) == 1)
+            dword_count++;
+        else if (table < tables + LENGTH(tables) && sscanf(line, "table %" SCNu64 " %" SCNu64 " %" SCNu64,
+                                                           &table->deviceAddress, &table->stride, &table->size) == 3)
+            table++;
+        else if (sscanf(line, "launch %u %u %u", &width, &height, &depth) != 3)
+            FAIL("bad or out-of-range item: %s", line);
+    }
+
+    const VkPipelineBindPoint point = VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR;
+    const VkCommandBuffer commands = begin_commands();
+    VK(CmdBindPipeline)(commands, point, pipeline);
+    if (set_count) VK(CmdBindDescriptorSets)(commands, point, info.layout, 0, set_count, sets, 0, NULL);
+    if (dword_count) VK(CmdPushConstants)(commands, info.layout, RAY_STAGES, 0, 4 * dword_count, dwords);
+    VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
+    submit(commands);
+
+    void (*capture)(FILE *) = dlsym(RTLD_DEFAULT, "stand_in_capture");
+    FILE *contents = fopen(argv[1], "wb");
+    if (!contents) FAIL("cannot write %s", argv[1]);
+    capture(contents);
+    return fclose(contents) != 0;
+}

@@ -1,0 +1,118 @@
+//! The hardware's commands and state, as far as a launch depends on them. Mesa's `genxml` files
+//! have the layouts.
+
+use anyhow::{Context, Result, bail};
+use xelift::sim::{Filter, Format, Image, ImageKind, Sampler, Surface, Wrap};
+
+use crate::capture::{Capture, canonical};
+
+fn field(dword: u32, high: u32, low: u32) -> u32 {
+    dword >> low & u32::MAX >> (31 - high + low)
+}
+
+/// `STATE_BASE_ADDRESS`
+pub struct Bases {
+    pub samplers: u64,
+    pub instructions: u64,
+    pub surfaces: u64,
+}
+
+/// `COMPUTE_WALKER`
+pub struct Walker {
+    pub kernel: u32,
+    pub groups: [u32; 3],
+    pub inline_data: Vec<u8>,
+}
+
+pub fn bases(capture: &Capture) -> Result<Bases> {
+    const HEADER: u32 = 0x6101_0014;
+    let command = capture.setup.windows(22).rfind(|dwords| dwords[0] == HEADER);
+    let command = command.context("ANV set no base addresses")?;
+    let base =
+        |at: usize| canonical(u64::from(command[at + 1]) << 32 | u64::from(command[at] & !0xFFF));
+    Ok(Bases { samplers: base(6), instructions: base(10), surfaces: base(16) })
+}
+
+/// Follows the batch to its walker.
+pub fn walker(capture: &Capture) -> Result<Walker> {
+    const BATCH_END: u32 = 0x0A;
+    const BATCH_START: u32 = 0x31;
+    const COMPUTE_WALKER: u32 = 0x7208;
+
+    let mut at = capture.batch;
+    loop {
+        let header = capture.dword(at)?;
+        let dwords = u64::from(field(header, 7, 0)) + 2;
+        match (field(header, 31, 23), field(header, 31, 16)) {
+            (BATCH_END, _) => bail!("ANV launched nothing"),
+            (BATCH_START, _) => at = canonical(capture.qword(at + 4)?),
+            // These have no length field.
+            (..0x10, _) | (_, 0x6800..0x7000) => at += 4,
+            (_, COMPUTE_WALKER) => {
+                // Xe2's has one more dword in the middle, so the later fields count from the end.
+                let dword = |index: u64| capture.dword(at + 4 * index);
+                return Ok(Walker {
+                    kernel: dword(dwords - 21)?,
+                    groups: [dword(7)?, dword(8)?, dword(9)?],
+                    inline_data: capture.bytes(at + 4 * (dwords - 8)).take(32).collect(),
+                });
+            }
+            _ => at += 4 * dwords,
+        }
+    }
+}
+
+fn dword(state: &[u8], index: usize) -> u32 {
+    u32::from_le_bytes(state.as_chunks().0[index])
+}
+
+/// The surface of a `RENDER_SURFACE_STATE`, if the bytes are one that a scene can need.
+pub fn surface(state: &[u8; 64]) -> Option<Surface> {
+    const PLANE: u32 = 1;
+    const BUFFER: u32 = 4;
+    let address = canonical(u64::from_le_bytes(state.as_chunks().0[4]));
+    let [width, height] = [(13, 0), (29, 16)].map(|(high, low)| field(dword(state, 2), high, low));
+    match (field(dword(state, 0), 31, 29), field(dword(state, 0), 26, 18)) {
+        (BUFFER, _) => {
+            let last = width | height << 7 | field(dword(state, 3), 31, 21) << 21;
+            let stride = field(dword(state, 3), 17, 0) + 1;
+            Some(Surface::Buffer { address, size: last.saturating_add(1).saturating_mul(stride) })
+        }
+        (PLANE, format) => {
+            let format = match format {
+                0x000 => Format::Rgba32Float,
+                0x0C7 => Format::Rgba8Unorm,
+                0x0D7 => Format::R32Uint,
+                _ => return None,
+            };
+            let size = [width + 1, height + 1, 1];
+            Some(Surface::Image(Image { address, format, kind: ImageKind::Plane, size, levels: 1 }))
+        }
+        _ => None,
+    }
+}
+
+/// The bytes for each thread, if this `RENDER_SURFACE_STATE` is for scratch space.
+pub fn scratch_bytes(state: &[u8; 64]) -> Option<u32> {
+    const SCRATCH: u32 = 6;
+    const RAW: u32 = 0x1FF;
+    (field(dword(state, 0), 31, 18) == SCRATCH << 11 | RAW)
+        .then(|| field(dword(state, 3), 17, 0) + 1)
+}
+
+/// The sampler of a `SAMPLER_STATE`, if the bytes are one that a scene can need.
+pub fn sampler(state: &[u8; 32]) -> Option<Sampler> {
+    let wrap = |low| match field(dword(state, 3), low + 2, low) {
+        0 => Some(Wrap::Repeat),
+        1 => Some(Wrap::MirroredRepeat),
+        2 => Some(Wrap::ClampToEdge),
+        _ => None,
+    };
+    let filter = match field(dword(state, 0), 19, 17) {
+        _ if dword(state, 0) == 0 => return None,
+        0 => Filter::Nearest,
+        1 => Filter::Linear,
+        _ => return None,
+    };
+    Some(Sampler { filter, wrap: [wrap(6)?, wrap(3)?, wrap(0)?], ..Sampler::default() })
+}
