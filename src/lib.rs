@@ -19,6 +19,8 @@ pub mod scene;
 #[cfg(feature = "sim")]
 pub mod sim;
 mod simplify;
+#[cfg(feature = "spirv")]
+pub mod spirv;
 
 pub use cranelift_codegen;
 pub use cranelift_frontend;

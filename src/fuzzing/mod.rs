@@ -8,8 +8,12 @@ pub(crate) mod program;
 mod scene;
 #[cfg(feature = "sim")]
 mod simulator;
+#[cfg(feature = "spirv")]
+mod spirv;
 mod text;
 
+#[cfg(feature = "spirv")]
+pub use self::spirv::spirv;
 pub use differential::differential;
 pub use encoding::encoding;
 #[cfg(feature = "sim")]

@@ -1,0 +1,365 @@
+//! Float operations, at the precision that Vulkan asks for.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::condcodes::FloatCC;
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type};
+
+use super::integer::sign_extend;
+use super::{Emitter, Scalar};
+use crate::Intrinsic;
+
+/// An `f32` or `f64` whose operators emit code.
+#[derive(Clone, Copy)]
+pub(in crate::spirv) struct Real<'e> {
+    pub(in crate::spirv) scalar: Scalar,
+    pub(in crate::spirv) emit: &'e Emitter<'e>,
+}
+
+impl<'e> Emitter<'e> {
+    /// A half-precision number is held as an `i16`, and computed with as an `f32`.
+    pub(in crate::spirv) fn real(&'e self, scalar: Scalar) -> Real<'e> {
+        let scalar = match scalar.ty() {
+            I16 => self.apply(Intrinsic::FromHalf, &[self.zero_extend(scalar, I32)]),
+            ty if self.accepts(ty.is_float()) => scalar,
+            _ => Scalar::zero(F32),
+        };
+        Real { scalar, emit: self }
+    }
+
+    pub(in crate::spirv) fn number(&'e self, ty: Type, number: f64) -> Real<'e> {
+        self.real(match ty {
+            F64 => Scalar::Constant(F64, number.to_bits()),
+            _ => Scalar::Constant(F32, (number as f32).to_bits().into()),
+        })
+    }
+
+    pub(in crate::spirv) fn to_real(&'e self, integer: Scalar, signed: bool, ty: Type) -> Real<'e> {
+        let ty = if ty == F64 { F64 } else { F32 };
+        let op = if signed { Opcode::FcvtFromSint } else { Opcode::FcvtFromUint };
+        match integer.bits() {
+            _ if !self.accepts(integer.ty().is_int()) => self.number(ty, 0.0),
+            Some(bits) if integer.ty().bits() <= 32 => match signed {
+                true => self.number(ty, sign_extend(integer.ty(), bits) as f64),
+                false => self.number(ty, bits as f64),
+            },
+            _ => self.real(self.instruction(op, ty, [integer])),
+        }
+    }
+}
+
+impl<'e> Real<'e> {
+    pub(in crate::spirv) fn ty(self) -> Type {
+        self.scalar.ty()
+    }
+
+    /// A constant of the same type.
+    pub(in crate::spirv) fn like(self, number: f64) -> Self {
+        self.emit.number(self.ty(), number)
+    }
+
+    pub(in crate::spirv) fn constant(self) -> Option<f64> {
+        match self.scalar {
+            Scalar::Constant(F32, bits) => Some(f32::from_bits(bits as u32).into()),
+            Scalar::Constant(_, bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        }
+    }
+
+    fn with(self, scalar: Scalar) -> Self {
+        Self { scalar, ..self }
+    }
+
+    /// Whether this is `number`, and shortcuts that ignore NaN, infinity and -0 are allowed.
+    fn is_loosely(self, number: f64) -> bool {
+        self.constant() == Some(number) && !self.emit.exact.get()
+    }
+
+    fn instruction<const N: usize>(self, op: Opcode, operands: [Self; N]) -> Self {
+        match self.emit.accepts(operands.iter().all(|operand| operand.ty() == self.ty())) {
+            true => self.with(self.emit.instruction(op, self.ty(), operands.map(|x| x.scalar))),
+            false => self,
+        }
+    }
+
+    fn unary(self, op: Opcode, fold: fn(f64) -> f64) -> Self {
+        self.constant().map_or_else(|| self.instruction(op, [self]), |x| self.like(fold(x)))
+    }
+
+    fn folded(self, other: Self, fold: fn(f64, f64) -> f64) -> Option<Self> {
+        Some(self.like(fold(self.constant()?, other.constant()?)))
+    }
+
+    /// An intrinsic that only `f32` has.
+    pub(in crate::spirv) fn approximate(self, intrinsic: Intrinsic, fold: fn(f64) -> f64) -> Self {
+        let call = || self.with(self.emit.apply(intrinsic, &[self.scalar]));
+        self.constant().map_or_else(call, |x| self.like(fold(x)))
+    }
+
+    /// The factors, if this is a product that a sum may absorb.
+    fn factors(self) -> Option<[Self; 2]> {
+        let Scalar::Value(ty, value) = self.scalar else { return None };
+        let state = self.emit.state.borrow();
+        let dfg = &state.builder.func.dfg;
+        let inst = dfg.value_def(value).inst()?;
+        match dfg.insts[inst] {
+            InstructionData::Binary { opcode: Opcode::Fmul, args }
+                if inst.index() >= state.horizon && !self.emit.exact.get() =>
+            {
+                Some(args.map(|factor| self.with(Scalar::Value(ty, factor))))
+            }
+            _ => None,
+        }
+    }
+
+    /// `self * factor + addend`, rounded once.
+    pub(in crate::spirv) fn fused(self, factor: Self, addend: Self) -> Self {
+        self.instruction(Opcode::Fma, [self, factor, addend])
+    }
+
+    /// `self * factor + addend`, in whichever way is cheapest and allowed.
+    pub(in crate::spirv) fn mul_add(self, factor: Self, addend: Self) -> Self {
+        let is_trivial = |x: Self| [0.0, 1.0, -1.0].into_iter().any(|n| x.is_loosely(n));
+        let is_simpler = is_trivial(self) || is_trivial(factor) || addend.is_loosely(0.0);
+        match is_simpler || self.emit.exact.get() || self.folded(factor, f64::mul).is_some() {
+            true => self * factor + addend,
+            false => self.fused(factor, addend),
+        }
+    }
+
+    pub(in crate::spirv) fn abs(self) -> Self {
+        self.unary(Opcode::Fabs, f64::abs)
+    }
+
+    pub(in crate::spirv) fn floor(self) -> Self {
+        self.unary(Opcode::Floor, f64::floor)
+    }
+
+    pub(in crate::spirv) fn ceil(self) -> Self {
+        self.unary(Opcode::Ceil, f64::ceil)
+    }
+
+    pub(in crate::spirv) fn trunc(self) -> Self {
+        self.unary(Opcode::Trunc, f64::trunc)
+    }
+
+    pub(in crate::spirv) fn round_even(self) -> Self {
+        self.unary(Opcode::Nearest, f64::round_ties_even)
+    }
+
+    pub(in crate::spirv) fn copysign(self, sign: Self) -> Self {
+        self.instruction(Opcode::Fcopysign, [self, sign])
+    }
+
+    pub(in crate::spirv) fn fract(self) -> Self {
+        match self.ty() {
+            F32 => self.approximate(Intrinsic::Fract, |x| x - x.floor()),
+            _ => self - self.floor(),
+        }
+    }
+
+    pub(in crate::spirv) fn recip(self) -> Self {
+        if self.ty() != F32 {
+            return self.like(1.0) / self;
+        }
+        // A vector is often divided by one scalar.
+        let latest = self.emit.state.borrow().reciprocal;
+        if let Some((_, reciprocal)) = latest.filter(|&(divisor, _)| divisor == self.scalar) {
+            return self.with(reciprocal);
+        }
+        let reciprocal = self.approximate(Intrinsic::ApproxRecip, f64::recip);
+        self.emit.state.borrow_mut().reciprocal = Some((self.scalar, reciprocal.scalar));
+        reciprocal
+    }
+
+    pub(in crate::spirv) fn sqrt(self) -> Self {
+        match self.ty() {
+            F32 => self.approximate(Intrinsic::ApproxSqrt, f64::sqrt),
+            _ => self.unary(Opcode::Sqrt, f64::sqrt),
+        }
+    }
+
+    pub(in crate::spirv) fn rsqrt(self) -> Self {
+        match self.ty() {
+            F32 => self.approximate(Intrinsic::ApproxRsqrt, |x| x.sqrt().recip()),
+            _ => self.sqrt().recip(),
+        }
+    }
+
+    /// The lesser; if one is a NaN, the other.
+    pub(in crate::spirv) fn min(self, other: Self) -> Self {
+        let compute = || self.extreme(other, Intrinsic::MinNum, FloatCC::LessThan);
+        self.folded(other, f64::min).unwrap_or_else(compute)
+    }
+
+    /// The greater; if one is a NaN, the other.
+    pub(in crate::spirv) fn max(self, other: Self) -> Self {
+        let compute = || self.extreme(other, Intrinsic::MaxNum, FloatCC::GreaterThan);
+        self.folded(other, f64::max).unwrap_or_else(compute)
+    }
+
+    fn extreme(self, other: Self, intrinsic: Intrinsic, wins: FloatCC) -> Self {
+        if self.ty() == F32 {
+            return self.with(self.emit.apply(intrinsic, &[self.scalar, other.scalar]));
+        }
+        other.when(self.emit.or(other.compare(wins, self), self.is_nan()), self)
+    }
+
+    pub(in crate::spirv) fn clamp(self, low: f64, high: f64) -> Self {
+        self.max(self.like(low)).min(self.like(high))
+    }
+
+    pub(in crate::spirv) fn compare(self, condition: FloatCC, other: Self) -> Scalar {
+        if !self.emit.accepts(self.ty() == other.ty()) {
+            return Scalar::bool(false);
+        }
+        let state = &mut *self.emit.state.borrow_mut();
+        let (a, b) = (state.value(self.scalar), state.value(other.scalar));
+        Scalar::Value(I8, state.builder.ins().fcmp(condition, a, b))
+    }
+
+    pub(in crate::spirv) fn is_below(self, other: Self) -> Scalar {
+        self.compare(FloatCC::LessThan, other)
+    }
+
+    pub(in crate::spirv) fn is_negative(self) -> Scalar {
+        self.is_below(self.like(0.0))
+    }
+
+    pub(in crate::spirv) fn is_nan(self) -> Scalar {
+        self.compare(FloatCC::NotEqual, self)
+    }
+
+    /// This where the condition holds, and `otherwise` elsewhere.
+    pub(in crate::spirv) fn when(self, condition: Scalar, otherwise: Self) -> Self {
+        self.with(self.emit.select(condition, self.scalar, otherwise.scalar))
+    }
+
+    /// Truncates. Out of range SPIR-V allows any result, so a narrow one may wrap.
+    pub(in crate::spirv) fn to_integer(self, signed: bool, ty: Type) -> Scalar {
+        let op = if signed { Opcode::FcvtToSintSat } else { Opcode::FcvtToUintSat };
+        let wide = if ty.bits() < 32 { I32 } else { ty.as_int() };
+        self.emit.zero_extend(self.emit.instruction(op, wide, [self.scalar]), ty)
+    }
+
+    /// Rounds to the type. `i16` stands for half precision.
+    pub(in crate::spirv) fn convert(self, ty: Type) -> Scalar {
+        match (self.ty(), ty, self.constant()) {
+            (from, to, _) if from == to => self.scalar,
+            (_, I16, _) => {
+                self.emit.zero_extend(self.emit.apply(Intrinsic::ToHalf, &[self.convert(F32)]), I16)
+            }
+            _ if !self.emit.accepts(ty.is_float()) => Scalar::zero(ty),
+            (_, _, Some(number)) => self.emit.number(ty, number).scalar,
+            (_, F64, _) => self.emit.instruction(Opcode::Fpromote, F64, [self.scalar]),
+            _ => self.emit.instruction(Opcode::Fdemote, F32, [self.scalar]),
+        }
+    }
+}
+
+impl Neg for Real<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(Opcode::Fneg, f64::neg)
+    }
+}
+
+impl Add for Real<'_> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        if let Some(sum) = self.folded(other, f64::add) {
+            sum
+        } else if other.is_loosely(0.0) {
+            self
+        } else if self.is_loosely(0.0) {
+            other
+        } else if let Some([a, b]) = other.factors() {
+            a.fused(b, self)
+        } else if let Some([a, b]) = self.factors() {
+            a.fused(b, other)
+        } else {
+            self.instruction(Opcode::Fadd, [self, other])
+        }
+    }
+}
+
+impl Sub for Real<'_> {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        // `x * y - x * y` must not leave the rounding error of one product.
+        if self.scalar == other.scalar {
+            self.instruction(Opcode::Fsub, [self, other])
+        } else if other.constant().is_some() || self.is_loosely(0.0) {
+            self + other.neg()
+        } else if let Some([a, b]) = other.factors() {
+            a.neg().fused(b, self)
+        } else if let Some([a, b]) = self.factors() {
+            a.fused(b, other.neg())
+        } else {
+            self.instruction(Opcode::Fsub, [self, other])
+        }
+    }
+}
+
+impl Mul for Real<'_> {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        if let Some(product) = self.folded(other, f64::mul) {
+            product
+        } else if self.constant().is_some() {
+            other.mul(self)
+        } else if other.is_loosely(1.0) {
+            self
+        } else if other.is_loosely(-1.0) {
+            -self
+        } else if other.is_loosely(0.0) {
+            other
+        } else {
+            let product = self.instruction(Opcode::Fmul, [self, other]);
+            if self.emit.exact.get() {
+                self.emit.state.borrow_mut().advance_horizon();
+            }
+            product
+        }
+    }
+}
+
+impl Div for Real<'_> {
+    type Output = Self;
+
+    fn div(self, divisor: Self) -> Self {
+        match self.folded(divisor, f64::div) {
+            Some(quotient) => quotient,
+            None if self.ty() == F32 => self.mul(divisor.recip()),
+            None => self.instruction(Opcode::Fdiv, [self, divisor]),
+        }
+    }
+}
+
+macro_rules! with_constants {
+    ($($operator:ident::$method:ident),*) => {$(
+        impl $operator<f64> for Real<'_> {
+            type Output = Self;
+
+            fn $method(self, number: f64) -> Self {
+                self.$method(self.like(number))
+            }
+        }
+
+        impl<'e> $operator<Real<'e>> for f64 {
+            type Output = Real<'e>;
+
+            fn $method(self, real: Real<'e>) -> Real<'e> {
+                real.like(self).$method(real)
+            }
+        }
+    )*};
+}
+
+with_constants!(Add::add, Sub::sub, Mul::mul, Div::div);

@@ -1,0 +1,55 @@
+//! The SPIR-V front end: ray-tracing entry points in, [`Shader`]s out.
+//!
+//! ```
+//! use xelift::spirv::Module;
+//!
+//! # let bytes = include_bytes!("../../tests/scenes/triangle/main.rgen.spv");
+//! let module = Module::parse(bytes)?;
+//! for entry in module.entry_points() {
+//!     let shader = module.translate(entry, &[])?;
+//!     println!("{} ({}):\n{}", entry.name(), entry.stage(), shader.function);
+//! }
+//! # Ok::<(), xelift::Error>(())
+//! ```
+
+// `module` indexes the words in one pass. `translate` walks an entry point, inlining as it goes
+// and splitting every value into scalars. `emit` turns operations on scalars into valid CLIF.
+mod emit;
+mod faults;
+mod module;
+mod translate;
+mod words;
+
+pub use module::{EntryPoint, Module};
+
+use crate::{Result, Shader};
+
+/// The value of one specialization constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Specialization {
+    /// The constant's `SpecId`. One that the module lacks has no effect.
+    pub id: u32,
+    /// The value's bits, of which the constant takes the lowest. Any but 0 are true.
+    pub bits: u64,
+}
+
+impl Module<'_> {
+    /// Translates one of this module's entry points, with everything that it calls.
+    ///
+    /// The constants that `constants` leaves out keep their defaults.
+    ///
+    /// ```
+    /// use xelift::Stage;
+    /// use xelift::spirv::{Module, Specialization};
+    ///
+    /// # let bytes = include_bytes!("../../tests/scenes/cornell/main.rgen.spv");
+    /// let module = Module::parse(bytes)?;
+    /// let entry = module.entry_point("main", Stage::RayGen)?;
+    /// let shader = module.translate(entry, &[Specialization { id: 0, bits: 4 }])?;
+    /// assert_eq!(shader.stage, Stage::RayGen);
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    pub fn translate(&self, entry: &EntryPoint, constants: &[Specialization]) -> Result<Shader> {
+        translate::translate(self, entry, constants)
+    }
+}

@@ -1,0 +1,194 @@
+//! The header and the declarations.
+
+use std::borrow::Cow;
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::SourceLoc;
+use spirv::{AddressingModel, Capability, ExecutionModel, Op};
+
+use super::functions::Scratch;
+use super::{EntryPoint, Module, Role, foreign_stage};
+use crate::spirv::faults::{Limit, damaged, invalid, unsupported};
+use crate::spirv::words::{Instruction, Word};
+use crate::{Error, ErrorKind, Result, Stage};
+
+const HEADER_WORDS: u32 = 5;
+
+/// The extensions that a module may declare. Where only a part of one is translated, the rest is
+/// refused when an entry point uses it.
+const EXTENSIONS: &[&str] = &[
+    "SPV_KHR_ray_tracing",
+    "SPV_KHR_ray_query",
+    "SPV_KHR_ray_cull_mask",
+    "SPV_KHR_ray_tracing_position_fetch",
+    "SPV_KHR_8bit_storage",
+    "SPV_KHR_16bit_storage",
+    "SPV_KHR_expect_assume",
+    "SPV_KHR_float_controls",
+    "SPV_KHR_float_controls2",
+    "SPV_KHR_fma",
+    "SPV_KHR_integer_dot_product",
+    "SPV_KHR_no_integer_wrap_decoration",
+    "SPV_KHR_non_semantic_info",
+    "SPV_KHR_physical_storage_buffer",
+    "SPV_KHR_relaxed_extended_instruction",
+    "SPV_KHR_shader_clock",
+    "SPV_KHR_storage_buffer_storage_class",
+    "SPV_KHR_terminate_invocation",
+    "SPV_KHR_variable_pointers",
+    "SPV_KHR_vulkan_memory_model",
+    "SPV_EXT_descriptor_indexing",
+    "SPV_EXT_physical_storage_buffer",
+    "SPV_EXT_shader_atomic_float_add",
+    "SPV_EXT_shader_atomic_float_min_max",
+    "SPV_GOOGLE_decorate_string",
+    "SPV_GOOGLE_hlsl_functionality1",
+    "SPV_GOOGLE_user_type",
+];
+
+impl<'a> Module<'a> {
+    /// Indexes a module of either byte order. The bytes need no alignment.
+    ///
+    /// This checks the module's frame. A fault inside a type or a function is found when an entry
+    /// point that uses it is translated. An error's location is an offset in words.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let words = little_endian_words(bytes)?;
+        let header = |index: usize| u32::from_le_bytes(words[index]);
+        let at = |index: u32| move |error: Error| error.at_location(SourceLoc::new(index));
+        let [_, minor, major, _] = words[1];
+        if major != 1 || minor > 6 {
+            return Err(at(1)(unsupported(format_args!("SPIR-V {major}.{minor}"))));
+        }
+        let bound = header(3);
+        Limit::IDS.check(bound as usize).map_err(at(3))?;
+
+        let mut module = Module {
+            words: Cow::Borrowed(&[]),
+            bound,
+            ids: SecondaryMap::new(),
+            decorations: Vec::with_capacity(32),
+            functions: Vec::new(),
+            blocks: Vec::new(),
+            usages: Vec::with_capacity(32),
+            entry_points: Vec::new(),
+            foreign_entry_points: Vec::new(),
+            execution_modes: Vec::new(),
+        };
+        module.ids.resize(words.len().min(bound as usize));
+        module.index(&words)?;
+        module.words = words;
+        if module.entry_points.is_empty() {
+            return Err(at(HEADER_WORDS)(match module.foreign_entry_points.first() {
+                Some((name, model)) => foreign_stage(name, *model),
+                None => invalid("the module has no entry point"),
+            }));
+        }
+        Ok(module)
+    }
+
+    fn index(&mut self, words: &[Word]) -> Result<()> {
+        let mut scratch = Scratch::default();
+        let mut offset = HEADER_WORDS;
+        while (offset as usize) < words.len() {
+            let inst = Instruction::read(words, offset)?;
+            let next = match inst.op {
+                Op::Function => self.index_function(words, inst, &mut scratch),
+                _ => self.index_declaration(inst).map(|()| inst.end()),
+            };
+            offset = next.map_err(|error| inst.blame(error))?;
+        }
+        self.execution_modes.sort_unstable();
+        self.spread_usage_to_callers(&scratch.arguments);
+        Ok(())
+    }
+
+    fn index_declaration(&mut self, inst: Instruction) -> Result<()> {
+        match inst.op {
+            Op::Name | Op::MemberName | Op::Source | Op::SourceContinued | Op::SourceExtension => {}
+            Op::String | Op::Line | Op::NoLine | Op::ModuleProcessed | Op::Nop => {}
+            Op::DecorateString | Op::MemberDecorateString | Op::DecorateId => {}
+            Op::ExtInst | Op::ExtInstWithForwardRefsKHR => {}
+            Op::DecorationGroup | Op::TypeForwardPointer => {}
+            Op::Decorate | Op::MemberDecorate | Op::GroupDecorate | Op::GroupMemberDecorate => {
+                self.index_decoration(inst)?;
+            }
+            Op::Capability => drop(inst.enumerant(0, Capability::from_u32)?),
+            Op::Extension => {
+                let (name, _) = inst.string(0)?;
+                if !EXTENSIONS.contains(&name) {
+                    return Err(unsupported(format_args!("the extension {}", name.escape_debug())));
+                }
+            }
+            Op::ExtInstImport => self.assign(inst.id(0)?, instruction_set(inst.string(1)?.0)?)?,
+            Op::MemoryModel => match inst.enumerant(0, AddressingModel::from_u32)? {
+                AddressingModel::Logical | AddressingModel::PhysicalStorageBuffer64 => {}
+                model => return Err(unsupported(format_args!("the {model:?} addressing model"))),
+            },
+            Op::EntryPoint => self.index_entry_point(inst)?,
+            Op::ExecutionMode | Op::ExecutionModeId => {
+                self.execution_modes.push((inst.word(0)?, inst.offset));
+            }
+            Op::Variable => {
+                self.assign(inst.result()?, Role::Global(inst.offset))?;
+                self.track_variable(inst.result()?)?;
+            }
+            op if op.is_type() => {
+                self.assign(inst.id(0)?, Role::Global(inst.offset))?;
+                self.ids[inst.id(0)?].wide = op == Op::TypeInt && inst.word(1)? == 64;
+            }
+            op if op.is_constant() || op == Op::Undef => {
+                self.assign(inst.result()?, Role::Global(inst.offset))?;
+                self.ids[inst.result()?].wide = self.ids[inst.result_type()?].wide;
+            }
+            _ => return Err(unsupported(format_args!("{inst} outside a function"))),
+        }
+        Ok(())
+    }
+
+    fn index_entry_point(&mut self, inst: Instruction) -> Result<()> {
+        let name = inst.string(2)?.0.to_owned();
+        let stage = match inst.enumerant(0, ExecutionModel::from_u32)? {
+            ExecutionModel::RayGenerationKHR => Stage::RayGen,
+            ExecutionModel::ClosestHitKHR => Stage::ClosestHit,
+            ExecutionModel::AnyHitKHR => Stage::AnyHit,
+            ExecutionModel::MissKHR => Stage::Miss,
+            ExecutionModel::IntersectionKHR => Stage::Intersection,
+            ExecutionModel::CallableKHR => Stage::Callable,
+            model => {
+                self.foreign_entry_points.push((name, model));
+                return Ok(());
+            }
+        };
+        self.entry_points.push(EntryPoint { name, stage, offset: inst.offset });
+        Ok(())
+    }
+}
+
+fn little_endian_words(bytes: &[u8]) -> Result<Cow<'_, [Word]>> {
+    let (words, rest) = bytes.as_chunks::<4>();
+    let magic = words.first().map(|&word| u32::from_le_bytes(word));
+    let swapped = magic == Some(spirv::MAGIC_NUMBER.swap_bytes());
+    if !swapped && magic != Some(spirv::MAGIC_NUMBER) {
+        return Err(Error::new(ErrorKind::Syntax, "this is not SPIR-V: its magic number is wrong")
+            .with_help("compile the shader first, as `glslc --target-env=vulkan1.2` does")
+            .at_location(SourceLoc::new(0)));
+    }
+    Limit::MODULE_WORDS.check(words.len()).map_err(|e| e.at_location(SourceLoc::new(0)))?;
+    if !rest.is_empty() || words.len() < HEADER_WORDS as usize {
+        let end = SourceLoc::new(words.len() as u32);
+        return Err(damaged("the module is cut short").at_location(end));
+    }
+    Ok(match swapped {
+        true => words.iter().map(|&word| u32::from_be_bytes(word).to_le_bytes()).collect(),
+        false => Cow::Borrowed(words),
+    })
+}
+
+fn instruction_set(name: &str) -> Result<Role> {
+    match name {
+        "GLSL.std.450" => Ok(Role::Glsl),
+        "DebugInfo" | "OpenCL.DebugInfo.100" => Ok(Role::NonSemantic),
+        _ if name.starts_with("NonSemantic.") => Ok(Role::NonSemantic),
+        _ => Err(unsupported(format_args!("the instruction set {}", name.escape_debug()))),
+    }
+}

@@ -1,0 +1,273 @@
+//! Loads and stores.
+
+use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+use spirv::MemoryAccess;
+
+use super::Translator;
+use super::pointers::{Binding, Dynamic, Place, Pointer};
+use super::types::{Elements, Kind, Layout, Leaf, TypeRef};
+use super::values::Meaning;
+use crate::spirv::emit::{Access, Scalar, Scalars};
+use crate::spirv::faults::{Limit, invalid};
+use crate::spirv::words::Instruction;
+use crate::{Intrinsic, MemoryRegion, Result};
+
+impl Translator<'_> {
+    pub(super) fn load(&mut self, inst: Instruction) -> Result<()> {
+        let pointer = with_operands(self.pointer(inst.argument(0)?)?, inst.optional(3));
+        let ty = self.result_type(inst)?;
+        let first = self.values.scalars.len();
+        self.read(pointer)?;
+        let operand = self.seal_value(ty, first)?;
+        self.bind(inst.result()?, Meaning::Value(operand))
+    }
+
+    pub(super) fn store(&mut self, inst: Instruction) -> Result<()> {
+        let pointer = with_operands(self.pointer(inst.id(0)?)?, inst.optional(2));
+        if let Place::Constants(_) | Place::Table(_) = pointer.place {
+            // The one store of a table, which has had its contents from the start.
+            return Ok(());
+        }
+        let scalars = self.scalars(inst.id(1)?)?;
+        self.write(pointer, &scalars)
+    }
+
+    pub(super) fn copy_memory(&mut self, inst: Instruction) -> Result<()> {
+        // Where the source has operands of its own, it is safe to give both sides the stronger.
+        let operands = (inst.len() > 2).then(|| inst.words_from(2).fold(0, |all, word| all | word));
+        let target = with_operands(self.pointer(inst.id(0)?)?, operands);
+        let source = with_operands(self.pointer(inst.id(1)?)?, operands);
+        let scalars = self.read_scalars(source)?;
+        self.write(target, &scalars)
+    }
+
+    pub(super) fn read_scalars(&mut self, pointer: Pointer) -> Result<Scalars> {
+        let first = self.values.scalars.len();
+        self.read(pointer)?;
+        Ok(self.values.scalars.drain(first..).collect())
+    }
+
+    /// Appends what a pointer points to, to the translator's scalars.
+    fn read(&mut self, pointer: Pointer) -> Result<()> {
+        let Dynamic::Chosen { .. } = pointer.dynamic else { return self.read_at(pointer) };
+        let (selector, offsets) = self.choices(pointer);
+        let first = self.values.scalars.len();
+        self.read_at(alternative(pointer, offsets[0]))?;
+        let end = self.values.scalars.len();
+        for (number, &offset) in (1..).zip(&offsets[1..]) {
+            self.read_at(alternative(pointer, offset))?;
+            let is_chosen = self.emit.icmp(IntCC::Equal, selector, Scalar::u32(number));
+            let (result, candidate) = self.values.scalars[first..].split_at_mut(end - first);
+            for (result, &candidate) in result.iter_mut().zip(&*candidate) {
+                *result = self.emit.select(is_chosen, candidate, *result);
+            }
+            self.values.scalars.truncate(end);
+        }
+        Ok(())
+    }
+
+    pub(super) fn write(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
+        if scalars.len() != self.types[pointer.shape.ty].scalars as usize {
+            return Err(invalid("the stored value does not have the pointer's type"));
+        }
+        let Dynamic::Chosen { .. } = pointer.dynamic else {
+            return self.write_at(pointer, scalars);
+        };
+        let (selector, offsets) = self.choices(pointer);
+        for (number, offset) in (0..).zip(offsets) {
+            let (pointer, emit) = (alternative(pointer, offset), self.emit);
+            let pairs = scalars.iter().zip(self.read_scalars(pointer)?);
+            let is_chosen = emit.icmp(IntCC::Equal, selector, Scalar::u32(number));
+            let merged: Scalars =
+                pairs.map(|(&new, old)| emit.select(is_chosen, new, old)).collect();
+            self.write_at(pointer, &merged)?;
+        }
+        Ok(())
+    }
+
+    fn read_at(&mut self, pointer: Pointer) -> Result<()> {
+        let (emit, ty) = (self.emit, pointer.shape.ty);
+        self.admit(ty)?;
+        let offsets = pointer.offset..pointer.offset.saturating_add(self.types[ty].scalars);
+        match pointer.place {
+            Place::Cells(first) => {
+                self.values.scalars.extend(offsets.map(|at| emit.read_cell(first.plus(at))));
+            }
+            Place::Constants(first) => {
+                let run = (first + offsets.start) as usize..(first + offsets.end) as usize;
+                self.values.scalars.extend_from_within(run);
+            }
+            Place::Input(input) => {
+                self.values.scalars.extend(offsets.map(|at| input.read(emit, self.stage, at)));
+            }
+            Place::Descriptor(binding) if self.is_handle(ty) => self.read_handles(binding, ty)?,
+            Place::PushConstants => {
+                for leaf in self.leaves(pointer.shape, Layout::Explicit)? {
+                    let scalar = self.push_constant(pointer, leaf)?;
+                    self.values.scalars.push(self.for_register(leaf, scalar));
+                }
+            }
+            place => {
+                let access = self.memory(pointer)?;
+                for leaf in self.leaves(pointer.shape, place.layout())? {
+                    let (access, offset) = self.leaf_access(pointer, access, leaf);
+                    let scalar = emit.load(access, offset, leaf.type_in_memory());
+                    self.values.scalars.push(self.for_register(leaf, scalar));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_at(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
+        if let Place::Cells(first) = pointer.place {
+            for (at, &scalar) in (pointer.offset..).zip(scalars) {
+                self.emit.write_cell(first.plus(at), scalar);
+            }
+            return Ok(());
+        }
+        let access = self.memory(pointer)?;
+        for (leaf, &scalar) in
+            self.leaves(pointer.shape, pointer.place.layout())?.into_iter().zip(scalars)
+        {
+            if scalar.ty() != leaf.ty {
+                return Err(invalid("the stored value does not have the pointer's type"));
+            }
+            let (access, offset) = self.leaf_access(pointer, access, leaf);
+            self.emit.store(access, offset, self.for_memory(leaf, scalar));
+        }
+        Ok(())
+    }
+
+    pub(super) fn for_memory(&self, leaf: Leaf, scalar: Scalar) -> Scalar {
+        if leaf.is_bool { self.emit.zero_extend(scalar, I32) } else { scalar }
+    }
+
+    fn for_register(&self, leaf: Leaf, scalar: Scalar) -> Scalar {
+        if leaf.is_bool { self.emit.icmp(IntCC::NotEqual, scalar, Scalar::u32(0)) } else { scalar }
+    }
+
+    /// The address that a pointer into memory has, but for its constant offset.
+    pub(super) fn memory(&self, pointer: Pointer) -> Result<Access> {
+        let (emit, attributes) = (self.emit, pointer.shape.attributes);
+        let is_readonly = attributes.is_readonly && !attributes.is_coherent;
+        let application = Some(MemoryRegion::Application);
+        let (base, region, is_readonly) = match pointer.place {
+            Place::Slot(slot) | Place::Table(slot) | Place::Payload(slot) => {
+                (Scalar::Slot(slot), None, false)
+            }
+            Place::Incoming(intrinsic) => (emit.input(intrinsic, None, &[]), None, false),
+            Place::ShaderRecord => (
+                emit.input(Intrinsic::LocalPtr, None, &[]),
+                Some(MemoryRegion::LocalArguments),
+                true,
+            ),
+            Place::Descriptor(binding) => (
+                self.descriptor_field(Intrinsic::DescriptorAddress, binding),
+                application,
+                is_readonly,
+            ),
+            // Another pointer to the same memory need not be decorated alike.
+            Place::Address(address) => (address, application, false),
+            _ => return Err(invalid("the pointer's storage class does not allow this")),
+        };
+        let address = match pointer.dynamic {
+            Dynamic::Scaled { index, scale, .. } => {
+                emit.iadd(base, emit.zero_extend(emit.imul(index, Scalar::u32(scale)), I64))
+            }
+            _ => base,
+        };
+        Ok(emit.access(address, region, is_readonly))
+    }
+
+    fn leaf_access(&mut self, pointer: Pointer, mut access: Access, leaf: Leaf) -> (Access, u32) {
+        let offset = pointer.offset.wrapping_add(leaf.offset);
+        match pointer.place {
+            Place::ShaderRecord => self.local_bytes = self.local_bytes.max(end(pointer, leaf)),
+            Place::Descriptor(_) | Place::Address(_) => access.is_coherent = leaf.is_coherent,
+            _ => {}
+        }
+        (access, offset)
+    }
+
+    fn push_constant(&mut self, pointer: Pointer, leaf: Leaf) -> Result<Scalar> {
+        let (emit, ty, end) = (self.emit, leaf.type_in_memory(), end(pointer, leaf));
+        Limit::PUSH_BYTES.check(end as usize)?;
+        let offset = pointer.offset.saturating_add(leaf.offset);
+        let (first, within) = (offset / 4, Scalar::u32(offset % 4));
+        let whole: Type = if ty.bytes() < 4 { I32 } else { ty };
+        let (value, byte) = match pointer.dynamic {
+            Dynamic::Scaled { index, scale, .. } => {
+                let (dword, byte) = if scale % 4 == 0 {
+                    (emit.imul(index, Scalar::u32(scale / 4)), within)
+                } else {
+                    let bytes = emit.iadd(emit.imul(index, Scalar::u32(scale)), within);
+                    (emit.ushr(bytes, Scalar::u32(2)), emit.and(bytes, Scalar::u32(3)))
+                };
+                let args = [Scalar::u32(first), Scalar::u32(end.div_ceil(4) - first), dword];
+                (emit.call_as(Intrinsic::RuntimeElement, Some(whole), &args)[0], byte)
+            }
+            _ => (emit.input(Intrinsic::RuntimeValue, Some(whole), &[first]), within),
+        };
+        Ok(if whole == ty { value } else { emit.field(value, emit.shl(byte, Scalar::u32(3)), ty) })
+    }
+
+    /// Whether values of the type are descriptors themselves, or arrays of them.
+    fn is_handle(&self, mut ty: TypeRef) -> bool {
+        while let Kind::Array { element, .. } = self.types[ty].kind {
+            ty = element;
+        }
+        matches!(
+            self.types[ty].kind,
+            Kind::Image(_) | Kind::Sampler | Kind::SampledImage(_) | Kind::AccelerationStructure
+        )
+    }
+
+    fn read_handles(&mut self, binding: Binding, ty: TypeRef) -> Result<()> {
+        let fields: &[Intrinsic] = match self.types[ty].kind {
+            Kind::Image(_) => &[Intrinsic::DescriptorImage],
+            Kind::Sampler => &[Intrinsic::DescriptorSampler],
+            Kind::SampledImage(_) => &[Intrinsic::DescriptorImage, Intrinsic::DescriptorSampler],
+            Kind::AccelerationStructure => &[Intrinsic::DescriptorAddress],
+            _ => {
+                let Elements { shape, count, .. } = self.types.elements(ty.into(), Layout::Flat)?;
+                let count = count.unwrap_or(0);
+                let first = self.emit.imul(binding.index, Scalar::u32(count));
+                return (0..count).try_for_each(|element| {
+                    let index = self.emit.iadd(first, Scalar::u32(element));
+                    self.read_handles(Binding { index, ..binding }, shape.ty)
+                });
+            }
+        };
+        for &field in fields {
+            self.values.scalars.push(self.descriptor_field(field, binding));
+        }
+        Ok(())
+    }
+}
+
+/// One of the places that a pointer with choices may point to.
+fn alternative(pointer: Pointer, offset: u32) -> Pointer {
+    let mut chosen = pointer;
+    (chosen.offset, chosen.dynamic) = (pointer.offset + offset, Dynamic::None);
+    chosen
+}
+
+/// The offset after the last byte that an access to the leaf may touch.
+fn end(pointer: Pointer, leaf: Leaf) -> u32 {
+    let reach = if let Dynamic::Scaled { reach, .. } = pointer.dynamic { reach } else { 0 };
+    let parts = [pointer.offset, leaf.offset, reach, leaf.type_in_memory().bytes()];
+    parts.into_iter().fold(0, u32::saturating_add)
+}
+
+fn with_operands(mut pointer: Pointer, operands: Option<u32>) -> Pointer {
+    let coherent = MemoryAccess::VOLATILE
+        | MemoryAccess::MAKE_POINTER_AVAILABLE
+        | MemoryAccess::MAKE_POINTER_VISIBLE
+        | MemoryAccess::NON_PRIVATE_POINTER;
+    pointer.shape.attributes.is_coherent |=
+        operands.is_some_and(|mask| mask & coherent.bits() != 0);
+    pointer
+}

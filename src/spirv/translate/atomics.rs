@@ -1,0 +1,135 @@
+//! Atomics, memory barriers and the clock.
+
+use cranelift_codegen::ir::AtomicRmwOp;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I32;
+use spirv::{MemorySemantics, Op, Scope};
+
+use super::Translator;
+use super::pointers::Place;
+use crate::spirv::emit::{Access, Real, Scalar};
+use crate::spirv::faults::{invalid, unsupported};
+use crate::spirv::words::{Id, Instruction};
+use crate::{Intrinsic, Result};
+
+const BOTH_WAYS: MemorySemantics =
+    MemorySemantics::ACQUIRE_RELEASE.union(MemorySemantics::SEQUENTIALLY_CONSISTENT);
+const RELEASES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::RELEASE);
+const ACQUIRES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::ACQUIRE);
+
+impl<'a> Translator<'a> {
+    pub(super) fn synchronization(&mut self, inst: Instruction) -> Result<bool> {
+        let emit = self.emit;
+        match inst.op {
+            Op::MemoryBarrier => self.order(inst.id(0)?, inst.id(1)?, RELEASES | ACQUIRES)?,
+            // The lanes of a thread run in step, and these stages have no larger group.
+            Op::ControlBarrier => match self.constant(inst.id(0)?)? {
+                scope if scope == Scope::Subgroup as u64 => {
+                    self.order(inst.id(1)?, inst.id(2)?, RELEASES | ACQUIRES)?;
+                }
+                _ => return Err(unsupported("OpControlBarrier beyond a subgroup")),
+            },
+            Op::ReadClockKHR => {
+                let (time, lane) = (emit.apply(Intrinsic::Clock, &[]), self.result_lane(inst)?);
+                let shifts = if lane == I32 { &[0, 32][..] } else { &[0] };
+                self.define(
+                    inst,
+                    shifts.iter().map(|&shift| emit.field(time, Scalar::u32(shift), lane)),
+                )?;
+            }
+            Op::AtomicStore => {
+                let (access, value) = (self.atomic_access(inst.id(0)?)?, self.scalar(inst.id(3)?)?);
+                self.order(inst.id(1)?, inst.id(2)?, RELEASES)?;
+                emit.store(access, 0, value);
+            }
+            Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT => self.atomic(inst)?,
+            op if (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)) => {
+                self.atomic(inst)?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Emits the fences that the semantics ask for, if they order in one of these directions.
+    fn order(&mut self, scope: Id, semantics: Id, directions: MemorySemantics) -> Result<()> {
+        let semantics = MemorySemantics::from_bits_truncate(self.constant(semantics)? as u32);
+        if semantics.intersects(directions) && self.constant(scope)? != Scope::Invocation as u64 {
+            if semantics.contains(MemorySemantics::IMAGE_MEMORY) {
+                self.emit.call(Intrinsic::ImageFence, &[]);
+            }
+            self.emit.fence();
+        }
+        Ok(())
+    }
+
+    fn atomic_access(&mut self, id: Id) -> Result<Access> {
+        let mut pointer = self.pointer(id)?;
+        let (Place::Descriptor(_) | Place::Address(_)) = pointer.place else {
+            return Err(invalid("an atomic operation is not on a buffer"));
+        };
+        pointer.shape.attributes.is_coherent = true;
+        let mut access = self.emit.advance(self.memory(pointer)?, pointer.offset);
+        access.is_coherent = true;
+        Ok(access)
+    }
+
+    fn atomic(&mut self, inst: Instruction) -> Result<()> {
+        let (emit, lane) = (self.emit, self.result_lane(inst)?);
+        let access = self.atomic_access(inst.argument(0)?)?;
+        let (scope, semantics) = (inst.argument(1)?, inst.argument(2)?);
+        self.order(scope, semantics, RELEASES)?;
+        let mut operand = |index| self.scalar(inst.argument(index)?);
+        let one = Scalar::int(lane.as_int(), 1);
+        let old = match inst.op {
+            Op::AtomicLoad => emit.load(access, 0, lane),
+            Op::AtomicIIncrement => emit.atomic(access, AtomicRmwOp::Add, one),
+            Op::AtomicIDecrement => emit.atomic(access, AtomicRmwOp::Sub, one),
+            Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => {
+                emit.compare_exchange(access, operand(5)?, operand(4)?)
+            }
+            Op::AtomicFAddEXT => operand(3).and_then(|x| self.retry(access, x, |a, b| a + b))?,
+            Op::AtomicFMinEXT => operand(3).and_then(|x| self.retry(access, x, Real::min))?,
+            Op::AtomicFMaxEXT => operand(3).and_then(|x| self.retry(access, x, Real::max))?,
+            op => emit.atomic(access, integer_operation(op), operand(3)?),
+        };
+        self.order(scope, semantics, ACQUIRES)?;
+        self.define(inst, [old])
+    }
+
+    /// CLIF has no float atomics, so this swaps in a new value until none came between.
+    fn retry(
+        &self,
+        access: Access,
+        operand: Scalar,
+        update: fn(Real<'a>, Real<'a>) -> Real<'a>,
+    ) -> Result<Scalar> {
+        let (emit, ty) = (self.emit, operand.ty());
+        let first = emit.load(access, 0, ty.as_int());
+        let (attempt, done) = (emit.create_block(&[first]), emit.create_block(&[]));
+        emit.jump((attempt, &[first]))?;
+        let expected = emit.enter_loop(attempt)[0];
+        let old = emit.bitcast(expected, ty);
+        let new = update(emit.real(old), emit.real(operand)).convert(ty);
+        let found = emit.compare_exchange(access, expected, emit.bits_of(new));
+        emit.branch(emit.icmp(IntCC::Equal, found, expected), (done, &[]), (attempt, &[found]))?;
+        emit.close_loop();
+        emit.enter(done);
+        Ok(old)
+    }
+}
+
+fn integer_operation(op: Op) -> AtomicRmwOp {
+    match op {
+        Op::AtomicIAdd => AtomicRmwOp::Add,
+        Op::AtomicISub => AtomicRmwOp::Sub,
+        Op::AtomicSMin => AtomicRmwOp::Smin,
+        Op::AtomicUMin => AtomicRmwOp::Umin,
+        Op::AtomicSMax => AtomicRmwOp::Smax,
+        Op::AtomicUMax => AtomicRmwOp::Umax,
+        Op::AtomicAnd => AtomicRmwOp::And,
+        Op::AtomicOr => AtomicRmwOp::Or,
+        Op::AtomicXor => AtomicRmwOp::Xor,
+        _ => AtomicRmwOp::Xchg,
+    }
+}

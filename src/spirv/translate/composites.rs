@@ -1,0 +1,146 @@
+//! Building values and taking them apart. Most of this emits nothing.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use spirv::Op;
+
+use super::Translator;
+use super::types::{Elements, Layout, TypeRef};
+use super::values::{Meaning, Operand};
+use crate::Result;
+use crate::spirv::emit::{Scalar, Scalars};
+use crate::spirv::faults::invalid;
+use crate::spirv::words::{Id, Instruction};
+
+/// An `OpVectorShuffle` component that may have any value.
+const UNDEFINED: u32 = u32::MAX;
+
+impl Translator<'_> {
+    pub(super) fn composite_instruction(&mut self, inst: Instruction) -> Result<bool> {
+        let emit = self.emit;
+        match inst.op {
+            Op::CompositeConstruct | Op::SampledImage => self.construct(inst)?,
+            Op::CompositeExtract => {
+                let whole = self.operand(inst.argument(0)?)?;
+                let (ty, offset) = self.part(whole.ty, inst.arguments_from(1))?;
+                self.rename(inst, Operand { ty, first: whole.first + offset })?;
+            }
+            Op::CompositeInsert => {
+                let (part, whole) = (self.scalars(inst.argument(0)?)?, inst.argument(1)?);
+                let (ty, mut scalars) = (self.operand(whole)?.ty, self.scalars(whole)?);
+                let (_, offset) = self.part(ty, inst.arguments_from(2))?;
+                let room = scalars[offset as usize..].iter_mut();
+                room.zip(part).for_each(|(old, new)| *old = new);
+                self.define(inst, scalars)?;
+            }
+            Op::VectorShuffle => self.shuffle(inst)?,
+            Op::VectorExtractDynamic => {
+                let (vector, index) =
+                    (self.scalars(inst.argument(0)?)?, self.scalar(inst.argument(1)?)?);
+                let chosen = (0..).zip(vector).reduce(|(_, rest), (at, component)| {
+                    (
+                        at,
+                        emit.select(
+                            emit.icmp(IntCC::Equal, index, index.like(at)),
+                            component,
+                            rest,
+                        ),
+                    )
+                });
+                self.define(inst, chosen.map(|(_, component)| component))?;
+            }
+            Op::VectorInsertDynamic => {
+                let vector = self.scalars(inst.argument(0)?)?;
+                let (new, index) =
+                    (self.scalar(inst.argument(1)?)?, self.scalar(inst.argument(2)?)?);
+                let is_at = |at| emit.icmp(IntCC::Equal, index, index.like(at));
+                self.define(
+                    inst,
+                    (0..).zip(vector).map(|(at, old)| emit.select(is_at(at), new, old)),
+                )?;
+            }
+            Op::CopyObject | Op::ExpectKHR => {
+                let meaning = self.meaning(inst.argument(0)?)?;
+                self.bind(inst.result()?, meaning)?;
+            }
+            Op::CopyLogical => {
+                let operand = self.operand(inst.argument(0)?)?;
+                self.rename(inst, operand)?;
+            }
+            Op::Select => {
+                let conditions = self.scalars(inst.argument(0)?)?;
+                let (a, b) = (self.scalars(inst.argument(1)?)?, self.scalars(inst.argument(2)?)?);
+                let triples = conditions.iter().cycle().zip(a).zip(b);
+                self.define(
+                    inst,
+                    triples.map(|((&condition, a), b)| emit.select(condition, a, b)),
+                )?;
+            }
+            Op::Undef => self.define_zero(inst)?,
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub(super) fn define_zero(&mut self, inst: Instruction) -> Result<()> {
+        let ty = self.result_type(inst)?;
+        let zeros = self.zeros(ty)?;
+        self.define(inst, zeros)
+    }
+
+    pub(super) fn construct(&mut self, inst: Instruction) -> Result<()> {
+        let ty = self.result_type(inst)?;
+        self.admit(ty)?;
+        let mut scalars = Scalars::new();
+        for part in inst.arguments_from(0) {
+            let part = self.operand(part)?;
+            scalars.extend_from_slice(self.scalars_of(part));
+            if scalars.len() > self.types[ty].scalars as usize {
+                break;
+            }
+        }
+        self.define(inst, scalars)
+    }
+
+    /// Gives an instruction existing scalars as its result.
+    fn rename(&mut self, inst: Instruction, operand: Operand) -> Result<()> {
+        let ty = self.result_type(inst)?;
+        if self.types[ty].scalars != self.types[operand.ty].scalars {
+            return Err(invalid("the result does not have the declared type"));
+        }
+        self.bind(inst.result()?, Meaning::Value(Operand { ty, ..operand }))
+    }
+
+    /// The type of the part that literal indices name, and the number of scalars before it.
+    fn part(&self, mut ty: TypeRef, indices: impl Iterator<Item = Id>) -> Result<(TypeRef, u32)> {
+        let mut offset = 0;
+        for Id(index) in indices {
+            let (shape, within) = if self.types.is_struct(ty) {
+                self.types.member(ty.into(), index.into(), Layout::Flat)?
+            } else {
+                let Elements { shape, stride, count } =
+                    self.types.elements(ty.into(), Layout::Flat)?;
+                if count.is_none_or(|count| index >= count) {
+                    return Err(invalid(format!("index {index} is out of bounds")));
+                }
+                (shape, index * stride)
+            };
+            (ty, offset) = (shape.ty, offset + within);
+        }
+        Ok((ty, offset))
+    }
+
+    fn shuffle(&mut self, inst: Instruction) -> Result<()> {
+        let (a, b) = (self.operand(inst.argument(0)?)?, self.operand(inst.argument(1)?)?);
+        let undefined = Scalar::zero(self.result_lane(inst)?);
+        let (a, b) = (self.scalars_of(a), self.scalars_of(b));
+        let component = |Id(index)| match index {
+            UNDEFINED => Ok(undefined),
+            _ => {
+                let found = a.iter().chain(b).nth(index as usize).copied();
+                found.ok_or_else(|| invalid(format!("component {index} is out of bounds")))
+            }
+        };
+        let scalars = inst.arguments_from(2).map(component).collect::<Result<Scalars>>()?;
+        self.define(inst, scalars)
+    }
+}

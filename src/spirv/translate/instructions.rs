@@ -1,0 +1,63 @@
+//! Which part of the translator takes each instruction.
+
+use spirv::Op;
+
+use super::Translator;
+use crate::Result;
+use crate::spirv::faults::{invalid, unsupported};
+use crate::spirv::module::Role;
+use crate::spirv::words::Instruction;
+
+impl<'a> Translator<'a> {
+    pub(super) fn instruction(&mut self, inst: Instruction<'a>) -> Result<()> {
+        match inst.op {
+            Op::Nop | Op::Line | Op::NoLine | Op::SelectionMerge | Op::LoopMerge => Ok(()),
+            Op::LifetimeStart | Op::LifetimeStop | Op::AssumeTrueKHR => Ok(()),
+            // A phi gets its value when its block is entered.
+            Op::Phi => Ok(()),
+            Op::Label | Op::FunctionEnd => Err(invalid("the block before this has no terminator")),
+
+            Op::Branch => self.branch(inst),
+            Op::BranchConditional => self.branch_conditional(inst),
+            Op::Switch => self.switch(inst),
+            Op::Return | Op::ReturnValue => self.leave(inst),
+            Op::Unreachable => self.end_shader(),
+            Op::FunctionCall => self.call(inst),
+
+            Op::Variable => self.variable(inst),
+            Op::Load => self.load(inst),
+            Op::Store => self.store(inst),
+            Op::CopyMemory => self.copy_memory(inst),
+            Op::AccessChain
+            | Op::InBoundsAccessChain
+            | Op::PtrAccessChain
+            | Op::InBoundsPtrAccessChain => self.access_chain(inst),
+            Op::ArrayLength => self.array_length(inst),
+            Op::PtrDiff => self.pointer_difference(inst),
+
+            Op::ExtInst | Op::ExtInstWithForwardRefsKHR => match self.module.role(inst.id(2)?) {
+                Role::Glsl => self.glsl(inst.inner(Op::ExtInst, 2)),
+                Role::NonSemantic => Ok(()),
+                _ => Err(invalid(format!("{} is not an instruction set", inst.id(2)?))),
+            },
+
+            // Each of these takes its own instructions, and leaves the others.
+            _ => {
+                let is_translated = self.computation(inst)?
+                    || self.ray_instruction(inst)?
+                    || self.image_instruction(inst)?
+                    || self.synchronization(inst)?;
+                if is_translated { Ok(()) } else { Err(unsupported(inst)) }
+            }
+        }
+    }
+
+    /// The instructions whose result depends on their operands alone.
+    pub(super) fn computation(&mut self, inst: Instruction) -> Result<bool> {
+        Ok(self.composite_instruction(inst)?
+            || self.float_instruction(inst)?
+            || self.integer_instruction(inst)?
+            || self.conversion(inst)?
+            || self.linear_instruction(inst)?)
+    }
+}

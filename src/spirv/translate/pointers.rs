@@ -1,0 +1,287 @@
+//! Pointers, which stay symbolic until something is loaded or stored through them.
+
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Opcode, StackSlot};
+use smallvec::{SmallVec, smallvec};
+use spirv::{Op, StorageClass};
+
+use super::Translator;
+use super::rays::Input;
+use super::types::{Elements, Kind, Layout, Shape};
+use super::values::{Meaning, Operand};
+use crate::spirv::emit::{CellRef, Scalar};
+use crate::spirv::faults::{invalid, unsupported};
+use crate::spirv::words::{Id, Instruction};
+use crate::{Intrinsic, Result};
+
+/// What a pointer's offset counts from.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Cells(CellRef),
+    /// A run of the translator's scalars.
+    Constants(u32),
+    Input(Input),
+    Slot(StackSlot),
+    /// A slot that holds constants from the start.
+    Table(StackSlot),
+    /// An outgoing payload, or callable data.
+    Payload(StackSlot),
+    /// The caller's payload or the hit attributes, by the intrinsic that gives their address.
+    Incoming(Intrinsic),
+    PushConstants,
+    ShaderRecord,
+    /// A descriptor or an array of them. For a buffer, indices go on into its memory.
+    Descriptor(Binding),
+    /// A buffer device address.
+    Address(Scalar),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Binding {
+    pub(super) set: u32,
+    pub(super) binding: u32,
+    pub(super) index: Scalar,
+}
+
+/// The sum of a place, a constant offset, and what dynamic indices add.
+#[derive(Clone, Copy)]
+pub(super) struct Pointer {
+    pub(super) place: Place,
+    pub(super) shape: Shape,
+    pub(super) offset: u32,
+    pub(super) dynamic: Dynamic,
+    /// Whether dynamic indices select among constant offsets.
+    pub(super) selects: bool,
+    /// Whether the indices so far have only picked among descriptors.
+    is_outermost: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Dynamic {
+    None,
+    /// `index * scale`, in 32 bits. It is at most `reach`, unless it is in a runtime array.
+    Scaled {
+        index: Scalar,
+        scale: u32,
+        reach: u32,
+    },
+    /// Entry `selector` of a run of the translator's choices.
+    Chosen {
+        selector: Scalar,
+        first: u32,
+        count: u32,
+    },
+}
+
+impl Place {
+    pub(super) fn layout(self) -> Layout {
+        match self {
+            Self::Cells(_) | Self::Constants(_) | Self::Input(_) => Layout::Flat,
+            Self::Slot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => Layout::Packed,
+            _ => Layout::Explicit,
+        }
+    }
+}
+
+impl Pointer {
+    pub(super) fn new(place: Place, shape: Shape) -> Self {
+        let selects = place.layout() == Layout::Flat;
+        Self { place, shape, offset: 0, dynamic: Dynamic::None, selects, is_outermost: true }
+    }
+}
+
+impl Translator<'_> {
+    pub(super) fn define_pointer(&mut self, inst: Instruction, pointer: Pointer) -> Result<()> {
+        let meaning = Meaning::Pointer(self.result_type(inst)?, self.values.pointers.len() as u32);
+        self.values.pointers.push(pointer);
+        self.bind(inst.result()?, meaning)
+    }
+
+    #[inline]
+    pub(super) fn pointer(&mut self, id: Id) -> Result<Pointer> {
+        match self.meaning(id)? {
+            Meaning::Pointer(_, index) => Ok(self.values.pointers[index as usize]),
+            _ => self.integer_as_pointer(id),
+        }
+    }
+
+    /// A pointer that was loaded, converted, selected or merged.
+    fn integer_as_pointer(&mut self, id: Id) -> Result<Pointer> {
+        let ty = self.operand(id)?.ty;
+        match self.types[ty].kind {
+            Kind::Pointer {
+                class: StorageClass::PhysicalStorageBuffer | StorageClass::StorageBuffer,
+                pointee,
+                ..
+            } => Ok(Pointer::new(Place::Address(self.scalar(id)?), self.ty(pointee)?.into())),
+            _ => Err(invalid(format!("{id} does not point to a variable or a buffer"))),
+        }
+    }
+
+    pub(super) fn pointer_as_integer(&mut self, pointer: Pointer) -> Result<Scalar> {
+        match pointer.place {
+            Place::Descriptor(_) | Place::Address(_) => {
+                Ok(self.emit.advance(self.memory(pointer)?, pointer.offset).address)
+            }
+            _ => Err(invalid("a pointer that is not into a buffer is used as a value")),
+        }
+    }
+
+    pub(super) fn access_chain(&mut self, inst: Instruction) -> Result<()> {
+        let base = inst.argument(0)?;
+        let mut pointer = self.pointer(base)?;
+        let mut first = 1;
+        if let Op::PtrAccessChain | Op::InBoundsPtrAccessChain = inst.op {
+            let element = self.scalar(inst.argument(1)?)?;
+            if element.bits() != Some(0) {
+                let stride = self.pointer_stride(base)?;
+                pointer = self.displaced(pointer, element, stride)?;
+            }
+            first = 2;
+        }
+        for index in inst.arguments_from(first) {
+            let index = self.scalar(index)?;
+            self.step(&mut pointer, index)?;
+        }
+        self.define_pointer(inst, pointer)
+    }
+
+    fn pointer_stride(&mut self, pointer: Id) -> Result<u32> {
+        let (Meaning::Pointer(ty, _) | Meaning::Type(ty) | Meaning::Value(Operand { ty, .. })) =
+            self.meaning(pointer)?;
+        match self.types[ty].kind {
+            Kind::Pointer { stride: Some(stride), .. } => Ok(stride),
+            _ => Err(invalid("the pointer's type lacks an ArrayStride decoration")),
+        }
+    }
+
+    /// Moves a pointer by a signed number of strides, in 64 bits.
+    fn displaced(&mut self, pointer: Pointer, count: Scalar, stride: u32) -> Result<Pointer> {
+        let bytes =
+            self.emit.imul(self.emit.sign_extend(count, I64), Scalar::int(I64, stride.into()));
+        let address = self.emit.iadd(self.pointer_as_integer(pointer)?, bytes);
+        Ok(Pointer::new(Place::Address(address), pointer.shape))
+    }
+
+    fn step(&mut self, pointer: &mut Pointer, index: Scalar) -> Result<()> {
+        let (layout, emit) = (pointer.place.layout(), self.emit);
+        if self.types.is_struct(pointer.shape.ty) {
+            let member =
+                index.bits().ok_or_else(|| invalid("a member's index is not a constant"))?;
+            let (shape, offset) = self.types.member(pointer.shape, member, layout)?;
+            (pointer.shape, pointer.offset) = (shape, pointer.offset.wrapping_add(offset));
+            pointer.is_outermost = false;
+            return Ok(());
+        }
+        if let (Place::Descriptor(binding), true) = (&mut pointer.place, pointer.is_outermost) {
+            let Elements { shape, count, .. } = self.types.elements(pointer.shape, Layout::Flat)?;
+            let outer = emit.imul(binding.index, Scalar::u32(count.unwrap_or(0)));
+            binding.index = emit.iadd(outer, emit.sign_extend(index, I32));
+            pointer.shape = shape;
+            return Ok(());
+        }
+        let Elements { shape, stride, count } = self.types.elements(pointer.shape, layout)?;
+        if index.ty() == I64 && count.is_none() && matches!(pointer.place, Place::Address(_)) {
+            *pointer = self.displaced(*pointer, index, stride)?;
+        } else {
+            self.step_to_element(pointer, emit.zero_extend(index, I32), stride, count)?;
+        }
+        pointer.shape = shape;
+        Ok(())
+    }
+
+    fn step_to_element(
+        &mut self,
+        pointer: &mut Pointer,
+        index: Scalar,
+        stride: u32,
+        count: Option<u32>,
+    ) -> Result<()> {
+        let emit = self.emit;
+        let last = count.map_or(0, |count| count - 1);
+        // An index past the end is undefined, but must not reach another variable.
+        let index = match pointer.place.layout() {
+            Layout::Explicit => index,
+            _ if pointer.selects && index.bits().is_none() => {
+                return self.choose(pointer, index, stride, last + 1);
+            }
+            _ => emit.integer(Opcode::Umin, index, Scalar::u32(last)),
+        };
+        if let Some(constant) = index.bits() {
+            pointer.offset = pointer.offset.wrapping_add((constant as u32).wrapping_mul(stride));
+            return Ok(());
+        }
+        let span = last.saturating_mul(stride);
+        pointer.dynamic = match pointer.dynamic {
+            Dynamic::Scaled { index: outer, scale, reach } => {
+                let common = 1 << (scale | stride | 1 << 31).trailing_zeros();
+                let outer = emit.imul(outer, Scalar::u32(scale / common));
+                let index = emit.iadd(outer, emit.imul(index, Scalar::u32(stride / common)));
+                Dynamic::Scaled { index, scale: common, reach: reach.saturating_add(span) }
+            }
+            _ => Dynamic::Scaled { index, scale: stride, reach: span },
+        };
+        Ok(())
+    }
+
+    /// Splits each offset that the pointer may have into one for each element.
+    fn choose(
+        &mut self,
+        pointer: &mut Pointer,
+        index: Scalar,
+        stride: u32,
+        elements: u32,
+    ) -> Result<()> {
+        let (selector, outer) = self.choices(*pointer);
+        self.spend(outer.len() * elements as usize)?;
+        let selector = self.emit.iadd(self.emit.imul(selector, Scalar::u32(elements)), index);
+        let first = self.values.choices.len() as u32;
+        for &base in &outer {
+            self.values.choices.extend((0..elements).map(|element| base + element * stride));
+        }
+        pointer.dynamic = Dynamic::Chosen { selector, first, count: outer.len() as u32 * elements };
+        Ok(())
+    }
+
+    /// The offsets that dynamic indices may add to a pointer, and the scalar that picks one.
+    pub(super) fn choices(&self, pointer: Pointer) -> (Scalar, SmallVec<[u32; 16]>) {
+        match pointer.dynamic {
+            Dynamic::Chosen { selector, first, count } => {
+                (selector, self.values.choices[first as usize..][..count as usize].into())
+            }
+            _ => (Scalar::u32(0), smallvec![0]),
+        }
+    }
+
+    pub(super) fn descriptor_field(&self, field: Intrinsic, binding: Binding) -> Scalar {
+        let Binding { set, binding, index } = binding;
+        match index.bits() {
+            Some(index) => self.emit.input(field, None, &[set, binding, index as u32]),
+            None => self.emit.apply(field, &[Scalar::u32(set), Scalar::u32(binding), index]),
+        }
+    }
+
+    pub(super) fn array_length(&mut self, inst: Instruction) -> Result<()> {
+        let (pointer, emit) = (self.pointer(inst.argument(0)?)?, self.emit);
+        let Place::Descriptor(binding) = pointer.place else {
+            return Err(unsupported("OpArrayLength on a pointer without a descriptor"));
+        };
+        let (array, offset) =
+            self.types.member(pointer.shape, inst.word(3)?.into(), Layout::Explicit)?;
+        let stride = Scalar::u32(self.types.elements(array, Layout::Explicit)?.stride.max(1));
+        let (size, offset) =
+            (self.descriptor_field(Intrinsic::DescriptorSize, binding), Scalar::u32(offset));
+        let bytes = emit.isub(emit.integer(Opcode::Umax, size, offset), offset);
+        let lane = self.result_lane(inst)?;
+        self.define(inst, [emit.zero_extend(emit.integer(Opcode::Udiv, bytes, stride), lane)])
+    }
+
+    pub(super) fn pointer_difference(&mut self, inst: Instruction) -> Result<()> {
+        let (a, b) = (inst.argument(0)?, inst.argument(1)?);
+        let stride = Scalar::int(I64, self.pointer_stride(a)?.max(1).into());
+        let bytes = self.emit.isub(self.scalar(a)?, self.scalar(b)?);
+        let elements = self.emit.integer(Opcode::Sdiv, bytes, stride);
+        let lane = self.result_lane(inst)?;
+        self.define(inst, [self.emit.sign_extend(elements, lane)])
+    }
+}

@@ -1,0 +1,207 @@
+//! Built-in inputs, traces, calls and ray queries.
+
+use smallvec::SmallVec;
+use spirv::{BuiltIn, Op};
+
+use super::Translator;
+use super::pointers::{Place, Pointer};
+use crate::ir::{Effect, Parameter};
+use crate::spirv::emit::{Emitter, Scalar};
+use crate::spirv::faults::{invalid, unsupported};
+use crate::spirv::words::{Id, Instruction};
+use crate::{Intrinsic, Result, Stage};
+
+type Arguments = SmallVec<[Scalar; 16]>;
+
+/// An intrinsic whose last arguments, all constants, pick one scalar of a value.
+#[derive(Clone, Copy)]
+pub(super) struct Input {
+    intrinsic: Intrinsic,
+    /// How many arguments come before those.
+    leading: u8,
+}
+
+impl Input {
+    pub(super) fn of(builtin: BuiltIn) -> Result<Self> {
+        let intrinsic = match builtin {
+            BuiltIn::LaunchIdKHR => Intrinsic::LaunchId,
+            BuiltIn::LaunchSizeKHR => Intrinsic::LaunchSize,
+            BuiltIn::WorldRayOriginKHR => Intrinsic::WorldRayOrigin,
+            BuiltIn::WorldRayDirectionKHR => Intrinsic::WorldRayDirection,
+            BuiltIn::ObjectRayOriginKHR => Intrinsic::ObjectRayOrigin,
+            BuiltIn::ObjectRayDirectionKHR => Intrinsic::ObjectRayDirection,
+            BuiltIn::RayTminKHR => Intrinsic::RayTMin,
+            BuiltIn::RayTmaxKHR => Intrinsic::RayTMax,
+            BuiltIn::IncomingRayFlagsKHR => Intrinsic::RayFlags,
+            BuiltIn::CullMaskKHR => Intrinsic::CullMask,
+            BuiltIn::HitKindKHR => Intrinsic::HitKind,
+            BuiltIn::PrimitiveId => Intrinsic::PrimitiveId,
+            BuiltIn::RayGeometryIndexKHR => Intrinsic::GeometryIndex,
+            BuiltIn::InstanceId => Intrinsic::InstanceId,
+            BuiltIn::InstanceCustomIndexKHR => Intrinsic::InstanceCustomIndex,
+            BuiltIn::ObjectToWorldKHR => Intrinsic::ObjectToWorld,
+            BuiltIn::WorldToObjectKHR => Intrinsic::WorldToObject,
+            BuiltIn::HitTriangleVertexPositionsKHR => Intrinsic::TriangleVertex,
+            _ => return Err(unsupported(format_args!("the built-in {builtin:?}"))),
+        };
+        Ok(Self { intrinsic, leading: 0 })
+    }
+
+    /// How many values each of the picking arguments takes.
+    fn extents(self) -> impl Iterator<Item = u32> {
+        self.intrinsic.parameters()[self.leading.into()..].iter().map(
+            |parameter| match *parameter {
+                Parameter::Constant { below } => below,
+                Parameter::Value(_) => 1,
+            },
+        )
+    }
+
+    pub(super) fn scalars(self) -> u32 {
+        self.extents().product()
+    }
+
+    fn coordinates(self, index: u32) -> SmallVec<[u32; 2]> {
+        let mut stride = self.scalars();
+        let coordinate = |extent| {
+            stride /= extent;
+            index / stride % extent
+        };
+        self.extents().map(coordinate).collect()
+    }
+
+    pub(super) fn read(self, emit: &Emitter, stage: Stage, index: u32) -> Scalar {
+        // Only a report changes the ray's interval while a shader runs.
+        match self.intrinsic.effect() == Effect::Reads && stage == Stage::Intersection {
+            true => emit.apply(self.intrinsic, &[]),
+            false => emit.input(self.intrinsic, None, &self.coordinates(index)),
+        }
+    }
+}
+
+impl Translator<'_> {
+    pub(super) fn ray_instruction(&mut self, inst: Instruction) -> Result<bool> {
+        let emit = self.emit;
+        match inst.op {
+            Op::TraceRayKHR => self.hand_over(inst, Intrinsic::TraceRay, 10)?,
+            Op::ExecuteCallableKHR => self.hand_over(inst, Intrinsic::ExecuteCallable, 1)?,
+            Op::ReportIntersectionKHR => {
+                let args = self.flattened(inst.arguments_from(0))?;
+                self.define(inst, emit.call(Intrinsic::ReportIntersection, &args))?;
+            }
+            Op::IgnoreIntersectionKHR | Op::TerminateRayKHR => {
+                let is_ignored = inst.op == Op::IgnoreIntersectionKHR;
+                emit.call(
+                    if is_ignored {
+                        Intrinsic::IgnoreIntersection
+                    } else {
+                        Intrinsic::TerminateRay
+                    },
+                    &[],
+                );
+                self.end_shader()?;
+            }
+            op if let Some(intrinsic) = query_action(op) => {
+                let mut args = self.flattened(inst.ids_from(1))?;
+                args.insert(0, self.query(inst.id(0)?)?);
+                emit.call(intrinsic, &args);
+            }
+            op if let Some(intrinsic) = query_getter(op) => {
+                let mut args = self.flattened(inst.arguments_from(1).take(1))?;
+                args.insert(0, self.query(inst.argument(0)?)?);
+                let input = Input {
+                    intrinsic,
+                    leading: args.len().min(intrinsic.parameters().len()) as u8,
+                };
+                let get = |index| {
+                    let coordinates = input.coordinates(index).into_iter().map(Scalar::u32);
+                    emit.apply(
+                        intrinsic,
+                        &args.iter().copied().chain(coordinates).collect::<Arguments>(),
+                    )
+                };
+                self.define(inst, (0..input.scalars()).map(get))?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// A trace or a call: some operands, then the variable that the other shader is given.
+    fn hand_over(
+        &mut self,
+        inst: Instruction,
+        intrinsic: Intrinsic,
+        operands: usize,
+    ) -> Result<()> {
+        let mut args = self.flattened(inst.ids_from(0).take(operands))?;
+        let pointer = self.pointer(inst.id(operands)?)?;
+        args.push(match pointer {
+            Pointer { place: Place::Payload(slot), offset: 0, .. } => Scalar::Slot(slot),
+            Pointer {
+                place: Place::Incoming(Intrinsic::IncomingPayloadPtr), offset: 0, ..
+            } => self.emit.input(Intrinsic::IncomingPayloadPtr, None, &[]),
+            _ => {
+                return Err(invalid(format!(
+                    "the last operand of {inst} is not a payload variable"
+                )));
+            }
+        });
+        self.emit.call(intrinsic, &args);
+        Ok(())
+    }
+
+    fn flattened(&mut self, ids: impl Iterator<Item = Id>) -> Result<Arguments> {
+        let mut args = Arguments::new();
+        for id in ids {
+            args.extend(self.scalars(id)?);
+        }
+        Ok(args)
+    }
+
+    fn query(&mut self, id: Id) -> Result<Scalar> {
+        let pointer = self.pointer(id)?;
+        match self.read_scalars(pointer)?[..] {
+            [query] if self.types[pointer.shape.ty].is_query => Ok(query),
+            _ => Err(invalid(format!("{id} is not a ray query"))),
+        }
+    }
+}
+
+fn query_action(op: Op) -> Option<Intrinsic> {
+    Some(match op {
+        Op::RayQueryInitializeKHR => Intrinsic::QueryInitialize,
+        Op::RayQueryConfirmIntersectionKHR => Intrinsic::QueryConfirm,
+        Op::RayQueryGenerateIntersectionKHR => Intrinsic::QueryGenerate,
+        Op::RayQueryTerminateKHR => Intrinsic::QueryTerminate,
+        _ => return None,
+    })
+}
+
+fn query_getter(op: Op) -> Option<Intrinsic> {
+    Some(match op {
+        Op::RayQueryProceedKHR => Intrinsic::QueryProceed,
+        Op::RayQueryGetWorldRayOriginKHR => Intrinsic::QueryWorldRayOrigin,
+        Op::RayQueryGetWorldRayDirectionKHR => Intrinsic::QueryWorldRayDirection,
+        Op::RayQueryGetRayTMinKHR => Intrinsic::QueryRayTMin,
+        Op::RayQueryGetRayFlagsKHR => Intrinsic::QueryRayFlags,
+        Op::RayQueryGetIntersectionCandidateAABBOpaqueKHR => Intrinsic::QueryCandidateOpaque,
+        Op::RayQueryGetIntersectionTypeKHR => Intrinsic::QueryType,
+        Op::RayQueryGetIntersectionTKHR => Intrinsic::QueryT,
+        Op::RayQueryGetIntersectionBarycentricsKHR => Intrinsic::QueryBarycentric,
+        Op::RayQueryGetIntersectionFrontFaceKHR => Intrinsic::QueryFrontFace,
+        Op::RayQueryGetIntersectionPrimitiveIndexKHR => Intrinsic::QueryPrimitiveId,
+        Op::RayQueryGetIntersectionGeometryIndexKHR => Intrinsic::QueryGeometryIndex,
+        Op::RayQueryGetIntersectionInstanceIdKHR => Intrinsic::QueryInstanceId,
+        Op::RayQueryGetIntersectionInstanceCustomIndexKHR => Intrinsic::QueryInstanceCustomIndex,
+        Op::RayQueryGetIntersectionInstanceShaderBindingTableRecordOffsetKHR => {
+            Intrinsic::QueryInstanceSbtOffset
+        }
+        Op::RayQueryGetIntersectionObjectRayOriginKHR => Intrinsic::QueryObjectRayOrigin,
+        Op::RayQueryGetIntersectionObjectRayDirectionKHR => Intrinsic::QueryObjectRayDirection,
+        Op::RayQueryGetIntersectionObjectToWorldKHR => Intrinsic::QueryObjectToWorld,
+        Op::RayQueryGetIntersectionWorldToObjectKHR => Intrinsic::QueryWorldToObject,
+        Op::RayQueryGetIntersectionTriangleVertexPositionsKHR => Intrinsic::QueryTriangleVertex,
+        _ => return None,
+    })
+}
