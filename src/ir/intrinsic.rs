@@ -116,9 +116,10 @@ impl Intrinsic {
             Returns::Declared => result.as_slice(),
         };
         let matches = |data: &ExtFuncData| {
-            let declared = dfg.signatures[data.signature].returns.iter();
+            // Gaps in the numbering of a text leave declarations without a signature.
+            let declared = || dfg.signatures[data.signature].returns.iter();
             matches!(&data.name, ExternalName::TestCase(name) if name.raw() == self.name().as_bytes())
-                && declared.map(|result| &result.value_type).eq(results)
+                && declared().map(|result| &result.value_type).eq(results)
         };
         if let Some((reference, _)) = dfg.ext_funcs.iter().find(|(_, data)| matches(data)) {
             return reference;
