@@ -14,6 +14,7 @@ pub mod fuzzing;
 mod ir;
 mod isa;
 mod isle;
+mod legalize;
 #[cfg(feature = "sim")]
 pub mod scene;
 #[cfg(feature = "sim")]
@@ -21,6 +22,8 @@ pub mod sim;
 mod simplify;
 #[cfg(feature = "spirv")]
 pub mod spirv;
+mod stages;
+mod sync;
 
 pub use cranelift_codegen;
 pub use cranelift_frontend;
@@ -29,3 +32,6 @@ pub use target_lexicon;
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{Intrinsic, MemoryRegion, Module, Shader, Stage, XeBuilder};
 pub use isa::Target;
+pub use legalize::RuntimeRegion;
+pub use stages::{check, check_legalization, explain, legalize, synchronise};
+pub use sync::{Explanation, SyncOptions};

@@ -3,6 +3,7 @@
 mod differential;
 mod encoding;
 pub(crate) mod interpreter;
+mod legalization;
 pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;
@@ -10,16 +11,19 @@ mod scene;
 mod simulator;
 #[cfg(feature = "spirv")]
 mod spirv;
+mod synchronisation;
 mod text;
 
 #[cfg(feature = "spirv")]
 pub use self::spirv::spirv;
 pub use differential::differential;
 pub use encoding::encoding;
+pub use legalization::legalization;
 #[cfg(feature = "sim")]
 pub use scene::scene;
 #[cfg(feature = "sim")]
 pub use simulator::simulator;
+pub use synchronisation::synchronisation;
 pub use text::text;
 
 /// `count` inputs of `length` random bytes, the same on every run.

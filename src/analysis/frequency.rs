@@ -1,0 +1,163 @@
+//! Estimates how often a thread runs each block and edge.
+//!
+//! A uniform branch shares its runs among its arms. A thread runs both arms of a divergent branch,
+//! but the block where they meet only once. Cold blocks are rare, and any place in a loop runs more
+//! often than all of the loop's exits together.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::Function;
+
+use super::{BlockOrder, Divergence, Loop, Position};
+
+/// Runs per thread, in fixed point so that equal sums compare equal. Never zero.
+pub(crate) type Frequency = u128;
+
+/// The frequency of the entry block.
+pub(crate) const ONCE: Frequency = 1 << 32;
+/// Reached at about 12 nested loops. It leaves room to scale frequencies and to add them up.
+const MAX: Frequency = ONCE << 60;
+/// A header runs this many times as often as the rarest place in its loop.
+const LOOP_RANGE: Frequency = 16;
+const COLD_ODDS: Frequency = 1024;
+
+/// The frequencies of one function.
+pub(crate) struct Frequencies {
+    /// With the index of the block's first edge.
+    blocks: SecondaryMap<Position, (Frequency, usize)>,
+    edges: Vec<Frequency>,
+}
+
+impl Frequencies {
+    pub(crate) fn compute(
+        function: &Function,
+        order: &BlockOrder,
+        divergence: &Divergence,
+    ) -> Self {
+        let mut estimator = Estimator {
+            function,
+            order,
+            found: Self { blocks: SecondaryMap::with_capacity(order.len()), edges: Vec::new() },
+            loops: SecondaryMap::new(),
+        };
+        estimator.count_exits();
+        for position in order.positions() {
+            estimator.enter(position);
+            estimator.leave(position, divergence.branches_divergently(order.block(position)));
+        }
+        estimator.found
+    }
+
+    pub(crate) fn block(&self, position: Position) -> Frequency {
+        self.blocks[position].0
+    }
+
+    /// `index` counts in [`BlockOrder::successors`].
+    pub(crate) fn edge(&self, from: Position, index: usize) -> Frequency {
+        self.edges[self.blocks[from].1 + index]
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct LoopFlow {
+    entries: Frequency,
+    exit_edges: u32,
+}
+
+struct Estimator<'a> {
+    function: &'a Function,
+    order: &'a BlockOrder,
+    /// Until a block is entered, its frequency is the sum of the forward edges to it.
+    found: Frequencies,
+    loops: SecondaryMap<Loop, LoopFlow>,
+}
+
+/// The loops around `inside` that are not around `outside`, innermost first.
+fn around_only(
+    order: &BlockOrder,
+    inside: Position,
+    outside: Position,
+) -> impl Iterator<Item = Loop> {
+    order.loops_around(inside).take_while(move |&id| !order.loops()[id].contains(outside))
+}
+
+impl Estimator<'_> {
+    fn count_exits(&mut self) {
+        for from in self.order.positions() {
+            for &to in self.order.successors(from) {
+                around_only(self.order, from, to).for_each(|id| self.loops[id].exit_edges += 1);
+            }
+        }
+    }
+
+    /// The least frequency within a loop, or outside all loops.
+    fn floor(&self, within: Option<Loop>) -> Frequency {
+        within.map_or(1, |id| {
+            let LoopFlow { entries, exit_edges } = self.loops[id];
+            (2 * entries * Frequency::from(exit_edges.max(1))).clamp(1, MAX)
+        })
+    }
+
+    fn enter(&mut self, position: Position) {
+        let order = self.order;
+        let innermost = order.innermost_loop(position);
+        let heads = innermost.filter(|&id| order.loops()[id].header == position);
+        let level = heads.map_or(innermost, |id| order.loops()[id].parent);
+
+        // Lanes that parted arrive together, so a block runs no more often than its dominator.
+        let dominator = order.dominator(position);
+        let limit = match around_only(order, dominator, position).last() {
+            _ if level.is_some_and(|id| !order.loops()[id].contains(dominator)) => MAX,
+            Some(left) => self.loops[left].entries,
+            None => self.found.block(dominator),
+        };
+        let arrivals = match position {
+            Position::ENTRY => ONCE,
+            _ => self.found.block(position).min(limit).max(self.floor(level)),
+        };
+        let runs = heads.map_or(arrivals, |id| {
+            self.loops[id].entries = (self.loops[id].entries + arrivals).min(MAX);
+            (LOOP_RANGE * self.floor(heads)).min(MAX)
+        });
+        self.found.blocks[position] = (runs, self.found.edges.len());
+    }
+
+    fn leave(&mut self, from: Position, divergent: bool) {
+        let (order, layout) = (self.order, &self.function.layout);
+        let targets = order.successors(from);
+        let weight = |to| if layout.is_cold(order.block(to)) { 1 } else { COLD_ODDS };
+        let heaviest = targets.iter().copied().map(weight).max().unwrap_or(1);
+
+        // A loop is left as often as it is entered, whichever iteration that happens in.
+        let exit = |loops: &SecondaryMap<Loop, LoopFlow>, to| {
+            let flow = loops[around_only(order, from, to).last()?];
+            let ways = if divergent { 1 } else { flow.exit_edges.into() };
+            Some((flow.entries * weight(to) / heaviest / ways).max(1))
+        };
+        let (mut staying, mut weights) = (self.found.block(from), 0);
+        for &to in targets {
+            match exit(&self.loops, to) {
+                Some(runs) => staying = staying.saturating_sub(runs),
+                None => weights += weight(to),
+            }
+        }
+
+        for &to in targets {
+            let runs = exit(&self.loops, to).unwrap_or_else(|| {
+                let mut share = staying * weight(to) / heaviest;
+                if !divergent {
+                    // Taking each share from what is left makes the shares add up exactly.
+                    share = staying * weight(to) / weights;
+                    (staying, weights) = (staying - share, weights - weight(to));
+                }
+                share.max(self.floor(order.innermost_loop(from)))
+            });
+            self.found.edges.push(runs);
+            if to > from {
+                self.found.blocks[to].0 += runs;
+            }
+            for id in around_only(order, to, from).filter(|&id| order.loops()[id].header != to) {
+                self.loops[id].entries = (self.loops[id].entries + runs).min(MAX);
+            }
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Makes each lane that ends as an owner release its stack ID.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::types::I8;
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstBuilder, Opcode, Value};
+
+use super::edit::Editor;
+use super::ownership::{Owners, Ownership};
+use super::skeleton::{Event, Skeleton};
+use crate::Target;
+use crate::analysis::{MemoryRegions, Position};
+use crate::ir::{Intrinsic, MemoryRegion};
+
+/// Inserts the releases of a validated kernel, and turns its traps into returns. True if the
+/// skeleton has changed.
+pub(super) fn insert(
+    editor: &mut Editor<'_>,
+    target: Target,
+    regions: &MemoryRegions,
+    skeleton: &Skeleton,
+    ownership: &Ownership,
+) -> bool {
+    for terminator in skeleton.exits().map(|exit| skeleton.terminator(exit)) {
+        if editor.function().dfg.insts[terminator].opcode() == Opcode::Trap {
+            editor.shader.function.replace(terminator).return_(&[]);
+        }
+    }
+    let releases_once = target.description().releases_once;
+    let complete = skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::None);
+    if complete && (!releases_once || has_only_a_final_release(editor, skeleton)) {
+        return false;
+    }
+    match shared_tail(skeleton, ownership).filter(|_| !releases_once) {
+        Some(tail) => release_by_path(editor, skeleton, ownership, &tail),
+        None => {
+            if releases(skeleton).next().is_some() {
+                remove_releases(editor, regions, skeleton, ownership);
+                let skeleton = Skeleton::of(editor.function(), &editor.intrinsics, regions);
+                release_by_flag(
+                    editor,
+                    &skeleton,
+                    &Ownership::compute(editor.function(), &skeleton),
+                );
+            } else {
+                release_by_flag(editor, skeleton, ownership);
+            }
+        }
+    }
+    true
+}
+
+fn releases(skeleton: &Skeleton) -> impl Iterator<Item = Inst> {
+    let events = skeleton.all_events().iter();
+    events.filter(|(_, event)| matches!(event, Event::Release(_))).map(|&(inst, _)| inst)
+}
+
+/// Whether there is no release, or a predicated one just before the only return.
+fn has_only_a_final_release(editor: &Editor<'_>, skeleton: &Skeleton) -> bool {
+    let function = editor.function();
+    releases(skeleton).all(|release| {
+        let next = function.layout.next_inst(release);
+        editor.intrinsics.called_by(&function.dfg, release) == Some(Intrinsic::StackIdReleaseIf)
+            && skeleton.exits().map(|exit| skeleton.terminator(exit)).eq(next)
+    })
+}
+
+/// The blocks from where owners meet other lanes onwards, if no lane can need its ID in them.
+fn shared_tail(skeleton: &Skeleton, ownership: &Ownership) -> Option<EntitySet<Position>> {
+    let order = &skeleton.order;
+    let mut tail = EntitySet::new();
+    let mut work: Vec<_> =
+        order.positions().filter(|&at| ownership.at_exit(at) == Owners::Some).collect();
+    let needs_id = |&(_, event): &(Inst, Event)| {
+        matches!(event, Event::HandOn | Event::Release(_)) || event.stack_access().is_some()
+    };
+    while let Some(position) = work.pop() {
+        if tail.insert(position) {
+            if skeleton.events(position).iter().any(needs_id) {
+                return None;
+            }
+            work.extend(order.successors(position));
+        }
+    }
+    Some(tail)
+}
+
+/// Releases on the owners' edges into the shared tail, and in one block for all their own exits.
+fn release_by_path(
+    editor: &mut Editor<'_>,
+    skeleton: &Skeleton,
+    ownership: &Ownership,
+    tail: &EntitySet<Position>,
+) {
+    let order = &skeleton.order;
+    let owned = |&at: &Position| !tail.contains(at) && ownership.at_exit(at) == Owners::All;
+    let edges = order.positions().filter(owned).flat_map(|from| skeleton.edges_from(from));
+    for edge in edges.filter(|&edge| tail.contains(skeleton.target(edge))) {
+        editor.call_on_edge(skeleton, edge, Intrinsic::StackIdRelease);
+    }
+    let exits: Vec<_> = skeleton.exits().filter(owned).map(|exit| (exit, None)).collect();
+    if let Some((end, _)) = merge_exits(editor, skeleton, &exits) {
+        editor.call_before(end, Intrinsic::StackIdRelease, &[]);
+    }
+}
+
+/// Deletes the input's releases, which leaves their lanes as owners until the end.
+fn remove_releases(
+    editor: &mut Editor<'_>,
+    regions: &MemoryRegions,
+    skeleton: &Skeleton,
+    ownership: &Ownership,
+) {
+    // A store after a release is not to that ID's stacks. Saying so spares the later release a fence.
+    let only_application_remains = !regions.stack_address_escapes()
+        && skeleton.all_events().iter().all(|&(_, event)| event != Event::TraceSync);
+    let function = &mut editor.shader.function;
+    for position in skeleton.order.positions() {
+        for (inst, event, owners) in ownership.at_events(skeleton, position) {
+            match (event, owners) {
+                (Event::Release(_), _) => function.layout.remove_inst(inst),
+                (Event::Store(MemoryRegion::Unknown), Owners::None) if only_application_remains => {
+                    declare(&mut function.dfg, inst, MemoryRegion::Application);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn declare(dfg: &mut DataFlowGraph, access: Inst, region: MemoryRegion) {
+    if let Some(flags) = dfg.insts[access].memflags_data(dfg)
+        && let declared = region.declare(dfg, flags)
+        && let Ok(declared) = dfg.mem_flags.insert(declared)
+        && let Some(flags) = dfg.insts[access].memflags_mut()
+    {
+        *flags = declared;
+    }
+}
+
+/// Sends one predicated release from a single exit, in a kernel that has no other release.
+fn release_by_flag(editor: &mut Editor<'_>, skeleton: &Skeleton, ownership: &Ownership) {
+    if skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::None) {
+        return;
+    }
+    let flags = Flags::thread(editor, skeleton, ownership);
+    let all_own = skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::All);
+    let exits: Vec<_> = (skeleton.exits())
+        .map(|exit| {
+            let flag = || flags.at_end(editor, skeleton, exit, ownership.at_exit(exit));
+            (exit, (!all_own).then(flag))
+        })
+        .collect();
+    if let Some((end, flag)) = merge_exits(editor, skeleton, &exits) {
+        let flag = flag.unwrap_or_else(|| editor.before(end).ins().iconst(I8, 1));
+        editor.call_before(end, Intrinsic::StackIdReleaseIf, &[flag]);
+    }
+}
+
+/// Leads these exits, with their flags if they have any, to one return. Gives that and the flag.
+fn merge_exits(
+    editor: &mut Editor<'_>,
+    skeleton: &Skeleton,
+    exits: &[(Position, Option<Value>)],
+) -> Option<(Inst, Option<Value>)> {
+    let &(last, last_flag) = exits.last()?;
+    let (mut block, mut end) = (skeleton.order.block(last), skeleton.terminator(last));
+    if exits.len() == 1 {
+        return Some((end, last_flag));
+    }
+    let function = editor.function();
+    let can_be_shared = function.layout.block_contains_exactly_one_inst(block)
+        && function.dfg.num_block_params(block) == 0
+        && !function.layout.is_cold(block);
+    if last_flag.is_some() || !can_be_shared {
+        (block, end) = editor.append_exit(end);
+    }
+    let function = &mut editor.shader.function;
+    for &(exit, flag) in exits.iter().filter(|&&(exit, _)| skeleton.terminator(exit) != end) {
+        function.replace(skeleton.terminator(exit)).jump(block, flag.map(Into::into).as_slice());
+    }
+    Some((end, last_flag.map(|_| function.dfg.append_block_param(block, I8))))
+}
+
+/// For each block that holds both owners and other lanes, a value that is 1 in the owners.
+struct Flags(SecondaryMap<Position, Option<Value>>);
+
+impl Flags {
+    fn thread(editor: &mut Editor<'_>, skeleton: &Skeleton, ownership: &Ownership) -> Self {
+        let order = &skeleton.order;
+        let mut flags = Self(SecondaryMap::new());
+        let mut passed = Vec::new();
+        for position in order.positions().filter(|&at| ownership.at_entry(at) == Owners::Some) {
+            let edges: Vec<_> = (skeleton.edges_to(position))
+                .map(|edge| (edge, ownership.on_edge(editor.function(), skeleton, edge)))
+                .collect();
+            let inherited = flags.0[order.dominator(position)].filter(|&flag| {
+                edges.iter().all(|&(edge, owners)| {
+                    owners == Owners::Some && flags.0[edge.from] == Some(flag)
+                })
+            });
+            flags.0[position] = inherited.or_else(|| {
+                passed.extend(edges);
+                Some(editor.shader.function.dfg.append_block_param(order.block(position), I8))
+            });
+        }
+        for (edge, owners) in passed {
+            let flag = flags.at_end(editor, skeleton, edge.from, owners);
+            editor.pass_argument(skeleton, edge, flag);
+        }
+        flags
+    }
+
+    fn at_end(
+        &self,
+        editor: &mut Editor<'_>,
+        skeleton: &Skeleton,
+        position: Position,
+        owners: Owners,
+    ) -> Value {
+        self.0[position].filter(|_| owners == Owners::Some).unwrap_or_else(|| {
+            let owns = i64::from(owners == Owners::All);
+            editor.before(skeleton.terminator(position)).ins().iconst(I8, owns)
+        })
+    }
+}

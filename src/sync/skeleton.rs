@@ -1,0 +1,150 @@
+//! A kernel reduced to its control flow, memory accesses, fences and messages.
+
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData, Opcode};
+
+use super::condition::Condition;
+use crate::analysis::{BlockOrder, MemoryRegions, Position};
+use crate::ir::{Intrinsic, Intrinsics, MemoryRegion};
+
+/// What an instruction means for stack IDs and fences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Event {
+    Load(MemoryRegion),
+    /// A store or an atomic update.
+    Store(MemoryRegion),
+    ImageStore,
+    Fence,
+    ImageFence,
+    TraceSync,
+    /// An asynchronous trace or a spawn.
+    HandOn,
+    Release(Condition),
+}
+
+impl Event {
+    /// The region of an access that may touch what belongs to the stack ID.
+    pub(super) fn stack_access(self) -> Option<MemoryRegion> {
+        use MemoryRegion::{AsyncStack, HotZone, SwStack, Unknown};
+        let (Self::Load(region) | Self::Store(region)) = self else { return None };
+        matches!(region, AsyncStack | HotZone | SwStack | Unknown).then_some(region)
+    }
+
+    fn of(
+        function: &Function,
+        intrinsics: &Intrinsics,
+        regions: &MemoryRegions,
+        inst: Inst,
+    ) -> Option<Self> {
+        let dfg = &function.dfg;
+        let region = || Some(regions.of_access(function, inst)?.region);
+        match dfg.insts[inst].opcode() {
+            Opcode::Call => Some(match intrinsics.called_by(dfg, inst)? {
+                Intrinsic::ImageStore => Self::ImageStore,
+                Intrinsic::Fence => Self::Fence,
+                Intrinsic::ImageFence => Self::ImageFence,
+                Intrinsic::TraceSync => Self::TraceSync,
+                Intrinsic::TraceAsync | Intrinsic::BtdSpawn => Self::HandOn,
+                Intrinsic::StackIdRelease => Self::Release(Condition::TRUE),
+                Intrinsic::StackIdReleaseIf => {
+                    Self::Release(Condition::of(dfg, dfg.inst_args(inst)[0]))
+                }
+                _ => return None,
+            }),
+            Opcode::Fence => Some(Self::Fence),
+            opcode if opcode.can_store() => region().map(Self::Store),
+            opcode if opcode.can_load() => {
+                region().map(Self::Load).filter(|load| load.stack_access().is_some())
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The `index`th target of a block's terminator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Edge {
+    pub from: Position,
+    pub index: usize,
+}
+
+pub(super) struct Skeleton {
+    pub order: BlockOrder,
+    events: Vec<(Inst, Event)>,
+    /// For each block, its terminator and the end of its events.
+    ends: Vec<(Inst, usize)>,
+}
+
+impl Skeleton {
+    pub(super) fn of(
+        function: &Function,
+        intrinsics: &Intrinsics,
+        regions: &MemoryRegions,
+    ) -> Self {
+        Self::scan(function, intrinsics, regions, BlockOrder::compute(function))
+    }
+
+    pub(super) fn scan(
+        function: &Function,
+        intrinsics: &Intrinsics,
+        regions: &MemoryRegions,
+        order: BlockOrder,
+    ) -> Self {
+        let (mut events, mut ends) = (Vec::with_capacity(32), Vec::with_capacity(order.len()));
+        for block in order.positions().map(|position| order.block(position)) {
+            let event = |inst| Some((inst, Event::of(function, intrinsics, regions, inst)?));
+            events.extend(function.layout.block_insts(block).filter_map(event));
+            let terminator = function.layout.last_inst(block).expect("no verified block is empty");
+            ends.push((terminator, events.len()));
+        }
+        Self { order, events, ends }
+    }
+
+    pub(super) fn all_events(&self) -> &[(Inst, Event)] {
+        &self.events
+    }
+
+    pub(super) fn events(&self, position: Position) -> &[(Inst, Event)] {
+        let start = position.index().checked_sub(1).map_or(0, |before| self.ends[before].1);
+        &self.events[start..self.ends[position.index()].1]
+    }
+
+    pub(super) fn terminator(&self, position: Position) -> Inst {
+        self.ends[position.index()].0
+    }
+
+    /// The blocks that end the lane.
+    pub(super) fn exits(&self) -> impl DoubleEndedIterator<Item = Position> {
+        self.order.positions().filter(|&position| self.order.successors(position).is_empty())
+    }
+
+    pub(super) fn edges_from(&self, from: Position) -> impl Iterator<Item = Edge> + use<> {
+        (0..self.order.successors(from).len()).map(move |index| Edge { from, index })
+    }
+
+    pub(super) fn edges_to(&self, to: Position) -> impl Iterator<Item = Edge> {
+        let sources = self.order.predecessors(to).chunk_by(PartialEq::eq);
+        let edges = sources.flat_map(|parallel| self.edges_from(parallel[0]));
+        edges.filter(move |&edge| self.target(edge) == to)
+    }
+
+    pub(super) fn target(&self, edge: Edge) -> Position {
+        self.order.successors(edge.from)[edge.index]
+    }
+
+    pub(super) fn block_call(&self, function: &Function, edge: Edge) -> BlockCall {
+        let dfg = &function.dfg;
+        let branch = &dfg.insts[self.terminator(edge.from)];
+        branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables)[edge.index]
+    }
+
+    /// What holds in the lanes that take an edge of a two-way branch.
+    pub(super) fn taken_if(&self, function: &Function, edge: Edge) -> Option<Condition> {
+        match function.dfg.insts[self.terminator(edge.from)] {
+            InstructionData::Brif { arg, .. } => {
+                Some(Condition::of(&function.dfg, arg).negated_if(edge.index == 1))
+            }
+            _ => None,
+        }
+    }
+}
