@@ -5,6 +5,7 @@
 
 mod atomic;
 mod expander;
+mod handles;
 mod memory;
 mod native;
 mod switch;
@@ -31,6 +32,7 @@ pub(crate) fn run(shader: &mut Shader, target: Target) {
         rebuild(&mut shader.function, regions.as_ref(), target);
         simplify::run(&mut shader.function);
     }
+    handles::run(&mut shader.function);
 }
 
 /// Appends each instruction, or what it expands to, to a new layout.

@@ -1,0 +1,111 @@
+//! Image accesses whose handles differ by lane.
+//!
+//! A message names one image and one sampler (isa.md 8). So each such access becomes a loop, whose
+//! every round serves the lanes that have the same handles as the first lane still waiting.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Value};
+
+use crate::Intrinsic;
+use crate::analysis::{BlockOrder, Divergence, UniformBranches};
+use crate::ir::{Effect, Intrinsics, Variation};
+
+/// How far to trace a handle back before asking the full analysis.
+const QUICK_LOOK: u32 = 6;
+
+/// Afterwards, every handle is the same in all the lanes that are active where it is used.
+pub(super) fn run(function: &mut Function) {
+    let intrinsics = Intrinsics::of(&function.dfg);
+    if !function.dfg.ext_funcs.keys().filter_map(|f| intrinsics.get(f)).any(|i| handle_count(i) > 0)
+    {
+        return;
+    }
+    let handles = |inst| {
+        let count = intrinsics.called_by(&function.dfg, inst).map_or(0, handle_count);
+        function.dfg.inst_args(inst)[..count].iter().copied()
+    };
+    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    let is_in_doubt = |handle| !is_plainly_uniform(function, &intrinsics, handle, QUICK_LOOK);
+    let doubtful: Vec<Inst> = insts.filter(|&inst| handles(inst).any(is_in_doubt)).collect();
+    if doubtful.is_empty() {
+        return;
+    }
+    let order = BlockOrder::compute(function);
+    let divergence = Divergence::compute(function, &intrinsics, &order, UniformBranches::Skip);
+    let differing = |inst| {
+        let positions = handles(inst).enumerate();
+        positions.filter(|&(_, handle)| divergence.is_divergent(handle)).map(|(at, _)| at).collect()
+    };
+    let accesses: Vec<(Inst, Vec<usize>)> =
+        doubtful.iter().map(|&inst| (inst, differing(inst))).collect();
+    // From the end, so that each split moves only the instructions up to the previous one.
+    for (inst, positions) in accesses.iter().rev().filter(|(_, positions)| !positions.is_empty()) {
+        serve_in_rounds(function, *inst, positions);
+    }
+}
+
+/// The handles are the first arguments.
+fn handle_count(intrinsic: Intrinsic) -> usize {
+    use Intrinsic::{ImageFetch, ImageLoad, ImageSample, ImageSize, ImageStore};
+    match intrinsic {
+        ImageLoad | ImageStore | ImageSize | ImageFetch => 1,
+        ImageSample => 2,
+        _ => 0,
+    }
+}
+
+/// Whether the value is fixed for the whole thread, as a descriptor with a constant index is.
+fn is_plainly_uniform(
+    function: &Function,
+    intrinsics: &Intrinsics,
+    value: Value,
+    depth: u32,
+) -> bool {
+    let dfg = &function.dfg;
+    let Some(inst) = dfg.value_def(value).inst().filter(|_| depth > 0) else { return false };
+    let data = &dfg.insts[inst];
+    let follows_arguments = match (intrinsics.called_by(dfg, inst), data.opcode()) {
+        (Some(called), _) => {
+            called.effect() == Effect::Pure && called.variation() != Variation::ByLane
+        }
+        (_, Opcode::Load) => data.memflags_data(dfg).is_some_and(|flags| flags.readonly()),
+        (_, opcode) => opcode != Opcode::StackAddr && !opcode.can_load() && !opcode.is_call(),
+    };
+    let is_uniform = |&argument| is_plainly_uniform(function, intrinsics, argument, depth - 1);
+    follows_arguments && dfg.inst_args(inst).iter().all(is_uniform)
+}
+
+fn serve_in_rounds(function: &mut Function, access: Inst, handles: &[usize]) {
+    let first_lane = Intrinsic::FirstLane.import(&mut function.dfg, None);
+    let mut cursor = FuncCursor::new(function).at_inst(access);
+    cursor.use_srcloc(access);
+    let round = cursor.func.dfg.make_block();
+    cursor.ins().jump(round, &[]);
+    cursor.insert_block(round);
+    let mut is_served = None;
+    for &position in handles {
+        let own = cursor.func.dfg.inst_args(access)[position];
+        let call = cursor.ins().call(first_lane, &[own]);
+        let first = cursor.func.dfg.first_result(call);
+        cursor.func.dfg.inst_args_mut(access)[position] = first;
+        let is_same = cursor.ins().icmp(IntCC::Equal, own, first);
+        is_served = Some(is_served.map_or(is_same, |so_far| cursor.ins().band(so_far, is_same)));
+    }
+    let Some(is_served) = is_served else { return };
+
+    // Reading the wrong image is harmless, since the lane reads again. Writing to it is not.
+    if cursor.func.dfg.has_results(access) {
+        cursor.goto_after_inst(access);
+    } else {
+        let [write, skip] = [(); 2].map(|()| cursor.func.dfg.make_block());
+        cursor.ins().brif(is_served, write, &[], skip, &[]);
+        cursor.insert_block(write);
+        cursor.goto_after_inst(access);
+        cursor.ins().jump(skip, &[]);
+        cursor.insert_block(skip);
+    }
+    let done = cursor.func.dfg.make_block();
+    cursor.ins().brif(is_served, done, &[], round, &[]);
+    cursor.insert_block(done);
+}
