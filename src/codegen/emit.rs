@@ -6,6 +6,7 @@ use cranelift_codegen::entity::PrimaryMap;
 use regalloc2::{Edit, ProgPoint};
 
 use super::allocate::{Allocator, Home};
+use super::footprint::Footprint;
 use super::mir::{Base, Body, MBlock, MInst, MOp, Operand, Request};
 use super::registers::{END_PAYLOAD, LANE_OFFSETS, SPILL_ADDRESSES, THREAD_HEADER};
 use super::select::{access, fence, number_lanes};
@@ -25,6 +26,9 @@ const SCRATCH_BITS: u32 = 0xFFFF_FC00;
 #[derive(Default)]
 pub(super) struct Blocks {
     pub insts: Vec<Inst>,
+    pub footprints: Vec<Footprint>,
+    /// Indices into those two, in the order that they run in. The ranges below index this too.
+    pub order: Vec<u32>,
     pub ranges: PrimaryMap<MBlock, Range<u32>>,
     /// What runs when all lanes are finished.
     pub epilogue: Range<u32>,
@@ -56,6 +60,10 @@ pub(super) fn run(
     }
     emitter.end_thread();
     out.epilogue = start..out.insts.len() as u32;
+    out.footprints.clear();
+    out.footprints.extend(out.insts.iter().map(|inst| Footprint::of(inst, target)));
+    out.order.clear();
+    out.order.extend(0..out.epilogue.end);
 }
 
 struct Emitter<'a> {

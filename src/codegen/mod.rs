@@ -5,8 +5,10 @@ mod coalesce;
 mod dead_code;
 mod emit;
 mod flow;
+mod footprint;
 mod mir;
 mod registers;
+mod schedule;
 mod scoreboard;
 mod select;
 mod workarounds;
@@ -46,6 +48,7 @@ pub(crate) struct Context {
     homes: SecondaryMap<VReg, coalesce::Home>,
     allocator: Allocator,
     blocks: emit::Blocks,
+    scheduler: schedule::Scheduler,
     flow: flow::Flow,
     scoreboard: scoreboard::Scoreboard,
 }
@@ -59,6 +62,7 @@ pub(crate) struct Solver(regalloc2::Ctx);
 pub(crate) enum Step {
     Select,
     Allocate,
+    Schedule,
     Scoreboard,
     Encode,
 }
@@ -71,7 +75,7 @@ pub(crate) fn compile(
     Solver(solver): &mut Solver,
     mut after: impl FnMut(Step),
 ) -> Result<Code> {
-    let Context { body, readers, homes, allocator, blocks, flow, scoreboard } = context;
+    let Context { body, readers, homes, allocator, blocks, scheduler, flow, scoreboard } = context;
     let in_function = |error: Error| error.in_function(&shader.function);
     let facts = Facts::gather(shader, target)?;
 
@@ -106,6 +110,8 @@ pub(crate) fn compile(
         scratch_size(u64::from(body.private_bytes) + spill_bytes).map_err(in_function)?;
 
     emit::run(body, allocator, solution, target, blocks);
+    scheduler.run(blocks);
+    after(Step::Schedule);
     flow.lay_out(flow::Kernel { body, order: &facts.order, code: blocks, target });
     scoreboard.run(flow, blocks, target);
     after(Step::Scoreboard);

@@ -32,7 +32,7 @@ const FEWEST_FOR_LANES: u8 = 16;
 const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
 /// Uniform values are spread over this many GRFs even if they fit in fewer.
-const SCALAR_SPREAD: usize = 3;
+const SCALAR_SPREAD: usize = 4;
 /// A run that lives longer than this many instructions is worth giving up under pressure.
 const LONG_LIVED: u32 = 48;
 

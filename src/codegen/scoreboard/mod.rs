@@ -4,13 +4,13 @@
 //! drained at the end of a loop, which costs little beside the branch; tokens stay pending, so a
 //! kernel with loops is walked again until its headers have seen all that their latches bring.
 
-mod footprint;
 mod state;
 
 use cranelift_codegen::entity::SecondaryMap;
 
 use super::emit::Blocks;
 use super::flow::{Flow, Item, Label};
+use super::footprint::Footprint;
 use super::mir::Cond;
 use super::workarounds::Neighbours;
 use crate::Target;
@@ -18,7 +18,6 @@ use crate::isa::{
     AluOp, Branch, BranchOp, Distance, Exec, Inst, Operation, Swsb, SyncFunction, Token, TokenUse,
     WaitPipe,
 };
-use footprint::Footprint;
 use state::{InFlight, Pipes, TokenWaits, Tokens};
 
 const DRAIN: Distance = Distance { pipe: WaitPipe::All, count: 1 };
@@ -108,8 +107,14 @@ impl Scoreboard {
             match *item {
                 Item::Label { label, loops } => walk.label(label, loops),
                 Item::Code(ref range, cond) => {
-                    for inst in &code.insts[range.start as usize..range.end as usize] {
-                        walk.add(predicated(*inst, cond));
+                    for &index in &code.order[range.start as usize..range.end as usize] {
+                        let (inst, footprint) =
+                            (&code.insts[index as usize], &code.footprints[index as usize]);
+                        match cond {
+                            None => walk.add(*inst, footprint),
+                            Some(cond) => walk
+                                .add(predicated(*inst, cond), &footprint.predicated_on(cond.flag)),
+                        }
                     }
                 }
                 Item::Branch { op, cond, jip, uip } => walk.branch(op, cond, jip, uip),
@@ -119,8 +124,8 @@ impl Scoreboard {
     }
 }
 
-fn predicated(inst: Inst, cond: Option<Cond>) -> Inst {
-    cond.map_or(inst, |cond| Inst { predicate: Some(cond.predicate()), flag: cond.flag, ..inst })
+fn predicated(inst: Inst, cond: Cond) -> Inst {
+    Inst { predicate: Some(cond.predicate()), flag: cond.flag, ..inst }
 }
 
 struct Walk<'a> {
@@ -170,10 +175,9 @@ impl Walk<'_> {
     fn branch(&mut self, op: BranchOp, cond: Option<Cond>, jip: Option<Label>, uip: Option<Label>) {
         let lanes = self.target.description().lanes;
         let exec = if op == BranchOp::Jmpi { Exec::SCALAR } else { Exec::masked(lanes) };
-        self.add(predicated(
-            Inst::unpredicated(exec, Operation::Branch(Branch { op, jip: 0, uip: 0 })),
-            cond,
-        ));
+        let inst = Inst::unpredicated(exec, Operation::Branch(Branch { op, jip: 0, uip: 0 }));
+        let inst = cond.map_or(inst, |cond| predicated(inst, cond));
+        self.add(inst, &Footprint::of(&inst, self.target));
         self.out.branches.push((self.out.insts.len() as u32 - 1, jip, uip));
         self.may_be_idle = self.state.unmasked.is_some();
         self.masked_since_branch = Tokens::default();
@@ -199,12 +203,11 @@ impl Walk<'_> {
         }
     }
 
-    fn add(&mut self, mut inst: Inst) {
+    fn add(&mut self, mut inst: Inst, footprint: &Footprint) {
         if let Some(separator) = self.neighbours.separator(&inst, self.target) {
-            self.add(separator);
+            self.add(separator, &Footprint::default());
             self.neighbours.separator(&inst, self.target);
         }
-        let footprint = Footprint::of(&inst, self.target);
         let pipe = inst.pipe(self.target);
         let view = self
             .state
@@ -219,7 +222,7 @@ impl Walk<'_> {
         let distance = if follows_drain || footprint.drains_before || ends_loop {
             Some(DRAIN)
         } else {
-            self.pipes.distance(&footprint, pipe, view)
+            self.pipes.distance(footprint, pipe, view)
         };
 
         let mut carried = TokenWaits::default();
@@ -250,10 +253,10 @@ impl Walk<'_> {
             self.note_waits(&inst, carried);
         }
         if let Some((token, TokenUse::Set)) = inst.swsb.token {
-            self.hold(token, &inst, &footprint);
+            self.hold(token, &inst, footprint);
         }
         if let Some(pipe) = pipe {
-            self.pipes.issue(pipe, &footprint);
+            self.pipes.issue(pipe, footprint);
             self.pipes.age(pipe, &mut self.state.masked);
             self.state.unmasked.iter_mut().for_each(|view| self.pipes.age(pipe, view));
         }

@@ -1,6 +1,6 @@
 //! What may still be in flight at a point of the program.
 
-use super::footprint::{Footprint, RESOURCES, Resources, is_ordered_in_pipe};
+use crate::codegen::footprint::{Footprint, RESOURCES, Resources, is_ordered_in_pipe};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
 const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];

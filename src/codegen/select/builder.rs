@@ -7,8 +7,8 @@ use crate::Target;
 use crate::codegen::mir::{Base, Body, Class, Cond, MInst, MOp, Operand, Pair, VReg, VRegData};
 use crate::isa::{AluOp, Condition, DataType, Exec, Flag, Modifier};
 
-/// The flags that conditions take turns in. Every target has this many.
-pub(super) const FLAGS: usize = 4;
+/// The most flags that any target has. Conditions take turns in them.
+pub(super) const FLAGS: usize = 8;
 
 pub(super) struct Builder<'a> {
     pub target: Target,
@@ -101,7 +101,7 @@ impl<'a> Builder<'a> {
     pub fn flag(&mut self) -> Flag {
         let flag = Flag(self.next_flag);
         self.flag_turns[usize::from(flag.0)] += 1;
-        self.next_flag = (self.next_flag + 1) % FLAGS as u8;
+        self.next_flag = (self.next_flag + 1) % self.target.description().flag_halves;
         flag
     }
 

@@ -14,8 +14,9 @@ const ADDRESS: u8 = Grf::COUNT;
 /// reads it.
 const ORDER: u8 = ADDRESS + 1;
 const ACCUMULATOR: u8 = ORDER + 1;
+/// Each half counts for itself.
 const FLAGS: u8 = ACCUMULATOR + 1;
-pub(super) const RESOURCES: usize = FLAGS as usize + 4;
+pub(super) const RESOURCES: usize = FLAGS as usize + 8;
 
 /// A set of registers.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -66,7 +67,7 @@ pub(super) fn is_ordered_in_pipe(resource: usize) -> bool {
     resource >= ACCUMULATOR.into()
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Footprint {
     pub reads: Resources,
     pub writes: Resources,
@@ -76,6 +77,8 @@ pub(super) struct Footprint {
     pub drains_after: bool,
     /// It waits for every response. After it the stacks are someone else's, or the thread is gone.
     pub awaits_responses: bool,
+    /// Nothing may move past it: it changes the thread's modes, or reads the time.
+    pub is_pinned: bool,
 }
 
 impl Footprint {
@@ -132,9 +135,12 @@ impl Footprint {
             Reg::Null => {}
             Reg::Address => set.add(ADDRESS),
             Reg::Accumulator(_) => set.add(ACCUMULATOR),
-            Reg::Flag(register) => set.add(FLAGS + register),
+            Reg::Flag(register) => set.add(flag(Flag(2 * register + byte / 2))),
             // The hardware does not order accesses to control and state registers.
-            _ => (self.drains_before, self.drains_after) = (true, true),
+            _ => {
+                (self.drains_before, self.drains_after) = (true, true);
+                self.is_pinned |= reg != Reg::State;
+            }
         }
     }
 
@@ -159,13 +165,24 @@ impl Footprint {
         self.drains_before = send.end_of_thread && target.description().pads_end;
     }
 
-    /// What it may not read while a token's holder is still to write it.
-    pub(super) fn awaited(&self, inst: &Inst) -> Resources {
-        let mut awaited = self.reads;
-        awaited |= self.writes;
+    pub(super) fn predicated_on(mut self, predicate: Flag) -> Self {
+        self.reads.add(flag(predicate));
+        self
+    }
+
+    /// What has to be written before it starts.
+    pub(super) fn needs(&self, inst: &Inst) -> Resources {
+        let mut needs = self.reads;
         if matches!(inst.op, Operation::Send(_)) {
-            awaited.add(ORDER);
+            needs.add(ORDER);
         }
+        needs
+    }
+
+    /// What no token's holder may still have to write when it starts.
+    pub(super) fn awaited(&self, inst: &Inst) -> Resources {
+        let mut awaited = self.needs(inst);
+        awaited |= self.writes;
         if self.awaits_responses {
             awaited |= Resources::ALL_GRFS;
         }
@@ -174,5 +191,5 @@ impl Footprint {
 }
 
 fn flag(flag: Flag) -> u8 {
-    FLAGS + flag.0 / 2
+    FLAGS + flag.0
 }

@@ -1,0 +1,172 @@
+//! Orders each block's instructions so that the thread stalls less.
+//!
+//! Instructions are taken in program order, and each goes to the first free cycle at which its
+//! operands are ready. So loads rise as far as they can, and later work fills the latencies of
+//! earlier work. This runs after allocation: it cannot cause a spill, and since registers are reused
+//! in rotation, few false dependencies hold it back.
+
+use super::emit::Blocks;
+use super::footprint::{Footprint, RESOURCES};
+use crate::isa::{
+    AddressType, AluOp, Descriptor, Inst, LscOp, Message, MessageDescriptor, Operation, Place, Reg,
+    Send,
+};
+
+type Cycle = u32;
+
+/// Estimates, from isa.md 12.
+const ALU_LATENCY: Cycle = 11;
+const FLAG_LATENCY: Cycle = 16;
+const MATH_LATENCY: Cycle = 21;
+const SOURCES_FREE: Cycle = 12;
+const MESSAGE_LATENCY: Cycle = 50;
+const SAMPLER_LATENCY: Cycle = 214;
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    /// A bit for each cycle of the block in which an instruction starts.
+    taken: Vec<u64>,
+    placed: Vec<(Cycle, u32)>,
+}
+
+/// When things can next be done, in cycles from the start of the kernel.
+struct Clock {
+    readable: [Cycle; RESOURCES],
+    writable: [Cycle; RESOURCES],
+    /// For flat memory, and for scratch.
+    loadable: [Cycle; 2],
+    storable: [Cycle; 2],
+    /// Nothing may start before this.
+    floor: Cycle,
+    /// Everything so far has started before this.
+    end: Cycle,
+}
+
+/// What an instruction does to memory.
+#[derive(Clone, Copy)]
+struct Traffic {
+    is_scratch: bool,
+    is_load: bool,
+    latency: Cycle,
+}
+
+impl Scheduler {
+    /// Permutes `blocks.order` within each block.
+    pub(super) fn run(&mut self, blocks: &mut Blocks) {
+        let never = [0; RESOURCES];
+        let mut clock = Clock {
+            readable: never,
+            writable: never,
+            loadable: [0; 2],
+            storable: [0; 2],
+            floor: 0,
+            end: 0,
+        };
+        for range in blocks.ranges.values() {
+            let start = clock.end;
+            clock.floor = start;
+            self.taken.clear();
+            self.placed.clear();
+            for index in range.clone() {
+                let (inst, footprint) =
+                    (&blocks.insts[index as usize], &blocks.footprints[index as usize]);
+                let traffic =
+                    if let Operation::Send(send) = &inst.op { Traffic::of(send) } else { None };
+                let cycle = start + self.take(clock.earliest(inst, footprint, traffic) - start);
+                clock.start(cycle, inst, footprint, traffic);
+                self.placed.push((cycle, index));
+            }
+            self.placed.sort_unstable();
+            let order = &mut blocks.order[range.start as usize..range.end as usize];
+            order.iter_mut().zip(&self.placed).for_each(|(slot, &(_, index))| *slot = index);
+        }
+    }
+
+    fn take(&mut self, earliest: Cycle) -> Cycle {
+        let (mut word, mut too_early) = (earliest as usize / 64, (1 << (earliest % 64)) - 1);
+        loop {
+            if word >= self.taken.len() {
+                self.taken.resize(word + 1, 0);
+            }
+            let bit = (self.taken[word] | too_early).trailing_ones();
+            if bit < 64 {
+                self.taken[word] |= 1 << bit;
+                return 64 * word as Cycle + bit;
+            }
+            (word, too_early) = (word + 1, 0);
+        }
+    }
+}
+
+impl Clock {
+    fn earliest(&self, inst: &Inst, footprint: &Footprint, traffic: Option<Traffic>) -> Cycle {
+        let mut earliest = if footprint.is_pinned { self.end } else { self.floor };
+        footprint.needs(inst).for_each(|resource| earliest = earliest.max(self.readable[resource]));
+        footprint.writes.for_each(|resource| earliest = earliest.max(self.writable[resource]));
+        traffic.map_or(earliest, |Traffic { is_scratch, is_load, .. }| {
+            earliest
+                .max(if is_load { self.loadable } else { self.storable }[usize::from(is_scratch)])
+        })
+    }
+
+    fn start(
+        &mut self,
+        cycle: Cycle,
+        inst: &Inst,
+        footprint: &Footprint,
+        traffic: Option<Traffic>,
+    ) {
+        let next = cycle + 1;
+        let (sources_free, ready) = match (traffic, &inst.op) {
+            (Some(traffic), _) => (cycle + SOURCES_FREE, cycle + traffic.latency),
+            (None, Operation::Alu(alu)) => match (alu.op, alu.dst.place) {
+                (AluOp::Math(_), _) => (next, cycle + MATH_LATENCY),
+                (_, Place::Direct { reg: Reg::Null | Reg::Address, .. }) => {
+                    (next, cycle + FLAG_LATENCY)
+                }
+                // The instruction that reads it follows in the same pipe, without a wait.
+                (_, Place::Direct { reg: Reg::Accumulator(_), .. }) => (next, next),
+                _ => (next, cycle + ALU_LATENCY),
+            },
+            _ => (next, next),
+        };
+        footprint.reads.for_each(|resource| {
+            self.writable[resource] = self.writable[resource].max(sources_free)
+        });
+        footprint.writes.for_each(|resource| {
+            self.readable[resource] = self.readable[resource].max(ready);
+            self.writable[resource] = if traffic.is_some() { ready } else { next };
+        });
+        if let Some(Traffic { is_scratch, is_load, .. }) = traffic {
+            let memory = usize::from(is_scratch);
+            self.storable[memory] = self.storable[memory].max(next);
+            if !is_load {
+                self.loadable[memory] = next;
+            }
+        }
+        self.end = self.end.max(next);
+        if footprint.is_pinned {
+            self.floor = next;
+        }
+    }
+}
+
+impl Traffic {
+    fn of(send: &Send) -> Option<Self> {
+        let Descriptor::Immediate(bits) = send.descriptor else { return None };
+        let message = MessageDescriptor::decode(send.unit, bits)?.message;
+        Some(Self {
+            is_scratch: matches!(message, Message::Lsc(lsc) if lsc.address == AddressType::SurfaceState),
+            is_load: match message {
+                Message::Lsc(lsc) => matches!(lsc.op, LscOp::Load(_)),
+                Message::Image { store, .. } => !store,
+                _ => matches!(message, Message::Sample { .. }),
+            },
+            latency: if let Message::Sample { .. } = message {
+                SAMPLER_LATENCY
+            } else {
+                MESSAGE_LATENCY
+            },
+        })
+    }
+}
