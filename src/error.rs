@@ -35,6 +35,7 @@ struct Details {
     message: String,
     help: Option<String>,
     function: Option<String>,
+    shader: Option<usize>,
     location: SourceLoc,
 }
 
@@ -45,6 +46,7 @@ impl Error {
             message: message.into(),
             help: None,
             function: None,
+            shader: None,
             location: SourceLoc::default(),
         }))
     }
@@ -61,6 +63,11 @@ impl Error {
 
     pub(crate) fn in_function(mut self, function: &Function) -> Self {
         self.0.function = Some(function.name.to_string());
+        self
+    }
+
+    pub(crate) fn in_shader(mut self, index: usize) -> Self {
+        self.0.shader.get_or_insert(index);
         self
     }
 
@@ -86,6 +93,11 @@ impl Error {
     /// The name of the function at fault.
     pub fn function(&self) -> Option<&str> {
         self.0.function.as_deref()
+    }
+
+    /// The [index](crate::ShaderId::index) in its pipeline of the shader at fault.
+    pub fn shader(&self) -> Option<usize> {
+        self.0.shader
     }
 
     /// The source location of the instruction at fault: its line in CLIF text, its word offset in

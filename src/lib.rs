@@ -6,6 +6,7 @@
 mod abi;
 mod analysis;
 mod codegen;
+mod compiler;
 mod error;
 mod expand;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -15,6 +16,7 @@ mod ir;
 mod isa;
 mod isle;
 mod legalize;
+mod raytrace;
 #[cfg(feature = "sim")]
 pub mod scene;
 #[cfg(feature = "sim")]
@@ -29,9 +31,15 @@ pub use cranelift_codegen;
 pub use cranelift_frontend;
 pub use target_lexicon;
 
+pub use abi::{
+    Allocation, BindingLayout, BindingStorage, Descriptor, Descriptors, Dispatch, Launch,
+    MemoryRequirements, Placement, ShaderTable, StackArray, Topology,
+};
+pub use compiler::{CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
-pub use ir::{Intrinsic, MemoryRegion, Module, Shader, Stage, XeBuilder};
+pub use ir::{Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder};
 pub use isa::Target;
 pub use legalize::RuntimeRegion;
+pub use raytrace::{Group, GroupId, Pipeline, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};

@@ -6,6 +6,16 @@ pub(crate) mod globals {
 
     /// u64: asynchronous stacks lie above it, synchronous ones below. Hardware reads it too.
     pub(crate) const MEM_BASE: u32 = 0;
+    /// KSP: what the hardware spawns in place of a null shader.
+    pub(crate) const CALL_STACK_HANDLER: u32 = 8;
+    /// u32, for the hardware: from one asynchronous stack to the next, in units of 64 bytes.
+    pub(crate) const ASYNC_STACK_STRIDE: u32 = 16;
+    /// u32, for the hardware.
+    pub(crate) const STACKS_PER_DSS: u32 = 20;
+    /// u32, for the hardware.
+    pub(crate) const BVH_LEVELS: u32 = 24;
+    /// u32, for the hardware: 1 if a hit as far away as the best so far replaces it.
+    pub(crate) const DEPTH_TEST_LESS_EQUAL: u32 = 28;
     /// u64: the software stack of slot 0.
     pub(crate) const SW_STACK_BASE: u32 = 32;
     /// u64: the hot zone of slot 0.
@@ -14,6 +24,24 @@ pub(crate) mod globals {
     pub(crate) const SW_STACK_STRIDE: u32 = 48;
     /// 3 × u32
     pub(crate) const LAUNCH_SIZE: u32 = 52;
+    /// u64: the hit table's address, and its stride in the top 16 bits, as a ray holds them.
+    pub(crate) const HIT_TABLE: u32 = 64;
+    /// u64: the low 48 bits of the miss table's address.
+    pub(crate) const MISS_TABLE: u32 = 72;
+    /// u32
+    pub(crate) const HIT_STRIDE: u32 = 80;
+    /// u32
+    pub(crate) const MISS_STRIDE: u32 = 84;
+    /// u64
+    pub(crate) const CALLABLE_TABLE: u32 = 88;
+    /// u32
+    pub(crate) const CALLABLE_STRIDE: u32 = 96;
+    /// u64: the local arguments of the raygen record, for its continuations.
+    pub(crate) const RAYGEN_ARGUMENTS: u32 = 104;
+    /// KSP: a miss shader that only returns.
+    pub(crate) const EMPTY_MISS: u32 = 112;
+    /// KSP: a callable shader that only returns.
+    pub(crate) const EMPTY_CALLABLE: u32 = 120;
     /// Dword 0 of the runtime values.
     pub(crate) const RUNTIME_VALUES: u32 = 128;
 }
@@ -34,6 +62,8 @@ pub(crate) mod inline_data {
     pub(crate) const SPAWNED_GLOBALS: u32 = 0;
     /// Spawned threads: the address of the local arguments.
     pub(crate) const SPAWNED_LOCAL_ARGUMENTS: u32 = 1;
+    /// Kernels with several entrances: its low dword tells which one the thread came in by.
+    pub(crate) const SPAWNED_SELECTOR: u32 = 2;
 }
 
 /// Shader records.
@@ -42,6 +72,28 @@ pub(crate) mod record {
     pub(crate) const ALIGNMENT: u32 = 16;
     /// The local arguments follow the identifier.
     pub(crate) const IDENTIFIER_BYTES: u32 = 32;
+    /// An identifier starts with two kernel start pointers (KSPs).
+    pub(crate) const KSP_BYTES: u32 = 8;
+    /// Of the code that a KSP points to.
+    pub(crate) const KERNEL_ALIGNMENT: u32 = 64;
+}
+
+/// A descriptor in the globals.
+pub(crate) mod descriptor {
+    pub(crate) const BYTES: u32 = 16;
+    /// u64, for a buffer or an acceleration structure.
+    pub(crate) const ADDRESS: u32 = 0;
+    /// u32, for a buffer.
+    pub(crate) const SIZE: u32 = 8;
+    /// u32
+    pub(crate) const IMAGE: u32 = 0;
+    /// u32
+    pub(crate) const SAMPLER: u32 = 4;
+
+    /// u32, in place of an array: from the globals to its first descriptor.
+    pub(crate) const TABLE_OFFSET: u32 = 0;
+    /// u32, in place of an array: the index of its last descriptor.
+    pub(crate) const TABLE_LAST: u32 = 4;
 }
 
 /// The memory that belongs to stack IDs. All of it lies within one aligned 4 GiB, so arithmetic on
@@ -54,6 +106,8 @@ pub(crate) mod stacks {
     pub(crate) const HARDWARE_STACK_BYTES: u32 = 256;
     /// The size, stride and alignment of a hot zone.
     pub(crate) const HOT_ZONE_BYTES: u32 = 16;
+    /// 3 × u32 in a hot zone, where hand-written shaders pass the launch ID.
+    pub(crate) const HOT_ZONE_LAUNCH_ID: u32 = 4;
     /// Of every software stack.
     pub(crate) const SW_STACK_ALIGNMENT: u32 = 64;
 }

@@ -1,3 +1,19 @@
 //! What the compiler and the runtime agree on.
 
+mod descriptors;
+mod dispatch;
 pub(crate) mod layout;
+mod record;
+
+pub(crate) use descriptors::GlobalsLayout;
+pub use descriptors::{BindingLayout, BindingStorage, Descriptor, Descriptors};
+pub(crate) use dispatch::Interface;
+pub use dispatch::{
+    Allocation, Dispatch, Launch, MemoryRequirements, Placement, ShaderTable, StackArray, Topology,
+};
+pub(crate) use record::{CodeOffset, identifier};
+
+/// Overwrites the bytes at `offset`.
+fn put(memory: &mut [u8], offset: u32, bytes: &[u8]) {
+    memory[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+}

@@ -4,6 +4,8 @@ mod differential;
 mod encoding;
 pub(crate) mod interpreter;
 mod legalization;
+#[cfg(feature = "sim")]
+mod pipeline;
 pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;
@@ -19,6 +21,8 @@ pub use self::spirv::spirv;
 pub use differential::differential;
 pub use encoding::encoding;
 pub use legalization::legalization;
+#[cfg(feature = "sim")]
+pub use pipeline::pipeline;
 #[cfg(feature = "sim")]
 pub use scene::scene;
 #[cfg(feature = "sim")]

@@ -1,19 +1,229 @@
 //! Intrinsics for users of `cranelift-frontend`.
 
+use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
 use cranelift_frontend::FunctionBuilder;
 
 use super::Intrinsic;
 
-/// Extends [`FunctionBuilder`] with xelift's intrinsics.
-pub trait XeBuilder {
-    /// Calls any intrinsic. `result` is as for [`Intrinsic::import`].
-    fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst;
+/// The ray of a trace or of a query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ray {
+    /// i64: the top-level acceleration structure.
+    pub structure: Value,
+    /// i32: SPIR-V's ray flags.
+    pub flags: Value,
+    /// i32: an instance is seen if its mask shares a bit with this.
+    pub cull_mask: Value,
+    /// f32
+    pub origin: [Value; 3],
+    /// f32
+    pub t_min: Value,
+    /// f32
+    pub direction: [Value; 3],
+    /// f32
+    pub t_max: Value,
 }
 
-impl XeBuilder for FunctionBuilder<'_> {
-    fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst {
-        let callee = intrinsic.import(&mut self.func.dfg, result);
-        self.ins().call(callee, args)
+impl Ray {
+    /// The arguments of either intrinsic; only a trace has `indices`.
+    fn arguments(&self, indices: &[Value]) -> Vec<Value> {
+        let head = [self.structure, self.flags, self.cull_mask];
+        [&head, indices, &self.origin, &[self.t_min], &self.direction, &[self.t_max]].concat()
     }
+}
+
+/// Which shader records a trace runs. Each is an i32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RecordIndices {
+    /// Added to every hit record's index.
+    pub sbt_offset: Value,
+    /// The hit records from one geometry to the next.
+    pub sbt_stride: Value,
+    /// The miss record.
+    pub miss_index: Value,
+}
+
+/// An argument: a value, or a number that becomes an `iconst.i32`.
+trait Argument {
+    fn value(self, builder: &mut FunctionBuilder) -> Value;
+}
+
+impl Argument for Value {
+    fn value(self, _: &mut FunctionBuilder) -> Value {
+        self
+    }
+}
+
+impl Argument for u32 {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        builder.ins().iconst(I32, i64::from(self))
+    }
+}
+
+impl Argument for bool {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        u32::from(self).value(builder)
+    }
+}
+
+/// What a method makes of a call's results.
+trait Results {
+    fn of(results: &[Value]) -> Self;
+}
+
+impl Results for () {
+    fn of(_: &[Value]) {}
+}
+
+impl Results for Value {
+    fn of(results: &[Value]) -> Self {
+        results[0]
+    }
+}
+
+macro_rules! builder {
+    ($($intrinsic:ident = $method:ident($($argument:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {
+        /// Extends [`FunctionBuilder`] with xelift's intrinsics.
+        ///
+        /// ```
+        /// use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData};
+        /// use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+        /// use xelift::{Shader, Stage, XeBuilder};
+        ///
+        /// // A miss shader that writes the end of its ray into the payload.
+        /// let (mut function, mut context) = (Function::new(), FunctionBuilderContext::new());
+        /// let mut builder = FunctionBuilder::new(&mut function, &mut context);
+        /// let block = builder.create_block();
+        /// builder.switch_to_block(block);
+        /// let (t, payload) = (builder.ray_t_max(), builder.incoming_payload_ptr());
+        /// builder.ins().store(MemFlagsData::trusted(), t, payload, 0);
+        /// builder.ins().return_(&[]);
+        /// let shader = Shader::new(function, Stage::Miss);
+        /// ```
+        pub trait XeBuilder {
+            /// Calls any intrinsic. `result` is as for [`Intrinsic::import`].
+            fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst;
+
+            /// Calls [`Intrinsic::RuntimeValue`].
+            fn runtime_value(&mut self, ty: Type, first: u32) -> Value;
+
+            /// Calls [`Intrinsic::RuntimeElement`].
+            fn runtime_element(&mut self, ty: Type, first: u32, count: u32, index: Value) -> Value;
+
+            /// Calls [`Intrinsic::TraceRay`].
+            fn trace_ray(&mut self, ray: &Ray, records: RecordIndices, payload: Value) {
+                let indices = [records.sbt_offset, records.sbt_stride, records.miss_index];
+                let arguments = [ray.arguments(&indices), vec![payload]].concat();
+                self.intrinsic(Intrinsic::TraceRay, None, &arguments);
+            }
+
+            /// Calls [`Intrinsic::QueryInitialize`].
+            fn query_initialize(&mut self, query: Value, ray: &Ray) {
+                let arguments = [vec![query], ray.arguments(&[])].concat();
+                self.intrinsic(Intrinsic::QueryInitialize, None, &arguments);
+            }
+
+            $(
+                #[doc = concat!("Calls [`Intrinsic::", stringify!($intrinsic), "`].")]
+                fn $method(&mut self, $($argument: $ty),*) $(-> $result)?;
+            )*
+        }
+
+        impl XeBuilder for FunctionBuilder<'_> {
+            fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst {
+                let callee = intrinsic.import(&mut self.func.dfg, result);
+                self.ins().call(callee, args)
+            }
+
+            fn runtime_value(&mut self, ty: Type, first: u32) -> Value {
+                let arguments = [first.value(self)];
+                let call = self.intrinsic(Intrinsic::RuntimeValue, Some(ty), &arguments);
+                self.inst_results(call)[0]
+            }
+
+            fn runtime_element(&mut self, ty: Type, first: u32, count: u32, index: Value) -> Value {
+                let arguments = [first.value(self), count.value(self), index];
+                let call = self.intrinsic(Intrinsic::RuntimeElement, Some(ty), &arguments);
+                self.inst_results(call)[0]
+            }
+
+            $(fn $method(&mut self, $($argument: $ty),*) $(-> $result)? {
+                let arguments = [$($argument.value(self)),*];
+                let call = self.intrinsic(Intrinsic::$intrinsic, None, &arguments);
+                Results::of(self.inst_results(call))
+            })*
+        }
+    };
+}
+
+builder! {
+    GlobalPtr = global_ptr() -> Value;
+    LocalPtr = local_ptr() -> Value;
+    AsyncStackPtr = async_stack_ptr() -> Value;
+    SyncStackPtr = sync_stack_ptr() -> Value;
+    SwStackPtr = sw_stack_ptr() -> Value;
+    HotZonePtr = hot_zone_ptr() -> Value;
+    TraceAsync = trace_async(globals: Value, control: Value);
+    TraceSync = trace_sync(globals: Value, control: Value);
+    BtdSpawn = btd_spawn(globals: Value, record: Value);
+
+    ExecuteCallable = execute_callable(index: Value, data: Value);
+    ReportIntersection = report_intersection(t: Value, kind: Value) -> Value;
+    IgnoreIntersection = ignore_intersection();
+    TerminateRay = terminate_ray();
+    IncomingPayloadPtr = incoming_payload_ptr() -> Value;
+    HitAttributePtr = hit_attribute_ptr() -> Value;
+
+    LaunchId = launch_id(axis: u32) -> Value;
+    LaunchSize = launch_size(axis: u32) -> Value;
+    WorldRayOrigin = world_ray_origin(axis: u32) -> Value;
+    WorldRayDirection = world_ray_direction(axis: u32) -> Value;
+    ObjectRayOrigin = object_ray_origin(axis: u32) -> Value;
+    ObjectRayDirection = object_ray_direction(axis: u32) -> Value;
+    RayTMin = ray_t_min() -> Value;
+    RayTMax = ray_t_max() -> Value;
+    RayFlags = ray_flags() -> Value;
+    CullMask = cull_mask() -> Value;
+    HitKind = hit_kind() -> Value;
+    PrimitiveId = primitive_id() -> Value;
+    GeometryIndex = geometry_index() -> Value;
+    InstanceId = instance_id() -> Value;
+    InstanceCustomIndex = instance_custom_index() -> Value;
+    ObjectToWorld = object_to_world(column: u32, row: u32) -> Value;
+    WorldToObject = world_to_object(column: u32, row: u32) -> Value;
+    TriangleVertex = triangle_vertex(vertex: u32, axis: u32) -> Value;
+
+    QueryProceed = query_proceed(query: Value) -> Value;
+    QueryConfirm = query_confirm(query: Value);
+    QueryGenerate = query_generate(query: Value, t: Value);
+    QueryTerminate = query_terminate(query: Value);
+    QueryWorldRayOrigin = query_world_ray_origin(query: Value, axis: u32) -> Value;
+    QueryWorldRayDirection = query_world_ray_direction(query: Value, axis: u32) -> Value;
+    QueryRayTMin = query_ray_t_min(query: Value) -> Value;
+    QueryRayFlags = query_ray_flags(query: Value) -> Value;
+    QueryCandidateOpaque = query_candidate_opaque(query: Value) -> Value;
+    QueryType = query_type(query: Value, committed: bool) -> Value;
+    QueryT = query_t(query: Value, committed: bool) -> Value;
+    QueryBarycentric = query_barycentric(query: Value, committed: bool, which: u32) -> Value;
+    QueryFrontFace = query_front_face(query: Value, committed: bool) -> Value;
+    QueryPrimitiveId = query_primitive_id(query: Value, committed: bool) -> Value;
+    QueryGeometryIndex = query_geometry_index(query: Value, committed: bool) -> Value;
+    QueryInstanceId = query_instance_id(query: Value, committed: bool) -> Value;
+    QueryInstanceCustomIndex = query_instance_custom_index(query: Value, committed: bool) -> Value;
+    QueryInstanceSbtOffset = query_instance_sbt_offset(query: Value, committed: bool) -> Value;
+    QueryObjectRayOrigin = query_object_ray_origin(query: Value, committed: bool, axis: u32) -> Value;
+    QueryObjectRayDirection =
+        query_object_ray_direction(query: Value, committed: bool, axis: u32) -> Value;
+    QueryObjectToWorld =
+        query_object_to_world(query: Value, committed: bool, column: u32, row: u32) -> Value;
+    QueryWorldToObject =
+        query_world_to_object(query: Value, committed: bool, column: u32, row: u32) -> Value;
+    QueryTriangleVertex =
+        query_triangle_vertex(query: Value, committed: bool, vertex: u32, axis: u32) -> Value;
+
+    DescriptorAddress = descriptor_address(set: u32, binding: u32, index: Value) -> Value;
+    DescriptorSize = descriptor_size(set: u32, binding: u32, index: Value) -> Value;
+    DescriptorImage = descriptor_image(set: u32, binding: u32, index: Value) -> Value;
+    DescriptorSampler = descriptor_sampler(set: u32, binding: u32, index: Value) -> Value;
 }

@@ -79,7 +79,7 @@ impl<'a> CallGraph<'a> {
     }
 
     /// Verifies every helper that `root` reaches, and that inlining them ends within the limit.
-    pub(super) fn check(&self, root: &Function, target: Target) -> Result<()> {
+    pub(super) fn check(&self, root: &Function, target: Target, translated: bool) -> Result<()> {
         // A helper has no size while it is on the stack.
         let mut sizes = FxHashMap::<Name, Option<usize>>::default();
         let mut stack = vec![Visit { function: root, calls: helper_calls(root), size: 0 }];
@@ -108,7 +108,7 @@ impl<'a> CallGraph<'a> {
                         .with_help("every helper is inlined; use a loop or a callable shader"));
                 }
                 None => {
-                    verify_body(callee, target)?;
+                    verify_body(callee, target, translated)?;
                     sizes.insert(Name::of(callee), None);
                     let calls = helper_calls(callee);
                     stack.push(Visit { function: callee, calls, size: own_size(callee) });

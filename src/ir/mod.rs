@@ -4,6 +4,7 @@ mod access;
 mod builder;
 mod call_graph;
 mod constant;
+mod copy;
 mod desugar;
 mod inline;
 mod intrinsic;
@@ -19,8 +20,9 @@ mod untrusted;
 mod verify;
 
 pub(crate) use access::{Access, is_big_endian};
-pub use builder::XeBuilder;
+pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use constant::{bit_mask, signed_constant, unsigned_constant};
+pub(crate) use copy::{append_blocks, split_after};
 pub(crate) use inline::inline;
 pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
 pub use intrinsic_table::Intrinsic;

@@ -79,12 +79,14 @@ pub struct Shader {
     pub stage: Stage,
     /// The size of the local arguments in its shader record.
     pub local_bytes: u32,
+    /// Made by xelift's own front end, so it is valid CLIF and leaves the protocol to xelift.
+    pub(crate) translated: bool,
 }
 
 impl Shader {
     /// A shader without local arguments.
     pub fn new(function: Function, stage: Stage) -> Self {
-        Self { function, stage, local_bytes: 0 }
+        Self { function, stage, local_bytes: 0, translated: false }
     }
 
     /// Sets the size of the local arguments.

@@ -27,12 +27,13 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
             .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
         return Err(at_entity(error, function, AnyEntity::Function));
     }
-    verify_body(function, target)?;
+    verify_body(function, target, shader.translated)?;
     verify_context(shader)
 }
 
-/// The checks that a function passes or fails wherever it is inlined.
-pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
+/// The checks that a function passes or fails wherever it is inlined. Release builds spare a
+/// `translated` one Cranelift's verifier.
+pub(super) fn verify_body(function: &Function, target: Target, translated: bool) -> Result<()> {
     let blame = |error, entity| at_entity(error, function, entity);
     if function.layout.entry_block().is_none() {
         return Err(blame(invalid("the function has no blocks"), AnyEntity::Function));
@@ -41,8 +42,10 @@ pub(super) fn verify_body(function: &Function, target: Target) -> Result<()> {
         return Err(blame(unsupported("a dynamic vector"), AnyEntity::Function));
     }
     let flags = settings::Flags::new(settings::builder());
-    let verdict = contain(ErrorKind::Invalid, || verify_function(function, &flags));
-    if let Err(errors) = verdict.map_err(|error| blame(error, AnyEntity::Function))? {
+    if (cfg!(debug_assertions) || !translated)
+        && let Err(errors) = contain(ErrorKind::Invalid, || verify_function(function, &flags))
+            .map_err(|error| blame(error, AnyEntity::Function))?
+    {
         let first = &errors.0[0];
         return Err(blame(invalid(&first.message), first.location));
     }

@@ -20,6 +20,7 @@ mod target;
 pub(crate) use assemble::assemble;
 pub(crate) use check::check;
 pub(crate) use decode::decode;
+pub(crate) use encode::encode;
 pub(crate) use inst::*;
 pub(crate) use message::*;
 pub(crate) use operand::*;

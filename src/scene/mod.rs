@@ -2,6 +2,7 @@
 //! results that it should give. `docs/scenes.md` describes the format.
 //!
 //! Reading, uploading and judging a scene involve no compiler, so any runtime can share them.
+//! [`Runtime`] is xelift's.
 //!
 //! ```
 //! use xelift::Target;
@@ -25,6 +26,7 @@ mod error;
 mod geometry;
 mod output;
 mod read;
+mod runtime;
 mod upload;
 
 use std::collections::BTreeMap;
@@ -34,6 +36,7 @@ pub use data::Data;
 pub use error::SceneError;
 pub use geometry::Leaves;
 pub use output::{Comparison, Output};
+pub use runtime::{Run, RunError, Runtime};
 pub use upload::{Resource, Resources};
 
 use crate::Stage;

@@ -187,8 +187,10 @@ impl<'a> Launch<'a> {
     fn start_spawned(&mut self, group: &Group) {
         let mut thread = self.seat_thread(group.core, group.holdings.lanes(), group.holdings);
         thread.deliver_spawn_payload(&group.callee);
-        let kernels = self.gpu.kernels;
-        self.running.push((&kernels[&group.callee.ksp.kernel()], thread));
+        let start = Kernel::at(self.gpu.kernels, group.callee.ksp.kernel());
+        let (kernel, step) = start.expect("the spawn was checked when it was sent");
+        thread.start_at(step);
+        self.running.push((kernel, thread));
     }
 
     fn seat_thread(&mut self, core: usize, lanes: u32, holdings: Holdings) -> Box<Thread> {

@@ -2,3 +2,9 @@
 
 #[cfg(feature = "sim")]
 mod calibration;
+#[cfg(feature = "sim")]
+mod examples;
+#[cfg(feature = "sim")]
+mod pipelines;
+#[cfg(feature = "sim")]
+mod scenes;

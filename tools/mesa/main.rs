@@ -11,9 +11,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use xelift::Target;
-use xelift::scene::Scene;
+use xelift::scene::{Runtime, Scene};
 use xelift::sim::{Counts, Fault, FaultKind, Grouping, Options};
+use xelift::{Compiler, Target};
 
 /// Compares the work that xelift's code and Mesa's execute for one scene.
 #[derive(Parser)]
@@ -38,7 +38,10 @@ fn main() -> Result<ExitCode> {
 
     let mut report = serde_json::Map::new();
     let mut status = ExitCode::SUCCESS;
-    for (compiler, outcome) in [("mesa", run_mesa(&scene, target, options))] {
+    for (compiler, outcome) in [
+        ("xelift", run_xelift(&scene, target, options.clone())),
+        ("mesa", run_mesa(&scene, target, options)),
+    ] {
         let verdict = outcome.and_then(|(counts, contents)| {
             report.insert(compiler.to_owned(), serde_json::to_value(counts)?);
             judge(&scene, &contents)
@@ -56,6 +59,13 @@ fn options(target: Target, seed: u64) -> Options {
     // Linux sets the bit that makes null shaders spawn the handler from Xe2 on.
     let null_shaders_spawn_handler = Some(target != Target::XeHpg);
     Options { seed, grouping: Grouping::Packed, null_shaders_spawn_handler, ..Options::default() }
+}
+
+fn run_xelift(scene: &Scene, target: Target, options: Options) -> Result<Outcome> {
+    let runtime = Runtime::load(scene)?;
+    let compiled = Compiler::new(target).compile(runtime.pipeline());
+    let run = runtime.run(&compiled.map_err(|error| runtime.explain(error))?, options, |_| {})?;
+    Ok((run.counts, run.outputs))
 }
 
 /// Runs with every check on. Mesa's code has two known faults; if one stops the run,

@@ -1,5 +1,7 @@
 //! A kernel, decoded and checked once so that running it is quick.
 
+use std::collections::BTreeMap;
+
 use super::alu::AluStep;
 use super::flow::Jump;
 use super::registers::FLAGS;
@@ -79,6 +81,14 @@ impl Kernel {
             step.unwrap_or_else(|fault| Step::fault(exec, fault))
         });
         Self { name: name.to_owned(), target, steps: steps.collect(), listing }
+    }
+
+    /// The kernel and the step at an offset from the instruction base. A record can point into
+    /// the middle of a kernel, as hardware knows nothing of where one starts.
+    pub fn at(kernels: &BTreeMap<u32, Self>, offset: u32) -> Option<(&Self, usize)> {
+        let (start, kernel) = kernels.range(..=offset).next_back()?;
+        let instructions = &kernel.listing[..kernel.listing.len() - 1];
+        Some((kernel, instructions.binary_search_by_key(&(offset - start), |it| it.0).ok()?))
     }
 
     pub(super) fn offset(&self, step: usize) -> u32 {

@@ -88,6 +88,10 @@ impl Thread {
         registers.set_narrow(registers::MESSAGE_STATE, 1, seat.dss.into());
     }
 
+    pub fn start_at(&mut self, step: usize) {
+        self.flow.ip = step;
+    }
+
     pub fn deliver_walker_payload(&mut self, group: [u32; 3], dispatch: &Dispatch) {
         let registers = &mut self.registers;
         [registers.dwords[1], registers.dwords[6], registers.dwords[7]] = group;

@@ -2,6 +2,7 @@
 
 use super::{Delivery, Part};
 use crate::sim::dispatch::StackMemory;
+use crate::sim::eu::Kernel;
 use crate::sim::fault::{Fault, FaultKind, Result};
 use crate::sim::rta::{self, Globals, Request};
 use crate::sim::spawner::Callee;
@@ -114,7 +115,7 @@ impl Delivery<'_, '_> {
     fn enqueue(&mut self, callee: Callee, ray: Ray) -> Result<()> {
         callee.check(self.gpu.target)?;
         let kernel = callee.ksp.kernel();
-        if !self.gpu.kernels.contains_key(&kernel) {
+        if Kernel::at(self.gpu.kernels, kernel).is_none() {
             let message =
                 format!("a shader record points to {kernel:#x}, where there is no kernel");
             return Err(Fault::new(FaultKind::RayTracing, message));

@@ -1,0 +1,160 @@
+//! A runtime in miniature: builds three shaders, compiles them, launches them on the simulator, and
+//! writes the picture to the file that the argument names, or to `triangle.png`.
+
+use std::error::Error;
+
+use xelift::cranelift_codegen::ir::types::{F32, I32, I64};
+use xelift::cranelift_codegen::ir::{
+    Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, UserFuncName, Value,
+};
+use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use xelift::scene::{Leaves, Resource, Scene};
+use xelift::sim::{self, Simulator, Surface};
+use xelift::{
+    Compiler, Descriptor, Group, Intrinsic, Launch, Pipeline, Placement, Ray, RecordIndices,
+    Shader, ShaderTable, Stage, Target, Topology, XeBuilder,
+};
+
+const FLAGS: MemFlagsData = MemFlagsData::trusted();
+
+fn shader(stage: Stage, body: impl FnOnce(&mut FunctionBuilder)) -> Shader {
+    let (mut function, mut context) = (Function::new(), FunctionBuilderContext::new());
+    function.name = UserFuncName::testcase(stage.name());
+    let mut b = FunctionBuilder::new(&mut function, &mut context);
+    let block = b.create_block();
+    b.switch_to_block(block);
+    body(&mut b);
+    b.ins().return_(&[]);
+    Shader::new(function, stage)
+}
+
+/// Traces a ray along -z through each pixel, and stores the colour that comes back.
+fn raygen(b: &mut FunctionBuilder) {
+    let [zero, two, all] = [0, 2, 0xFF].map(|value| b.ins().iconst(I32, value));
+    let [nought, half, one, down, far] = [0.0, 0.5, 1.0, -1.0, 8.0].map(|it| b.ins().f32const(it));
+    let [x, y] = [0, 1].map(|axis| {
+        let [id, size] =
+            [b.launch_id(axis), b.launch_size(axis)].map(|it| b.ins().fcvt_from_uint(F32, it));
+        let (centre, half_size) = (b.ins().fadd(id, half), b.ins().fmul(size, half));
+        let from_edge = b.ins().fdiv(centre, half_size);
+        b.ins().fsub(from_edge, one)
+    });
+    let ray = Ray {
+        structure: b.descriptor_address(0, 0, zero),
+        flags: zero,
+        cull_mask: all,
+        origin: [x, b.ins().fneg(y), one],
+        t_min: nought,
+        direction: [nought, nought, down],
+        t_max: far,
+    };
+    let slot = b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 12, 2));
+    let payload = b.ins().stack_addr(I64, slot, 0);
+    b.trace_ray(
+        &ray,
+        RecordIndices { sbt_offset: zero, sbt_stride: zero, miss_index: zero },
+        payload,
+    );
+
+    let place = [b.descriptor_image(0, 1, zero), two, b.launch_id(0), b.launch_id(1), zero];
+    let color = [0, 4, 8].map(|offset| b.ins().load(I32, FLAGS, payload, offset));
+    let alpha = b.ins().bitcast(I32, MemFlagsData::new(), one);
+    b.intrinsic(Intrinsic::ImageStore, None, &[&place[..], &color, &[alpha]].concat());
+}
+
+fn return_color(b: &mut FunctionBuilder, color: [Value; 3]) {
+    let payload = b.incoming_payload_ptr();
+    for (value, offset) in color.into_iter().zip([0, 4, 8]) {
+        b.ins().store(FLAGS, value, payload, offset);
+    }
+}
+
+fn miss(b: &mut FunctionBuilder) {
+    let sky = [0.0, 0.125, 0.375].map(|value| b.ins().f32const(value));
+    return_color(b, sky);
+}
+
+fn closest_hit(b: &mut FunctionBuilder) {
+    let attributes = b.hit_attribute_ptr();
+    let [u, v] = [0, 4].map(|offset| b.ins().load(F32, FLAGS, attributes, offset));
+    let (one, both) = (b.ins().f32const(1.0), b.ins().fadd(u, v));
+    let rest = b.ins().fsub(one, both);
+    return_color(b, [rest, u, v]);
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut pipeline = Pipeline::new();
+    let raygen = pipeline.add_shader(shader(Stage::RayGen, raygen));
+    let miss = pipeline.add_shader(shader(Stage::Miss, miss));
+    let closest_hit = Some(pipeline.add_shader(shader(Stage::ClosestHit, closest_hit)));
+    let hit = Group::Hit { closest_hit, any_hit: None, intersection: None };
+    let groups =
+        [Group::General(raygen), Group::General(miss), hit].map(|it| pipeline.add_group(it));
+    let compiled = Compiler::new(Target::Xe2).compile(&pipeline)?;
+
+    // From here on, the simulator plays the part of a driver and its device.
+    let options = sim::Options::default();
+    let topology = Topology::new(options.dss_bound());
+    let mut gpu = Simulator::new(compiled.target(), options);
+    let code_offset = 0;
+    for kernel in compiled.kernels() {
+        gpu.load_kernel(
+            &kernel.name,
+            code_offset + kernel.range.start as u32,
+            compiled.kernel_code(kernel),
+        )?;
+    }
+
+    // One record for each group, with no local arguments.
+    let records = gpu.allocate(3 * 32, 16)?;
+    gpu.write(records, groups.map(|group| compiled.identifier(group, code_offset)).as_flattened())?;
+    let table = |index: u64| ShaderTable { address: records + 32 * index, stride: 32 };
+
+    // The triangle scene supplies an acceleration structure and an image.
+    let scene = Scene::parse(include_str!("triangle/scene.toml"), "scene.toml")?;
+    let resources = scene.upload(&mut gpu, Leaves::Paired)?;
+    let mut launch = Launch {
+        size: scene.launch,
+        raygen_record: records,
+        miss: table(1),
+        hit: table(2),
+        ..Launch::default()
+    };
+    for (&place, binding) in &scene.bindings {
+        for resource in resources.bound(binding) {
+            launch.descriptors.entry(place).or_default().push(match resource {
+                Resource::AccelerationStructure { root } => {
+                    Descriptor::AccelerationStructure { root }
+                }
+                Resource::Buffer { address, size } => Descriptor::Buffer { address, size },
+                Resource::Image { image, .. } => {
+                    Descriptor::Image { image: gpu.add_surface(Surface::Image(image))?, sampler: 0 }
+                }
+            });
+        }
+    }
+
+    let memory = compiled.memory(topology, &launch)?;
+    let globals = gpu.allocate(memory.globals.size, memory.globals.alignment)?;
+    let stacks = gpu.allocate(memory.stacks.size, memory.stacks.alignment)?;
+    let dispatch = compiled.dispatch(
+        groups[0],
+        topology,
+        &launch,
+        Placement { code_offset, globals, stacks },
+    )?;
+    gpu.write(globals, &dispatch.globals)?;
+    let mut walker =
+        sim::Dispatch::rays(dispatch.kernel_offset, dispatch.group_counts, &dispatch.inline_data);
+    walker.scratch_bytes = memory.scratch_bytes;
+    let counts = gpu.dispatch(&walker)?;
+
+    let color = &scene.outputs[0];
+    let path = std::env::args_os().nth(1).unwrap_or("triangle.png".into());
+    std::fs::write(
+        &path,
+        color.png(&resources.read(&gpu, color)?).ok_or("the output is no image")?,
+    )?;
+    println!("{} threads drew {}", counts.threads, path.display());
+    Ok(())
+}

@@ -1,0 +1,348 @@
+//! What a runtime allocates and writes in order to launch a pipeline.
+
+use super::layout::{globals, inline_data, record, stacks};
+use super::record::ksp;
+use super::{CodeOffset, Descriptors, GlobalsLayout, put};
+use crate::{Error, ErrorKind, Result, Target};
+
+/// Vulkan's least `maxRayDispatchInvocationCount`.
+const MAX_INVOCATIONS: u128 = 1 << 30;
+/// The hardware's structures keep this many bits of an address.
+const ADDRESS_BITS: u32 = 48;
+/// Block loads read whole registers, which can reach this far past the last field.
+const GLOBALS_PADDING: usize = 256;
+const BVH_LEVELS: u32 = 2;
+
+/// The size of a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Topology {
+    /// One more than the highest ID of an Xe core (DSS). Cores that are fused off leave holes, so
+    /// this can exceed their number.
+    pub dss_bound: u32,
+}
+
+impl Topology {
+    /// A device whose Xe cores have IDs below `dss_bound`.
+    pub fn new(dss_bound: u32) -> Self {
+        Self { dss_bound }
+    }
+}
+
+/// A piece of memory that the runtime provides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// In bytes.
+    pub size: u64,
+    /// A power of two that must divide its address.
+    pub alignment: u64,
+}
+
+/// All the memory that a launch needs, apart from the application's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryRequirements {
+    /// For the code image, in the instruction heap.
+    pub code: Allocation,
+    /// For [`Dispatch::globals`].
+    pub globals: Allocation,
+    /// For the stacks. It needs no initial contents, and must not cross a multiple of 4 GiB.
+    pub stacks: Allocation,
+    /// The scratch space of each hardware thread, in bytes.
+    pub scratch_bytes: u32,
+}
+
+/// A table of shader records: each a group's identifier, then its local arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShaderTable {
+    /// Of record 0; a multiple of 16.
+    pub address: u64,
+    /// From one record to the next; a multiple of 16, below 65,536.
+    pub stride: u32,
+}
+
+/// One `vkCmdTraceRaysKHR`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// Width, height and depth.
+    pub size: [u32; 3],
+    /// The address of the raygen record; a multiple of 16.
+    pub raygen_record: u64,
+    /// The miss records.
+    pub miss: ShaderTable,
+    /// The hit records.
+    pub hit: ShaderTable,
+    /// The callable records.
+    pub callable: ShaderTable,
+    /// The push constants. Bytes that shaders read beyond these are zero.
+    pub runtime_values: Vec<u8>,
+    /// The bound resources.
+    pub descriptors: Descriptors,
+}
+
+/// Where the runtime put the [`MemoryRequirements`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// The code image's offset from the instruction base address.
+    pub code_offset: u32,
+    /// The address of the globals.
+    pub globals: u64,
+    /// The address of the stacks.
+    pub stacks: u64,
+}
+
+/// The contents of a `COMPUTE_WALKER` command in BTD mode, and the globals that it points to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dispatch {
+    /// To be copied to [`Placement::globals`].
+    pub globals: Vec<u8>,
+    /// The walker's inline data.
+    pub inline_data: [u8; 32],
+    /// The number of groups along each axis. A group is one thread with all its lanes enabled.
+    pub group_counts: [u32; 3],
+    /// The raygen kernel's offset from the instruction base address.
+    pub kernel_offset: u32,
+    /// Where the software stacks are, for debuggers and simulators.
+    pub sw_stacks: StackArray,
+    /// Where the hot zones are.
+    pub hot_zones: StackArray,
+}
+
+/// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackArray {
+    /// Of element 0.
+    pub address: u64,
+    /// The size of an element.
+    pub stride: u32,
+}
+
+/// What a compiled pipeline asks of every launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Interface {
+    pub target: Target,
+    pub code_bytes: u32,
+    pub scratch_bytes: u32,
+    /// The deepest that a software stack gets.
+    pub sw_stack_bytes: u32,
+    pub layout: GlobalsLayout,
+    /// The KSPs in the globals, each with its offset there.
+    pub records: Vec<(u32, CodeOffset)>,
+}
+
+/// The parts of the stack allocation, as offsets into it. The sync stacks come first.
+struct StackLayout {
+    mem_base: u64,
+    hot_zones: u64,
+    sw_stacks: u64,
+    sw_stride: u32,
+    size: u64,
+}
+
+impl Interface {
+    pub(crate) fn memory(&self, topology: Topology, launch: &Launch) -> Result<MemoryRequirements> {
+        let allocation = |size, alignment: u32| Allocation { size, alignment: alignment.into() };
+        let globals = self.application_globals(launch)?;
+        Ok(MemoryRequirements {
+            code: allocation(self.code_bytes.into(), record::KERNEL_ALIGNMENT),
+            globals: allocation(globals.len() as u64, globals::ALIGNMENT),
+            stacks: allocation(self.stack_layout(topology)?.size, stacks::HARDWARE_STACK_BYTES),
+            scratch_bytes: self.scratch_bytes,
+        })
+    }
+
+    pub(crate) fn dispatch(
+        &self,
+        raygen: CodeOffset,
+        topology: Topology,
+        launch: &Launch,
+        placement: Placement,
+    ) -> Result<Dispatch> {
+        let stack_layout = self.stack_layout(topology)?;
+        check_launch(launch)?;
+        self.check_placement(placement, stack_layout.size)?;
+
+        let mut globals = self.application_globals(launch)?;
+        write_stacks(&mut globals, placement.stacks, &stack_layout);
+        for &(offset, entry) in &self.records {
+            let ksp = ksp(Some(entry), placement.code_offset, self.target);
+            put(&mut globals, offset, &ksp.to_le_bytes());
+        }
+
+        let [width, height, depth] = launch.size;
+        let tile = Tile::covering(width, height, self.target.lanes());
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let mut inline_data = [0; _];
+        for (qword, value) in [
+            (inline_data::WALKER_RECORD, launch.raygen_record),
+            (inline_data::WALKER_GLOBALS, placement.globals),
+            (inline_data::WALKER_LAUNCH_SIZE, pair(width, height)),
+            (inline_data::WALKER_TILE_SHIFTS, pair(tile.width_shift, tile.height_shift)),
+        ] {
+            put(&mut inline_data, 8 * qword, &value.to_le_bytes());
+        }
+        let [columns, rows] = tile.counts(width, height);
+        let array = |offset, stride| StackArray { address: placement.stacks + offset, stride };
+        Ok(Dispatch {
+            globals,
+            inline_data,
+            group_counts: [columns, rows, depth],
+            kernel_offset: placement.code_offset + raygen.0,
+            sw_stacks: array(stack_layout.sw_stacks, stack_layout.sw_stride),
+            hot_zones: array(stack_layout.hot_zones, stacks::HOT_ZONE_BYTES),
+        })
+    }
+
+    fn stack_layout(&self, topology: Topology) -> Result<StackLayout> {
+        let slots = u64::from(topology.dss_bound) * u64::from(stacks::STACKS_PER_DSS);
+        // A stride of an even number of cache lines would leave some banks of the L3 unused.
+        let lines = self.sw_stack_bytes.div_ceil(stacks::SW_STACK_ALIGNMENT) | 1;
+        let sw_stride = lines * stacks::SW_STACK_ALIGNMENT;
+        let mem_base = slots * u64::from(stacks::HARDWARE_STACK_BYTES);
+        let hot_zones = 2 * mem_base;
+        let sw_stacks = hot_zones + slots * u64::from(stacks::HOT_ZONE_BYTES);
+        let size = slots.saturating_mul(sw_stride.into()).saturating_add(sw_stacks);
+        if size == 0 {
+            return Err(invalid("the device has no Xe cores"));
+        }
+        if size > 1 << 32 {
+            let message = format!("{slots} stacks of {sw_stride} bytes do not fit in 4 GiB");
+            return Err(Error::new(ErrorKind::Limit, message)
+                .with_help("lower the recursion depth, or keep less alive across traces"));
+        }
+        Ok(StackLayout { mem_base, hot_zones, sw_stacks, sw_stride, size })
+    }
+
+    /// The globals, with all that does not depend on a [`Placement`].
+    fn application_globals(&self, launch: &Launch) -> Result<Vec<u8>> {
+        let ends = self.records.iter().map(|&(offset, _)| offset + record::KSP_BYTES);
+        let mut bytes = vec![0; ends.fold(self.layout.continuations, u32::max) as usize];
+        let packed = |address: u64| address & (u64::MAX >> (64 - ADDRESS_BITS));
+        let arguments = launch.raygen_record.wrapping_add(record::IDENTIFIER_BYTES.into());
+        let hit_stride = u64::from(launch.hit.stride) << ADDRESS_BITS;
+        for (offset, value) in [
+            (globals::HIT_TABLE, packed(launch.hit.address) | hit_stride),
+            (globals::MISS_TABLE, packed(launch.miss.address)),
+            (globals::CALLABLE_TABLE, launch.callable.address),
+            (globals::RAYGEN_ARGUMENTS, arguments),
+        ] {
+            put(&mut bytes, offset, &value.to_le_bytes());
+        }
+        put(&mut bytes, globals::HIT_STRIDE, &launch.hit.stride.to_le_bytes());
+        put(&mut bytes, globals::MISS_STRIDE, &launch.miss.stride.to_le_bytes());
+        put(&mut bytes, globals::CALLABLE_STRIDE, &launch.callable.stride.to_le_bytes());
+        put(&mut bytes, globals::LAUNCH_SIZE, launch.size.map(u32::to_le_bytes).as_flattened());
+
+        let read = launch.runtime_values.len().min(self.layout.runtime_value_bytes as usize);
+        put(&mut bytes, globals::RUNTIME_VALUES, &launch.runtime_values[..read]);
+        self.layout.write_descriptors(&launch.descriptors, &mut bytes)?;
+        bytes.resize(bytes.len() + GLOBALS_PADDING, 0);
+        Ok(bytes)
+    }
+
+    fn check_placement(&self, placement: Placement, stack_bytes: u64) -> Result<()> {
+        check_aligned("the code", placement.code_offset.into(), record::KERNEL_ALIGNMENT)?;
+        check_aligned("the globals", placement.globals, globals::ALIGNMENT)?;
+        check_aligned("the stacks", placement.stacks, stacks::HARDWARE_STACK_BYTES)?;
+        if placement.code_offset.checked_add(self.code_bytes).is_none() {
+            return Err(invalid("the code ends more than 4 GiB past the instruction base address"));
+        }
+        if (placement.stacks & u64::from(u32::MAX)) + stack_bytes > 1 << 32 {
+            return Err(invalid("the stacks cross a multiple of 4 GiB"));
+        }
+        Ok(())
+    }
+}
+
+fn write_stacks(bytes: &mut [u8], address: u64, layout: &StackLayout) {
+    for (offset, part) in [
+        (globals::MEM_BASE, layout.mem_base),
+        (globals::HOT_ZONE_BASE, layout.hot_zones),
+        (globals::SW_STACK_BASE, layout.sw_stacks),
+    ] {
+        put(bytes, offset, &(address + part).to_le_bytes());
+    }
+    for (offset, value) in [
+        (globals::ASYNC_STACK_STRIDE, stacks::HARDWARE_STACK_BYTES / 64),
+        (globals::STACKS_PER_DSS, stacks::STACKS_PER_DSS),
+        (globals::BVH_LEVELS, BVH_LEVELS),
+        (globals::DEPTH_TEST_LESS_EQUAL, 1),
+        (globals::SW_STACK_STRIDE, layout.sw_stride),
+    ] {
+        put(bytes, offset, &value.to_le_bytes());
+    }
+}
+
+fn check_launch(launch: &Launch) -> Result<()> {
+    if launch.size.map(u128::from).iter().product::<u128>() > MAX_INVOCATIONS {
+        let message = format!("the launch has more than {MAX_INVOCATIONS} invocations");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    check_aligned("the raygen record", launch.raygen_record, record::ALIGNMENT)?;
+    for (name, table) in [
+        ("the miss table", launch.miss),
+        ("the hit table", launch.hit),
+        ("the callable table", launch.callable),
+    ] {
+        check_aligned(name, table.address, record::ALIGNMENT)?;
+        if !table.stride.is_multiple_of(record::ALIGNMENT) || table.stride > u16::MAX.into() {
+            return Err(invalid(format!("{name} has a stride of {}", table.stride))
+                .with_help("a stride is a multiple of 16, below 65536"));
+        }
+    }
+    Ok(())
+}
+
+fn check_aligned(what: &str, address: u64, alignment: u32) -> Result<()> {
+    if address.is_multiple_of(alignment.into()) {
+        return Ok(());
+    }
+    Err(invalid(format!("{what} must be aligned to {alignment} bytes, which {address:#x} is not")))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Invalid, message)
+}
+
+/// The rectangle of launch IDs that one walker thread covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Tile {
+    width_shift: u32,
+    height_shift: u32,
+}
+
+impl Tile {
+    /// The tile that takes the fewest threads, and of those the squarest, whose rays stay closest.
+    fn covering(width: u32, height: u32, lanes: u32) -> Self {
+        let bits = lanes.ilog2();
+        let tile = |height_shift| Self { width_shift: bits - height_shift, height_shift };
+        let cost = |tile: &Self| {
+            let [columns, rows] = tile.counts(width, height).map(u64::from);
+            (columns * rows, tile.width_shift.abs_diff(tile.height_shift))
+        };
+        (0..=bits).map(tile).min_by_key(cost).unwrap_or(tile(0))
+    }
+
+    fn counts(self, width: u32, height: u32) -> [u32; 2] {
+        [width.div_ceil(1 << self.width_shift), height.div_ceil(1 << self.height_shift)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_take_the_fewest_threads_and_then_are_square() {
+        let shape = |width, height, lanes| {
+            let tile = Tile::covering(width, height, lanes);
+            (1 << tile.width_shift, 1 << tile.height_shift)
+        };
+        assert_eq!(shape(64, 64, 16), (4, 4));
+        assert_eq!(shape(64, 64, 8), (4, 2));
+        assert_eq!(shape(1000, 1, 16), (16, 1));
+        assert_eq!(shape(1, 1000, 8), (1, 8));
+        assert_eq!(shape(6, 64, 16), (2, 8));
+    }
+}

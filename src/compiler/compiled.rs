@@ -1,0 +1,156 @@
+//! The output of the compiler.
+
+use std::iter::Sum;
+use std::ops::Range;
+
+use crate::abi::{CodeOffset, Interface, identifier};
+use crate::isa::disassemble;
+use crate::{
+    BindingLayout, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements, Placement,
+    Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
+};
+
+/// Static figures about machine code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Every instruction, `sync` and `nop` included.
+    pub instructions: u32,
+    /// Of those, the messages.
+    pub sends: u32,
+    /// Of those, the LSC fences.
+    pub fences: u32,
+    /// The stores that register allocation added.
+    pub spills: u32,
+    /// The loads that it added.
+    pub fills: u32,
+    /// The size of the code.
+    pub code_bytes: u32,
+}
+
+impl Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            instructions: a.instructions + b.instructions,
+            sends: a.sends + b.sends,
+            fences: a.fences + b.fences,
+            spills: a.spills + b.spills,
+            fills: a.fills + b.fills,
+            code_bytes: a.code_bytes + b.code_bytes,
+        })
+    }
+}
+
+/// A piece of the code image that threads start in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// Unique within the pipeline.
+    pub name: String,
+    /// What starts it.
+    pub stage: Stage,
+    /// The shaders that it starts or resumes.
+    pub shaders: Vec<ShaderId>,
+    /// Its bytes within [`CompiledPipeline::code`].
+    pub range: Range<usize>,
+    /// The SIMD width.
+    pub lanes: u32,
+    /// The size of the register file that it is compiled for.
+    pub registers: u32,
+    /// The scratch space that each of its threads needs.
+    pub scratch_bytes: u32,
+    /// The regions of runtime values that it reads.
+    pub runtime_regions: Vec<RuntimeRegion>,
+    /// Its static figures.
+    pub counts: Counts,
+}
+
+/// Where the threads of one group start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct GroupEntries {
+    pub slots: [Option<CodeOffset>; 2],
+    pub is_raygen: bool,
+}
+
+/// Machine code, and all that a runtime needs to launch it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CompiledPipeline {
+    pub(super) code: Vec<u8>,
+    pub(super) kernels: Vec<Kernel>,
+    pub(super) groups: Vec<GroupEntries>,
+    pub(super) interface: Interface,
+}
+
+impl CompiledPipeline {
+    /// The generation that the code runs on.
+    pub fn target(&self) -> Target {
+        self.interface.target
+    }
+
+    /// The code image. It holds no addresses, so it runs at any multiple of 64 bytes.
+    pub fn code(&self) -> &[u8] {
+        &self.code
+    }
+
+    /// The kernels, in the order of the image.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    /// The code of one of [`Self::kernels`].
+    pub fn kernel_code(&self, kernel: &Kernel) -> &[u8] {
+        &self.code[kernel.range.clone()]
+    }
+
+    /// One of [`Self::kernels`] in the syntax of Intel's assembler, which gives the same bytes back.
+    pub fn assembly(&self, kernel: &Kernel) -> Result<String> {
+        disassemble(self.target(), self.kernel_code(kernel))
+    }
+
+    /// The static figures of all kernels together.
+    pub fn counts(&self) -> Counts {
+        self.kernels.iter().map(|kernel| kernel.counts).sum()
+    }
+
+    /// The bindings that shaders use, sorted by set and binding.
+    pub fn bindings(&self) -> &[BindingLayout] {
+        &self.interface.layout.bindings
+    }
+
+    /// How many bytes of runtime values shaders can read.
+    pub fn runtime_value_bytes(&self) -> u32 {
+        self.interface.layout.runtime_value_bytes
+    }
+
+    /// The bytes that start a group's shader records, for an image at this
+    /// [`Placement::code_offset`]. A null record starts with zeros instead.
+    ///
+    /// # Panics
+    /// If the group comes from another pipeline with more groups.
+    pub fn identifier(&self, group: GroupId, code_offset: u32) -> [u8; 32] {
+        identifier(self.groups[group.index()].slots, code_offset, self.target())
+    }
+
+    /// The memory to allocate for a launch. Of the launch, only the lengths of its descriptor
+    /// arrays matter.
+    pub fn memory(&self, topology: Topology, launch: &Launch) -> Result<MemoryRequirements> {
+        self.interface.memory(topology, launch)
+    }
+
+    /// The globals and the walker command that launch a raygen group.
+    pub fn dispatch(
+        &self,
+        raygen: GroupId,
+        topology: Topology,
+        launch: &Launch,
+        placement: Placement,
+    ) -> Result<Dispatch> {
+        let Some(&GroupEntries { slots: [Some(entry), _], is_raygen: true }) =
+            self.groups.get(raygen.index())
+        else {
+            let message = format!("group {} is not a raygen group", raygen.index());
+            return Err(Error::new(ErrorKind::Invalid, message));
+        };
+        self.interface.dispatch(entry, topology, launch, placement)
+    }
+}

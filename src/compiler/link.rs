@@ -1,0 +1,137 @@
+//! Puts the kernels into one image.
+//!
+//! A kernel with several entrances starts with a stub for each, which notes in r2 which one it is
+//! and jumps to the shared code. In a spawned thread that part of r2 is free.
+
+use rustc_hash::FxHashMap;
+
+use super::compiled::{CompiledPipeline, Counts, GroupEntries, Kernel};
+use crate::abi::layout::inline_data::SPAWNED_SELECTOR;
+use crate::abi::layout::record::KERNEL_ALIGNMENT;
+use crate::abi::{CodeOffset, Interface};
+use crate::codegen::Code;
+use crate::isa::{
+    self, Alu, AluOp, Branch, BranchOp, DataType, Distance, Dst, Exec, Flag, Grf, Inst, Modifier,
+    Operation, Pipe, Place, Reg, Region, Src, Swsb, SyncFunction, WaitPipe,
+};
+use crate::raytrace::{Program, Start, selector};
+use crate::{Error, ErrorKind, Result, RuntimeRegion, Stage, Target};
+
+const INSTRUCTION_BYTES: usize = 16;
+const STUB_BYTES: usize = KERNEL_ALIGNMENT as usize;
+/// The shader type is bits 3:0 of this byte of r0.
+const SHADER_TYPE_BYTE: u8 = 12;
+
+/// What the passes made of a kernel.
+pub(super) struct Generated {
+    pub code: Code,
+    pub regions: Vec<RuntimeRegion>,
+}
+
+pub(super) fn link(
+    target: Target,
+    program: Program,
+    generated: Vec<Generated>,
+) -> Result<CompiledPipeline> {
+    let mut code =
+        Vec::with_capacity(generated.iter().map(|it| it.code.bytes.len() + STUB_BYTES).sum());
+    let mut entries = FxHashMap::default();
+    let mut kernels = Vec::with_capacity(generated.len());
+    for (source, Generated { code: body, regions }) in program.kernels.iter().zip(generated) {
+        let first = code.len().next_multiple_of(STUB_BYTES);
+        code.resize(first, 0);
+        for (index, &start) in source.starts.iter().enumerate() {
+            entries.insert(
+                start,
+                (CodeOffset((first + index * STUB_BYTES) as u32), source.shader.stage),
+            );
+        }
+        if source.starts.len() > 1 || source.starts == [Start::Handler] {
+            write_stubs(target, &source.starts, &mut code);
+        }
+        let in_stubs = ((code.len() - first) / INSTRUCTION_BYTES) as u32;
+        code.extend(body.bytes);
+        kernels.push(Kernel {
+            name: source.shader.name(),
+            stage: source.shader.stage,
+            shaders: source.shaders.clone(),
+            range: first..code.len(),
+            lanes: target.lanes(),
+            registers: body.registers,
+            scratch_bytes: body.scratch_bytes,
+            runtime_regions: regions,
+            counts: Counts {
+                instructions: in_stubs + body.instructions,
+                sends: body.sends,
+                fences: body.fences,
+                spills: body.spills,
+                fills: body.fills,
+                code_bytes: (code.len() - first) as u32,
+            },
+        });
+    }
+    let code_bytes = u32::try_from(code.len())
+        .map_err(|_| Error::new(ErrorKind::Limit, "the code is larger than 4 GiB"))?;
+
+    let group = |slots: &[Option<Start>; 2]| GroupEntries {
+        slots: slots.map(|start| Some(entries[&start?].0)),
+        is_raygen: slots[0].is_some_and(|start| entries[&start].1 == Stage::RayGen),
+    };
+    let starts = program.kernels.iter().flat_map(|kernel| &kernel.starts);
+    let records =
+        starts.filter_map(|it| Some((it.place(&program.layout)?, entries[it].0))).collect();
+    let interface = Interface {
+        target,
+        code_bytes,
+        scratch_bytes: kernels.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0),
+        sw_stack_bytes: program.sw_stack_bytes,
+        layout: program.layout,
+        records,
+    };
+    Ok(CompiledPipeline {
+        code,
+        kernels,
+        groups: program.groups.iter().map(group).collect(),
+        interface,
+    })
+}
+
+/// The last stub falls through to the code.
+fn write_stubs(target: Target, starts: &[Start], code: &mut Vec<u8>) {
+    let scalar = |op| Inst {
+        exec: Exec::SCALAR,
+        predicate: None,
+        flag: Flag::default(),
+        swsb: Swsb::default(),
+        op,
+    };
+    // The shared code knows nothing of the stub's write, and so would not wait for it.
+    let distance = Some(Distance { pipe: WaitPipe::One(Pipe::Integer), count: 1 });
+    let after_write = |op| Inst { swsb: Swsb { distance, token: None }, ..scalar(op) };
+    let mut insts = Vec::new();
+    let last = (starts.len() - 1) * STUB_BYTES / INSTRUCTION_BYTES + 1;
+    for (index, &start) in starts.iter().enumerate() {
+        insts.resize(index * STUB_BYTES / INSTRUCTION_BYTES, scalar(Operation::Nop));
+        insts.push(scalar(Operation::Alu(note_entrance(start, index))));
+        insts.push(after_write(match ((last + 1 - insts.len()) * INSTRUCTION_BYTES) as i32 {
+            _ if insts.len() == last => Operation::Sync { function: SyncFunction::Nop, mask: None },
+            jip => Operation::Branch(Branch { op: BranchOp::Jmpi, jip, uip: 0 }),
+        }));
+    }
+    code.extend(insts.iter().flat_map(|inst| isa::encode(target, inst).to_le_bytes()));
+}
+
+fn note_entrance(start: Start, index: usize) -> Alu {
+    let ty = DataType::Ud;
+    let place = |grf, byte| Place::Direct { reg: Reg::Grf(Grf(grf)), byte };
+    let immediate = |bits: u32| Src::Imm { bits: bits.into(), ty };
+    let (op, srcs) = if start == Start::Handler {
+        let place = place(0, SHADER_TYPE_BYTE);
+        let word = Src::Reg { place, region: Region::SCALAR, ty, modifier: Modifier::None };
+        (AluOp::And, [word, immediate(0xF), Src::None])
+    } else {
+        (AluOp::Mov, [immediate(selector(index)), Src::None, Src::None])
+    };
+    let dst = Dst { place: place(2, 8 * SPAWNED_SELECTOR as u8), stride: 1, ty };
+    Alu { op, dst, srcs, condition: None, saturate: false, writes_accumulator: false }
+}

@@ -1,0 +1,188 @@
+//! The compiler as a whole, and the list of its passes.
+
+mod compiled;
+mod link;
+mod pass;
+mod workers;
+
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use cranelift_codegen::ir::Function;
+
+pub use compiled::{CompiledPipeline, Counts, Kernel};
+pub use pass::{Pass, PassTimes};
+
+use self::link::Generated;
+use self::workers::{Worker, Workers};
+use crate::raytrace::{self, KernelSource, Program};
+use crate::{Error, Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
+use crate::{codegen, expand, ir, simplify, stages};
+
+/// Compiles pipelines for one target.
+///
+/// It keeps nothing between calls but its buffers, and any number of threads can share it. The same
+/// pipeline always gives the same bytes.
+///
+/// ```
+/// use xelift::{Compiler, Module, Pipeline, Target};
+///
+/// let module = Module::parse(include_str!("../../examples/triangle/shaders.clif"))?;
+/// let compiled = Compiler::new(Target::Xe2).compile(&Pipeline::from_modules([module]))?;
+/// for kernel in compiled.kernels() {
+///     println!("{}:\n{}", kernel.name, compiled.assembly(kernel)?);
+/// }
+/// # Ok::<(), xelift::Error>(())
+/// ```
+pub struct Compiler {
+    target: Target,
+    workers: Workers,
+}
+
+impl Compiler {
+    /// A compiler that works on the calling thread.
+    pub fn new(target: Target) -> Self {
+        Self { target, workers: Workers::new() }
+    }
+
+    /// Spreads each pipeline's shaders and kernels over this many threads, the caller's included.
+    #[must_use]
+    pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
+        self.workers.threads = threads;
+        self
+    }
+
+    /// The generation that it compiles for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Compiles a pipeline.
+    pub fn compile(&self, pipeline: &Pipeline) -> Result<CompiledPipeline> {
+        Ok(self.compile_timed(pipeline)?.0)
+    }
+
+    /// Compiles a pipeline, and says how long each pass took.
+    pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
+        let mut times = PassTimes::default();
+        let shaders = self.read_shaders(pipeline, Pass::Inline, &mut times)?;
+        let mut program = self.lower(pipeline, shaders, &mut times)?;
+        let options = sync_options(&program);
+        let generated = self.workers.map(&mut program.kernels, &mut times, |worker, kernel| {
+            self.generate(kernel, options, worker).map_err(|error| kernel.blame(error))
+        })?;
+        let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
+        Ok((compiled, times))
+    }
+
+    /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
+    /// passes that make machine code, it is the CLIF that they start from.
+    pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
+        let times = &mut PassTimes::default();
+        let shaders = self.read_shaders(pipeline, last, times)?;
+        if last < Pass::Lower {
+            return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
+        }
+        let mut program = self.lower(pipeline, shaders, times)?;
+        let options = sync_options(&program);
+        self.workers.map(&mut program.kernels, times, |worker, kernel| {
+            self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times)
+                .map_err(|error| kernel.blame(error))
+        })?;
+        Ok(program.kernels.into_iter().map(|kernel| kernel.shader).collect())
+    }
+
+    /// The passes for each shader.
+    fn read_shaders(
+        &self,
+        pipeline: &Pipeline,
+        last: Pass,
+        times: &mut PassTimes,
+    ) -> Result<Vec<(ShaderId, Shader)>> {
+        let read = |times: &mut PassTimes, id| {
+            let input = pipeline.shader(id);
+            let mut shader = times
+                .time(Pass::Verify, || ir::verify(input, self.target).map(|()| input.clone()))?;
+            if last >= Pass::Inline {
+                times.time(Pass::Inline, || {
+                    ir::inline(&mut shader, pipeline.helpers(id), self.target)
+                })?;
+            }
+            Ok((id, shader))
+        };
+        self.workers.map(&mut pipeline.check()?, times, |worker, &mut id| {
+            read(&mut worker.times, id).map_err(|error: Error| error.in_shader(id.index()))
+        })
+    }
+
+    /// The pass for the whole pipeline.
+    fn lower(
+        &self,
+        pipeline: &Pipeline,
+        shaders: Vec<(ShaderId, Shader)>,
+        times: &mut PassTimes,
+    ) -> Result<Program> {
+        times.time_around(Pass::Lower, |times| {
+            let simplify = &mut |function: &mut _| optimise(function, times);
+            raytrace::lower(pipeline, shaders, self.target, simplify)
+        })
+    }
+
+    /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values.
+    fn prepare_kernel(
+        &self,
+        shader: &mut Shader,
+        options: SyncOptions,
+        last: Pass,
+        times: &mut PassTimes,
+    ) -> Result<Vec<RuntimeRegion>> {
+        let (target, mut regions) = (self.target, Vec::new());
+        if last >= Pass::Simplify {
+            optimise(&mut shader.function, times);
+        }
+        if last >= Pass::Legalize {
+            regions = times.time(Pass::Legalize, || stages::legalize_verified(shader, target))?;
+        }
+        if last >= Pass::Sync {
+            times.time(Pass::Sync, || stages::synchronise_verified(shader, target, options))?;
+        }
+        if last >= Pass::Expand {
+            times.time(Pass::Expand, || expand::run(shader, target));
+        }
+        Ok(regions)
+    }
+
+    /// All passes for one kernel.
+    fn generate(
+        &self,
+        kernel: &mut KernelSource,
+        options: SyncOptions,
+        worker: &mut Worker,
+    ) -> Result<Generated> {
+        let Worker { times, context, solver } = worker;
+        let regions = self.prepare_kernel(&mut kernel.shader, options, Pass::Expand, times)?;
+        let mut lap = times.stopwatch();
+        let after = |step| lap(Pass::of_step(step));
+        let code = codegen::compile(&kernel.shader, self.target, context, solver, after)?;
+        Ok(Generated { code, regions })
+    }
+}
+
+fn sync_options(program: &Program) -> SyncOptions {
+    SyncOptions { images_accessed_later: program.images_accessed_later }
+}
+
+fn optimise(function: &mut Function, times: &mut PassTimes) {
+    times.time(Pass::Simplify, || {
+        simplify::promote_locals(function);
+        simplify::run(function);
+    });
+}
+
+impl fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let threads = &self.workers.threads;
+        let mut f = f.debug_struct("Compiler");
+        f.field("target", &self.target).field("threads", threads).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,271 @@
+//! Builds a kernel out of split bodies: its entrances, and the ways from each exit back to a caller.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, UserFuncName, Value};
+use cranelift_codegen::packed_option::PackedOption;
+
+use super::body::Body;
+use super::emit::Emitter;
+use super::grouping::Entrance;
+use super::header::Header;
+use super::sites::{Family, SiteId, Sites};
+use super::split::store_words;
+use super::structures::control;
+use super::{KernelSource, Start};
+use crate::abi::layout::{inline_data, record};
+use crate::ir::append_blocks;
+use crate::{Intrinsic, Shader, Stage};
+
+/// The hardware gives the handler the type of the shader that was null: 0 for any hit, 1 for
+/// closest hit, 2 for miss and 3 for intersection.
+const SHADER_TYPES: u32 = 4;
+
+/// What an entrance's stub leaves for the kernel, unless it is the handler's, which leaves the
+/// shader type.
+pub(crate) fn selector(entrance: usize) -> u32 {
+    SHADER_TYPES + entrance as u32
+}
+
+pub(super) struct Assembler<'a> {
+    pub bodies: &'a [Body],
+    pub sites: &'a Sites,
+    pub header: &'a Header,
+    /// The offset in the globals of site 0's KSP.
+    pub continuations: u32,
+}
+
+/// The copy of each block, for each body in the kernel.
+type Copies = BTreeMap<usize, SecondaryMap<Block, PackedOption<Block>>>;
+
+impl Assembler<'_> {
+    /// The part of raygen that runs in the walker thread.
+    pub(super) fn walker(&self, body: &Body) -> KernelSource {
+        let source = &body.shader.function;
+        let mut function = Function::new();
+        function.name = source.name.clone();
+        append_blocks(&mut function, source, &blocks_from(body, vec![body.order[0]]));
+        let shader = Shader::new(function, Stage::RayGen).with_local_bytes(body.shader.local_bytes);
+        let starts = body.id.map(Start::Shader).into_iter().collect();
+        KernelSource { shader, starts, shaders: body.id.into_iter().collect() }
+    }
+
+    pub(super) fn spawned(&self, entrances: &[Entrance]) -> KernelSource {
+        let mut function = Function::new();
+        let entry = function.dfg.make_block();
+        function.layout.append_block(entry);
+        let mut copies = Copies::new();
+        for (index, roots) in self.roots(entrances) {
+            let body = &self.bodies[index];
+            let blocks = blocks_from(body, roots);
+            copies.insert(index, append_blocks(&mut function, &body.shader.function, &blocks));
+        }
+
+        let mut dispatchers = BTreeMap::new();
+        for (&index, blocks) in &copies {
+            let body = &self.bodies[index];
+            let layout = &body.shader.function.layout;
+            let exits =
+                body.exits.iter().filter_map(|&exit| blocks[layout.inst_block(exit)?].expand());
+            for block in exits {
+                let exit = function.layout.last_inst(block).expect("the block ends with the exit");
+                let e = &mut Emitter::before(&mut function, exit);
+                let values = take_exit(e, exit, block);
+                if self.sites.returns_directly(body.shader.stage) {
+                    self.return_directly(e, body, &values, &mut dispatchers);
+                } else {
+                    self.return_by_spawning(e, body, &values);
+                }
+            }
+        }
+        for (&family, &block) in &dispatchers {
+            let e = &mut Emitter::at_end(&mut function, block);
+            self.dispatch(e, &self.sites.families[family], block, &copies);
+        }
+        self.enter(&mut Emitter::at_end(&mut function, entry), entrances, &copies);
+        self.describe(function, entrances, &copies)
+    }
+
+    /// For each body that the kernel can run, the blocks at which it can be entered.
+    fn roots(&self, entrances: &[Entrance]) -> BTreeMap<usize, Vec<Block>> {
+        let mut pending: Vec<_> = entrances.iter().map(|it| (it.body, self.root(it))).collect();
+        let mut roots = BTreeMap::<usize, Vec<Block>>::new();
+        let mut stages = BTreeSet::new();
+        while let Some((body, root)) = pending.pop() {
+            roots.entry(body).or_default().push(root);
+            let stage = self.bodies[body].shader.stage;
+            if stages.insert(stage) && self.sites.returns_directly(stage) {
+                let ids = self.sites.callers(stage).flat_map(|(_, family)| family.sites.clone());
+                pending.extend(ids.map(|id| self.resume(id)));
+            }
+        }
+        roots
+    }
+
+    fn root(&self, entrance: &Entrance) -> Block {
+        match entrance.start {
+            Start::Resume(id) => self.resume(id).1,
+            _ => self.bodies[entrance.body].order[0],
+        }
+    }
+
+    /// A site's body, and where that resumes.
+    fn resume(&self, id: SiteId) -> (usize, Block) {
+        let site = &self.sites.all[id as usize];
+        (site.body, site.resume.expect("the bodies are split"))
+    }
+
+    /// Goes on to the caller's code with the payload in registers. `values` are the link and the
+    /// returned dwords.
+    fn return_directly(
+        &self,
+        e: &mut Emitter,
+        body: &Body,
+        values: &[Value],
+        dispatchers: &mut BTreeMap<usize, Block>,
+    ) {
+        let families: Vec<_> = self.sites.callers(body.shader.stage).collect();
+        let shift = self.sites.link_shift(body.channel());
+        let cases: Vec<_> = families
+            .iter()
+            .map(|(_, family)| (family.sites.start << shift, e.block(&[])))
+            .collect();
+        e.switch(values[0], &cases);
+        for ((index, family), (_, block)) in families.into_iter().zip(cases) {
+            e.goto_bottom(block);
+            let payload = e.sw_stack().at(self.header.area(body.channel()).payload());
+            let mut arguments = vec![values[0]];
+            arguments.extend(family.used.iter().map(|word| match body.returned.rank(word) {
+                Some(rank) => values[1 + rank],
+                None => e.load(I32, payload.at(4 * word)),
+            }));
+            let dispatcher =
+                *dispatchers.entry(index).or_insert_with(|| e.block(&vec![I32; arguments.len()]));
+            e.jump(dispatcher, &arguments);
+        }
+    }
+
+    /// Sends each lane on to its site. All shaders share this, so that the lanes meet here first.
+    fn dispatch(&self, e: &mut Emitter, family: &Family, block: Block, copies: &Copies) {
+        let values = e.func.dfg.block_params(block).to_vec();
+        let shift = self.sites.link_shift(family.kind.channel);
+        let cases: Vec<_> = family.sites.clone().map(|id| (id << shift, e.block(&[]))).collect();
+        e.switch(values[0], &cases);
+        for (id, (_, block)) in family.sites.clone().zip(cases) {
+            e.goto_bottom(block);
+            // Any value will do for a dword that is not used.
+            let word = |word| values[family.used.rank(word).map_or(0, |rank| 1 + rank)];
+            let arguments: Vec<_> = (0..family.kind.words).map(word).chain([values[0]]).collect();
+            let (body, resume) = self.resume(id);
+            e.jump(copies[&body][resume].expect("each root is copied"), &arguments);
+        }
+    }
+
+    fn return_by_spawning(&self, e: &mut Emitter, body: &Body, values: &[Value]) {
+        let (link, channel) = (values[0], body.channel());
+        let area = self.header.area(channel);
+        let stack = e.sw_stack();
+        if body.reuses_channel && self.sites.carries_top(channel) {
+            e.store(link, stack.at(area.link));
+        }
+        let words = body.returned.and(self.sites.used_after(body.shader.stage));
+        let value = |word| values[body.returned.rank(word).map_or(0, |rank| 1 + rank)];
+        store_words(e, words, value, stack.at(area.payload()));
+
+        let id = e.shift_right(link, self.sites.link_shift(channel));
+        let offset = e.shift_left(id, record::KSP_BYTES.ilog2());
+        let globals = e.globals().base;
+        let table = e.add(globals, self.continuations.into());
+        let record = e.index(table, offset);
+        e.call(Intrinsic::BtdSpawn, &[globals, record]);
+        e.ins().return_(&[]);
+    }
+
+    fn enter(&self, e: &mut Emitter, entrances: &[Entrance], copies: &Copies) {
+        let qword = e.read(Intrinsic::InlineData, &[inline_data::SPAWNED_SELECTOR]);
+        let chosen = e.ins().ireduce(I32, qword);
+        let cases: Vec<_> = (0..entrances.len()).map(|it| (selector(it), e.block(&[]))).collect();
+        // The handler sorts first, so its shader types fall below the second case.
+        e.switch(chosen, &cases);
+        for (entrance, (_, block)) in entrances.iter().zip(cases) {
+            e.goto_bottom(block);
+            let root = copies[&entrance.body][self.root(entrance)].expect("each root is copied");
+            let mut arguments = Vec::new();
+            if let Start::Resume(id) = entrance.start {
+                let kind = self.sites.all[id as usize].kind;
+                let area = self.header.area(kind.channel);
+                let stack = e.sw_stack();
+                let offsets = (0..kind.words).map(|word| area.payload() + 4 * word);
+                arguments.extend(offsets.chain([area.link]).map(|at| e.load(I32, stack.at(at))));
+            }
+            if entrance.start == Start::Handler {
+                pass_over_null_candidate_shader(e, chosen, root);
+            } else {
+                e.jump(root, &arguments);
+            }
+        }
+    }
+
+    fn describe(
+        &self,
+        mut function: Function,
+        entrances: &[Entrance],
+        copies: &Copies,
+    ) -> KernelSource {
+        let members = || copies.keys().map(|&index| &self.bodies[index]);
+        let first = &self.bodies[entrances[0].body];
+        let (name, stage) = match first.shader.stage {
+            _ if entrances.iter().any(|it| it.body != entrances[0].body) => {
+                ("shading".to_owned(), Stage::Continuation)
+            }
+            Stage::RayGen => {
+                (format!("{}_resumed", first.shader.name()), Stage::RayGenContinuation)
+            }
+            stage if entrances.len() == 1 && copies.len() == 1 => (first.shader.name(), stage),
+            _ => (first.shader.name(), Stage::Continuation),
+        };
+        function.name = UserFuncName::testcase(name);
+        let local_bytes = members().map(|body| body.shader.local_bytes).max().unwrap_or(0);
+        KernelSource {
+            shader: Shader::new(function, stage).with_local_bytes(local_bytes),
+            starts: entrances.iter().map(|entrance| entrance.start).collect(),
+            shaders: members().filter_map(|body| body.id).collect(),
+        }
+    }
+}
+
+/// Removes the `return` that ends `block`, and gives its values.
+fn take_exit(e: &mut Emitter, exit: Inst, block: Block) -> Vec<Value> {
+    let values = e.func.dfg.inst_args(exit).to_vec();
+    e.replace(exit, &[]);
+    e.goto_bottom(block);
+    values
+}
+
+/// A null any-hit shader accepts and a null intersection shader reports nothing. For the other two
+/// types, goes on to `only_return`.
+fn pass_over_null_candidate_shader(e: &mut Emitter, shader_type: Value, only_return: Block) {
+    let after_any_hit = e.add(shader_type, -1);
+    let ends_the_trace = e.compare(IntCC::UnsignedLessThan, after_any_hit, 2);
+    e.leave_if(ends_the_trace, only_return, &[]);
+    let control = e.choose(shader_type, control::CONTINUE, control::COMMIT);
+    let globals = e.globals().base;
+    e.call(Intrinsic::TraceAsync, &[globals, control]);
+    e.ins().return_(&[]);
+}
+
+/// The blocks of a body that these reach, each after those that dominate it.
+fn blocks_from(body: &Body, mut pending: Vec<Block>) -> Vec<Block> {
+    let function = &body.shader.function;
+    let mut reached = EntitySet::with_capacity(function.dfg.num_blocks());
+    while let Some(block) = pending.pop() {
+        if reached.insert(block) {
+            pending.extend(function.block_successors(block));
+        }
+    }
+    body.order.iter().copied().filter(|&block| reached.contains(block)).collect()
+}

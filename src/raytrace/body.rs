@@ -1,0 +1,223 @@
+//! Puts a raygen, closest-hit, miss or callable shader into the form of an ordinary function.
+//!
+//! Each trace or call becomes a call that takes and returns the dwords of the payload, and the
+//! shader returns its link and the dwords that it may have changed. Simplification can then see
+//! which dwords and which values matter, before anything is given a place in memory.
+
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{
+    AbiParam, Block, ExtFuncData, ExternalName, Function, Inst, InstBuilder, InstructionData,
+    Signature, StackSlot, UserFuncName, Value,
+};
+use cranelift_codegen::isa::CallConv;
+
+use super::builtins::Geometry;
+use super::emit::{Emitter, add_prologue};
+use super::header::{Channel, Header};
+use super::inputs::{self, Payload};
+use super::source::Source;
+use super::survey::{Pointer, Root, Survey, Words, passes_payload};
+use super::{ShaderId, Simplify, query};
+use crate::{Error, Intrinsic, Result, Shader, Stage};
+
+pub(super) struct Body {
+    /// `None` for the empty shaders that stand in for null records.
+    pub id: Option<ShaderId>,
+    pub shader: Shader,
+    /// The dwords of the payload that each exit returns, after the link.
+    pub returned: Words,
+    /// Whether it overwrites its own channel's memory, by tracing or calling through it.
+    pub reuses_channel: bool,
+    /// The value of a local payload's dword until something is stored there.
+    pub undefined: Value,
+    /// The calls that suspend it.
+    pub calls: Vec<(Inst, Channel)>,
+    /// Its `return` instructions.
+    pub exits: Vec<Inst>,
+    /// Once it is split: its blocks, each after those that dominate it.
+    pub order: Vec<Block>,
+    /// Its number of instructions.
+    pub size: usize,
+}
+
+impl Body {
+    pub(super) fn new(source: Source, header: &Header, simplify: Simplify) -> Result<Self> {
+        let sites: Vec<_> = source.sites().collect();
+        let local_words: Vec<_> =
+            sites.iter().map(|site| site.1.and_then(|at| source.local_words(at))).collect();
+        let Source { id, mut shader, survey, geometry, .. } = source;
+        let (function, stage) = (&mut shader.function, shader.stage);
+        let channel = Channel::of_stage(stage);
+        let area = header.area(channel);
+
+        let reuses_channel = sites.iter().any(|site| Channel::of_call(site.0) == channel);
+        let forwards = sites.iter().any(|site| site.1.is_some_and(|at| at.root == Root::Payload));
+        let returned = match () {
+            () if header.by_reference || stage == Stage::RayGen => Words::default(),
+            () if reuses_channel || forwards => Words::first(area.words),
+            () => survey.payload.stored,
+        };
+
+        let prologue = add_prologue(function);
+        query::lower(function, &survey).map_err(|error| error.in_shader(id.index()))?;
+        let geometry = geometry.unwrap_or(Geometry::Triangles);
+        inputs::receive_builtins(function, &survey, prologue, stage, geometry);
+        let undefined = add_undefined(function);
+        let e = &mut Emitter::before(function, prologue);
+        if stage == Stage::RayGen {
+            inputs::publish_launch_id(e, header);
+        } else {
+            let stack = e.sw_stack();
+            let link = e.load(I32, stack.at(area.link));
+            let needed = returned.or(survey.payload.loaded);
+            let payload = inputs::receive_payload(e, header, channel, needed);
+            inputs::substitute(function, &survey, Intrinsic::IncomingPayloadPtr, payload.address);
+            return_payload(function, &survey, link, payload, returned);
+        }
+
+        let mut local_payloads: Vec<StackSlot> = Vec::new();
+        let calls = survey.calls.iter().filter(|call| passes_payload(Some(call.1)));
+        for ((&(call, intrinsic), site), words) in calls.zip(&sites).zip(local_words) {
+            let words = (!header.by_reference).then(|| words.unwrap_or(area.words));
+            if let (Some(Pointer { root: Root::Slot(slot), .. }), Some(_)) = (site.1, words) {
+                local_payloads.push(slot);
+            }
+            pass_payload(function, call, Channel::of_call(intrinsic), words);
+        }
+        local_payloads.sort_unstable();
+        local_payloads.dedup();
+        for slot in local_payloads {
+            mark_undefined(&mut Emitter::before(function, prologue), slot, undefined);
+        }
+
+        simplify(function);
+        Ok(Self::find_parts(Some(id), shader, returned, reuses_channel))
+    }
+
+    /// A shader that only returns.
+    pub(super) fn empty(stage: Stage, name: &str, header: &Header) -> Self {
+        let mut function = Function::new();
+        function.name = UserFuncName::testcase(name);
+        let entry = function.dfg.make_block();
+        function.layout.append_block(entry);
+        add_undefined(&mut function);
+        let e = &mut Emitter::at_end(&mut function, entry);
+        let stack = e.sw_stack();
+        let link = e.load(I32, stack.at(header.area(Channel::of_stage(stage)).link));
+        e.ins().return_(&[link]);
+        Self::find_parts(None, Shader::new(function, stage), Words::default(), false)
+    }
+
+    pub(super) fn channel(&self) -> Channel {
+        Channel::of_stage(self.shader.stage)
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
+        self.id.iter().fold(error, |error, id| error.in_shader(id.index()))
+    }
+
+    fn find_parts(
+        id: Option<ShaderId>,
+        shader: Shader,
+        returned: Words,
+        reuses_channel: bool,
+    ) -> Self {
+        let (dfg, layout) = (&shader.function.dfg, &shader.function.layout);
+        let entry = layout.entry_block().expect("a body has a block");
+        let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);
+        let names = [Channel::Ray, Channel::Callable].map(|it| (callee_name(it), it));
+        for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+            size += 1;
+            match dfg.insts[inst] {
+                InstructionData::Call { func_ref, .. } => {
+                    let named =
+                        names.iter().find(|(name, _)| *name == dfg.ext_funcs[func_ref].name);
+                    calls.extend(named.map(|&(_, channel)| (inst, channel)));
+                }
+                data if data.opcode().is_return() => exits.push(inst),
+                _ => {}
+            }
+        }
+        let undefined = dfg.block_params(entry)[0];
+        let order = Vec::new();
+        Self { id, shader, returned, reuses_channel, undefined, calls, exits, order, size }
+    }
+}
+
+fn callee_name(channel: Channel) -> ExternalName {
+    ExternalName::testcase(if channel == Channel::Ray { "trace" } else { "call" })
+}
+
+/// A parameter, because nothing can fold that.
+fn add_undefined(function: &mut Function) -> Value {
+    let entry = function.layout.entry_block().expect("a body has a block");
+    function.signature.params.push(AbiParam::new(I32));
+    function.dfg.append_block_param(entry, I32)
+}
+
+fn mark_undefined(e: &mut Emitter, slot: StackSlot, undefined: Value) {
+    let size = &mut e.func.sized_stack_slots[slot].size;
+    *size = size.next_multiple_of(4);
+    let words = (*size / 4).min(Words::CAPACITY);
+    let data = &mut e.func.sized_stack_slots[slot];
+    data.align_shift = data.align_shift.max(2);
+    let local = e.slot(slot);
+    for word in 0..words {
+        e.store(undefined, local.at(4 * word));
+    }
+}
+
+fn return_payload(
+    function: &mut Function,
+    survey: &Survey,
+    link: Value,
+    payload: Payload,
+    returned: Words,
+) {
+    let results = vec![I32; 1 + returned.iter().count()];
+    function.signature.returns = results.into_iter().map(AbiParam::new).collect();
+    let Some(&last) = survey.returns.last() else { return };
+    let exit = Emitter::before(function, last).block(&[]);
+    for &inst in &survey.returns {
+        function.replace(inst).jump(exit, &[]);
+    }
+    let location = function.srcloc(last);
+    let e = &mut Emitter::at_end(function, exit);
+    e.set_srcloc(location);
+    let mut values = vec![link];
+    if let Some(slot) = payload.slot {
+        let copy = e.slot(slot);
+        values.extend(returned.iter().map(|word| e.load(I32, copy.at(4 * word))));
+    }
+    e.ins().return_(&values);
+}
+
+/// Replaces a trace or a call. `words` is the size of a payload that is passed by value.
+fn pass_payload(function: &mut Function, call: Inst, channel: Channel, words: Option<u32>) {
+    let mut arguments = function.dfg.inst_args(call).to_vec();
+    let address = arguments.pop().expect("the payload is the last argument");
+    let e = &mut Emitter::before(function, call);
+    let payload = e.local(address);
+    match words {
+        Some(words) => arguments.extend((0..words).map(|word| e.load(I32, payload.at(4 * word)))),
+        None => arguments.push(inputs::reference_to(e, address)),
+    }
+
+    let parameter = |&value| AbiParam::new(e.func.dfg.value_type(value));
+    let signature = Signature {
+        params: arguments.iter().map(parameter).collect(),
+        returns: vec![AbiParam::new(I32); words.unwrap_or(1) as usize],
+        call_conv: CallConv::Fast,
+    };
+    let signature = e.func.import_signature(signature);
+    let name = callee_name(channel);
+    let callee =
+        e.func.import_function(ExtFuncData { name, signature, colocated: false, patchable: false });
+    let suspend = e.ins().call(callee, &arguments);
+    for word in 0..words.unwrap_or(0) {
+        let value = e.func.dfg.inst_results(suspend)[word as usize];
+        e.store(value, payload.at(4 * word));
+    }
+    e.replace(call, &[]);
+}

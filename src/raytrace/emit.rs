@@ -1,0 +1,274 @@
+//! A cursor with shorthands for the code that lowering writes.
+
+use std::ops::{Deref, DerefMut};
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, StackSlot, StackSlotData,
+    StackSlotKind, Type, Value,
+};
+use smallvec::SmallVec;
+
+use crate::ir::{bit_mask, split_after, unsigned_constant};
+use crate::{Intrinsic, MemoryRegion};
+
+/// An address, and the region that accesses through it declare.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Memory {
+    pub base: Value,
+    offset: u32,
+    flags: MemFlagsData,
+}
+
+impl Memory {
+    /// The memory `offset` bytes further on.
+    pub(super) fn at(self, offset: u32) -> Self {
+        Self { offset: self.offset + offset, ..self }
+    }
+}
+
+pub(super) struct Emitter<'f>(FuncCursor<'f>);
+
+impl<'f> Deref for Emitter<'f> {
+    type Target = FuncCursor<'f>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Emitter<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+impl<'f> Emitter<'f> {
+    /// Inserts before `inst`, under its source location.
+    pub(super) fn before(function: &'f mut Function, inst: Inst) -> Self {
+        let mut cursor = FuncCursor::new(function).at_inst(inst);
+        cursor.use_srcloc(inst);
+        Self(cursor)
+    }
+
+    /// Appends to `block`.
+    pub(super) fn at_end(function: &'f mut Function, block: Block) -> Self {
+        Self(FuncCursor::new(function).at_bottom(block))
+    }
+
+    /// Removes `inst`, whose results `values` stand for from now on.
+    pub(super) fn replace(&mut self, inst: Inst, values: &[Value]) {
+        let dfg = &mut self.func.dfg;
+        let results: SmallVec<[_; 4]> = dfg.inst_results(inst).into();
+        dfg.clear_results(inst);
+        for (result, &value) in results.into_iter().zip(values) {
+            dfg.change_to_alias(result, value);
+        }
+        self.func.layout.remove_inst(inst);
+    }
+
+    /// Moves what follows `inst` to a new block, and goes on where `inst` was. The results of
+    /// `inst` become the new block's parameters.
+    pub(super) fn cut(&mut self, inst: Inst) -> Block {
+        let block = self.func.layout.inst_block(inst).expect("the instruction is in the layout");
+        let rest = split_after(self.func, inst);
+        self.func.layout.remove_inst(inst);
+        self.goto_bottom(block);
+        rest
+    }
+
+    pub(super) fn block(&mut self, parameters: &[Type]) -> Block {
+        let block = self.func.dfg.make_block();
+        self.func.layout.append_block(block);
+        for &ty in parameters {
+            self.func.dfg.append_block_param(block, ty);
+        }
+        block
+    }
+
+    pub(super) fn jump(&mut self, block: Block, arguments: &[Value]) -> Inst {
+        self.ins().jump(block, &block_arguments(arguments))
+    }
+
+    /// Goes to `block` if `condition` is not zero, and otherwise goes on in a new block.
+    pub(super) fn leave_if(&mut self, condition: Value, block: Block, arguments: &[Value]) {
+        let next = self.block(&[]);
+        self.ins().brif(condition, block, &block_arguments(arguments), next, &[]);
+        self.goto_bottom(next);
+    }
+
+    /// Runs `then` only if `condition` is not zero.
+    pub(super) fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        let [taken, next] = [(); 2].map(|()| self.block(&[]));
+        self.ins().brif(condition, taken, &[], next, &[]);
+        self.goto_bottom(taken);
+        then(self);
+        self.jump(next, &[]);
+        self.goto_bottom(next);
+    }
+
+    /// Goes to the last case whose number is at most `selector`, by binary search.
+    pub(super) fn switch(&mut self, selector: Value, cases: &[(u32, Block)]) {
+        if let [(_, only)] = cases {
+            self.jump(*only, &[]);
+            return;
+        }
+        let (low, high) = cases.split_at(cases.len() / 2);
+        let is_low = self.compare(IntCC::UnsignedLessThan, selector, high[0].0);
+        let blocks =
+            [low, high].map(|half| if let [(_, only)] = half { *only } else { self.block(&[]) });
+        self.ins().brif(is_low, blocks[0], &[], blocks[1], &[]);
+        for (half, block) in [low, high].into_iter().zip(blocks).filter(|(half, _)| half.len() > 1)
+        {
+            self.goto_bottom(block);
+            self.switch(selector, half);
+        }
+    }
+
+    pub(super) fn int(&mut self, value: u32) -> Value {
+        self.ins().iconst(I32, i64::from(value))
+    }
+
+    pub(super) fn and(&mut self, value: Value, mask: u32) -> Value {
+        let mask = self.int(mask);
+        self.ins().band(value, mask)
+    }
+
+    pub(super) fn or(&mut self, value: Value, bits: u32) -> Value {
+        let bits = self.int(bits);
+        self.ins().bor(value, bits)
+    }
+
+    pub(super) fn shift_left(&mut self, value: Value, bits: u32) -> Value {
+        let bits = self.int(bits);
+        self.ins().ishl(value, bits)
+    }
+
+    pub(super) fn shift_right(&mut self, value: Value, bits: u32) -> Value {
+        let bits = self.int(bits);
+        self.ins().ushr(value, bits)
+    }
+
+    /// Adds a constant, wrapping, to an i32 or an i64.
+    pub(super) fn add(&mut self, value: Value, constant: i64) -> Value {
+        let ty = self.func.dfg.value_type(value);
+        let bits = constant.cast_unsigned() & bit_mask(ty);
+        let constant = self.ins().iconst(ty, bits.cast_signed());
+        self.ins().iadd(value, constant)
+    }
+
+    /// Adds an unsigned i32 to an address.
+    pub(super) fn index(&mut self, address: Value, offset: Value) -> Value {
+        let offset = self.ins().uextend(I64, offset);
+        self.ins().iadd(address, offset)
+    }
+
+    pub(super) fn compare(&mut self, condition: IntCC, value: Value, constant: u32) -> Value {
+        let constant = self.int(constant);
+        self.ins().icmp(condition, value, constant)
+    }
+
+    /// 1 if any bit of `mask` is set.
+    pub(super) fn test(&mut self, value: Value, mask: u32) -> Value {
+        let bits = self.and(value, mask);
+        self.compare(IntCC::NotEqual, bits, 0)
+    }
+
+    pub(super) fn choose(&mut self, condition: Value, yes: u32, no: u32) -> Value {
+        let [yes, no] = [yes, no].map(|value| self.int(value));
+        self.ins().select(condition, yes, no)
+    }
+
+    pub(super) fn call(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Inst {
+        let callee = intrinsic.import(&mut self.func.dfg, None);
+        self.ins().call(callee, arguments)
+    }
+
+    /// The result of an intrinsic whose arguments are constants.
+    pub(super) fn read(&mut self, intrinsic: Intrinsic, constants: &[u32]) -> Value {
+        let arguments: SmallVec<[_; 2]> = constants.iter().map(|&value| self.int(value)).collect();
+        let call = self.call(intrinsic, &arguments);
+        self.func.dfg.first_result(call)
+    }
+
+    /// Memory that can change.
+    pub(super) fn memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
+        Memory {
+            base,
+            offset: 0,
+            flags: region.declare(&mut self.func.dfg, MemFlagsData::trusted()),
+        }
+    }
+
+    /// Memory that stays as it is throughout the launch.
+    pub(super) fn constant_memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
+        let memory = self.memory(base, region);
+        Memory { flags: memory.flags.with_readonly(), ..memory }
+    }
+
+    pub(super) fn globals(&mut self) -> Memory {
+        let base = self.read(Intrinsic::GlobalPtr, &[]);
+        self.constant_memory(base, MemoryRegion::Globals)
+    }
+
+    pub(super) fn async_stack(&mut self) -> Memory {
+        let base = self.read(Intrinsic::AsyncStackPtr, &[]);
+        self.memory(base, MemoryRegion::AsyncStack)
+    }
+
+    pub(super) fn sw_stack(&mut self) -> Memory {
+        let base = self.read(Intrinsic::SwStackPtr, &[]);
+        self.memory(base, MemoryRegion::SwStack)
+    }
+
+    /// A local variable. It declares no region, since it may yet move to the frame.
+    pub(super) fn local(&mut self, base: Value) -> Memory {
+        Memory { base, offset: 0, flags: MemFlagsData::trusted() }
+    }
+
+    pub(super) fn slot(&mut self, slot: StackSlot) -> Memory {
+        let base = self.ins().stack_addr(I64, slot, 0);
+        self.local(base)
+    }
+
+    pub(super) fn load(&mut self, ty: Type, from: Memory) -> Value {
+        self.ins().load(ty, from.flags, from.base, from.offset.cast_signed())
+    }
+
+    pub(super) fn store(&mut self, value: Value, to: Memory) -> Inst {
+        self.ins().store(to.flags, value, to.base, to.offset.cast_signed())
+    }
+
+    /// Copies the dwords with these indices. All are read before any is written.
+    pub(super) fn copy(&mut self, words: impl IntoIterator<Item = u32>, from: Memory, to: Memory) {
+        let values: SmallVec<[_; 16]> =
+            words.into_iter().map(|word| (word, self.load(I32, from.at(4 * word)))).collect();
+        for (word, value) in values {
+            self.store(value, to.at(4 * word));
+        }
+    }
+}
+
+pub(super) fn block_arguments(values: &[Value]) -> SmallVec<[BlockArg; 8]> {
+    values.iter().copied().map(BlockArg::Value).collect()
+}
+
+/// Adds a block before the entry, and returns its jump: a place for code that must run first.
+pub(super) fn add_prologue(function: &mut Function) -> Inst {
+    let entry = function.layout.entry_block().expect("a verified function has a block");
+    let prologue = function.dfg.make_block();
+    function.layout.insert_block(prologue, entry);
+    Emitter::at_end(function, prologue).jump(entry, &[])
+}
+
+pub(super) fn add_slot(function: &mut Function, bytes: u32) -> StackSlot {
+    function.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 4))
+}
+
+/// An argument that the verifier has found to be a constant, or 0 past the last argument.
+pub(super) fn constant_argument(function: &Function, call: Inst, position: usize) -> u32 {
+    let argument = function.dfg.inst_args(call).get(position);
+    argument.and_then(|&value| unsigned_constant(&function.dfg, value)).unwrap_or(0) as u32
+}

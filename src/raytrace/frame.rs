@@ -1,0 +1,195 @@
+//! Lays out a frame, and emits the saves and reloads.
+
+use std::collections::BTreeMap;
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, StackSlot, Type};
+use rustc_hash::FxHashMap;
+
+use super::crossings::{Crossings, Save};
+use super::emit::{Emitter, Memory};
+use super::segments::{Point, Segment, Segments};
+use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
+use crate::{Error, ErrorKind, MemoryRegion, Result};
+
+/// The most that one message moves for a lane.
+const MESSAGE_BYTES: u32 = 32;
+/// In a block that saves more than this, each value is stored as soon as it exists, to free its
+/// register.
+const MAX_HELD_BACK: usize = 32;
+
+/// A save, and where it goes.
+struct Cell {
+    save: Save,
+    offset: u32,
+    /// Cells with the same number are neighbours that fit one message.
+    message: u32,
+}
+
+/// The saved values, then the local variables that stayed in memory.
+pub(super) struct Frame {
+    cells: Vec<Cell>,
+    slots: SecondaryMap<StackSlot, u32>,
+    /// The offset just past it.
+    pub end: u32,
+}
+
+/// Narrow integers are widened, since only dwords merge.
+fn stored_type(ty: Type) -> Type {
+    if ty.is_int() && ty.bits() < 32 { I32 } else { ty }
+}
+
+impl Frame {
+    /// Values that are saved together and reloaded together become neighbours, in order of use.
+    pub(super) fn lay_out(function: &Function, mut saves: Vec<Save>, start: u32) -> Result<Self> {
+        let bytes = |save: &Save| stored_type(function.dfg.value_type(save.value)).bytes().max(4);
+        saves.sort_by(|a, b| {
+            let key = |save: &Save| (save.point.position, std::cmp::Reverse(bytes(save)));
+            let (first, other) = (a.reloads[0].1, b.reloads[0].1);
+            (key(a).cmp(&key(b)))
+                .then_with(|| a.reloads.iter().map(|it| it.0).cmp(b.reloads.iter().map(|it| it.0)))
+                .then_with(|| first.position.cmp(&other.position))
+                .then_with(|| function.layout.pp_cmp(first.inst, other.inst))
+        });
+
+        let mut frame = Self { cells: Vec::new(), slots: SecondaryMap::new(), end: start };
+        let (mut message, mut message_start) = (0, start);
+        for save in saves {
+            let size = bytes(&save);
+            let offset = frame.reserve(size, size.min(SW_STACK_ALIGNMENT));
+            let follows = |last: &Cell| last.save.point.position == save.point.position;
+            if frame.end - message_start > MESSAGE_BYTES || !frame.cells.last().is_some_and(follows)
+            {
+                (message, message_start) = (message + 1, offset);
+            }
+            frame.cells.push(Cell { save, offset, message });
+        }
+        for (slot, data) in function.sized_stack_slots.iter().filter(|(_, data)| data.size > 0) {
+            if u32::from(data.align_shift) > SW_STACK_ALIGNMENT.ilog2() {
+                let message = format!(
+                    "a shader that traces or calls cannot align a stack slot to more than \
+                     {SW_STACK_ALIGNMENT} bytes"
+                );
+                return Err(Error::new(ErrorKind::Unsupported, message).in_function(function));
+            }
+            frame.slots[slot] = frame.reserve(data.size, 1 << data.align_shift.max(2));
+        }
+        Ok(frame)
+    }
+
+    fn reserve(&mut self, bytes: u32, alignment: u32) -> u32 {
+        let offset = self.end.next_multiple_of(alignment);
+        self.end = offset + bytes;
+        offset
+    }
+
+    /// `bases` has the memory that offsets count from, in each segment.
+    pub(super) fn emit(
+        &self,
+        function: &mut Function,
+        segments: &Segments,
+        bases: &FxHashMap<Segment, Memory>,
+        mut crossings: Crossings,
+    ) {
+        for cells in self.cells.chunk_by(|a, b| a.message == b.message) {
+            reload(function, segments, bases, cells, &mut crossings);
+        }
+        for cells in self.cells.chunk_by(|a, b| a.save.point.position == b.save.point.position) {
+            for Cell { save, offset, .. } in cells {
+                let is_early = cells.len() > MAX_HELD_BACK;
+                let base = bases[&segments.of(save.point.position)];
+                store(function, save, is_early, base.at(*offset));
+            }
+        }
+        crossings.rewrite(function);
+        if function.sized_stack_slots.values().any(|slot| slot.size > 0) {
+            self.move_slots(function, segments, bases);
+        }
+    }
+
+    /// Scratch memory belongs to a thread, so locals cannot stay there.
+    fn move_slots(
+        &self,
+        function: &mut Function,
+        segments: &Segments,
+        bases: &FxHashMap<Segment, Memory>,
+    ) {
+        for position in segments.order.positions() {
+            let insts: Vec<_> =
+                function.layout.block_insts(segments.order.block(position)).collect();
+            for inst in insts {
+                if let InstructionData::StackAddr { stack_slot, offset, .. } =
+                    function.dfg.insts[inst]
+                {
+                    let e = &mut Emitter::before(function, inst);
+                    let offset = i64::from(self.slots[stack_slot]) + i64::from(offset);
+                    let address = e.add(bases[&segments.of(position)].base, offset);
+                    e.replace(inst, &[address]);
+                }
+                redeclare(function, inst);
+            }
+        }
+        for slot in function.sized_stack_slots.values_mut() {
+            slot.size = 0;
+        }
+    }
+}
+
+/// Makes an access that declares private memory declare the software stack.
+fn redeclare(function: &mut Function, inst: Inst) {
+    use InstructionData::*;
+    let dfg = &mut function.dfg;
+    let Some(old) = dfg.insts[inst].memflags_data(dfg) else { return };
+    if MemoryRegion::declared_by(dfg, old) == Some(MemoryRegion::Private) {
+        let new = MemoryRegion::SwStack.declare(dfg, old);
+        let new = dfg.mem_flags.insert_unchecked(new);
+        if let Load { flags, .. }
+        | Store { flags, .. }
+        | LoadNoOffset { flags, .. }
+        | StoreNoOffset { flags, .. }
+        | AtomicRmw { flags, .. }
+        | AtomicCas { flags, .. } = &mut dfg.insts[inst]
+        {
+            *flags = new;
+        }
+    }
+}
+
+fn store(function: &mut Function, save: &Save, is_early: bool, to: Memory) {
+    let layout = &function.layout;
+    let in_same_block = |&inst: &_| layout.inst_block(inst) == layout.inst_block(save.point.inst);
+    let definition = function.dfg.value_def(save.value).inst().filter(in_same_block);
+    let early = definition.filter(|_| is_early).and_then(|inst| layout.next_inst(inst));
+    let ty = function.dfg.value_type(save.value);
+    let e = &mut Emitter::before(function, early.unwrap_or(save.point.inst));
+    let value = if stored_type(ty) == ty { save.value } else { e.ins().uextend(I32, save.value) };
+    e.store(value, to);
+}
+
+/// In each segment, loads all that it needs of one message's cells at one point.
+fn reload(
+    function: &mut Function,
+    segments: &Segments,
+    bases: &FxHashMap<Segment, Memory>,
+    cells: &[Cell],
+    crossings: &mut Crossings,
+) {
+    let mut points = BTreeMap::<Segment, Point>::new();
+    for &(segment, point) in cells.iter().flat_map(|cell| &cell.save.reloads) {
+        let known = points.entry(segment).or_insert(point);
+        *known = segments.meet(function, *known, point);
+    }
+    for Cell { save, offset, .. } in cells {
+        let ty = function.dfg.value_type(save.value);
+        for (segment, _) in &save.reloads {
+            let point = segments.leave_loops(function, points[segment], segment.0);
+            let e = &mut Emitter::before(function, point.inst);
+            let mut copy = e.load(stored_type(ty), bases[segment].at(*offset));
+            if stored_type(ty) != ty {
+                copy = e.ins().ireduce(ty, copy);
+            }
+            crossings.provide(save.value, *segment, copy);
+        }
+    }
+}

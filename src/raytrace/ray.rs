@@ -1,0 +1,103 @@
+//! Writes a ray into a hardware stack.
+
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{InstBuilder, Value};
+
+use super::emit::{Emitter, Memory};
+use super::structures::{ray, ray_flags, stack};
+use crate::abi::layout::globals;
+
+/// The arguments that a trace and a ray query share.
+pub(super) struct Ray<'a> {
+    pub structure: Value,
+    pub flags: Value,
+    pub cull_mask: Value,
+    /// Origin, t_min, direction and t_max.
+    pub geometry: &'a [Value],
+    /// A trace's `sbt_offset`, `sbt_stride` and `miss_index`.
+    pub records: Option<[Value; 3]>,
+}
+
+impl<'a> Ray<'a> {
+    /// How many arguments of `xe_trace_ray` come before the payload.
+    pub(super) const TRACE_ARGUMENTS: usize = 14;
+
+    pub(super) fn of_trace(arguments: &'a [Value]) -> Self {
+        let records = Some([arguments[3], arguments[4], arguments[5]]);
+        let geometry = &arguments[6..Self::TRACE_ARGUMENTS];
+        Self {
+            structure: arguments[0],
+            flags: arguments[1],
+            cull_mask: arguments[2],
+            geometry,
+            records,
+        }
+    }
+
+    pub(super) fn of_query(arguments: &'a [Value]) -> Self {
+        let geometry = &arguments[4..];
+        Self {
+            structure: arguments[1],
+            flags: arguments[2],
+            cull_mask: arguments[3],
+            geometry,
+            records: None,
+        }
+    }
+
+    pub(super) fn t_max(&self) -> Value {
+        self.geometry[7]
+    }
+
+    /// Writes all 16 dwords of the world ray, in order, so that they merge into two messages.
+    pub(super) fn store(&self, e: &mut Emitter, stack: Memory) {
+        let zero = e.int(0);
+        let [root_low, root_high] = halves(e, self.structure);
+        let root_high = e.and(root_high, 0xFFFF);
+        let flags = e.and(self.flags, ray_flags::ALL);
+        let flags = e.shift_left(flags, 16);
+        let root = [root_low, e.ins().bor(root_high, flags)];
+        let [hit_groups, miss_record] =
+            self.records.map_or([[zero; 2]; 2], |indices| find_records(e, indices));
+        let mask = e.and(self.cull_mask, 0xFF);
+        let tail = [zero, e.shift_left(mask, 16)];
+
+        for (offset, values) in [
+            (ray::ORIGIN, &self.geometry[..3]),
+            (ray::DIRECTION, &self.geometry[4..7]),
+            (ray::T_MIN, &self.geometry[3..4]),
+            (ray::T_MAX, &self.geometry[7..]),
+            (ray::ROOT, &root),
+            (ray::HIT_GROUPS, &hit_groups),
+            (ray::MISS_RECORD, &miss_record),
+            (ray::INSTANCE_LEAF, &tail),
+        ] {
+            for (word, &value) in (0..).zip(values) {
+                e.store(value, stack.at(stack::WORLD_RAY + offset + 4 * word));
+            }
+        }
+    }
+}
+
+/// The ray's fields for hit groups and for the miss record.
+fn find_records(e: &mut Emitter, [offset, multiplier, miss]: [Value; 3]) -> [[Value; 2]; 2] {
+    let globals = e.globals();
+    let mut record = |table, stride, index, index_mask| {
+        let table = e.load(I64, globals.at(table));
+        let stride = e.load(I32, globals.at(stride));
+        let index = e.and(index, index_mask);
+        let offset = e.ins().imul(index, stride);
+        let address = e.index(table, offset);
+        halves(e, address)
+    };
+    let hit_groups = record(globals::HIT_TABLE, globals::HIT_STRIDE, offset, 0xF);
+    let [miss_low, miss_high] = record(globals::MISS_TABLE, globals::MISS_STRIDE, miss, 0xFFFF);
+    let multiplier = e.and(multiplier, 0xF);
+    let multiplier = e.shift_left(multiplier, 24);
+    [hit_groups, [miss_low, e.ins().bor(miss_high, multiplier)]]
+}
+
+fn halves(e: &mut Emitter, value: Value) -> [Value; 2] {
+    let high = e.shift_right(value, 32);
+    [value, high].map(|half| e.ins().ireduce(I32, half))
+}

@@ -1,0 +1,137 @@
+//! Cuts a function into segments, each of which certainly runs within one thread.
+//!
+//! A segment is a subtree of the dominator tree. Its root is the entry, a block that resumes after
+//! a call, or a join that different segments lead to: where SSA form would define a variable that
+//! held the current thread. A value survives in its register exactly within its own segment.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Value};
+use cranelift_codegen::packed_option::PackedOption;
+
+use crate::analysis::{BlockOrder, Position};
+
+/// A segment, by its root.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Segment(pub Position);
+
+/// The place just before an instruction.
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub position: Position,
+    pub inst: Inst,
+}
+
+pub(super) struct Segments {
+    pub order: BlockOrder,
+    roots: SecondaryMap<Position, Position>,
+    resumes: EntitySet<Position>,
+    /// The call that ends a block, but for the jump to where it resumes.
+    calls: SecondaryMap<Position, PackedOption<Inst>>,
+}
+
+impl Segments {
+    /// `calls` has each call with the block that resumes after it.
+    pub(super) fn find(function: &Function, calls: &[(Inst, Block)]) -> Self {
+        let mut segments = Self {
+            order: BlockOrder::compute(function),
+            roots: SecondaryMap::with_default(Position::ENTRY),
+            resumes: EntitySet::new(),
+            calls: SecondaryMap::new(),
+        };
+        for &(call, resume) in calls {
+            let position = segments.order.position(resume).expect("simplified code is reachable");
+            segments.resumes.insert(position);
+            segments.calls[segments.order.dominator(position)] = call.into();
+        }
+        // Back edges are assumed to stay in their segment until a round shows otherwise.
+        let mut known_roots = segments.resumes.clone();
+        while segments.refine(&mut known_roots) {}
+        segments
+    }
+
+    fn refine(&mut self, known_roots: &mut EntitySet<Position>) -> bool {
+        let Self { order, roots, .. } = self;
+        for position in order.positions().skip(1) {
+            let inherited = roots[order.predecessors(position)[0]];
+            let mut earlier = order.predecessors(position).iter().filter(|&&from| from < position);
+            let inherits =
+                !known_roots.contains(position) && earlier.all(|&from| roots[from] == inherited);
+            roots[position] = if inherits { inherited } else { position };
+        }
+        let mut changed = false;
+        for header in order.loops().values().map(|data| data.header) {
+            let differs = |&from: &Position| roots[from] != roots[header];
+            if roots[header] != header && order.predecessors(header).iter().any(differs) {
+                changed |= known_roots.insert(header);
+            }
+        }
+        changed
+    }
+
+    pub(super) fn of(&self, position: Position) -> Segment {
+        Segment(self.roots[position])
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = Segment> {
+        self.order.positions().filter(|&position| self.roots[position] == position).map(Segment)
+    }
+
+    pub(super) fn is_join(&self, Segment(root): Segment) -> bool {
+        root != Position::ENTRY && !self.resumes.contains(root)
+    }
+
+    /// The last place in a block that its thread can still act at.
+    pub(super) fn end_of(&self, function: &Function, position: Position) -> Point {
+        let last = || function.layout.last_inst(self.order.block(position));
+        let inst = self.calls[position].expand().or_else(last).expect("a block has a terminator");
+        Point { position, inst }
+    }
+
+    /// The latest point that comes before both on every path.
+    pub(super) fn meet(&self, function: &Function, a: Point, b: Point) -> Point {
+        let position = self.order.common_dominator(a.position, b.position);
+        match (a.position == position, b.position == position) {
+            (true, true) if function.layout.pp_cmp(b.inst, a.inst).is_lt() => b,
+            (true, _) => a,
+            (_, true) => b,
+            _ => self.end_of(function, position),
+        }
+    }
+
+    /// Moves a point up and out of the loops that start after `floor`, which dominates it.
+    pub(super) fn leave_loops(&self, function: &Function, point: Point, floor: Position) -> Point {
+        let order = &self.order;
+        let mut position = point.position;
+        while order.innermost_loop(position).is_some_and(|it| order.loops()[it].header > floor) {
+            position = order.dominator(position);
+        }
+        if position == point.position { point } else { self.end_of(function, position) }
+    }
+
+    /// The last block of `segment` that dominates `position`.
+    pub(super) fn last_within(&self, segment: Segment, mut position: Position) -> Position {
+        while self.of(position) != segment {
+            position = self.order.dominator(self.roots[position]);
+        }
+        position
+    }
+
+    /// The ends of the blocks that lead to a join, each once.
+    pub(super) fn sources(&self, function: &Function, join: Segment) -> Vec<Point> {
+        let sources = self.order.predecessors(join.0).chunk_by(|a, b| a == b);
+        sources.map(|edges| self.end_of(function, edges[0])).collect()
+    }
+
+    /// Passes `value` on every edge from `source` to `join`.
+    pub(super) fn pass(&self, function: &mut Function, source: Point, join: Segment, value: Value) {
+        let target = self.order.block(join.0);
+        let dfg = &mut function.dfg;
+        let edges = dfg.insts[source.inst]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+        for edge in edges {
+            if edge.block(&dfg.value_lists) == target {
+                edge.append_argument(BlockArg::Value(value), &mut dfg.value_lists);
+            }
+        }
+    }
+}

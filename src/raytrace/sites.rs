@@ -1,0 +1,197 @@
+//! What the whole pipeline shows about its traces and calls.
+//!
+//! The tables are the runtime's, so a site can reach any shader of the right stage. Even so, the
+//! set of sites says where each stage can return to, and whether frames can nest without bound.
+
+use std::ops::Range;
+
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
+
+use super::body::Body;
+use super::header::{Channel, Header};
+use super::structures::ray_flags::{ALL, SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
+use super::survey::Words;
+use crate::Stage;
+use crate::ir::unsigned_constant;
+
+/// With more places than this to return to, the lanes of a thread would scatter too widely, and
+/// BTD does better by regrouping them.
+const MAX_DIRECT_RETURNS: usize = 16;
+/// A link keeps at most this many bits for the top of the stack.
+const TOP_BITS: u32 = 20;
+
+/// A site's number, which is also its place in [`Sites::all`].
+pub(super) type SiteId = u32;
+
+/// A trace or a call.
+pub(super) struct Site {
+    /// The index of its body.
+    pub body: usize,
+    pub call: Inst,
+    pub kind: Kind,
+    /// The ray flags, if they are constant.
+    pub flags: Option<u32>,
+    /// The dwords of the payload that are stored for the callee.
+    pub passed: Words,
+    /// Those that are used afterwards.
+    pub used: Words,
+    /// Once the body is split: where it resumes, given each dword of the payload and then the link.
+    pub resume: Option<Block>,
+}
+
+/// Sites of one kind most likely share a payload type, and the same stages return to them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Kind {
+    pub channel: Channel,
+    skips_closest_hit: bool,
+    pub words: u32,
+}
+
+impl Kind {
+    fn reaches(self, stage: Stage) -> bool {
+        match stage {
+            Stage::ClosestHit => self.channel == Channel::Ray && !self.skips_closest_hit,
+            Stage::Miss | Stage::Callable => self.channel == Channel::of_stage(stage),
+            _ => false,
+        }
+    }
+}
+
+/// All sites of one kind.
+pub(super) struct Family {
+    pub kind: Kind,
+    pub sites: Range<SiteId>,
+    pub used: Words,
+}
+
+pub(super) struct Sites {
+    pub all: Vec<Site>,
+    pub families: Vec<Family>,
+    /// Whether a hit or miss shader can run within another of its stage.
+    pub hits_nest: bool,
+    callables_nest: bool,
+}
+
+impl Sites {
+    pub(super) fn find(bodies: &[Body], header: &Header) -> Self {
+        let mut all = Vec::new();
+        for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.calls.is_empty()) {
+            let used_values = used_values(&body.shader.function);
+            let describe = |&call| describe(index, body, call, header, &used_values);
+            all.extend(body.calls.iter().map(describe));
+        }
+        all.sort_by_key(|site| site.kind);
+
+        let mut families = Vec::new();
+        let mut end = 0;
+        for members in all.chunk_by(|a, b| a.kind == b.kind) {
+            let sites = end..end + members.len() as SiteId;
+            end = sites.end;
+            let used = members.iter().fold(Words::default(), |used, site| used.or(site.used));
+            families.push(Family { kind: members[0].kind, sites, used });
+        }
+        let nests = |stage| {
+            all.iter()
+                .any(|site| bodies[site.body].shader.stage == stage && site.kind.reaches(stage))
+        };
+        let hits_nest = nests(Stage::ClosestHit) || nests(Stage::Miss);
+        let callables_nest = nests(Stage::Callable);
+        Self { all, families, hits_nest, callables_nest }
+    }
+
+    pub(super) fn has(&self, channel: Channel) -> bool {
+        self.families.iter().any(|family| family.kind.channel == channel)
+    }
+
+    /// The families that a stage can return to, with their indices.
+    pub(super) fn callers(&self, stage: Stage) -> impl Iterator<Item = (usize, &Family)> {
+        self.families.iter().enumerate().filter(move |(_, family)| family.kind.reaches(stage))
+    }
+
+    fn caller_count(&self, stage: Stage) -> usize {
+        self.callers(stage).map(|(_, family)| family.sites.len()).sum()
+    }
+
+    /// Whether a stage goes on with its caller's code in its own thread, instead of spawning it.
+    pub(super) fn returns_directly(&self, stage: Stage) -> bool {
+        (1..=MAX_DIRECT_RETURNS).contains(&self.caller_count(stage))
+    }
+
+    /// The dwords of the payload that some caller of a stage uses.
+    pub(super) fn used_after(&self, stage: Stage) -> Words {
+        self.callers(stage).fold(Words::default(), |used, (_, family)| used.or(family.used))
+    }
+
+    /// Whether a stage cannot return without its link.
+    pub(super) fn needs_link(&self, stage: Stage) -> bool {
+        self.caller_count(stage) != 1 || self.carries_top(Channel::of_stage(stage))
+    }
+
+    /// Whether a stage's frame starts where its link says, instead of at a constant offset.
+    pub(super) fn has_moving_frame(&self, stage: Stage) -> bool {
+        match stage {
+            Stage::RayGen => false,
+            Stage::Callable => self.callables_nest,
+            _ => self.hits_nest,
+        }
+    }
+
+    /// Whether a channel's links hold the top of the stack.
+    pub(super) fn carries_top(&self, channel: Channel) -> bool {
+        self.hits_nest || (channel == Channel::Callable && self.callables_nest)
+    }
+
+    /// A link is the site's number, shifted left by this much, plus the top of the stack.
+    pub(super) fn link_shift(&self, channel: Channel) -> u32 {
+        let spare_bits = (self.all.len() as u32).leading_zeros();
+        if self.carries_top(channel) { spare_bits.min(TOP_BITS) } else { 0 }
+    }
+
+    /// Whether some ray may have all the flags of `set` and none of `clear`.
+    pub(super) fn may_have_flags(&self, set: u32, clear: u32) -> bool {
+        let mut traces = self.all.iter().filter(|site| site.kind.channel == Channel::Ray);
+        !self.has(Channel::Ray)
+            || traces.any(|site| site.flags.is_none_or(|flags| flags & (set | clear) == set))
+    }
+
+    /// Whether some ray may end at the first hit that a shader accepts.
+    pub(super) fn may_stop_at_first_hit(&self) -> bool {
+        self.may_have_flags(TERMINATE_ON_FIRST_HIT, 0)
+    }
+}
+
+fn describe(
+    index: usize,
+    body: &Body,
+    (call, channel): (Inst, Channel),
+    header: &Header,
+    used_values: &EntitySet<Value>,
+) -> Site {
+    let dfg = &body.shader.function.dfg;
+    let (arguments, results) = (dfg.inst_args(call), dfg.inst_results(call));
+    let flags = (channel == Channel::Ray).then(|| unsigned_constant(dfg, arguments[1])).flatten();
+    let flags = flags.map(|flags| flags as u32 & ALL);
+    let skips_closest_hit = flags.is_some_and(|flags| flags & SKIP_CLOSEST_HIT != 0);
+    let kind = Kind { channel, skips_closest_hit, words: results.len() as u32 };
+
+    let words_where = |values: &[Value], test: &dyn Fn(Value) -> bool| -> Words {
+        (0..).zip(values).filter(|&(_, &value)| test(value)).map(|(word, _)| word).collect()
+    };
+    let used = words_where(results, &|value| used_values.contains(value));
+    let payload = &arguments[arguments.len() - results.len()..];
+    let defined = words_where(payload, &|value| value != body.undefined);
+    // A null record changes nothing, so what is used afterwards has to be there before.
+    let passed = defined.and(used.or(header.area(channel).loaded));
+    Site { body: index, call, kind, flags, passed, used, resume: None }
+}
+
+fn used_values(function: &Function) -> EntitySet<Value> {
+    let mut used = EntitySet::with_capacity(function.dfg.num_values());
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        for value in function.dfg.inst_values(inst) {
+            used.insert(value);
+        }
+    }
+    used
+}

@@ -1,0 +1,312 @@
+//! Splits bodies at their traces and calls.
+//!
+//! Afterwards each site hands the stack ID on and returns, and the block that resumes after it has
+//! no predecessor and uses no earlier value.
+
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
+use rustc_hash::FxHashMap;
+
+use super::Pipeline;
+use super::body::Body;
+use super::crossings::Crossings;
+use super::emit::{Emitter, Memory};
+use super::frame::Frame;
+use super::header::{Channel, Header};
+use super::ray::Ray;
+use super::segments::{Segment, Segments};
+use super::sites::{SiteId, Sites};
+use super::structures::control;
+use super::survey::Words;
+use crate::abi::layout::globals;
+use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
+use crate::analysis::Position;
+use crate::ir::{Access, Intrinsics, reachable_blocks, split_after};
+use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result, Stage};
+
+/// Splits every body, and returns the size of the software stack.
+///
+/// A stage that cannot nest within itself has its frame at a constant offset, above those of the
+/// stages that can call it.
+pub(super) fn split_all(
+    pipeline: &Pipeline,
+    bodies: &mut [Body],
+    sites: &mut Sites,
+    header: &Header,
+) -> Result<u32> {
+    let mut by_body = vec![Vec::new(); bodies.len()];
+    for (id, site) in (0..).zip(&sites.all) {
+        by_body[site.body].push(id);
+    }
+    let hit_levels: &[&[Stage]] = match sites.hits_nest {
+        true => &[&[Stage::ClosestHit, Stage::Miss]],
+        false => &[&[Stage::ClosestHit], &[Stage::Miss]],
+    };
+    let mut top = header.end();
+    for &level in [&[&[Stage::RayGen][..]], hit_levels, &[&[Stage::Callable]]].concat().iter() {
+        let moves = sites.has_moving_frame(level[0]);
+        let mut end = if moves { 0 } else { top };
+        let start = end;
+        for (body, ids) in bodies.iter_mut().zip(&by_body) {
+            if level.contains(&body.shader.stage) {
+                let splitter = Splitter { sites, header, ids, stage: body.shader.stage };
+                end = end.max(splitter.split(body, start).map_err(|error| body.blame(error))?);
+            }
+        }
+        let depth = match level[0] {
+            Stage::Callable => pipeline.max_callable_depth,
+            _ => pipeline.max_recursion_depth,
+        };
+        top = if moves { top.saturating_add(end.saturating_mul(depth.max(1))) } else { end };
+        let shifts = [Channel::Ray, Channel::Callable].map(|channel| sites.link_shift(channel));
+        let limits = shifts.into_iter().filter(|&shift| shift > 0).map(|shift| (1 << shift) - 1);
+        let limit = limits.fold(Pipeline::MAX_BYTES, u32::min);
+        if top > limit {
+            let message = format!("the software stack needs more than {limit} bytes");
+            return Err(Error::new(ErrorKind::Limit, message)
+                .with_help("lower the recursion depth, or keep less alive across traces"));
+        }
+    }
+    Ok(top)
+}
+
+struct Splitter<'a> {
+    sites: &'a mut Sites,
+    header: &'a Header,
+    /// The sites of the body.
+    ids: &'a [SiteId],
+    stage: Stage,
+}
+
+impl Splitter<'_> {
+    /// Returns where the frame ends. A moving one is laid out from 0.
+    fn split(mut self, body: &mut Body, start: u32) -> Result<u32> {
+        self.drop_unneeded_arguments(body);
+        let function = &mut body.shader.function;
+        if self.ids.is_empty() {
+            body.order = reachable_blocks(function);
+            return Ok(start);
+        }
+        let resumes = self.cut_blocks(function, &body.calls);
+        let segments = Segments::find(function, &resumes);
+
+        let area = self.header.area(Channel::of_stage(self.stage));
+        let intrinsics = Intrinsics::of(&function.dfg);
+        let reads_own_channel = |inst| {
+            let dfg = &function.dfg;
+            Access::of(dfg, inst).is_some_and(|access| {
+                let base = dfg.value_def(access.base).inst();
+                base.and_then(|it| intrinsics.called_by(dfg, it)) == Some(Intrinsic::SwStackPtr)
+                    && (area.link..area.end()).contains(&access.offset.cast_unsigned())
+            })
+        };
+        let is_stable = |inst| !body.reuses_channel && reads_own_channel(inst);
+        let mut crossings = Crossings::find(function, &segments, is_stable);
+        let saves = crossings.resolve(function);
+        let frame = Frame::lay_out(function, saves, start)?;
+
+        // A moving frame can start wherever another one ends.
+        let is_below_moving = self.ids.iter().any(|&id| self.sites.carries_top(self.channel(id)));
+        let end = frame.end.next_multiple_of(if is_below_moving { SW_STACK_ALIGNMENT } else { 4 });
+        let offsets = self
+            .sites
+            .has_moving_frame(self.stage)
+            .then(|| self.frame_offsets(function, &segments, end));
+        let bases = frame_bases(function, &segments, offsets.as_ref());
+        frame.emit(function, &segments, &bases, crossings);
+
+        for &id in self.ids {
+            let call = self.sites.all[id as usize].call;
+            let block = function.layout.inst_block(call);
+            let position = block.and_then(|block| segments.order.position(block));
+            let offset = offsets.as_ref().zip(position).map(|(all, at)| all[&segments.of(at)]);
+            self.hand_over(&mut Emitter::before(function, call), id, offset, end);
+        }
+        if self.stage == Stage::RayGen {
+            for exit in body.exits.drain(..) {
+                Emitter::before(function, exit).call(Intrinsic::StackIdRelease, &[]);
+            }
+        }
+        body.order = segments.order.positions().map(|it| segments.order.block(it)).collect();
+        Ok(end)
+    }
+
+    fn channel(&self, id: SiteId) -> Channel {
+        self.sites.all[id as usize].kind.channel
+    }
+
+    /// Replaces what nobody will look at by zero, so that it is not saved.
+    fn drop_unneeded_arguments(&self, body: &mut Body) {
+        let function = &mut body.shader.function;
+        let mut keep_only = |inst: Inst, is_needed: &mut dyn Iterator<Item = bool>| {
+            let zero = Emitter::before(function, inst).int(0);
+            for (argument, is_needed) in
+                function.dfg.inst_args_mut(inst).iter_mut().rev().zip(is_needed)
+            {
+                *argument = if is_needed { *argument } else { zero };
+            }
+        };
+        for site in self.ids.iter().map(|&id| &self.sites.all[id as usize]) {
+            keep_only(
+                site.call,
+                &mut (0..site.kind.words).rev().map(|it| site.passed.contains(it)),
+            );
+        }
+        let used = self.sites.used_after(self.stage);
+        let mut needed = vec![self.sites.needs_link(self.stage)];
+        needed.extend(body.returned.iter().map(|word| used.contains(word)));
+        for &exit in &body.exits {
+            keep_only(exit, &mut needed.iter().rev().copied());
+        }
+
+        let entry = function.layout.entry_block().expect("a body has a block");
+        let first = function.layout.first_inst(entry).expect("a block has a terminator");
+        let zero = Emitter::before(function, first).int(0);
+        function.dfg.remove_block_param(body.undefined);
+        function.dfg.change_to_alias(body.undefined, zero);
+        function.dfg.resolve_all_aliases();
+    }
+
+    /// Ends a block after each call, with a jump that stands for the way to the next thread.
+    fn cut_blocks(
+        &mut self,
+        function: &mut Function,
+        calls: &[(Inst, Channel)],
+    ) -> Vec<(Inst, Block)> {
+        // Last first, so that splitting a block moves each instruction only once.
+        let cut = |&(call, _): &(Inst, Channel)| {
+            let block = function.layout.inst_block(call).expect("the call is in the layout");
+            let resume = split_after(function, call);
+            function.dfg.append_block_param(resume, I32);
+            Emitter::at_end(function, block).jump(resume, &[]);
+            (call, resume)
+        };
+        let mut resumes: Vec<_> = calls.iter().rev().map(cut).collect();
+        resumes.sort_unstable();
+        for &id in self.ids {
+            let site = &mut self.sites.all[id as usize];
+            site.resume = Some(resumes[resumes.partition_point(|it| it.0 < site.call)].1);
+        }
+        resumes
+    }
+
+    /// What a site adds to the offset of its frame to make its link.
+    fn link_constant(&self, id: SiteId, frame_end: u32) -> u32 {
+        let channel = self.channel(id);
+        let top = if self.sites.carries_top(channel) { frame_end } else { 0 };
+        (id << self.sites.link_shift(channel)).wrapping_add(top)
+    }
+
+    /// Where a moving frame starts, in each segment.
+    fn frame_offsets(
+        &self,
+        function: &mut Function,
+        segments: &Segments,
+        frame_end: u32,
+    ) -> FxHashMap<Segment, Value> {
+        let mut offsets = FxHashMap::default();
+        let channel = Channel::of_stage(self.stage);
+        let e = &mut at_top(function, segments.order.block(Position::ENTRY));
+        let stack = e.sw_stack();
+        let link = e.load(I32, stack.at(self.header.area(channel).link));
+        let top = e.and(link, (1 << self.sites.link_shift(channel)) - 1);
+        offsets.insert(Segment(Position::ENTRY), top);
+
+        for &id in self.ids {
+            let resume = self.sites.all[id as usize].resume.expect("the body is cut");
+            let link = *function.dfg.block_params(resume).last().expect("the link is passed");
+            let constant = i64::from(self.link_constant(id, frame_end));
+            let offset = at_top(function, resume).add(link, -constant);
+            offsets.extend(segments.order.position(resume).map(|root| (Segment(root), offset)));
+        }
+        let joins = || segments.all().filter(|&segment| segments.is_join(segment));
+        for join in joins() {
+            offsets
+                .insert(join, function.dfg.append_block_param(segments.order.block(join.0), I32));
+        }
+        for join in joins() {
+            for source in segments.sources(function, join) {
+                segments.pass(function, source, join, offsets[&segments.of(source.position)]);
+            }
+        }
+        offsets
+    }
+
+    /// Replaces a site's call by the real protocol.
+    fn hand_over(&self, e: &mut Emitter, id: SiteId, frame_offset: Option<Value>, frame_end: u32) {
+        let site = &self.sites.all[id as usize];
+        let arguments = e.func.dfg.inst_args(site.call).to_vec();
+        let channel = site.kind.channel;
+        let area = self.header.area(channel);
+        let stack = e.sw_stack();
+        let callee = if channel == Channel::Ray { Stage::Miss } else { Stage::Callable };
+        if self.sites.needs_link(callee) {
+            let constant = self.link_constant(id, frame_end);
+            let link = match frame_offset {
+                Some(offset) => e.add(offset, constant.into()),
+                None => e.int(constant),
+            };
+            e.store(link, stack.at(area.link));
+        }
+        let payload = &arguments[arguments.len() - site.kind.words as usize..];
+        store_words(e, site.passed, |word| payload[word as usize], stack.at(area.payload()));
+
+        let globals = e.globals();
+        if channel == Channel::Ray {
+            let stack = e.async_stack();
+            Ray::of_trace(&arguments).store(e, stack);
+            let control = e.int(control::INITIAL);
+            e.call(Intrinsic::TraceAsync, &[globals.base, control]);
+        } else {
+            let table = e.load(I64, globals.at(globals::CALLABLE_TABLE));
+            let stride = e.load(I32, globals.at(globals::CALLABLE_STRIDE));
+            let offset = e.ins().imul(arguments[0], stride);
+            let record = e.index(table, offset);
+            let record = unless_null(e, record, globals::EMPTY_CALLABLE);
+            e.call(Intrinsic::BtdSpawn, &[globals.base, record]);
+        }
+        let jump = e.func.layout.next_inst(site.call).expect("a jump follows the call");
+        e.func.replace(jump).return_(&[]);
+        e.replace(site.call, &[]);
+    }
+}
+
+pub(super) fn store_words(e: &mut Emitter, words: Words, value: impl Fn(u32) -> Value, to: Memory) {
+    for word in words.iter() {
+        e.store(value(word), to.at(4 * word));
+    }
+}
+
+/// `record`, or if its KSP is null, the one at `fallback` in the globals. What a software spawn of
+/// a null KSP does is not documented.
+pub(super) fn unless_null(e: &mut Emitter, record: Value, fallback: u32) -> Value {
+    let table = e.constant_memory(record, MemoryRegion::Application);
+    let ksp = e.load(I32, table);
+    let globals = e.globals().base;
+    let fallback = e.add(globals, fallback.into());
+    e.ins().select(ksp, record, fallback)
+}
+
+fn at_top(function: &mut Function, block: Block) -> Emitter<'_> {
+    let first = function.layout.first_inst(block).expect("a block has a terminator");
+    Emitter::before(function, first)
+}
+
+fn frame_bases(
+    function: &mut Function,
+    segments: &Segments,
+    offsets: Option<&FxHashMap<Segment, Value>>,
+) -> FxHashMap<Segment, Memory> {
+    let base = |segment: Segment| {
+        let offset = offsets.map(|offsets| offsets[&segment]);
+        let definition = offset.and_then(|offset| function.dfg.value_def(offset).inst());
+        let mut e = match definition.and_then(|inst| function.layout.next_inst(inst)) {
+            Some(next) => Emitter::before(function, next),
+            None => at_top(function, segments.order.block(segment.0)),
+        };
+        let stack = e.sw_stack().base;
+        let base = offset.map_or(stack, |offset| e.index(stack, offset));
+        (segment, e.memory(base, MemoryRegion::SwStack))
+    };
+    segments.all().map(base).collect()
+}

@@ -1,0 +1,83 @@
+//! What the ray-tracing unit reads and writes, as `docs/hardware/raytracing.md` lays it out.
+//! Offsets are in bytes.
+
+/// A hardware stack.
+pub(super) mod stack {
+    pub(crate) const COMMITTED_HIT: u32 = 0;
+    pub(crate) const POTENTIAL_HIT: u32 = 32;
+    pub(crate) const WORLD_RAY: u32 = 64;
+    pub(crate) const OBJECT_RAY: u32 = 128;
+}
+
+/// A MemRay.
+pub(super) mod ray {
+    pub(crate) const ORIGIN: u32 = 0;
+    pub(crate) const DIRECTION: u32 = 12;
+    pub(crate) const T_MIN: u32 = 24;
+    pub(crate) const T_MAX: u32 = 28;
+    pub(crate) const ROOT: u32 = 32;
+    /// The top half of this dword.
+    pub(crate) const FLAGS: u32 = 36;
+    pub(crate) const HIT_GROUPS: u32 = 40;
+    pub(crate) const MISS_RECORD: u32 = 48;
+    pub(crate) const INSTANCE_LEAF: u32 = 56;
+    /// Bits 23:16 of this dword.
+    pub(crate) const MASK: u32 = 60;
+}
+
+pub(super) mod ray_flags {
+    pub(crate) const TERMINATE_ON_FIRST_HIT: u32 = 0x4;
+    pub(crate) const SKIP_CLOSEST_HIT: u32 = 0x8;
+    /// Higher bits have meanings of the hardware's own.
+    pub(crate) const ALL: u32 = 0x3FF;
+}
+
+/// A MemHit.
+pub(super) mod hit {
+    pub(crate) const WORDS: u32 = 8;
+    pub(crate) const T: u32 = 0;
+    pub(crate) const BARYCENTRICS: u32 = 4;
+    pub(crate) const STATUS: u32 = 12;
+    pub(crate) const PRIMITIVE_LEAF: u32 = 16;
+    pub(crate) const INSTANCE_LEAF: u32 = 24;
+}
+
+/// The bits of [`hit::STATUS`].
+pub(super) mod status {
+    pub(crate) const PRIMITIVE_DELTA: u32 = 0xFFFF;
+    pub(crate) const VALID: u32 = 1 << 16;
+    /// The leaf type is 4 for a quad and 3 for a procedural leaf, so its top bit decides.
+    pub(crate) const TRIANGLE: u32 = 1 << 19;
+    pub(crate) const INDEX_IN_LEAF_SHIFT: u32 = 20;
+    pub(crate) const FRONT_FACE: u32 = 1 << 27;
+    /// What the same bit means for a procedural candidate.
+    pub(crate) const OPAQUE: u32 = FRONT_FACE;
+    pub(crate) const DONE: u32 = 1 << 28;
+}
+
+/// A quad or a procedural leaf.
+pub(super) mod primitive {
+    pub(crate) const GEOMETRY_INDEX: u32 = 4;
+    pub(crate) const QUAD_FIRST_INDEX: u32 = 8;
+    /// Bits 21:16 choose the vertices of the second triangle.
+    pub(crate) const QUAD_SECOND_TRIANGLE: u32 = 12;
+    pub(crate) const QUAD_VERTICES: u32 = 16;
+    pub(crate) const PROCEDURAL_INDICES: u32 = 12;
+}
+
+/// An instance leaf.
+pub(super) mod instance {
+    pub(crate) const CONTRIBUTION: u32 = 4;
+    pub(crate) const CUSTOM_INDEX: u32 = 72;
+    pub(crate) const INDEX: u32 = 76;
+    /// Each matrix keeps its last column beside the other matrix.
+    pub(crate) const WORLD_TO_OBJECT_COLUMNS: [u32; 4] = [16, 28, 40, 116];
+    pub(crate) const OBJECT_TO_WORLD_COLUMNS: [u32; 4] = [80, 92, 104, 52];
+}
+
+/// Control values of the TraceRay message, each with the BVH level that it is sent at.
+pub(super) mod control {
+    pub(crate) const INITIAL: u32 = 0;
+    pub(crate) const COMMIT: u32 = 2 << 8 | 1;
+    pub(crate) const CONTINUE: u32 = 3 << 8 | 1;
+}

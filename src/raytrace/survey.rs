@@ -1,0 +1,200 @@
+//! One walk over a shader: which intrinsics it calls, and what it does with payloads.
+
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{
+    DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value,
+};
+
+use super::header::ATTRIBUTE_WORDS;
+use crate::Intrinsic;
+use crate::ir::{Access, Intrinsics, reachable_blocks, signed_constant};
+
+/// A set of the first 64 dwords of a payload or of the hit attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Words(u64);
+
+impl Words {
+    pub(super) const CAPACITY: u32 = u64::BITS;
+
+    /// The dwords below `count`.
+    pub(super) fn first(count: u32) -> Self {
+        Self(!u64::MAX.unbounded_shl(count))
+    }
+
+    pub(super) fn contains(self, word: u32) -> bool {
+        self.0.unbounded_shr(word) & 1 != 0
+    }
+
+    /// How many come before `word`, if that is in the set.
+    pub(super) fn rank(self, word: u32) -> Option<usize> {
+        self.contains(word).then(|| self.and(Self::first(word)).0.count_ones() as usize)
+    }
+
+    /// One more than the highest.
+    pub(super) fn end(self) -> u32 {
+        Self::CAPACITY - self.0.leading_zeros()
+    }
+
+    pub(super) fn iter(self) -> impl Iterator<Item = u32> {
+        (0..self.end()).filter(move |&word| self.contains(word))
+    }
+
+    pub(super) fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(super) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl FromIterator<u32> for Words {
+    fn from_iter<I: IntoIterator<Item = u32>>(words: I) -> Self {
+        Self(words.into_iter().fold(0, |bits, word| bits | 1 << word))
+    }
+}
+
+/// What a shader does through one pointer.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Accesses {
+    pub loaded: Words,
+    pub stored: Words,
+    /// Whether it is also used in a way that cannot be followed, or beyond [`Words::CAPACITY`].
+    pub escapes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Root {
+    Slot(StackSlot),
+    Payload,
+    Attributes,
+}
+
+/// An address within a known object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Pointer {
+    pub root: Root,
+    /// `None` unless it is constant.
+    pub offset: Option<i32>,
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// Each call to an intrinsic, after those that dominate it.
+    pub calls: Vec<(Inst, Intrinsic)>,
+    pub returns: Vec<Inst>,
+    pub payload: Accesses,
+    pub attributes: Accesses,
+    pointers: SecondaryMap<Value, Option<Pointer>>,
+}
+
+impl Survey {
+    /// Also deletes the blocks that cannot be reached, since no pass would lower them.
+    pub(super) fn of(function: &mut Function) -> Self {
+        let intrinsics = Intrinsics::of(&function.dfg);
+        let mut survey = Self::default();
+        let mut reached = EntitySet::with_capacity(function.dfg.num_blocks());
+        for block in reachable_blocks(function) {
+            reached.insert(block);
+            for inst in function.layout.block_insts(block) {
+                survey.visit(&function.dfg, inst, intrinsics.called_by(&function.dfg, inst));
+            }
+        }
+        let dead: Vec<_> = function.layout.blocks().filter(|&b| !reached.contains(b)).collect();
+        for block in dead {
+            function.layout.remove_block_and_insts(block);
+        }
+        survey
+    }
+
+    pub(super) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
+        self.pointers[dfg.resolve_aliases(value)]
+    }
+
+    /// The calls to one intrinsic.
+    pub(super) fn calls_to(&self, wanted: Intrinsic) -> impl DoubleEndedIterator<Item = Inst> {
+        self.calls.iter().filter(move |call| call.1 == wanted).map(|call| call.0)
+    }
+
+    pub(super) fn uses(&self, intrinsic: Intrinsic) -> bool {
+        self.calls_to(intrinsic).next().is_some()
+    }
+
+    pub(super) fn attributes_read(&self) -> Words {
+        let all = Words::first(ATTRIBUTE_WORDS);
+        if self.attributes.escapes { all } else { self.attributes.loaded.and(all) }
+    }
+
+    fn visit(&mut self, dfg: &DataFlowGraph, inst: Inst, intrinsic: Option<Intrinsic>) {
+        self.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
+        if let Some(pointer) = self.derive(dfg, inst, intrinsic) {
+            self.pointers[dfg.first_result(inst)] = Some(pointer);
+            return;
+        }
+        if dfg.insts[inst].opcode() == Opcode::Return {
+            self.returns.push(inst);
+        }
+        for (position, value) in dfg.inst_values(inst).enumerate() {
+            let Some(pointer) = self.pointer(dfg, value) else { continue };
+            let accesses = match pointer.root {
+                Root::Payload => &mut self.payload,
+                Root::Attributes => &mut self.attributes,
+                Root::Slot(_) => continue,
+            };
+            if pointer == (Pointer { root: Root::Payload, offset: Some(0) })
+                && passes_payload(intrinsic)
+            {
+                continue;
+            }
+            // A store's address is its second operand.
+            let access = Access::of(dfg, inst).filter(|it| position == usize::from(it.is_store));
+            match access.and_then(|access| Some((access.is_store, touched(pointer, &access)?))) {
+                Some((true, words)) => accesses.stored = accesses.stored.or(words),
+                Some((false, words)) => accesses.loaded = accesses.loaded.or(words),
+                None => accesses.escapes = true,
+            }
+        }
+    }
+
+    fn derive(
+        &self,
+        dfg: &DataFlowGraph,
+        inst: Inst,
+        intrinsic: Option<Intrinsic>,
+    ) -> Option<Pointer> {
+        let start = |root| Some(Pointer { root, offset: Some(0) });
+        match (dfg.insts[inst], intrinsic) {
+            (_, Some(Intrinsic::IncomingPayloadPtr)) => start(Root::Payload),
+            (_, Some(Intrinsic::HitAttributePtr)) => start(Root::Attributes),
+            (InstructionData::StackAddr { stack_slot, offset, .. }, _) => {
+                Some(Pointer { root: Root::Slot(stack_slot), offset: Some(offset.into()) })
+            }
+            (InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] }, _) => {
+                let (base, addend) = match [a, b].map(|operand| self.pointer(dfg, operand)) {
+                    [Some(base), None] => (base, b),
+                    [None, Some(base)] => (base, a),
+                    _ => return None,
+                };
+                let addend = signed_constant(dfg, addend).and_then(|c| i32::try_from(c).ok());
+                let offset = base.offset.zip(addend).and_then(|(a, b)| a.checked_add(b));
+                Some(Pointer { offset, ..base })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether the intrinsic runs other shaders, with its last argument as their payload.
+pub(super) fn passes_payload(intrinsic: Option<Intrinsic>) -> bool {
+    matches!(intrinsic, Some(Intrinsic::TraceRay | Intrinsic::ExecuteCallable))
+}
+
+fn touched(pointer: Pointer, access: &Access) -> Option<Words> {
+    let start = u32::try_from(pointer.offset?.checked_add(access.offset)?).ok()?;
+    let end = (start + access.ty.bytes()).div_ceil(4);
+    (end <= Words::CAPACITY).then(|| (start / 4..end).collect())
+}

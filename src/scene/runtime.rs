@@ -1,0 +1,309 @@
+//! A small runtime, which launches a scene on the simulator through the public API alone.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use super::{Leaves, Record, Resource, Resources, Scene, SceneError, ShaderSource};
+use crate::sim::{self, Counts, Fault, Options, Progress, Simulator, StackMemory, Surface};
+use crate::{
+    Allocation, CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Module,
+    Pipeline, Placement, Shader, ShaderId, ShaderTable, Stage, Topology,
+};
+
+const RECORD_ALIGNMENT: usize = 16;
+const IDENTIFIER_BYTES: usize = 32;
+
+/// Why a scene did not run to its end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RunError {
+    /// A mistake in the scene, or a file that cannot be read.
+    Scene(SceneError),
+    /// The compiler refused a shader or the launch.
+    Compiler {
+        /// The file of the shader at fault, if one is.
+        path: Option<PathBuf>,
+        /// The cause.
+        error: Error,
+    },
+    /// The code broke a rule of the hardware.
+    Simulator(Fault),
+}
+
+impl From<SceneError> for RunError {
+    fn from(error: SceneError) -> Self {
+        Self::Scene(error)
+    }
+}
+
+impl From<Fault> for RunError {
+    fn from(fault: Fault) -> Self {
+        Self::Simulator(fault)
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scene(error) => error.fmt(f),
+            Self::Compiler { path: Some(path), error } => write!(f, "{}: {error}", path.display()),
+            Self::Compiler { path: None, error } => error.fmt(f),
+            Self::Simulator(fault) => fault.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for RunError {}
+
+/// A scene with its shaders, ready to compile.
+///
+/// ```
+/// use xelift::scene::{Runtime, Scene};
+/// use xelift::sim::Options;
+/// use xelift::{Compiler, Target};
+///
+/// let scene = Scene::load("examples/triangle/scene.toml")?;
+/// let runtime = Runtime::load(&scene)?;
+/// let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline())?;
+/// let run = runtime.run(&compiled, Options::default(), |_| {})?;
+/// assert!(scene.outputs[0].compare(&run.outputs[0])?.is_some_and(|it| it.passes()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Runtime<'s> {
+    scene: &'s Scene,
+    pipeline: Pipeline,
+    /// The file of each shader of the pipeline.
+    paths: Vec<&'s Path>,
+    /// For each record of each table, its group and the size of the local arguments that it reads.
+    records: [Vec<(Option<GroupId>, usize)>; 4],
+}
+
+/// The results of a launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// The contents of each of [`Scene::outputs`].
+    pub outputs: Vec<Vec<u8>>,
+    /// The work that it took.
+    pub counts: Counts,
+}
+
+impl<'s> Runtime<'s> {
+    /// Reads the scene's shaders from their files.
+    pub fn load(scene: &'s Scene) -> Result<Self, RunError> {
+        Self::with_files(scene, |path| fs::read(path))
+    }
+
+    /// As [`Self::load`], with `read` in place of the file system. It sees each path once.
+    pub fn with_files(
+        scene: &'s Scene,
+        mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
+    ) -> Result<Self, RunError> {
+        let mut pipeline = Pipeline::new();
+        pipeline.max_recursion_depth = scene.max_recursion_depth;
+        pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
+        let mut runtime = Self { scene, pipeline, paths: Vec::new(), records: Default::default() };
+
+        let mut files = BTreeMap::<&Path, File>::new();
+        let mut shaders = Vec::new();
+        for source in &scene.shaders {
+            let path = &*source.path;
+            if !files.contains_key(path) {
+                let bytes = read(path).map_err(|error| SceneError::unreadable(path, &error))?;
+                files.insert(path, runtime.add_file(path, bytes)?);
+            }
+            shaders.push(runtime.find_shader(&files[path], source)?);
+        }
+
+        let mut groups = rustc_hash::FxHashMap::default();
+        let pipeline = &mut runtime.pipeline;
+        let mut describe = |record: &Record| {
+            let members = record.shaders().map(|index| Some(shaders[index?]));
+            let local_bytes = members.iter().flatten().map(|&id| pipeline.shader(id).local_bytes);
+            let local_bytes = local_bytes.max().unwrap_or(0) as usize;
+            let group = match members {
+                [None, None, None, None] => return (None, 0),
+                [Some(general), ..] => Group::General(general),
+                [_, closest_hit, any_hit, intersection] => {
+                    Group::Hit { closest_hit, any_hit, intersection }
+                }
+            };
+            (Some(*groups.entry(group).or_insert_with(|| pipeline.add_group(group))), local_bytes)
+        };
+        runtime.records = scene.tables().map(|table| table.iter().map(&mut describe).collect());
+        Ok(runtime)
+    }
+
+    /// What to compile.
+    pub fn pipeline(&self) -> &Pipeline {
+        &self.pipeline
+    }
+
+    /// Finds the file that an error from compiling [`Self::pipeline`] is about.
+    pub fn explain(&self, error: Error) -> RunError {
+        let path = error.shader().and_then(|index| self.paths.get(index));
+        RunError::Compiler { path: path.map(|path| path.to_path_buf()), error }
+    }
+
+    /// Launches what [`Self::pipeline`] compiled to on a fresh simulator.
+    pub fn run(
+        &self,
+        compiled: &CompiledPipeline,
+        options: Options,
+        progress: impl FnMut(Progress),
+    ) -> Result<Run, RunError> {
+        let topology = Topology::new(options.dss_bound());
+        // Anywhere will do, and the seed shows that it does.
+        let code_offset = 64 * (options.seed % 1021) as u32;
+        let gpu = &mut Simulator::new(compiled.target(), options);
+        for kernel in compiled.kernels() {
+            let offset = code_offset + kernel.range.start as u32;
+            gpu.load_kernel(&kernel.name, offset, compiled.kernel_code(kernel))?;
+        }
+        let resources = self.scene.upload(gpu, Leaves::Paired)?;
+        let mut table = |index| self.write_table(gpu, index, &resources, compiled, code_offset);
+        let (raygen_record, miss, hit, callable) =
+            (table(0)?.address, table(1)?, table(2)?, table(3)?);
+        let launch = Launch {
+            size: self.scene.launch,
+            raygen_record,
+            miss,
+            hit,
+            callable,
+            runtime_values: resources.bytes(&self.scene.push_constants),
+            descriptors: self.bind(gpu, &resources)?,
+        };
+
+        let memory = compiled.memory(topology, &launch).map_err(|error| self.explain(error))?;
+        let mut allocate = |piece: Allocation| gpu.allocate(piece.size, piece.alignment);
+        let placement = Placement {
+            code_offset,
+            globals: allocate(memory.globals)?,
+            stacks: allocate(memory.stacks)?,
+        };
+        let raygen = self.records[0][0].0.expect("a raygen record has a shader");
+        let dispatch = compiled.dispatch(raygen, topology, &launch, placement);
+        let dispatch = dispatch.map_err(|error| self.explain(error))?;
+        gpu.write(placement.globals, &dispatch.globals)?;
+
+        let mut walker = sim::Dispatch::rays(
+            dispatch.kernel_offset,
+            dispatch.group_counts,
+            &dispatch.inline_data,
+        );
+        walker.scratch_bytes = memory.scratch_bytes;
+        let arrays = [dispatch.sw_stacks, dispatch.hot_zones];
+        walker
+            .stack_memory
+            .extend(arrays.map(|it| StackMemory { base: it.address, stride: it.stride }));
+        let counts = gpu.dispatch_with_progress(&walker, progress)?;
+        let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));
+        Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
+    }
+
+    fn add_file(&mut self, path: &'s Path, bytes: Vec<u8>) -> Result<File, RunError> {
+        if path.extension().is_none_or(|extension| extension != "clif") {
+            return Ok(File::SpirV(bytes));
+        }
+        let module = Module::parse(&String::from_utf8_lossy(&bytes)).map_err(in_file(path))?;
+        let shaders = self.pipeline.add_module(module);
+        self.paths.extend(shaders.iter().map(|_| path));
+        Ok(File::Clif(shaders))
+    }
+
+    fn find_shader(&mut self, file: &File, source: &'s ShaderSource) -> Result<ShaderId, RunError> {
+        let shaders = match file {
+            File::Clif(shaders) => shaders,
+            File::SpirV(bytes) => {
+                self.paths.push(&source.path);
+                return Ok(self.pipeline.add_shader(translate(bytes, source)?));
+            }
+        };
+        let fits = |&&id: &&ShaderId| {
+            let shader = self.pipeline.shader(id);
+            // A hand-written shader finds its continuations in the callable table.
+            let resumes = matches!(shader.stage, Stage::Continuation | Stage::RayGenContinuation);
+            (shader.stage == source.stage || resumes && source.stage == Stage::Callable)
+                && shader.name() == source.entry
+        };
+        shaders.iter().find(fits).copied().ok_or_else(|| {
+            let message = format!("there is no {} shader called `%{}`", source.stage, source.entry);
+            SceneError::new(&source.path, message).into()
+        })
+    }
+
+    fn write_table(
+        &self,
+        gpu: &mut Simulator,
+        index: usize,
+        resources: &Resources,
+        compiled: &CompiledPipeline,
+        code_offset: u32,
+    ) -> Result<ShaderTable, Fault> {
+        let records = || self.scene.tables()[index].iter().zip(&self.records[index]);
+        let sizes = records().map(|(record, &(_, read))| record.data.len().max(read));
+        let Some(data_bytes) = sizes.max() else { return Ok(ShaderTable::default()) };
+        let stride = (IDENTIFIER_BYTES + data_bytes).next_multiple_of(RECORD_ALIGNMENT);
+        let mut bytes = Vec::new();
+        for (record, (group, _)) in records() {
+            let end = bytes.len() + stride;
+            bytes.extend(group.map_or([0; _], |group| compiled.identifier(group, code_offset)));
+            bytes.extend(resources.bytes(&record.data));
+            bytes.resize(end, 0);
+        }
+        let address = gpu.allocate(bytes.len() as u64, RECORD_ALIGNMENT as u64)?;
+        gpu.write(address, &bytes)?;
+        Ok(ShaderTable { address, stride: stride as u32 })
+    }
+
+    fn bind(&self, gpu: &mut Simulator, resources: &Resources) -> Result<Descriptors, Fault> {
+        let mut describe = |resource| {
+            Ok(match resource {
+                Resource::Buffer { address, size } => Descriptor::Buffer { address, size },
+                Resource::AccelerationStructure { root } => {
+                    Descriptor::AccelerationStructure { root }
+                }
+                Resource::Image { image, sampler } => Descriptor::Image {
+                    image: gpu.add_surface(Surface::Image(image))?,
+                    sampler: gpu.add_sampler(sampler)?,
+                },
+            })
+        };
+        let array = |(&key, binding)| {
+            Ok((key, resources.bound(binding).map(&mut describe).collect::<Result<_, Fault>>()?))
+        };
+        self.scene.bindings.iter().map(array).collect()
+    }
+}
+
+enum File {
+    /// Its shaders, which are in the pipeline already.
+    Clif(Vec<ShaderId>),
+    SpirV(Vec<u8>),
+}
+
+fn in_file(path: &Path) -> impl Fn(Error) -> RunError {
+    move |error| RunError::Compiler { path: Some(path.to_owned()), error }
+}
+
+#[cfg(feature = "spirv")]
+fn translate(bytes: &[u8], source: &ShaderSource) -> Result<Shader, RunError> {
+    use crate::spirv::{Module, Specialization};
+    let constant = |(&id, bytes): (_, &Vec<u8>)| Specialization {
+        id,
+        bits: bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+    };
+    let constants: Vec<_> = source.constants.iter().map(constant).collect();
+    Module::parse(bytes)
+        .and_then(|module| {
+            module.translate(module.entry_point(&source.entry, source.stage)?, &constants)
+        })
+        .map_err(in_file(&source.path))
+}
+
+#[cfg(not(feature = "spirv"))]
+fn translate(_: &[u8], source: &ShaderSource) -> Result<Shader, RunError> {
+    Err(SceneError::new(&source.path, "xelift was built without its `spirv` feature".into()).into())
+}

@@ -1,0 +1,163 @@
+//! The embedding API.
+
+use std::num::NonZeroUsize;
+
+use xelift::{
+    BindingStorage, CompiledPipeline, Compiler, Descriptor, Error, ErrorKind, Group, Launch,
+    Module, Pass, Pipeline, Placement, ShaderTable, Stage, Target, Topology,
+};
+
+use super::harness::{INDEX_AND_SKY, TRACE_ONCE, expand, kernels, pipeline};
+
+fn shader(name: &str, stage: &str, body: &str) -> String {
+    format!("function %{name}() {{\n ; stage: {stage}\n block0:\n {body}\n return\n }}\n")
+}
+
+fn compile(shaders: &[&str]) -> Result<CompiledPipeline, Error> {
+    Compiler::new(Target::Xe2).compile(&pipeline(shaders))
+}
+
+fn names(compiled: &CompiledPipeline) -> Vec<&str> {
+    compiled.kernels().iter().map(|kernel| kernel.name.as_str()).collect()
+}
+
+#[test]
+fn any_thread_and_any_number_of_threads_give_the_same_bytes() {
+    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY, &shader("accept", "any_hit", "")]);
+    for target in Target::ALL {
+        let expected = Compiler::new(target).compile(&pipeline).unwrap();
+        let shared = Compiler::new(target).with_threads(NonZeroUsize::new(3).unwrap());
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| assert_eq!(shared.compile(&pipeline).unwrap(), expected));
+            }
+        });
+        let moved =
+            std::thread::scope(|scope| scope.spawn(|| { shared }.compile(&pipeline)).join());
+        assert_eq!(moved.unwrap().unwrap(), expected);
+    }
+}
+
+#[test]
+fn hand_written_shaders_pass_through() {
+    let spawn =
+        "v0 = call %xe_global_ptr()\n v1 = call %xe_local_ptr()\n call %xe_btd_spawn(v0, v1)";
+    let shaders =
+        [shader("a", "raygen", ""), shader("a", "miss", spawn), shader("a_2", "raygen", "")];
+    let shaders = shaders.each_ref().map(String::as_str);
+    assert_eq!(names(&compile(&shaders).unwrap()), ["a", "a_3", "a_2"]);
+    assert!(kernels(&shaders).iter().all(|kernel| !kernel.function.to_string().contains("store")));
+}
+
+#[test]
+fn an_empty_miss_shader_is_at_fault_only_among_hand_written_ones() {
+    let miss = shader("sky", "miss", "");
+    let error = compile(&[&shader("main", "raygen", ""), &miss]).unwrap_err();
+    assert_eq!((error.kind(), error.shader()), (ErrorKind::Protocol, Some(1)));
+    compile(&[TRACE_ONCE, &miss]).unwrap();
+}
+
+#[test]
+fn a_pipeline_needs_no_raygen_shader_and_can_have_several() {
+    assert_eq!(names(&compile(&[INDEX_AND_SKY]).unwrap()), ["index", "sky"]);
+    let second = TRACE_ONCE.replace("%main", "%second");
+    let compiled = compile(&[TRACE_ONCE, &second, INDEX_AND_SKY]).unwrap();
+    assert_eq!(names(&compiled), ["main", "second", "shading"]);
+    assert!(compile(&[]).unwrap().code().is_empty());
+}
+
+#[test]
+fn loose_shaders_pair_up_in_order() {
+    let stages = ["closest_hit", "intersection", "miss", "closest_hit", "any_hit"];
+    let shaders = stages.map(|stage| shader("main", stage, "")).concat();
+    let indices = |(_, group)| match group {
+        Group::General(shader) => [Some(shader.index()), None, None],
+        Group::Hit { closest_hit, any_hit, intersection } => {
+            [closest_hit, any_hit, intersection].map(|shader| Some(shader?.index()))
+        }
+    };
+    let groups: Vec<_> = pipeline(&[&shaders]).groups().map(indices).collect();
+    assert_eq!(groups, [[Some(2), None, None], [Some(0), Some(4), None], [Some(3), None, Some(1)]]);
+}
+
+#[test]
+fn mistakes_in_a_pipeline_are_named() {
+    let mixed = "v0 = call %xe_incoming_payload_ptr()\n v1 = call %xe_sw_stack_ptr()";
+    let error = compile(&[&shader("sky", "miss", mixed)]).unwrap_err();
+    assert!(error.message().ends_with("in a shader that calls `%xe_sw_stack_ptr`"), "{error}");
+    assert!(error.location().is_some());
+
+    let compiler = Compiler::new(Target::Xe2);
+    let mut pipeline = Pipeline::new();
+    let shaders = pipeline.add_module(Module::parse(&expand(&[INDEX_AND_SKY])).unwrap());
+    pipeline.add_group(Group::General(shaders[0]));
+    let error = compiler.compile(&pipeline).unwrap_err();
+    assert_eq!(
+        error.message(),
+        "the stage is closest_hit, but group 0 needs raygen, miss or callable"
+    );
+    pipeline.max_recursion_depth = 32;
+    assert_eq!(compiler.compile(&pipeline).unwrap_err().kind(), ErrorKind::Limit);
+}
+
+#[test]
+fn compiling_can_stop_after_any_pass() {
+    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY]);
+    let text = |pass| {
+        let shaders = Compiler::new(Target::Xe2).run_until(&pipeline, pass).unwrap();
+        assert_eq!(shaders[0].stage, Stage::RayGen);
+        shaders.iter().map(ToString::to_string).collect::<String>()
+    };
+    assert!(text(Pass::Inline).contains("xe_trace_ray"));
+    assert!(
+        text(Pass::Lower).contains("xe_trace_async") && !text(Pass::Legalize).contains("xe_fence")
+    );
+    assert!(text(Pass::Sync).contains("xe_fence"));
+    for pass in [Pass::Lower, Pass::Legalize, Pass::Sync] {
+        let again = Pipeline::from_modules([Module::parse(&text(pass)).unwrap()]);
+        Compiler::new(Target::Xe2).compile(&again).unwrap();
+    }
+}
+
+#[test]
+fn a_dispatch_is_checked() {
+    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY]);
+    let groups: Vec<_> = pipeline.groups().map(|(id, _)| id).collect();
+    let compiled = Compiler::new(Target::Xe2).compile(&pipeline).unwrap();
+    let layout: Vec<_> =
+        compiled.bindings().iter().map(|it| (it.binding, it.offset, it.storage)).collect();
+    let one = BindingStorage::Inline { count: 1 };
+    assert_eq!(layout, [(0, 128, one), (1, 144, one)]);
+
+    let buffer = vec![Descriptor::Buffer { address: 0x1122_3344_5566, size: 7 }];
+    let descriptors = [((0, 0), vec![]), ((0, 1), buffer)].into();
+    let launch = Launch { size: [9, 4, 2], descriptors, ..Launch::default() };
+    let placement = Placement { code_offset: 128, globals: 256, stacks: 1 << 32 };
+    let topology = Topology::new(20);
+    let dispatch = compiled.dispatch(groups[0], topology, &launch, placement).unwrap();
+    assert_eq!((dispatch.group_counts, dispatch.kernel_offset), ([3, 1, 2], 128));
+    assert_eq!(dispatch.globals[144..153], [0x66, 0x55, 0x44, 0x33, 0x22, 0x11, 0, 0, 7]);
+    let memory = compiled.memory(topology, &launch).unwrap();
+    assert_eq!(memory.globals.size, dispatch.globals.len() as u64);
+    assert_eq!(memory.stacks.size, 20 * 2048 * (256 + 256 + 16 + 64));
+
+    let refuses = |group, topology, launch: &Launch, placement, cause: &str| {
+        let error = compiled.dispatch(group, topology, launch, placement).unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    };
+    refuses(groups[1], topology, &launch, placement, "not a raygen group");
+    refuses(groups[0], Topology::new(u32::MAX), &launch, placement, "do not fit");
+    refuses(groups[0], topology, &Launch::default(), placement, "set 0, binding 0");
+    for (placement, cause) in [
+        (Placement { globals: 64, ..placement }, "aligned to 256"),
+        (Placement { stacks: (1 << 32) - 256, ..placement }, "cross a multiple"),
+    ] {
+        refuses(groups[0], topology, &launch, placement, cause);
+    }
+    for (launch, cause) in [
+        (Launch { size: [u32::MAX; 3], ..launch.clone() }, "invocations"),
+        (Launch { hit: ShaderTable { address: 0, stride: 40 }, ..launch.clone() }, "stride of 40"),
+    ] {
+        refuses(groups[0], topology, &launch, placement, cause);
+    }
+}

@@ -1,0 +1,212 @@
+//! Any-hit and intersection shaders.
+
+use super::harness::{INDEX_AND_SKY, TRACE_ONCE, run};
+
+/// Appends the hit's t, kind and attributes 0 and 5, a digit each.
+const DESCRIBE: &str = "
+    function %describe() {
+        ; stage: closest_hit
+    block0:
+        v0 = call %xe_incoming_payload_ptr()
+        v1 = call %xe_ray_t_max()
+        v2 = fcvt_to_uint_sat.i32 v1
+        call %append(v0, v2, #10)
+        v3 = call %xe_hit_kind()
+        call %append(v0, v3, #10)
+        v4 = call %xe_hit_attribute_ptr()
+        v5 = load.i32 v4
+        call %append(v0, v5, #10)
+        v6 = load.i32 v4+20
+        call %append(v0, v6, #10)
+        return
+    }
+
+    ; Reports t, with the kind and both attributes equal to v1.
+    function %report(f32, i32) -> i8 {
+    block0(v0: f32, v1: i32):
+        v2 = call %xe_hit_attribute_ptr()
+        store v1, v2
+        store v1, v2+20
+        v3 = call %xe_report_intersection(v0, v1)
+        return v3
+    }
+
+    ; Appends the kind that it sees, and ignores odd ones.
+    function %only_even() {
+        ; stage: any_hit
+    block0:
+        v0 = call %xe_incoming_payload_ptr()
+        v1 = call %xe_hit_kind()
+        call %append(v0, v1, #10)
+        v2 = band v1, #1
+        brif v2, block1, block2
+    block1:
+        call %xe_ignore_intersection()
+        return
+    block2:
+        return
+    }
+";
+
+/// Column 3 has the any-hit shader, and column 4 shares its intersection shader but has none.
+fn run_reports(body: &str) -> [u32; 2] {
+    let shader =
+        format!("function %shape() {{\n ; stage: intersection\n block0:\n {body}\n return\n }}");
+    let records = "
+        miss = { shader = @sky }
+        hit = [
+          {},
+          { intersection = @shape, any_hit = @only_even, closest_hit = @describe },
+          { intersection = @shape, closest_hit = @describe },
+        ]";
+    let [_, _, _, judged, unjudged] = run(&[TRACE_ONCE, INDEX_AND_SKY, DESCRIBE, &shader], records);
+    [judged, unjudged]
+}
+
+#[test]
+fn of_two_reports_the_first_is_ignored_only_in_the_group_with_the_any_hit_shader() {
+    let body = "v0 = call %report(#4.0, #1)
+                v1 = call %report(#6.0, #2)";
+    assert_eq!(run_reports(body), [12_6222, 4111]);
+}
+
+#[test]
+fn t_max_is_that_of_the_nearer_report() {
+    // The last report lies 1 before whatever t_max is by then.
+    let body = "v0 = call %report(#5.0, #2)
+                v1 = call %report(#9.0, #4)
+                v2 = call %xe_ray_t_max()
+                v3 = fsub v2, #1.0
+                v4 = call %report(v3, #6)";
+    assert_eq!(run_reports(body), [26_4666, 4666]);
+}
+
+#[test]
+fn a_rejected_report_leaves_the_accepted_attributes_alone() {
+    // Too far, ignored, too near, and not a number.
+    let body = "v0 = call %report(#5.0, #2)
+                v1 = call %report(#7.0, #4)
+                v2 = call %report(#3.0, #3)
+                v3 = call %report(#0.25, #6)
+                v4 = f32const +NaN
+                v5 = call %report(v4, #8)";
+    assert_eq!(run_reports(body), [23_5222, 3333]);
+}
+
+#[test]
+fn a_branch_sees_the_result_of_a_report() {
+    let body = "v0 = call %report(#7.0, #1)
+                brif v0, block1, block2
+            block1:
+                v1 = call %report(#2.0, #4)
+                return
+            block2:
+                v2 = call %report(#8.0, #6)";
+    assert_eq!(run_reports(body), [16_8666, 2444]);
+}
+
+#[test]
+fn with_nothing_accepted_the_ray_misses() {
+    assert_eq!(run_reports("v0 = call %report(#21.0, #2)"), [9, 9]);
+}
+
+/// Column x traces down column v0 with the flags v1, and tells the any-hit shader x.
+fn choose_exit(column: u32, flags: u32, closest_hit: &str) -> [u32; 5] {
+    let shaders = format!(
+        "function %main() {{
+            ; stage: raygen
+            ss0 = explicit_slot 4
+        block0:
+            v0 = call %xe_launch_id(#0)
+            v1 = stack_addr.i64 ss0
+            store v0, v1
+            call %trace_with(#{column}, #{flags}, #0, #0, v1)
+            v2 = load.i32 v1
+            call %output(v2)
+            return
+        }}
+
+        function %exits() {{
+            ; stage: any_hit
+        block0:
+            v0 = call %xe_incoming_payload_ptr()
+            v1 = load.i32 v0
+            br_table v1, block4, [block1, block2, block3]
+        block1:
+            call %append(v0, #1, #10)
+            call %xe_ignore_intersection()
+            call %append(v0, #7, #10)
+            return
+        block2:
+            call %append(v0, #2, #10)
+            call %xe_terminate_ray()
+            jump block1
+        block3:
+            call %append(v0, #3, #10)
+            return
+        block4:
+            return
+        }}
+
+        function %twice() {{
+            ; stage: intersection
+        block0:
+            v0 = call %xe_report_intersection(#5.0, #0)
+            v1 = call %xe_report_intersection(#4.0, #0)
+            return
+        }}"
+    );
+    let records = format!(
+        "miss = {{ shader = @sky }}
+         hit = [{{ any_hit = @exits {closest_hit} }}, {{ intersection = @twice, any_hit = @exits {closest_hit} }}]"
+    );
+    run(&[&shaders, INDEX_AND_SKY], &records)
+}
+
+const INDEX: &str = ", closest_hit = @index";
+
+#[test]
+fn an_any_hit_shader_leaves_by_each_of_its_exits() {
+    assert_eq!(choose_exit(2, 0, INDEX), [19, 1222, 2322, 322, 422]);
+    // Ignoring makes the payload 1, so the second report terminates.
+    assert_eq!(choose_exit(3, 0, INDEX), [1233, 1233, 2333, 333, 433]);
+}
+
+#[test]
+fn termination_honours_the_flags_and_a_null_closest_hit_shader() {
+    let (first_hit, skip) = (4, 8);
+    assert_eq!(choose_exit(2, first_hit, INDEX), [19, 1222, 2322, 322, 422]);
+    assert_eq!(choose_exit(2, first_hit | skip, INDEX), [19, 12, 23, 3, 4]);
+    assert_eq!(choose_exit(3, first_hit, ""), [12, 12, 23, 3, 4]);
+}
+
+#[test]
+fn one_closest_hit_shader_serves_triangles_and_aabbs() {
+    let shaders = "
+        function %kind() {
+            ; stage: closest_hit
+        block0:
+            v0 = call %xe_incoming_payload_ptr()
+            v1 = call %xe_hit_kind()
+            v2 = call %xe_primitive_id()
+            v3 = iadd v1, v2
+            store v3, v0
+            return
+        }
+
+        function %shape() {
+            ; stage: intersection
+        block0:
+            v0 = call %xe_instance_id()
+            v1 = call %xe_report_intersection(#5.0, v0)
+            return
+        }";
+    let records = "
+        miss = {}
+        hit = [
+          { closest_hit = @kind },
+          { closest_hit = @kind, intersection = @shape },
+          { closest_hit = @kind, intersection = @shape },
+        ]";
+    assert_eq!(run(&[TRACE_ONCE, shaders], records), [0, 0xFE, 0xFE, 3, 4]);
+}

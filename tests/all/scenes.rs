@@ -1,0 +1,42 @@
+//! The SPIR-V scenes, against what Lavapipe makes of them.
+
+use xelift::scene::{Runtime, Scene};
+use xelift::sim::Options;
+use xelift::{Compiler, Target};
+
+/// Runs a scene with this many seeds on each target, and with other seeds on the other.
+pub fn check_scene(path: &str, seeds: u64) {
+    let scene = Scene::load(path).unwrap();
+    let runtime = Runtime::load(&scene).unwrap();
+    for (index, target) in (0..).zip(Target::ALL) {
+        let compiled = Compiler::new(target).compile(runtime.pipeline()).unwrap();
+        for seed in index * seeds..(index + 1) * seeds {
+            let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {});
+            let run = run.unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"));
+            for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
+                let comparison = output.compare(contents).unwrap().unwrap();
+                assert!(
+                    comparison.passes(),
+                    "{target}, seed {seed}, {}: {comparison}",
+                    output.name
+                );
+            }
+        }
+    }
+}
+
+macro_rules! scenes {
+    ($($name:ident)*) => {$(
+        #[test]
+        #[cfg(feature = "spirv")]
+        fn $name() {
+            let folder = stringify!($name).replace('_', "-");
+            check_scene(&format!("tests/scenes/{folder}/scene.toml"), 2);
+        }
+    )*};
+}
+
+scenes! {
+    addresses atomics builtins callables cornell cutout pressure ray_query reflections shadows
+    spheres textures triangle
+}
