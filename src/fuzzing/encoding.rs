@@ -217,10 +217,10 @@ impl Generator<'_> {
                 word: self.u.int_in_range(0..=15)?,
                 offset: self.u.int_in_range(-1024..=1023)?,
             },
-            1 => Place::Direct {
-                reg: self.coded(256, |code| Reg::from_code(target, code))?,
-                byte: 0,
-            },
+            1 => {
+                let reg = self.coded(256, |code| Reg::from_code(target, code))?;
+                Place::Direct { reg, byte: self.u.int_in_range(0..=3)? * ty.bytes() }
+            }
             _ => Place::Direct { reg: Reg::Grf(self.grf()?), byte: element * ty.bytes() },
         })
     }

@@ -191,6 +191,8 @@ pub(crate) enum Unit {
     Gateway,
     Btd,
     Rta,
+    /// Only for the prologue in which IGC loads a compute kernel's arguments on Xe-HPG.
+    Dc0,
     Dc1,
     Tgm,
     Slm,

@@ -286,6 +286,7 @@ impl Message {
     fn decode(unit: Unit, bits: u32) -> Option<Self> {
         let field = |high, low| field(bits, high, low);
         let message = match unit {
+            Unit::Dc0 => return None,
             Unit::Ugm | Unit::Tgm | Unit::Slm if field(5, 0) == LSC_FENCE => {
                 let scope = FenceScope::from_bits(field(11, 9))?;
                 return Some(Self::Fence(Fence { scope, flush: Flush::from_bits(field(14, 12))? }));

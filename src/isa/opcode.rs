@@ -117,8 +117,8 @@ codes! { Condition:
 }
 
 codes! { Unit:
-    Sampler 2 "smpl", Gateway 3 "gtwy", Btd 7 "btd", Rta 8 "rta", Dc1 12 "dc1", Tgm 13 "tgm",
-    Slm 14 "slm", Ugm 15 "ugm",
+    Sampler 2 "smpl", Gateway 3 "gtwy", Btd 7 "btd", Rta 8 "rta", Dc0 10 "dc0", Dc1 12 "dc1",
+    Tgm 13 "tgm", Slm 14 "slm", Ugm 15 "ugm",
 }
 
 // There are no byte immediates, so `uv` and `v` share their numbers with `ub` and `b`.

@@ -138,6 +138,12 @@ fn check_place(target: Target, op: AluOp, place: Place, ty: DataType, can_be_odd
                 u32::from(byte) < target.grf_bytes() && byte.is_multiple_of(ty.bytes()),
                 "an offset must be within its register, and aligned to its type",
             )?;
+            let is_whole = matches!(
+                (reg, target),
+                (Reg::ChannelEnable | Reg::InstructionPointer, _)
+                    | (Reg::MessageState, Target::XeHpg)
+            );
+            forbid(is_whole && byte != 0, "the register takes no offset")?;
             i16::from(byte)
         }
         Place::Indirect { word, offset } | Place::IndirectRows { word, offset } => {

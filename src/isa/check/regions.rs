@@ -142,12 +142,13 @@ fn check_dst(target: Target, lanes: u8, alu: &Alu, dst: Operand, execution_size:
             && (pitch != 4 || offset % 4 != 0),
         "between integers and `hf`, dst must have a dword for each lane",
     )?;
-    // A byte may also sit in the second byte of its slot.
+    // A byte may also sit in the second byte of its slot, and IGC spreads bytes further than that.
     let slack = u32::from(dst.size() == 1);
+    let has_pitch = pitch == execution_size || dst.size() == 1 && pitch > execution_size;
     forbid(
         dst.size() < execution_size
             && !(copies_bytes || mixes_floats(alu))
-            && (pitch != execution_size || offset % execution_size > slack),
+            && (!has_pitch || offset % execution_size > slack),
         "a narrower dst must have the pitch and alignment of the execution type",
     )?;
 

@@ -117,6 +117,8 @@ fn narrow_destinations() {
     let narrow = |dst| mov(8, dst, r(4, D));
     bites(BOTH, "narrower dst", narrow(r(0, W).stride(2)), narrow(r(0, W)));
     bites(BOTH, "narrower dst", narrow(r(0, W).stride(2).at(4)), narrow(r(0, W).stride(2).at(2)));
+    let to_bytes = |stride, ty| mov(8, r(0, B).stride(stride), r(4, ty));
+    bites(BOTH, "narrower dst", to_bytes(4, W), to_bytes(2, D));
     let bytes = |op| alu(op, 8, &[r(0, B), r(4, B)]);
     bites(BOTH, "packed bytes", bytes(AluOp::Mov), bytes(AluOp::Not));
     bites(BOTH, "not be bytes", typed(AluOp::Add, &[W, B, W]), typed(AluOp::Add, &[W, W, B]));
