@@ -1,6 +1,6 @@
 //! The internal nodes of an acceleration structure, in the hardware's format (raytracing.md 3.5).
 
-use glam::{DVec3, Vec3A};
+use glam::DVec3;
 use obvhs::aabb::Aabb;
 use obvhs::bvh2::Bvh2;
 use obvhs::ploc::{PlocBuilder, PlocSearchDistance, SortPrecision};
@@ -105,10 +105,16 @@ struct Node {
 }
 
 fn binary_tree(leaves: &[Leaf]) -> Bvh2 {
-    // The builder compares areas as `f32`, which must stay finite.
-    let near = |point: DVec3| point.as_vec3a().clamp(Vec3A::splat(-1e15), Vec3A::splat(1e15));
-    let boxes: Vec<_> =
-        leaves.iter().map(|leaf| Aabb::new(near(leaf.bounds.min), near(leaf.bounds.max))).collect();
+    // The builder takes quadratic time on equal or nested boxes, so it gets a point near the middle
+    // of each. Its areas are `f32`, and must stay finite.
+    let mut rng = fastrand::Rng::with_seed(0);
+    let point = |leaf: &Leaf| {
+        let [min, max] = [leaf.bounds.min, leaf.bounds.max].map(|p| p.clamp_length_max(1e15));
+        let spread = 0.1 * min.distance(max) + 1e-4 * min.length() + 1e-9;
+        let noise = DVec3::from([(); 3].map(|()| rng.f64() - 0.5));
+        Aabb::from_point((min.midpoint(max) + spread * noise).as_vec3a())
+    };
+    let boxes: Vec<_> = leaves.iter().map(point).collect();
     let indices = (0..leaves.len() as u32).collect();
     PlocBuilder::new().build(PlocSearchDistance::Low, &boxes, indices, SortPrecision::U64, 2)
 }
@@ -185,6 +191,18 @@ mod tests {
         }
         found.sort_unstable();
         found
+    }
+
+    #[test]
+    fn equal_and_nested_boxes_make_a_shallow_tree() {
+        for growth in [0.0, 1.0] {
+            let bounds =
+                |size: u32| Bounds::around([DVec3::ZERO, DVec3::splat(growth * f64::from(size))]);
+            let leaf =
+                |size| Leaf { ty: NodeType::Procedural, bounds: bounds(size), bytes: vec![] };
+            let tree = binary_tree(&(0..2000).map(leaf).collect::<Vec<_>>());
+            assert!(tree.depth(0) < 40, "{}", tree.depth(0));
+        }
     }
 
     #[test]
