@@ -113,3 +113,13 @@ fn recursion_and_blow_up_are_refused() {
     assert!(chain(3, "call fn0()", 0).unwrap_err().message().contains("recursion"));
     assert_eq!(chain(80, "call fn0() call fn0()", 80).unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn the_manual_is_complete_and_its_example_valid() {
+    let manual = include_str!("../../docs/ir.md");
+    for intrinsic in Intrinsic::ALL {
+        assert!(manual.contains(&format!("`{}`", intrinsic.name())), "{intrinsic:?} is missing");
+    }
+    let example = manual.split("```").nth(1).unwrap().strip_prefix("clif").unwrap();
+    link(example, Target::XeHpg).unwrap();
+}
