@@ -1,19 +1,23 @@
 //! A random program must leave the same memory on the simulator as on Cranelift's interpreter.
 
+use std::fmt::Display;
+
 use arbitrary::{Result, Unstructured};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::types::{F32, F64, I32, I64};
 use cranelift_codegen::ir::{Function, Type};
 
 use super::interpreter::{Buffer, estimate, interpret};
-use super::program::{self, RUNTIME_DWORDS, interesting_bits};
+use super::program::{self, RUNTIME_DWORDS, SLOT_BYTES, interesting_bits};
 use crate::ir::{self, Intrinsic, Shader};
-use crate::{Target, expand, simplify};
+use crate::scene::{RunError, launch_raygen};
+use crate::sim::{Options, Simulator};
+use crate::{Module, Target, expand, legalize, simplify};
 
 /// Where the buffer lies. It crosses a 4 GiB boundary, so that addresses carry.
 const BUFFER_ADDRESS: u64 = 0x7_ffff_f000;
 
-/// Generates a program, and checks it after each pass of the middle end and as machine code.
+/// Generates a program, and checks it after the middle end and as machine code.
 pub fn differential(data: &[u8]) {
     if let Ok(case) = Case::generate(&mut Unstructured::new(data)) {
         case.check();
@@ -24,6 +28,7 @@ struct Case {
     target: Target,
     shader: Shader,
     lanes: u32,
+    seed: u64,
     runtime_values: Vec<u8>,
     buffer: Vec<u8>,
 }
@@ -32,7 +37,8 @@ impl Case {
     fn generate(input: &mut Unstructured) -> Result<Self> {
         let target = *input.choose(&Target::ALL)?;
         let lanes = input.int_in_range(1..=20)?;
-        let mut random = fastrand::Rng::with_seed(input.arbitrary()?);
+        let seed = input.arbitrary::<u16>()?.into();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut runtime_values = BUFFER_ADDRESS.to_le_bytes().to_vec();
         runtime_values.extend(data(&mut random, 4 * RUNTIME_DWORDS as usize - 8)?);
         let buffer = data(&mut random, program::buffer_bytes(lanes))?;
@@ -40,30 +46,42 @@ impl Case {
             target,
             shader: program::generate(input, target)?,
             lanes,
+            seed,
             runtime_values,
             buffer,
         })
     }
 
     fn check(&self) {
-        let expected = self.interpret(&self.shader.function);
-        let mut shader = self.shader.clone();
-        ir::verify(&shader, self.target).unwrap_or_else(|error| panic!("{error}\n{shader}"));
-        simplify::promote_locals(&mut shader.function);
-        simplify::run(&mut shader.function);
-        self.check_pass("simplify", &shader, &expected);
-        expand::run(&mut shader, self.target);
-        self.check_pass("expand", &shader, &expected);
+        let shader = &self.shader;
+        let expected = self.interpret(&shader.function);
+
+        // The middle end by itself, with estimates that are further out than the simulator's.
+        let mut middle = shader.clone();
+        simplify::promote_locals(&mut middle.function);
+        simplify::run(&mut middle.function);
+        legalize::legalize(&mut middle, self.target).expect("the reads are in range");
+        expand::run(&mut middle, self.target);
+        ir::verify(&middle, self.target)
+            .unwrap_or_else(|error| panic!("{error}\n{shader}{middle}"));
+        self.compare("the middle end", &middle, &self.interpret(&middle.function), &expected);
+
+        let actual = self.simulate().unwrap_or_else(|error| panic!("{error}\n{shader}"));
+        self.compare("the compiler", &"machine code", &actual, &expected);
     }
 
-    fn check_pass(&self, pass: &str, shader: &Shader, expected: &[u8]) {
-        if let Err(error) = ir::verify(shader, self.target) {
-            panic!("{error}, after {pass} turned\n{}into\n{shader}", self.shader);
-        }
-        self.compare(pass, shader, &self.interpret(&shader.function), expected);
+    /// The buffer after a launch.
+    fn simulate(&self) -> Result<Vec<u8>, RunError> {
+        let mut gpu =
+            Simulator::new(self.target, Options { seed: self.seed, ..Options::default() });
+        gpu.map(BUFFER_ADDRESS, self.buffer.len() as u64)?;
+        gpu.write(BUFFER_ADDRESS, &self.buffer)?;
+        let module = Module { shaders: vec![self.shader.clone()], helpers: Vec::new() };
+        launch_raygen(&mut gpu, module, [self.lanes, 1, 1], self.runtime_values.clone())?;
+        Ok(gpu.read(BUFFER_ADDRESS, self.buffer.len())?)
     }
 
-    fn compare(&self, pass: &str, result: &dyn std::fmt::Display, actual: &[u8], expected: &[u8]) {
+    fn compare(&self, pass: &str, result: &dyn Display, actual: &[u8], expected: &[u8]) {
         if let Some(at) = actual.iter().zip(expected).position(|(a, b)| a != b) {
             let [actual, expected] = [actual, expected].map(|bytes| &bytes[at / 8 * 8..][..8]);
             let (target, lanes, shader) = (self.target, self.lanes, &self.shader);
@@ -77,13 +95,15 @@ impl Case {
 
     /// The buffer after all the lanes have run, one after another.
     fn interpret(&self, function: &Function) -> Vec<u8> {
-        let mut bytes = self.buffer.clone();
+        // The lanes take turns with one hardware stack, which follows the buffer.
+        let mut bytes = [&self.buffer[..], &[0; SLOT_BYTES as usize]].concat();
         for lane in 0..self.lanes {
             let buffer = Buffer { address: BUFFER_ADDRESS, bytes: &mut bytes };
             interpret(function, &[], buffer, |intrinsic, arguments, ty| {
                 self.answer(lane, intrinsic, arguments, ty)
             });
         }
+        bytes.truncate(self.buffer.len());
         bytes
     }
 
@@ -100,8 +120,15 @@ impl Case {
         match (intrinsic, arguments) {
             (Intrinsic::WalkerLaunchId, _) => DataValue::I32(lane.cast_signed()),
             (Intrinsic::RuntimeValue, &[DataValue::I32(first)]) => read(first),
-            (Intrinsic::RuntimeElement, &[DataValue::I32(first), _, DataValue::I32(index)]) => {
-                read(first + index)
+            (
+                Intrinsic::RuntimeElement,
+                &[DataValue::I32(first), DataValue::I32(count), DataValue::I32(index)],
+            ) => {
+                let last = count.cast_unsigned() - ty.bytes().div_ceil(4);
+                read(first + index.cast_unsigned().min(last).cast_signed())
+            }
+            (Intrinsic::AsyncStackPtr | Intrinsic::SyncStackPtr, _) => {
+                DataValue::I64((BUFFER_ADDRESS + self.buffer.len() as u64).cast_signed())
             }
             _ => estimate(intrinsic, &arguments[0], lane as i32 % 5 - 2),
         }

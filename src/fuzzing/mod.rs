@@ -1,5 +1,6 @@
 //! Generators and oracles. `fuzz/` drives them with libFuzzer, and `cargo test` with fixed seeds.
 
+#[cfg(feature = "sim")]
 mod differential;
 mod encoding;
 pub(crate) mod interpreter;
@@ -18,6 +19,7 @@ mod text;
 
 #[cfg(feature = "spirv")]
 pub use self::spirv::spirv;
+#[cfg(feature = "sim")]
 pub use differential::differential;
 pub use encoding::encoding;
 pub use legalization::legalization;

@@ -4,13 +4,13 @@ use arbitrary::{Result, Unstructured};
 use cranelift_codegen::ir::Opcode;
 
 use super::program;
-use crate::{Module, Target, expand, ir, simplify};
+use crate::{Compiler, ErrorKind, Module, Pipeline, Target};
 
 /// What generated programs lack.
 const SAMPLE: &str = r#"test run
 set opt_level=speed
 function %main() tail {
-    ; stage: miss
+    ; stage: raygen
     ; local_bytes: 16
     ss1 = explicit_slot 32, align = 8, key = 3
     gv0 = symbol colocated userextname0+8
@@ -73,15 +73,10 @@ pub fn text(data: &[u8]) {
 
 fn compile(text: &str) {
     let Ok(module) = Module::parse(text) else { return };
-    for mut shader in module.shaders {
-        let target = Target::Xe2;
-        if ir::verify(&shader, target)
-            .and_then(|()| ir::inline(&mut shader, &module.helpers, target))
-            .is_ok()
-        {
-            simplify::promote_locals(&mut shader.function);
-            simplify::run(&mut shader.function);
-            expand::run(&mut shader, target);
+    let pipeline = Pipeline::from_modules([module]);
+    for target in Target::ALL {
+        if let Err(error) = Compiler::new(target).compile(&pipeline) {
+            assert_ne!(error.kind(), ErrorKind::Internal, "{error}\n{text}");
         }
     }
 }
@@ -121,7 +116,7 @@ fn words(text: &str) -> Vec<&str> {
 
 #[test]
 fn damaged_text_is_compiled_or_refused() {
-    let module = Module::parse(SAMPLE).unwrap();
-    ir::verify(&module.shaders[0], Target::Xe2).unwrap();
+    let sample = Pipeline::from_modules([Module::parse(SAMPLE).unwrap()]);
+    Compiler::new(Target::Xe2).compile(&sample).unwrap();
     super::seeded_inputs(500, 256).for_each(|input| text(&input));
 }

@@ -32,4 +32,4 @@ pub use shader::{Shader, Stage};
 pub(crate) use text::{Definition, Line, SourceFile};
 pub(crate) use traversal::reachable_blocks;
 pub(crate) use untrusted::contain;
-pub(crate) use verify::verify;
+pub(crate) use verify::{verify, verify_body};

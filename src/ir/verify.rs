@@ -33,7 +33,7 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
 
 /// The checks that a function passes or fails wherever it is inlined. Release builds spare a
 /// `translated` one Cranelift's verifier.
-pub(super) fn verify_body(function: &Function, target: Target, translated: bool) -> Result<()> {
+pub(crate) fn verify_body(function: &Function, target: Target, translated: bool) -> Result<()> {
     let blame = |error, entity| at_entity(error, function, entity);
     if function.layout.entry_block().is_none() {
         return Err(blame(invalid("the function has no blocks"), AnyEntity::Function));

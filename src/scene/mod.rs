@@ -24,6 +24,7 @@ mod bvh;
 mod data;
 mod error;
 mod geometry;
+mod launch;
 mod output;
 mod read;
 mod runtime;
@@ -35,6 +36,8 @@ use std::path::{Path, PathBuf};
 pub use data::Data;
 pub use error::SceneError;
 pub use geometry::Leaves;
+#[cfg(any(test, feature = "cli", feature = "fuzzing"))]
+pub(crate) use launch::launch_raygen;
 pub use output::{Comparison, Output};
 pub use runtime::{Run, RunError, Runtime};
 pub use upload::{Resource, Resources};

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
+use super::launch::{code_offset, launch};
 use super::{Leaves, Record, Resource, Resources, Scene, SceneError, ShaderSource};
-use crate::sim::{self, Counts, Fault, Options, Progress, Simulator, StackMemory, Surface};
+use crate::sim::{Counts, Fault, Options, Progress, Simulator, Surface};
 use crate::{
-    Allocation, CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Module,
-    Pipeline, Placement, Shader, ShaderId, ShaderTable, Stage, Topology,
+    CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Module, Pipeline,
+    Shader, ShaderId, ShaderTable, Stage,
 };
 
 const RECORD_ALIGNMENT: usize = 16;
@@ -154,19 +155,13 @@ impl<'s> Runtime<'s> {
         options: Options,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
-        let topology = Topology::new(options.dss_bound());
-        // Anywhere will do, and the seed shows that it does.
-        let code_offset = 64 * (options.seed % 1021) as u32;
         let gpu = &mut Simulator::new(compiled.target(), options);
-        for kernel in compiled.kernels() {
-            let offset = code_offset + kernel.range.start as u32;
-            gpu.load_kernel(&kernel.name, offset, compiled.kernel_code(kernel))?;
-        }
+        let code_offset = code_offset(gpu);
         let resources = self.scene.upload(gpu, Leaves::Paired)?;
         let mut table = |index| self.write_table(gpu, index, &resources, compiled, code_offset);
         let (raygen_record, miss, hit, callable) =
             (table(0)?.address, table(1)?, table(2)?, table(3)?);
-        let launch = Launch {
+        let description = Launch {
             size: self.scene.launch,
             raygen_record,
             miss,
@@ -176,29 +171,8 @@ impl<'s> Runtime<'s> {
             descriptors: self.bind(gpu, &resources)?,
         };
 
-        let memory = compiled.memory(topology, &launch).map_err(|error| self.explain(error))?;
-        let mut allocate = |piece: Allocation| gpu.allocate(piece.size, piece.alignment);
-        let placement = Placement {
-            code_offset,
-            globals: allocate(memory.globals)?,
-            stacks: allocate(memory.stacks)?,
-        };
         let raygen = self.records[0][0].0.expect("a raygen record has a shader");
-        let dispatch = compiled.dispatch(raygen, topology, &launch, placement);
-        let dispatch = dispatch.map_err(|error| self.explain(error))?;
-        gpu.write(placement.globals, &dispatch.globals)?;
-
-        let mut walker = sim::Dispatch::rays(
-            dispatch.kernel_offset,
-            dispatch.group_counts,
-            &dispatch.inline_data,
-        );
-        walker.scratch_bytes = memory.scratch_bytes;
-        let arrays = [dispatch.sw_stacks, dispatch.hot_zones];
-        walker
-            .stack_memory
-            .extend(arrays.map(|it| StackMemory { base: it.address, stride: it.stride }));
-        let counts = gpu.dispatch_with_progress(&walker, progress)?;
+        let counts = launch(gpu, compiled, raygen, &description, progress)?;
         let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));
         Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
     }

@@ -71,10 +71,25 @@ impl Generator<'_, '_> {
         match self.input.int_in_range(0..=7)? {
             0 => self.constant(ty),
             1 if ty == I32 && !self.is_uniform => Ok(self.lane),
-            1..=3 if !ty.is_vector() => {
+            1..=3 => {
                 let first = self.input.int_in_range(2..=RUNTIME_DWORDS - 4)?;
                 let first = self.builder.ins().iconst(I32, i64::from(first));
                 let call = self.builder.intrinsic(Intrinsic::RuntimeValue, Some(ty), &[first]);
+                Ok(self.builder.inst_results(call)[0])
+            }
+            4 => {
+                let index = self.builder.use_var(self.fuel);
+                let index =
+                    if self.is_uniform { index } else { self.builder.ins().bxor(index, self.lane) };
+                let first = self.input.int_in_range(2..=RUNTIME_DWORDS - 4)?;
+                let count = self.input.int_in_range(4..=RUNTIME_DWORDS - first)?;
+                let [first, count] =
+                    [first, count].map(|n| self.builder.ins().iconst(I32, i64::from(n)));
+                let call = self.builder.intrinsic(
+                    Intrinsic::RuntimeElement,
+                    Some(ty),
+                    &[first, count, index],
+                );
                 Ok(self.builder.inst_results(call)[0])
             }
             _ => self.plain_load(ty),

@@ -1,15 +1,17 @@
 //! Generates loads, stores and atomics, on the buffer and on stack slots.
 
 use arbitrary::Result;
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{I8, I16, I32, I32X4, I32X8, I64};
 use cranelift_codegen::ir::{
     AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
 };
 
 use super::{CONSTANT_BYTES, COUNTER_BYTES, Generator, WORK_BYTES};
-use crate::MemoryRegion;
+use crate::{Intrinsic, MemoryRegion, XeBuilder};
 
-const SLOT_BYTES: u32 = 64;
+pub(crate) const SLOT_BYTES: u32 = 64;
+/// As large as the longest run of neighbouring accesses.
+const RUN: Type = I32X8;
 
 /// An address within bounds.
 struct Place {
@@ -19,18 +21,30 @@ struct Place {
 }
 
 impl Generator<'_, '_> {
-    /// Creates stack slots, and fills them.
+    /// Creates stack slots, perhaps borrows a hardware stack, and fills them.
     pub(super) fn create_slots(&mut self) -> Result<()> {
         for _ in 0..self.input.int_in_range(0..=3)? {
             let data = StackSlotData::new(StackSlotKind::ExplicitSlot, SLOT_BYTES, 4);
             let slot = self.builder.create_sized_stack_slot(data);
-            let ty = *self.input.choose(&[I32, I64])?;
-            for offset in (0..SLOT_BYTES as i32).step_by(ty.bytes() as usize) {
-                let value = self.builder.ins().load(ty, MemFlagsData::trusted(), self.area, offset);
-                let address = self.builder.ins().stack_addr(I64, slot, offset);
-                self.builder.ins().store(MemFlagsData::trusted(), value, address, 0);
-            }
+            let address = self.builder.ins().stack_addr(I64, slot, 0);
+            self.fill(address)?;
             self.slots.push(slot);
+        }
+        if self.input.ratio(1, 4)? {
+            let stack = *self.input.choose(&[Intrinsic::AsyncStackPtr, Intrinsic::SyncStackPtr])?;
+            let call = self.builder.intrinsic(stack, None, &[]);
+            let address = self.builder.inst_results(call)[0];
+            self.fill(address)?;
+            self.stack = Some(address);
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, address: Value) -> Result<()> {
+        let ty = *self.input.choose(&[I32, I64, I32X4])?;
+        for offset in (0..SLOT_BYTES as i32).step_by(ty.bytes() as usize) {
+            let value = self.builder.ins().load(ty, MemFlagsData::trusted(), self.area, offset);
+            self.builder.ins().store(MemFlagsData::trusted(), value, address, offset);
         }
         Ok(())
     }
@@ -69,6 +83,36 @@ impl Generator<'_, '_> {
             self.builder.ins().store(flags, value, base, offset);
         }
         Ok(())
+    }
+
+    /// Loads variables from neighbouring places, or stores them there, as for a structure.
+    pub(super) fn copy_run(&mut self) -> Result<()> {
+        let is_store: bool = self.input.arbitrary()?;
+        self.is_uniform = !is_store && self.input.ratio(1, 3)?;
+        let Place { flags, base, offset } = if self.is_uniform {
+            self.place_in(self.buffer, CONSTANT_BYTES, RUN, MemFlagsData::new(), false)?
+        } else {
+            self.own_place(RUN, 1, false)?
+        };
+        let mut used = 0_u32;
+        loop {
+            let (variable, ty) = *self.input.choose(&self.variables)?;
+            let gap = if self.input.ratio(1, 8)? { ty.bytes() } else { 0 };
+            let start = used.next_multiple_of(ty.bytes()) + gap;
+            used = start + ty.bytes();
+            if used > RUN.bytes() {
+                return Ok(());
+            }
+            let offset = offset + start.cast_signed();
+            if is_store {
+                let value = self.builder.use_var(variable);
+                let value = self.observed(value);
+                self.builder.ins().store(flags, value, base, offset);
+            } else {
+                let value = self.builder.ins().load(ty, flags, base, offset);
+                self.builder.def_var(variable, value);
+            }
+        }
     }
 
     pub(super) fn atomic(&mut self) -> Result<()> {
@@ -124,6 +168,11 @@ impl Generator<'_, '_> {
         let mut flags = MemFlagsData::new();
         if !ty.is_vector() && self.input.ratio(1, 16)? {
             flags.set_endianness(Endianness::Big);
+        }
+        if let Some(stack) = self.stack
+            && self.input.ratio(1, 3)?
+        {
+            return self.place_in(stack, SLOT_BYTES, ty, flags, may_misalign);
         }
         if self.slots.is_empty() || self.input.arbitrary()? {
             if self.input.arbitrary()? {

@@ -21,6 +21,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 use crate::{Intrinsic, Shader, Stage, Target, XeBuilder};
 
 pub(crate) use expression::interesting_bits;
+pub(crate) use memory::SLOT_BYTES;
 
 /// The runtime values: the buffer's address in the first two dwords, then any data.
 pub(crate) const RUNTIME_DWORDS: u32 = 24;
@@ -63,6 +64,10 @@ struct Generator<'a, 'data> {
     types: Vec<Type>,
     variables: Vec<(Variable, Type)>,
     slots: Vec<StackSlot>,
+    /// A hardware stack, used as one more place to keep things.
+    stack: Option<Value>,
+    /// How many more backward branches a lane may take.
+    fuel: Variable,
     lane: Value,
     buffer: Value,
     /// This lane's part of the buffer.
@@ -71,6 +76,8 @@ struct Generator<'a, 'data> {
     is_uniform: bool,
     /// Out of 8, how many statements are uniform.
     uniformity: u8,
+    /// Whether the program is mostly control flow, around a few counters.
+    is_skeleton: bool,
 }
 
 impl<'a, 'data> Generator<'a, 'data> {
@@ -94,12 +101,20 @@ impl<'a, 'data> Generator<'a, 'data> {
         let offset = builder.ins().uextend(I64, offset);
         let area = builder.ins().iadd(buffer, offset);
 
+        let fuel = builder.declare_var(I32);
+        let laps = builder.ins().iconst(I32, input.int_in_range(1..=12)?);
+        builder.def_var(fuel, laps);
+
+        let is_skeleton = input.ratio(1, 3)?;
         let mut types = vec![I32, I32];
         for group in
             [&[F32, F32][..], &[I64], &[I8, I16], &[F64], &[I8X16, I16X8, I32X4, I64X2, F32X4]]
         {
             let is_supported = group != [F64] || target.description().has_64_bit_types;
-            if input.ratio(1, if group[0].is_vector() { 5 } else { 2 })? && is_supported {
+            if input.ratio(1, if group[0].is_vector() { 5 } else { 2 })?
+                && is_supported
+                && !is_skeleton
+            {
                 types.extend(group);
             }
         }
@@ -110,11 +125,14 @@ impl<'a, 'data> Generator<'a, 'data> {
             types,
             variables: Vec::new(),
             slots: Vec::new(),
+            stack: None,
+            fuel,
             lane,
             buffer,
             area,
             is_uniform: false,
             uniformity,
+            is_skeleton,
         })
     }
 
@@ -130,19 +148,16 @@ impl<'a, 'data> Generator<'a, 'data> {
             self.builder.def_var(variable, value);
             self.variables.push((variable, ty));
         }
-        let fuel = self.builder.declare_var(I32);
-        let laps = self.builder.ins().iconst(I32, self.input.int_in_range(1..=6)?);
-        self.builder.def_var(fuel, laps);
 
-        let count = self.input.int_in_range(1..=14)?;
+        let count = self.input.int_in_range(1..=if self.is_skeleton { 24 } else { 12 })?;
         let blocks: Vec<_> = (0..=count).map(|_| self.builder.create_block()).collect();
         self.builder.ins().jump(blocks[0], &[]);
         for index in 0..count {
             self.builder.switch_to_block(blocks[index]);
-            for _ in 0..self.input.int_in_range(0..=5)? {
+            for _ in 0..self.input.int_in_range(0..=if self.is_skeleton { 2 } else { 5 })? {
                 self.statement()?;
             }
-            self.terminator(&blocks, index, fuel)?;
+            self.terminator(&blocks, index)?;
         }
 
         self.builder.switch_to_block(blocks[count]);
@@ -166,13 +181,15 @@ impl<'a, 'data> Generator<'a, 'data> {
     fn statement(&mut self) -> Result<()> {
         self.is_uniform = false;
         match self.input.int_in_range(0..=63)? {
-            0..=39 => {
+            0..=55 if self.is_skeleton => self.count()?,
+            0..=33 => {
                 let index = self.input.choose_index(self.variables.len())?;
                 let (variable, ty) = self.variables[index];
                 self.is_uniform = self.is_uniform_variable(index);
                 let value = self.expression(ty, 2)?;
                 self.builder.def_var(variable, value);
             }
+            34..=39 => self.copy_run()?,
             40..=56 => self.store()?,
             57..=62 => self.atomic()?,
             _ => {
@@ -183,8 +200,22 @@ impl<'a, 'data> Generator<'a, 'data> {
         Ok(())
     }
 
+    /// Adds to a variable, or copies another to it.
+    fn count(&mut self) -> Result<()> {
+        let index = self.input.choose_index(self.variables.len())?;
+        let (variable, ty) = self.variables[index];
+        self.is_uniform = self.is_uniform_variable(index);
+        let mut value = self.expression(ty, 0)?;
+        if self.input.ratio(2, 3)? {
+            let old = self.builder.use_var(variable);
+            value = self.builder.ins().iadd(old, value);
+        }
+        self.builder.def_var(variable, value);
+        Ok(())
+    }
+
     /// Ends `blocks[index]`. The last block is the exit.
-    fn terminator(&mut self, blocks: &[Block], index: usize, fuel: Variable) -> Result<()> {
+    fn terminator(&mut self, blocks: &[Block], index: usize) -> Result<()> {
         self.is_uniform = self.input.int_in_range(0..=7)? < self.uniformity;
         let (earlier, later) = blocks.split_at(index + 1);
         let near = &later[..later.len().min(3)];
@@ -193,19 +224,22 @@ impl<'a, 'data> Generator<'a, 'data> {
                 self.builder.ins().jump(*self.input.choose(near)?, &[]);
             }
             2..=5 => {
-                let condition = self.condition(2)?;
-                self.builder.ins().brif(condition, later[0], &[], *self.input.choose(later)?, &[]);
+                let condition = self.condition(if self.is_skeleton { 0 } else { 2 })?;
+                let others = if self.input.ratio(3, 4)? { near } else { later };
+                self.builder.ins().brif(condition, later[0], &[], *self.input.choose(others)?, &[]);
             }
             6..=8 => {
-                let (left, one) = (self.builder.use_var(fuel), self.builder.ins().iconst(I32, 1));
+                let (left, one) =
+                    (self.builder.use_var(self.fuel), self.builder.ins().iconst(I32, 1));
                 let left = self.builder.ins().isub(left, one);
-                self.builder.def_var(fuel, left);
+                self.builder.def_var(self.fuel, left);
                 let mut again = self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, left, one);
                 if self.input.ratio(3, 4)? {
                     let wanted = self.condition(1)?;
                     again = self.builder.ins().select(wanted, again, wanted);
                 }
-                self.builder.ins().brif(again, *self.input.choose(earlier)?, &[], later[0], &[]);
+                let header = *self.input.choose(&earlier[earlier.len().saturating_sub(6)..])?;
+                self.builder.ins().brif(again, header, &[], *self.input.choose(near)?, &[]);
             }
             _ => {
                 let index = self.index(I32, 7)?;
