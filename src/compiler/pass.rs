@@ -27,6 +27,8 @@ pub enum Pass {
     Select,
     /// Allocates registers.
     Allocate,
+    /// Reorders instructions to hide latency.
+    Schedule,
     /// Lays out the code and inserts its waits.
     Scoreboard,
     /// Encodes and compacts it.
@@ -37,7 +39,7 @@ pub enum Pass {
 
 impl Pass {
     /// Every pass, in order.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Verify,
         Self::Inline,
         Self::Lower,
@@ -47,6 +49,7 @@ impl Pass {
         Self::Expand,
         Self::Select,
         Self::Allocate,
+        Self::Schedule,
         Self::Scoreboard,
         Self::Encode,
         Self::Link,
@@ -64,6 +67,7 @@ impl Pass {
             Self::Expand => "expand",
             Self::Select => "select",
             Self::Allocate => "allocate",
+            Self::Schedule => "schedule",
             Self::Scoreboard => "scoreboard",
             Self::Encode => "encode",
             Self::Link => "link",
@@ -74,6 +78,7 @@ impl Pass {
         match step {
             Step::Select => Self::Select,
             Step::Allocate => Self::Allocate,
+            Step::Schedule => Self::Schedule,
             Step::Scoreboard => Self::Scoreboard,
             Step::Encode => Self::Encode,
         }
