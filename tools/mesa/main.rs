@@ -104,16 +104,18 @@ mod tests {
     fn passes(name: &str) {
         let scene = Scene::load(format!("tests/scenes/{name}/scene.toml")).unwrap();
         for (seed, target) in (0..).zip(Target::ALL) {
-            let (_, mut contents) = run_mesa(&scene, target, options(target, seed)).unwrap();
-            judge(&scene, &contents).unwrap();
-            contents[0].fill(0x55);
-            judge(&scene, &contents).unwrap_err();
+            for run in [run_xelift, run_mesa] {
+                let (_, mut contents) = run(&scene, target, options(target, seed)).expect(name);
+                judge(&scene, &contents).expect(name);
+                contents[0].fill(0x55);
+                judge(&scene, &contents).expect_err(name);
+            }
         }
     }
 
     #[test]
     #[ignore = "needs Mesa"]
-    fn mesa_draws_the_right_pictures() {
+    fn both_compilers_draw_the_right_pictures() {
         ["shadows", "cutout", "spheres", "callables", "textures", "ray-query"]
             .into_iter()
             .for_each(passes);
