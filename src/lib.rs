@@ -9,6 +9,9 @@ mod codegen;
 mod compiler;
 mod error;
 mod expand;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod filetest;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;

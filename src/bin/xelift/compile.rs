@@ -1,0 +1,183 @@
+//! `xelift compile`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use serde_json::{Value, json};
+use xelift::{CompiledPipeline, Compiler, Counts, Pass, Pipeline, Shader};
+
+use crate::diagnostic::Result;
+use crate::input::Input;
+use crate::output::{print, write_files};
+
+const EXAMPLES: &str = "\
+Examples:
+  xelift compile shader.clif --target xe-hpg --emit asm,bin -o out
+  xelift compile main.rgen.spv main.rmiss.spv main.rchit.spv --emit stats
+  xelift compile scene.toml --emit clif --after lower
+  xelift compile shader.clif --emit explained
+  xelift compile shader.clif --emit dot | dot -Tsvg > kernel.svg";
+
+/// Leaves room for a number and an ending within the 255 bytes of a file name.
+const MAX_NAME_CHARS: usize = 200;
+
+/// Compiles shaders as one pipeline
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Compile {
+    #[command(flatten)]
+    input: Input,
+
+    /// What to produce; commas separate several
+    #[arg(long, value_name = "KIND", value_delimiter = ',', default_value = "bin")]
+    emit: Vec<Emit>,
+
+    /// The pass for `--emit clif`
+    #[arg(long, value_name = "PASS", required_if_eq("emit", "clif"))]
+    #[arg(value_parser = crate::one_of(&CLIF_PASSES, Pass::name))]
+    after: Option<Pass>,
+
+    /// The folder for `--emit asm` and `--emit bin`
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    out: PathBuf,
+}
+
+/// The passes whose output is CLIF.
+const CLIF_PASSES: [Pass; 7] = {
+    use Pass::*;
+    [Verify, Inline, Lower, Simplify, Legalize, Sync, Expand]
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Emit {
+    /// Write KERNEL.bin, the machine code
+    Bin,
+    /// Write KERNEL.asm, in the syntax of iga64
+    Asm,
+    /// Print the static figures of each kernel, as JSON
+    Stats,
+    /// Print the CLIF after inline data and runtime values are legalized
+    Legalized,
+    /// Print the CLIF with its stack-ID releases and fences
+    Synced,
+    /// Print the CLIF after the pass that `--after` names
+    Clif,
+    /// Print the synced CLIF with each access's region, and the reason for each fence and release
+    Explained,
+    /// Print each kernel's stores, fences and messages as a Graphviz graph
+    Dot,
+}
+
+/// Everything that the command produces. None of it is shown until all of it exists.
+#[derive(Default)]
+struct Products {
+    text: String,
+    files: Vec<(String, Vec<u8>)>,
+}
+
+impl Compile {
+    pub fn run(self) -> Result<ExitCode> {
+        if self.after.is_some() && !self.emit.contains(&Emit::Clif) {
+            clap::Error::raw(ErrorKind::ArgumentConflict, "`--after` needs `--emit clif`\n").exit();
+        }
+        let products = self.input.read()?.load()?.compile(|pipeline| self.produce(pipeline))?;
+        if !products.files.is_empty() {
+            write_files(&self.out, &products.files)?;
+        }
+        print(products.text)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn produce(&self, pipeline: &Pipeline) -> xelift::Result<Products> {
+        let target = self.input.target;
+        let compiler = Compiler::new(target);
+        let mut products = Products::default();
+
+        let clif = |shader: &Shader| Ok(shader.to_string());
+        let explained = |shader: &Shader| Ok(xelift::explain(shader, target)?.to_string());
+        let dot = |shader: &Shader| Ok(xelift::explain(shader, target)?.graphviz().to_string());
+        for emit in &self.emit {
+            let (pass, show): (_, &dyn Fn(&Shader) -> xelift::Result<String>) = match emit {
+                Emit::Legalized => (Pass::Legalize, &clif),
+                Emit::Synced => (Pass::Sync, &clif),
+                Emit::Clif => (self.after.unwrap_or(Pass::Expand), &clif),
+                Emit::Explained => (Pass::Sync, &explained),
+                Emit::Dot => (Pass::Sync, &dot),
+                Emit::Bin | Emit::Asm | Emit::Stats => continue,
+            };
+            let shaders = compiler.run_until(pipeline, pass)?;
+            let texts: Vec<_> = shaders.iter().map(show).collect::<xelift::Result<_>>()?;
+            products.text += &texts.join("\n");
+        }
+
+        let [bin, asm, stats] =
+            [Emit::Bin, Emit::Asm, Emit::Stats].map(|it| self.emit.contains(&it));
+        if bin || asm || stats {
+            let compiled = compiler.compile(pipeline)?;
+            let names = file_stems(compiled.kernels().iter().map(|kernel| &*kernel.name));
+            for (kernel, name) in compiled.kernels().iter().zip(&names) {
+                if asm {
+                    products.files.push((format!("{name}.asm"), compiled.assembly(kernel)?.into()));
+                }
+                if bin {
+                    products
+                        .files
+                        .push((format!("{name}.bin"), compiled.kernel_code(kernel).into()));
+                }
+            }
+            if stats {
+                products.text += &format!("{:#}\n", statistics(&compiled, &names));
+            }
+        }
+        Ok(products)
+    }
+}
+
+/// Names that stay inside the folder, and apart even on a file system that ignores case.
+fn file_stems<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let stem = |(index, name): (usize, &str)| {
+        let safe = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+        let stem: String = safe.take(MAX_NAME_CHARS).collect();
+        let is_free = !stem.is_empty() && taken.insert(stem.to_ascii_lowercase());
+        if is_free { stem } else { format!("{stem}-{index}") }
+    };
+    names.enumerate().map(stem).collect()
+}
+
+fn statistics(compiled: &CompiledPipeline, names: &[String]) -> Value {
+    let kernels = compiled.kernels().iter().zip(names).map(|(kernel, name)| {
+        let mut object = json!({ "name": name, "stage": kernel.stage.name() });
+        add_counts(&mut object, kernel.counts);
+        object["scratch_bytes"] = kernel.scratch_bytes.into();
+        let regions =
+            kernel.runtime_regions.iter().map(|region| json!([region.first, region.count]));
+        object["runtime_regions"] = regions.collect();
+        object
+    });
+    let mut total = json!({});
+    add_counts(&mut total, compiled.counts());
+    let kernels: Value = kernels.collect();
+    json!({ "target": compiled.target().name(), "total": total, "kernels": kernels })
+}
+
+fn add_counts(object: &mut Value, counts: Counts) {
+    object["instructions"] = counts.instructions.into();
+    object["sends"] = counts.sends.into();
+    object["fences"] = counts.fences.into();
+    object["spills"] = counts.spills.into();
+    object["code_bytes"] = counts.code_bytes.into();
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn file_names_are_safe_and_distinct() {
+        let long = "x".repeat(300);
+        let stems = super::file_stems(["../x", "main", "Main", "", &long, &long].into_iter());
+        assert_eq!(stems[..4], ["___x", "main", "Main-2", "-3"]);
+        assert_eq!([stems[4].len(), stems[5].len()], [200, 202]);
+    }
+}

@@ -1,0 +1,114 @@
+//! Errors, shown as rustc shows its own.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use xelift::scene::{RunError, SceneError};
+
+use crate::input::Format;
+
+pub type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// A fault in the input, or in reading or writing a file.
+pub struct Diagnostic(Box<Details>);
+
+#[derive(Default)]
+struct Details {
+    message: String,
+    path: Option<PathBuf>,
+    /// From 1.
+    line: Option<usize>,
+    note: Option<String>,
+    help: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl ToString) -> Self {
+        Self(Box::new(Details { message: message.to_string(), ..Details::default() }))
+    }
+
+    /// For a failure to do `what` with a file.
+    pub fn io(what: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::new(format!("cannot {what} `{}`: {error}", path.display()))
+    }
+
+    /// For an error that the compiler found, in a file if that is known.
+    pub fn compiler(error: &xelift::Error, path: Option<&Path>) -> Self {
+        let location = error.location().map(|location| location.bits() as usize);
+        let is_binary = path.is_some_and(|path| Format::of(path) == Format::SpirV);
+        let word = location.filter(|_| is_binary).map(|word| format!("at word {word}"));
+        let function = error.function().map(|name| format!("in {name}"));
+        Self(Box::new(Details {
+            message: error.message().to_owned(),
+            path: path.map(Path::to_owned),
+            line: location.filter(|_| !is_binary),
+            note: function.into_iter().chain(word).reduce(|a, b| format!("{a}, {b}")),
+            help: error.help().map(str::to_owned),
+        }))
+    }
+
+    pub fn at(mut self, path: &Path, line: Option<usize>) -> Self {
+        (self.0.path, self.0.line) = (Some(path.to_owned()), line);
+        self
+    }
+
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
+        self.0.note = Some(note.into());
+        self
+    }
+
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// Prints it to standard error, with its line if the file can be read again.
+    pub fn report(&self) {
+        let Details { message, path, line, note, help } = &*self.0;
+        let mut group = Group::with_title(Level::ERROR.primary_title(message));
+        if let Some(path) = path {
+            let name = path.display().to_string();
+            group = match line.map(|number| (number, read_line(path, number))) {
+                Some((number, Some(text))) => {
+                    let span = text.len() - text.trim_start().len()..text.len();
+                    let snippet = Snippet::source(text).line_start(number).path(name);
+                    group.element(snippet.annotation(AnnotationKind::Primary.span(span)))
+                }
+                Some((number, None)) => group.element(Origin::path(name).line(number)),
+                None => group.element(Origin::path(name)),
+            };
+        }
+        let group = group
+            .elements(note.iter().map(|note| Level::NOTE.message(note)))
+            .elements(help.iter().map(|help| Level::HELP.message(help)));
+
+        let in_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let renderer = if in_colour { Renderer::styled() } else { Renderer::plain() };
+        // There is nowhere left to report a failure to report.
+        _ = writeln!(io::stderr(), "{}", renderer.render(&[group]));
+    }
+}
+
+fn read_line(path: &Path, number: usize) -> Option<String> {
+    // Opening a pipe a second time could block.
+    let bytes = path.is_file().then(|| std::fs::read(path).ok())??;
+    let line = String::from_utf8_lossy(&bytes).lines().nth(number.checked_sub(1)?)?.to_owned();
+    Some(line.trim_start_matches('\u{feff}').trim_end().to_owned())
+}
+
+impl From<SceneError> for Diagnostic {
+    fn from(error: SceneError) -> Self {
+        Self::new(error.message()).at(error.path(), error.line())
+    }
+}
+
+impl From<RunError> for Diagnostic {
+    fn from(error: RunError) -> Self {
+        match error {
+            RunError::Scene(error) => error.into(),
+            RunError::Compiler { path, error } => Self::compiler(&error, path.as_deref()),
+            other => Self::new(other),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The files that make up a pipeline.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use clap::error::ErrorKind;
+use xelift::scene::{Runtime, Scene};
+use xelift::{Module, Pipeline, Target, spirv};
+
+use crate::diagnostic::{Diagnostic, Result};
+
+/// Far above any real shader, and a stop for `/dev/zero`.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// What a file holds, by its ending.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Clif,
+    SpirV,
+    Scene,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Self {
+        match path.extension().unwrap_or_default() {
+            ending if ending.eq_ignore_ascii_case("spv") => Self::SpirV,
+            ending if ending.eq_ignore_ascii_case("toml") => Self::Scene,
+            _ => Self::Clif,
+        }
+    }
+}
+
+pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        Ok(bytes)
+    };
+    read().map_err(Diagnostic::io("read", path))
+}
+
+/// The arguments that name a pipeline and its target.
+#[derive(clap::Args)]
+pub struct Input {
+    /// `.clif` and `.spv` files that form one pipeline, or one `scene.toml`
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The GPU generation
+    #[arg(long, default_value_t, value_parser = crate::target_parser())]
+    pub target: Target,
+
+    /// How deeply traces nest [default: the scene's, or 31 for loose files]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(Pipeline::MAX_DEPTH)))]
+    max_recursion_depth: Option<u32>,
+}
+
+impl Input {
+    /// Brings every file into memory.
+    pub fn read(&self) -> Result<Sources<'_>> {
+        let scene = match &self.files[..] {
+            [path] if Format::of(path) == Format::Scene => {
+                let mut scene = Scene::load(path)?;
+                scene.max_recursion_depth =
+                    self.max_recursion_depth.unwrap_or(scene.max_recursion_depth);
+                Some(scene)
+            }
+            files if files.iter().any(|path| Format::of(path) == Format::Scene) => {
+                let message = "a scene is a whole pipeline, so it must be the only file\n";
+                clap::Error::raw(ErrorKind::ArgumentConflict, message).exit()
+            }
+            _ => None,
+        };
+        let paths = match &scene {
+            Some(scene) => scene.shaders.iter().map(|shader| &shader.path).collect(),
+            None => Vec::from_iter(&self.files),
+        };
+        let mut contents = BTreeMap::new();
+        for path in paths {
+            if !contents.contains_key(path) {
+                contents.insert(path.clone(), read_file(path)?);
+            }
+        }
+        Ok(Sources { input: self, scene, contents })
+    }
+}
+
+/// The bytes of a pipeline's files.
+pub struct Sources<'a> {
+    input: &'a Input,
+    scene: Option<Scene>,
+    contents: BTreeMap<PathBuf, Vec<u8>>,
+}
+
+impl Sources<'_> {
+    pub fn has_spirv(&self) -> bool {
+        self.contents.keys().any(|path| Format::of(path) == Format::SpirV)
+    }
+
+    /// Parses the CLIF and translates the SPIR-V.
+    pub fn load(&self) -> Result<Loaded<'_>> {
+        if let Some(scene) = &self.scene {
+            let read = |path: &Path| Ok(self.contents[path].clone());
+            return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
+        }
+        let (mut modules, mut paths) = (Vec::new(), Vec::new());
+        for path in &self.input.files {
+            let module = module(path, &self.contents[path])?;
+            paths.extend(module.shaders.iter().map(|_| path.as_path()));
+            modules.push(module);
+        }
+        let mut pipeline = Pipeline::from_modules(modules);
+        pipeline.max_recursion_depth =
+            self.input.max_recursion_depth.unwrap_or(Pipeline::MAX_DEPTH);
+        Ok(Loaded::Loose { pipeline, paths })
+    }
+}
+
+fn module(path: &Path, bytes: &[u8]) -> Result<Module> {
+    let translate = |binary: spirv::Module| {
+        let shaders = binary.entry_points().iter().map(|entry| binary.translate(entry, &[]));
+        Ok(Module { shaders: shaders.collect::<xelift::Result<_>>()?, helpers: Vec::new() })
+    };
+    let (module, help) = match Format::of(path) {
+        Format::SpirV => {
+            (spirv::Module::parse(bytes).and_then(translate), "it needs a ray-tracing entry point")
+        }
+        _ => (
+            Module::parse(&String::from_utf8_lossy(bytes)),
+            "put a comment such as `; stage: raygen` inside a function's braces",
+        ),
+    };
+    match module {
+        Ok(module) if module.shaders.is_empty() => {
+            Err(Diagnostic::new("the file has no shader").at(path, None).with_help(help))
+        }
+        module => module.map_err(|error| Diagnostic::compiler(&error, Some(path))),
+    }
+}
+
+/// A pipeline that knows the file of each of its shaders.
+pub enum Loaded<'a> {
+    Loose { pipeline: Pipeline, paths: Vec<&'a Path> },
+    Scene(Runtime<'a>),
+}
+
+impl Loaded<'_> {
+    /// Gives the pipeline to the compiler, and finds the file that an error is about.
+    pub fn compile<T>(&self, compile: impl FnOnce(&Pipeline) -> xelift::Result<T>) -> Result<T> {
+        match self {
+            Self::Scene(runtime) => {
+                compile(runtime.pipeline()).map_err(|error| runtime.explain(error).into())
+            }
+            Self::Loose { pipeline, paths } => compile(pipeline).map_err(|error| {
+                Diagnostic::compiler(&error, error.shader().and_then(|it| paths.get(it).copied()))
+            }),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Writing results, so that a failure leaves earlier ones whole.
+
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::diagnostic::{Diagnostic, Result};
+
+/// Prints to standard output. A reader that has gone, such as `head`, is no error.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Diagnostic::new(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes every file beside its place in `folder`, and only then renames them into place.
+pub fn write_files(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+    fs::create_dir_all(folder).map_err(Diagnostic::io("create", folder))?;
+    let staging = tempfile::tempdir_in(folder).map_err(Diagnostic::io("write into", folder))?;
+    for (name, contents) in files {
+        let path = folder.join(name);
+        let written = if path.is_dir() {
+            Err(io::ErrorKind::IsADirectory.into())
+        } else {
+            fs::write(staging.path().join(name), contents)
+        };
+        written.map_err(Diagnostic::io("write", &path))?;
+    }
+    files.iter().try_for_each(|(name, _)| {
+        let path = folder.join(name);
+        fs::rename(staging.path().join(name), &path).map_err(Diagnostic::io("write", &path))
+    })
+}

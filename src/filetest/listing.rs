@@ -1,0 +1,158 @@
+//! The `test` commands, and the text that each makes of a shader.
+
+use std::fmt::Write;
+
+use crate::ir::{self, Definition, Line, SourceFile};
+use crate::{CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, SyncOptions, Target};
+
+/// What a command lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Legalized,
+    Synced,
+    Explained,
+    Checked,
+    Asm,
+}
+
+const KINDS: [(&str, Kind); 5] = [
+    ("legalized", Kind::Legalized),
+    ("synced", Kind::Synced),
+    ("explained", Kind::Explained),
+    ("checked", Kind::Checked),
+    ("asm", Kind::Asm),
+];
+
+/// A `test` line.
+pub(super) struct Command<'a> {
+    pub name: &'a str,
+    pub kind: Kind,
+    /// The listing has to equal the blessed one.
+    pub is_precise: bool,
+    /// The only target to run on.
+    pub target: Option<Target>,
+    options: SyncOptions,
+}
+
+impl<'a> Command<'a> {
+    /// The commands that list shaders. An error comes with its line.
+    pub(super) fn all_in(file: &SourceFile<'a>) -> Result<Vec<Self>, (u32, String)> {
+        let name = |line: &Line<'a>| line.text.split_whitespace().next().unwrap_or_default();
+        // Cranelift's run tests also carry commands for its own passes.
+        let executes = file.commands.iter().any(|line| matches!(name(line), "run" | "interpret"));
+        let mut commands = Vec::new();
+        for line in &file.commands {
+            match KINDS.iter().find(|(known, _)| *known == name(line)) {
+                Some(&(name, kind)) => {
+                    commands.push(Self::parse(name, kind, line).map_err(|it| (line.number, it))?);
+                }
+                None if executes => {}
+                None => {
+                    let known = KINDS.map(|(name, _)| name).join(", ");
+                    let message =
+                        format!("unknown test `{}`; the tests are run, {known}", name(line));
+                    return Err((line.number, message));
+                }
+            }
+        }
+        if !commands.is_empty() && file.definitions.iter().all(|it| it.stage.is_none()) {
+            return Err((
+                file.commands[0].number,
+                "no function has a `; stage:` comment".to_owned(),
+            ));
+        }
+        Ok(commands)
+    }
+
+    fn parse(name: &'a str, kind: Kind, line: &Line) -> Result<Self, String> {
+        let options = SyncOptions::default();
+        let mut command = Self { name, kind, is_precise: false, target: None, options };
+        for option in line.text.split_whitespace().skip(1) {
+            match (option, option.strip_prefix("target=")) {
+                ("precise-output", _) => command.is_precise = true,
+                ("no-later-images", _) => command.options.images_accessed_later = false,
+                (_, Some(target)) => {
+                    command.target = Some(target.parse().map_err(|e| format!("{e}"))?)
+                }
+                _ => return Err(format!("unknown option `{option}`")),
+            }
+        }
+        Ok(command)
+    }
+
+    /// Only `asm` runs the whole compiler. The others run no simplifier, so they list what was
+    /// written, and they run the checker on it.
+    pub(super) fn listing(
+        &self,
+        file: &SourceFile,
+        definition: &Definition,
+        target: Target,
+    ) -> Result<String> {
+        if self.kind == Kind::Asm {
+            let compiled = compile(file, definition, target)?;
+            let kernels = compiled.kernels().iter();
+            return kernels
+                .map(|kernel| Ok(format!("{}:\n", kernel.name) + &compiled.assembly(kernel)?))
+                .collect();
+        }
+        let Module { mut shaders, helpers } = module(file, definition);
+        let shader = &mut shaders[0];
+        ir::verify(shader, target)?;
+        ir::inline(shader, &helpers, target)?;
+        if self.kind == Kind::Checked {
+            return crate::check(shader, target, self.options).map(|()| String::new());
+        }
+
+        let original = shader.clone();
+        let plan = crate::legalize(shader, target)?;
+        crate::check_legalization(&original, shader, target)?;
+        if self.kind == Kind::Legalized {
+            let regions: Vec<_> = plan.iter().map(|it| [it.first, it.count]).collect();
+            return Ok(format!("plan {regions:?}\n{}", blocks(shader, &shader.to_string())));
+        }
+
+        crate::synchronise(shader, target, self.options)?;
+        crate::check(shader, target, self.options)?;
+        Ok(match self.kind {
+            Kind::Explained => blocks(shader, &crate::explain(shader, target)?.to_string()),
+            _ => blocks(shader, &shader.to_string()),
+        })
+    }
+}
+
+/// One shader, with all the helpers of its file.
+fn module(file: &SourceFile, definition: &Definition) -> Module {
+    let shader = |stage| {
+        Shader::new(definition.function.clone(), stage).with_local_bytes(definition.local_bytes)
+    };
+    let helpers = file.definitions.iter().filter(|other| other.stage.is_none());
+    Module {
+        shaders: definition.stage.map(shader).into_iter().collect(),
+        helpers: helpers.map(|helper| helper.function.clone()).collect(),
+    }
+}
+
+/// Compiles one shader as a pipeline of its own.
+pub(super) fn compile(
+    file: &SourceFile,
+    definition: &Definition,
+    target: Target,
+) -> Result<CompiledPipeline> {
+    Compiler::new(target).compile(&Pipeline::from_modules([module(file, definition)]))
+}
+
+/// The blocks of a printed shader, without empty lines and with each callee by its name.
+fn blocks(shader: &Shader, printed: &str) -> String {
+    let callees: Vec<_> = shader.function.dfg.ext_funcs.values().collect();
+    let lines = printed.lines().skip_while(|line| !line.starts_with("block"));
+    let mut listing = String::new();
+    for line in lines.filter(|line| !matches!(*line, "" | "}")) {
+        let named = line.split_once("call fn").and_then(|(before, rest)| {
+            let (number, arguments) = rest.split_once('(')?;
+            let name = callees.get(number.parse::<usize>().ok()?)?.name.display(None);
+            Some(format!("{before}call {name}({arguments}"))
+        });
+        _ = writeln!(listing, "{}", named.as_deref().unwrap_or(line));
+    }
+    listing
+}

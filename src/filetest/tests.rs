@@ -1,0 +1,112 @@
+use std::fs;
+use std::path::PathBuf;
+
+use super::*;
+use crate::isa::iga;
+
+fn files() -> impl Iterator<Item = (PathBuf, String)> {
+    let entries = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/filetests"));
+    let paths = entries.sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
+    paths.filter(|path| path.is_file()).map(|path| {
+        let text = fs::read_to_string(&path).unwrap();
+        (path, text)
+    })
+}
+
+#[test]
+fn every_file_test_passes() {
+    let mut failures = Vec::new();
+    for (path, text) in files() {
+        let outcomes = run(&text, &Target::ALL);
+        assert!(!outcomes.is_empty(), "{} has no test", path.display());
+        for Outcome { line, verdict } in
+            outcomes.into_iter().filter(|it| it.verdict != Verdict::Passed)
+        {
+            let (Verdict::Failed(why) | Verdict::Skipped(why)) = verdict else { continue };
+            failures.push(format!("{}:{line}: {why}", path.display()));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+#[ignore = "needs iga64"]
+fn iga64_gives_the_bytes_of_every_file_test() {
+    let mut kernels = 0;
+    for (path, text) in files() {
+        let Ok(file) = SourceFile::parse(&text) else { continue };
+        for shader in file.definitions.iter().filter(|definition| definition.stage.is_some()) {
+            let may_fail = shader.comments.iter().any(|line| line.text.contains("error:"));
+            for target in Target::ALL {
+                let compiled = match listing::compile(&file, shader, target) {
+                    Ok(compiled) => compiled,
+                    Err(_) if may_fail => continue,
+                    Err(error) => panic!("{}:{}: {error}", path.display(), shader.line),
+                };
+                for kernel in compiled.kernels() {
+                    let assembly = compiled.assembly(kernel).unwrap();
+                    iga::assert_assembles_to(target, &assembly, compiled.kernel_code(kernel));
+                    kernels += 1;
+                }
+            }
+        }
+    }
+    assert!(kernels > 100, "only {kernels} kernels were compared");
+}
+
+/// A file with an empty raygen shader.
+fn file(command: &str, at_return: &str, after: &str) -> String {
+    format!(
+        "test {command}\nfunction %f() {{\n; stage: raygen\nblock0:\nreturn {at_return}\n}}\n{after}"
+    )
+}
+
+fn passes(text: &str, targets: &[Target]) -> bool {
+    let [Outcome { verdict, .. }] = &run(text, targets)[..] else { panic!("not one test: {text}") };
+    *verdict == Verdict::Passed
+}
+
+#[test]
+fn wrong_expectations_fail() {
+    let on_both = |text: String| passes(&text, &Target::ALL);
+    assert!(on_both(file("synced", "", "; check: xe_stack_id_release")));
+    assert!(!on_both(file("synced", "", "; check: xe_fence")));
+    assert!(!on_both(file("synced", "", "; not: xe_stack_id_release")));
+    assert!(!on_both(file("sinced", "", "")));
+    assert!(!on_both(file("synced precise", "", "")));
+
+    assert!(on_both(file("checked", "; error: still owns", "")));
+    assert!(!on_both(file("checked", "; error: something else", "")));
+    assert!(!on_both(file("checked", "", "; error: still owns")));
+    assert!(!on_both(file("checked", "", "")));
+    assert!(!on_both(file("synced", "; error: still owns", "")));
+    assert!(on_both(file("synced", "v1 ; error: ", "")));
+    assert!(!on_both(file("synced", "v1", "")));
+}
+
+#[test]
+fn directives_can_name_a_target() {
+    let text = file("synced", "", "; check: release_if");
+    assert_eq!(Target::ALL.map(|target| passes(&text, &[target])), [true, false]);
+    assert!(!passes(&text, &Target::ALL));
+    assert!(passes(&file("synced", "", "; xe-hpg: check: release_if"), &Target::ALL));
+    assert!(!passes(&file("synced", "", "; xe2: check: release_if"), &Target::ALL));
+}
+
+#[test]
+fn blessing_makes_precise_output_pass() {
+    let text = file("synced precise-output", "", "; The end.\n");
+    assert!(!passes(&text, &Target::ALL));
+    let blessed = bless(&text).unwrap();
+    assert!(passes(&blessed, &Target::ALL) && blessed.ends_with("; The end.\n"));
+    assert_eq!(bless(&blessed).as_ref(), Some(&blessed));
+    assert!(!passes(&blessed.replace("release()", "fence()"), &Target::ALL));
+}
+
+#[test]
+fn a_panic_is_a_failure() {
+    assert_eq!(
+        guarded(|| assert_eq!("a".len(), 2, "boom")).map_err(|it| it.contains("boom")),
+        Err(true)
+    );
+}
