@@ -1,6 +1,8 @@
 //! The compiler as a whole, and the list of its passes.
 
 mod compiled;
+#[cfg(all(test, feature = "sim"))]
+mod mutation_tests;
 mod link;
 mod pass;
 mod workers;
