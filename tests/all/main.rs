@@ -6,5 +6,7 @@ mod calibration;
 mod examples;
 #[cfg(feature = "sim")]
 mod pipelines;
+#[cfg(feature = "cli")]
+mod run;
 #[cfg(feature = "sim")]
 mod scenes;

@@ -7,6 +7,7 @@ mod compile;
 mod diagnostic;
 mod input;
 mod output;
+mod run;
 mod test;
 
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ const EXAMPLES: &str = "\
 Examples:
   xelift compile shader.clif --target xe2 --emit bin -o out
   xelift compile main.rgen.spv main.rmiss.spv main.rchit.spv --emit stats
+  xelift run examples/spheres/scene.toml --out out
   xelift test filetests
   xelift bench scene.toml --runs 100
 
@@ -32,6 +34,7 @@ The exit status is 0 for success, 1 for a fault in the input, and 2 for wrong us
 #[command(name = "xelift", version, after_help = EXAMPLES)]
 enum Command {
     Compile(compile::Compile),
+    Run(run::Run),
     Test(test::Test),
     Bench(bench::Bench),
 }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
     }
     let outcome = std::panic::catch_unwind(|| match Command::parse() {
         Command::Compile(command) => command.run(),
+        Command::Run(command) => command.run(),
         Command::Test(command) => command.run(),
         Command::Bench(command) => command.run(),
     });

@@ -1,0 +1,126 @@
+//! `xelift run`: compiles a scene, simulates it, and judges its outputs.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use xelift::scene::{Run as Outcome, Runtime, Scene};
+use xelift::sim::{Counts, Grouping, Options, Progress};
+use xelift::{Compiler, Target};
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::output::{print, write_files};
+
+const EXAMPLES: &str = "\
+Examples:
+  xelift run examples/spheres/scene.toml --out out
+  xelift run scene.toml --target xe-hpg --seed 7 --out out";
+
+/// Compiles a scene, runs it on the simulator, and compares its outputs with the expected ones
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Run {
+    /// A `scene.toml`
+    scene: PathBuf,
+
+    /// The GPU generation
+    #[arg(long, default_value_t, value_parser = crate::target_parser())]
+    target: Target,
+
+    /// Where to write NAME.bin for each output, NAME.png for each image, and stats.json
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// Decides the simulator's garbage and the order of its threads
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Fill each spawned thread as far as possible, so that the counts compare with others
+    #[arg(long)]
+    packed: bool,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        let scene = Scene::load(&self.scene)?;
+        let runtime = Runtime::load(&scene)?;
+        let compiled = Compiler::new(self.target).compile(runtime.pipeline());
+        let compiled = compiled.map_err(|error| runtime.explain(error))?;
+        let grouping = if self.packed { Grouping::Packed } else { Grouping::Scattered };
+        let options = Options { seed: self.seed, grouping, ..Options::default() };
+        let outcome = {
+            let mut meter = Meter::new();
+            runtime.run(&compiled, options, |progress| meter.show(progress))?
+        };
+        if let Some(folder) = &self.out {
+            write_files(folder, &files(&scene, &outcome))?;
+        }
+
+        let Counts { instructions, sends, fences, threads, .. } = outcome.counts;
+        print(format_args!(
+            "{threads} threads ran {instructions} instructions, {sends} sends and {fences} fences\n"
+        ))?;
+        let mut status = ExitCode::SUCCESS;
+        for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
+            match output.compare(contents)? {
+                Some(comparison) if !comparison.passes() => {
+                    let message = format!("`{}` misses its expected file", output.name);
+                    Diagnostic::new(message).with_note(comparison.to_string()).report();
+                    status = ExitCode::FAILURE;
+                }
+                Some(_) => print(format_args!("{}: as expected\n", output.name))?,
+                None => print(format_args!("{}: nothing to compare with\n", output.name))?,
+            }
+        }
+        Ok(status)
+    }
+}
+
+fn files(scene: &Scene, outcome: &Outcome) -> Vec<(String, Vec<u8>)> {
+    let stats = format!("{:#}\n", serde_json::json!(outcome.counts));
+    let mut files = vec![("stats.json".to_owned(), stats.into_bytes())];
+    for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
+        files.push((format!("{}.bin", output.name), contents.clone()));
+        files.extend(output.png(contents).map(|png| (format!("{}.png", output.name), png)));
+    }
+    files
+}
+
+/// Shows on standard error how far a long run has come: in place on a terminal, and otherwise as
+/// a line now and then.
+struct Meter {
+    due: Instant,
+    is_terminal: bool,
+    is_showing: bool,
+}
+
+impl Meter {
+    const ERASE_LINE: &str = "\r\x1b[K";
+
+    fn new() -> Self {
+        let due = Instant::now() + Duration::from_secs(1);
+        Self { due, is_terminal: io::stderr().is_terminal(), is_showing: false }
+    }
+
+    fn show(&mut self, Progress { groups_started, groups, counts, .. }: Progress) {
+        if Instant::now() < self.due {
+            return;
+        }
+        let (start, end, pause) = match self.is_terminal {
+            true => (Self::ERASE_LINE, "", Duration::from_millis(100)),
+            false => ("", "\n", Duration::from_secs(5)),
+        };
+        let (percent, instructions) = (100 * groups_started / groups.max(1), counts.instructions);
+        _ = write!(io::stderr(), "{start}{percent}% launched, {instructions} instructions{end}");
+        (self.due, self.is_showing) = (Instant::now() + pause, self.is_terminal);
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        if self.is_showing {
+            _ = write!(io::stderr(), "{}", Self::ERASE_LINE);
+        }
+    }
+}
