@@ -10,3 +10,5 @@ mod pipelines;
 mod run;
 #[cfg(feature = "sim")]
 mod scenes;
+#[cfg(all(feature = "sim", feature = "spirv"))]
+mod spirv;

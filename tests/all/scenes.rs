@@ -39,4 +39,5 @@ macro_rules! scenes {
 scenes! {
     addresses atomics builtins callables cornell cutout pressure ray_query reflections shadows
     spheres textures triangle
+    control handwritten images integers layouts marching slang
 }

@@ -38,8 +38,8 @@ impl<'a> Translator<'a> {
                 }
             }
             if pending.len() == waiting {
-                let declared = self.declaration(inst).and_then(|()| self.audit(inst));
-                declared.map_err(|error| inst.blame(error))?;
+                self.spend(1 + inst.len())?;
+                self.declaration(inst).map_err(|error| inst.blame(error))?;
                 self.widen_scope(next)?;
                 pending.pop();
             }

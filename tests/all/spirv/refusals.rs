@@ -1,0 +1,180 @@
+//! What is refused, by which name and at which word, and what is large but must not be.
+
+use spirv::{BuiltIn, ExecutionMode, ExecutionModel, Op, StorageClass};
+use xelift::spirv::Module;
+use xelift::{ErrorKind, Result, Shader, Stage};
+
+use super::assembler::{Assembler, Id, MAIN, string};
+
+fn assemble(build: impl FnOnce(&mut Assembler)) -> Vec<u8> {
+    let mut module = Assembler::new();
+    build(&mut module);
+    module.finish()
+}
+
+fn translate(bytes: &[u8]) -> Result<Shader> {
+    let module = Module::parse(bytes)?;
+    module.translate(&module.entry_points()[0], &[])
+}
+
+/// Returns the opcode at the error's offset.
+#[track_caller]
+fn refused(kind: ErrorKind, phrase: &str, build: impl FnOnce(&mut Assembler)) -> Option<Op> {
+    let bytes = assemble(build);
+    let error = translate(&bytes).unwrap_err();
+    assert!(error.kind() == kind && error.message().contains(phrase), "{error:?}");
+    let at = 4 * error.location().unwrap().bits() as usize;
+    Op::from_u32(u16::from_le_bytes([bytes[at], bytes[at + 1]]).into())
+}
+
+#[test]
+fn features_are_refused_by_name() {
+    let unsupported =
+        |name, build: fn(&mut Assembler)| refused(ErrorKind::Unsupported, name, build);
+    let at = unsupported("SPV_NV_ray_tracing", |m| {
+        m.require(Op::Extension, &string("SPV_NV_ray_tracing"))
+    });
+    assert_eq!(at, Some(Op::Extension));
+    unsupported("GLCompute stage", |m| m.model = ExecutionModel::GLCompute);
+    unsupported("RoundingModeRTZ", |m| {
+        m.require(Op::ExecutionMode, &[MAIN, ExecutionMode::RoundingModeRTZ as u32, 32]);
+    });
+    unsupported("OpenCL.std", |m| {
+        m.require(Op::ExtInstImport, &[&[0], &*string("OpenCL.std")].concat())
+    });
+    let at = unsupported("OpGroupNonUniformElect", |m| {
+        let (bool, scope) = (m.declare(Op::TypeBool, &[]), m.number(3));
+        m.value(Op::GroupNonUniformElect, bool, &[scope]);
+    });
+    assert_eq!(at, Some(Op::GroupNonUniformElect));
+    let at = unsupported("SubgroupSize", |m| {
+        let uint = m.uint();
+        m.builtin(BuiltIn::SubgroupSize, uint);
+    });
+    assert_eq!(at, Some(Op::Variable));
+    unsupported("Workgroup storage class", |m| {
+        let uint = m.uint();
+        let shared = m.global(StorageClass::Workgroup, uint);
+        m.value(Op::Load, uint, &[shared]);
+    });
+}
+
+#[test]
+fn what_the_entry_point_does_not_use_is_ignored() {
+    let module = assemble(|m| {
+        let odd = m.declare(Op::TypeInt, &[24, 0]);
+        m.global(StorageClass::Workgroup, odd);
+        let unused = m.id();
+        m.next_function(unused);
+        m.effect(Op::EmitVertex, &[]);
+    });
+    translate(&module).unwrap();
+}
+
+#[test]
+fn damaged_frames_give_their_offset() {
+    let module = assemble(|_| {});
+    for length in 0..module.len() {
+        let error = translate(&module[..length]).unwrap_err();
+        assert!(error.location().unwrap().bits() as usize <= (length / 4).max(5), "{error:?}");
+    }
+    let error = translate(b"#version 460\nvoid main() {}\n").unwrap_err();
+    assert!(error.message().contains("not SPIR-V") && error.help().unwrap().contains("glslc"));
+}
+
+fn condition(m: &mut Assembler) -> Id {
+    let (bool, operands) = (m.declare(Op::TypeBool, &[]), [m.launch_x(), m.number(0)]);
+    m.value(Op::IEqual, bool, &operands)
+}
+
+#[test]
+fn broken_rules_are_caught() {
+    let invalid = |phrase, build: fn(&mut Assembler)| refused(ErrorKind::Invalid, phrase, build);
+    assert_eq!(invalid("calls itself", |m| m.call(MAIN)), Some(Op::FunctionCall));
+    let at = invalid("wrong type", |m| {
+        let (float, x) = (m.declare(Op::TypeFloat, &[32]), m.launch_x());
+        m.value(Op::FAdd, float, &[x, x]);
+    });
+    assert_eq!(at, Some(Op::FAdd));
+    let at = invalid("where it is not defined", |m| {
+        let (condition, uint, [arm, join]) = (condition(m), m.uint(), [m.id(), m.id()]);
+        m.effect(Op::BranchConditional, &[condition, arm, join]);
+        m.effect(Op::Label, &[arm]);
+        let x = m.launch_x();
+        m.effect(Op::Branch, &[join]);
+        m.effect(Op::Label, &[join]);
+        m.value(Op::Not, uint, &[x]);
+    });
+    assert_eq!(at, Some(Op::Not));
+    invalid("two ways in", |m| {
+        let (condition, [a, b, exit]) = (condition(m), [m.id(), m.id(), m.id()]);
+        for (first, second, label) in [(a, b, a), (b, exit, b), (a, exit, exit)] {
+            m.effect(Op::BranchConditional, &[condition, first, second]);
+            m.effect(Op::Label, &[label]);
+        }
+    });
+}
+
+/// Functions that each call the next `calls` times.
+fn call_chain(m: &mut Assembler, depth: usize, calls: usize) {
+    for _ in 0..depth {
+        let callee = m.id();
+        (0..calls).for_each(|_| m.call(callee));
+        m.next_function(callee);
+    }
+}
+
+fn load_nested_array(m: &mut Assembler, depth: usize, length: u32) {
+    let ty = (0..depth).fold(m.uint(), |element, _| m.array(element, length));
+    let variable = m.global(StorageClass::Private, ty);
+    m.value(Op::Load, ty, &[variable]);
+}
+
+#[test]
+fn growth_is_limited() {
+    refused(ErrorKind::Limit, "once calls are inlined", |m| call_chain(m, 60, 2));
+    refused(ErrorKind::Limit, "nested types", |m| load_nested_array(m, 10_000, 1));
+    refused(ErrorKind::Limit, "bytes in one variable", |m| load_nested_array(m, 8, 1000));
+    refused(ErrorKind::Limit, "parts in one value", |m| {
+        let empty = m.declare(Op::TypeStruct, &[]);
+        let many = m.array(empty, u32::MAX);
+        m.value(Op::Undef, many, &[]);
+    });
+}
+
+#[test]
+fn depth_costs_no_stack() {
+    translate(&assemble(|m| call_chain(m, 20_000, 1))).unwrap();
+    let constants = assemble(|m| {
+        let (uint, one) = (m.uint(), m.number(1));
+        let add = |sum, _| m.declare(Op::SpecConstantOp, &[uint, Op::IAdd as u32, sum, one]);
+        let (sum, buffer) = ((0..20_000).fold(one, add), m.buffer(uint, 0));
+        let pointer = m.element(buffer, uint, one);
+        m.effect(Op::Store, &[pointer, sum]);
+    });
+    assert!(translate(&constants).unwrap().function.to_string().contains("iconst.i32 0x4e21"));
+    let branches = assemble(|m| {
+        let (condition, merges) = (condition(m), [(); 20_000].map(|()| m.id()));
+        for merge in merges {
+            let inner = m.id();
+            m.effect(Op::SelectionMerge, &[merge, 0]);
+            m.effect(Op::BranchConditional, &[condition, inner, merge]);
+            m.effect(Op::Label, &[inner]);
+        }
+        for merge in merges.into_iter().rev() {
+            m.effect(Op::Branch, &[merge]);
+            m.effect(Op::Label, &[merge]);
+        }
+    });
+    translate(&branches).unwrap();
+}
+
+#[test]
+fn entry_points_keep_their_names_and_functions_get_safe_ones() {
+    let bytes = assemble(|m| m.name = "../é x");
+    let module = Module::parse(&bytes).unwrap();
+    let entry = module.entry_point("../é x", Stage::RayGen).unwrap();
+    assert_eq!(module.translate(entry, &[]).unwrap().name(), "_____x");
+    let error = module.entry_point("main", Stage::RayGen).unwrap_err();
+    assert_eq!(error.help(), Some("the module has \"../é x\" (raygen)"));
+}
