@@ -49,15 +49,11 @@ impl Expander<'_> {
             (Swizzle, _) => {
                 operands[1].iter().map(|&index| self.pick(&operands[0], index)).collect()
             }
-            (VanyTrue, _) => {
-                self.reduce(Bor, &all, |this, _, it| this.compare(IntCC::NotEqual, it, 0))
-            }
-            (VallTrue, _) => {
-                self.reduce(Band, &all, |this, _, it| this.compare(IntCC::NotEqual, it, 0))
-            }
+            (VanyTrue, _) => self.reduce(Bor, &all, |this, _, it| this.test(IntCC::NotEqual, it)),
+            (VallTrue, _) => self.reduce(Band, &all, |this, _, it| this.test(IntCC::NotEqual, it)),
             (VhighBits, _) => {
                 let bits = self.reduce(Bor, &all[..all.len().min(64)], |this, lane, value| {
-                    let sign = this.is_negative(value);
+                    let sign = this.test(IntCC::SignedLessThan, value);
                     let sign = this.resize(I64, sign);
                     this.with_constant(Ishl, sign, lane)
                 });
@@ -100,7 +96,7 @@ impl Expander<'_> {
                 self.unary(Opcode::Bmask, ty, holds)
             }
             InstructionData::Ternary { opcode: Opcode::Blendv, args: [mask, a, b] } => {
-                let is_set = self.is_negative(mask);
+                let is_set = self.test(IntCC::SignedLessThan, mask);
                 self.ins().select(is_set, a, b)
             }
             _ => self.emit(ty, data),
@@ -128,9 +124,10 @@ impl Expander<'_> {
         lanes
     }
 
-    fn is_negative(&mut self, value: Value) -> Value {
+    /// Compares the bits of an integer or float with zero.
+    fn test(&mut self, condition: IntCC, value: Value) -> Value {
         let bits = self.bitcast(self.type_of(value).as_int(), value);
-        self.compare(IntCC::SignedLessThan, bits, 0)
+        self.compare(condition, bits, 0)
     }
 
     /// The lane at `index`, or zero past the end.

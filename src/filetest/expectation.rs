@@ -118,14 +118,19 @@ pub fn bless(text: &str) -> Option<String> {
     commands.retain(|command| command.is_precise);
     commands.first()?;
 
-    let mut shaders = file.definitions.iter().filter(|it| it.stage.is_some()).peekable();
+    let mut shaders = file.definitions.iter().peekable();
     let mut blessed = String::new();
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !is_blessed(line.trim_start()))
     {
         blessed.extend([line, "\n"]);
         let closes = line.split(';').next().is_some_and(|code| code.contains('}'));
         if let Some(shader) = shaders.next_if(|shader| closes && shader.line <= number) {
-            blessed.extend(commands.iter().map(|command| quoted_listings(&file, shader, command)));
+            blessed.extend(
+                commands
+                    .iter()
+                    .filter(|command| command.lists(shader))
+                    .map(|command| quoted_listings(&file, shader, command)),
+            );
         }
     }
     Some(if text.contains("\r\n") { blessed.replace('\n', "\r\n") } else { blessed })

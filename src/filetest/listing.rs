@@ -2,12 +2,18 @@
 
 use std::fmt::Write;
 
+use super::run::is_run_line;
 use crate::ir::{self, Definition, Line, SourceFile};
-use crate::{CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, SyncOptions, Target};
+use crate::{
+    CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, Stage, SyncOptions, Target,
+    expand, simplify,
+};
 
 /// What a command lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
+    Simplified,
+    Expanded,
     Legalized,
     Synced,
     Explained,
@@ -15,7 +21,9 @@ pub(super) enum Kind {
     Asm,
 }
 
-const KINDS: [(&str, Kind); 5] = [
+const KINDS: [(&str, Kind); 7] = [
+    ("simplified", Kind::Simplified),
+    ("expanded", Kind::Expanded),
     ("legalized", Kind::Legalized),
     ("synced", Kind::Synced),
     ("explained", Kind::Explained),
@@ -55,7 +63,7 @@ impl<'a> Command<'a> {
                 }
             }
         }
-        if !commands.is_empty() && file.definitions.iter().all(|it| it.stage.is_none()) {
+        if commands.iter().any(|command| !file.definitions.iter().any(|it| command.lists(it))) {
             return Err((
                 file.commands[0].number,
                 "no function has a `; stage:` comment".to_owned(),
@@ -80,8 +88,18 @@ impl<'a> Command<'a> {
         Ok(command)
     }
 
-    /// Only `asm` runs the whole compiler. The others run no simplifier, so they list what was
-    /// written, and they run the checker on it.
+    /// Whether the command applies to a function. The middle end also lists those that are run.
+    pub(super) fn lists(&self, definition: &Definition) -> bool {
+        definition.stage.is_some()
+            || self.is_middle_end() && definition.comments.iter().any(|line| is_run_line(line.text))
+    }
+
+    fn is_middle_end(&self) -> bool {
+        matches!(self.kind, Kind::Simplified | Kind::Expanded)
+    }
+
+    /// Only `asm` runs the whole compiler. The commands for legalization and synchronisation run no
+    /// simplifier, so they list what was written, and they run the checker on it.
     pub(super) fn listing(
         &self,
         file: &SourceFile,
@@ -97,8 +115,20 @@ impl<'a> Command<'a> {
         }
         let Module { mut shaders, helpers } = module(file, definition);
         let shader = &mut shaders[0];
-        ir::verify(shader, target)?;
+        match definition.stage {
+            Some(_) => ir::verify(shader, target)?,
+            None => ir::verify_body(&shader.function, target, false)?,
+        }
         ir::inline(shader, &helpers, target)?;
+        if self.is_middle_end() {
+            simplify::promote_locals(&mut shader.function);
+            simplify::run(&mut shader.function);
+            if self.kind == Kind::Expanded {
+                crate::legalize::legalize(shader, target)?;
+                expand::run(shader, target);
+            }
+            return Ok(blocks(shader, &shader.to_string()));
+        }
         if self.kind == Kind::Checked {
             return crate::check(shader, target, self.options).map(|()| String::new());
         }
@@ -122,12 +152,11 @@ impl<'a> Command<'a> {
 
 /// One shader, with all the helpers of its file.
 fn module(file: &SourceFile, definition: &Definition) -> Module {
-    let shader = |stage| {
-        Shader::new(definition.function.clone(), stage).with_local_bytes(definition.local_bytes)
-    };
+    let shader =
+        Shader::new(definition.function.clone(), definition.stage.unwrap_or(Stage::RayGen));
     let helpers = file.definitions.iter().filter(|other| other.stage.is_none());
     Module {
-        shaders: definition.stage.map(shader).into_iter().collect(),
+        shaders: vec![shader.with_local_bytes(definition.local_bytes)],
         helpers: helpers.map(|helper| helper.function.clone()).collect(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod expectation;
 mod listing;
+mod run;
 #[cfg(test)]
 mod tests;
 
@@ -11,8 +12,8 @@ pub use expectation::bless;
 
 use self::expectation::Expectation;
 use self::listing::Command;
-use crate::Target;
 use crate::ir::SourceFile;
+use crate::{ErrorKind, Target};
 
 /// How one test ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,9 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
     let outcomes = guarded(|| {
         let file = match SourceFile::parse(text) {
             Ok(file) => file,
+            Err(error) if error.kind() == ErrorKind::Unsupported && text.contains("; run") => {
+                return run::skip_all(text, &error);
+            }
             Err(error) => return vec![expectation::judge_syntax_error(text, &error)],
         };
         let commands = match Command::all_in(&file) {
@@ -49,6 +53,8 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
         };
         let on_each = targets.iter().map(|&target| {
             let mut outcomes = check_listings(&file, &commands, target);
+            outcomes
+                .extend(file.definitions.iter().flat_map(|it| run::run_lines(&file, it, target)));
             outcomes.iter_mut().for_each(|outcome| outcome.name_target(target));
             outcomes
         });
@@ -61,9 +67,10 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
 
 /// One outcome for each shader and command.
 fn check_listings(file: &SourceFile, commands: &[Command], target: Target) -> Vec<Outcome> {
-    let shaders = file.definitions.iter().filter(|definition| definition.stage.is_some());
+    let shaders = file.definitions.iter();
     let tests = shaders.flat_map(|shader| commands.iter().map(move |command| (shader, command)));
     tests
+        .filter(|(shader, command)| command.lists(shader))
         .map(|(shader, command)| {
             let verdict = if command.target.is_some_and(|only| only != target) {
                 Verdict::Skipped("the test is for another target".to_owned())

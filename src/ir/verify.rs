@@ -47,6 +47,10 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
             .map_err(|error| blame(error, AnyEntity::Function))?
     {
         let first = &errors.0[0];
+        // Cranelift's complaint about some unsupported instructions is that it lacks a CPU.
+        if let AnyEntity::Inst(inst) = first.location {
+            check_opcode(function.dfg.insts[inst].opcode()).map_err(|it| it.at(function, inst))?;
+        }
         return Err(blame(invalid(&first.message), first.location));
     }
     let mut tables = EntitySet::new();
@@ -133,14 +137,11 @@ fn check_type(ty: Type, target: Target) -> Result<()> {
     }
 }
 
-fn check_inst(function: &Function, inst: Inst, target: Target) -> Result<()> {
+fn check_opcode(opcode: Opcode) -> Result<()> {
     use Opcode::*;
-    let dfg = &function.dfg;
-    let data = &dfg.insts[inst];
-    let opcode = data.opcode();
     match opcode {
         CallIndirect | ReturnCallIndirect | FuncAddr => {
-            return Err(unsupported("an indirect call").with_help("use a callable shader"));
+            Err(unsupported("an indirect call").with_help("use a callable shader"))
         }
         TryCall
         | TryCallIndirect
@@ -158,9 +159,16 @@ fn check_inst(function: &Function, inst: Inst, target: Target) -> Result<()> {
         | X86Pshufb
         | X86Pmulhrsw
         | X86Pmaddubsw
-        | X86Cvtt2dq => return Err(unsupported(format_args!("`{opcode}`"))),
-        _ => {}
+        | X86Cvtt2dq => Err(unsupported(format_args!("`{opcode}`"))),
+        _ => Ok(()),
     }
+}
+
+fn check_inst(function: &Function, inst: Inst, target: Target) -> Result<()> {
+    let dfg = &function.dfg;
+    let data = &dfg.insts[inst];
+    let opcode = data.opcode();
+    check_opcode(opcode)?;
     for &result in dfg.inst_results(inst) {
         check_type(dfg.value_type(result), target)?;
     }
