@@ -67,10 +67,10 @@ fn without_sends(
 }
 
 #[track_caller]
-fn assert_caught(outcomes: &[Option<FaultKind>], kind: FaultKind, at_least: usize) {
+fn assert_caught(outcomes: &[Option<FaultKind>], kinds: &[FaultKind], at_least: usize) {
     let caught = outcomes.iter().flatten().count();
 
-    assert!(outcomes.iter().flatten().all(|&found| found == kind), "{outcomes:?}");
+    assert!(outcomes.iter().flatten().all(|kind| kinds.contains(kind)), "{outcomes:?}");
     assert!(caught >= at_least.max(1), "only {caught} of {} mutants fault", outcomes.len());
 }
 
@@ -80,7 +80,7 @@ fn a_missing_fence_is_a_fault() {
     for target in Target::ALL {
         for example in ["triangle", "queries", "protocol"] {
             let outcomes = without_sends(example, target, is_fence);
-            assert_caught(&outcomes, FaultKind::MissingFence, outcomes.len());
+            assert_caught(&outcomes, &[FaultKind::MissingFence], outcomes.len());
         }
     }
 }
@@ -90,7 +90,7 @@ fn a_missing_release_spawn_or_trace_leaks_a_stack_id() {
     for target in Target::ALL {
         let outcomes =
             without_sends("protocol", target, |send| matches!(send.unit, Unit::Btd | Unit::Rta));
-        assert_caught(&outcomes, FaultKind::StackIdLeaked, outcomes.len());
+        assert_caught(&outcomes, &[FaultKind::StackIdLeaked], outcomes.len());
     }
 }
 
@@ -107,7 +107,9 @@ fn a_missing_wait_is_a_fault() {
             (bytes[1], bytes[2]) = (bare[1], bytes[2] & !more | bare[2] & more);
             swsb != inst.swsb
         });
-        // The rest guard a path that this launch does not take, or repeat a stricter wait.
-        assert_caught(&outcomes, FaultKind::MissingWait, outcomes.len() / 2);
+        // A fence that is not waited for counts as missing. The mutants that pass have lost the
+        // `A@1` of a workaround or an architecture register, or a wait that another one implies.
+        let kinds = [FaultKind::MissingWait, FaultKind::MissingFence];
+        assert_caught(&outcomes, &kinds, outcomes.len() / 2);
     }
 }
