@@ -38,13 +38,6 @@ pub(crate) enum Reg {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Flag(pub u8);
 
-impl Flag {
-    /// The flag as an operand.
-    pub(crate) fn place(self) -> Place {
-        Place::Direct { reg: Reg::Flag(self.0 / 2), byte: self.0 % 2 * 2 }
-    }
-}
-
 /// How an operand's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum DataType {
