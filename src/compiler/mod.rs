@@ -1,9 +1,9 @@
 //! The compiler as a whole, and the list of its passes.
 
 mod compiled;
+mod link;
 #[cfg(all(test, feature = "sim"))]
 mod mutation_tests;
-mod link;
 mod pass;
 mod workers;
 

@@ -1,15 +1,23 @@
-//! Any bytes are either refused with a word offset, or become valid CLIF.
+//! Any bytes are either refused with a word offset, or become valid CLIF that compiles.
 
 use cranelift_codegen::{settings, verify_function};
 
 use crate::spirv::Module;
-use crate::{Error, ErrorKind, Result, Shader};
+use crate::{Compiler, Error, ErrorKind, Pipeline, Result, Shader, Target};
 
 /// The `spirv` fuzz target. Start it from the modules in `tests/scenes`.
 pub fn spirv(data: &[u8]) {
-    if let Err(error) = translate(data) {
-        check_refusal(&error, data);
+    let Some(shaders) = translate_or_refuse(data) else { return };
+    let pipeline = Pipeline::from_modules([crate::Module { shaders, helpers: Vec::new() }]);
+    let checksum = data.iter().fold(0, |sum, &byte| sum ^ byte).count_ones();
+    let target = Target::ALL[checksum as usize % Target::ALL.len()];
+    if let Err(error) = Compiler::new(target).compile(&pipeline) {
+        assert!(!matches!(error.kind(), ErrorKind::Internal | ErrorKind::Protocol), "{error}");
     }
+}
+
+fn translate_or_refuse(data: &[u8]) -> Option<Vec<Shader>> {
+    translate(data).inspect_err(|error| check_refusal(error, data)).ok()
 }
 
 fn translate(data: &[u8]) -> Result<Vec<Shader>> {
@@ -52,30 +60,36 @@ mod tests {
         }
     }
 
-    #[test]
-    fn flipped_bits_are_survived() {
+    /// Damages small modules. Compiling is slow without optimisation, so most are only translated.
+    fn survive(rounds: usize, damage: impl Fn(&mut Vec<u8>, &mut fastrand::Rng)) {
         let mut modules = modules();
         modules.retain(|module| module.len() < 7000);
         let mut rng = fastrand::Rng::with_seed(0);
-        for _ in 0..10_000 {
+        for round in 0..rounds {
             let mut module = rng.choice(&modules).unwrap().clone();
+            damage(&mut module, &mut rng);
+            match round % 25 {
+                0 => super::spirv(&module),
+                _ => _ = super::translate_or_refuse(&module),
+            }
+        }
+    }
+
+    #[test]
+    fn flipped_bits_are_survived() {
+        survive(10_000, |module, rng| {
             let bit = rng.usize(..module.len() * 8);
             module[bit / 8] ^= 1 << (bit % 8);
-            super::spirv(&module);
-        }
+        });
     }
 
     /// Most flips make an ID that does not exist. A nearby word is more often one that does.
     #[test]
     fn misplaced_words_are_survived() {
-        let modules = modules();
-        let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..2000 {
-            let mut module = rng.choice(&modules).unwrap().clone();
+        survive(3000, |module, rng| {
             let words = module.as_chunks_mut::<4>().0;
             let to = rng.usize(..words.len());
             words[to] = words[rng.usize(to.saturating_sub(40)..=to)];
-            super::spirv(&module);
-        }
+        });
     }
 }

@@ -112,6 +112,8 @@ intrinsics! {
         Fence = xe_fence(): Barrier, Never;
         /// `()`: waits until this thread's image stores are visible within its Xe core.
         ImageFence = xe_image_fence(): Barrier, Never;
+        /// `()`: orders image accesses for the whole device, as `fence` does loads and stores.
+        DeviceImageFence = xe_device_image_fence(): Barrier, Never;
         /// `()`: 1 if this lane of a walker thread lies inside the launch.
         InLaunch = xe_in_launch() -> I8: Pure, ByLane;
         /// `(axis)`: the launch ID of this lane of a walker thread.

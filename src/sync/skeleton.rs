@@ -42,7 +42,7 @@ impl Event {
             Opcode::Call => Some(match intrinsics.called_by(dfg, inst)? {
                 Intrinsic::ImageStore => Self::ImageStore,
                 Intrinsic::Fence => Self::Fence,
-                Intrinsic::ImageFence => Self::ImageFence,
+                Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
                 Intrinsic::TraceSync => Self::TraceSync,
                 Intrinsic::TraceAsync | Intrinsic::BtdSpawn => Self::HandOn,
                 Intrinsic::StackIdRelease => Self::Release(Condition::TRUE),

@@ -74,8 +74,10 @@ pub(super) enum Role {
     /// A value in a function, or nothing.
     #[default]
     Local,
-    /// A type, constant or global variable, and the offset of its declaration.
+    /// A type or a constant, and the offset of its declaration.
     Global(u32),
+    /// A global variable, and the offset of its declaration.
+    Variable(u32),
     /// An index into the functions.
     Function(u32),
     /// An index into the blocks.

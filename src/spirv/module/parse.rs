@@ -129,7 +129,7 @@ impl<'a> Module<'a> {
                 self.execution_modes.push((inst.word(0)?, inst.offset));
             }
             Op::Variable => {
-                self.assign(inst.result()?, Role::Global(inst.offset))?;
+                self.assign(inst.result()?, Role::Variable(inst.offset))?;
                 self.track_variable(inst.result()?)?;
             }
             op if op.is_type() => {

@@ -54,11 +54,21 @@ impl<'a> Translator<'a> {
     /// Emits the fences that the semantics ask for, if they order in one of these directions.
     fn order(&mut self, scope: Id, semantics: Id, directions: MemorySemantics) -> Result<()> {
         let semantics = MemorySemantics::from_bits_truncate(self.constant(semantics)? as u32);
-        if semantics.intersects(directions) && self.constant(scope)? != Scope::Invocation as u64 {
-            if semantics.contains(MemorySemantics::IMAGE_MEMORY) {
-                self.emit.call(Intrinsic::ImageFence, &[]);
+        let scope = Scope::from_u32(self.constant(scope)? as u32);
+        if !semantics.intersects(directions) || scope == Some(Scope::Invocation) {
+            return Ok(());
+        }
+        // A ray's shaders all run in one Xe core.
+        let is_local = matches!(scope, Some(Scope::Subgroup | Scope::ShaderCallKHR));
+        if semantics.contains(MemorySemantics::IMAGE_MEMORY) {
+            let fence = if is_local { Intrinsic::ImageFence } else { Intrinsic::DeviceImageFence };
+            self.emit.call(fence, &[]);
+        }
+        if semantics.contains(MemorySemantics::UNIFORM_MEMORY) {
+            match is_local {
+                true => _ = self.emit.call(Intrinsic::Fence, &[]),
+                false => self.emit.fence(),
             }
-            self.emit.fence();
         }
         Ok(())
     }

@@ -19,7 +19,9 @@ impl<'a> Translator<'a> {
     #[inline(never)]
     pub(super) fn declare(&mut self, id: Id) -> Result<Meaning> {
         let undefined = |id| invalid(format!("{id} is used where it is not defined"));
-        let Role::Global(offset) = self.module.role(id) else { return Err(undefined(id)) };
+        let (Role::Global(offset) | Role::Variable(offset)) = self.module.role(id) else {
+            return Err(undefined(id));
+        };
         let mut pending: SmallVec<[(Id, u32); 8]> = smallvec![(id, offset)];
         while let Some(&(next, offset)) = pending.last() {
             if self.known(next).is_some() {
@@ -31,6 +33,7 @@ impl<'a> Translator<'a> {
             for needed in self.requirements(inst).filter(|&id| self.known(id).is_none()) {
                 match self.module.role(needed) {
                     // Only a pointer type may come later, and it needs nothing: there is no cycle.
+                    // Nothing needs a variable, which is what may come here again for its pointee.
                     Role::Global(at) if at < offset || self.is_pointer_type(at) => {
                         pending.push((needed, at));
                     }

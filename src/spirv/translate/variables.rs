@@ -25,7 +25,7 @@ impl Translator<'_> {
     /// reach every use.
     pub(super) fn initialize_globals(&mut self, interface: impl Iterator<Item = Id>) -> Result<()> {
         for id in interface {
-            if let Role::Global(offset) = self.module.role(id)
+            if let Role::Variable(offset) = self.module.role(id)
                 && self.module.instruction(offset)?.optional(2)
                     == Some(StorageClass::Private as u32)
             {
@@ -38,8 +38,12 @@ impl Translator<'_> {
     fn pointee(&mut self, variable: Instruction) -> Result<TypeRef> {
         let ty = self.result_type(variable)?;
         match self.types[ty].kind {
-            Kind::Pointer { pointee, .. } => self.ty(pointee),
-            _ => Err(invalid("the type of a variable is not a pointer")),
+            Kind::Pointer { pointee, .. }
+                if matches!(self.module.role(pointee), Role::Global(_)) =>
+            {
+                self.ty(pointee)
+            }
+            _ => Err(invalid("the type of a variable is not a pointer to a type")),
         }
     }
 

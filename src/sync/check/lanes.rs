@@ -203,7 +203,7 @@ impl Walk<'_> {
         let dfg = &self.function.dfg;
         match self.intrinsics.called_by(dfg, inst) {
             Some(Intrinsic::Fence) => fence(state, false),
-            Some(Intrinsic::ImageFence) => fence(state, true),
+            Some(Intrinsic::ImageFence | Intrinsic::DeviceImageFence) => fence(state, true),
             Some(Intrinsic::ImageStore) => {
                 self.require_in_launch()?;
                 if self.options.images_accessed_later {

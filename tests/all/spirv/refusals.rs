@@ -106,6 +106,11 @@ fn broken_rules_are_caught() {
         m.value(Op::Not, uint, &[x]);
     });
     assert_eq!(at, Some(Op::Not));
+    invalid("not a pointer to a type", |m| {
+        // The pointer type takes the next ID, and the variable the one after.
+        let itself = m.id() + 2;
+        assert_eq!(m.global(StorageClass::Private, itself), itself);
+    });
     invalid("two ways in", |m| {
         let (condition, [a, b, exit]) = (condition(m), [m.id(), m.id(), m.id()]);
         for (first, second, label) in [(a, b, a), (b, exit, b), (a, exit, exit)] {
