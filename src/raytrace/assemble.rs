@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, UserFuncName, Value};
 use cranelift_codegen::packed_option::PackedOption;
 
@@ -39,8 +39,10 @@ pub(super) struct Assembler<'a> {
     pub continuations: u32,
 }
 
-/// The copy of each block, for each body in the kernel.
-type Copies = BTreeMap<usize, SecondaryMap<Block, PackedOption<Block>>>;
+/// The copy of each block of a body.
+type Blocks = SecondaryMap<Block, PackedOption<Block>>;
+/// Those of each body in the kernel.
+type Copies = BTreeMap<usize, Blocks>;
 
 impl Assembler<'_> {
     /// The part of raygen that runs in the walker thread.
@@ -48,7 +50,8 @@ impl Assembler<'_> {
         let source = &body.shader.function;
         let mut function = Function::new();
         function.name = source.name.clone();
-        append_blocks(&mut function, source, &blocks_from(body, vec![body.order[0]]));
+        let blocks = append_blocks(&mut function, source, &blocks_from(body, vec![body.order[0]]));
+        Messages::default().depart(&mut function, body, &blocks);
         let shader = Shader::new(function, Stage::RayGen).with_local_bytes(body.shader.local_bytes);
         let starts = body.id.map(Start::Shader).into_iter().collect();
         KernelSource { shader, starts, shaders: body.id.into_iter().collect() }
@@ -65,22 +68,18 @@ impl Assembler<'_> {
             copies.insert(index, append_blocks(&mut function, &body.shader.function, &blocks));
         }
 
-        let mut dispatchers = BTreeMap::new();
+        let (mut dispatchers, mut messages) = (BTreeMap::new(), Messages::default());
         for (&index, blocks) in &copies {
             let body = &self.bodies[index];
-            let layout = &body.shader.function.layout;
-            let exits =
-                body.exits.iter().filter_map(|&exit| blocks[layout.inst_block(exit)?].expand());
-            for block in exits {
-                let exit = function.layout.last_inst(block).expect("the block ends with the exit");
-                let e = &mut Emitter::before(&mut function, exit);
-                let values = take_exit(e, exit, block);
+            messages.depart(&mut function, body, blocks);
+            replace_returns(&mut function, body, &body.exits, blocks, |e, values| {
                 if self.sites.returns_directly(body.shader.stage) {
-                    self.return_directly(e, body, &values, &mut dispatchers);
+                    self.return_directly(e, body, values, &mut dispatchers);
                 } else {
-                    self.return_by_spawning(e, body, &values);
+                    let record = self.return_by_spawning(e, body, values);
+                    messages.send(e, Some(record));
                 }
-            }
+            });
         }
         for (&family, &block) in &dispatchers {
             let e = &mut Emitter::at_end(&mut function, block);
@@ -165,7 +164,8 @@ impl Assembler<'_> {
         }
     }
 
-    fn return_by_spawning(&self, e: &mut Emitter, body: &Body, values: &[Value]) {
+    /// Stores the payload, and gives the record of the caller's continuation.
+    fn return_by_spawning(&self, e: &mut Emitter, body: &Body, values: &[Value]) -> Value {
         let (link, channel) = (values[0], body.channel());
         let area = self.header.area(channel);
         let stack = e.sw_stack();
@@ -180,9 +180,7 @@ impl Assembler<'_> {
         let offset = e.shift_left(id, record::KSP_BYTES.ilog2());
         let globals = e.globals().base;
         let table = e.add(globals, self.continuations.into());
-        let record = e.index(table, offset);
-        e.call(Intrinsic::BtdSpawn, &[globals, record]);
-        e.ins().return_(&[]);
+        e.index(table, offset)
     }
 
     fn enter(&self, e: &mut Emitter, entrances: &[Entrance], copies: &Copies) {
@@ -238,12 +236,55 @@ impl Assembler<'_> {
     }
 }
 
-/// Removes the `return` that ends `block`, and gives its values.
-fn take_exit(e: &mut Emitter, exit: Inst, block: Block) -> Vec<Value> {
-    let values = e.func.dfg.inst_args(exit).to_vec();
-    e.replace(exit, &[]);
-    e.goto_bottom(block);
-    values
+/// The blocks that send a kernel's two messages. All sites share them, so that a thread whose lanes
+/// leave from different sites still sends one fence and one message.
+#[derive(Default)]
+struct Messages {
+    trace: Option<Block>,
+    spawn: Option<Block>,
+}
+
+impl Messages {
+    fn depart(&mut self, function: &mut Function, body: &Body, blocks: &Blocks) {
+        let send = |e: &mut Emitter, values: &[Value]| self.send(e, values.first().copied());
+        replace_returns(function, body, &body.departures, blocks, send);
+    }
+
+    /// Spawns `record`, or without one starts a traversal.
+    fn send(&mut self, e: &mut Emitter, record: Option<Value>) {
+        let shared = if record.is_some() { &mut self.spawn } else { &mut self.trace };
+        let is_new = shared.is_none();
+        let block = *shared.get_or_insert_with(|| e.block(record.map(|_| I64).as_slice()));
+        e.jump(block, record.as_slice());
+        if is_new {
+            e.goto_bottom(block);
+            let (globals, initial) = (e.globals().base, e.int(control::INITIAL));
+            match e.func.dfg.block_params(block).first() {
+                Some(&record) => e.call(Intrinsic::BtdSpawn, &[globals, record]),
+                None => e.call(Intrinsic::TraceAsync, &[globals, initial]),
+            };
+            e.ins().return_(&[]);
+        }
+    }
+}
+
+/// For each of a body's `returns` that was copied, has `replace` end its block anew.
+fn replace_returns(
+    function: &mut Function,
+    body: &Body,
+    returns: &[Inst],
+    blocks: &Blocks,
+    mut replace: impl FnMut(&mut Emitter, &[Value]),
+) {
+    let layout = &body.shader.function.layout;
+    for block in returns.iter().filter_map(|&inst| blocks[layout.inst_block(inst)?].expand()) {
+        let inst = function.layout.last_inst(block).expect("the block ends with a return");
+        let values = function.dfg.inst_args(inst).to_vec();
+        let e = &mut Emitter::before(function, inst);
+        e.replace(inst, &[]);
+        e.goto_bottom(block);
+        replace(e, &values);
+    }
 }
 
 /// A null any-hit shader accepts and a null intersection shader reports nothing. For the other two

@@ -7,13 +7,14 @@
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{
-    AbiParam, Block, ExtFuncData, ExternalName, Function, Inst, InstBuilder, InstructionData,
+    AbiParam, Block, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData,
     Signature, StackSlot, UserFuncName, Value,
 };
 use cranelift_codegen::isa::CallConv;
+use rustc_hash::FxHashMap;
 
 use super::builtins::Geometry;
-use super::emit::{Emitter, add_prologue};
+use super::emit::{Emitter, add_prologue, declare};
 use super::header::{Channel, Header};
 use super::inputs::{self, Payload};
 use super::source::Source;
@@ -35,6 +36,8 @@ pub(super) struct Body {
     pub calls: Vec<(Inst, Channel)>,
     /// Its `return` instructions.
     pub exits: Vec<Inst>,
+    /// Once it is split: the `return` at each site. That of a call gives the record to spawn.
+    pub departures: Vec<Inst>,
     /// Once it is split: its blocks, each after those that dominate it.
     pub order: Vec<Block>,
     /// Its number of instructions.
@@ -76,14 +79,14 @@ impl Body {
             return_payload(function, &survey, link, payload, returned);
         }
 
-        let mut local_payloads: Vec<StackSlot> = Vec::new();
+        let (mut local_payloads, mut callees) = (Vec::new(), Callees::default());
         let calls = survey.calls.iter().filter(|call| passes_payload(Some(call.1)));
         for ((&(call, intrinsic), site), words) in calls.zip(&sites).zip(local_words) {
             let words = (!header.by_reference).then(|| words.unwrap_or(area.words));
             if let (Some(Pointer { root: Root::Slot(slot), .. }), Some(_)) = (site.1, words) {
                 local_payloads.push(slot);
             }
-            pass_payload(function, call, Channel::of_call(intrinsic), words);
+            pass_payload(function, call, Channel::of_call(intrinsic), words, &mut callees);
         }
         local_payloads.sort_unstable();
         local_payloads.dedup();
@@ -140,8 +143,19 @@ impl Body {
             }
         }
         let undefined = dfg.block_params(entry)[0];
-        let order = Vec::new();
-        Self { id, shader, returned, reuses_channel, undefined, calls, exits, order, size }
+        let (departures, order) = (Vec::new(), Vec::new());
+        Self {
+            id,
+            shader,
+            returned,
+            reuses_channel,
+            undefined,
+            calls,
+            exits,
+            departures,
+            order,
+            size,
+        }
     }
 }
 
@@ -193,8 +207,17 @@ fn return_payload(
     e.ins().return_(&values);
 }
 
+/// The declaration for each channel and size of payload.
+type Callees = FxHashMap<(Channel, Option<u32>), FuncRef>;
+
 /// Replaces a trace or a call. `words` is the size of a payload that is passed by value.
-fn pass_payload(function: &mut Function, call: Inst, channel: Channel, words: Option<u32>) {
+fn pass_payload(
+    function: &mut Function,
+    call: Inst,
+    channel: Channel,
+    words: Option<u32>,
+    callees: &mut Callees,
+) {
     let mut arguments = function.dfg.inst_args(call).to_vec();
     let address = arguments.pop().expect("the payload is the last argument");
     let e = &mut Emitter::before(function, call);
@@ -204,16 +227,15 @@ fn pass_payload(function: &mut Function, call: Inst, channel: Channel, words: Op
         None => arguments.push(inputs::reference_to(e, address)),
     }
 
-    let parameter = |&value| AbiParam::new(e.func.dfg.value_type(value));
-    let signature = Signature {
-        params: arguments.iter().map(parameter).collect(),
-        returns: vec![AbiParam::new(I32); words.unwrap_or(1) as usize],
-        call_conv: CallConv::Fast,
-    };
-    let signature = e.func.import_signature(signature);
-    let name = callee_name(channel);
-    let callee =
-        e.func.import_function(ExtFuncData { name, signature, colocated: false, patchable: false });
+    let callee = *callees.entry((channel, words)).or_insert_with(|| {
+        let parameter = |&value| AbiParam::new(e.func.dfg.value_type(value));
+        let signature = Signature {
+            params: arguments.iter().map(parameter).collect(),
+            returns: vec![AbiParam::new(I32); words.unwrap_or(1) as usize],
+            call_conv: CallConv::Fast,
+        };
+        declare(e.func, callee_name(channel), signature)
+    });
     let suspend = e.ins().call(callee, &arguments);
     for word in 0..words.unwrap_or(0) {
         let value = e.func.dfg.inst_results(suspend)[word as usize];

@@ -8,12 +8,11 @@ use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, I8, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, UserFuncName,
-    Value,
+    AbiParam, Block, ExternalName, FuncRef, Function, Inst, InstBuilder, UserFuncName, Value,
 };
 
 use super::builtins::{self, Geometry, Reader};
-use super::emit::{Emitter, Memory, add_prologue, add_slot};
+use super::emit::{Emitter, Memory, add_prologue, add_slot, declare};
 use super::header::{self, ATTRIBUTE_WORDS, ATTRIBUTES_IN_HIT, Channel, Header};
 use super::inputs::{self, Payload, substitute};
 use super::sites::Sites;
@@ -123,7 +122,9 @@ impl Candidates<'_> {
             state,
             t_min: reader.ray(e, F32, ray::T_MIN),
             is_opaque: reader.status_has(e, status::OPAQUE),
-            any_hit: helper.as_ref().map(|helper| declare(e.func, helper)),
+            any_hit: helper.as_ref().map(|helper| {
+                declare(e.func, ExternalName::testcase(ANY_HIT), helper.signature.clone())
+            }),
         };
 
         substitute(function, survey, Intrinsic::HitAttributePtr, attributes.base);
@@ -346,10 +347,4 @@ fn as_helper(source: &Source) -> Function {
     substitute(&mut helper, survey, Intrinsic::TriangleVertex, no_vertex);
     end_with_verdicts(&mut helper, survey, |e, verdict| _ = e.ins().return_(&[verdict]));
     helper
-}
-
-fn declare(function: &mut Function, helper: &Function) -> FuncRef {
-    let signature = function.import_signature(helper.signature.clone());
-    let name = ExternalName::testcase(ANY_HIT);
-    function.import_function(ExtFuncData { name, signature, colocated: false, patchable: false })
 }

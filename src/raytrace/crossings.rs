@@ -27,6 +27,7 @@ const MAX_CARRIED: usize = 32;
 type Demands = BTreeMap<Segment, Point>;
 
 /// A value that goes through the frame.
+#[derive(Clone)]
 pub(super) struct Save {
     pub value: Value,
     pub point: Point,
@@ -110,7 +111,7 @@ impl<'a> Crossings<'a> {
             let defined_at = self.definitions[value].position;
             let segments = self.segments;
             let roots = demands.keys().map(|segment| segment.0);
-            let Some(above) = roots.reduce(|a, b| segments.order.common_dominator(a, b)) else {
+            let Some(above) = roots.reduce(|a, b| segments.common_dominator(a, b)) else {
                 continue;
             };
             let last = segments.last_within(segments.of(defined_at), above);

@@ -6,8 +6,8 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, StackSlot, StackSlotData,
-    StackSlotKind, Type, Value,
+    Block, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, MemFlagsData,
+    Signature, StackSlot, StackSlotData, StackSlotKind, Type, Value,
 };
 use smallvec::SmallVec;
 
@@ -261,6 +261,15 @@ pub(super) fn add_prologue(function: &mut Function) -> Inst {
     let prologue = function.dfg.make_block();
     function.layout.insert_block(prologue, entry);
     Emitter::at_end(function, prologue).jump(entry, &[])
+}
+
+pub(super) fn declare(
+    function: &mut Function,
+    name: ExternalName,
+    signature: Signature,
+) -> FuncRef {
+    let signature = function.import_signature(signature);
+    function.import_function(ExtFuncData { name, signature, colocated: false, patchable: false })
 }
 
 pub(super) fn add_slot(function: &mut Function, bytes: u32) -> StackSlot {

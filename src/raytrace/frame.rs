@@ -1,5 +1,6 @@
 //! Lays out a frame, and emits the saves and reloads.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use cranelift_codegen::entity::SecondaryMap;
@@ -11,6 +12,7 @@ use super::crossings::{Crossings, Save};
 use super::emit::{Emitter, Memory};
 use super::segments::{Point, Segment, Segments};
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
+use crate::analysis::Position;
 use crate::{Error, ErrorKind, MemoryRegion, Result};
 
 /// The most that one message moves for a lane.
@@ -23,16 +25,45 @@ const MAX_HELD_BACK: usize = 32;
 struct Cell {
     save: Save,
     offset: u32,
-    /// Cells with the same number are neighbours that fit one message.
-    message: u32,
+    /// Whether it is stored where it is defined, if that is in the same block.
+    is_early: bool,
 }
 
 /// The saved values, then the local variables that stayed in memory.
 pub(super) struct Frame {
-    cells: Vec<Cell>,
+    /// Neighbours that fit one message.
+    messages: Vec<Vec<Cell>>,
     slots: SecondaryMap<StackSlot, u32>,
     /// The offset just past it.
     pub end: u32,
+}
+
+/// What happens to the frame within a block, in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    EarlySaves,
+    Reloads,
+    Saves,
+    BackEdge,
+}
+
+type Moment = (Position, Phase);
+
+/// Every path from a save to its reloads stays within the blocks from the save up to this.
+fn last_needed(segments: &Segments, save: &Save) -> Moment {
+    let order = &segments.order;
+    let moments = save.reloads.iter().map(|(_, reload)| {
+        let loops = order.loops_around(reload.position).map(|id| order.loops()[id]);
+        let outermost = loops.take_while(|data| !data.contains(save.point.position)).last();
+        outermost.map_or((reload.position, Phase::Reloads), |data| (data.last, Phase::BackEdge))
+    });
+    moments.max().expect("a saved value is reloaded")
+}
+
+fn reserve(end: &mut u32, bytes: u32, alignment: u32) -> u32 {
+    let offset = end.next_multiple_of(alignment);
+    *end = offset + bytes;
+    offset
 }
 
 /// Narrow integers are widened, since only dwords merge.
@@ -42,10 +73,16 @@ fn stored_type(ty: Type) -> Type {
 
 impl Frame {
     /// Values that are saved together and reloaded together become neighbours, in order of use.
-    pub(super) fn lay_out(function: &Function, mut saves: Vec<Save>, start: u32) -> Result<Self> {
+    /// Such a group takes the place of those that are not reloaded again.
+    pub(super) fn lay_out(
+        function: &Function,
+        segments: &Segments,
+        mut saves: Vec<Save>,
+        start: u32,
+    ) -> Result<Self> {
         let bytes = |save: &Save| stored_type(function.dfg.value_type(save.value)).bytes().max(4);
         saves.sort_by(|a, b| {
-            let key = |save: &Save| (save.point.position, std::cmp::Reverse(bytes(save)));
+            let key = |save: &Save| (save.point.position, Reverse(bytes(save)));
             let (first, other) = (a.reloads[0].1, b.reloads[0].1);
             (key(a).cmp(&key(b)))
                 .then_with(|| a.reloads.iter().map(|it| it.0).cmp(b.reloads.iter().map(|it| it.0)))
@@ -53,17 +90,29 @@ impl Frame {
                 .then_with(|| function.layout.pp_cmp(first.inst, other.inst))
         });
 
-        let mut frame = Self { cells: Vec::new(), slots: SecondaryMap::new(), end: start };
-        let (mut message, mut message_start) = (0, start);
-        for save in saves {
-            let size = bytes(&save);
-            let offset = frame.reserve(size, size.min(SW_STACK_ALIGNMENT));
-            let follows = |last: &Cell| last.save.point.position == save.point.position;
-            if frame.end - message_start > MESSAGE_BYTES || !frame.cells.last().is_some_and(follows)
-            {
-                (message, message_start) = (message + 1, offset);
+        let mut frame = Self { messages: Vec::new(), slots: SecondaryMap::new(), end: start };
+        // A stack of groups: when each is last needed, and where it ends.
+        let mut in_use: Vec<(Moment, u32)> = Vec::new();
+        for group in saves.chunk_by(|a, b| a.point.position == b.point.position) {
+            let is_early = group.len() > MAX_HELD_BACK;
+            let now =
+                (group[0].point.position, if is_early { Phase::EarlySaves } else { Phase::Saves });
+            while in_use.pop_if(|(last_needed, _)| *last_needed < now).is_some() {}
+            let mut end = in_use.last().map_or(start, |&(_, end)| end);
+            let first_message = frame.messages.len();
+            for save in group {
+                let offset = reserve(&mut end, bytes(save), bytes(save).min(SW_STACK_ALIGNMENT));
+                let cell = Cell { save: save.clone(), offset, is_early };
+                match frame.messages[first_message..].last_mut() {
+                    Some(cells) if end - cells[0].offset <= MESSAGE_BYTES => cells.push(cell),
+                    _ => frame.messages.push(vec![cell]),
+                }
             }
-            frame.cells.push(Cell { save, offset, message });
+            in_use.push((
+                group.iter().map(|save| last_needed(segments, save)).fold(now, Ord::max),
+                end,
+            ));
+            frame.end = frame.end.max(end);
         }
         for (slot, data) in function.sized_stack_slots.iter().filter(|(_, data)| data.size > 0) {
             if u32::from(data.align_shift) > SW_STACK_ALIGNMENT.ilog2() {
@@ -73,15 +122,9 @@ impl Frame {
                 );
                 return Err(Error::new(ErrorKind::Unsupported, message).in_function(function));
             }
-            frame.slots[slot] = frame.reserve(data.size, 1 << data.align_shift.max(2));
+            frame.slots[slot] = reserve(&mut frame.end, data.size, 1 << data.align_shift.max(2));
         }
         Ok(frame)
-    }
-
-    fn reserve(&mut self, bytes: u32, alignment: u32) -> u32 {
-        let offset = self.end.next_multiple_of(alignment);
-        self.end = offset + bytes;
-        offset
     }
 
     /// `bases` has the memory that offsets count from, in each segment.
@@ -92,15 +135,12 @@ impl Frame {
         bases: &FxHashMap<Segment, Memory>,
         mut crossings: Crossings,
     ) {
-        for cells in self.cells.chunk_by(|a, b| a.message == b.message) {
+        for cells in &self.messages {
             reload(function, segments, bases, cells, &mut crossings);
         }
-        for cells in self.cells.chunk_by(|a, b| a.save.point.position == b.save.point.position) {
-            for Cell { save, offset, .. } in cells {
-                let is_early = cells.len() > MAX_HELD_BACK;
-                let base = bases[&segments.of(save.point.position)];
-                store(function, save, is_early, base.at(*offset));
-            }
+        for Cell { save, offset, is_early } in self.messages.iter().flatten() {
+            let base = bases[&segments.of(save.point.position)];
+            store(function, save, *is_early, base.at(*offset));
         }
         crossings.rewrite(function);
         if function.sized_stack_slots.values().any(|slot| slot.size > 0) {

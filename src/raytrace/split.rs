@@ -1,7 +1,7 @@
 //! Splits bodies at their traces and calls.
 //!
-//! Afterwards each site hands the stack ID on and returns, and the block that resumes after it has
-//! no predecessor and uses no earlier value.
+//! Afterwards each site has made all its stores and ends with a `return`, which stands for its
+//! message. The block that resumes after it has no predecessor and uses no earlier value.
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
@@ -16,7 +16,6 @@ use super::header::{Channel, Header};
 use super::ray::Ray;
 use super::segments::{Segment, Segments};
 use super::sites::{SiteId, Sites};
-use super::structures::control;
 use super::survey::Words;
 use crate::abi::layout::globals;
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
@@ -103,7 +102,7 @@ impl Splitter<'_> {
         let is_stable = |inst| !body.reuses_channel && reads_own_channel(inst);
         let mut crossings = Crossings::find(function, &segments, is_stable);
         let saves = crossings.resolve(function);
-        let frame = Frame::lay_out(function, saves, start)?;
+        let frame = Frame::lay_out(function, &segments, saves, start)?;
 
         // A moving frame can start wherever another one ends.
         let is_below_moving = self.ids.iter().any(|&id| self.sites.carries_top(self.channel(id)));
@@ -120,7 +119,12 @@ impl Splitter<'_> {
             let block = function.layout.inst_block(call);
             let position = block.and_then(|block| segments.order.position(block));
             let offset = offsets.as_ref().zip(position).map(|(all, at)| all[&segments.of(at)]);
-            self.hand_over(&mut Emitter::before(function, call), id, offset, end);
+            body.departures.push(self.depart(
+                &mut Emitter::before(function, call),
+                id,
+                offset,
+                end,
+            ));
         }
         if self.stage == Stage::RayGen {
             for exit in body.exits.drain(..) {
@@ -232,8 +236,14 @@ impl Splitter<'_> {
         offsets
     }
 
-    /// Replaces a site's call by the real protocol.
-    fn hand_over(&self, e: &mut Emitter, id: SiteId, frame_offset: Option<Value>, frame_end: u32) {
+    /// Replaces a site's call by its stores and a departure.
+    fn depart(
+        &self,
+        e: &mut Emitter,
+        id: SiteId,
+        frame_offset: Option<Value>,
+        frame_end: u32,
+    ) -> Inst {
         let site = &self.sites.all[id as usize];
         let arguments = e.func.dfg.inst_args(site.call).to_vec();
         let channel = site.kind.channel;
@@ -251,24 +261,27 @@ impl Splitter<'_> {
         let payload = &arguments[arguments.len() - site.kind.words as usize..];
         store_words(e, site.passed, |word| payload[word as usize], stack.at(area.payload()));
 
-        let globals = e.globals();
-        if channel == Channel::Ray {
+        let record = if channel == Channel::Ray {
             let stack = e.async_stack();
             Ray::of_trace(&arguments).store(e, stack);
-            let control = e.int(control::INITIAL);
-            e.call(Intrinsic::TraceAsync, &[globals.base, control]);
+            None
         } else {
-            let table = e.load(I64, globals.at(globals::CALLABLE_TABLE));
-            let stride = e.load(I32, globals.at(globals::CALLABLE_STRIDE));
-            let offset = e.ins().imul(arguments[0], stride);
-            let record = e.index(table, offset);
-            let record = unless_null(e, record, globals::EMPTY_CALLABLE);
-            e.call(Intrinsic::BtdSpawn, &[globals.base, record]);
-        }
+            Some(callable_record(e, arguments[0]))
+        };
         let jump = e.func.layout.next_inst(site.call).expect("a jump follows the call");
-        e.func.replace(jump).return_(&[]);
+        e.func.replace(jump).return_(record.as_slice());
         e.replace(site.call, &[]);
+        jump
     }
+}
+
+fn callable_record(e: &mut Emitter, index: Value) -> Value {
+    let globals = e.globals();
+    let table = e.load(I64, globals.at(globals::CALLABLE_TABLE));
+    let stride = e.load(I32, globals.at(globals::CALLABLE_STRIDE));
+    let offset = e.ins().imul(index, stride);
+    let record = e.index(table, offset);
+    unless_null(e, record, globals::EMPTY_CALLABLE)
 }
 
 pub(super) fn store_words(e: &mut Emitter, words: Words, value: impl Fn(u32) -> Value, to: Memory) {

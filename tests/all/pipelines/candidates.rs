@@ -67,7 +67,7 @@ fn run_reports(body: &str) -> [u32; 2] {
 fn of_two_reports_the_first_is_ignored_only_in_the_group_with_the_any_hit_shader() {
     let body = "v0 = call %report(#4.0, #1)
                 v1 = call %report(#6.0, #2)";
-    assert_eq!(run_reports(body), [12_6222, 4111]);
+    assert_eq!(run_reports(body), [126_222, 4111]);
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn t_max_is_that_of_the_nearer_report() {
                 v2 = call %xe_ray_t_max()
                 v3 = fsub v2, #1.0
                 v4 = call %report(v3, #6)";
-    assert_eq!(run_reports(body), [26_4666, 4666]);
+    assert_eq!(run_reports(body), [264_666, 4666]);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_rejected_report_leaves_the_accepted_attributes_alone() {
                 v3 = call %report(#0.25, #6)
                 v4 = f32const +NaN
                 v5 = call %report(v4, #8)";
-    assert_eq!(run_reports(body), [23_5222, 3333]);
+    assert_eq!(run_reports(body), [235_222, 3333]);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn a_branch_sees_the_result_of_a_report() {
                 return
             block2:
                 v2 = call %report(#8.0, #6)";
-    assert_eq!(run_reports(body), [16_8666, 2444]);
+    assert_eq!(run_reports(body), [168_666, 2444]);
 }
 
 #[test]

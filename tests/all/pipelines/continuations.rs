@@ -6,9 +6,9 @@ use xelift::cranelift_codegen::dominator_tree::DominatorTree;
 use xelift::cranelift_codegen::flowgraph::ControlFlowGraph;
 use xelift::cranelift_codegen::ir::Opcode;
 use xelift::cranelift_codegen::loop_analysis::LoopAnalysis;
-use xelift::{MemoryRegion, Shader};
+use xelift::{Compiler, Launch, MemoryRegion, Shader, Target, Topology};
 
-use super::harness::{INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, kernels, run};
+use super::harness::{INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, kernels, pipeline, run};
 
 /// A raygen shader in which v0 is the column, and v1 and v2 are payloads that start as 0.
 fn raygen(body: &str) -> String {
@@ -70,7 +70,7 @@ fn a_value_that_crosses_two_traces_is_saved_once() {
                 v9 = load.i32 v1
                 call %output(v9)
                 return";
-    assert_eq!(run_raygen(body), [11_9_0, 11_11_2, 11_22_4, 11_9_6, 11_9_8]);
+    assert_eq!(run_raygen(body), [1190, 11112, 11224, 1196, 1198]);
     let kernels = kernels(&[&raygen(body), INDEX_AND_SKY]);
     assert_eq!(frame_accesses(&kernels, Opcode::Store, "f32").len(), 1);
 }
@@ -114,7 +114,7 @@ fn a_trace_can_leave_a_loop() {
                 v7 = load.i32 v1
                 call %output(v7)
                 return";
-    assert_eq!(run_raygen(body), [9_0, 7_11_1, 77_22_2, 777_9_3, 7777_3]);
+    assert_eq!(run_raygen(body), [90, 7111, 77222, 77793, 77773]);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn one_arm_traces_and_another_returns_early() {
                 v3 = load.i32 v1
                 call %output(v3)
                 return";
-    assert_eq!(run_raygen(body), [1234, 11_1, 22_2, 3, 4]);
+    assert_eq!(run_raygen(body), [1234, 111, 222, 3, 4]);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn an_irreducible_loop_can_trace() {
                 v8 = load.i32 v1
                 call %output(v8)
                 return";
-    assert_eq!(run_raygen(body), [0, 9_11, 11_22, 9_11_22_9, 11_22_9_9]);
+    assert_eq!(run_raygen(body), [0, 911, 1122, 911_229, 112_299]);
 }
 
 #[test]
@@ -240,6 +240,25 @@ fn many_sites_return_by_spawning() {
 }
 
 #[test]
+fn values_that_are_never_alive_together_share_their_place() {
+    let stack_bytes = |traces: usize| {
+        let mut body = "v100 = iadd v0, v0\n".to_owned();
+        for value in (100..).step_by(3).take(traces) {
+            let [quotient, payload, next] = [1, 2, 3].map(|offset| value + offset);
+            writeln!(body, "v{quotient} = udiv v{value}, v0\n call %trace(v0, v1)").unwrap();
+            writeln!(body, "v{payload} = load.i32 v1\n v{next} = iadd v{quotient}, v{payload}")
+                .unwrap();
+            writeln!(body, "store v{next}, v1").unwrap();
+        }
+        let pipeline = pipeline(&[&raygen(&(body + "return")), INDEX_AND_SKY]);
+        let launch = Launch { descriptors: [((0, 0), vec![])].into(), ..Launch::default() };
+        let compiled = Compiler::new(Target::Xe2).compile(&pipeline).unwrap();
+        compiled.memory(Topology::new(1), &launch).unwrap().stacks.size
+    };
+    assert_eq!(stack_bytes(40), stack_bytes(2));
+}
+
+#[test]
 fn one_value_crosses_a_call_whose_callee_has_a_frame() {
     let body = "v3 = imul v0, #3
                 store v0, v1
@@ -270,7 +289,7 @@ fn one_value_crosses_a_call_whose_callee_has_a_frame() {
             return
         }";
     let found = run(&[&raygen(body), callable], "callable = { shader = @count }");
-    assert_eq!(found, [0, 1_03, 12_06, 123_09, 1234_12]);
+    assert_eq!(found, [0, 103, 1206, 12309, 123_412]);
 }
 
 #[test]
@@ -301,7 +320,7 @@ fn builtins_and_record_data_are_the_outer_rays_after_a_nested_trace() {
         miss = { shader = @sky }
         hit = [{ closest_hit = @outer, data.u32 = 7 }, {}, {}, { closest_hit = @index, data.u32 = 8 }]";
     let found = run(&[TRACE_ONCE, INDEX_AND_SKY, shaders], records);
-    assert_eq!(found, [9, 22_11_2_7, 11_22_6_7, 9, 9]);
+    assert_eq!(found, [9, 221_127, 112_267, 9, 9]);
 }
 
 #[test]

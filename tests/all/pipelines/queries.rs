@@ -110,12 +110,12 @@ fn two_traversals_interleave() {
                    call %query(v4, v3)
                    call %finish(v3)
                    call %describe(v3, v1)";
-    assert_eq!(interrupted(between), [274_0, 273_121, 132_132, 121_273, 274]);
+    assert_eq!(interrupted(between), [2740, 273_121, 132_132, 121_273, 274]);
 }
 
 #[test]
 fn a_traversal_goes_on_after_a_trace() {
-    assert_eq!(interrupted("call %trace(#1, v1)"), [11_0, 11_121, 11_132, 11_273, 11_274]);
+    assert_eq!(interrupted("call %trace(#1, v1)"), [110, 11_121, 11_132, 11_273, 11_274]);
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn each_lane_chooses_its_query() {
                 call %finish(v5)
                 call %describe(v2, v1)
                 call %describe(v3, v1)";
-    assert_eq!(run_raygen(body), [121_0, 273, 121_0, 273, 121_0]);
+    assert_eq!(run_raygen(body), [1210, 273, 1210, 273, 1210]);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn an_any_hit_shader_can_query() {
             return
         }";
     let records = "miss = {}\n hit = [{ any_hit = @peek, closest_hit = @index }, {}, {}]";
-    assert_eq!(run(&[TRACE_ONCE, STEPS, INDEX_AND_SKY, shader], records), [0, 11, 274_22, 0, 0]);
+    assert_eq!(run(&[TRACE_ONCE, STEPS, INDEX_AND_SKY, shader], records), [0, 11, 27422, 0, 0]);
 }
 
 #[test]
@@ -163,5 +163,5 @@ fn a_query_gives_the_vertices_and_the_ray_in_object_space() {
                 v12 = nearest v11
                 v13 = fcvt_to_uint_sat.i32 v12
                 store v13, v1";
-    assert_eq!(run_raygen(body), [1_0_3_25; 5]);
+    assert_eq!(run_raygen(body), [10325; 5]);
 }
