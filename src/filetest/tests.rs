@@ -69,9 +69,9 @@ fn passes(text: &str, targets: &[Target]) -> bool {
 #[test]
 fn wrong_expectations_fail() {
     let on_both = |text: String| passes(&text, &Target::ALL);
-    assert!(on_both(file("synced", "", "; check: xe_stack_id_release")));
+    assert!(on_both(file("synced", "", "; check: xe_stack_id_release$()")));
     assert!(!on_both(file("synced", "", "; check: xe_fence")));
-    assert!(!on_both(file("synced", "", "; not: xe_stack_id_release")));
+    assert!(!on_both(file("synced", "", "; not: xe_stack_id_release$()")));
     assert!(!on_both(file("sinced", "", "")));
     assert!(!on_both(file("synced precise", "", "")));
 
@@ -86,11 +86,11 @@ fn wrong_expectations_fail() {
 
 #[test]
 fn directives_can_name_a_target() {
-    let text = file("synced", "", "; check: release_if");
+    let text = file("synced", "", "; check: xe_stack_id_release_if");
     assert_eq!(Target::ALL.map(|target| passes(&text, &[target])), [true, false]);
     assert!(!passes(&text, &Target::ALL));
-    assert!(passes(&file("synced", "", "; xe-hpg: check: release_if"), &Target::ALL));
-    assert!(!passes(&file("synced", "", "; xe2: check: release_if"), &Target::ALL));
+    assert!(passes(&file("synced", "", "; xe-hpg: check: xe_stack_id_release_if"), &Target::ALL));
+    assert!(!passes(&file("synced", "", "; xe2: check: xe_stack_id_release_if"), &Target::ALL));
 }
 
 #[test]
