@@ -2,6 +2,8 @@
 
 #[cfg(feature = "sim")]
 mod calibration;
+#[cfg(feature = "cli")]
+mod command_line;
 #[cfg(feature = "sim")]
 mod examples;
 #[cfg(feature = "sim")]
