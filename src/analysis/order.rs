@@ -53,6 +53,9 @@ struct Node {
     block: Block,
     innermost: PackedOption<Loop>,
     dominator: Position,
+    /// A dominator further up, and how many levels that is. The spacing is that of Myers, "An
+    /// Applicative Random-Access Stack" (1983), so any height takes logarithmically many steps.
+    shortcut: (Position, u32),
     successors: Range<u32>,
     predecessors: Range<u32>,
 }
@@ -148,6 +151,7 @@ impl BlockOrder {
                     block,
                     innermost: open.into(),
                     dominator: Position::ENTRY,
+                    shortcut: (Position::ENTRY, 0),
                     successors: 0..0,
                     predecessors: 0..0,
                 });
@@ -199,14 +203,21 @@ impl BlockOrder {
     fn refine_dominators(&mut self, with_back_edges: bool) -> bool {
         let mut changed = false;
         for position in self.nodes.keys().skip(1) {
-            // Latest first, so that a ladder of early exits is climbed once.
-            let sources = self.predecessors(position).iter().rev().copied();
+            let sources = self.predecessors(position).iter().copied();
             let dominator = sources
                 .filter(|&source| with_back_edges || source < position)
                 .reduce(|a, b| self.common_dominator(a, b))
                 .unwrap_or(Position::ENTRY);
             changed |=
                 std::mem::replace(&mut self.nodes[position].dominator, dominator) != dominator;
+
+            let (middle, lower) = self.nodes[dominator].shortcut;
+            let (top, upper) = self.nodes[middle].shortcut;
+            self.nodes[position].shortcut = if lower == upper {
+                (top, lower.saturating_add(upper) | 1)
+            } else {
+                (dominator, 1)
+            };
         }
         changed
     }
@@ -214,8 +225,9 @@ impl BlockOrder {
     /// The latest block that dominates both.
     pub(crate) fn common_dominator(&self, mut a: Position, mut b: Position) -> Position {
         while a != b {
-            let later = if a > b { &mut a } else { &mut b };
-            *later = self.dominator(*later);
+            let (earlier, later) = (a.min(b), &self.nodes[a.max(b)]);
+            let (shortcut, _) = later.shortcut;
+            (a, b) = (earlier, if shortcut >= earlier { shortcut } else { later.dominator });
         }
         a
     }
