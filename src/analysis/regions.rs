@@ -47,7 +47,7 @@ impl MemoryRegions {
         if !solver.walk() {
             solver.propagate();
         }
-        let stack_address_escapes = !function.sized_stack_slots.is_empty()
+        let stack_address_escapes = function.sized_stack_slots.values().any(|slot| slot.size > 0)
             && instructions(function).any(|inst| solver.leaks_stack_address(inst));
         Self { origins: solver.origins, local_bytes: shader.local_bytes, stack_address_escapes }
     }

@@ -1,8 +1,9 @@
 //! The minimum cut that lies nearest the sink.
 //!
 //! This is Dinitz's algorithm ("Algorithm for Solution of a Problem of Maximum Flow in Networks with
-//! Power Estimation", 1970), with two changes. Distances are measured to the sink, so the last
-//! search is the cut. Any arc from the source may start a path, so one phase serves all stores.
+//! Power Estimation", 1970), with three changes. A first phase follows the order of the code, which
+//! leaves little to do. Distances are measured to the sink, so the last search is the cut. Any arc
+//! from the source may start a path, so one phase serves all stores.
 
 use std::collections::VecDeque;
 
@@ -17,13 +18,14 @@ pub(super) struct Arc {
     pub capacity: Frequency,
 }
 
-/// The indices of the arcs in the cut.
+/// The indices of the arcs in the cut. It is quickest if most arcs lead to a higher node.
 pub(super) fn min_cut(nodes: usize, arcs: impl Iterator<Item = Arc>) -> Vec<usize> {
     let mut network = Network { first: vec![None; nodes], halves: Vec::new() };
     for Arc { from, to, capacity } in arcs {
         network.add(from, to, capacity);
         network.add(to, from, 0);
     }
+    network.saturate(|from, to| from < to);
     loop {
         let distances = network.distances();
         if distances[SOURCE].is_none() {
@@ -32,7 +34,9 @@ pub(super) fn min_cut(nodes: usize, arcs: impl Iterator<Item = Arc>) -> Vec<usiz
             let pairs = network.halves.chunks(2).enumerate();
             return pairs.filter(|(_, pair)| is_cut(pair)).map(|(arc, _)| arc).collect();
         }
-        network.saturate_paths(&distances);
+        network.saturate(|from, to| {
+            distances[to].is_some_and(|rest| from == SOURCE || Some(rest + 1) == distances[from])
+        });
     }
 }
 
@@ -72,37 +76,38 @@ impl Network {
         distances
     }
 
-    /// Sends flow along paths that get nearer to the sink at each step, until none has room.
-    fn saturate_paths(&mut self, distances: &[Option<u32>]) {
+    /// Sends flow until no path of allowed steps has room. Those steps must form no cycle.
+    fn saturate(&mut self, allows: impl Fn(usize, usize) -> bool) {
         let mut untried = self.first.clone();
-        let mut path: Vec<usize> = Vec::new();
-        loop {
-            let node = path.last().map_or(SOURCE, |&half| self.halves[half].to);
-            if node == SINK {
-                self.augment(&mut path);
-            } else if let Some(half) = untried[node] {
+        let mut path = vec![Visit { node: SOURCE, offered: Frequency::MAX, sent: 0 }];
+        while let Some(&Visit { node, offered, sent }) = path.last() {
+            if let Some(half) = untried[node].filter(|_| node != SINK && sent < offered) {
                 let Half { to, room, sibling } = self.halves[half];
-                let is_nearer = distances[to]
-                    .is_some_and(|rest| node == SOURCE || Some(rest + 1) == distances[node]);
-                if room > 0 && to != SOURCE && is_nearer && (to == SINK || untried[to].is_some()) {
-                    path.push(half);
+                if room > 0 && to != SOURCE && (to == SINK || allows(node, to)) {
+                    path.push(Visit { node: to, offered: room.min(offered - sent), sent: 0 });
                 } else {
                     untried[node] = sibling;
                 }
-            } else if path.pop().is_none() {
-                return;
+                continue;
+            }
+            path.pop();
+            let Some(parent) = path.last_mut() else { return };
+            let half = untried[parent.node].expect("the half that led here");
+            let flow = if node == SINK { offered } else { sent };
+            parent.sent += flow;
+            self.halves[half].room -= flow;
+            self.halves[half ^ 1].room += flow;
+            if flow < offered {
+                untried[parent.node] = self.halves[half].sibling;
             }
         }
     }
+}
 
-    /// Fills a path, and shortens it to the part before its first full arc.
-    fn augment(&mut self, path: &mut Vec<usize>) {
-        let rooms = path.iter().map(|&half| self.halves[half].room);
-        let Some((flow, narrowest)) = rooms.zip(0..).min() else { return };
-        for &half in path.iter() {
-            self.halves[half].room -= flow;
-            self.halves[half ^ 1].room += flow;
-        }
-        path.truncate(narrowest);
-    }
+/// A node on the path of a search, with the flow that can reach it and how much of that has gone on.
+#[derive(Clone, Copy)]
+struct Visit {
+    node: usize,
+    offered: Frequency,
+    sent: Frequency,
 }

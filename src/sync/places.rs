@@ -142,7 +142,7 @@ struct NodeData {
 
 pub(super) struct Places {
     pub places: PrimaryMap<Place, PlaceData>,
-    /// The starts of the blocks come first.
+    /// In the order of the code.
     nodes: PrimaryMap<Node, NodeData>,
     work: Vec<(Node, Hazards)>,
 }
@@ -156,12 +156,11 @@ impl Places {
         options: SyncOptions,
     ) -> Self {
         let order = &skeleton.order;
-        let size = 3 * order.len() + skeleton.all_events().len();
-        let mut nodes = PrimaryMap::with_capacity(size);
-        order.positions().for_each(|_| _ = nodes.push(NodeData::default()));
+        let size = 2 * order.len() + skeleton.all_events().len();
+        let nodes = vec![NodeData::default(); size].into();
         let mut this = Self { places: PrimaryMap::with_capacity(size), nodes, work: Vec::new() };
 
-        let start = |position: Position| Node::new(position.index());
+        let start = |at: Position| Node::new(2 * at.index() + skeleton.events_before(at));
         for position in order.positions() {
             let mut last = start(position);
             for &(inst, event) in skeleton.events(position) {
@@ -187,7 +186,8 @@ impl Places {
     }
 
     fn append(&mut self, last: Node, site: Site, data: NodeData) -> Node {
-        let node = self.nodes.push(data);
+        let node = Node::new(last.index() + 1);
+        self.nodes[node] = data;
         self.link([last, node], site, !Hazards::NONE);
         node
     }

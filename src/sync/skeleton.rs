@@ -1,5 +1,7 @@
 //! A kernel reduced to its control flow, memory accesses, fences and messages.
 
+use std::cell::OnceCell;
+
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData, Opcode};
 
@@ -73,6 +75,7 @@ pub(super) struct Skeleton {
     events: Vec<(Inst, Event)>,
     /// For each block, its terminator and the end of its events.
     ends: Vec<(Inst, usize)>,
+    edges_by_target: OnceCell<Vec<Edge>>,
 }
 
 impl Skeleton {
@@ -97,7 +100,7 @@ impl Skeleton {
             let terminator = function.layout.last_inst(block).expect("no verified block is empty");
             ends.push((terminator, events.len()));
         }
-        Self { order, events, ends }
+        Self { order, events, ends, edges_by_target: OnceCell::new() }
     }
 
     pub(super) fn all_events(&self) -> &[(Inst, Event)] {
@@ -105,8 +108,12 @@ impl Skeleton {
     }
 
     pub(super) fn events(&self, position: Position) -> &[(Inst, Event)] {
-        let start = position.index().checked_sub(1).map_or(0, |before| self.ends[before].1);
-        &self.events[start..self.ends[position.index()].1]
+        &self.events[self.events_before(position)..self.ends[position.index()].1]
+    }
+
+    /// How many events the earlier blocks have.
+    pub(super) fn events_before(&self, position: Position) -> usize {
+        position.index().checked_sub(1).map_or(0, |before| self.ends[before].1)
     }
 
     pub(super) fn terminator(&self, position: Position) -> Inst {
@@ -123,9 +130,14 @@ impl Skeleton {
     }
 
     pub(super) fn edges_to(&self, to: Position) -> impl Iterator<Item = Edge> {
-        let sources = self.order.predecessors(to).chunk_by(PartialEq::eq);
-        let edges = sources.flat_map(|parallel| self.edges_from(parallel[0]));
-        edges.filter(move |&edge| self.target(edge) == to)
+        let edges = self.edges_by_target.get_or_init(|| {
+            let mut edges: Vec<_> =
+                self.order.positions().flat_map(|from| self.edges_from(from)).collect();
+            edges.sort_by_key(|&edge| self.target(edge));
+            edges
+        });
+        let first = edges.partition_point(|&edge| self.target(edge) < to);
+        edges[first..][..self.order.predecessors(to).len()].iter().copied()
     }
 
     pub(super) fn target(&self, edge: Edge) -> Position {
