@@ -56,8 +56,9 @@ impl Case {
         let shader = &self.shader;
         let expected = self.interpret(&shader.function);
 
-        // The middle end by itself, with estimates that are further out than the simulator's.
-        let mut middle = shader.clone();
+        // The middle end by itself, from text, with estimates further out than the simulator's.
+        let mut middle =
+            Module::parse(&shader.to_string()).expect("it reads back").shaders.remove(0);
         simplify::promote_locals(&mut middle.function);
         simplify::run(&mut middle.function);
         legalize::legalize(&mut middle, self.target).expect("the reads are in range");

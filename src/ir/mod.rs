@@ -10,6 +10,7 @@ mod inline;
 mod intrinsic;
 mod intrinsic_table;
 mod module;
+mod print;
 mod region;
 mod shader;
 #[cfg(test)]

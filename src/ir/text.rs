@@ -1,10 +1,8 @@
-//! Reading and printing CLIF text.
-
-use std::fmt;
+//! Reads CLIF text.
 
 use cranelift_codegen::ir::{Function, SourceLoc};
 
-use super::{Shader, Stage, contain};
+use super::{Stage, contain};
 use crate::{Error, ErrorKind, Result};
 
 /// The reader allocates up to the highest entity number of each function. Those numbers may add
@@ -190,20 +188,5 @@ impl Definition<'_> {
             Some(first) => Err(error(format!("this function already has the stage `{first}`"))),
             None => Ok(()),
         }
-    }
-}
-
-/// CLIF that [`Module::parse`](super::Module::parse) reads back.
-impl fmt::Display for Shader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut function = self.function.clone();
-        function.srclocs.clear();
-        let text = function.to_string();
-        let (header, body) = text.split_once('\n').ok_or(fmt::Error)?;
-        writeln!(f, "{header}\n    ; stage: {}", self.stage)?;
-        if self.local_bytes != 0 {
-            writeln!(f, "    ; local_bytes: {}", self.local_bytes)?;
-        }
-        f.write_str(body)
     }
 }
