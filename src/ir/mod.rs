@@ -31,6 +31,6 @@ pub use module::Module;
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
 pub(crate) use text::{Definition, Line, SourceFile};
-pub(crate) use traversal::reachable_blocks;
+pub(crate) use traversal::{reachable_blocks, remove_unreachable};
 pub(crate) use untrusted::contain;
 pub(crate) use verify::{verify, verify_body};

@@ -6,15 +6,15 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Value};
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
 
-use super::Shader;
+use super::{Shader, reachable_blocks, remove_unreachable};
 
 /// CLIF that [`Module::parse`](super::Module::parse) reads back.
 impl fmt::Display for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut function = self.function.clone();
         function.srclocs.clear();
-        // The reader cannot always tell the type of an alias.
-        function.dfg.resolve_all_aliases();
+        // Unreachable code can use a value before its definition, which the reader refuses.
+        remove_unreachable(&mut function, &reachable_blocks(&self.function));
         decorate_function(&mut Printer(self), f, &function)
     }
 }

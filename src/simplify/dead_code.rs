@@ -5,9 +5,9 @@ use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, ValueDef,
 };
 
-use super::flow::{incoming_edges, remove_unreachable};
+use super::flow::incoming_edges;
 use super::parameters;
-use crate::ir::{Effect, Intrinsics, reachable_blocks};
+use crate::ir::{Effect, Intrinsics, reachable_blocks, remove_unreachable};
 
 /// Marks what the side effects need, and sweeps the rest. Says whether that left some block with
 /// only a jump.

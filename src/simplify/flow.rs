@@ -1,7 +1,7 @@
 //! The shape of the control-flow graph.
 
 use cranelift_codegen::dominator_tree::DominatorTree;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{
     Block, BlockCall, DataFlowGraph, Function, Inst, Value, ValueListPool,
@@ -113,18 +113,5 @@ impl Flow {
 
     pub(super) fn is_header(&self, block: Block) -> bool {
         self.reentry[block] != Reentry::Never
-    }
-}
-
-/// Takes the blocks that are not in `reachable` out of the layout.
-pub(super) fn remove_unreachable(function: &mut Function, reachable: &[Block]) {
-    if function.layout.blocks().count() == reachable.len() {
-        return;
-    }
-    let mut keep = EntitySet::new();
-    keep.extend(reachable.iter().copied());
-    let dead: Vec<_> = function.layout.blocks().filter(|&block| !keep.contains(block)).collect();
-    for block in dead {
-        function.layout.remove_block_and_insts(block);
     }
 }

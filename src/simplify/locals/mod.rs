@@ -12,9 +12,9 @@ use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, Type, Value};
 
 use self::pieces::{Local, Piece, Plan};
 use self::ssa::Variables;
-use super::flow::{Flow, remove_unreachable};
+use super::flow::Flow;
 use super::parameters;
-use crate::ir::Access;
+use crate::ir::{Access, remove_unreachable};
 
 /// Promotes every slot that it can, and shrinks those slots to nothing. Bytes that were never
 /// written read as zero. [`run`](super::run) tidies up what this builds.
