@@ -154,17 +154,18 @@ impl Walk<'_> {
         if arriving.is_none() && !loops {
             return;
         }
-        // The lanes that become active here cannot rely on waits that may have been dropped.
-        if let Some(unmasked) = &self.state.unmasked {
-            self.state.masked.merge_tokens(unmasked, self.state.unmasked_holders);
-            self.state.masked.merge_pipes(unmasked);
-        }
         if let Some(arriving) = arriving {
             self.state.merge(&arriving);
             self.state.views().for_each(|view| view.land(&self.pipes));
         }
         if let Some(returning) = &self.out.returning[label] {
             self.state.merge_tokens(returning);
+        }
+        // The lanes that become active here cannot rely on waits that may have been dropped,
+        // whichever way the thread came.
+        if let Some(unmasked) = &self.state.unmasked {
+            self.state.masked.merge_tokens(unmasked, self.state.unmasked_holders);
+            self.state.masked.merge_pipes(unmasked);
         }
         self.pipes.pass_label();
         self.straight_since = self.out.insts.len();
