@@ -139,7 +139,9 @@ impl Compiler {
         times: &mut PassTimes,
     ) -> Result<Vec<RuntimeRegion>> {
         let (target, mut regions) = (self.target, Vec::new());
-        if last >= Pass::Simplify {
+        // Printed output that is read back shows the next two passes just what they made.
+        let simplifies_late = shader.legalized;
+        if last >= Pass::Simplify && !simplifies_late {
             optimise(&mut shader.function, times);
         }
         if last >= Pass::Legalize {
@@ -149,6 +151,9 @@ impl Compiler {
             times.time(Pass::Sync, || stages::synchronise_verified(shader, target, options))?;
         }
         if last >= Pass::Expand {
+            if simplifies_late {
+                optimise(&mut shader.function, times);
+            }
             times.time(Pass::Expand, || expand::run(shader, target));
         }
         Ok(regions)

@@ -36,7 +36,8 @@ impl Module {
         for definition in SourceFile::parse(text)?.definitions {
             let function = definition.function;
             if let Some(stage) = definition.stage {
-                let shader = Shader::new(function, stage).with_local_bytes(definition.local_bytes);
+                let (local_bytes, legalized) = (definition.local_bytes, definition.legalized);
+                let shader = Shader { local_bytes, legalized, ..Shader::new(function, stage) };
                 module.shaders.push(shader);
             } else if helper_names.insert(function.name.to_string()) {
                 module.helpers.push(function);

@@ -11,16 +11,30 @@ use super::{Shader, reachable_blocks, remove_unreachable};
 /// CLIF that [`Module::parse`](super::Module::parse) reads back.
 impl fmt::Display for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_with_notes(f, &SecondaryMap::new())
+    }
+}
+
+impl Shader {
+    /// Prints each instruction's note as a comment above it.
+    pub(crate) fn write_with_notes(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        notes: &SecondaryMap<Inst, String>,
+    ) -> fmt::Result {
         let mut function = self.function.clone();
         function.srclocs.clear();
         // Unreachable code can use a value before its definition, which the reader refuses.
         remove_unreachable(&mut function, &reachable_blocks(&self.function));
-        decorate_function(&mut Printer(self), f, &function)
+        decorate_function(&mut Printer { shader: self, notes }, f, &function)
     }
 }
 
 /// Adds what Cranelift's printer leaves out.
-struct Printer<'a>(&'a Shader);
+struct Printer<'a> {
+    shader: &'a Shader,
+    notes: &'a SecondaryMap<Inst, String>,
+}
 
 impl FuncWriter for Printer<'_> {
     fn write_preamble(
@@ -28,9 +42,12 @@ impl FuncWriter for Printer<'_> {
         out: &mut dyn Write,
         function: &Function,
     ) -> Result<bool, fmt::Error> {
-        writeln!(out, "    ; stage: {}", self.0.stage)?;
-        if self.0.local_bytes != 0 {
-            writeln!(out, "    ; local_bytes: {}", self.0.local_bytes)?;
+        writeln!(out, "    ; stage: {}", self.shader.stage)?;
+        if self.shader.local_bytes != 0 {
+            writeln!(out, "    ; local_bytes: {}", self.shader.local_bytes)?;
+        }
+        if self.shader.legalized {
+            writeln!(out, "    ; legalized: true")?;
         }
         self.super_preamble(out, function)
     }
@@ -53,6 +70,7 @@ impl FuncWriter for Printer<'_> {
         inst: Inst,
         indent: usize,
     ) -> fmt::Result {
+        self.notes[inst].lines().try_for_each(|line| writeln!(out, "{:indent$}; {line}", ""))?;
         let (InstructionData::AtomicRmw { flags, .. } | InstructionData::AtomicCas { flags, .. }) =
             function.dfg.insts[inst]
         else {

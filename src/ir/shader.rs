@@ -81,12 +81,14 @@ pub struct Shader {
     pub local_bytes: u32,
     /// Made by xelift's own front end, so it is valid CLIF and leaves the protocol to xelift.
     pub(crate) translated: bool,
+    /// It has been legalized, so it reaches that pass and the next without being simplified first.
+    pub(crate) legalized: bool,
 }
 
 impl Shader {
     /// A shader without local arguments.
     pub fn new(function: Function, stage: Stage) -> Self {
-        Self { function, stage, local_bytes: 0, translated: false }
+        Self { function, stage, local_bytes: 0, translated: false, legalized: false }
     }
 
     /// Sets the size of the local arguments.

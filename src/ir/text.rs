@@ -39,6 +39,7 @@ pub(crate) struct Definition<'a> {
     /// A helper has none.
     pub stage: Option<Stage>,
     pub local_bytes: u32,
+    pub legalized: bool,
     /// The other comments from its opening brace to the next function's, `;` included.
     pub comments: Vec<Line<'a>>,
 }
@@ -124,6 +125,7 @@ impl<'a> Scanner<'a> {
             line,
             stage: None,
             local_bytes: 0,
+            legalized: false,
             comments: Vec::new(),
         });
     }
@@ -149,7 +151,10 @@ impl<'a> Scanner<'a> {
     }
 
     fn scan_comment(&mut self, line: Line<'a>) -> Result<()> {
-        let definition = self.file.definitions.last_mut();
+        let mut definition = self.file.definitions.last_mut();
+        if let Some(definition) = definition.as_mut().filter(|_| self.in_function) {
+            definition.legalized |= line.text[1..].trim() == "legalized: true";
+        }
         if let Some((key, value)) = line.text[1..].split_once(':')
             && let key @ ("stage" | "local_bytes") = key.trim()
         {

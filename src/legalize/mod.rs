@@ -26,5 +26,6 @@ pub(crate) fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<Runtim
         .collect();
     let plan = plan::plan(function, &calls, target)?;
     rewrite::rewrite(shader, intrinsics, &plan, &calls);
+    shader.legalized = true;
     Ok(plan)
 }

@@ -2,11 +2,10 @@
 //!
 //! The reasons are read off the finished kernel, so compiling pays nothing for them.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, Value};
-use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
+use cranelift_codegen::ir::{Block, Function, Inst};
 
 use super::SyncOptions;
 use super::condition::Subject;
@@ -22,8 +21,7 @@ use crate::ir::{Intrinsic, Intrinsics, Shader};
 /// It displays as CLIF with the notes as comments. In a note, `@N` is a source location.
 #[derive(Clone, Debug)]
 pub struct Explanation {
-    /// Without source locations, which would be printed.
-    function: Function,
+    shader: Shader,
     notes: SecondaryMap<Inst, String>,
     blocks: Vec<Picture>,
 }
@@ -55,15 +53,13 @@ impl Explanation {
         };
         let notes = kernel.notes();
         let blocks = kernel.skeleton.order.positions().map(|at| kernel.picture(at)).collect();
-        let mut function = function.clone();
-        function.srclocs.clear();
-        Self { function, notes, blocks }
+        Self { shader: shader.clone(), notes, blocks }
     }
 
     /// The control flow, with its stores, fences and messages, in Graphviz's DOT language.
     pub fn graphviz(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
-            writeln!(f, "digraph {:?} {{", self.function.name.to_string())?;
+            writeln!(f, "digraph {:?} {{", self.shader.name())?;
             writeln!(f, "    node [shape=box, style=filled, fontname=monospace]")?;
             for Picture { block, lines, successors, colour } in &self.blocks {
                 let label = lines.join("\\l");
@@ -79,33 +75,7 @@ impl Explanation {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        decorate_function(&mut Annotator(&self.notes), f, &self.function)
-    }
-}
-
-struct Annotator<'a>(&'a SecondaryMap<Inst, String>);
-
-impl FuncWriter for Annotator<'_> {
-    fn write_block_header(
-        &mut self,
-        out: &mut dyn Write,
-        function: &Function,
-        block: Block,
-        indent: usize,
-    ) -> fmt::Result {
-        PlainWriter.write_block_header(out, function, block, indent)
-    }
-
-    fn write_instruction(
-        &mut self,
-        out: &mut dyn Write,
-        function: &Function,
-        aliases: &SecondaryMap<Value, Vec<Value>>,
-        inst: Inst,
-        indent: usize,
-    ) -> fmt::Result {
-        self.0[inst].lines().try_for_each(|line| writeln!(out, "{:indent$}; {line}", ""))?;
-        PlainWriter.write_instruction(out, function, aliases, inst, indent)
+        self.shader.write_with_notes(f, &self.notes)
     }
 }
 

@@ -102,6 +102,16 @@ fn printed_clif_reads_back_to_the_same_figures() {
 }
 
 #[test]
+fn a_second_run_of_a_pass_changes_nothing() {
+    let folder = Folder::with(&[("a.clif", RAYGEN)]);
+    for options in ["legalized", "synced", "legalized --target xe-hpg", "synced --target xe-hpg"] {
+        let once = folder.stdout(&format!("compile a.clif --emit {options}"));
+        fs::write(folder.0.path().join("b.clif"), &once).unwrap();
+        assert_eq!(folder.stdout(&format!("compile b.clif --emit {options}")), once);
+    }
+}
+
+#[test]
 fn spirv_files_and_scenes_compile_and_are_timed() {
     let folder = Folder::with(&[]);
     for input in ["$/scene.toml", "$/main.rgen.spv $/sky.rmiss.spv $/barycentric.rchit.spv"] {

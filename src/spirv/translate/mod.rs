@@ -83,7 +83,11 @@ pub(super) fn translate(
         if !guessed_wrong {
             let local_bytes = outcome.map_err(|e| declaration.blame(e).in_function(&function))?;
             function.dfg.resolve_all_aliases();
-            return Ok(Shader { function, stage: entry.stage(), local_bytes, translated: true });
+            return Ok(Shader {
+                local_bytes,
+                translated: true,
+                ..Shader::new(function, entry.stage())
+            });
         }
     }
     Err(declaration.blame(Error::new(ErrorKind::Internal, "a variable's value was lost")))
