@@ -128,21 +128,23 @@ impl Estimator<'_> {
         let heaviest = targets.iter().copied().map(weight).max().unwrap_or(1);
 
         // A loop is left as often as it is entered, whichever iteration that happens in.
-        let exit = |loops: &SecondaryMap<Loop, LoopFlow>, to| {
-            let flow = loops[around_only(order, from, to).last()?];
+        let exit = |this: &Self, to| {
+            let left = around_only(order, from, to).last()?;
+            let flow = this.loops[left];
             let ways = if divergent { 1 } else { flow.exit_edges.into() };
-            Some((flow.entries * weight(to) / heaviest / ways).max(1))
+            let runs = flow.entries * weight(to) / heaviest / ways;
+            Some(runs.max(this.floor(order.loops()[left].parent)))
         };
         let (mut staying, mut weights) = (self.found.block(from), 0);
         for &to in targets {
-            match exit(&self.loops, to) {
+            match exit(self, to) {
                 Some(runs) => staying = staying.saturating_sub(runs),
                 None => weights += weight(to),
             }
         }
 
         for &to in targets {
-            let runs = exit(&self.loops, to).unwrap_or_else(|| {
+            let runs = exit(self, to).unwrap_or_else(|| {
                 let mut share = staying * weight(to) / heaviest;
                 if !divergent {
                     // Taking each share from what is left makes the shares add up exactly.

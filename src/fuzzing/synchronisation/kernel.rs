@@ -136,7 +136,8 @@ fn explore(blocks: &mut [Block], stage: Stage) -> bool {
             is_valid &= owns || !matches!(step, Step::Give(_) | Step::Store(MemoryRegion::SwStack));
             owns &= !matches!(step, Step::Give(_) | Step::Settle);
         }
-        is_valid &= !(owns && block.targets.is_empty() && !block.traps && !stage.is_raygen());
+        let returns = block.targets.is_empty() && !block.traps;
+        is_valid &= !(owns && returns) || stage.is_raygen();
         work.extend(block.targets.iter().map(|&target| (target, owns)));
     }
     is_valid

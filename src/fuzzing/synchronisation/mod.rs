@@ -130,6 +130,8 @@ fn assert_least_cost(unfenced: &Shader, target: Target, region: MemoryRegion) {
     let divergence = Divergence::compute(function, &intrinsics, &order, UniformBranches::Skip);
     let frequencies = Frequencies::compute(function, &order, &divergence);
 
+    assert_loops_outweigh_their_exits(&order, &frequencies);
+
     // A node stands for an instruction; all stores are node 0, and all their messages node 1.
     let node = |inst: Inst, leaving: bool| {
         use Intrinsic::*;
@@ -181,6 +183,23 @@ fn assert_least_cost(unfenced: &Shader, target: Target, region: MemoryRegion) {
     let cost: Frequency =
         fences.filter_map(|it| fenced.function.layout.inst_block(it)).map(runs).sum();
     assert_eq!(cost, least, "{target}\n{unfenced}{fenced}");
+}
+
+/// This is what makes a least-cost fence leave a loop if it can.
+fn assert_loops_outweigh_their_exits(order: &BlockOrder, frequencies: &Frequencies) {
+    for data in order.loops().values() {
+        let (mut rarest, mut exits) = (Frequency::MAX, 0);
+        for from in order.positions().filter(|&position| data.contains(position)) {
+            rarest = rarest.min(frequencies.block(from));
+            for (index, &to) in order.successors(from).iter().enumerate() {
+                match frequencies.edge(from, index) {
+                    runs if data.contains(to) => rarest = rarest.min(runs),
+                    runs => exits += runs,
+                }
+            }
+        }
+        assert!(rarest > exits, "{rarest} within a loop, {exits} on its exits");
+    }
 }
 
 #[test]
