@@ -107,7 +107,7 @@ impl<'a> Command<'a> {
         target: Target,
     ) -> Result<String> {
         if self.kind == Kind::Asm {
-            let compiled = compile(file, definition, target)?;
+            let compiled = compile(module(file, definition), target)?;
             let kernels = compiled.kernels().iter();
             return kernels
                 .map(|kernel| Ok(format!("{}:\n", kernel.name) + &compiled.assembly(kernel)?))
@@ -151,7 +151,7 @@ impl<'a> Command<'a> {
 }
 
 /// One shader, with all the helpers of its file.
-fn module(file: &SourceFile, definition: &Definition) -> Module {
+pub(super) fn module(file: &SourceFile, definition: &Definition) -> Module {
     let shader =
         Shader::new(definition.function.clone(), definition.stage.unwrap_or(Stage::RayGen));
     let helpers = file.definitions.iter().filter(|other| other.stage.is_none());
@@ -161,13 +161,8 @@ fn module(file: &SourceFile, definition: &Definition) -> Module {
     }
 }
 
-/// Compiles one shader as a pipeline of its own.
-pub(super) fn compile(
-    file: &SourceFile,
-    definition: &Definition,
-    target: Target,
-) -> Result<CompiledPipeline> {
-    Compiler::new(target).compile(&Pipeline::from_modules([module(file, definition)]))
+pub(super) fn compile(module: Module, target: Target) -> Result<CompiledPipeline> {
+    Compiler::new(target).compile(&Pipeline::from_modules([module]))
 }
 
 /// The blocks of a printed shader, without empty lines and with each callee by its name.

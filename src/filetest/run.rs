@@ -75,18 +75,14 @@ fn judge(
     let invocations: Vec<_> =
         commands.iter().map(|(RunCommand::Run(it, ..) | RunCommand::Print(it))| it).collect();
 
-    let mut helpers = vec![function.clone()];
-    helpers[0].name = UserFuncName::testcase(TESTED);
-    if !function.dfg.ext_funcs.is_empty() {
-        helpers.extend(file.definitions.iter().map(|other| other.function.clone()));
-    }
     let mut verdicts = vec![Verdict::Passed; commands.len()];
     for lanes in [Lanes::Uniform, Lanes::Varied] {
-        let results =
-            execute(&helpers, &invocations, lanes, target).map_err(|error| match error {
+        let results = execute(module(file, function, lanes), &invocations, lanes, target).map_err(
+            |error| match error {
                 RunError::Compiler { error, .. } => refusal(&error),
                 other => Verdict::Failed(format!("{}: {other}", lanes.describe())),
-            })?;
+            },
+        )?;
         for (index, result) in results.into_iter().enumerate() {
             let line = index / lanes.per_line();
             let Err(problem) = commands[line].run(|_, _| result.clone().ok_or("it trapped".into()))
@@ -151,7 +147,7 @@ fn parse(line: &Line, function: &Function) -> Result<RunCommand, Verdict> {
 
 /// How lines are spread over lanes.
 #[derive(Clone, Copy)]
-enum Lanes {
+pub(super) enum Lanes {
     /// Lines lie along x, so that neighbouring lanes differ.
     Varied,
     /// Lines lie along z, so that each has a thread to itself.
@@ -174,14 +170,24 @@ impl Lanes {
     }
 }
 
-/// What `helpers[0]` returns in each lane, or `None` where it trapped.
+/// A shader that calls `function`, which is its first helper.
+pub(super) fn module(file: &SourceFile, function: &Function, lanes: Lanes) -> Module {
+    let mut helpers = vec![function.clone()];
+    helpers[0].name = UserFuncName::testcase(TESTED);
+    if !function.dfg.ext_funcs.is_empty() {
+        helpers.extend(file.definitions.iter().map(|other| other.function.clone()));
+    }
+    Module { shaders: vec![wrapper(function, lanes)], helpers }
+}
+
+/// What the function under test returns in each lane, or `None` where it trapped.
 fn execute(
-    helpers: &[Function],
+    module: Module,
     lines: &[&Invocation],
     lanes: Lanes,
     target: Target,
 ) -> Result<Vec<Option<Vec<DataValue>>>, RunError> {
-    let signature = &helpers[0].signature;
+    let signature = module.helpers[0].signature.clone();
     let mut arguments = vec![0; CELL_BYTES * signature.params.len() * lines.len()];
     for (cell, value) in arguments.chunks_mut(CELL_BYTES).zip(lines.iter().flat_map(|it| &it.args))
     {
@@ -202,7 +208,6 @@ fn execute(
         Lanes::Varied => [lines.len(), 1, 1],
         Lanes::Uniform => [UNIFORM_LANES, 1, lines.len()],
     };
-    let module = Module { shaders: vec![wrapper(&helpers[0], lanes)], helpers: helpers.to_vec() };
     let runtime_values = addresses.map(u64::to_le_bytes).concat();
     launch_raygen(&mut gpu, module, size.map(|n| n as u32), runtime_values)?;
 

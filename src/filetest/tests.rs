@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use super::run::Lanes;
 use super::*;
 use crate::isa::iga;
 
@@ -35,13 +36,21 @@ fn iga64_gives_the_bytes_of_every_file_test() {
     let mut kernels = 0;
     for (path, text) in files() {
         let Ok(file) = SourceFile::parse(&text) else { continue };
-        for shader in file.definitions.iter().filter(|definition| definition.stage.is_some()) {
-            let may_fail = shader.comments.iter().any(|line| line.text.contains("error:"));
-            for target in Target::ALL {
-                let compiled = match listing::compile(&file, shader, target) {
+        for definition in &file.definitions {
+            let mut comments = definition.comments.iter().map(|line| line.text);
+            let modules = match definition.stage {
+                Some(_) => vec![listing::module(&file, definition)],
+                None if comments.clone().any(run::is_run_line) => [Lanes::Varied, Lanes::Uniform]
+                    .map(|lanes| run::module(&file, &definition.function, lanes))
+                    .into(),
+                None => continue,
+            };
+            let may_fail = comments.any(|comment| comment.contains("error:"));
+            for (module, target) in modules.iter().flat_map(|it| Target::ALL.map(|on| (it, on))) {
+                let compiled = match listing::compile(module.clone(), target) {
                     Ok(compiled) => compiled,
-                    Err(_) if may_fail => continue,
-                    Err(error) => panic!("{}:{}: {error}", path.display(), shader.line),
+                    Err(error) if may_fail || error.kind() == ErrorKind::Unsupported => continue,
+                    Err(error) => panic!("{}:{}: {error}", path.display(), definition.line),
                 };
                 for kernel in compiled.kernels() {
                     let assembly = compiled.assembly(kernel).unwrap();
@@ -51,7 +60,7 @@ fn iga64_gives_the_bytes_of_every_file_test() {
             }
         }
     }
-    assert!(kernels > 100, "only {kernels} kernels were compared");
+    assert!(kernels > 300, "only {kernels} kernels were compared");
 }
 
 /// A file with an empty raygen shader.

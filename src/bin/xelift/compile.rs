@@ -95,17 +95,17 @@ impl Compile {
         let compiler = Compiler::new(target);
         let mut products = Products::default();
 
-        let clif = |shader: &Shader| Ok(shader.to_string());
-        let explained = |shader: &Shader| Ok(xelift::explain(shader, target)?.to_string());
-        let dot = |shader: &Shader| Ok(xelift::explain(shader, target)?.graphviz().to_string());
         for emit in &self.emit {
-            let (pass, show): (_, &dyn Fn(&Shader) -> xelift::Result<String>) = match emit {
-                Emit::Legalized => (Pass::Legalize, &clif),
-                Emit::Synced => (Pass::Sync, &clif),
-                Emit::Clif => (self.after.unwrap_or(Pass::Expand), &clif),
-                Emit::Explained => (Pass::Sync, &explained),
-                Emit::Dot => (Pass::Sync, &dot),
+            let pass = match emit {
+                Emit::Legalized => Pass::Legalize,
+                Emit::Synced | Emit::Explained | Emit::Dot => Pass::Sync,
+                Emit::Clif => self.after.unwrap_or(Pass::Expand),
                 Emit::Bin | Emit::Asm | Emit::Stats => continue,
+            };
+            let show = |shader: &Shader| match emit {
+                Emit::Explained => Ok(xelift::explain(shader, target)?.to_string()),
+                Emit::Dot => Ok(xelift::explain(shader, target)?.graphviz().to_string()),
+                _ => Ok(shader.to_string()),
             };
             let shaders = compiler.run_until(pipeline, pass)?;
             let texts: Vec<_> = shaders.iter().map(show).collect::<xelift::Result<_>>()?;

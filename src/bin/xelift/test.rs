@@ -44,6 +44,9 @@ impl Test {
         let files = self.find_files()?;
         let (mut passed, mut failed, mut skipped) = (0, 0, BTreeMap::<String, usize>::new());
         for (path, outcomes) in files.iter().zip(map_in_parallel(&files, |it| self.run_file(it))) {
+            if outcomes.as_ref().is_ok_and(Vec::is_empty) {
+                print(format_args!("{} has no test\n", path.display()))?;
+            }
             let outcomes = outcomes.unwrap_or_else(|unreadable| {
                 unreadable.report();
                 failed += 1;
