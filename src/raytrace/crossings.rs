@@ -111,7 +111,7 @@ impl<'a> Crossings<'a> {
             let defined_at = self.definitions[value].position;
             let segments = self.segments;
             let roots = demands.keys().map(|segment| segment.0);
-            let Some(above) = roots.reduce(|a, b| segments.common_dominator(a, b)) else {
+            let Some(above) = roots.reduce(|a, b| segments.order.common_dominator(a, b)) else {
                 continue;
             };
             let last = segments.last_within(segments.of(defined_at), above);

@@ -14,6 +14,7 @@ mod body;
 mod builtins;
 mod candidates;
 mod crossings;
+mod demote;
 mod emit;
 mod frame;
 mod globals;

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{InstBuilder, Value};
 use super::emit::{Emitter, Memory};
 use super::structures::{ray, ray_flags, stack};
 use crate::abi::layout::globals;
+use crate::ir::unsigned_constant;
 
 /// The arguments that a trace and a ray query share.
 pub(super) struct Ray<'a> {
@@ -54,13 +55,10 @@ impl<'a> Ray<'a> {
         let zero = e.int(0);
         let [root_low, root_high] = halves(e, self.structure);
         let root_high = e.and(root_high, 0xFFFF);
-        let flags = e.and(self.flags, ray_flags::ALL);
-        let flags = e.shift_left(flags, 16);
-        let root = [root_low, e.ins().bor(root_high, flags)];
+        let root = [root_low, insert(e, Some(root_high), self.flags, ray_flags::ALL, 16)];
         let [hit_groups, miss_record] =
             self.records.map_or([[zero; 2]; 2], |indices| find_records(e, indices));
-        let mask = e.and(self.cull_mask, 0xFF);
-        let tail = [zero, e.shift_left(mask, 16)];
+        let tail = [zero, insert(e, None, self.cull_mask, 0xFF, 16)];
 
         for (offset, values) in [
             (ray::ORIGIN, &self.geometry[..3]),
@@ -83,6 +81,9 @@ impl<'a> Ray<'a> {
 fn find_records(e: &mut Emitter, [offset, multiplier, miss]: [Value; 3]) -> [[Value; 2]; 2] {
     let globals = e.globals();
     let mut record = |table, stride, index, index_mask| {
+        if constant(e, index, index_mask) == Some(0) {
+            return [0, 4].map(|half| e.load(I32, globals.at(table + half)));
+        }
         let table = e.load(I64, globals.at(table));
         let stride = e.load(I32, globals.at(stride));
         let index = e.and(index, index_mask);
@@ -92,9 +93,25 @@ fn find_records(e: &mut Emitter, [offset, multiplier, miss]: [Value; 3]) -> [[Va
     };
     let hit_groups = record(globals::HIT_TABLE, globals::HIT_STRIDE, offset, 0xF);
     let [miss_low, miss_high] = record(globals::MISS_TABLE, globals::MISS_STRIDE, miss, 0xFFFF);
-    let multiplier = e.and(multiplier, 0xF);
-    let multiplier = e.shift_left(multiplier, 24);
-    [hit_groups, [miss_low, e.ins().bor(miss_high, multiplier)]]
+    [hit_groups, [miss_low, insert(e, Some(miss_high), multiplier, 0xF, 24)]]
+}
+
+/// Most arguments are constants. Folding them here halves the code that later passes walk.
+fn constant(e: &Emitter, value: Value, mask: u32) -> Option<u32> {
+    unsigned_constant(&e.func.dfg, value).map(|bits| bits as u32 & mask)
+}
+
+/// `word | (value & mask) << shift`
+fn insert(e: &mut Emitter, word: Option<Value>, value: Value, mask: u32, shift: u32) -> Value {
+    let field = match (constant(e, value, mask), word) {
+        (Some(0), Some(word)) => return word,
+        (Some(bits), _) => e.int(bits << shift),
+        (None, _) => {
+            let bits = e.and(value, mask);
+            e.shift_left(bits, shift)
+        }
+    };
+    word.map_or(field, |word| e.ins().bor(word, field))
 }
 
 fn halves(e: &mut Emitter, value: Value) -> [Value; 2] {

@@ -4,8 +4,6 @@
 //! a call, or a join that different segments lead to: where SSA form would define a variable that
 //! held the current thread. A value survives in its register exactly within its own segment.
 
-use std::ops::Range;
-
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Value};
 use cranelift_codegen::packed_option::PackedOption;
@@ -27,8 +25,6 @@ pub(super) struct Segments {
     pub order: BlockOrder,
     roots: SecondaryMap<Position, Position>,
     resumes: EntitySet<Position>,
-    /// The preorder numbers of each block's subtree of the dominator tree.
-    subtrees: SecondaryMap<Position, Range<u32>>,
     /// The call that ends a block, but for the jump to where it resumes.
     calls: SecondaryMap<Position, PackedOption<Inst>>,
 }
@@ -36,10 +32,8 @@ pub(super) struct Segments {
 impl Segments {
     /// `calls` has each call with the block that resumes after it.
     pub(super) fn find(function: &Function, calls: &[(Inst, Block)]) -> Self {
-        let order = BlockOrder::compute(function);
         let mut segments = Self {
-            subtrees: number_subtrees(&order),
-            order,
+            order: BlockOrder::compute(function),
             roots: SecondaryMap::with_default(Position::ENTRY),
             resumes: EntitySet::new(),
             calls: SecondaryMap::new(),
@@ -93,21 +87,9 @@ impl Segments {
         Point { position, inst }
     }
 
-    fn dominates(&self, a: Position, b: Position) -> bool {
-        self.subtrees[a].contains(&self.subtrees[b].start)
-    }
-
-    /// Only `a` climbs, so folding many blocks into one costs no more than the height of the tree.
-    pub(super) fn common_dominator(&self, mut a: Position, b: Position) -> Position {
-        while !self.dominates(a, b) {
-            a = self.order.dominator(a);
-        }
-        a
-    }
-
     /// The latest point that comes before both on every path.
     pub(super) fn meet(&self, function: &Function, a: Point, b: Point) -> Point {
-        let position = self.common_dominator(a.position, b.position);
+        let position = self.order.common_dominator(a.position, b.position);
         match (a.position == position, b.position == position) {
             (true, true) if function.layout.pp_cmp(b.inst, a.inst).is_lt() => b,
             (true, _) => a,
@@ -122,9 +104,8 @@ impl Segments {
         let mut position = point.position;
         let header = |position| Some(order.loops()[order.innermost_loop(position)?].header);
         while let Some(header) = header(position).filter(|&header| header > floor) {
-            // An irreducible loop's header need not dominate the rest of it.
-            position =
-                order.dominator(if self.dominates(header, position) { header } else { position });
+            // The header of an irreducible loop need not dominate the rest of it.
+            position = order.common_dominator(order.dominator(header), position);
         }
         if position == point.position { point } else { self.end_of(function, position) }
     }
@@ -155,20 +136,4 @@ impl Segments {
             }
         }
     }
-}
-
-fn number_subtrees(order: &BlockOrder) -> SecondaryMap<Position, Range<u32>> {
-    let mut sizes = SecondaryMap::with_default(1);
-    for position in order.positions().skip(1).rev() {
-        sizes[order.dominator(position)] += sizes[position];
-    }
-    // Each range grows as the block's children take their places in it.
-    let mut subtrees = SecondaryMap::with_default(0..1);
-    for position in order.positions().skip(1) {
-        let parent = &mut subtrees[order.dominator(position)];
-        let start = parent.end;
-        parent.end += sizes[position];
-        subtrees[position] = start..start + 1;
-    }
-    subtrees
 }

@@ -5,11 +5,12 @@
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Pipeline;
 use super::body::Body;
 use super::crossings::Crossings;
+use super::demote::demote_parameters;
 use super::emit::{Emitter, Memory};
 use super::frame::Frame;
 use super::header::{Channel, Header};
@@ -87,6 +88,8 @@ impl Splitter<'_> {
             return Ok(start);
         }
         let resumes = self.cut_blocks(function, &body.calls);
+        let resume_blocks: FxHashSet<_> = resumes.iter().map(|&(_, block)| block).collect();
+        demote_parameters(function, |block| resume_blocks.contains(&block));
         let segments = Segments::find(function, &resumes);
 
         let area = self.header.area(Channel::of_stage(self.stage));

@@ -30,7 +30,7 @@ pub(super) fn build(name: &str, shader: &Shader) -> crate::Shader {
         (0..words as i32).for_each(|word| _ = b.ins().store(FLAGS, zero, address, 4 * word));
         address
     });
-    let variables = [(); VARIABLES].map(|()| b.declare_var(I32));
+    let variables = (0..shader.variables).map(|_| b.declare_var(I32)).collect();
     let mut builder = Builder {
         b,
         variables,
@@ -53,7 +53,7 @@ fn local(b: &mut FunctionBuilder, words: u32) -> Value {
 
 struct Builder<'f> {
     b: FunctionBuilder<'f>,
-    variables: [Variable; VARIABLES],
+    variables: Vec<Variable>,
     array: Value,
     payloads: [Value; 2],
     incoming: Option<Value>,
@@ -63,7 +63,7 @@ struct Builder<'f> {
 
 impl Builder<'_> {
     fn shader(&mut self, shader: &Shader) {
-        for (index, variable) in (0..).zip(self.variables) {
+        for (index, variable) in (0..).zip(self.variables.clone()) {
             let (id, index) = (self.b.launch_id(index % 2), self.int(index));
             let value = self.b.ins().iadd(id, index);
             self.b.def_var(variable, value);
@@ -76,7 +76,7 @@ impl Builder<'_> {
         let words =
             (0..2).flat_map(|which| (1..WORDS).map(move |word| Place::Payload { which, word }));
         let words = words.map(|place| Expression::Load(place.into()));
-        for value in (0..VARIABLES).map(Expression::Variable).chain(words) {
+        for value in (0..shader.variables).map(Expression::Variable).chain(words) {
             self.statement(&Statement::Mix(Place::Result, value));
         }
         self.b.ins().return_(&[]);
@@ -106,6 +106,16 @@ impl Builder<'_> {
                 self.branch(condition, |this, arm| this.block(&arms[usize::from(arm)]));
             }
             Statement::Repeat(count, body) => self.repeat(count, body),
+            Statement::Rotate(step) => {
+                let mut values: Vec<_> =
+                    self.variables.iter().map(|&it| self.b.use_var(it)).collect();
+                values.rotate_left(1);
+                let step = self.int(*step);
+                for (&variable, value) in self.variables.iter().zip(values) {
+                    let value = self.b.ins().iadd(value, step);
+                    self.b.def_var(variable, value);
+                }
+            }
             Statement::Break | Statement::Return => {
                 match self.loop_exits.last() {
                     Some(&exit) if matches!(statement, Statement::Break) => {

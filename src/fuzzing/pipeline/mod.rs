@@ -99,7 +99,7 @@ fn describe(program: &Program) -> String {
 mod tests {
     #[test]
     fn random_pipelines_agree_with_the_model() {
-        let inputs = super::super::seeded_inputs(12, 4000);
-        assert!(inputs.filter(|input| super::compare(input)).count() >= 10);
+        let inputs = super::super::seeded_inputs(24, 4000);
+        assert!(inputs.filter(|input| super::compare(input)).count() >= 20);
     }
 }

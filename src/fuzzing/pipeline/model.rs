@@ -47,7 +47,7 @@ enum Exit {
 struct Frame {
     context: Context,
     depth: u32,
-    variables: [u32; VARIABLES],
+    variables: Vec<u32>,
     array: Words,
     payloads: [Words; 2],
     incoming: Words,
@@ -83,8 +83,9 @@ impl Invocation<'_> {
         let mut frame =
             Frame { context, depth: payload[0], incoming: *payload, ..Frame::default() };
         let Some(shader) = shader else { return (Exit::Return, frame) };
-        frame.variables = std::array::from_fn(|index| self.launch_id[index % 2] + index as u32);
-        let exit = self.block(&self.program.shaders[shader].body, &mut frame).break_value();
+        let Shader { variables, body, .. } = &self.program.shaders[shader];
+        frame.variables = (0..*variables).map(|it| self.launch_id[it % 2] + it as u32).collect();
+        let exit = self.block(body, &mut frame).break_value();
         if exit.is_none() {
             // Whatever is still there counts, so that it has to survive.
             let payloads = frame.payloads.iter().flat_map(|payload| &payload[1..WORDS as usize]);
@@ -125,6 +126,10 @@ impl Invocation<'_> {
                 if rounds != Break(Exit::Break) {
                     return rounds;
                 }
+            }
+            Statement::Rotate(step) => {
+                frame.variables.rotate_left(1);
+                frame.variables.iter_mut().for_each(|it| *it = it.wrapping_add(*step));
             }
             Statement::Break => return Break(Exit::Break),
             Statement::Return => return Break(Exit::Return),

@@ -4,7 +4,8 @@ use arbitrary::{Result, Unstructured};
 
 use crate::Stage;
 
-pub(super) const VARIABLES: usize = 8;
+/// Of those that statements name.
+const VARIABLES: usize = 8;
 /// Of the local array, of the attributes in use, and of the part of a payload that callees touch.
 pub(super) const WORDS: u32 = 4;
 /// The local payloads. Dword 0 of any payload is the callee's depth.
@@ -73,6 +74,8 @@ pub(super) enum Statement {
     If(Expression, [Vec<Statement>; 2]),
     /// Up to twice.
     Repeat(Expression, Vec<Statement>),
+    /// Gives each variable the value of the next, plus this if it is not zero.
+    Rotate(u32),
     Break,
     Return,
     Trace {
@@ -98,6 +101,8 @@ pub(super) enum Statement {
 
 pub(super) struct Shader {
     pub stage: Stage,
+    /// How many it has. Each starts as its number plus an axis of the launch ID.
+    pub variables: usize,
     pub body: Vec<Statement>,
 }
 
@@ -132,7 +137,8 @@ impl Program {
             let may_call = stage == Stage::RayGen || (style.nests && input.arbitrary()?);
             let sites = if may_call { style.sites_per_shader } else { 0 };
             let body = Generator { input, style, stage, sites }.block(0, false)?;
-            shaders.push(Shader { stage, body });
+            let variables = if may_call && input.ratio(1, 8)? { 70 } else { VARIABLES };
+            shaders.push(Shader { stage, variables, body });
             Ok(shaders.len() - 1)
         };
         add(input, Stage::RayGen)?;
@@ -224,6 +230,7 @@ impl Generator<'_, '_> {
             {
                 self.site(value)?
             }
+            22 => Statement::Rotate(self.below(2)?),
             20 | 21 => Statement::Mix(Place::Result, value),
             _ => Statement::Mix(self.place()?, value),
         })

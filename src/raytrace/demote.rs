@@ -1,0 +1,207 @@
+//! Moves a block's parameters into the frame, where there are more than registers could hold.
+//!
+//! Such a block is typically the header of a loop that traces. Left as they are, its parameters
+//! would all be reloaded, spilled on the way round, filled and saved again. In the frame they are
+//! updated in place, eight at a time.
+
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
+use cranelift_codegen::ir::{
+    Block, Function, Inst, InstBuilder, Opcode, StackSlot, Value, ValueDef,
+};
+use rustc_hash::FxHashMap;
+
+use super::emit::{Emitter, add_slot, block_arguments};
+
+const MAX_PARAMETERS: usize = 64;
+/// The dwords that one message moves.
+const CHUNK: u32 = 8;
+
+/// The dword of the slot that stands for each of some parameters.
+type Cells = FxHashMap<Value, u32>;
+
+/// `is_resume` tells the blocks whose parameters come from another thread.
+pub(super) fn demote_parameters(function: &mut Function, is_resume: impl Fn(Block) -> bool) {
+    let is_crowded = |function: &Function, block| {
+        function.dfg.num_block_params(block) > MAX_PARAMETERS && !is_resume(block)
+    };
+    let blocks: Vec<_> = function.layout.blocks().filter(|&it| is_crowded(function, it)).collect();
+    for block in blocks {
+        if is_crowded(function, block) {
+            demote(function, block, &is_resume);
+        }
+    }
+}
+
+fn demote(function: &mut Function, header: Block, is_resume: &impl Fn(Block) -> bool) {
+    let dfg = &function.dfg;
+    let dwords = dfg.block_params(header).iter().filter(|&&it| dfg.value_type(it).bytes() == 4);
+    let cells: Cells = dwords.copied().zip(0..).collect();
+    let slot = add_slot(function, 4 * cells.len() as u32);
+    let (graph, use_counts) = (ControlFlowGraph::with_function(function), use_counts(function));
+
+    // A join that only passes a parameter on to the header gives that up as well.
+    let mut stores = FxHashMap::<Block, Vec<(u32, Value)>>::default();
+    let mut pending = vec![(header, cells.clone())];
+    while let Some((block, demoted)) = pending.pop() {
+        for (source, mut passed) in remove_parameters(function, &graph, block, &demoted) {
+            passed.retain(|(cell, value)| cells.get(value) != Some(cell));
+            let reads_cells = function
+                .layout
+                .block_insts(source)
+                .flat_map(|inst| function.dfg.inst_values(inst))
+                .chain(passed.iter().map(|&(_, value)| value))
+                .any(|value| cells.contains_key(&value));
+            if !reads_cells && source != header && !is_resume(source) {
+                let is_own = |value| matches!(function.dfg.value_def(value), ValueDef::Param(block, _) if block == source);
+                let only_passed =
+                    |(_, value): &mut (_, Value)| use_counts[*value] == 1 && is_own(*value);
+                let onward: Cells =
+                    passed.extract_if(.., only_passed).map(|(cell, value)| (value, cell)).collect();
+                pending.extend((!onward.is_empty()).then_some((source, onward)));
+            }
+            stores.insert(source, passed);
+        }
+    }
+    for block in function.layout.blocks().collect::<Vec<_>>() {
+        let stores = stores.remove(&block).unwrap_or_default();
+        BlockRewriter::new(function, block, slot, &cells, &stores).run(function, block, stores);
+    }
+}
+
+fn use_counts(function: &Function) -> SecondaryMap<Value, u32> {
+    let mut counts = SecondaryMap::new();
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        function.dfg.inst_values(inst).for_each(|value| counts[value] += 1);
+    }
+    counts
+}
+
+/// Gives each block that jumps here, with what it no longer passes for each cell.
+fn remove_parameters(
+    function: &mut Function,
+    graph: &ControlFlowGraph,
+    block: Block,
+    demoted: &Cells,
+) -> Vec<(Block, Vec<(u32, Value)>)> {
+    let parameters = function.dfg.block_params(block).to_vec();
+    function.dfg.detach_block_params(block);
+    for &kept in parameters.iter().filter(|it| !demoted.contains_key(it)) {
+        function.dfg.attach_block_param(block, kept);
+    }
+    let jumps: Vec<_> =
+        graph.pred_iter(block).flat_map(|edge| own_jumps(function, edge.inst, block)).collect();
+    let strip = |jump: Inst| {
+        let (mut kept, mut passed) = (Vec::new(), Vec::new());
+        for (parameter, argument) in parameters.iter().zip(function.dfg.inst_values(jump)) {
+            match demoted.get(parameter) {
+                Some(&cell) => passed.push((cell, argument)),
+                None => kept.push(argument),
+            }
+        }
+        function.replace(jump).jump(block, &block_arguments(&kept));
+        (function.layout.inst_block(jump).expect("the jump is in the layout"), passed)
+    };
+    jumps.into_iter().map(strip).collect()
+}
+
+/// A `jump` for each edge from `branch` to `target`, in a new block unless `branch` is one.
+fn own_jumps(function: &mut Function, branch: Inst, target: Block) -> Vec<Inst> {
+    if function.dfg.insts[branch].opcode() == Opcode::Jump {
+        return vec![branch];
+    }
+    let dfg = &function.dfg;
+    let mut edges =
+        dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables).to_vec();
+    let mut jumps = Vec::new();
+    for edge in &mut edges {
+        if edge.block(&function.dfg.value_lists) == target {
+            let arguments: Vec<_> = edge.args(&function.dfg.value_lists).collect();
+            let middle = Emitter::before(function, branch).block(&[]);
+            jumps.push(Emitter::at_end(function, middle).ins().jump(target, &arguments));
+            *edge = function.dfg.block_call(middle, &[]);
+        }
+    }
+    let dfg = &mut function.dfg;
+    let place =
+        dfg.insts[branch].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+    place.copy_from_slice(&edges);
+    jumps
+}
+
+/// Loads each chunk just before a block first needs it, and stores each as soon as it can.
+struct BlockRewriter<'a> {
+    slot: StackSlot,
+    cells: &'a Cells,
+    /// For each chunk, the parameters that the block uses and has not loaded yet.
+    unloaded: FxHashMap<u32, Vec<(u32, Value)>>,
+    copies: FxHashMap<Value, Value>,
+}
+
+impl<'a> BlockRewriter<'a> {
+    fn new(
+        function: &Function,
+        block: Block,
+        slot: StackSlot,
+        cells: &'a Cells,
+        stores: &[(u32, Value)],
+    ) -> Self {
+        let operands =
+            function.layout.block_insts(block).flat_map(|it| function.dfg.inst_values(it));
+        let used = operands.chain(stores.iter().map(|&(_, value)| value));
+        let mut used: Vec<_> =
+            used.filter_map(|value| Some((*cells.get(&value)?, value))).collect();
+        used.sort_unstable();
+        used.dedup();
+        let chunks = used.chunk_by(|a, b| a.0 / CHUNK == b.0 / CHUNK);
+        let unloaded = chunks.map(|chunk| (chunk[0].0 / CHUNK, chunk.to_vec())).collect();
+        Self { slot, cells, unloaded, copies: FxHashMap::default() }
+    }
+
+    fn run(mut self, function: &mut Function, block: Block, mut stores: Vec<(u32, Value)>) {
+        if self.unloaded.is_empty() && stores.is_empty() {
+            return;
+        }
+        let insts: Vec<_> = function.layout.block_insts(block).collect();
+        let results =
+            |(index, &inst)| function.dfg.inst_results(inst).iter().map(move |&it| (it, index + 1));
+        let exists_from: FxHashMap<_, usize> = insts.iter().enumerate().flat_map(results).collect();
+        let ready = |chunk: &[(u32, Value)]| {
+            chunk.iter().filter_map(|it| exists_from.get(&it.1)).max().copied()
+        };
+        stores.sort_unstable();
+        let mut chunks: Vec<_> = stores.chunk_by(|a, b| a.0 / CHUNK == b.0 / CHUNK).collect();
+        chunks.sort_by_cached_key(|chunk| ready(chunk));
+        let mut chunks = chunks.into_iter().peekable();
+
+        for (index, &inst) in insts.iter().enumerate() {
+            let e = &mut Emitter::before(function, inst);
+            while let Some(chunk) = chunks.next_if(|chunk| ready(chunk) <= Some(index)) {
+                let values: Vec<_> = chunk.iter().map(|&(_, value)| self.read(e, value)).collect();
+                self.load(e, chunk[0].0 / CHUNK);
+                let slot = e.slot(self.slot);
+                for (&(cell, _), value) in chunk.iter().zip(values) {
+                    e.store(value, slot.at(4 * cell));
+                }
+            }
+            let operands: Vec<_> = e.func.dfg.inst_values(inst).collect();
+            let operands: Vec<_> = operands.into_iter().map(|value| self.read(e, value)).collect();
+            function.dfg.overwrite_inst_values(inst, operands.into_iter());
+        }
+    }
+
+    fn read(&mut self, e: &mut Emitter, value: Value) -> Value {
+        let Some(cell) = self.cells.get(&value) else { return value };
+        self.load(e, cell / CHUNK);
+        self.copies[&value]
+    }
+
+    fn load(&mut self, e: &mut Emitter, chunk: u32) {
+        let Some(parameters) = self.unloaded.remove(&chunk) else { return };
+        let slot = e.slot(self.slot);
+        for (cell, parameter) in parameters {
+            let ty = e.func.dfg.value_type(parameter);
+            self.copies.insert(parameter, e.load(ty, slot.at(4 * cell)));
+        }
+    }
+}
