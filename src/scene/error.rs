@@ -48,6 +48,25 @@ impl SceneError {
     }
 }
 
+/// The text of a scene, for the mistakes that show only once its shaders are read.
+#[derive(Clone, Debug)]
+pub(super) struct Origin {
+    pub path: PathBuf,
+    pub text: String,
+    /// Where each shader is first named.
+    pub spans: Vec<Range<usize>>,
+}
+
+impl Origin {
+    pub(super) fn blame_shader(&self, index: usize, message: String) -> SceneError {
+        let error = SceneError::new(&self.path, message);
+        self.spans
+            .get(index)
+            .into_iter()
+            .fold(error, |error, span| error.at(&self.text, span.clone()))
+    }
+}
+
 impl fmt::Display for SceneError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line() {

@@ -70,6 +70,7 @@ pub struct Scene {
     pub bindings: BTreeMap<(u32, u32), Binding>,
     /// In the order of their names.
     pub outputs: Vec<Output>,
+    origin: error::Origin,
     buffers: Vec<Buffer>,
     /// Storage images, then textures.
     images: Vec<Image>,

@@ -1,9 +1,10 @@
 //! A small runtime, which launches a scene on the simulator through the public API alone.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
+use super::data::read_file;
 use super::launch::{code_offset, launch};
 use super::{Leaves, Record, Resource, Resources, Scene, SceneError, ShaderSource};
 use crate::sim::{Counts, Fault, Options, Progress, Simulator, Surface};
@@ -12,6 +13,7 @@ use crate::{
     Shader, ShaderId, ShaderTable, Stage,
 };
 
+const MAX_SHADER_BYTES: usize = 64 << 20;
 const RECORD_ALIGNMENT: usize = 16;
 const IDENTIFIER_BYTES: usize = 32;
 
@@ -94,7 +96,7 @@ pub struct Run {
 impl<'s> Runtime<'s> {
     /// Reads the scene's shaders from their files.
     pub fn load(scene: &'s Scene) -> Result<Self, RunError> {
-        Self::with_files(scene, |path| fs::read(path))
+        Self::with_files(scene, |path| read_file(path, MAX_SHADER_BYTES))
     }
 
     /// As [`Self::load`], with `read` in place of the file system. It sees each path once.
@@ -109,13 +111,19 @@ impl<'s> Runtime<'s> {
 
         let mut files = BTreeMap::<&Path, File>::new();
         let mut shaders = Vec::new();
-        for source in &scene.shaders {
-            let path = &*source.path;
+        for (index, source) in scene.shaders.iter().enumerate() {
+            let (path, blame) =
+                (&*source.path, |message| scene.origin.blame_shader(index, message));
             if !files.contains_key(path) {
-                let bytes = read(path).map_err(|error| SceneError::unreadable(path, &error))?;
-                files.insert(path, runtime.add_file(path, bytes)?);
+                let unreadable =
+                    |error| blame(format!("cannot read `{}`: {error}", path.display()));
+                files.insert(path, runtime.add_file(path, read(path).map_err(unreadable)?)?);
             }
-            shaders.push(runtime.find_shader(&files[path], source)?);
+            let shader = runtime.find_shader(&files[path], source)?;
+            let ShaderSource { stage, entry, .. } = source;
+            let missing =
+                || blame(format!("`{}` has no {stage} shader called `{entry}`", path.display()));
+            shaders.push(shader.ok_or_else(missing)?);
         }
 
         let mut groups = rustc_hash::FxHashMap::default();
@@ -187,24 +195,27 @@ impl<'s> Runtime<'s> {
         Ok(File::Clif(shaders))
     }
 
-    fn find_shader(&mut self, file: &File, source: &'s ShaderSource) -> Result<ShaderId, RunError> {
+    fn find_shader(
+        &mut self,
+        file: &File,
+        source: &'s ShaderSource,
+    ) -> Result<Option<ShaderId>, RunError> {
         let shaders = match file {
-            File::Clif(shaders) => shaders,
+            File::Clif(shaders) => shaders.iter().map(|&id| (id, self.pipeline.shader(id))),
             File::SpirV(bytes) => {
+                let shader = translate(bytes, source).map_err(in_file(&source.path))?;
                 self.paths.push(&source.path);
-                return Ok(self.pipeline.add_shader(translate(bytes, source)?));
+                return Ok(shader.map(|shader| self.pipeline.add_shader(shader)));
             }
         };
-        let fits = |&&id: &&ShaderId| {
-            let shader = self.pipeline.shader(id);
+        let fits = |(_, shader): &(_, &Shader)| {
             // A hand-written shader finds its continuations in the callable table.
             let resumes = matches!(shader.stage, Stage::Continuation | Stage::RayGenContinuation);
-            (shader.stage == source.stage || resumes && source.stage == Stage::Callable)
-                && shader.name() == source.entry
+            shader.stage == source.stage || (resumes && source.stage == Stage::Callable)
         };
-        shaders.iter().find(fits).copied().ok_or_else(|| {
-            let message = format!("there is no {} shader called `%{}`", source.stage, source.entry);
-            SceneError::new(&source.path, message).into()
+        Ok(match &shaders.filter(fits).collect::<Vec<_>>()[..] {
+            [(only, _)] if source.entry == "main" => Some(*only),
+            all => all.iter().find(|(_, shader)| shader.name() == source.entry).map(|it| it.0),
         })
     }
 
@@ -262,22 +273,21 @@ fn in_file(path: &Path) -> impl Fn(Error) -> RunError {
     move |error| RunError::Compiler { path: Some(path.to_owned()), error }
 }
 
+/// `None` if the module has no such entry point.
 #[cfg(feature = "spirv")]
-fn translate(bytes: &[u8], source: &ShaderSource) -> Result<Shader, RunError> {
+fn translate(bytes: &[u8], source: &ShaderSource) -> Result<Option<Shader>, Error> {
     use crate::spirv::{Module, Specialization};
     let constant = |(&id, bytes): (_, &Vec<u8>)| Specialization {
         id,
         bits: bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
     };
     let constants: Vec<_> = source.constants.iter().map(constant).collect();
-    Module::parse(bytes)
-        .and_then(|module| {
-            module.translate(module.entry_point(&source.entry, source.stage)?, &constants)
-        })
-        .map_err(in_file(&source.path))
+    let module = Module::parse(bytes)?;
+    let entry = module.entry_point(&source.entry, source.stage).ok();
+    entry.map(|entry| module.translate(entry, &constants)).transpose()
 }
 
 #[cfg(not(feature = "spirv"))]
-fn translate(_: &[u8], source: &ShaderSource) -> Result<Shader, RunError> {
-    Err(SceneError::new(&source.path, "xelift was built without its `spirv` feature".into()).into())
+fn translate(_: &[u8], _: &ShaderSource) -> Result<Option<Shader>, Error> {
+    Err(Error::new(crate::ErrorKind::Unsupported, "xelift was built without its `spirv` feature"))
 }

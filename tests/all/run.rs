@@ -48,7 +48,7 @@ fn a_wrong_picture_is_written_and_fails() {
 fn mistakes_are_reported_with_their_place_and_write_nothing() {
     for (file, from, to, expected) in [
         ("scene.toml", "blas = \"triangle\"", "blas = \"square\"", "scene.toml:21"),
-        ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "no miss shader called `%sea`"),
+        ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "scene.toml:8"),
         ("scene.toml", "1 = { storage", "2 = { storage", "set 0, binding 1, which is not bound"),
         ("shaders.clif", "stage: closest_hit", "stage: callable", "no closest_hit shader"),
         ("shaders.clif", "fn0(v1)", "fn0(v2)", "shaders.clif:17"),

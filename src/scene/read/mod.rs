@@ -7,12 +7,14 @@ mod structures;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::path::Path;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::data::Scalar;
+use super::error::Origin;
 use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
 use crate::Stage;
 use node::{Node, Result, list};
@@ -80,8 +82,8 @@ struct Reader<'a> {
     budget: std::cell::Cell<usize>,
 }
 
-/// The distinct shaders so far, with their indices.
-type Shaders = HashMap<ShaderSource, usize>;
+/// The distinct shaders so far, each with its index and where it is first named.
+type Shaders = HashMap<ShaderSource, (usize, Range<usize>)>;
 
 impl<'a> Reader<'a> {
     fn new(root: Node<'a>) -> Result<Self> {
@@ -128,14 +130,16 @@ impl<'a> Reader<'a> {
         let raygen = table("raygen", Some(Stage::RayGen))?.remove(0);
         let (miss, hit) = (table("miss", Some(Stage::Miss))?, table("hit", None)?);
         let callable = table("callable", Some(Stage::Callable))?;
-        let shaders: BTreeMap<_, _> = shaders.into_iter().map(|(shader, i)| (i, shader)).collect();
+        let in_order = shaders.into_iter().map(|(shader, (index, span))| (index, (shader, span)));
+        let (shaders, spans) = in_order.collect::<BTreeMap<_, _>>().into_values().unzip();
 
         let depth = root.optional("max_recursion_depth", |node| node.integer(0..=31))?;
         Ok(Scene {
             launch: self.launch,
             max_recursion_depth: depth.unwrap_or(1),
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
-            shaders: shaders.into_values().collect(),
+            shaders,
+            origin: Origin { path: root.path.to_owned(), text: root.text.to_owned(), spans },
             raygen,
             miss,
             hit,
@@ -163,7 +167,7 @@ impl<'a> Reader<'a> {
         let mut read = |key, stage| {
             node.optional(key, |node| {
                 let next = shaders.len();
-                Ok(*shaders.entry(shader(node, stage)?).or_insert(next))
+                Ok(shaders.entry(shader(node, stage)?).or_insert((next, node.value.span())).0)
             })
         };
         let mut record = Record::default();
