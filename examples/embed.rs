@@ -82,7 +82,8 @@ fn closest_hit(b: &mut FunctionBuilder) {
     return_color(b, [rest, u, v]);
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+/// The texels, and a PNG of them.
+fn draw() -> Result<(Vec<u8>, Vec<u8>), Box<dyn Error>> {
     let mut pipeline = Pipeline::new();
     let raygen = pipeline.add_shader(shader(Stage::RayGen, raygen));
     let miss = pipeline.add_shader(shader(Stage::Miss, miss));
@@ -137,24 +138,28 @@ fn main() -> Result<(), Box<dyn Error>> {
     let memory = compiled.memory(topology, &launch)?;
     let globals = gpu.allocate(memory.globals.size, memory.globals.alignment)?;
     let stacks = gpu.allocate(memory.stacks.size, memory.stacks.alignment)?;
-    let dispatch = compiled.dispatch(
-        groups[0],
-        topology,
-        &launch,
-        Placement { code_offset, globals, stacks },
-    )?;
+    let placement = Placement { code_offset, globals, stacks };
+    let dispatch = compiled.dispatch(groups[0], topology, &launch, placement)?;
     gpu.write(globals, &dispatch.globals)?;
     let mut walker =
         sim::Dispatch::rays(dispatch.kernel_offset, dispatch.group_counts, &dispatch.inline_data);
     walker.scratch_bytes = memory.scratch_bytes;
-    let counts = gpu.dispatch(&walker)?;
+    gpu.dispatch(&walker)?;
 
-    let color = &scene.outputs[0];
+    let texels = resources.read(&gpu, &scene.outputs[0])?;
+    let png = scene.outputs[0].png(&texels).ok_or("the output is no image")?;
+    Ok((texels, png))
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).unwrap_or("triangle.png".into());
-    std::fs::write(
-        &path,
-        color.png(&resources.read(&gpu, color)?).ok_or("the output is no image")?,
-    )?;
-    println!("{} threads drew {}", counts.threads, path.display());
+    std::fs::write(&path, draw()?.1)?;
+    println!("wrote {}", path.display());
     Ok(())
+}
+
+#[test]
+fn draws_the_picture_of_the_triangle_scene() {
+    let color = &Scene::load("examples/triangle/scene.toml").unwrap().outputs[0];
+    assert!(color.compare(&draw().unwrap().0).unwrap().unwrap().passes());
 }
