@@ -24,6 +24,7 @@ impl Shader {
     ) -> fmt::Result {
         let mut function = self.function.clone();
         function.srclocs.clear();
+        function.dfg.resolve_all_aliases();
         // Unreachable code can use a value before its definition, which the reader refuses.
         remove_unreachable(&mut function, &reachable_blocks(&self.function));
         decorate_function(&mut Printer { shader: self, notes }, f, &function)

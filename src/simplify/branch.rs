@@ -1,10 +1,13 @@
 //! Simplifies control flow as the walk enters and leaves blocks.
 
 use cranelift_codegen::ir::types::F32;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, ValueDef};
+use cranelift_codegen::ir::{
+    Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, Value, ValueDef,
+};
 use smallvec::SmallVec;
 
 use super::flow::{Edge, Incoming};
+use super::parameters::Copies;
 use super::values::Values;
 use crate::ir::{Effect, Intrinsic, Parameter};
 
@@ -16,13 +19,18 @@ const MAX_SELECTS: usize = 8;
 const MAX_FORWARDED_EDGES: usize = 8;
 
 /// The edges of the new layout.
-#[derive(Default)]
 pub(super) struct Branches {
+    /// The parameters of loop headers that only ever hold one value.
+    copies: Copies,
     incoming: Incoming,
     pub removed_an_edge: bool,
 }
 
 impl Branches {
+    pub(super) fn new(copies: Copies) -> Self {
+        Self { copies, incoming: Incoming::new(), removed_an_edge: false }
+    }
+
     /// Whether some block that was walked branches to this one.
     pub(super) fn reach(&self, block: Block) -> bool {
         !self.incoming[block].is_empty()
@@ -43,15 +51,18 @@ impl Branches {
             return;
         }
         values.output = block;
-        for position in 0..values.dfg().num_block_params(block) {
-            let parameter = values.dfg().block_params(block)[position];
-            let arguments = || edges.iter().map(|edge| edge.argument(values.dfg(), position));
-            match arguments().next().filter(|_| is_complete) {
-                None => values.bound(parameter, u64::MAX),
-                Some(first) if arguments().all(|it| it == first) => {
+        let parameters = parameters(values, block);
+        let edges = edges.iter().filter(|_| is_complete && !parameters.is_empty());
+        let passed: SmallVec<[_; 2]> = edges.map(|edge| edge.arguments(values.dfg())).collect();
+        for (position, parameter) in parameters.into_iter().enumerate() {
+            let arguments = || passed.iter().map(|arguments| arguments[position]);
+            match (arguments().next(), self.copies[parameter].expand()) {
+                (None, None) => values.bound(parameter, u64::MAX),
+                (None, Some(original)) => values.replace(parameter, values.current(original)),
+                (Some(first), _) if arguments().all(|it| it == first) => {
                     values.replace(parameter, first)
                 }
-                Some(_) => {
+                (Some(_), _) => {
                     let possible = arguments().fold(0, |all, it| all | values.bits.possible(it));
                     values.bound(parameter, possible);
                 }
@@ -113,8 +124,9 @@ impl Branches {
 
         let dfg = &mut values.function.dfg;
         for edge in std::mem::take(&mut self.incoming[block]) {
+            let passed = edge.arguments(dfg);
             let as_passed = |value| match dfg.value_def(value) {
-                ValueDef::Param(owner, position) if owner == block => edge.argument(dfg, position),
+                ValueDef::Param(owner, position) if owner == block => passed[position],
                 _ => value,
             };
             let arguments = destination.args(&dfg.value_lists).map(|it| it.map_value(as_passed));
@@ -131,20 +143,18 @@ impl Branches {
         let branch = arms[0].entry.branch;
         let dfg = values.dfg();
         let InstructionData::Brif { arg: condition, .. } = dfg.insts[branch] else { return None };
-        let differs = |&position: &usize| {
-            edges[0].argument(dfg, position) != edges[1].argument(dfg, position)
-        };
-        let parameters = dfg.num_block_params(block);
-        if arms[1].entry.branch != branch
+        if !arms[0].entry.is_first() {
+            arms.reverse();
+        }
+        let [then, otherwise] = arms.each_ref().map(|arm| arm.exit.arguments(dfg));
+        let choices = || then.iter().copied().zip(otherwise.iter().copied());
+        if arms[0].entry.branch != arms[1].entry.branch
             || arms[0].cost + arms[1].cost > MAX_SPECULATED
-            || (0..parameters).filter(differs).count() > MAX_SELECTS
+            || choices().filter(|(a, b)| a != b).count() > MAX_SELECTS
         {
             return None;
         }
 
-        if !arms[0].entry.is_first() {
-            arms.reverse();
-        }
         values.location = values.function.srclocs[branch];
         values.source = block;
         let layout = &mut values.function.layout;
@@ -158,10 +168,9 @@ impl Branches {
                 }
             }
         }
-        for position in 0..parameters {
-            let [a, b] = arms.each_ref().map(|arm| arm.exit.argument(values.dfg(), position));
+        for (parameter, (a, b)) in parameters(values, block).into_iter().zip(choices()) {
             let chosen = if a == b { a } else { values.select(condition, a, b) };
-            values.replace(values.dfg().block_params(block)[position], chosen);
+            values.replace(parameter, chosen);
         }
         Some(())
     }
@@ -200,11 +209,16 @@ fn merge(values: &mut Values, edge: Edge, block: Block) -> bool {
     let Some(previous) = layout.inst_block(edge.branch).filter(|_| is_jump) else { return false };
     layout.remove_inst(edge.branch);
     values.output = previous;
-    for position in 0..values.dfg().num_block_params(block) {
-        let parameter = values.dfg().block_params(block)[position];
-        values.replace(parameter, edge.argument(values.dfg(), position));
+    for (parameter, argument) in
+        parameters(values, block).into_iter().zip(edge.arguments(values.dfg()))
+    {
+        values.replace(parameter, argument);
     }
     true
+}
+
+fn parameters(values: &Values, block: Block) -> SmallVec<[Value; 8]> {
+    values.dfg().block_params(block).into()
 }
 
 /// About how many machine instructions this one takes, if it is cheap and cannot go wrong.

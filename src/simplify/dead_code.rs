@@ -1,12 +1,12 @@
 //! Removes the instructions, parameters and blocks that nothing needs.
 
-use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstructionData, Opcode, Value, ValueDef,
 };
 
 use super::flow::incoming_edges;
-use super::parameters;
+use super::parameters::{self, Sources};
 use crate::ir::{Effect, Intrinsics, reachable_blocks, remove_unreachable};
 
 /// Marks what the side effects need, and sweeps the rest. Says whether that left some block with
@@ -17,32 +17,33 @@ pub(super) fn remove(function: &mut Function, intrinsics: &Intrinsics) -> bool {
     let incoming = incoming_edges(function, &blocks);
     let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
 
-    let mut live = EntitySet::<Value>::with_capacity(dfg.num_values());
+    let sources = Sources::of(dfg, &blocks, &incoming);
+    let mut live = vec![false; dfg.num_values()];
     let mut work = Vec::new();
+    let mut mark = |work: &mut Vec<Value>, values: &[Value]| {
+        for &value in values {
+            if !std::mem::replace(&mut live[value.index()], true) {
+                work.push(value);
+            }
+        }
+    };
     let mut optional = Vec::with_capacity(dfg.num_insts());
     for inst in blocks.iter().flat_map(|&block| layout.block_insts(block)) {
-        if matches!(effect(dfg, intrinsics, inst), Effect::Pure | Effect::Reads) {
-            optional.push(inst);
-        } else {
-            work.extend(dfg.inst_args(inst).iter().filter(|&&value| live.insert(value)));
+        match effect(dfg, intrinsics, inst) {
+            Effect::Pure | Effect::Reads => optional.push(inst),
+            Effect::Acts | Effect::Barrier => mark(&mut work, dfg.inst_args(inst)),
         }
     }
     while let Some(value) = work.pop() {
         match dfg.value_def(value) {
-            ValueDef::Param(block, position) => {
-                let arguments = incoming[block].iter().map(|edge| edge.argument(dfg, position));
-                work.extend(arguments.filter(|&value| live.insert(value)));
-            }
-            definition => {
-                let arguments = dfg.inst_args(definition.unwrap_inst()).iter();
-                work.extend(arguments.filter(|&&value| live.insert(value)));
-            }
+            ValueDef::Param(block, position) => mark(&mut work, sources.get(block, position)),
+            definition => mark(&mut work, dfg.inst_args(definition.unwrap_inst())),
         }
     }
 
     let mut emptied = false;
     for inst in optional {
-        if !dfg.inst_results(inst).iter().any(|&result| live.contains(result)) {
+        if !dfg.inst_results(inst).iter().any(|&result| live[result.index()]) {
             let is_first = layout.prev_inst(inst).is_none();
             let next = layout.next_inst(inst);
             emptied |= is_first && next.is_some_and(|it| dfg.insts[it].opcode() == Opcode::Jump);
@@ -50,7 +51,7 @@ pub(super) fn remove(function: &mut Function, intrinsics: &Intrinsics) -> bool {
         }
     }
     for &block in &blocks[1..] {
-        parameters::retain(dfg, block, &incoming[block], |parameter| live.contains(parameter));
+        parameters::retain(dfg, block, &incoming[block], |parameter| live[parameter.index()]);
     }
     emptied
 }

@@ -39,9 +39,8 @@ impl Edge {
         self.call(dfg).block(&dfg.value_lists)
     }
 
-    pub(super) fn argument(self, dfg: &DataFlowGraph, position: usize) -> Value {
-        let argument = self.call(dfg).args(&dfg.value_lists).nth(position);
-        argument.and_then(|it| it.as_value()).expect("an edge passes a value for each parameter")
+    pub(super) fn arguments(self, dfg: &DataFlowGraph) -> SmallVec<[Value; 8]> {
+        self.call(dfg).args(&dfg.value_lists).filter_map(|argument| argument.as_value()).collect()
     }
 
     /// Changes the edge's target or arguments.

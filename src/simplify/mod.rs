@@ -26,7 +26,7 @@ pub(crate) use locals::promote_locals;
 /// A further round pays only when the last one changed the shape of the graph.
 const MAX_ROUNDS: usize = 3;
 
-/// Simplifies a function, and leaves it without aliases or unreachable blocks.
+/// Simplifies a function, and leaves no unreachable block, nor any use of an alias.
 ///
 /// Stores, atomics, fences and intrinsics that act all stay, in their order. A function that uses
 /// only the instructions which the selector takes still does afterwards.
@@ -34,10 +34,6 @@ pub(crate) fn run(function: &mut Function) {
     let intrinsics = Intrinsics::of(&function.dfg);
     for _ in 0..MAX_ROUNDS {
         let flow = flow::Flow::of(function);
-        if flow.has_loops() {
-            parameters::remove_trivial(function, &flow.order);
-        }
-        function.dfg.resolve_all_aliases();
         let folded_a_branch = walk::rebuild(function, &flow, &intrinsics);
         let emptied_a_block = dead_code::remove(function, &intrinsics);
         if !(folded_a_branch || emptied_a_block) {

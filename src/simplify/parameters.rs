@@ -1,54 +1,111 @@
-//! Removes block parameters.
+//! Finds and removes needless block parameters.
+
+use std::ops::Range;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Value, ValueDef};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Value};
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
-use super::flow::{Edge, incoming_edges};
+use super::flow::{Edge, Incoming, incoming_edges};
 
-/// Enough for loops nested deeper than shaders nest them. Past it, no parameter is removed.
+/// Enough for loops nested deeper than shaders nest them. Past it, no parameter is trivial.
 const MAX_SWEEPS: usize = 16;
 
-/// Makes an alias of each parameter that can only ever hold one other value.
-///
+/// The arguments that each parameter is given, without aliases.
+pub(super) struct Sources {
+    arguments: Vec<Value>,
+    /// For each block, those of its first parameter. Those of the others follow in turn.
+    first: SecondaryMap<Block, Range<usize>>,
+}
+
+impl Sources {
+    pub(super) fn of(dfg: &DataFlowGraph, blocks: &[Block], incoming: &Incoming) -> Self {
+        let mut sources = Self { arguments: Vec::new(), first: SecondaryMap::new() };
+        for &block in blocks {
+            let &[filler, ..] = dfg.block_params(block) else { continue };
+            let (start, edges) = (sources.arguments.len(), &incoming[block]);
+            sources.first[block] = start..start + edges.len();
+            sources.arguments.resize(start + edges.len() * dfg.num_block_params(block), filler);
+            for (index, edge) in edges.iter().enumerate() {
+                let places = sources.arguments[start + index..].iter_mut().step_by(edges.len());
+                for (place, argument) in places.zip(edge.arguments(dfg)) {
+                    *place = dfg.resolve_aliases(argument);
+                }
+            }
+        }
+        sources
+    }
+
+    pub(super) fn get(&self, block: Block, position: usize) -> &[Value] {
+        let first = &self.first[block];
+        &self.arguments[first.start + position * first.len()..][..first.len()]
+    }
+}
+
+/// For each parameter that can only ever hold one other value, that value.
+pub(super) type Copies = SecondaryMap<Value, PackedOption<Value>>;
+
 /// This is the optimistic numbering of Simpson, "Value-Driven Redundancy Elimination" (1996), for
 /// parameters alone, so it also sees through parameters that only pass each other round a loop.
-pub(super) fn remove_trivial(function: &mut Function, order: &[Block]) {
-    let incoming = incoming_edges(function, order);
-    let dfg = &mut function.dfg;
-    let blocks = &order[1..];
-    let mut copy_of = SecondaryMap::<Value, PackedOption<Value>>::new();
-    let original = |copy_of: &SecondaryMap<_, PackedOption<_>>, value| match dfg.value_def(value) {
-        ValueDef::Param(block, _) if block != order[0] => copy_of[value].expand(),
-        _ => Some(value),
-    };
+pub(super) fn find_copies(function: &Function, order: &[Block]) -> Copies {
+    /// What a value stands for, so far.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    enum Number {
+        #[default]
+        Itself,
+        Anything,
+        Copy(Value),
+    }
+    let dfg = &function.dfg;
+    let sources = Sources::of(dfg, order, &incoming_edges(function, order));
+    let mut numbers = SecondaryMap::new();
+    let mut parameters = Vec::new();
+    for &block in &order[1..] {
+        for (position, &parameter) in dfg.block_params(block).iter().enumerate() {
+            numbers[parameter] = Number::Anything;
+            parameters.push((parameter, sources.get(block, position)));
+        }
+    }
+
     let settled = (0..MAX_SWEEPS).any(|_| {
         let mut changed = false;
-        for &block in blocks {
-            for (position, &parameter) in dfg.block_params(block).iter().enumerate() {
-                let mut sources = (incoming[block].iter())
-                    .map(|edge| dfg.resolve_aliases(edge.argument(dfg, position)))
-                    .filter(|&argument| argument != parameter)
-                    .filter_map(|argument| original(&copy_of, argument))
-                    .filter(|&source| source != parameter);
-                let first = sources.next();
-                let only =
-                    if sources.all(|it| Some(it) == first) { first } else { Some(parameter) };
-                changed |= std::mem::replace(&mut copy_of[parameter], only.into()).expand() != only;
-            }
+        for &(parameter, arguments) in &parameters {
+            let originals = arguments.iter().filter_map(|&argument| match numbers[argument] {
+                Number::Copy(original) if argument != parameter => Some(original),
+                Number::Itself => Some(argument),
+                _ => None,
+            });
+            let mut originals = originals.filter(|&original| original != parameter);
+            let number = match originals.next() {
+                None => Number::Anything,
+                Some(first) if originals.all(|other| other == first) => Number::Copy(first),
+                Some(_) => Number::Itself,
+            };
+            changed |= std::mem::replace(&mut numbers[parameter], number) != number;
         }
         !changed
     });
-    if !settled {
-        return;
-    }
-    for &block in blocks {
-        let source = |parameter: Value| copy_of[parameter].expand().filter(|&it| it != parameter);
-        for parameter in retain(dfg, block, &incoming[block], |it| source(it).is_none()) {
-            dfg.change_to_alias(parameter, copy_of[parameter].unwrap());
+    let mut copies = Copies::new();
+    for (parameter, _) in parameters {
+        if let (true, Number::Copy(original)) = (settled, numbers[parameter]) {
+            copies[parameter] = original.into();
         }
     }
+    copies
+}
+
+/// Turns the parameters that are copies into aliases. Says whether there were any.
+pub(super) fn remove_copies(function: &mut Function, order: &[Block]) -> bool {
+    let copies = find_copies(function, order);
+    let incoming = incoming_edges(function, order);
+    let dfg = &mut function.dfg;
+    for &block in &order[1..] {
+        for parameter in retain(dfg, block, &incoming[block], |it| copies[it].is_none()) {
+            dfg.change_to_alias(parameter, copies[parameter].unwrap());
+        }
+    }
+    !copies.is_empty()
 }
 
 /// Drops the parameters that fail `keep`, and their arguments on `edges`. Returns them.

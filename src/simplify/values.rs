@@ -32,6 +32,8 @@ pub(super) struct Values<'a> {
     pub output: Block,
     /// For the instructions that rules build.
     pub location: RelSourceLoc,
+    /// What each alias of the input stands for. This costs less than `resolve_all_aliases`.
+    aliases: SecondaryMap<Value, PackedOption<Value>>,
     replacements: SecondaryMap<Value, PackedOption<Value>>,
     /// Each with the source block that defined it.
     numbered: FxHashMap<(Type, InstructionData), (Value, Block)>,
@@ -48,7 +50,12 @@ impl<'a> Values<'a> {
     ) -> Self {
         let mut replacements = SecondaryMap::new();
         replacements.resize(function.dfg.num_values());
+        let (dfg, mut aliases) = (&function.dfg, SecondaryMap::new());
+        for alias in dfg.values().filter(|&value| dfg.value_is_alias(value)) {
+            aliases[alias] = dfg.resolve_aliases(alias).into();
+        }
         Self {
+            aliases,
             bits: KnownBits::new(function.dfg.num_values()),
             source: flow.order[0],
             output: flow.order[0],
@@ -87,23 +94,28 @@ impl<'a> Values<'a> {
         self.replacements[value].is_some()
     }
 
+    /// What stands for a value that has been defined.
+    pub(super) fn current(&self, value: Value) -> Value {
+        self.replacements[value].expand().unwrap_or(value)
+    }
+
     pub(super) fn update_operands(&mut self, inst: Inst) {
         let replacements = &self.replacements;
-        self.function
-            .dfg
-            .map_inst_values(inst, |value| replacements[value].expand().unwrap_or(value));
+        let current = |value| {
+            let value = self.aliases[value].expand().unwrap_or(value);
+            replacements[value].expand().unwrap_or(value)
+        };
+        let dfg = &mut self.function.dfg;
+        if dfg.insts[inst].opcode().is_branch() {
+            dfg.map_inst_values(inst, current);
+        } else {
+            dfg.inst_args_mut(inst).iter_mut().for_each(|value| *value = current(*value));
+        }
     }
 
     /// Appends an instruction as it is.
     pub(super) fn keep(&mut self, inst: Inst) {
         self.function.layout.append_inst(inst, self.output);
-    }
-
-    /// Appends a new instruction, without its results.
-    pub(super) fn append(&mut self, data: InstructionData) -> Inst {
-        let inst = self.create(data);
-        self.keep(inst);
-        inst
     }
 
     fn create(&mut self, data: InstructionData) -> Inst {

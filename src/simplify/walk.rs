@@ -10,11 +10,13 @@ use super::branch::Branches;
 use super::dead_code::effect;
 use super::flow::{Flow, Reentry};
 use super::memory::Memory;
+use super::parameters::{Copies, find_copies};
 use super::values::Values;
 use crate::ir::{Effect, Intrinsics, Returns};
 
-/// Simplifies a function without aliases. Says whether it took an edge out of the graph.
+/// Simplifies a function. Says whether it took an edge out of the graph.
 pub(super) fn rebuild(function: &mut Function, flow: &Flow, intrinsics: &Intrinsics) -> bool {
+    let copies = if flow.has_loops() { find_copies(function, &flow.order) } else { Copies::new() };
     let input = std::mem::replace(&mut function.layout, Layout::new());
     for block in input.blocks() {
         function.layout.append_block(block);
@@ -24,7 +26,7 @@ pub(super) fn rebuild(function: &mut Function, flow: &Flow, intrinsics: &Intrins
     }
     let size = function.dfg.num_insts();
     let mut values = Values::new(function, flow, intrinsics, size);
-    let mut branches = Branches::default();
+    let mut branches = Branches::new(copies);
     let mut memory = Memory::default();
     let mut reached = EntitySet::<Block>::new();
 
@@ -42,10 +44,11 @@ pub(super) fn rebuild(function: &mut Function, flow: &Flow, intrinsics: &Intrins
             memory.forget_all();
         }
         branches.enter(&mut values, block);
+        let terminator = input.last_inst(block);
         for inst in input.block_insts(block) {
             values.update_operands(inst);
             values.location = values.function.srclocs[inst];
-            if input.last_inst(block) == Some(inst) {
+            if terminator == Some(inst) {
                 branches.leave(&mut values, inst);
             } else {
                 visit(&mut values, &mut memory, inst);

@@ -17,18 +17,18 @@ use super::parameters;
 use crate::ir::{Access, remove_unreachable};
 
 /// Promotes every slot that it can, and shrinks those slots to nothing. Bytes that were never
-/// written read as zero. [`run`](super::run) tidies up what this builds.
+/// written read as zero. [`run`](super::run) tidies up what this builds, and its aliases.
 pub(crate) fn promote_locals(function: &mut Function) {
     if function.sized_stack_slots.values().all(|slot| slot.size == 0) {
         return;
     }
     let flow = Flow::of(function);
     remove_unreachable(function, &flow.order);
-    // Helpers return addresses through parameters.
-    parameters::remove_trivial(function, &flow.order);
-    function.dfg.resolve_all_aliases();
-
-    let plan = Plan::of(function, &flow.order);
+    let mut plan = Plan::of(function, &flow.order);
+    // Helpers return addresses and indices through parameters.
+    if plan.may_gain_from_copies && parameters::remove_copies(function, &flow.order) {
+        plan = Plan::of(function, &flow.order);
+    }
     if plan.slots.is_empty() {
         return;
     }
@@ -54,7 +54,6 @@ pub(crate) fn promote_locals(function: &mut Function) {
     for &slot in &plan.slots {
         function.sized_stack_slots[slot].size = 0;
     }
-    function.dfg.resolve_all_aliases();
 }
 
 /// Replaces one access.

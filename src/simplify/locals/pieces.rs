@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{
-    Block, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
+    Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
 };
 
 use crate::ir::{Access, is_big_endian};
@@ -44,6 +44,8 @@ pub(super) struct Plan {
     pub accesses: Vec<Local>,
     /// The instructions that compute the addresses of `accesses`.
     pub address_arithmetic: Vec<Inst>,
+    /// Some address is passed to a block, or indexed by a variable.
+    pub may_gain_from_copies: bool,
     pub pieces: PrimaryMap<Piece, PieceData>,
     /// Each slot's pieces are consecutive, in the order of their offsets.
     pieces_of: SecondaryMap<StackSlot, Range<usize>>,
@@ -63,7 +65,7 @@ impl Plan {
             let offsets = (0..local.ty.lane_count()).map(|lane| local.offset + lane * ty.bytes());
             lanes[local.slot].extend(offsets.map(|offset| PieceData { offset, ty }));
         }
-        let mut plan = Self::default();
+        let mut plan = Self { may_gain_from_copies: uses.may_gain_from_copies, ..Self::default() };
         for (slot, data) in &function.sized_stack_slots {
             let pieces = cut(&mut lanes[slot]);
             let first = plan.pieces.len();
@@ -140,21 +142,22 @@ struct Uses {
     escaped: EntitySet<StackSlot>,
     accesses: Vec<Local>,
     arithmetic: Vec<(Inst, StackSlot)>,
+    may_gain_from_copies: bool,
 }
 
 impl Uses {
     fn visit(&mut self, function: &Function, block: Block, inst: Inst) {
         let dfg = &function.dfg;
         if let Some(access) = Access::of(dfg, inst) {
-            self.escape(access.value);
-            if let Known::Address(slot, base) = self.known[access.base] {
+            self.escape(dfg, access.value);
+            if let Known::Address(slot, base) = self.get(dfg, access.base) {
                 let Access { ty, is_store, .. } = access;
                 let room = function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
                 match u32::try_from(base.wrapping_add_signed(access.offset.into())) {
                     Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
                         self.accesses.push(Local { inst, block, slot, offset, ty, is_store });
                     }
-                    _ => self.escape(access.base),
+                    _ => _ = self.escape(dfg, access.base),
                 }
             }
             return;
@@ -163,7 +166,18 @@ impl Uses {
         match known {
             Known::Address(slot, _) => self.arithmetic.push((inst, slot)),
             Known::Constant(_) => {}
-            Known::Nothing => return dfg.inst_values(inst).for_each(|value| self.escape(value)),
+            Known::Nothing if dfg.insts[inst].opcode().is_branch() => {
+                return dfg
+                    .inst_values(inst)
+                    .for_each(|it| self.may_gain_from_copies |= self.escape(dfg, it));
+            }
+            Known::Nothing => {
+                let is_sum = dfg.insts[inst].opcode() == Opcode::Iadd;
+                return dfg
+                    .inst_args(inst)
+                    .iter()
+                    .for_each(|&it| self.may_gain_from_copies |= self.escape(dfg, it) && is_sum);
+            }
         }
         self.known[dfg.first_result(inst)] = known;
     }
@@ -176,7 +190,7 @@ impl Uses {
                 return Address(stack_slot, i64::from(offset).cast_unsigned());
             }
             InstructionData::Binary { opcode, args: [a, b] } => {
-                match (opcode, self.known[a], self.known[b]) {
+                match (opcode, self.get(&function.dfg, a), self.get(&function.dfg, b)) {
                     (Opcode::Iadd, Address(slot, a), Constant(b))
                     | (Opcode::Iadd, Constant(b), Address(slot, a)) => {
                         return Address(slot, a.wrapping_add(b));
@@ -190,16 +204,22 @@ impl Uses {
             _ => {}
         }
         let &[result] = function.dfg.inst_results(inst) else { return Nothing };
-        let constant =
-            |value| if let Constant(bits) = self.known[value] { Some(bits) } else { None };
+        let constant = |value| {
+            if let Constant(bits) = self.get(&function.dfg, value) { Some(bits) } else { None }
+        };
         constant_bits(data)
             .or_else(|| evaluate(&function.dfg, function.dfg.value_type(result), data, constant))
             .map_or(Nothing, Constant)
     }
 
-    fn escape(&mut self, value: Value) {
-        if let Known::Address(slot, _) = self.known[value] {
-            self.escaped.insert(slot);
-        }
+    fn get(&self, dfg: &DataFlowGraph, value: Value) -> Known {
+        self.known[dfg.resolve_aliases(value)]
+    }
+
+    /// If the value is an address, gives up on its slot and says so.
+    fn escape(&mut self, dfg: &DataFlowGraph, value: Value) -> bool {
+        let Known::Address(slot, _) = self.get(dfg, value) else { return false };
+        self.escaped.insert(slot);
+        true
     }
 }
