@@ -28,6 +28,7 @@ enum Rounding {
 impl Mode {
     /// Denormals are flushed, and on Xe2 the thread can be preempted.
     pub const AT_ENTRY: Self = Self(1 << 14);
+    const KEEPS_DENORMALS: u32 = 0x4C0;
 
     fn rounding(self) -> Rounding {
         [Rounding::Nearest, Rounding::Up, Rounding::Down, Rounding::TowardZero]
@@ -192,6 +193,9 @@ pub(super) fn run<const N: usize>(
     mode: Mode,
     seed: u64,
 ) -> Result<Results<N>> {
+    // Mesa selects small integers as floats, to get a zero by negating another constant.
+    let is_choice = alu.op == AluOp::Sel && alu.condition.is_none();
+    let mode = if is_choice { Mode(mode.0 | Mode::KEEPS_DENORMALS) } else { mode };
     let source = |index: usize| read::<N>(&alu.srcs[index], registers, mode);
     let a = source(0);
     let is_double = alu.dst.ty == DataType::Df;

@@ -60,6 +60,14 @@ fn denormals_are_flushed_until_cr0_says_otherwise_but_copies_keep_them() {
     assert_eq!(float(on_floats(AluOp::Mul), 0, &[f32::MIN_POSITIVE, 0.25]), 0.0);
     assert_eq!(float(on_floats(AluOp::Mul), KEEP_DENORMALS, &[tiny, 8.0]), 8.0 * tiny);
     assert_eq!(float(on_floats(AluOp::Mov), 0, &[tiny]), tiny);
+    let mut negated = r(2, F);
+    if let Src::Reg { modifier, .. } = &mut negated.0 {
+        *modifier = Modifier::Negate;
+    }
+    assert_eq!(
+        float(alu(AluOp::Sel, &[r(10, F), negated, negated]).predicated(), 0, &[tiny]),
+        -tiny
+    );
 }
 
 #[test]
