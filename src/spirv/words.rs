@@ -1,6 +1,7 @@
 //! Reading instructions in place.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::SourceLoc;
@@ -48,7 +49,7 @@ impl<'a> Instruction<'a> {
         let start = offset as usize;
         let first = words.get(start).map_or(0, |&word| u32::from_le_bytes(word));
         let operands = words.get(start + 1..start + (first >> 16) as usize);
-        match (Op::from_u32(first & 0xffff), operands) {
+        match (opcode(first & 0xffff), operands) {
             (Some(op), Some(operands)) => Ok(Self { op, offset, first_argument: 2, operands }),
             _ => Err(unreadable(first, operands.is_some()).at_location(SourceLoc::new(offset))),
         }
@@ -143,6 +144,14 @@ impl fmt::Display for Instruction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Op{:?}", self.op)
     }
+}
+
+/// `Op::from_u32` searches through its ranges, which took 4% of the translator's time.
+#[inline]
+fn opcode(number: u32) -> Option<Op> {
+    static CORE: LazyLock<[Option<Op>; 404]> =
+        LazyLock::new(|| std::array::from_fn(|number| Op::from_u32(number as u32)));
+    CORE.get(number as usize).copied().unwrap_or_else(|| Op::from_u32(number))
 }
 
 #[cold]

@@ -37,15 +37,10 @@ struct Cell {
     variable: Option<Variable>,
     /// Whether `latest` is a store that the variable has not seen.
     is_unpublished: bool,
-    history: History,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum History {
-    Untouched,
-    /// Loaded in a loop before any store. A store later in the loop would reach that load.
-    LoadedEarly,
-    Stored,
+    /// Whether it is still the zero that a variable without definitions reads as.
+    is_implied: bool,
+    /// Whether a loop has loaded what was stored before it. A store in the loop would reach that load.
+    is_loaded_early: bool,
 }
 
 #[derive(Default)]
@@ -77,13 +72,18 @@ impl Emitter<'_> {
         let next = self.next_cell();
         let state = &mut *self.state.borrow_mut();
         let block = state.dominators.current();
-        // A variable that was never defined reads as zero.
         let is_implied = block == state.dominators.entry() && initial.bits() == Some(0);
         let is_unpublished = merging == Merging::Possible && !is_implied;
         state.cells.unpublished.extend(is_unpublished.then_some(next));
-        let history = History::Untouched;
-        let cell =
-            Cell { latest: initial, block, merging, variable: None, is_unpublished, history };
+        let cell = Cell {
+            latest: initial,
+            block,
+            merging,
+            variable: None,
+            is_unpublished,
+            is_implied,
+            is_loaded_early: false,
+        };
         state.cells.cells.push(cell);
     }
 
@@ -104,15 +104,17 @@ impl Emitter<'_> {
         let state = &mut *self.state.borrow_mut();
         let cell = &mut state.cells.cells[at.0 as usize];
         let dominates = state.dominators.dominates(cell.block);
+        // Only a back edge can bring a store that has not been translated yet.
+        let is_early = state.dominators.precedes_loop(cell.block);
+        if is_early && cell.merging == Merging::Unlikely && cell.is_implied {
+            cell.merging = Merging::Possible;
+        }
         if cell.merging == Merging::Unlikely {
-            if cell.history == History::Untouched && state.dominators.in_loop() {
-                cell.history = History::LoadedEarly;
-            }
+            cell.is_loaded_early |= is_early;
             state.cells.guessed_wrong |= !dominates;
             return cell.latest;
         }
-        // Only a back edge can bring a store that has not been translated yet.
-        if dominates && !state.dominators.precedes_loop(cell.block) {
+        if dominates && !is_early {
             return cell.latest;
         }
         let variable = state.variable(at);
@@ -129,9 +131,9 @@ impl Emitter<'_> {
         if !self.accepts(cell.latest.ty() == scalar.ty()) {
             return;
         }
-        state.cells.guessed_wrong |= cell.history == History::LoadedEarly;
+        state.cells.guessed_wrong |= cell.is_loaded_early && state.dominators.in_loop();
         (cell.latest, cell.block) = (scalar, state.dominators.current());
-        cell.history = History::Stored;
+        cell.is_implied = false;
         if cell.merging == Merging::Possible && !cell.is_unpublished {
             cell.is_unpublished = true;
             state.cells.unpublished.push(at);

@@ -108,7 +108,14 @@ impl<'e> Real<'e> {
             InstructionData::Binary { opcode: Opcode::Fmul, args }
                 if inst.index() >= state.horizon && !self.emit.exact.get() =>
             {
-                Some(args.map(|factor| self.with(Scalar::Value(ty, factor))))
+                let symbolic =
+                    |factor| match dfg.value_def(factor).inst().map(|inst| dfg.insts[inst]) {
+                        Some(InstructionData::UnaryIeee32 { imm, .. }) => {
+                            Scalar::Constant(ty, imm.bits().into())
+                        }
+                        _ => Scalar::Value(ty, factor),
+                    };
+                Some(args.map(|factor| self.with(symbolic(factor))))
             }
             _ => None,
         }
@@ -320,6 +327,11 @@ impl Mul for Real<'_> {
             -self
         } else if other.is_loosely(0.0) {
             other
+        } else if let Some([x, scale]) = other.constant().and_then(|_| self.factors())
+            && let Some(both) = scale.folded(other, f64::mul)
+            && both.constant().is_some_and(|both| (both as f32).is_normal())
+        {
+            x.mul(both)
         } else {
             let product = self.instruction(Opcode::Fmul, [self, other]);
             if self.emit.exact.get() {

@@ -77,6 +77,17 @@ impl Module<'_> {
         &self.blocks[function.blocks.start as usize..function.blocks.end as usize]
     }
 
+    /// Those after the label.
+    pub(in crate::spirv) fn instructions(
+        &self,
+        block: &BasicBlock,
+    ) -> impl Iterator<Item = Result<Instruction<'_>>> + use<'_> {
+        let next = |inst: &Result<Instruction>| Some(self.instruction(inst.as_ref().ok()?.end()));
+        let is_end = |inst: &Instruction| matches!(inst.op, Op::Label | Op::FunctionEnd);
+        std::iter::successors(Some(self.instruction(block.start)), next)
+            .take_while(move |inst| !inst.as_ref().is_ok_and(is_end))
+    }
+
     pub(in crate::spirv) fn position(&self, function: &Function, label: Id) -> Result<usize> {
         match self.role(label) {
             Role::Label(index) if function.blocks.contains(&index) => {

@@ -112,7 +112,7 @@ impl<'a> Module<'a> {
             Op::Decorate | Op::MemberDecorate | Op::GroupDecorate | Op::GroupMemberDecorate => {
                 self.index_decoration(inst)?;
             }
-            Op::Capability => drop(inst.enumerant(0, Capability::from_u32)?),
+            Op::Capability => _ = inst.enumerant(0, Capability::from_u32)?,
             Op::Extension => {
                 let (name, _) = inst.string(0)?;
                 if !EXTENSIONS.contains(&name) {

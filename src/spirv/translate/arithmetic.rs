@@ -233,7 +233,7 @@ fn unary_opcode(op: Op) -> Option<Opcode> {
     })
 }
 
-fn integer_condition(op: Op) -> Option<IntCC> {
+pub(super) fn integer_condition(op: Op) -> Option<IntCC> {
     Some(match op {
         Op::IEqual | Op::LogicalEqual | Op::PtrEqual => IntCC::Equal,
         Op::INotEqual | Op::PtrNotEqual => IntCC::NotEqual,

@@ -41,6 +41,8 @@ struct Frame<'a> {
     next: u32,
     first_target: usize,
     first_cell: CellRef,
+    /// The header of the latest loop to be unrolled, and how many rounds have been started.
+    unrolled: Option<(usize, u64)>,
 }
 
 impl<'a> Translator<'a> {
@@ -87,7 +89,17 @@ impl<'a> Translator<'a> {
         let (first_target, first_cell) = (targets.len(), self.emit.next_cell());
         targets.resize(first_target + blocks.len() + 1, None);
         let next = first.start;
-        let new = Frame { id, function, blocks, call, position: 0, next, first_target, first_cell };
+        let new = Frame {
+            id,
+            function,
+            blocks,
+            call,
+            position: 0,
+            next,
+            first_target,
+            first_cell,
+            unrolled: None,
+        };
         callers.extend(frame.replace(new));
         Ok(())
     }
@@ -168,11 +180,35 @@ impl<'a> Translator<'a> {
     }
 
     fn go_to(&mut self, position: usize, arguments: &[Scalar]) -> Result<()> {
-        let frame = self.frame()?;
-        let targets = &self.control.targets[frame.first_target..];
+        let mut frame = self.frame()?;
+        let targets = &mut self.control.targets[frame.first_target..];
+        let latch =
+            frame.blocks.get(position).and_then(|block| block.last_latch).map(|at| at as usize);
+        let mut rounds = 0;
+        if let Some((header, done)) = frame.unrolled
+            && header == position
+            && latch == Some(frame.position)
+        {
+            // The end of an unrolled round is like coming to the loop afresh.
+            targets[header..=frame.position].fill(None);
+            (frame.position, frame.unrolled, rounds) = (header - 1, None, done);
+            self.control.frame = Some(frame);
+        }
         let is_next = position > frame.position
             && targets[frame.position + 1..=position].iter().all(Option::is_none);
-        if is_next && frame.blocks.get(position).is_none_or(|block| block.last_latch.is_none()) {
+        let goes_on = match latch {
+            Some(latch) if is_next => {
+                frame.unrolled = Some((position, rounds + 1));
+                self.should_unroll(
+                    frame.function,
+                    &frame.blocks[position..=latch],
+                    arguments,
+                    rounds,
+                )?
+            }
+            _ => is_next,
+        };
+        if goes_on {
             // Nothing else leads there, so the CLIF block goes on.
             self.close_loops_before(frame, position);
             return self.arrive(frame, position, arguments);
@@ -253,7 +289,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Starts on a block, or returns to the caller, with the values of its phis.
-    fn arrive(&mut self, frame: Frame<'a>, position: usize, mut values: &[Scalar]) -> Result<()> {
+    fn arrive(&mut self, frame: Frame<'a>, position: usize, values: &[Scalar]) -> Result<()> {
         let Some(&block) = frame.blocks.get(position) else {
             self.pop_frame(frame);
             return match frame.call {
@@ -262,6 +298,10 @@ impl<'a> Translator<'a> {
             };
         };
         self.control.frame = Some(Frame { position, next: block.start, ..frame });
+        self.bind_phis(block, values)
+    }
+
+    pub(super) fn bind_phis(&mut self, block: BasicBlock, mut values: &[Scalar]) -> Result<()> {
         for phi in self.phis(block)? {
             let ty = self.result_type(phi)?;
             let (own, rest) = values.split_at(values.len().min(self.types[ty].scalars as usize));

@@ -37,7 +37,7 @@ impl Options {
                 }
                 ImageOperands::MIN_LOD => options.min_level = Some(next()?),
                 ImageOperands::MAKE_TEXEL_AVAILABLE | ImageOperands::MAKE_TEXEL_VISIBLE => {
-                    drop(next()?)
+                    next()?;
                 }
                 ImageOperands::NON_PRIVATE_TEXEL
                 | ImageOperands::VOLATILE_TEXEL

@@ -14,6 +14,7 @@ mod linear;
 mod pointers;
 mod rays;
 mod types;
+mod unrolling;
 mod values;
 mod variables;
 
@@ -43,8 +44,10 @@ struct Translator<'a> {
     /// The stack slots of variables and tables, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
     slots: FxHashMap<(Id, u32), StackSlot>,
-    /// Whether to guess that a variable which one block writes is read only below that block.
+    /// Whether to guess that a variable which one block writes is read only below that block, and
+    /// that no value leaves an unrolled loop by two exits. A wrong guess costs a second attempt.
     is_optimistic: bool,
+    has_unrolled: bool,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
     local_bytes: u32,
@@ -74,15 +77,17 @@ pub(super) fn translate(
                 control: Control::default(),
                 slots: FxHashMap::default(),
                 is_optimistic,
+                has_unrolled: false,
                 is_exact: false,
                 local_bytes: 0,
                 steps: 0,
             };
-            (translator.run(declaration).map(|()| translator.local_bytes), emit.guessed_wrong())
+            let outcome = translator.run(declaration).map(|()| translator.local_bytes);
+            let guessed_wrong = emit.guessed_wrong() || translator.has_unrolled && outcome.is_err();
+            (outcome, guessed_wrong)
         };
         if !guessed_wrong {
             let local_bytes = outcome.map_err(|e| declaration.blame(e).in_function(&function))?;
-            function.dfg.resolve_all_aliases();
             return Ok(Shader {
                 local_bytes,
                 translated: true,

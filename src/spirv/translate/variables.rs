@@ -145,7 +145,8 @@ impl Translator<'_> {
             initial.map_or(Ok(()), |initial| self.write(pointer, &initial))?;
             return self.define_pointer(inst, pointer);
         }
-        let merging = match may_guess && writes != Writes::Anywhere {
+        // A store through a dynamic index loads the old values too.
+        let merging = match may_guess && writes != Writes::Anywhere && !indexed {
             true => Merging::Unlikely,
             false => Merging::Possible,
         };
