@@ -271,9 +271,11 @@ impl Walk<'_> {
     fn close_loop(&mut self, id: Loop) {
         let (order, facts) = (self.order, self.loops[id]);
         let data = order.loops()[id];
-        let back_edges = order.predecessors(data.header).iter().filter(|&&at| at >= data.header);
-        if back_edges.count() > 1 && self.apart_since(Point::after(data.last)) >= Some(data.header)
-        {
+        let sources = order.predecessors(data.header);
+        let latches = &sources[sources.partition_point(|&at| at < data.header)..];
+        // Lanes take a latch in an inner loop at different times, while others still run there.
+        let is_taken_once = matches!(*latches, [latch] if order.innermost_loop(latch) == Some(id));
+        if !is_taken_once && self.apart_since(Point::after(data.last)) >= Some(data.header) {
             for &parameter in self.function.dfg.block_params(order.block(data.header)) {
                 self.mark_passed(parameter);
             }
