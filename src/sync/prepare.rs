@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{
 
 use super::edit::Editor;
 use crate::analysis::BlockOrder;
-use crate::ir::{Effect, Intrinsic};
+use crate::ir::{Effect, Intrinsic, remove_unreachable};
 
 /// Guards a walker thread's body, turns conditional traps into branches, gives each branch a jump
 /// table of its own, and deletes the unreachable blocks.
@@ -35,9 +35,8 @@ pub(super) fn prepare(editor: &mut Editor<'_>) -> BlockOrder {
     }
 
     let order = BlockOrder::compute(editor.function());
-    let layout = &mut editor.shader.function.layout;
-    let dead: Vec<_> = layout.blocks().filter(|&block| order.position(block).is_none()).collect();
-    dead.into_iter().for_each(|block| layout.remove_block_and_insts(block));
+    let reachable: Vec<_> = order.positions().map(|position| order.block(position)).collect();
+    remove_unreachable(&mut editor.shader.function, &reachable);
     order
 }
 
