@@ -1,11 +1,11 @@
 //! ALU instructions: from sources, through the operation, to destination, flag and accumulator.
 
+use super::dependency::Accesses;
 use super::float::{self, Mode};
 use super::integer;
 use super::kernel::flag_bytes;
 use super::operand::{Operand, extend};
 use super::registers::{self, ACCUMULATOR_EXCESS, ACCUMULATORS, CONTROL, FLAGS, Registers};
-use super::scoreboard::Accesses;
 use crate::isa::{Alu, AluOp, Condition, DataType, Inst, Modifier, Target};
 use crate::sim::fault::{Fault, Result};
 

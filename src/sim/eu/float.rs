@@ -36,21 +36,28 @@ impl Mode {
     }
 
     /// Turns denormals into zeros of the same sign, unless they are to be kept.
-    #[inline]
+    #[inline(always)]
     fn flush<const N: usize>(self, ty: DataType, bits: [i64; N]) -> [i64; N] {
-        let (keep, exponent, sign): (u32, i64, i64) = match ty {
-            DataType::Df => (6, 0x7FF << 52, i64::MIN),
-            DataType::Hf => (10, 0x7C00, 0x8000),
-            _ => (7, 0x7F80_0000, 0x8000_0000),
-        };
-        if self.0 >> keep & 1 == 1 {
-            return bits;
+        let keeps = |bit: u32| self.0 >> bit & 1 == 1;
+        // Each type has a loop of its own width, since 64-bit comparisons vectorise badly.
+        macro_rules! flush {
+            ($width:ty, $exponent:expr) => {
+                per_lane!(|i| {
+                    let (value, sign) = (bits[i] as $width, !(<$width>::MAX >> 1));
+                    (if value & $exponent == 0 { value & sign } else { value }) as i64
+                })
+            };
         }
-        per_lane!(|i| if bits[i] & exponent == 0 { bits[i] & sign } else { bits[i] })
+        match ty {
+            DataType::F if !keeps(7) => flush!(u32, 0x7F80_0000),
+            DataType::Df if !keeps(6) => flush!(u64, 0x7FF << 52),
+            DataType::Hf if !keeps(10) => flush!(u16, 0x7C00),
+            _ => bits,
+        }
     }
 }
 
-#[inline]
+#[inline(always)]
 fn decode<const N: usize>(ty: DataType, bits: &[i64; N]) -> [f64; N] {
     match ty {
         DataType::Df => per_lane!(|i| f64::from_bits(bits[i] as u64)),
@@ -60,7 +67,7 @@ fn decode<const N: usize>(ty: DataType, bits: &[i64; N]) -> [f64; N] {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn encode_nearest<const N: usize>(ty: DataType, values: &[f64; N]) -> [i64; N] {
     match ty {
         DataType::Df => per_lane!(|i| values[i].to_bits() as i64),
@@ -69,11 +76,9 @@ fn encode_nearest<const N: usize>(ty: DataType, values: &[f64; N]) -> [i64; N] {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn read<const N: usize>(source: &Operand, registers: &Registers, mode: Mode) -> [f64; N] {
-    let bits = source.read::<N>(registers);
-    let bits = if source.ty.is_float() { mode.flush(source.ty, bits) } else { bits };
-    let values = decode(source.ty, &bits);
+    let values = decode(source.ty, &mode.flush(source.ty, source.read::<N>(registers)));
     match source.modifier {
         Modifier::None => values,
         Modifier::Negate => per_lane!(|i| -values[i]),

@@ -7,7 +7,7 @@ use super::registers::Registers;
 use crate::isa::{AluOp, Condition, DataType, Modifier};
 use crate::sim::fault::{Fault, Result};
 
-#[inline]
+#[inline(always)]
 fn read<const N: usize>(op: AluOp, source: &Operand, registers: &Registers) -> [i64; N] {
     let values = source.read::<N>(registers);
     match source.modifier {
@@ -51,7 +51,7 @@ fn compare_as<const N: usize>(
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn run<const N: usize>(
     alu: &AluStep,
     registers: &mut Registers,
@@ -60,31 +60,25 @@ pub(super) fn run<const N: usize>(
     mode: Mode,
 ) -> Result<Results<N>> {
     let (op, ty) = (alu.op, alu.dst.ty);
-    macro_rules! source {
-        ($index:literal) => {
-            read::<N>(op, &alu.srcs[$index], registers)
-        };
-    }
+    let first = read::<N>(op, &alu.srcs[0], registers);
+    let second = if matches!(op, AluOp::Mov) { [0; N] } else { read(op, &alu.srcs[1], registers) };
+    let third = |registers: &Registers| read::<N>(op, &alu.srcs[2], registers);
     macro_rules! each {
         (|$a:ident $(, $b:ident $(, $c:ident)?)?| $value:expr) => {{
-            let $a = source!(0);
-            $(let $b = source!(1); $(let $c = source!(2);)?)?
+            $($(let $c = third(registers);)?)?
             per_lane!(|i| {
-                let $a = $a[i];
-                $(let $b = $b[i]; $(let $c = $c[i];)?)?
+                let $a = first[i];
+                $(let $b = second[i]; $(let $c = $c[i];)?)?
                 $value
             })
         }};
     }
-    let select = |mask: u32, a: [i64; N], b: [i64; N]| -> [i64; N] {
-        per_lane!(|i| if mask & 1 << i != 0 { a[i] } else { b[i] })
-    };
     // The width that shifts and rotations work in.
     let bits = || 8 * u32::from(ty.bytes().max(alu.srcs[0].ty.bytes()));
     let count_mask = || if bits() == 64 { 63 } else { 31 };
 
     let mut values: [i64; N] = match op {
-        AluOp::Mov => source!(0),
+        AluOp::Mov => first,
         AluOp::Add => each!(|a, b| a.wrapping_add(b)),
         AluOp::Add3 => each!(|a, b, c| a.wrapping_add(b).wrapping_add(c)),
         AluOp::Mul => each!(|a, b| a.wrapping_mul(b)),
@@ -94,7 +88,10 @@ pub(super) fn run<const N: usize>(
         AluOp::And => each!(|a, b| a & b),
         AluOp::Or => each!(|a, b| a | b),
         AluOp::Xor => each!(|a, b| a ^ b),
-        AluOp::Bfn(table) => each!(|a, b, c| boolean_function(table, a, b, c)),
+        AluOp::Bfn(table) => {
+            let rows: [i64; 8] = std::array::from_fn(|row| -i64::from(table >> row & 1));
+            each!(|a, b, c| boolean_function(&rows, a, b, c))
+        }
         AluOp::Shl => {
             let counts = count_mask();
             each!(|a, b| a << (b & counts))
@@ -110,16 +107,15 @@ pub(super) fn run<const N: usize>(
         AluOp::Rol => each!(|a, b| rotate_left(a, b, bits())),
         AluOp::Ror => each!(|a, b| rotate_left(a, b.wrapping_neg(), bits())),
         AluOp::Cmp | AluOp::Sel | AluOp::Csel => {
-            let (a, b) = (source!(0), source!(1));
             let holds = match (alu.condition, op) {
                 (None, _) => chosen,
-                (Some(condition), AluOp::Csel) => compare(condition, &source!(2), &[0; N]),
-                (Some(condition), _) => compare_as(alu.is_unsigned_64, condition, &a, &b),
+                (Some(condition), AluOp::Csel) => compare(condition, &third(registers), &[0; N]),
+                (Some(condition), _) => compare_as(alu.is_unsigned_64, condition, &first, &second),
             };
             if op == AluOp::Cmp {
                 return Ok(Results::of_comparison(holds));
             }
-            select(holds, a, b)
+            per_lane!(|i| if holds & 1 << i != 0 { first[i] } else { second[i] })
         }
         AluOp::Lzd => each!(|a| (a as u32).leading_zeros().into()),
         AluOp::Fbh if alu.srcs[0].ty == DataType::D => {
@@ -140,9 +136,9 @@ pub(super) fn run<const N: usize>(
             per_lane!(|i| sums[i].wrapping_add(products[i]))
         }
         AluOp::Addc | AluOp::Subb | AluOp::Mach | AluOp::Macl => {
-            let (result, second) = two_results(alu, source!(0), source!(1), registers);
+            let (result, other) = two_results(alu, first, second, registers);
             if alu.writes_accumulator {
-                alu.write_accumulator(registers, &second, enabled);
+                alu.write_accumulator(registers, &other, enabled);
             }
             result
         }
@@ -201,13 +197,12 @@ fn two_results<const N: usize>(
     }
 }
 
+/// `rows` holds all ones or zero for each row of the truth table.
 #[inline(always)]
-fn boolean_function(table: u8, a: i64, b: i64, c: i64) -> i64 {
-    let row = |index: u8| -i64::from(table >> index & 1);
-    let choose = |by: i64, one: i64, zero: i64| by & one | !by & zero;
-    let half =
-        |at: u8| choose(b, choose(a, row(at + 3), row(at + 2)), choose(a, row(at + 1), row(at)));
-    choose(c, half(4), half(0))
+fn boolean_function(rows: &[i64; 8], a: i64, b: i64, c: i64) -> i64 {
+    let low = b & (a & rows[3] | !a & rows[2]) | !b & (a & rows[1] | !a & rows[0]);
+    let high = b & (a & rows[7] | !a & rows[6]) | !b & (a & rows[5] | !a & rows[4]);
+    c & high | !c & low
 }
 
 fn rotate_left(value: i64, count: i64, bits: u32) -> i64 {

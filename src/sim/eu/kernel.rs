@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::alu::AluStep;
+use super::dependency::{Accesses, Track, Wait};
 use super::flow::Jump;
 use super::registers::FLAGS;
-use super::scoreboard::{Accesses, Track, Wait};
 use super::timing::Cost;
 use crate::isa::{
     self, Branch, BranchOp, Descriptor, Exec, Flag, Grf, Inst, Message, MessageDescriptor,
@@ -15,7 +15,7 @@ use crate::sim::fault::{Fault, FaultKind, Result};
 
 pub(in crate::sim) struct Kernel {
     name: String,
-    target: Target,
+    pub(super) target: Target,
     /// One for each instruction, then one that faults.
     pub(super) steps: Vec<Step>,
     /// For each step, its byte offset and what was decoded there.
@@ -154,7 +154,7 @@ impl Step {
             Operation::Sync { .. } | Operation::Nop => Action::Nothing,
         };
         let Inst { exec, predicate, flag, .. } = *inst;
-        let (wait, track) = (Wait::of(inst), Track::of(target, inst));
+        let (wait, track) = (Wait::of(inst), Track::of(target, inst)?);
         Ok(Self { exec, predicate, flag, wait, track, cost, accesses, action })
     }
 

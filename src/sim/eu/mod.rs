@@ -15,6 +15,7 @@ macro_rules! per_lane {
 }
 
 mod alu;
+mod dependency;
 mod float;
 mod flow;
 mod integer;

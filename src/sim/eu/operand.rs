@@ -2,8 +2,8 @@
 //!
 //! Every element travels as an `i64`: an integer extended by its type's sign, or a float's bits.
 
+use super::dependency::Footprint;
 use super::registers::{self, ADDRESS, Registers};
-use super::scoreboard::Footprint;
 use crate::isa::{DataType, Dst, Grf, Modifier, Place, Reg, Region, Src, Target};
 use crate::sim::fault::{Fault, Result};
 
@@ -201,7 +201,7 @@ impl Operand {
     }
 
     /// The elements, before any modifier.
-    #[inline]
+    #[inline(always)]
     pub fn read<const N: usize>(&self, registers: &Registers) -> [i64; N] {
         match self.layout {
             Layout::Dwords(index) => {
@@ -217,6 +217,7 @@ impl Operand {
         }
     }
 
+    #[inline(never)]
     fn gather<const N: usize>(&self, registers: &Registers) -> [i64; N] {
         match self.layout {
             Layout::Strided { start, pitch } => {
@@ -228,7 +229,7 @@ impl Operand {
     }
 
     /// Writes the low bits of each enabled lane's value.
-    #[inline]
+    #[inline(always)]
     pub fn write<const N: usize>(
         &self,
         registers: &mut Registers,
@@ -250,6 +251,7 @@ impl Operand {
         dwords.copy_from_slice(&new);
     }
 
+    #[inline(never)]
     fn scatter<const N: usize>(&self, registers: &mut Registers, values: &[i64; N], enabled: u32) {
         let bytes: [usize; N] = match self.layout {
             Layout::Strided { start, pitch } => per_lane!(|i| start as usize + pitch as usize * i),

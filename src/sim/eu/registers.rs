@@ -36,6 +36,17 @@ pub(super) fn offset_of(target: Target, reg: Reg) -> usize {
     }
 }
 
+/// The register that a byte is in, of those that the scoreboard checks.
+pub(super) fn name(target: Target, byte: usize) -> String {
+    let grf_bytes = target.grf_bytes() as usize;
+    match byte {
+        ..ACCUMULATORS => format!("r{}", byte / grf_bytes),
+        ACCUMULATORS..FLAGS => format!("acc{}", (byte - ACCUMULATORS) / grf_bytes),
+        FLAGS..CONTROL => format!("f{}", (byte - FLAGS) / 4),
+        _ => "cr0".to_owned(),
+    }
+}
+
 pub(in crate::sim) struct Registers {
     pub dwords: [u32; END / 4],
     pub grf_dwords: usize,

@@ -1,367 +1,293 @@
 //! Checks, as a thread runs, that every register dependency has a wait (isa.md section 6).
 //!
-//! Work is done in queues: one for each in-order pipe, one for each token's results, and one for
-//! each shared function, which reads its sources in order. An instruction takes a numbered ticket,
-//! a wait marks tickets as done, and each 64 bytes of registers lists the tickets that touch them.
+//! It lists the instructions that may not have finished: the last few of each pipe, and the holder
+//! of each token. The union of their outlines clears most new instructions at a glance; the rest
+//! are compared with each of them, byte by byte.
 
-use std::ops::Range;
+use super::dependency::{
+    ACCUMULATOR_BIT, Accesses, CONTROL_BIT, FLAG_BIT, PIPES, TOKENS, Track, Wait,
+};
+use super::kernel::Kernel;
+use super::{lanes_of, registers};
+use crate::isa::Unit;
+use crate::sim::fault::{Fault, FaultKind, Result};
 
-use smallvec::SmallVec;
+/// An instruction further back in its pipe than this has finished.
+const PIPE_DEPTHS: [u64; PIPES.len()] = [10, 10, 14, 17];
+const PIPE_NAMES: [char; PIPES.len()] = ['I', 'F', 'L', 'M'];
+/// More than the deepest pipe holds.
+const RING: usize = 32;
 
-use super::lanes_of;
-use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS};
-use crate::isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, Unit, WaitPipe};
+/// Hardware orders the reading of a flag after any write to it.
+const ORDERED_EVERYWHERE: u128 = FLAG_BIT;
+const ORDERED_WITHIN_A_PIPE: u128 = FLAG_BIT | ACCUMULATOR_BIT | CONTROL_BIT;
 
-const LINE: usize = 64;
-const LINES: usize = ADDRESS / LINE;
-
-pub(super) const PIPES: usize = 4;
-/// An instruction further back in its pipe than this has finished, in the order of [`Pipe`].
-const PIPE_DEPTHS: [u64; PIPES] = [10, 10, 14, 17];
-/// One more, which no wait names, is for an instruction that lacks a token.
-pub(super) const TOKENS: usize = Token::COUNT as usize + 1;
-/// The shared units come first, and then out-of-order `math`.
-const MATH_FUNCTION: usize = Unit::Ugm as usize + 1;
-const SOURCES: usize = PIPES;
-const RESULTS: usize = SOURCES + MATH_FUNCTION + 1;
-const QUEUES: usize = RESULTS + TOKENS;
-
-/// Some bytes of the registers.
-#[derive(Clone, Default)]
-pub(super) struct Footprint(SmallVec<[Touch; 4]>);
-
-#[derive(Clone, Copy)]
-struct Touch {
-    line: usize,
-    bytes: u64,
-}
-
-impl Footprint {
-    pub fn add(&mut self, Range { mut start, end }: Range<usize>) {
-        while start < end.min(ADDRESS) {
-            let (line, count) = (start / LINE, (end - start).min(LINE - start % LINE));
-            let bytes = u64::MAX >> (LINE - count) << (start % LINE);
-            match self.0.iter_mut().find(|touch| touch.line == line) {
-                Some(touch) => touch.bytes |= bytes,
-                None => self.0.push(Touch { line, bytes }),
-            }
-            start += count;
-        }
-    }
-}
-
-/// All that an instruction reads and writes.
-#[derive(Clone, Default)]
-pub(super) struct Accesses {
-    pub reads: Footprint,
-    pub writes: Footprint,
-}
-
-/// Where an instruction waits its turn to finish.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Track {
-    /// It has no operands to speak of.
-    None,
-    Pipe(usize),
-    Token {
-        token: usize,
-        function: usize,
-    },
-}
-
-impl Track {
-    pub fn of(target: Target, inst: &Inst) -> Self {
-        if !inst.takes_token(target) {
-            return inst.pipe(target).map_or(Self::None, |pipe| Self::Pipe(pipe as usize));
-        }
-        let token = match inst.swsb.token {
-            Some((token, TokenUse::Set)) => usize::from(token.0 % Token::COUNT),
-            _ => TOKENS - 1,
-        };
-        let function =
-            if let Operation::Send(send) = inst.op { send.unit as usize } else { MATH_FUNCTION };
-        Self::Token { token, function }
-    }
-}
-
-/// All that an instruction waits for before it starts.
+/// An instruction that may not have finished.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Wait {
-    /// A bit for each pipe in which it waits for the instruction `distance` back.
-    pub pipes: u32,
-    pub distance: u8,
-    /// A bit for each token.
-    pub sources: u32,
-    pub results: u32,
-}
-
-impl Wait {
-    pub fn of(inst: &Inst) -> Self {
-        let all_tokens = (1 << Token::COUNT) - 1;
-        let mut wait = Self::default();
-        if let Some(distance) = inst.swsb.distance {
-            wait.distance = distance.count;
-            wait.pipes = match distance.pipe {
-                WaitPipe::All => (1 << PIPES) - 1,
-                WaitPipe::One(pipe) => 1 << pipe as u32,
-                WaitPipe::Inferred => inst.inferred_pipe().map_or(0, |pipe| 1 << pipe as u32),
-            };
-        }
-        match inst.swsb.token {
-            Some((token, TokenUse::Src)) => wait.sources = 1 << (token.0 % Token::COUNT),
-            Some((token, _)) => wait.results = 1 << (token.0 % Token::COUNT),
-            None => {}
-        }
-        if let Operation::Sync { function, mask } = inst.op {
-            let tokens = mask.unwrap_or(all_tokens) & all_tokens;
-            match function {
-                SyncFunction::Nop => {}
-                SyncFunction::AllRead => wait.sources |= tokens,
-                SyncFunction::AllWrite => wait.results |= tokens,
-            }
-        }
-        wait.sources |= wait.results;
-        wait
-    }
-}
-
-/// An instruction's place in a queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(in crate::sim) struct Ticket {
-    queue: usize,
-    number: u64,
-}
-
-#[derive(Clone, Copy)]
 struct Entry {
-    ticket: Ticket,
-    bytes: u64,
+    /// Outlines.
+    reads: u128,
+    writes: u128,
     step: usize,
+    /// Counts all that the thread has issued, from 1.
+    serial: u64,
 }
 
-#[derive(Clone, Default)]
-struct Line {
-    reads: Vec<Entry>,
-    writes: Vec<Entry>,
+#[derive(Default)]
+struct PipeState {
+    /// By their numbers, modulo its length.
+    ring: [Entry; RING],
+    issued: u64,
+    /// Those before this number have been waited for.
+    waited: u64,
+    /// The outlines of at least the unfinished ones.
+    reads: u128,
+    writes: u128,
 }
 
-/// A dependency without a wait.
-pub(super) struct Hazard {
-    /// The earlier instruction.
-    pub step: usize,
-    /// What the later one does, and what the earlier one may still be doing.
-    pub verbs: (&'static str, &'static str),
-    pub byte: usize,
-    /// The annotation that it needs.
-    pub remedy: String,
-}
-
-pub(in crate::sim) struct Scoreboard {
-    issued: [u64; QUEUES],
-    done: [u64; QUEUES],
-    /// For each token, the ticket with which its holder reads its sources.
-    readers: [Ticket; TOKENS],
-    lines: Vec<Line>,
-}
-
-impl Scoreboard {
-    pub(super) fn new() -> Self {
-        Self {
-            issued: [0; QUEUES],
-            done: [0; QUEUES],
-            readers: [Ticket::default(); TOKENS],
-            lines: vec![Line::default(); LINES],
+impl PipeState {
+    /// Forgets all but the last `count`.
+    #[inline]
+    fn keep(&mut self, count: u64) {
+        if self.waited + count < self.issued {
+            self.waited = self.issued - count;
         }
-    }
-
-    /// Makes it ready for another thread.
-    pub(super) fn finish_all(&mut self) {
-        self.done = self.issued;
+        let (mut number, mut reads, mut writes) = (self.waited, 0, 0);
+        while number < self.issued {
+            reads |= self.ring[number as usize % RING].reads;
+            writes |= self.ring[number as usize % RING].writes;
+            number += 1;
+        }
+        (self.reads, self.writes) = (reads, writes);
     }
 
     #[inline(always)]
-    pub fn is_done(&self, ticket: Ticket) -> bool {
-        ticket.number <= self.done[ticket.queue]
+    fn push(&mut self, entry: Entry) {
+        self.ring[self.issued as usize % RING] = entry;
+        self.issued += 1;
+        self.reads |= entry.reads;
+        self.writes |= entry.writes;
     }
+}
 
-    #[inline]
-    pub(super) fn wait(&mut self, wait: &Wait) {
-        let mut pipe = 0;
-        while wait.pipes >> pipe != 0 {
-            let reached = self.done[pipe] + wait.distance as u64;
-            if wait.pipes >> pipe & 1 == 1 && reached <= self.issued[pipe] {
-                self.done[pipe] = self.issued[pipe] + 1 - wait.distance as u64;
-            }
-            pipe += 1;
-        }
-        if wait.sources != 0 {
-            for token in lanes_of(wait.sources) {
-                let reader = self.readers[token];
-                if !self.is_done(reader) {
-                    self.done[reader.queue] = reader.number;
-                }
-                if wait.results >> token & 1 == 1 {
-                    self.done[RESULTS + token] = self.issued[RESULTS + token];
-                }
-            }
-        }
+/// Names one use of a token, to ask later whether its result has been waited for.
+#[derive(Clone, Copy, Default)]
+pub(in crate::sim) struct Ticket {
+    token: usize,
+    serial: u64,
+}
+
+#[derive(Default)]
+pub(in crate::sim) struct Scoreboard {
+    pipes: [PipeState; PIPES.len()],
+    /// A holder's `reads` become zero once it is finished with its sources.
+    holders: [Entry; TOKENS],
+    units: [Option<Unit>; TOKENS],
+    /// A bit for each token whose result has not been waited for.
+    busy: u32,
+    /// The outlines of those tokens.
+    token_reads: u128,
+    token_writes: u128,
+    serial: u64,
+    /// By serial number, the accesses of instructions that have indirect operands.
+    indirect: Vec<(u64, Accesses)>,
+}
+
+impl Scoreboard {
+    /// Makes it ready for another thread.
+    pub(super) fn finish_all(&mut self) {
+        self.drain_pipes();
+        (self.busy, self.token_reads, self.token_writes) = (0, 0, 0);
     }
 
     /// A branch that is taken lasts longer than any pipe is deep.
     pub(super) fn drain_pipes(&mut self) {
-        self.done[..PIPES].copy_from_slice(&self.issued[..PIPES]);
+        for pipe in &mut self.pipes {
+            pipe.keep(0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_done(&self, ticket: Ticket) -> bool {
+        self.busy >> ticket.token & 1 == 0 || self.holders[ticket.token].serial != ticket.serial
+    }
+
+    #[inline(always)]
+    pub(super) fn wait(&mut self, wait: &Wait) {
+        let mut pipe = 0;
+        while wait.pipes >> pipe != 0 {
+            if wait.pipes >> pipe & 1 == 1 {
+                self.pipes[pipe].keep(wait.distance as u64 - 1);
+            }
+            pipe += 1;
+        }
+        if self.busy & wait.sources as u32 != 0 {
+            self.wait_for_tokens(wait);
+        }
+    }
+
+    fn wait_for_tokens(&mut self, wait: &Wait) {
+        for token in lanes_of(self.busy & wait.sources as u32) {
+            let (serial, unit) = (self.holders[token].serial, self.units[token]);
+            if self.holders[token].reads == 0 {
+                continue;
+            }
+            // A unit reads the sources of its messages in order.
+            for other in lanes_of(self.busy) {
+                let Entry { reads, serial: other_serial, .. } = self.holders[other];
+                if reads != 0 && other_serial <= serial && self.units[other] == unit {
+                    self.holders[other].reads = 0;
+                }
+            }
+        }
+        self.busy &= !(wait.results as u32);
+        (self.token_reads, self.token_writes) = (0, 0);
+        for token in lanes_of(self.busy) {
+            self.token_reads |= self.holders[token].reads;
+            self.token_writes |= self.holders[token].writes;
+        }
     }
 
     /// Counts an instruction whose operands do not matter.
     #[inline]
     pub(super) fn pass(&mut self, track: Track) {
         if let Track::Pipe(pipe) = track {
-            self.issued[pipe] += 1;
-            if self.issued[pipe] > self.done[pipe] + PIPE_DEPTHS[pipe] {
-                self.done[pipe] += 1;
-            }
+            self.pipes[pipe as usize].push(Entry { reads: 0, writes: 0, step: 0, serial: 0 });
         }
     }
 
-    /// Checks and records an instruction, and returns the ticket of its result.
-    #[inline]
+    /// Notes what the next instruction turned out to touch, in place of what its step says.
+    pub(super) fn note_indirect(&mut self, accesses: &Accesses) {
+        if self.indirect.len() >= 4 * RING {
+            let entries = self.pipes.iter().flat_map(|pipe| &pipe.ring).chain(&self.holders);
+            let serials: Vec<u64> = entries.map(|entry| entry.serial).collect();
+            self.indirect.retain(|(serial, _)| serials.contains(serial));
+        }
+        self.indirect.push((self.serial + 1, accesses.clone()));
+    }
+
+    /// Checks and records an instruction whose waits have been done.
+    #[inline(always)]
     pub(super) fn issue(
         &mut self,
+        kernel: &Kernel,
         step: usize,
         track: Track,
         accesses: &Accesses,
-    ) -> Result<Ticket, Box<Hazard>> {
-        let (reads, writes): (&[Touch], &[Touch]) = (&accesses.reads.0, &accesses.writes.0);
-        let (reader, writer) = match track {
-            Track::None => return Ok(Ticket::default()),
-            Track::Pipe(pipe) => (pipe, pipe),
-            Track::Token { token, function } => (SOURCES + function, RESULTS + token),
-        };
-        let own_pipe = if reader == writer { reader } else { QUEUES };
-        let read = Ticket { queue: reader, number: self.issued[reader] + 1 };
-        let written = Ticket { queue: writer, number: self.issued[writer] + 1 };
-
+    ) -> Result<Ticket> {
+        let (reads, writes) = (accesses.reads.outline, accesses.writes.outline);
+        let own = if let Track::Pipe(pipe) = track { pipe as usize } else { usize::MAX };
+        let (mut written, mut read, mut clashes) = (self.token_writes, self.token_reads, 0);
         let mut index = 0;
-        while index < reads.len() {
-            let Touch { line, bytes } = reads[index];
-            // Hardware orders other registers within a pipe, and a flag's read in any case.
-            let ordered = if line < ACCUMULATORS / LINE { QUEUES } else { own_pipe };
-            if line != FLAGS / LINE
-                && let Some(entry) =
-                    conflict(&mut self.lines[line].writes, &self.done, bytes, ordered)
-            {
-                return Err(self.hazard(entry, reads[index], ("reads", "writing")));
+        while index < PIPE_DEPTHS.len() {
+            let pipe = &self.pipes[index];
+            if index == own {
+                clashes = reads & pipe.writes & !ORDERED_WITHIN_A_PIPE;
+            } else {
+                written |= pipe.writes;
+                read |= pipe.reads;
             }
             index += 1;
         }
-        index = 0;
-        while index < writes.len() {
-            let Touch { line, bytes } = writes[index];
-            let line = &mut self.lines[line];
-            if let Some(entry) = conflict(&mut line.writes, &self.done, bytes, own_pipe) {
-                return Err(self.hazard(entry, writes[index], ("overwrites", "writing")));
-            }
-            if let Some(entry) = conflict(&mut line.reads, &self.done, bytes, reader) {
-                return Err(self.hazard(entry, writes[index], ("overwrites", "reading")));
-            }
-            record(&mut line.writes, &self.done, Entry { ticket: written, bytes, step });
-            index += 1;
-        }
-        index = 0;
-        while index < reads.len() {
-            let Touch { line, bytes } = reads[index];
-            record(&mut self.lines[line].reads, &self.done, Entry { ticket: read, bytes, step });
-            index += 1;
+        if clashes | reads & written & !ORDERED_EVERYWHERE | writes & (written | read) != 0 {
+            self.compare_with_each(kernel, track, accesses)?;
         }
 
-        if reader == writer {
-            self.pass(track);
-        } else {
-            (self.issued[reader], self.issued[writer]) = (read.number, written.number);
-            self.readers[writer - RESULTS] = read;
+        self.serial += 1;
+        let entry = Entry { reads, writes, step, serial: self.serial };
+        let mut ticket = Ticket { token: 0, serial: self.serial };
+        match track {
+            Track::None => {}
+            Track::Pipe(_) => self.pipes[own].push(entry),
+            Track::Token { token, unit } => {
+                ticket.token = token as usize;
+                (self.holders[ticket.token], self.units[ticket.token]) = (entry, unit);
+                self.busy |= 1 << token;
+                self.token_reads |= reads;
+                self.token_writes |= writes;
+            }
         }
-        Ok(written)
+        Ok(ticket)
     }
 
-    #[cold]
-    fn hazard(
+    #[inline(never)]
+    fn compare_with_each(&mut self, kernel: &Kernel, track: Track, new: &Accesses) -> Result<()> {
+        let touched = new.reads.outline & !ORDERED_EVERYWHERE | new.writes.outline;
+        let may_clash = |reads, writes| writes & touched | reads & new.writes.outline != 0u128;
+        for index in 0..PIPES.len() {
+            if !may_clash(self.pipes[index].reads, self.pipes[index].writes) {
+                continue;
+            }
+            self.pipes[index].keep(PIPE_DEPTHS[index]);
+            let pipe = &self.pipes[index];
+            let is_own = matches!(track, Track::Pipe(own) if usize::from(own) == index);
+            let order = if is_own { Order::SamePipe } else { Order::None };
+            for distance in 1..pipe.issued - pipe.waited + 1 {
+                let entry = &pipe.ring[(pipe.issued - distance) as usize % RING];
+                if may_clash(entry.reads, entry.writes) {
+                    let remedy = |_: &str| format!("{}@{}", PIPE_NAMES[index], distance.min(7));
+                    self.compare(kernel, entry, new, order, remedy)?;
+                }
+            }
+        }
+        if may_clash(self.token_reads, self.token_writes) {
+            for token in lanes_of(self.busy) {
+                let is_own =
+                    matches!(track, Track::Token { unit, .. } if unit == self.units[token]);
+                let order = if is_own { Order::SameUnit } else { Order::None };
+                self.compare(kernel, &self.holders[token], new, order, |part| {
+                    format!("${token}.{part}")
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `remedy` gives the wait for the earlier instruction's "src" or "dst".
+    fn compare(
         &self,
-        entry: Entry,
-        touch: Touch,
-        verbs: (&'static str, &'static str),
-    ) -> Box<Hazard> {
-        let Ticket { queue, number } = entry.ticket;
-        let remedy = if queue < PIPES {
-            let name =
-                [(Pipe::Integer, 'I'), (Pipe::Float, 'F'), (Pipe::Long, 'L'), (Pipe::Math, 'M')]
-                    .into_iter()
-                    .find_map(|(pipe, name)| (pipe as usize == queue).then_some(name));
-            format!("`{}@{}`", name.unwrap_or('A'), (self.issued[queue] + 1 - number).min(7))
-        } else {
-            let reader = self.readers.iter().position(|&reader| reader == entry.ticket);
-            let (token, part) =
-                if queue < RESULTS { (reader, "src") } else { (Some(queue - RESULTS), "dst") };
-            match token.filter(|&token| token < TOKENS - 1) {
-                Some(token) => format!("`${token}.{part}`"),
-                None => "a token on that instruction".to_owned(),
-            }
+        kernel: &Kernel,
+        entry: &Entry,
+        new: &Accesses,
+        order: Order,
+        remedy: impl Fn(&str) -> String,
+    ) -> Result<()> {
+        let old = match self.indirect.binary_search_by_key(&entry.serial, |&(serial, _)| serial) {
+            Ok(index) => &self.indirect[index].1,
+            Err(_) => &kernel.steps[entry.step].accesses,
         };
-        let byte = touch.line * LINE + (entry.bytes & touch.bytes).trailing_zeros() as usize;
-        Box::new(Hazard { step: entry.step, verbs, byte, remedy })
+        let [for_reads, for_writes, after_reads] = match order {
+            Order::None => [ORDERED_EVERYWHERE, 0, !entry.reads],
+            Order::SameUnit => [ORDERED_EVERYWHERE, 0, !0],
+            Order::SamePipe => [ORDERED_WITHIN_A_PIPE, !0, !0],
+        };
+        let (byte, verb, doing, part) =
+            if let Some(byte) = new.reads.shared_byte(&old.writes, for_reads) {
+                (byte, "reads", "writing", "dst")
+            } else if let Some(byte) = new.writes.shared_byte(&old.writes, for_writes) {
+                (byte, "overwrites", "writing", "dst")
+            } else if let Some(byte) = new.writes.shared_byte(&old.reads, after_reads) {
+                (byte, "overwrites", "reading", "src")
+            } else {
+                return Ok(());
+            };
+        let message = format!(
+            "the instruction {verb} {}, which `{}` at byte {} may still be {doing}; it needs `{}`",
+            registers::name(kernel.target, byte),
+            kernel.text(entry.step).unwrap_or_default(),
+            kernel.offset(entry.step),
+            remedy(part),
+        );
+        Err(Fault::new(FaultKind::MissingWait, message))
     }
 }
 
-impl Hazard {
-    pub fn register(&self, target: Target) -> String {
-        let grf_bytes = target.grf_bytes() as usize;
-        match self.byte {
-            ..ACCUMULATORS => format!("r{}", self.byte / grf_bytes),
-            ACCUMULATORS..FLAGS => format!("acc{}", (self.byte - ACCUMULATORS) / grf_bytes),
-            FLAGS..CONTROL => format!("f{}", (self.byte - FLAGS) / 4),
-            _ => "cr0".to_owned(),
-        }
-    }
-}
-
-/// An unfinished access to any of `bytes`, outside the queue that is `ordered` anyway. Finished
-/// ones are dropped on the way.
-#[inline(always)]
-fn conflict(
-    entries: &mut Vec<Entry>,
-    done: &[u64; QUEUES],
-    bytes: u64,
-    ordered: usize,
-) -> Option<Entry> {
-    let list: &mut [Entry] = entries;
-    let (mut index, mut live) = (0, list.len());
-    while index < live {
-        let entry = list[index];
-        if entry.ticket.number <= done[entry.ticket.queue] {
-            live -= 1;
-            list[index] = list[live];
-        } else if entry.bytes & bytes != 0 && entry.ticket.queue != ordered {
-            return Some(entry);
-        } else {
-            index += 1;
-        }
-    }
-    entries.truncate(live);
-    None
-}
-
-/// Adds an entry, in place of one that has finished or that it makes redundant.
-#[inline(always)]
-fn record(entries: &mut Vec<Entry>, done: &[u64; QUEUES], new: Entry) {
-    let list: &mut [Entry] = entries;
-    let mut index = 0;
-    while index < list.len() {
-        let Entry { ticket, bytes, .. } = list[index];
-        let is_covered = ticket.queue == new.ticket.queue && bytes & !new.bytes == 0;
-        if is_covered || ticket.number <= done[ticket.queue] {
-            list[index] = new;
-            return;
-        }
-        index += 1;
-    }
-    entries.push(new);
+/// What keeps two instructions in order without a wait.
+#[derive(Clone, Copy)]
+enum Order {
+    None,
+    /// The earlier one reads its sources before the later one writes.
+    SameUnit,
+    /// They also write in order.
+    SamePipe,
 }

@@ -1,14 +1,15 @@
 //! One thread: its payload, and the loop that runs its instructions.
 
 use super::alu::AluStep;
+use super::dependency::{Accesses, Wait};
 use super::float::Mode;
 use super::flow::{Flow, Jump};
 use super::kernel::{Action, Kernel, SendStep, Step};
 use super::registers::{self, Registers};
-use super::scoreboard::{Accesses, Scoreboard, Ticket, Wait};
+use super::scoreboard::{Scoreboard, Ticket};
 use super::timing::Timing;
 use super::{Seat, lanes_of};
-use crate::isa::{AluOp, BranchOp, Grf, Message, PredicateControl, Target, Token};
+use crate::isa::{AluOp, BranchOp, Grf, Inst, Message, PredicateControl, Send, Target};
 use crate::sim::dispatch::Dispatch;
 use crate::sim::fault::{Fault, FaultKind, Result};
 use crate::sim::launch::Gpu;
@@ -48,7 +49,7 @@ impl Thread {
         Self {
             seat: Seat::default(),
             registers: Registers::new(target),
-            scoreboard: Scoreboard::new(),
+            scoreboard: Scoreboard::default(),
             pending: PendingStores::default(),
             outstanding: Outstanding::default(),
             scratch: Scratch::default(),
@@ -179,7 +180,7 @@ impl Thread {
         covered & if predicate.invert { !holds } else { holds }
     }
 
-    #[inline]
+    #[inline(always)]
     fn execute(&mut self, kernel: &Kernel, step: &Step, gpu: &mut Gpu) -> Result<Outcome> {
         if let Action::IndirectSend(inst, send) = &step.action {
             return self.execute_indirect_send(kernel, inst, *send, gpu);
@@ -233,8 +234,8 @@ impl Thread {
     fn execute_indirect_send(
         &mut self,
         kernel: &Kernel,
-        inst: &crate::isa::Inst,
-        send: crate::isa::Send,
+        inst: &Inst,
+        send: Send,
         gpu: &mut Gpu,
     ) -> Result<Outcome> {
         let step = Step::with_descriptor(self.target, inst, send, self.registers.address_dword(0))?;
@@ -251,24 +252,10 @@ impl Thread {
         self.scoreboard.pass(step.track);
     }
 
-    #[inline]
+    #[inline(always)]
     fn issue(&mut self, kernel: &Kernel, step: &Step, accesses: &Accesses) -> Result<Ticket> {
         self.scoreboard.wait(&step.wait);
-        match self.scoreboard.issue(self.flow.ip, step.track, accesses) {
-            Ok(ticket) => Ok(ticket),
-            Err(hazard) => {
-                let message = format!(
-                    "the instruction {} {}, which `{}` at byte {} may still be {}; it needs {}",
-                    hazard.verbs.0,
-                    hazard.register(self.target),
-                    kernel.text(hazard.step).unwrap_or_default(),
-                    kernel.offset(hazard.step),
-                    hazard.verbs.1,
-                    hazard.remedy,
-                );
-                Err(Fault::new(FaultKind::MissingWait, message))
-            }
-        }
+        self.scoreboard.issue(kernel, self.flow.ip, step.track, accesses)
     }
 
     #[inline]
@@ -287,6 +274,7 @@ impl Thread {
                 source.cover_indirect(&self.registers, size, enabled, &mut accesses.reads)?;
             }
             alu.dst.cover_indirect(&self.registers, size, enabled, &mut accesses.writes)?;
+            self.scoreboard.note_indirect(&accesses);
             self.issue(kernel, step, &accesses)?;
         } else {
             self.issue(kernel, step, &step.accesses)?;
@@ -328,6 +316,9 @@ impl Thread {
         enabled: u32,
         gpu: &mut Gpu,
     ) -> Result<()> {
+        if let Action::IndirectSend(..) = kernel.steps[self.flow.ip].action {
+            self.scoreboard.note_indirect(&step.accesses);
+        }
         let response = self.issue(kernel, step, &step.accesses)?;
         self.pending.settle(&self.scoreboard);
         units::send(self, gpu, send, enabled, response)
@@ -355,7 +346,7 @@ impl Thread {
         if self.flow.ip != next {
             self.scoreboard.drain_pipes();
             if !gpu.options.sources_outlast_jumps {
-                self.scoreboard.wait(&Wait { sources: (1 << Token::COUNT) - 1, ..Wait::default() });
+                self.scoreboard.wait(&Wait::ALL_SOURCES);
             }
         }
         Ok(Outcome::Running)

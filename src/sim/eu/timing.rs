@@ -3,8 +3,8 @@
 //! A thread runs as if alone on its execution unit. It issues one instruction a cycle, and stalls
 //! for a busy pipe and for the waits that the code carries.
 
+use super::dependency::{PIPES, TOKENS, Track, Wait};
 use super::lanes_of;
-use super::scoreboard::{PIPES, TOKENS, Track, Wait};
 use crate::isa::{
     Alu, AluOp, Inst, Message, MessageDescriptor, Operation, Place, Reg, Send, Src, Target, Unit,
 };
@@ -65,10 +65,10 @@ impl Cost {
 #[derive(Default)]
 pub(super) struct Timing {
     pub clock: u64,
-    pipe_free: [u64; PIPES],
+    pipe_free: [u64; PIPES.len()],
     /// For each pipe, when its last eight instructions finish, by their numbers modulo 8.
-    finish: [[u64; 8]; PIPES],
-    issued: [usize; PIPES],
+    finish: [[u64; 8]; PIPES.len()],
+    issued: [usize; PIPES.len()],
     sources_free: [u64; TOKENS],
     result_ready: [u64; TOKENS],
 }
@@ -81,7 +81,7 @@ macro_rules! later {
 }
 
 impl Timing {
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, wait: &Wait, track: Track, cost: Cost) {
         let mut start = self.clock;
         let mut pipe = 0;
@@ -93,7 +93,7 @@ impl Timing {
             pipe += 1;
         }
         if wait.sources != 0 {
-            for token in lanes_of(wait.sources) {
+            for token in lanes_of(wait.sources as u32) {
                 let waits_for_result = wait.results >> token & 1 == 1;
                 let times = if waits_for_result { &self.result_ready } else { &self.sources_free };
                 start = later!(start, times[token]);
@@ -102,6 +102,7 @@ impl Timing {
         match track {
             Track::None => {}
             Track::Pipe(pipe) => {
+                let pipe = pipe as usize;
                 start = later!(start, self.pipe_free[pipe]);
                 self.pipe_free[pipe] = start + cost.busy as u64;
                 let (finish, number) = (&mut self.finish[pipe], self.issued[pipe]);
@@ -109,6 +110,7 @@ impl Timing {
                 self.issued[pipe] += 1;
             }
             Track::Token { token, .. } => {
+                let token = token as usize;
                 self.sources_free[token] = start + cost.busy as u64;
                 self.result_ready[token] = start + later!(cost.busy, cost.latency) as u64;
             }

@@ -114,3 +114,27 @@ fn the_cycle_estimate_stalls_on_waits_and_busy_pipes() {
     let math = |dst| alu(AluOp::Math(MathFunction::Inv), &[r(dst, F), r(2, F)]);
     assert_eq!(cycles(&[math(10), math(11)]), 4 + 1);
 }
+
+#[test]
+fn a_unit_reads_its_sources_in_order() {
+    let first = [mov(r(3, Ud), r(1, Ud)).unmasked(), wait_for_all(), load(10, 1).token(1, Set)];
+    let then = |rest: &[Inst]| [&first, rest].concat();
+    passes(&then(&[load(1, 3).token(2, Set)]));
+    passes(&then(&[load(11, 3).token(2, Set), integer(1, 2).token(2, Src)]));
+    needs(&then(&[fence(Unit::Tgm, Fence::LOCAL), integer(1, 2).token(0, Dst)]), "`$1.src`");
+}
+
+#[test]
+fn an_indirect_operand_depends_on_what_it_reaches() {
+    let place = Place::Indirect { word: 0, offset: 0 };
+    let (region, modifier) = (Region::strided(1), Modifier::None);
+    let indirect = Arg(isa::Src::Reg { place, region, ty: D, modifier });
+    for target in Target::ALL {
+        let aim = set(Reg::Address, 10 * target.grf_bytes());
+        let after_writes = |last| [&[aim], &[mov(indirect, r(2, D)); 200][..], &[last]].concat();
+        run(target, &after_writes(integer(12, 11))).unwrap();
+        assert_faults(run(target, &after_writes(integer(12, 10))), FaultKind::MissingWait, "r10");
+        let read = [aim, integer(10, 2), mov(r(12, D), indirect)];
+        assert_faults(run(target, &read), FaultKind::MissingWait, "r10");
+    }
+}
