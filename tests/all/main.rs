@@ -14,3 +14,5 @@ mod run;
 mod scenes;
 #[cfg(all(feature = "sim", feature = "spirv"))]
 mod spirv;
+#[cfg(feature = "sim")]
+mod traversal;
