@@ -68,9 +68,13 @@ fn can_move(body: &Body, copy: &MInst, producer: &MInst, readers: Readers) -> bo
         return false;
     }
     let whole = producer.dst.ty.bytes() == from.ty.bytes() && from.byte == 0;
-    let anywhere = readers == Readers::AnyStride && producer.takes_any_stride();
+    let spreads = if to.byte % Class::SLOT_BYTES == 0 {
+        producer.can_spread()
+    } else {
+        producer.takes_any_stride()
+    };
     match data.class {
-        Class::Lanes => whole && (to.stride == 1 || anywhere),
+        Class::Lanes => whole && (to.stride == 1 || (spreads && readers == Readers::AnyStride)),
         // A slot is aligned for any instruction, and the second dword of a qword is not.
         Class::Scalar => whole && (to.byte % Class::SLOT_BYTES == 0 || producer.takes_any_stride()),
         Class::Run(_) => false,

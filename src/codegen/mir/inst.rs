@@ -135,10 +135,16 @@ impl MInst {
         self.dst.ty.is_float() || self.dst.ty.bytes() == 8 || self.srcs[0].ty.bytes() == 8
     }
 
-    /// Whether its dword operands may have any stride.
-    pub fn takes_any_stride(&self) -> bool {
+    /// Whether its destination, if a dword, may have a stride of 2.
+    pub fn can_spread(&self) -> bool {
         matches!(self.op, MOp::Alu(_) | MOp::Copy)
-            && !(self.aligns_sources() || self.is_three_source() || self.uses_accumulator())
+            && !self.aligns_sources()
+            && !self.uses_accumulator()
+    }
+
+    /// Whether all its dword operands may have any stride and offset.
+    pub fn takes_any_stride(&self) -> bool {
+        self.can_spread() && !self.is_three_source()
     }
 
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {

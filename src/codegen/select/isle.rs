@@ -40,6 +40,11 @@ pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
     Some(())
 }
 
+pub(super) fn base_and_offset(selector: &mut Selector, address: Value) -> (Value, i64) {
+    let rules::Displaced::By { base, offset } = rules::constructor_displaced(selector, address);
+    (base, offset)
+}
+
 impl<'a> Selector<'a> {
     fn dfg(&self) -> &'a DataFlowGraph {
         &self.function.dfg

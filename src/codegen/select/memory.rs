@@ -279,7 +279,8 @@ impl Selector<'_> {
                 Some(self.builder.payload(&parts))
             }
         };
-        let location = self.locate(address, 0, self.region_of(inst));
+        let (base, offset) = isle::base_and_offset(self, address);
+        let location = self.locate(base, offset, self.region_of(inst));
         let data = data.map(|data| (data, grfs * op.operands()));
         let old = self.send_per_lane(LscOp::Atomic(op), size, location, data, grfs);
         if grfs == 2 { Pair::of_qword(old.with_stride(2)) } else { Pair::narrow(old) }
