@@ -9,7 +9,7 @@ use super::allocate::{Allocator, Home};
 use super::footprint::Footprint;
 use super::mir::{Base, Body, MBlock, MInst, MOp, Operand, Request};
 use super::registers::{END_PAYLOAD, LANE_OFFSETS, SPILL_ADDRESSES, THREAD_HEADER};
-use super::select::{access, fence, number_lanes};
+use super::select::{access, fence, immediate_offset, number_lanes};
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
     Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb, Unit,
@@ -157,11 +157,14 @@ impl Emitter<'_> {
     /// Both are masked, since parked lanes may have other values in the register and in the slot.
     fn spill_or_fill(&mut self, spill: bool, grf: Grf, slot: u32) {
         let start = self.body.private_bytes + slot * self.target.grf_bytes();
-        let [addresses, offsets] =
-            [SPILL_ADDRESSES, LANE_OFFSETS].map(|grf| dwords(grf).view(DataType::D));
-        let start = Operand::immediate(start).view(DataType::D);
-        let start = start.as_word().unwrap_or(start);
-        self.push(&MInst::alu(AluOp::Add, self.masked(), addresses, [offsets, start]));
+        let offset = immediate_offset(self.target, MemoryRegion::Private, start.into());
+        let mut addresses = dwords(LANE_OFFSETS).view(DataType::D);
+        if offset.is_none() {
+            let start = Operand::immediate(start).view(DataType::D);
+            let sources = [addresses, start.as_word().unwrap_or(start)];
+            addresses = dwords(SPILL_ADDRESSES).view(DataType::D);
+            self.push(&MInst::alu(AluOp::Add, self.masked(), addresses, sources));
+        }
 
         let (op, dst, data) = if spill {
             self.out.spills += 1;
@@ -172,8 +175,12 @@ impl Emitter<'_> {
         };
         let descriptor = access(op, DataSize::D32, MemoryRegion::Private, false)
             .with_lengths(1, (!spill).into());
-        let request =
-            Request { unit: Unit::Ugm, descriptor, src1_length: spill.into(), extended: 0 };
+        let request = Request {
+            unit: Unit::Ugm,
+            descriptor,
+            src1_length: spill.into(),
+            offset: offset.unwrap_or(0),
+        };
         self.push(&MInst::new(MOp::Send(request), self.masked(), dst, [addresses, data]));
     }
 
@@ -187,7 +194,7 @@ impl Emitter<'_> {
             self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
         }
         let descriptor = Message::EndOfThread.with_lengths(1, 0);
-        let request = Request { unit: Unit::Gateway, descriptor, src1_length: 0, extended: 0 };
+        let request = Request { unit: Unit::Gateway, descriptor, src1_length: 0, offset: 0 };
         self.push(&MInst::new(
             MOp::Send(request),
             Exec::SCALAR,
@@ -269,10 +276,14 @@ impl Emitter<'_> {
             src1: grf(src1),
             src1_length: request.src1_length,
             descriptor: Descriptor::Immediate(request.descriptor.encode()),
-            extended: if is_bindless || is_scratch {
-                ExtendedDescriptor::Register { dword: SURFACE_DWORD, surface_offset: true }
-            } else {
-                ExtendedDescriptor::Immediate(request.extended)
+            extended: match (is_bindless || is_scratch, request.offset) {
+                (true, 0) => {
+                    ExtendedDescriptor::Register { dword: SURFACE_DWORD, surface_offset: true }
+                }
+                (true, offset) => {
+                    ExtendedDescriptor::RegisterWithOffset { dword: SURFACE_DWORD, offset }
+                }
+                (false, offset) => ExtendedDescriptor::flat_offset(offset),
             },
             end_of_thread: message == Message::EndOfThread,
             // Fused threads may hold different handles.

@@ -206,6 +206,15 @@ fields! {
     }
 }
 
+impl AddressType {
+    /// Xe2: whether a message can add this to its addresses. Multiples of 4 stay clear of
+    /// Wa_14020375314.
+    pub(crate) fn takes_offset(self, offset: i64) -> bool {
+        let limit = if self == Self::Flat { 1 << 19 } else { 1 << 16 };
+        (-limit..limit).contains(&offset) && offset % 4 == 0
+    }
+}
+
 impl AddressSize {
     pub(crate) const fn bytes(self) -> u8 {
         match self {
@@ -384,11 +393,9 @@ impl Send {
 }
 
 impl ExtendedDescriptor {
-    /// Xe2: adds a byte offset to every address of a flat message, if the offset can be encoded.
-    /// Multiples of 4 stay clear of Wa_14020375314.
-    pub(crate) fn flat_offset(offset: i64) -> Option<Self> {
-        let fits = (-(1 << 19)..1 << 19).contains(&offset) && offset % 4 == 0;
-        fits.then_some(Self::Immediate((offset as u32) << 12))
+    /// Xe2: adds a byte offset to every address of a flat message.
+    pub(crate) fn flat_offset(offset: i32) -> Self {
+        Self::Immediate(offset.cast_unsigned() << 12)
     }
 
     /// Xe2: the byte offset in the bits of a flat message's extended descriptor.
@@ -436,12 +443,11 @@ mod tests {
 
     #[test]
     fn offsets_are_signed_and_bounded() {
-        assert_eq!(
-            ExtendedDescriptor::flat_offset(-4),
-            Some(ExtendedDescriptor::Immediate(!0 << 14))
-        );
+        assert_eq!(ExtendedDescriptor::flat_offset(-4), ExtendedDescriptor::Immediate(!0 << 14));
         assert_eq!(ExtendedDescriptor::decode_flat_offset(!0 << 14), -4);
-        assert_eq!(ExtendedDescriptor::flat_offset(1 << 19), None);
-        assert_eq!(ExtendedDescriptor::flat_offset(2), None);
+        assert!(AddressType::Flat.takes_offset(-(1 << 19)));
+        assert!(!AddressType::Flat.takes_offset(1 << 19));
+        assert!(!AddressType::SurfaceState.takes_offset(1 << 16));
+        assert!(!AddressType::Flat.takes_offset(2));
     }
 }

@@ -44,8 +44,8 @@ pub(in crate::codegen) struct Request {
     pub unit: Unit,
     pub descriptor: MessageDescriptor,
     pub src1_length: u8,
-    /// The immediate extended descriptor.
-    pub extended: u32,
+    /// What the hardware adds to every address.
+    pub offset: i32,
 }
 
 impl Request {

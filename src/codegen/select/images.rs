@@ -94,7 +94,7 @@ impl Selector<'_> {
         }
         let (response, src1_length) = if store { (0, 4) } else { (4, 0) };
         let descriptor = message.with_lengths(length, response);
-        let request = Request { unit, descriptor, src1_length, extended: 0 };
+        let request = Request { unit, descriptor, src1_length, offset: 0 };
         MInst::new(MOp::Send(request), self.builder.masked(), dst, [at, data])
     }
 
@@ -123,7 +123,7 @@ impl Selector<'_> {
             unit: Unit::Sampler,
             descriptor,
             src1_length: parameters.len() as u8,
-            extended: 0,
+            offset: 0,
         };
         let (parameters, dst) =
             (self.builder.payload(parameters), self.builder.register(Class::Run(4)));

@@ -261,10 +261,9 @@ impl rules::Context for Selector<'_> {
     }
 
     fn private_address(&mut self, slot: StackSlot, offset: Offset32) -> Pair {
-        Pair::new(
-            self.scratch_offset(slot, offset.into()),
-            Operand::immediate(private::ADDRESS_TAG),
-        )
+        let (frame, start) = self.stack_slot(slot);
+        let start = Operand::immediate(start.wrapping_add_signed(offset.into()));
+        Pair::new(self.builder.add(frame, start), Operand::immediate(private::ADDRESS_TAG))
     }
 
     fn atomic0(&mut self, inst: Inst, op: &AtomicOp, address: Value) -> Pair {

@@ -6,12 +6,12 @@ use smallvec::SmallVec;
 use super::builder::Builder;
 use super::merge::{self, Merged, Role};
 use super::{Selector, isle, survey};
-use crate::MemoryRegion;
 use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request};
 use crate::isa::{
-    AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, ExtendedDescriptor,
-    Lsc, LscOp, Message, Predicate, PredicateControl, Reg, Shape, Unit,
+    AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
+    Message, Predicate, PredicateControl, Reg, Shape, Unit,
 };
+use crate::{MemoryRegion, Target};
 
 /// An address, as a base and a constant.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) struct Location {
     base: Pair,
     offset: i64,
     region: MemoryRegion,
-    /// Whether adding the offset may change the high dword.
+    /// Whether adding the offset may carry out of the low dword.
     carries: bool,
 }
 
@@ -53,14 +53,16 @@ pub(in crate::codegen) fn access(
     Message::Lsc(Lsc { op, address, address_size, data, cache })
 }
 
-/// The extended descriptor that adds an offset, if the target has one.
-fn immediate_offset(builder: &Builder, offset: i64) -> Option<u32> {
-    match ExtendedDescriptor::flat_offset(offset)? {
-        ExtendedDescriptor::Immediate(bits) if builder.target.description().has_address_offsets => {
-            Some(bits)
-        }
-        _ => None,
-    }
+/// An offset, if the target's messages to this region can add it themselves.
+pub(in crate::codegen) fn immediate_offset(
+    target: Target,
+    region: MemoryRegion,
+    offset: i64,
+) -> Option<i32> {
+    let address =
+        if region == MemoryRegion::Private { AddressType::SurfaceState } else { AddressType::Flat };
+    (target.description().has_address_offsets && address.takes_offset(offset))
+        .then_some(offset as i32)
 }
 
 impl Builder<'_> {
@@ -89,7 +91,7 @@ impl Builder<'_> {
         &mut self,
         dst: Operand,
         address: Pair,
-        extended: u32,
+        offset: i32,
         message: Message,
         dwords: u8,
     ) -> MInst {
@@ -106,7 +108,7 @@ impl Builder<'_> {
             payload
         });
         let descriptor = message.with_lengths(1, dwords.div_ceil(self.target.description().lanes));
-        let request = Request { unit: Unit::Ugm, descriptor, src1_length: 0, extended };
+        let request = Request { unit: Unit::Ugm, descriptor, src1_length: 0, offset };
         MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
     }
 
@@ -118,13 +120,14 @@ impl Builder<'_> {
         offset: u32,
         dwords: u8,
     ) {
-        let (address, extended) = match immediate_offset(self, offset.into()) {
-            Some(extended) => (globals, extended),
-            None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
-        };
+        let (address, added) =
+            match immediate_offset(self.target, MemoryRegion::Globals, offset.into()) {
+                Some(added) => (globals, added),
+                None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
+            };
         let op = LscOp::Load(Shape::Transposed(dwords));
         let message = access(op, DataSize::D32, MemoryRegion::Globals, false);
-        let load = self.block_load(dst, address, extended, message, dwords);
+        let load = self.block_load(dst, address, added, message, dwords);
         self.push(load);
     }
 }
@@ -205,13 +208,13 @@ impl Selector<'_> {
             return self.send_per_lane(op, DataSize::D32, location, None, dwords);
         }
         let base = location.base.map(|half| self.builder.first_lane(half));
-        let (address, extended) = self.flat_address(Location { base, ..location });
+        let (address, added) = self.flat_address(Location { base, ..location });
         let description = self.builder.target.description();
         let dst =
             self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
         let op = LscOp::Load(Shape::Transposed(dwords));
         let message = access(op, DataSize::D32, location.region, description.streams_sw_stack);
-        let mut load = self.builder.block_load(dst, address, extended, message, dwords);
+        let mut load = self.builder.block_load(dst, address, added, message, dwords);
         // Wa_1407528679: with no lane active, the address may be garbage.
         if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
             load.flag = self.builder.active_lanes();
@@ -294,20 +297,23 @@ impl Selector<'_> {
             MemoryRegion::Private,
         ) = (definition, region)
         {
-            let base = Pair::narrow(self.scratch_offset(stack_slot, i64::from(start) + offset));
-            return Location::new(base, 0, region);
+            let (frame, slot) = self.stack_slot(stack_slot);
+            let offset = i64::from(slot) + i64::from(start) + offset;
+            return Location { base: Pair::narrow(frame), offset, region, carries: false };
         }
         let alignment = self.facts.regions.of_value(self.function, base).alignment;
         // Software stacks lie well inside an aligned 4 GiB.
-        let stays = offset >= 0 && (offset < alignment.into() || region == MemoryRegion::SwStack);
+        let stays = offset >= 0
+            && region != MemoryRegion::Private
+            && (offset < alignment.into() || region == MemoryRegion::SwStack);
         Location { base: self.value(base), offset, region, carries: !stays }
     }
 
-    /// A flat address, and the extended descriptor that goes with it.
-    fn flat_address(&mut self, location: Location) -> (Pair, u32) {
+    /// A flat address, and the offset that is left for the message to add.
+    fn flat_address(&mut self, location: Location) -> (Pair, i32) {
         let Location { base, offset, .. } = location;
-        if let Some(extended) = immediate_offset(&self.builder, offset) {
-            return (base, extended);
+        if let Some(added) = immediate_offset(self.builder.target, location.region, offset) {
+            return (base, added);
         }
         let offset = Pair::immediate(offset.cast_unsigned());
         if location.carries && location.offset != 0 {
@@ -325,14 +331,17 @@ impl Selector<'_> {
         data: Option<(Operand, u8)>,
         response_length: u8,
     ) -> Operand {
-        let (mut addresses, address_length, extended) = if location.region == MemoryRegion::Private
-        {
-            let offset =
-                self.builder.add(location.base.low, Operand::immediate(location.offset as u32));
-            (self.builder.payload(&[offset.view(DataType::Ud)]), 1, 0)
+        let (mut addresses, address_length, added) = if location.region == MemoryRegion::Private {
+            // A surface's bounds check may come before a sum wraps round.
+            let added = immediate_offset(self.builder.target, location.region, location.offset)
+                .filter(|_| !location.carries)
+                .unwrap_or(0);
+            let rest = Operand::immediate((location.offset - i64::from(added)) as u32);
+            let offset = self.builder.add(location.base.low, rest);
+            (self.builder.payload(&[offset.view(DataType::Ud)]), 1, added)
         } else {
-            let (address, extended) = self.flat_address(location);
-            (self.builder.lane_qwords(address), 2, extended)
+            let (address, added) = self.flat_address(location);
+            (self.builder.lane_qwords(address), 2, added)
         };
         let (data, src1_length) = data.unwrap_or((Operand::NONE, 0));
         if data.base == addresses.base {
@@ -341,7 +350,7 @@ impl Selector<'_> {
         let streams = self.builder.target.description().streams_sw_stack;
         let descriptor = access(op, size, location.region, streams)
             .with_lengths(address_length, response_length);
-        let request = Request { unit: Unit::Ugm, descriptor, src1_length, extended };
+        let request = Request { unit: Unit::Ugm, descriptor, src1_length, offset: added };
         let dst = if response_length == 0 {
             Operand::NONE
         } else {

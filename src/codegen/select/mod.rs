@@ -30,7 +30,7 @@ use merge::Merges;
 use survey::Survey;
 use thread::Thread;
 
-pub(super) use memory::access;
+pub(super) use memory::{access, immediate_offset};
 pub(super) use messages::fence;
 pub(super) use thread::number_lanes;
 

@@ -41,8 +41,11 @@ impl Survey {
 
         let blocks = order.positions().map(|position| order.block(position));
         for inst in blocks.flat_map(|block| function.layout.block_insts(block)) {
-            for value in dfg.inst_values(inst) {
-                uses[value] = uses[value].saturating_add(1);
+            let count = |value: Value| uses[value] = uses[value].saturating_add(1);
+            if dfg.insts[inst].opcode().is_branch() {
+                dfg.inst_values(inst).for_each(count);
+            } else {
+                dfg.inst_args(inst).iter().copied().for_each(count);
             }
             match dfg.insts[inst] {
                 InstructionData::StackAddr { stack_slot, .. } if slots[stack_slot].is_none() => {

@@ -185,15 +185,14 @@ impl Selector<'_> {
         })
     }
 
-    /// The offset of a byte of a stack slot in the thread's scratch, where each lane has a frame.
-    pub(super) fn scratch_offset(&mut self, slot: StackSlot, offset: i64) -> Operand {
+    /// Where the lane's frame starts in the thread's scratch, and where a stack slot lies in it.
+    pub(super) fn stack_slot(&mut self, slot: StackSlot) -> (Operand, u32) {
         let (survey, lanes) = (&self.facts.survey, self.lane_numbers());
         let frame = *self.thread.frame.get_or_insert_with(|| {
             let sources = [lanes, word(survey.frame_bytes)];
             self.builder.in_prologue(|builder| builder.alu(AluOp::Mul, Ud, sources))
         });
-        let start = survey.slots[slot].unwrap_or_default();
-        self.builder.add(frame, Operand::immediate(start.wrapping_add(offset as u32)))
+        (frame, survey.slots[slot].unwrap_or_default())
     }
 
     /// A walker thread covers one tile of the launch, row by row.
