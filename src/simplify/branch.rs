@@ -13,6 +13,8 @@ use crate::ir::{Effect, Intrinsic, Parameter};
 
 /// A branch on which lanes disagree runs both arms, and about this many instructions of its own.
 const MAX_SPECULATED: usize = 6;
+/// Counting the free ones. It bounds how often nested diamonds move one instruction.
+const MAX_ARM_LENGTH: usize = 24;
 /// A `select` takes the place of a move on each arm.
 const MAX_SELECTS: usize = 8;
 /// Bounds how often one edge is redirected.
@@ -184,9 +186,11 @@ impl Branches {
         let body = layout.inst_block(exit.branch).filter(|&it| !values.flow.is_header(it))?;
         let [entry] = self.incoming[body][..] else { return None };
         let mut cost = 0;
-        for inst in layout.block_insts(body).take_while(|&inst| inst != exit.branch) {
+        for (length, inst) in
+            layout.block_insts(body).take_while(|&inst| inst != exit.branch).enumerate()
+        {
             cost += speculation_cost(values, inst)?;
-            if cost > MAX_SPECULATED {
+            if cost > MAX_SPECULATED || length == MAX_ARM_LENGTH {
                 return None;
             }
         }
