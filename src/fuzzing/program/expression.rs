@@ -35,6 +35,7 @@ impl Generator<'_, '_> {
             }
             3 => self.load(ty, depth)?,
             _ if ty.is_vector() && self.input.ratio(1, 3)? => self.rearrangement(ty, depth)?,
+            6 if ty.is_int() => self.idiom(ty, depth)?,
             4 | 5 if !ty.is_vector() => self.conversion(ty, depth)?,
             _ if ty.lane_type().is_float() => self.float_operation(ty, depth)?,
             _ => self.integer_operation(ty, depth)?,
@@ -183,6 +184,44 @@ impl Generator<'_, '_> {
                 }
             }
         })
+    }
+
+    /// Shapes that the simplifier or the selector looks for, and their near misses.
+    fn idiom(&mut self, ty: Type, depth: u32) -> Result<Value> {
+        let [a, b] = self.operands(ty, depth)?;
+        let [first, second] = [self.constant(ty)?, self.constant(ty)?];
+        let all = &[COMMON_BINARY, &SHIFTS[..3], &RARE_BINARY[..4]].concat();
+        match self.input.int_in_range(0..=4)? {
+            0 => {
+                let left = self.input.int_in_range(0..=ty.bits())?;
+                let right = *self.input.choose(&[ty.bits() - left, ty.bits() - left, left])?;
+                let [left, right] =
+                    [left, right].map(|by| self.builder.ins().iconst(I32, i64::from(by)));
+                let raised = self.builder.ins().ishl(a, left);
+                let lowered =
+                    self.builder.ins().ushr(*self.input.choose(&[a, a, raised, b])?, right);
+                let [x, y] = *self.input.choose(&[[raised, lowered], [lowered, raised]])?;
+                self.binary(&[Bor, Bor, Iadd, Bxor], x, y)
+            }
+            1 => {
+                let condition = self.compare(a, b)?;
+                let [x, y] = *self.input.choose(&[[a, b], [b, a], [a, first]])?;
+                Ok(self.builder.ins().select(condition, x, y))
+            }
+            2 => {
+                let condition = self.condition(depth)?;
+                let choice = self.builder.ins().select(condition, first, second);
+                let other = *self.input.choose(&[first, second])?;
+                let condition = self.compare(choice, other)?;
+                Ok(self.builder.ins().select(condition, a, b))
+            }
+            _ => {
+                let operand = *self.input.choose(&[first, first, b])?;
+                let inner = self.binary(all, a, operand)?;
+                let operand = *self.input.choose(&[second, second, first, a, b])?;
+                self.binary(all, inner, operand)
+            }
+        }
     }
 
     fn float_operation(&mut self, ty: Type, depth: u32) -> Result<Value> {
