@@ -9,5 +9,5 @@ mod regions;
 
 pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use frequency::{Frequencies, Frequency, ONCE};
-pub(crate) use order::{BlockOrder, Loop, Position};
+pub(crate) use order::{BlockOrder, Loop, LoopData, Position};
 pub(crate) use regions::{Address, MemoryRegions};

@@ -1,8 +1,7 @@
-//! Moves a block's parameters into the frame, where there are more than registers could hold.
+//! Moves the variables of a loop that traces into the frame, if registers could not hold them.
 //!
-//! Such a block is typically the header of a loop that traces. Left as they are, its parameters
-//! would all be reloaded, spilled on the way round, filled and saved again. In the frame they are
-//! updated in place, eight at a time.
+//! As block parameters they would all be reloaded, spilled on the way round, filled and saved
+//! again. In the frame they are updated in place, eight at a time.
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
@@ -12,8 +11,11 @@ use cranelift_codegen::ir::{
 use rustc_hash::FxHashMap;
 
 use super::emit::{Emitter, add_slot, block_arguments};
+use crate::analysis::{BlockOrder, LoopData};
 
 const MAX_PARAMETERS: usize = 64;
+/// Each loop takes a walk over the whole function.
+const MAX_LOOPS: usize = 8;
 /// The dwords that one message moves.
 const CHUNK: u32 = 8;
 
@@ -22,14 +24,20 @@ type Cells = FxHashMap<Value, u32>;
 
 /// `is_resume` tells the blocks whose parameters come from another thread.
 pub(super) fn demote_parameters(function: &mut Function, is_resume: impl Fn(Block) -> bool) {
-    let is_crowded = |function: &Function, block| {
-        function.dfg.num_block_params(block) > MAX_PARAMETERS && !is_resume(block)
+    let is_crowded = |block| function.dfg.num_block_params(block) > MAX_PARAMETERS;
+    if !function.layout.blocks().any(is_crowded) {
+        return;
+    }
+    let order = BlockOrder::compute(function);
+    let resumes: Vec<_> = order.positions().filter(|&it| is_resume(order.block(it))).collect();
+    let traces = |data: &&LoopData| {
+        let first = resumes.get(resumes.partition_point(|&resume| resume < data.header));
+        first.is_some_and(|&resume| data.contains(resume))
     };
-    let blocks: Vec<_> = function.layout.blocks().filter(|&it| is_crowded(function, it)).collect();
-    for block in blocks {
-        if is_crowded(function, block) {
-            demote(function, block, &is_resume);
-        }
+    let headers = order.loops().values().filter(traces).map(|data| order.block(data.header));
+    let crowded = headers.filter(|&header| is_crowded(header) && !is_resume(header));
+    for header in crowded.take(MAX_LOOPS).collect::<Vec<_>>() {
+        demote(function, header, &is_resume);
     }
 }
 
