@@ -31,7 +31,9 @@ macro_rules! scenes {
         #[cfg(feature = "spirv")]
         fn $name() {
             let folder = stringify!($name).replace('_', "-");
-            check_scene(&format!("tests/scenes/{folder}/scene.toml"), 2);
+            // The path tracer takes as long as all the others together.
+            let seeds = if folder == "cornell" { 1 } else { 2 };
+            check_scene(&format!("tests/scenes/{folder}/scene.toml"), seeds);
         }
     )*};
 }

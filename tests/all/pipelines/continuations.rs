@@ -259,6 +259,24 @@ fn values_that_are_never_alive_together_share_their_place() {
 }
 
 #[test]
+fn a_value_that_a_loop_reloads_keeps_its_place_until_the_loop_ends() {
+    // v3 is reloaded for the last time in the block that then saves v5, but the loop comes back.
+    let body = "v3 = urem v0, #3
+                jump block1
+            block1:
+                call %trace(#0, v1)
+                call %append(v1, v3, #10)
+                v4 = load.i32 v1
+                call %output(v4)
+                v5 = udiv v4, #1000
+                call %trace(#0, v1)
+                brif v5, block2, block1
+            block2:
+                return";
+    assert_eq!(run_raygen(body), [90990, 91991, 92992, 90990, 91991]);
+}
+
+#[test]
 fn one_value_crosses_a_call_whose_callee_has_a_frame() {
     let body = "v3 = imul v0, #3
                 store v0, v1
