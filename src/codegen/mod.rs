@@ -6,6 +6,7 @@ mod dead_code;
 mod emit;
 mod flow;
 mod footprint;
+mod hoist;
 mod mir;
 mod registers;
 mod schedule;
@@ -15,6 +16,8 @@ mod workarounds;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 
+use crate::analysis::BlockOrder;
+use crate::ir::Intrinsics;
 use crate::isa::{self, Operation};
 use crate::{Error, ErrorKind, Result, Shader, Target};
 use allocate::{Allocator, Outcome};
@@ -69,15 +72,18 @@ pub(crate) enum Step {
 
 /// Compiles a shader that `expand` has reduced to core CLIF.
 pub(crate) fn compile(
-    shader: &Shader,
+    shader: &mut Shader,
     target: Target,
     context: &mut Context,
     Solver(solver): &mut Solver,
     mut after: impl FnMut(Step),
 ) -> Result<Code> {
     let Context { body, readers, homes, allocator, blocks, scheduler, flow, scoreboard } = context;
+    let intrinsics = Intrinsics::of(&shader.function.dfg);
+    let order = BlockOrder::compute(&shader.function);
+    hoist::run(&mut shader.function, &intrinsics, &order);
     let in_function = |error: Error| error.in_function(&shader.function);
-    let facts = Facts::gather(shader, target)?;
+    let facts = Facts::gather(shader, intrinsics, order, target)?;
 
     // Each retry leaves less in the registers that cannot be spilled.
     let mut demoted = Demoted::Some(EntitySet::new());

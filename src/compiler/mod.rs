@@ -170,7 +170,7 @@ impl Compiler {
         let regions = self.prepare_kernel(&mut kernel.shader, options, Pass::Expand, times)?;
         let mut lap = times.stopwatch();
         let after = |step| lap(Pass::of_step(step));
-        let code = codegen::compile(&kernel.shader, self.target, context, solver, after)?;
+        let code = codegen::compile(&mut kernel.shader, self.target, context, solver, after)?;
         Ok(Generated { code, regions })
     }
 }

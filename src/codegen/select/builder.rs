@@ -18,6 +18,8 @@ pub(super) struct Builder<'a> {
     pub in_loop: bool,
     pub uses_floats: bool,
     reusable: Reusable,
+    /// Constants that loops use are set once, in the prologue.
+    loop_constants: Recent<u32, Operand, 24>,
     next_flag: u8,
     /// How often each flag has been handed out, which tells whether a condition is still in it.
     pub flag_turns: [u32; FLAGS],
@@ -42,6 +44,7 @@ impl<'a> Builder<'a> {
             in_loop: false,
             uses_floats: false,
             reusable: Reusable::default(),
+            loop_constants: Recent::default(),
             next_flag: 0,
             flag_turns: [0; FLAGS],
             active: None,
@@ -198,9 +201,18 @@ impl<'a> Builder<'a> {
     /// An immediate in a slot; anything else as it is.
     pub fn in_register(&mut self, operand: Operand) -> Operand {
         let Some(bits) = operand.constant() else { return operand };
-        let slot = self.reusable.constants.get(bits).unwrap_or_else(|| {
-            let slot = self.register(Class::Scalar);
-            self.push(MInst::mov(Exec::SCALAR, slot, Operand::immediate(bits)));
+        let known = self.reusable.constants.get(bits).or_else(|| self.loop_constants.get(bits));
+        let slot = known.unwrap_or_else(|| {
+            let set = |builder: &mut Self| {
+                let slot = builder.register(Class::Scalar);
+                builder.push(MInst::mov(Exec::SCALAR, slot, Operand::immediate(bits)));
+                slot
+            };
+            if self.in_loop && !self.loop_constants.is_full() {
+                let slot = self.in_prologue(set);
+                return self.loop_constants.insert(bits, slot);
+            }
+            let slot = set(self);
             self.reusable.constants.insert(bits, slot)
         });
         slot.view(operand.ty)

@@ -46,10 +46,13 @@ pub(super) struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub(super) fn gather(shader: &'a Shader, target: Target) -> Result<Self> {
+    pub(super) fn gather(
+        shader: &'a Shader,
+        intrinsics: Intrinsics,
+        order: BlockOrder,
+        target: Target,
+    ) -> Result<Self> {
         let function = &shader.function;
-        let intrinsics = Intrinsics::of(&function.dfg);
-        let order = BlockOrder::compute(function);
         let branches = if target.description().has_fused_threads {
             UniformBranches::MayRunBothArms
         } else {

@@ -16,6 +16,10 @@ impl<K: Copy + PartialEq, V: Copy, const N: usize> Recent<K, V, N> {
         self.inserted = 0;
     }
 
+    pub fn is_full(&self) -> bool {
+        self.inserted >= N
+    }
+
     pub fn get(&self, key: K) -> Option<V> {
         let entries = self.entries[..self.inserted.min(N)].iter().flatten();
         entries.filter(|entry| entry.0 == key).map(|entry| entry.1).next()
