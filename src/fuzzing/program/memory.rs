@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{
     AtomicRmwOp, Endianness, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Type, Value,
 };
 
-use super::{CONSTANT_BYTES, COUNTER_BYTES, Generator, WORK_BYTES};
+use super::{CONSTANT_BYTES, COUNTER_BYTES, Generator, MAX_SLOTS, WORK_BYTES};
 use crate::{Intrinsic, MemoryRegion, XeBuilder};
 
 pub(crate) const SLOT_BYTES: u32 = 64;
@@ -23,7 +23,7 @@ struct Place {
 impl Generator<'_, '_> {
     /// Creates stack slots, perhaps borrows a hardware stack, and fills them.
     pub(super) fn create_slots(&mut self) -> Result<()> {
-        for _ in 0..self.input.int_in_range(0..=3)? {
+        for _ in 0..self.input.int_in_range(0..=MAX_SLOTS)? {
             let data = StackSlotData::new(StackSlotKind::ExplicitSlot, SLOT_BYTES, 4);
             let slot = self.builder.create_sized_stack_slot(data);
             let address = self.builder.ins().stack_addr(I64, slot, 0);
@@ -45,6 +45,39 @@ impl Generator<'_, '_> {
         for offset in (0..SLOT_BYTES as i32).step_by(ty.bytes() as usize) {
             let value = self.builder.ins().load(ty, MemFlagsData::trusted(), self.area, offset);
             self.builder.ins().store(MemFlagsData::trusted(), value, address, offset);
+        }
+        Ok(())
+    }
+
+    /// Copies the slots to the lane's area, where they are compared.
+    pub(super) fn publish_slots(&mut self) {
+        let flags = MemFlagsData::trusted();
+        for (slot, start) in
+            self.slots.iter().zip((WORK_BYTES as i32..).step_by(SLOT_BYTES as usize))
+        {
+            let address = self.builder.ins().stack_addr(I64, *slot, 0);
+            for offset in (0..SLOT_BYTES as i32).step_by(4) {
+                let value = self.builder.ins().load(I32, flags, address, offset);
+                self.builder.ins().store(flags, value, self.area, start + offset);
+            }
+        }
+    }
+
+    /// Adds one of a few dwords to a variable, or the variable to it.
+    pub(super) fn count_in_memory(&mut self) -> Result<()> {
+        let base = match self.slots.first() {
+            Some(&slot) if self.input.arbitrary()? => self.builder.ins().stack_addr(I64, slot, 0),
+            _ => self.area,
+        };
+        let (flags, offset) = (MemFlagsData::trusted(), 4 * self.input.int_in_range(0..=2)?);
+        let (variable, _) = *self.input.choose(&self.variables)?;
+        let (a, b) =
+            (self.builder.use_var(variable), self.builder.ins().load(I32, flags, base, offset));
+        let sum = self.builder.ins().iadd(a, b);
+        if self.input.arbitrary()? {
+            self.builder.ins().store(flags, sum, base, offset);
+        } else {
+            self.builder.def_var(variable, sum);
         }
         Ok(())
     }
@@ -166,7 +199,7 @@ impl Generator<'_, '_> {
     /// A place that only this lane uses.
     fn own_place(&mut self, ty: Type, depth: u32, may_misalign: bool) -> Result<Place> {
         let mut flags = MemFlagsData::new();
-        if !ty.is_vector() && self.input.ratio(1, 16)? {
+        if !ty.is_vector() && self.input.ratio(1, 24)? {
             flags.set_endianness(Endianness::Big);
         }
         if let Some(stack) = self.stack
@@ -180,13 +213,14 @@ impl Generator<'_, '_> {
             }
             return self.place_in(self.area, WORK_BYTES, ty, flags, may_misalign);
         }
-        let index = self.input.choose_index(self.slots.len())?;
+        let lowest = usize::from(!may_misalign).min(self.slots.len() - 1);
+        let index = self.input.int_in_range(lowest..=self.slots.len() - 1)?;
         let mut base = self.builder.ins().stack_addr(I64, self.slots[index], 0);
         if index == 2 && self.input.ratio(1, 3)? {
             let condition = self.condition(depth)?;
             base = self.builder.ins().select(condition, base, self.area);
         }
-        // The first slot has only constant offsets, so that it can be promoted.
+        // The first slot has only constant offsets, so that it can often be promoted.
         let (size, is_fixed) = (SLOT_BYTES, index == 0);
         if is_fixed {
             self.fixed_place(base, size, ty, flags, may_misalign)

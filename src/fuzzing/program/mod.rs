@@ -28,10 +28,11 @@ pub(crate) const RUNTIME_DWORDS: u32 = 24;
 /// The buffer starts with data that lanes only read, then counters that they all add to.
 const CONSTANT_BYTES: u32 = 256;
 const COUNTER_BYTES: u32 = 64;
-/// Each lane's area follows: bytes to work on, then the last values of the variables.
+/// Each lane's area follows: bytes to work on, then the last values of the slots and variables.
 const WORK_BYTES: u32 = 256;
+const MAX_SLOTS: u32 = 3;
 const MAX_VARIABLES: u32 = 160;
-const LANE_BYTES: u32 = WORK_BYTES + 16 * MAX_VARIABLES;
+const LANE_BYTES: u32 = WORK_BYTES + SLOT_BYTES * MAX_SLOTS + 16 * MAX_VARIABLES;
 
 /// The size of the buffer for a launch of this width.
 pub(crate) fn buffer_bytes(lanes: u32) -> usize {
@@ -161,7 +162,8 @@ impl<'a, 'data> Generator<'a, 'data> {
         }
 
         self.builder.switch_to_block(blocks[count]);
-        let mut offset = WORK_BYTES;
+        self.publish_slots();
+        let mut offset = WORK_BYTES + SLOT_BYTES * MAX_SLOTS;
         for (variable, ty) in self.variables.clone() {
             let value = self.builder.use_var(variable);
             let value = self.observed(value);
@@ -181,7 +183,8 @@ impl<'a, 'data> Generator<'a, 'data> {
     fn statement(&mut self) -> Result<()> {
         self.is_uniform = false;
         match self.input.int_in_range(0..=63)? {
-            0..=55 if self.is_skeleton => self.count()?,
+            0..=29 if self.is_skeleton => self.count()?,
+            30..=61 if self.is_skeleton => self.count_in_memory()?,
             0..=33 => {
                 let index = self.input.choose_index(self.variables.len())?;
                 let (variable, ty) = self.variables[index];
