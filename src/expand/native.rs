@@ -1,9 +1,7 @@
 //! The native instructions: those that the selector takes.
 
 use cranelift_codegen::ir::types::{F32, I32, I64};
-use cranelift_codegen::ir::{
-    AtomicRmwOp, DataFlowGraph, Function, Inst, InstructionData, Opcode, types,
-};
+use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, types};
 
 use crate::Target;
 use crate::ir::{is_big_endian, unsigned_constant};

@@ -12,8 +12,8 @@ pub use expectation::bless;
 
 use self::expectation::Expectation;
 use self::listing::Command;
+use crate::Target;
 use crate::ir::SourceFile;
-use crate::{ErrorKind, Target};
 
 /// How one test ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,10 +42,10 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
     let outcomes = guarded(|| {
         let file = match SourceFile::parse(text) {
             Ok(file) => file,
-            Err(error) if error.kind() == ErrorKind::Unsupported && text.contains("; run") => {
-                return run::skip_all(text, &error);
+            Err(error) => {
+                return run::skip_all(text, &error)
+                    .unwrap_or_else(|| vec![expectation::judge_syntax_error(text, &error)]);
             }
-            Err(error) => return vec![expectation::judge_syntax_error(text, &error)],
         };
         let commands = match Command::all_in(&file) {
             Ok(commands) => commands,

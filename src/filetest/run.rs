@@ -53,11 +53,13 @@ pub(super) fn run_lines(
 }
 
 /// Skips each run line of a file that uses a feature which xelift does not even read.
-pub(super) fn skip_all(text: &str, error: &Error) -> Vec<Outcome> {
+pub(super) fn skip_all(text: &str, error: &Error) -> Option<Vec<Outcome>> {
     let lines = (1..)
         .zip(text.lines())
         .filter(|(_, line)| line.find(';').is_some_and(|at| is_run_line(line[at..].trim_end())));
-    lines.map(|(line, _)| Outcome { line, verdict: refusal(error) }).collect()
+    let skipped: Vec<_> =
+        lines.map(|(line, _)| Outcome { line, verdict: refusal(error) }).collect();
+    (error.kind() == ErrorKind::Unsupported && !skipped.is_empty()).then_some(skipped)
 }
 
 /// A verdict for each line, or one for them all.

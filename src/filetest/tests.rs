@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use super::run::Lanes;
 use super::*;
+use crate::ErrorKind;
 use crate::isa::iga;
 
 fn files() -> impl Iterator<Item = (PathBuf, String)> {

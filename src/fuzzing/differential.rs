@@ -157,3 +157,17 @@ fn data(random: &mut fastrand::Rng, length: usize) -> Result<Vec<u8>> {
 fn random_programs_keep_their_meaning() {
     super::seeded_inputs(100, 4096).for_each(|input| differential(&input));
 }
+
+#[test]
+#[ignore = "needs iga64"]
+fn iga64_gives_the_bytes_of_random_programs() {
+    use crate::{Compiler, Pipeline, isa::iga};
+    for input in super::seeded_inputs(200, 4096) {
+        let Case { target, shader, .. } = Case::generate(&mut Unstructured::new(&input)).unwrap();
+        let module = Module { shaders: vec![shader], helpers: Vec::new() };
+        let compiled = Compiler::new(target).compile(&Pipeline::from_modules([module])).unwrap();
+        let kernel = &compiled.kernels()[0];
+        let assembly = compiled.assembly(kernel).unwrap();
+        iga::assert_assembles_to(target, &assembly, compiled.kernel_code(kernel));
+    }
+}

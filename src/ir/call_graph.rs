@@ -9,7 +9,7 @@ use super::verify::verify_body;
 use crate::{Error, ErrorKind, Result, Target};
 
 /// The entities that inlining may add to one shader.
-const MAX_GROWTH: usize = 1_000_000;
+const MAX_GROWTH: usize = 500_000;
 
 /// A function's name, however it is spelled at a definition or a call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
+    AbiParam, DataFlowGraph, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
 };
 use cranelift_codegen::{settings, verify_function};
 
@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Result, Target};
 const MAX_VECTOR_BITS: u32 = 1024;
 /// Of one block, with each vector lane counted.
 const MAX_PARAMETERS: u32 = 16_384;
+/// Instructions, as [`expanded_size`] counts them. Each takes most of a kilobyte to compile.
+const MAX_SIZE: u32 = 1_000_000;
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
 /// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
@@ -88,7 +90,13 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
         return Err(at_entity(error, function, AnyEntity::Function));
     }
     let intrinsics = Intrinsics::of(&function.dfg);
+    let mut size = 0;
     for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        size += expanded_size(&function.dfg, inst);
+        if size > MAX_SIZE {
+            let message = format!("the shader expands to more than {MAX_SIZE} instructions");
+            return Err(Error::new(ErrorKind::Limit, message).at(function, inst));
+        }
         if let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] {
             match intrinsics.get(func_ref) {
                 Some(intrinsic) => check_signature(function, func_ref, intrinsic)
@@ -100,6 +108,30 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Roughly how many scalar instructions this one becomes.
+fn expanded_size(dfg: &DataFlowGraph, inst: Inst) -> u32 {
+    use Opcode::*;
+    let opcode = dfg.insts[inst].opcode();
+    if opcode.is_branch() {
+        return dfg
+            .inst_values(inst)
+            .map(|value| dfg.value_type(value).lane_count() - 1)
+            .sum::<u32>()
+            + 1;
+    }
+    let values = dfg.inst_results(inst).first().into_iter().chain(dfg.inst_args(inst).first());
+    let widest = values.map(|&value| dfg.value_type(value)).max_by_key(|ty| ty.lane_count());
+    let Some(ty) = widest else { return 1 };
+    let per_lane = match opcode {
+        Udiv | Urem | Sdiv | Srem if ty == I64 => 250,
+        Fdiv | Sqrt => 80,
+        Udiv | Urem | Sdiv | Srem | Swizzle => 30,
+        _ if ty.is_vector() => 2,
+        _ => 1,
+    };
+    per_lane * ty.lane_count()
 }
 
 fn invalid(message: impl Into<String>) -> Error {

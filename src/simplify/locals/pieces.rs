@@ -14,6 +14,8 @@ use crate::simplify::fold::{constant_bits, evaluate};
 const MAX_PIECES_PER_SLOT: usize = 256;
 /// Keeps the parameters of a block within the 65,535 that Cranelift can number.
 const MAX_PIECES: usize = 16_384;
+/// Every piece might need a parameter in every block. This bounds the product.
+const MAX_PARAMETERS: usize = 1 << 22;
 
 /// Some bytes of a slot that every access covers wholly or not at all.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,10 +68,11 @@ impl Plan {
             lanes[local.slot].extend(offsets.map(|offset| PieceData { offset, ty }));
         }
         let mut plan = Self { may_gain_from_copies: uses.may_gain_from_copies, ..Self::default() };
+        let max_pieces = MAX_PIECES.min(MAX_PARAMETERS / order.len());
         for (slot, data) in &function.sized_stack_slots {
             let pieces = cut(&mut lanes[slot]);
             let first = plan.pieces.len();
-            if pieces.len() > MAX_PIECES_PER_SLOT || first + pieces.len() > MAX_PIECES {
+            if pieces.len() > MAX_PIECES_PER_SLOT || first + pieces.len() > max_pieces {
                 uses.escaped.insert(slot);
             } else if data.size != 0 && !uses.escaped.contains(slot) {
                 plan.slots.push(slot);
