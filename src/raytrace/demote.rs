@@ -8,7 +8,7 @@ use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{
     Block, Function, Inst, InstBuilder, Opcode, StackSlot, Value, ValueDef,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::emit::{Emitter, add_slot, block_arguments};
 use crate::analysis::{BlockOrder, LoopData};
@@ -48,22 +48,26 @@ fn demote(function: &mut Function, header: Block, is_resume: &impl Fn(Block) -> 
     let slot = add_slot(function, 4 * cells.len() as u32);
     let (graph, use_counts) = (ControlFlowGraph::with_function(function), use_counts(function));
 
-    // A join that only passes a parameter on to the header gives that up as well.
+    // A join that only passes a parameter on to the header gives that up as well, unless it still
+    // reads what the cell held.
     let mut stores = FxHashMap::<Block, Vec<(u32, Value)>>::default();
     let mut pending = vec![(header, cells.clone())];
     while let Some((block, demoted)) = pending.pop() {
         for (source, mut passed) in remove_parameters(function, &graph, block, &demoted) {
             passed.retain(|(cell, value)| cells.get(value) != Some(cell));
-            let reads_cells = function
-                .layout
-                .block_insts(source)
-                .flat_map(|inst| function.dfg.inst_values(inst))
-                .chain(passed.iter().map(|&(_, value)| value))
-                .any(|value| cells.contains_key(&value));
-            if !reads_cells && source != header && !is_resume(source) {
-                let is_own = |value| matches!(function.dfg.value_def(value), ValueDef::Param(block, _) if block == source);
-                let only_passed =
-                    |(_, value): &mut (_, Value)| use_counts[*value] == 1 && is_own(*value);
+            if source != header && !is_resume(source) {
+                let dfg = &function.dfg;
+                let operands =
+                    function.layout.block_insts(source).flat_map(|it| dfg.inst_values(it));
+                let used = operands.chain(passed.iter().map(|&(_, value)| value));
+                let still_read: FxHashSet<_> = used.filter_map(|value| cells.get(&value)).collect();
+                let is_own = |value| {
+                    !cells.contains_key(&value)
+                        && matches!(dfg.value_def(value), ValueDef::Param(block, _) if block == source)
+                };
+                let only_passed = |&mut (cell, value): &mut _| {
+                    is_own(value) && use_counts[value] == 1 && !still_read.contains(&cell)
+                };
                 let onward: Cells =
                     passed.extract_if(.., only_passed).map(|(cell, value)| (value, cell)).collect();
                 pending.extend((!onward.is_empty()).then_some((source, onward)));

@@ -43,3 +43,13 @@ scenes! {
     spheres textures triangle
     control handwritten images integers layouts marching slang
 }
+
+/// `pressure` carries 160 variables round a loop that traces. Mesa spills 453 times.
+#[test]
+#[cfg(feature = "spirv")]
+fn the_variables_of_a_crowded_loop_are_not_spilled() {
+    let scene = Scene::load("tests/scenes/pressure/scene.toml").unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
+    let spills = compiled.unwrap().counts().spills;
+    assert!(spills < 160, "{spills}");
+}
