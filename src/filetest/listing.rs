@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::run::is_run_line;
+use super::run::{self, Lanes, is_run_line};
 use crate::ir::{self, Definition, Line, SourceFile};
 use crate::{
     CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, Stage, SyncOptions, Target,
@@ -88,10 +88,11 @@ impl<'a> Command<'a> {
         Ok(command)
     }
 
-    /// Whether the command applies to a function. The middle end also lists those that are run.
+    /// Whether the command applies to a function. Some also list those that are run.
     pub(super) fn lists(&self, definition: &Definition) -> bool {
+        let lists_runs = self.is_middle_end() || self.kind == Kind::Asm;
         definition.stage.is_some()
-            || self.is_middle_end() && definition.comments.iter().any(|line| is_run_line(line.text))
+            || lists_runs && definition.comments.iter().any(|line| is_run_line(line.text))
     }
 
     fn is_middle_end(&self) -> bool {
@@ -107,7 +108,11 @@ impl<'a> Command<'a> {
         target: Target,
     ) -> Result<String> {
         if self.kind == Kind::Asm {
-            let compiled = compile(module(file, definition), target)?;
+            let module = match definition.stage {
+                Some(_) => module(file, definition),
+                None => run::module(file, &definition.function, Lanes::Varied),
+            };
+            let compiled = compile(module, target)?;
             let kernels = compiled.kernels().iter();
             return kernels
                 .map(|kernel| Ok(format!("{}:\n", kernel.name) + &compiled.assembly(kernel)?))
