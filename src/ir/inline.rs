@@ -11,7 +11,7 @@ use cranelift_codegen::ir::{
 use super::call_graph::{CallGraph, helper_calls};
 use super::copy::{Copier, Imports, split_after};
 use super::desugar::{desugar, split_tail_call};
-use super::verify::verify_context;
+use super::verify::{verify_context, verify_size};
 use super::{Shader, reachable_blocks};
 use crate::{Result, Target};
 
@@ -36,6 +36,7 @@ pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) 
         Copier::new(function, callee, &mut imports).replace(call, &graph, &mut pending);
     }
     desugar(function);
+    verify_size(function)?;
     verify_context(shader)
 }
 

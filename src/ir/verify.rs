@@ -19,6 +19,8 @@ const MAX_VECTOR_BITS: u32 = 1024;
 const MAX_PARAMETERS: u32 = 16_384;
 /// Instructions, as [`expanded_size`] counts them. Each takes most of a kilobyte to compile.
 const MAX_SIZE: u32 = 1_000_000;
+/// Of a scalar instruction: a 64-bit division.
+const LONGEST_EXPANSION: u32 = 250;
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
 /// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
@@ -56,6 +58,7 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
         return Err(blame(invalid(&first.message), first.location));
     }
     let mut tables = EntitySet::new();
+    let mut may_be_too_large = function.dfg.num_insts() > (MAX_SIZE / LONGEST_EXPANSION) as usize;
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
@@ -66,7 +69,12 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
             return Err(blame(Error::new(ErrorKind::Limit, message), block.into()));
         }
         for inst in function.layout.block_insts(block) {
-            check_inst(function, inst, target).map_err(|error| error.at(function, inst))?;
+            check_inst(function, inst).map_err(|error| error.at(function, inst))?;
+            for &result in function.dfg.inst_results(inst) {
+                let ty = function.dfg.value_type(result);
+                check_type(ty, target).map_err(|error| error.at(function, inst))?;
+                may_be_too_large |= ty.is_vector();
+            }
             // Passes edit the edges of one branch at a time.
             if let InstructionData::BranchTable { table, .. } = function.dfg.insts[inst]
                 && !tables.insert(table)
@@ -75,7 +83,7 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
             }
         }
     }
-    Ok(())
+    if may_be_too_large { verify_size(function) } else { Ok(()) }
 }
 
 /// The checks that depend on the stage, or on the arguments that a helper is given.
@@ -90,13 +98,7 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
         return Err(at_entity(error, function, AnyEntity::Function));
     }
     let intrinsics = Intrinsics::of(&function.dfg);
-    let mut size = 0;
     for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
-        size += expanded_size(&function.dfg, inst);
-        if size > MAX_SIZE {
-            let message = format!("the shader expands to more than {MAX_SIZE} instructions");
-            return Err(Error::new(ErrorKind::Limit, message).at(function, inst));
-        }
         if let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] {
             match intrinsics.get(func_ref) {
                 Some(intrinsic) => check_signature(function, func_ref, intrinsic)
@@ -105,6 +107,18 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
                 None => check_helper_name(&function.dfg.ext_funcs[func_ref].name),
             }
             .map_err(|error| error.at(function, inst))?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn verify_size(function: &Function) -> Result<()> {
+    let mut size = 0;
+    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        size += expanded_size(&function.dfg, inst);
+        if size > MAX_SIZE {
+            let message = format!("the shader expands to more than {MAX_SIZE} instructions");
+            return Err(Error::new(ErrorKind::Limit, message).at(function, inst));
         }
     }
     Ok(())
@@ -125,7 +139,7 @@ fn expanded_size(dfg: &DataFlowGraph, inst: Inst) -> u32 {
     let widest = values.map(|&value| dfg.value_type(value)).max_by_key(|ty| ty.lane_count());
     let Some(ty) = widest else { return 1 };
     let per_lane = match opcode {
-        Udiv | Urem | Sdiv | Srem if ty == I64 => 250,
+        Udiv | Urem | Sdiv | Srem if ty == I64 => LONGEST_EXPANSION,
         Fdiv | Sqrt => 80,
         Udiv | Urem | Sdiv | Srem | Swizzle => 30,
         _ if ty.is_vector() => 2,
@@ -196,14 +210,11 @@ fn check_opcode(opcode: Opcode) -> Result<()> {
     }
 }
 
-fn check_inst(function: &Function, inst: Inst, target: Target) -> Result<()> {
+fn check_inst(function: &Function, inst: Inst) -> Result<()> {
     let dfg = &function.dfg;
     let data = &dfg.insts[inst];
     let opcode = data.opcode();
     check_opcode(opcode)?;
-    for &result in dfg.inst_results(inst) {
-        check_type(dfg.value_type(result), target)?;
-    }
 
     let address = match *data {
         InstructionData::StackAddr { .. } => dfg.first_result(inst),

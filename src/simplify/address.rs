@@ -1,7 +1,7 @@
 //! Moves the constant part of an address into the access, so that neighbours share a base.
 
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value};
 
 use super::values::Values;
 use crate::ir::bit_mask;
@@ -9,19 +9,32 @@ use crate::ir::bit_mask;
 /// How far into an address's expression to look.
 const MAX_DEPTH: u32 = 5;
 
-/// Rewrites a load or store to the shortest base that it can have.
-pub(super) fn fold_offset(values: &mut Values, inst: Inst) {
-    let mut data = values.dfg().insts[inst];
-    let (InstructionData::Load { arg: base, offset, .. }
-    | InstructionData::Store { args: [_, base], offset, .. }) = &mut data
-    else {
-        return;
-    };
-    if let Some((rest, constant)) = split(values, *base, MAX_DEPTH)
-        && let Some(sum) = offset.try_add_i64(constant.cast_signed())
-    {
-        (*base, *offset) = (rest, sum);
-        values.function.dfg.insts[inst] = data;
+/// Remembers how the last address split, since neighbouring accesses tend to share it.
+#[derive(Default)]
+pub(super) struct Addresses {
+    last: Option<(Block, Value)>,
+    parts: Option<(Value, u64)>,
+}
+
+impl Addresses {
+    /// Rewrites a load or store to the shortest base that it can have.
+    pub(super) fn fold_offset(&mut self, values: &mut Values, inst: Inst) {
+        let mut data = values.dfg().insts[inst];
+        let (InstructionData::Load { arg: base, offset, .. }
+        | InstructionData::Store { args: [_, base], offset, .. }) = &mut data
+        else {
+            return;
+        };
+        let address = Some((values.source, *base));
+        if std::mem::replace(&mut self.last, address) != address {
+            self.parts = split(values, *base, MAX_DEPTH);
+        }
+        if let Some((rest, constant)) = self.parts
+            && let Some(sum) = offset.try_add_i64(constant.cast_signed())
+        {
+            (*base, *offset) = (rest, sum);
+            values.function.dfg.insts[inst] = data;
+        }
     }
 }
 

@@ -113,7 +113,7 @@ impl Branches {
         let max_edges = if flow.is_header(target) { 1 } else { MAX_FORWARDED_EDGES };
         let parameters_end_here = || {
             function.dfg.block_params(block).iter().all(|&it| values.is_replaced(it))
-                || block == values.source && !flow.dominators.block_dominates(block, target)
+                || block == values.source && !flow.dominates(block, target)
         };
         if function.layout.first_inst(block).is_some()
             || function.layout.is_cold(block)

@@ -106,6 +106,10 @@ impl Flow {
         Self { order, position, reentry, dominators }
     }
 
+    pub(super) fn dominates(&self, a: Block, b: Block) -> bool {
+        a == b || self.dominators.block_dominates(a, b)
+    }
+
     pub(super) fn has_loops(&self) -> bool {
         !self.reentry.is_empty()
     }

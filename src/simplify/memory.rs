@@ -6,7 +6,7 @@
 
 use cranelift_codegen::ir::{Block, DataFlowGraph, Inst, InstructionData, Type, Value};
 
-use super::address::fold_offset;
+use super::address::Addresses;
 use super::values::Values;
 use crate::ir::{Access, MemoryRegion, is_big_endian};
 
@@ -57,6 +57,7 @@ struct Cell {
 #[derive(Default)]
 pub(super) struct Memory {
     cells: Vec<Cell>,
+    addresses: Addresses,
 }
 
 impl Memory {
@@ -66,17 +67,18 @@ impl Memory {
 
     /// Appends or replaces a plain load or store.
     pub(super) fn visit(&mut self, values: &mut Values, inst: Inst) {
-        fold_offset(values, inst);
+        self.addresses.fold_offset(values, inst);
         let access = Access::of(values.dfg(), inst).expect("a plain load or store");
+        if access.flags.readonly() && !access.is_store {
+            values.number(inst);
+            return;
+        }
         let place = Place::of(values.dfg(), &access);
         let is_verbatim =
             access.ty == values.dfg().value_type(access.value) && !is_big_endian(access.flags);
 
         if access.is_store {
             self.cells.retain(|cell| !cell.place.may_overlap(place));
-        } else if access.flags.readonly() {
-            values.number(inst);
-            return;
         } else if is_verbatim && let Some(known) = self.find(values, place) {
             let known = values.bitcast(place.ty, known);
             return values.replace(access.value, known);

@@ -5,6 +5,7 @@
 //! dominator order numbers values, applies the rules of `isle/simplify`, and tidies control flow.
 
 mod address;
+mod aliases;
 mod branch;
 mod dead_code;
 mod divisor;

@@ -1,5 +1,7 @@
 //! Value numbering, and the Rust side of the rules in `isle/simplify`.
 
+use std::collections::hash_map::Entry;
+
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::CondCode;
 use cranelift_codegen::ir::{Function, MemFlagsData, RelSourceLoc};
@@ -7,6 +9,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
+use super::aliases::Aliases;
 use super::flow::Flow;
 use super::known_bits::KnownBits;
 use super::{divisor, fold};
@@ -32,8 +35,7 @@ pub(super) struct Values<'a> {
     pub output: Block,
     /// For the instructions that rules build.
     pub location: RelSourceLoc,
-    /// What each alias of the input stands for. This costs less than `resolve_all_aliases`.
-    aliases: SecondaryMap<Value, PackedOption<Value>>,
+    aliases: Aliases,
     replacements: SecondaryMap<Value, PackedOption<Value>>,
     /// Each with the source block that defined it.
     numbered: FxHashMap<(Type, InstructionData), (Value, Block)>,
@@ -50,12 +52,8 @@ impl<'a> Values<'a> {
     ) -> Self {
         let mut replacements = SecondaryMap::new();
         replacements.resize(function.dfg.num_values());
-        let (dfg, mut aliases) = (&function.dfg, SecondaryMap::new());
-        for alias in dfg.values().filter(|&value| dfg.value_is_alias(value)) {
-            aliases[alias] = dfg.resolve_aliases(alias).into();
-        }
         Self {
-            aliases,
+            aliases: Aliases::of(&function.dfg),
             bits: KnownBits::new(function.dfg.num_values()),
             source: flow.order[0],
             output: flow.order[0],
@@ -102,7 +100,7 @@ impl<'a> Values<'a> {
     pub(super) fn update_operands(&mut self, inst: Inst) {
         let replacements = &self.replacements;
         let current = |value| {
-            let value = self.aliases[value].expand().unwrap_or(value);
+            let value = self.aliases.resolve(value);
             replacements[value].expand().unwrap_or(value)
         };
         let dfg = &mut self.function.dfg;
@@ -118,17 +116,9 @@ impl<'a> Values<'a> {
         self.function.layout.append_inst(inst, self.output);
     }
 
-    fn create(&mut self, data: InstructionData) -> Inst {
-        let inst = self.function.dfg.make_inst(data);
-        if !self.location.is_default() {
-            self.function.srclocs[inst] = self.location;
-        }
-        inst
-    }
-
     /// Whether what the source block `origin` defined can be used here.
     pub(super) fn sees(&self, origin: Block) -> bool {
-        origin == self.source || self.flow.dominators.block_dominates(origin, self.source)
+        self.flow.dominates(origin, self.source)
     }
 
     /// Appends or replaces an instruction that has one result and depends only on its operands.
@@ -172,31 +162,29 @@ impl<'a> Values<'a> {
             Some((swapped, [a, b])) if a > b && !is_constant(b) => (data, swapped),
             _ => (data, data),
         };
-        if let Some(&(value, origin)) = self.numbered.get(&(ty, key))
-            && self.sees(origin)
+        let entry = self.numbered.entry((ty, key));
+        if let Entry::Occupied(known) = &entry
+            && let (value, origin) = *known.get()
+            && self.flow.dominates(origin, self.source)
         {
             return value;
         }
 
-        let inst = existing.unwrap_or_else(|| {
-            let inst = self.create(data);
-            let dfg = &mut self.function.dfg;
-            dfg.make_inst_results(inst, controlling_type(dfg, ty, &data));
-            inst
-        });
+        let inst = existing.unwrap_or_else(|| create(self.function, ty, data, self.location));
         self.function.dfg.insts[inst] = data;
-        let result = self.dfg().first_result(inst);
+        let result = self.function.dfg.first_result(inst);
+        entry.insert_entry((result, self.source));
         self.bits.define(result, ty, &data);
-        let value = self.apply_rules(ty, result).unwrap_or_else(|| {
+        let Some(simpler) = self.apply_rules(ty, result) else {
             self.keep(inst);
-            result
-        });
-        self.numbered.insert((ty, key), (value, self.source));
-        value
+            return result;
+        };
+        self.numbered.insert((ty, key), (simpler, self.source));
+        simpler
     }
 
     fn apply_rules(&mut self, ty: Type, value: Value) -> Option<Value> {
-        if ty.is_vector() || self.depth == MAX_RULE_DEPTH || self.bits.constant(value).is_some() {
+        if self.bits.constant(value).is_some() || ty.is_vector() || self.depth == MAX_RULE_DEPTH {
             return None;
         }
         if self.bits.possible(value) == 0 {
@@ -254,6 +242,22 @@ impl<'a> Values<'a> {
         }
         (condition, is_reversed)
     }
+}
+
+/// An instruction that is not yet in the layout.
+fn create(
+    function: &mut Function,
+    ty: Type,
+    data: InstructionData,
+    location: RelSourceLoc,
+) -> Inst {
+    let inst = function.dfg.make_inst(data);
+    let controlling = controlling_type(&function.dfg, ty, &data);
+    function.dfg.make_inst_results(inst, controlling);
+    if !location.is_default() {
+        function.srclocs[inst] = location;
+    }
+    inst
 }
 
 /// The same operation with its operands swapped, and the operands as they were.

@@ -8,8 +8,11 @@ use cranelift_codegen::ir::{
 };
 
 use crate::ir::{Access, is_big_endian};
+use crate::simplify::aliases::Aliases;
 use crate::simplify::fold::{constant_bits, evaluate};
 
+/// How deep an index's expression of constants may be.
+const MAX_INDEX_DEPTH: u32 = 8;
 /// Far more than the registers hold. A larger slot is better left in memory.
 const MAX_PIECES_PER_SLOT: usize = 256;
 /// Keeps the parameters of a block within the 65,535 that Cranelift can number.
@@ -55,8 +58,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn of(function: &Function, order: &[Block]) -> Self {
-        let mut uses = Uses::default();
-        uses.known.resize(function.dfg.num_values());
+        let mut uses = Uses { aliases: Aliases::of(&function.dfg), ..Uses::default() };
         for &block in order {
             function.layout.block_insts(block).for_each(|inst| uses.visit(function, block, inst));
         }
@@ -130,18 +132,14 @@ fn cut(accesses: &mut Vec<PieceData>) -> Vec<PieceData> {
     pieces
 }
 
-#[derive(Clone, Copy, Default)]
-enum Known {
-    #[default]
-    Nothing,
-    Constant(u64),
-    Address(StackSlot, u64),
-}
+/// A slot, and an offset into it.
+type Address = (StackSlot, u64);
 
 /// Follows the addresses of slots through a function.
 #[derive(Default)]
 struct Uses {
-    known: SecondaryMap<Value, Known>,
+    aliases: Aliases,
+    addresses: SecondaryMap<Value, Option<Address>>,
     escaped: EntitySet<StackSlot>,
     accesses: Vec<Local>,
     arithmetic: Vec<(Inst, StackSlot)>,
@@ -151,78 +149,75 @@ struct Uses {
 impl Uses {
     fn visit(&mut self, function: &Function, block: Block, inst: Inst) {
         let dfg = &function.dfg;
-        if let Some(access) = Access::of(dfg, inst) {
-            self.escape(dfg, access.value);
-            if let Known::Address(slot, base) = self.get(dfg, access.base) {
-                let Access { ty, is_store, .. } = access;
-                let room = function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
-                match u32::try_from(base.wrapping_add_signed(access.offset.into())) {
-                    Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
-                        self.accesses.push(Local { inst, block, slot, offset, ty, is_store });
-                    }
-                    _ => _ = self.escape(dfg, access.base),
-                }
-            }
+        let data = &dfg.insts[inst];
+        let opcode = data.opcode();
+        if opcode.is_branch() {
+            return dfg
+                .inst_values(inst)
+                .for_each(|it| self.may_gain_from_copies |= self.escape(it));
+        }
+        let arguments = data.arguments(&dfg.value_lists);
+        if opcode != Opcode::StackAddr && arguments.iter().all(|&it| self.address(it).is_none()) {
             return;
         }
-        let known = self.evaluate(function, inst);
-        match known {
-            Known::Address(slot, _) => self.arithmetic.push((inst, slot)),
-            Known::Constant(_) => {}
-            Known::Nothing if dfg.insts[inst].opcode().is_branch() => {
-                return dfg
-                    .inst_values(inst)
-                    .for_each(|it| self.may_gain_from_copies |= self.escape(dfg, it));
-            }
-            Known::Nothing => {
-                let is_sum = dfg.insts[inst].opcode() == Opcode::Iadd;
-                return dfg
-                    .inst_args(inst)
-                    .iter()
-                    .for_each(|&it| self.may_gain_from_copies |= self.escape(dfg, it) && is_sum);
-            }
+        if let Some(access) = Access::of(dfg, inst) {
+            self.visit_access(function, block, inst, access);
+        } else if let Some(address) = self.evaluate(dfg, data) {
+            self.arithmetic.push((inst, address.0));
+            self.addresses[dfg.first_result(inst)] = Some(address);
+        } else {
+            self.may_gain_from_copies |= opcode == Opcode::Iadd;
+            arguments.iter().for_each(|&it| _ = self.escape(it));
         }
-        self.known[dfg.first_result(inst)] = known;
     }
 
-    fn evaluate(&self, function: &Function, inst: Inst) -> Known {
-        use Known::{Address, Constant, Nothing};
-        let data = &function.dfg.insts[inst];
+    fn visit_access(&mut self, function: &Function, block: Block, inst: Inst, access: Access) {
+        self.escape(access.value);
+        let Some((slot, base)) = self.address(access.base) else { return };
+        let Access { ty, is_store, .. } = access;
+        let room = function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
+        match u32::try_from(base.wrapping_add_signed(access.offset.into())) {
+            Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
+                self.accesses.push(Local { inst, block, slot, offset, ty, is_store });
+            }
+            _ => _ = self.escaped.insert(slot),
+        }
+    }
+
+    fn evaluate(&self, dfg: &DataFlowGraph, data: &InstructionData) -> Option<Address> {
+        let moved = |from, by, change: fn(u64, u64) -> u64| {
+            let (slot, offset) = self.address(from)?;
+            Some((slot, change(offset, constant(dfg, by, MAX_INDEX_DEPTH)?)))
+        };
         match *data {
             InstructionData::StackAddr { stack_slot, offset, .. } => {
-                return Address(stack_slot, i64::from(offset).cast_unsigned());
+                Some((stack_slot, i64::from(offset).cast_unsigned()))
             }
-            InstructionData::Binary { opcode, args: [a, b] } => {
-                match (opcode, self.get(&function.dfg, a), self.get(&function.dfg, b)) {
-                    (Opcode::Iadd, Address(slot, a), Constant(b))
-                    | (Opcode::Iadd, Constant(b), Address(slot, a)) => {
-                        return Address(slot, a.wrapping_add(b));
-                    }
-                    (Opcode::Isub, Address(slot, a), Constant(b)) => {
-                        return Address(slot, a.wrapping_sub(b));
-                    }
-                    _ => {}
-                }
+            InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
+                moved(a, b, u64::wrapping_add).or_else(|| moved(b, a, u64::wrapping_add))
             }
-            _ => {}
+            InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] } => {
+                moved(a, b, u64::wrapping_sub)
+            }
+            _ => None,
         }
-        let &[result] = function.dfg.inst_results(inst) else { return Nothing };
-        let constant = |value| {
-            if let Constant(bits) = self.get(&function.dfg, value) { Some(bits) } else { None }
-        };
-        constant_bits(data)
-            .or_else(|| evaluate(&function.dfg, function.dfg.value_type(result), data, constant))
-            .map_or(Nothing, Constant)
     }
 
-    fn get(&self, dfg: &DataFlowGraph, value: Value) -> Known {
-        self.known[dfg.resolve_aliases(value)]
+    fn address(&self, value: Value) -> Option<Address> {
+        self.addresses[self.aliases.resolve(value)]
     }
 
     /// If the value is an address, gives up on its slot and says so.
-    fn escape(&mut self, dfg: &DataFlowGraph, value: Value) -> bool {
-        let Known::Address(slot, _) = self.get(dfg, value) else { return false };
+    fn escape(&mut self, value: Value) -> bool {
+        let Some((slot, _)) = self.address(value) else { return false };
         self.escaped.insert(slot);
         true
     }
+}
+
+/// The bits of an expression of constants.
+fn constant(dfg: &DataFlowGraph, value: Value, depth: u32) -> Option<u64> {
+    let (data, depth) = (&dfg.insts[dfg.value_def(value).inst()?], depth.checked_sub(1)?);
+    constant_bits(data)
+        .or_else(|| evaluate(dfg, dfg.value_type(value), data, |it| constant(dfg, it, depth)))
 }
