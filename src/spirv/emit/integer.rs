@@ -1,11 +1,14 @@
 //! Integer and Boolean operations. Specialization constants rely on all of them folding.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type};
+use cranelift_codegen::ir::types::{I8, I32, I64};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value};
 
-use super::{Emitter, Scalar};
-use crate::ir::bit_mask;
+use super::{Emitter, Scalar, Shared};
+use crate::ir::{bit_mask, unsigned_constant};
+
+/// How many additions of constants to look through in an index.
+const MOST_TERMS: usize = 16;
 
 pub(super) fn sign_extend(ty: Type, bits: u64) -> i64 {
     let unused = 64 - ty.bits();
@@ -67,7 +70,47 @@ impl Emitter<'_> {
             (Iadd | Imul | Band | Bor | Bxor, Some(_), None) => self.integer(op, b, a),
             (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr, _, Some(0)) | (Imul, _, Some(1)) => a,
             (Imul | Band, _, Some(0)) => b,
+            (Iadd | Imul | Ishl, ..) if ty == I32 => {
+                let [x, y] = [a, b].map(|operand| self.state.borrow_mut().value(operand));
+                let operands = [Scalar::Value(ty, x), Scalar::Value(b.ty(), y)];
+                self.shared(Shared::Operation(op, x, y), || self.instruction(op, ty, operands))
+            }
             _ => self.instruction(op, ty, [a, b]),
+        }
+    }
+
+    /// An `i32` as the sum of a value and a constant.
+    fn terms(&self, scalar: Scalar) -> (Value, i32) {
+        let state = &mut *self.state.borrow_mut();
+        let (mut value, mut sum) = (state.value(scalar), 0_i32);
+        let dfg = &state.builder.func.dfg;
+        for _ in 0..MOST_TERMS {
+            let data = dfg.value_def(value).inst().map(|inst| dfg.insts[inst]);
+            let Some(InstructionData::Binary { opcode, args: [rest, term] }) = data else { break };
+            sum = match (opcode, unsigned_constant(dfg, term)) {
+                (Opcode::Iadd, Some(term)) => sum.wrapping_add(term as i32),
+                (Opcode::Isub, Some(term)) => sum.wrapping_sub(term as i32),
+                _ => break,
+            };
+            value = rest;
+        }
+        (value, sum)
+    }
+
+    /// `index * stride` in 32 bits, extended to 64.
+    pub(in crate::spirv) fn byte_offset(&self, index: Scalar, stride: u32) -> Scalar {
+        self.zero_extend(self.imul(index, Scalar::u32(stride)), I64)
+    }
+
+    /// The same for an element that is about to be accessed, and so cannot have wrapped around.
+    /// That lets `a[i + 1]` be a constant away from `a[i]`, and share its message.
+    pub(in crate::spirv) fn accessed_offset(&self, index: Scalar, stride: u32) -> Scalar {
+        let (variable, constant) = self.terms(index);
+        let anchor = self.shared(Shared::Anchor(variable, stride), || index);
+        let distance = i64::from(constant.wrapping_sub(self.terms(anchor).1)) * i64::from(stride);
+        match i16::try_from(distance) {
+            Ok(_) => self.iadd(self.byte_offset(anchor, stride), Scalar::int(I64, distance)),
+            Err(_) => self.byte_offset(index, stride),
         }
     }
 

@@ -82,6 +82,10 @@ impl Scalar {
 enum Shared {
     Scalar(Scalar),
     Input(Intrinsic, Type, [u32; 3]),
+    /// Arithmetic that indices are made of, so that related ones can be recognised.
+    Operation(Opcode, Value, Value),
+    /// The first index with this variable part and stride that memory was accessed by.
+    Anchor(Value, u32),
 }
 
 pub(super) struct Emitter<'f> {
@@ -216,10 +220,16 @@ impl<'f> Emitter<'f> {
         let mut padded = [0; 3];
         padded[..args.len()].copy_from_slice(args);
         let key = Shared::Input(intrinsic, result.unwrap_or_default(), padded);
+        self.shared(key, || {
+            self.call_as(intrinsic, result, &padded.map(Scalar::u32)[..args.len()])[0]
+        })
+    }
+
+    fn shared(&self, key: Shared, build: impl FnOnce() -> Scalar) -> Scalar {
         if let Some(known) = self.state.borrow().find_shared(key) {
             return known;
         }
-        let scalar = self.call_as(intrinsic, result, &padded.map(Scalar::u32)[..args.len()])[0];
+        let scalar = build();
         let state = &mut *self.state.borrow_mut();
         let value = state.value(scalar);
         state.shared.insert(key, (value, state.dominators.current()));

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::types::I32;
 use spirv::MemoryAccess;
 
 use super::Translator;
@@ -151,6 +151,16 @@ impl Translator<'_> {
 
     /// The address that a pointer into memory has, but for its constant offset.
     pub(super) fn memory(&self, pointer: Pointer) -> Result<Access> {
+        self.locate(pointer, |index, stride| self.emit.accessed_offset(index, stride))
+    }
+
+    /// The whole address, which need not be accessed.
+    pub(super) fn address(&self, pointer: Pointer) -> Result<Scalar> {
+        let access = self.locate(pointer, |index, stride| self.emit.byte_offset(index, stride))?;
+        Ok(self.emit.advance(access, pointer.offset).address)
+    }
+
+    fn locate(&self, pointer: Pointer, offset: impl Fn(Scalar, u32) -> Scalar) -> Result<Access> {
         let (emit, attributes) = (self.emit, pointer.shape.attributes);
         let is_readonly = attributes.is_readonly && !attributes.is_coherent;
         let application = Some(MemoryRegion::Application);
@@ -174,9 +184,7 @@ impl Translator<'_> {
             _ => return Err(invalid("the pointer's storage class does not allow this")),
         };
         let address = match pointer.dynamic {
-            Dynamic::Scaled { index, scale, .. } => {
-                emit.iadd(base, emit.zero_extend(emit.imul(index, Scalar::u32(scale)), I64))
-            }
+            Dynamic::Scaled { index, scale, .. } => emit.iadd(base, offset(index, scale)),
             _ => base,
         };
         Ok(emit.access(address, region, is_readonly))

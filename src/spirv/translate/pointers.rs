@@ -120,9 +120,7 @@ impl Translator<'_> {
 
     pub(super) fn pointer_as_integer(&mut self, pointer: Pointer) -> Result<Scalar> {
         match pointer.place {
-            Place::Descriptor(_) | Place::Address(_) => {
-                Ok(self.emit.advance(self.memory(pointer)?, pointer.offset).address)
-            }
+            Place::Descriptor(_) | Place::Address(_) => self.address(pointer),
             _ => Err(invalid("a pointer that is not into a buffer is used as a value")),
         }
     }
