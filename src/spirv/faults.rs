@@ -42,9 +42,10 @@ impl Limit {
         Self { most: 1 << 23, what: "words and scalars to translate, once calls are inlined" };
     pub(super) const INSTRUCTIONS: Self =
         Self { most: 1 << 20, what: "instructions, once calls are inlined" };
-    /// `cranelift-frontend` keeps a table of this size.
-    pub(super) const SSA_TABLE: Self =
-        Self { most: 1 << 26, what: "pairs of a block and a scalar that changes between blocks" };
+    pub(super) const MERGES: Self =
+        Self { most: 1 << 22, what: "steps to merge the values of variables" };
+    pub(super) const PARAMETERS: Self =
+        Self { most: 1 << 14, what: "scalars that merge at one block" };
 
     pub(super) fn check(&self, count: usize) -> Result<()> {
         if count > self.most { Err(self.exceeded()) } else { Ok(()) }

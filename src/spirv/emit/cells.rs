@@ -1,168 +1,215 @@
-//! The scalars of variables that live in registers.
+//! SSA construction for *cells*, the scalars of the variables that live in registers.
 //!
-//! Unoptimised SPIR-V passes nearly every value through a variable, and most loads are dominated
-//! by the latest store. A *cell* remembers that store, so that `cranelift-frontend`'s SSA
-//! construction runs only for the rest.
+//! A load looks back for the stores that reach it, as in Braun et al., "Simple and Efficient
+//! Construction of Static Single Assignment Form". But blocks are emitted in order, so it can jump
+//! up the dominator tree over all that lies after the cell's last store. Constants stay symbolic on
+//! the way, and redundant parameters are left to the simplifier.
+//!
+//! `cranelift-frontend`'s variables would do, but they take memory for each pair of a variable and
+//! a block, and inlining makes thousands of both.
 
-use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::Block;
-use cranelift_frontend::Variable;
+use std::collections::VecDeque;
 
-use super::{Emitter, Scalar, State};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{Block, Inst};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+use super::dominators::Time;
+use super::{Emitter, Scalar, State, build_scalar};
+use crate::Result;
+use crate::spirv::faults::Limit;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::spirv) struct CellRef(u32);
 
 impl CellRef {
-    pub(in crate::spirv) const FIRST: Self = Self(0);
-
     pub(in crate::spirv) fn plus(self, offset: u32) -> Self {
         Self(self.0 + offset)
     }
 }
 
-/// Whether stores in different blocks may reach one load.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::spirv) enum Merging {
-    Possible,
-    /// A guess. [`Emitter::guessed_wrong`] tells if it was not so.
-    Unlikely,
-}
-
 struct Cell {
-    /// What was stored or loaded last, and in which block.
-    latest: Scalar,
-    block: Block,
-    merging: Merging,
-    variable: Option<Variable>,
-    /// Whether `latest` is a store that the variable has not seen.
-    is_unpublished: bool,
-    /// Whether it is still the zero that a variable without definitions reads as.
-    is_implied: bool,
-    /// Whether a loop has loaded what was stored before it. A store in the loop would reach that load.
-    is_loaded_early: bool,
+    /// The last store of each block that has any, in order. The first is the initial value.
+    stores: SmallVec<[(Time, Scalar); 2]>,
+    /// What was stored or loaded last, and where. Most loads need look no further.
+    latest: (Block, Scalar),
+    /// Whether it is known that no more stores will come.
+    is_final: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Cells {
     cells: Vec<Cell>,
-    unpublished: Vec<CellRef>,
-    guessed_wrong: bool,
-    /// For each variable, the highest block number that it has been used in.
-    reach: Vec<u32>,
-    total_reach: usize,
+    /// What cells have been found to hold at the start of blocks.
+    at_start: FxHashMap<(CellRef, Block), Scalar>,
+    /// The parameters whose branches still lack their arguments, in the order of their creation.
+    unfilled: VecDeque<(CellRef, Block)>,
+    /// The same for the headers of open loops, which must wait for their back edges.
+    waiting: FxHashMap<Block, Vec<CellRef>>,
+    steps: usize,
+    most_parameters: usize,
 }
 
 impl Cells {
-    /// The entries that `cranelift-frontend` holds for the variables.
-    pub(super) fn table_size(&self) -> usize {
-        self.total_reach
+    /// Past a limit, the function is left incomplete.
+    pub(super) fn check_size(&self) -> Result<()> {
+        Limit::MERGES.check(self.steps)?;
+        Limit::PARAMETERS.check(self.most_parameters)
     }
 }
 
 impl Emitter<'_> {
-    /// The cell that [`Self::create_cell`] will make next. Later ones follow it.
-    pub(in crate::spirv) fn next_cell(&self) -> CellRef {
-        CellRef(self.state.borrow().cells.cells.len() as u32)
-    }
-
-    /// A cell that holds `initial` from here on. Starting with a value, even where SPIR-V gives
-    /// none, keeps the variable of a callee from being live around its caller's loops.
-    pub(in crate::spirv) fn create_cell(&self, initial: Scalar, merging: Merging) {
-        let next = self.next_cell();
-        let state = &mut *self.state.borrow_mut();
-        let block = state.dominators.current();
-        let is_implied = block == state.dominators.entry() && initial.bits() == Some(0);
-        let is_unpublished = merging == Merging::Possible && !is_implied;
-        state.cells.unpublished.extend(is_unpublished.then_some(next));
-        let cell = Cell {
-            latest: initial,
-            block,
-            merging,
-            variable: None,
-            is_unpublished,
-            is_implied,
-            is_loaded_early: false,
-        };
-        state.cells.cells.push(cell);
-    }
-
-    /// Declares that nothing after this block reads the cells from `first` on.
-    pub(in crate::spirv) fn abandon_cells(&self, first: CellRef) {
-        let Cells { cells, unpublished, .. } = &mut self.state.borrow_mut().cells;
-        for cell in unpublished.extract_if(.., |cell| *cell >= first) {
-            cells[cell.0 as usize].is_unpublished = false;
-        }
-    }
-
-    /// Whether a cell needed SSA construction that it had been created without.
-    pub(in crate::spirv) fn guessed_wrong(&self) -> bool {
-        self.state.borrow().cells.guessed_wrong
+    /// Makes consecutive cells that hold these scalars from here on, and returns the first.
+    pub(in crate::spirv) fn create_cells(&self, initial: &[Scalar]) -> CellRef {
+        let State { cells: Cells { cells, .. }, dominators, .. } = &mut *self.state.borrow_mut();
+        let (first, block) = (CellRef(cells.len() as u32), dominators.current());
+        cells.extend(initial.iter().map(|&scalar| Cell {
+            stores: smallvec![(dominators.entered(block), scalar)],
+            latest: (block, scalar),
+            is_final: false,
+        }));
+        first
     }
 
     pub(in crate::spirv) fn read_cell(&self, at: CellRef) -> Scalar {
         let state = &mut *self.state.borrow_mut();
-        let cell = &mut state.cells.cells[at.0 as usize];
-        let dominates = state.dominators.dominates(cell.block);
-        // Only a back edge can bring a store that has not been translated yet.
-        let is_early = state.dominators.precedes_loop(cell.block);
-        if is_early && cell.merging == Merging::Unlikely && cell.is_implied {
-            cell.merging = Merging::Possible;
+        let Cell { latest: (block, scalar), is_final, .. } = state.cells.cells[at.0 as usize];
+        // Only a back edge can bring a store that has not been emitted yet.
+        if state.dominators.dominates(block) && (is_final || !state.dominators.precedes_loop(block))
+        {
+            return scalar;
         }
-        if cell.merging == Merging::Unlikely {
-            cell.is_loaded_early |= is_early;
-            state.cells.guessed_wrong |= !dominates;
-            return cell.latest;
-        }
-        if dominates && !is_early {
-            return cell.latest;
-        }
-        let variable = state.variable(at);
-        let value = state.builder.use_var(variable);
-        let cell = &mut state.cells.cells[at.0 as usize];
-        (cell.latest, cell.block) =
-            (Scalar::Value(cell.latest.ty(), value), state.dominators.current());
-        cell.latest
+        let current = state.dominators.current();
+        let scalar = state.look_back(at, current);
+        state.fill_parameters();
+        state.cells.cells[at.0 as usize].latest = (current, scalar);
+        scalar
     }
 
-    pub(in crate::spirv) fn write_cell(&self, at: CellRef, scalar: Scalar) {
+    /// `is_final` promises that the cell will not be written again.
+    pub(in crate::spirv) fn write_cell(&self, at: CellRef, scalar: Scalar, is_final: bool) {
         let state = &mut *self.state.borrow_mut();
-        let cell = &mut state.cells.cells[at.0 as usize];
-        if !self.accepts(cell.latest.ty() == scalar.ty()) {
-            return;
-        }
-        state.cells.guessed_wrong |= cell.is_loaded_early && state.dominators.in_loop();
-        (cell.latest, cell.block) = (scalar, state.dominators.current());
-        cell.is_implied = false;
-        if cell.merging == Merging::Possible && !cell.is_unpublished {
-            cell.is_unpublished = true;
-            state.cells.unpublished.push(at);
+        let (cell, block) = (&mut state.cells.cells[at.0 as usize], state.dominators.current());
+        if self.accepts(cell.latest.1.ty() == scalar.ty()) {
+            let now = state.dominators.entered(block);
+            match cell.stores.last_mut() {
+                Some((time, stored)) if *time == now => *stored = scalar,
+                _ => cell.stores.push((now, scalar)),
+            }
+            (cell.latest, cell.is_final) = ((block, scalar), is_final);
         }
     }
 }
 
+/// One step of looking back from the end of a block.
+enum Source {
+    Store(Scalar),
+    /// The start of a block that other stores may reach by its back edges.
+    Header(Block),
+    /// The start of the first block on the way there that is later than every earlier store.
+    Start(Block),
+}
+
 impl State<'_> {
-    /// The cell's variable, for a use or a definition in the current block.
-    fn variable(&mut self, at: CellRef) -> Variable {
-        let Cells { cells, reach, total_reach, .. } = &mut self.cells;
-        let cell = &mut cells[at.0 as usize];
-        let variable = *cell.variable.get_or_insert_with(|| {
-            reach.push(0);
-            self.builder.declare_var(cell.latest.ty())
-        });
-        let blocks = self.builder.func.dfg.num_blocks() as u32;
-        *total_reach += (blocks - std::mem::replace(&mut reach[variable.index()], blocks)) as usize;
-        variable
+    fn source(&self, at: CellRef, block: Block) -> Source {
+        let (cell, tree) = (&self.cells.cells[at.0 as usize], &self.dominators);
+        let earlier = cell.stores.partition_point(|&(time, _)| time <= tree.entered(block));
+        let Some(&(time, scalar)) = cell.stores[..earlier].last() else {
+            return Source::Store(Scalar::zero(cell.latest.1.ty()));
+        };
+        if time == tree.entered(block) {
+            return Source::Store(scalar);
+        }
+        let next = cell.stores.get(earlier).map(|&(time, _)| time);
+        let may_store = |&(_, closed): &(Block, Option<Time>)| match (next, closed) {
+            (Some(next), Some(closed)) => next <= closed,
+            (_, Some(_)) => false,
+            (_, None) => next.is_some() || !cell.is_final,
+        };
+        let mut loops =
+            tree.loops_around(block).take_while(|&(header, _)| tree.entered(header) > time);
+        if let Some((header, _)) = loops.find(may_store) {
+            return Source::Header(header);
+        }
+        let first = tree.first_after(block, time);
+        match tree.entered(tree.parent(first)) == time {
+            true => Source::Store(scalar),
+            false => Source::Start(first),
+        }
     }
 
-    /// Defines the variables of the cells that the current block has written.
-    pub(super) fn publish_cells(&mut self) {
-        while let Some(at) = self.cells.unpublished.pop() {
-            let cell = &mut self.cells.cells[at.0 as usize];
-            cell.is_unpublished = false;
-            let latest = cell.latest;
-            let (variable, value) = (self.variable(at), self.value(latest));
-            self.builder.def_var(variable, value);
+    /// What a cell holds at the end of a block.
+    fn look_back(&mut self, at: CellRef, mut block: Block) -> Scalar {
+        let mut passed = None;
+        let scalar = loop {
+            self.cells.steps += 1;
+            match self.source(at, block) {
+                Source::Store(scalar) => break scalar,
+                Source::Header(start) | Source::Start(start)
+                    if let Some(&scalar) = self.cells.at_start.get(&(at, start)) =>
+                {
+                    break scalar;
+                }
+                Source::Start(start) if self.entrances[start].forward_branches == 1 => {
+                    passed.get_or_insert(start);
+                    block = self.dominators.parent(start);
+                }
+                Source::Header(start) | Source::Start(start) => {
+                    break self.add_parameter(at, start);
+                }
+            }
+        };
+        self.cells.at_start.extend(passed.map(|start| ((at, start), scalar)));
+        scalar
+    }
+
+    fn add_parameter(&mut self, at: CellRef, block: Block) -> Scalar {
+        let (cells, dfg) = (&mut self.cells, &mut self.builder.func.dfg);
+        let ty = cells.cells[at.0 as usize].latest.1.ty();
+        cells.most_parameters = cells.most_parameters.max(dfg.num_block_params(block) + 1);
+        if cells.check_size().is_err() {
+            return Scalar::zero(ty);
+        }
+        let parameter = Scalar::Value(ty, dfg.append_block_param(block, ty));
+        cells.at_start.insert((at, block), parameter);
+        match self.dominators.is_open(block) {
+            true => cells.waiting.entry(block).or_default().push(at),
+            false => cells.unfilled.push_back((at, block)),
+        }
+        parameter
+    }
+
+    /// Gives a loop's branches the arguments that waited for its last back edge.
+    pub(super) fn complete_header(&mut self, header: Block) {
+        let waiting = self.cells.waiting.remove(&header).unwrap_or_default();
+        self.cells.unfilled.extend(waiting.into_iter().map(|at| (at, header)));
+        self.fill_parameters();
+    }
+
+    fn fill_parameters(&mut self) {
+        while let Some((at, block)) = self.cells.unfilled.pop_front()
+            && self.cells.check_size().is_ok()
+        {
+            for index in 0..self.entrances[block].branches.len() {
+                let branch = self.entrances[block].branches[index];
+                let source = self.builder.func.layout.inst_block(branch);
+                let argument =
+                    self.look_back(at, source.expect("branches stay where they were emitted"));
+                self.append_argument(branch, block, argument);
+            }
+        }
+    }
+
+    fn append_argument(&mut self, branch: Inst, target: Block, argument: Scalar) {
+        let mut cursor = FuncCursor::new(self.builder.func).at_inst(branch);
+        cursor.use_srcloc(branch);
+        let value = build_scalar(cursor.ins(), argument);
+        let dfg = &mut self.builder.func.stencil.dfg;
+        let calls = dfg.insts[branch]
+            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
+        if let Some(call) = calls.iter_mut().find(|call| call.block(&dfg.value_lists) == target) {
+            call.append_argument(value, &mut dfg.value_lists);
         }
     }
 }

@@ -5,12 +5,14 @@
 
 mod blocks;
 mod cells;
+mod dominators;
 mod float;
 mod integer;
 mod memory;
 
 use std::cell::{Cell, RefCell};
 
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
 use cranelift_codegen::ir::{
@@ -20,7 +22,7 @@ use cranelift_frontend::FunctionBuilder;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub(super) use self::cells::{CellRef, Merging};
+pub(super) use self::cells::CellRef;
 pub(super) use self::float::Real;
 pub(super) use self::memory::Access;
 use super::faults::Limit;
@@ -97,7 +99,8 @@ pub(super) struct Emitter<'f> {
 
 struct State<'f> {
     builder: FunctionBuilder<'f>,
-    dominators: blocks::Dominators,
+    dominators: dominators::Dominators,
+    entrances: SecondaryMap<Block, blocks::Entrance>,
     cells: cells::Cells,
     shared: FxHashMap<Shared, (Value, Block)>,
     imports: FxHashMap<(Intrinsic, Option<Type>), FuncRef>,
@@ -113,10 +116,10 @@ impl<'f> Emitter<'f> {
         let entry = builder.create_block();
         builder.switch_to_block(entry);
         builder.ensure_inserted_block();
-        builder.seal_block(entry);
         let state = State {
             builder,
-            dominators: blocks::Dominators::new(entry),
+            dominators: dominators::Dominators::new(entry),
+            entrances: SecondaryMap::new(),
             cells: cells::Cells::default(),
             shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
             imports: FxHashMap::with_capacity_and_hasher(14, Default::default()),
@@ -143,7 +146,7 @@ impl<'f> Emitter<'f> {
         let state = self.state.borrow();
         let dfg = &state.builder.func.dfg;
         Limit::INSTRUCTIONS.check(dfg.num_insts().max(dfg.num_values() / 4))?;
-        Limit::SSA_TABLE.check(state.cells.table_size())
+        state.cells.check_size()
     }
 
     /// Notes a mismatch unless the types are right.

@@ -179,8 +179,7 @@ impl Module<'_> {
                 {
                     self.ids[Id(result)].wide = true;
                 }
-                let block = scratch.found.len() as u32;
-                self.track_usage(inst, block, &mut scratch.arguments)?;
+                self.track_usage(inst, &mut scratch.arguments)?;
             }
         }
         Ok(())

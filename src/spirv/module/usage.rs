@@ -19,12 +19,10 @@ pub(in crate::spirv) enum Writes {
     #[default]
     Never,
     /// One store of a whole constant, which is how glslang indexes a table.
-    Constant {
-        value: Id,
-        block: u32,
-    },
-    InOneBlock(u32),
-    Anywhere,
+    Constant(Id),
+    /// By one instruction, in the function itself.
+    Once,
+    Often,
 }
 
 /// A pointer that a call passes.
@@ -60,7 +58,6 @@ impl Module<'_> {
     pub(super) fn track_usage(
         &mut self,
         inst: Instruction,
-        block: u32,
         arguments: &mut Vec<Argument>,
     ) -> Result<()> {
         match inst.op {
@@ -78,13 +75,13 @@ impl Module<'_> {
             }
             Op::Store => {
                 let value = Some(inst.id(1)?).filter(|&value| self.is_global(value));
-                self.track_write(inst.id(0)?, value, block);
+                self.track_write(inst.id(0)?, value);
             }
-            Op::CopyMemory => self.track_write(inst.id(0)?, None, block),
+            Op::CopyMemory => self.track_write(inst.id(0)?, None),
             Op::ExtInst if self.role(inst.id(2)?) == Role::Glsl => {
                 let op = GlslStd450Op::from_u32(inst.word(3)?);
                 if let Some(GlslStd450Op::Modf | GlslStd450Op::Frexp) = op {
-                    self.track_write(inst.id(5)?, None, block);
+                    self.track_write(inst.id(5)?, None);
                 }
             }
             Op::FunctionCall => {
@@ -98,19 +95,14 @@ impl Module<'_> {
         Ok(())
     }
 
-    fn track_write(&mut self, pointer: Id, constant: Option<Id>, block: u32) {
-        let is_whole = !self.ids[pointer].is_derived;
-        let Some(usage) = self.usage_mut(pointer) else { return };
-        usage.writes = match (usage.writes, constant) {
-            (Writes::Never, Some(value)) if is_whole => Writes::Constant { value, block },
-            (Writes::Never, _) => Writes::InOneBlock(block),
-            (Writes::InOneBlock(first) | Writes::Constant { block: first, .. }, _)
-                if first == block =>
-            {
-                Writes::InOneBlock(block)
-            }
-            _ => Writes::Anywhere,
-        };
+    fn track_write(&mut self, pointer: Id, constant: Option<Id>) {
+        let constant = constant.filter(|_| !self.ids[pointer].is_derived);
+        if let Some(usage) = self.usage_mut(pointer) {
+            usage.writes = match usage.writes {
+                Writes::Never => constant.map_or(Writes::Once, Writes::Constant),
+                _ => Writes::Often,
+            };
+        }
     }
 
     /// Adds what happens to each parameter to the variables that are passed for it.
@@ -131,7 +123,7 @@ impl Module<'_> {
                 let before = *outer;
                 outer.indexed |= inner.indexed;
                 if inner.writes != Writes::Never {
-                    outer.writes = Writes::Anywhere;
+                    outer.writes = Writes::Often;
                 }
                 changed.extend((*outer != before).then_some(passed));
             }

@@ -92,7 +92,7 @@ impl Translator<'_> {
         self.admit(ty)?;
         let offsets = pointer.offset..pointer.offset.saturating_add(self.types[ty].scalars);
         match pointer.place {
-            Place::Cells(first) => {
+            Place::Cells { first, .. } => {
                 self.values.scalars.extend(offsets.map(|at| emit.read_cell(first.plus(at))));
             }
             Place::Constants(first) => {
@@ -122,9 +122,10 @@ impl Translator<'_> {
     }
 
     fn write_at(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
-        if let Place::Cells(first) = pointer.place {
+        if let Place::Cells { first, has_one_store } = pointer.place {
+            let is_final = has_one_store && !self.is_unrolling();
             for (at, &scalar) in (pointer.offset..).zip(scalars) {
-                self.emit.write_cell(first.plus(at), scalar);
+                self.emit.write_cell(first.plus(at), scalar, is_final);
             }
             return Ok(());
         }

@@ -116,7 +116,7 @@ impl<'a> Translator<'a> {
     ) -> Result<Scalar> {
         let (emit, ty) = (self.emit, operand.ty());
         let first = emit.load(access, 0, ty.as_int());
-        let (attempt, done) = (emit.create_block(&[first]), emit.create_block(&[]));
+        let (attempt, done) = (emit.create_block(&[first])?, emit.create_block(&[])?);
         emit.jump((attempt, &[first]))?;
         let expected = emit.enter_loop(attempt)[0];
         let old = emit.bitcast(expected, ty);

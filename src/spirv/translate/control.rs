@@ -12,7 +12,7 @@ use spirv::Op;
 use super::Translator;
 use super::values::Meaning;
 use crate::Result;
-use crate::spirv::emit::{CellRef, Scalar, Scalars};
+use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::invalid;
 use crate::spirv::module::{BasicBlock, Function};
 use crate::spirv::words::{Id, Instruction};
@@ -40,7 +40,6 @@ struct Frame<'a> {
     /// The offset of the next instruction.
     next: u32,
     first_target: usize,
-    first_cell: CellRef,
     /// The header of the latest loop to be unrolled, and how many rounds have been started.
     unrolled: Option<(usize, u64)>,
 }
@@ -60,6 +59,14 @@ impl<'a> Translator<'a> {
 
     fn frame(&self) -> Result<Frame<'a>> {
         self.control.frame.ok_or_else(|| invalid("an instruction is outside any function"))
+    }
+
+    /// Whether the current block may be translated again, for the next round of its loop.
+    pub(super) fn is_unrolling(&self) -> bool {
+        self.control.frame.as_ref().is_some_and(|frame| {
+            let latch = frame.unrolled.and_then(|(header, _)| frame.blocks[header].last_latch);
+            latch >= Some(frame.position as u32)
+        })
     }
 
     pub(super) fn call(&mut self, inst: Instruction<'a>) -> Result<()> {
@@ -86,20 +93,11 @@ impl<'a> Translator<'a> {
         }
         self.spend(blocks.len())?;
         let Control { frame, callers, targets, .. } = &mut self.control;
-        let (first_target, first_cell) = (targets.len(), self.emit.next_cell());
+        let first_target = targets.len();
         targets.resize(first_target + blocks.len() + 1, None);
         let next = first.start;
-        let new = Frame {
-            id,
-            function,
-            blocks,
-            call,
-            position: 0,
-            next,
-            first_target,
-            first_cell,
-            unrolled: None,
-        };
+        let new =
+            Frame { id, function, blocks, call, position: 0, next, first_target, unrolled: None };
         callers.extend(frame.replace(new));
         Ok(())
     }
@@ -150,7 +148,7 @@ impl<'a> Translator<'a> {
                 emit.branch(matches, (block, &arguments), (otherwise.0, &otherwise.1))?;
                 return self.advance();
             }
-            let rest = emit.create_block(&[]);
+            let rest = emit.create_block(&[])?;
             emit.branch(matches, (block, &arguments), (rest, &[]))?;
             emit.enter(rest);
         }
@@ -162,9 +160,7 @@ impl<'a> Translator<'a> {
             Op::ReturnValue => self.scalars(inst.id(0)?)?,
             _ => Scalars::new(),
         };
-        let frame = self.frame()?;
-        self.emit.abandon_cells(frame.first_cell);
-        self.go_to(frame.blocks.len(), &value)
+        self.go_to(self.frame()?.blocks.len(), &value)
     }
 
     /// Ends the invocation from within any function.
@@ -227,7 +223,8 @@ impl<'a> Translator<'a> {
         let frame = self.frame()?;
         let target = &mut self.control.targets[frame.first_target + position];
         if position > frame.position {
-            return Ok(*target.get_or_insert_with(|| self.emit.create_block(arguments)));
+            let block = target.map_or_else(|| self.emit.create_block(arguments), Ok)?;
+            return Ok(*target.insert(block));
         }
         let is_open = frame.blocks[position].last_latch >= Some(frame.position as u32);
         let header = target.filter(|&header| is_open && self.emit.is_dominated_by(header));

@@ -26,12 +26,13 @@ use spirv::{ExecutionMode, Op};
 
 use self::control::Control;
 use self::types::Types;
+use self::unrolling::Unrolling;
 use self::values::Values;
 use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
 use super::{EntryPoint, Module, Specialization};
-use crate::{Error, ErrorKind, Result, Shader, Stage};
+use crate::{Result, Shader, Stage};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
@@ -44,10 +45,7 @@ struct Translator<'a> {
     /// The stack slots of variables and tables, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
     slots: FxHashMap<(Id, u32), StackSlot>,
-    /// Whether to guess that a variable which one block writes is read only below that block, and
-    /// that no value leaves an unrolled loop by two exits. A wrong guess costs a second attempt.
-    is_optimistic: bool,
-    has_unrolled: bool,
+    unrolling: Unrolling,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
     local_bytes: u32,
@@ -61,41 +59,40 @@ pub(super) fn translate(
     constants: &[Specialization],
 ) -> Result<Shader> {
     let declaration = module.instruction(entry.offset)?;
-    for is_optimistic in [true, false] {
+    let mut unrolling = Unrolling::Allowed;
+    loop {
         let name = UserFuncName::testcase(function_name(entry.name()));
         let mut function = Function::with_name_signature(name, Signature::new(CallConv::Fast));
-        let (outcome, guessed_wrong) = {
+        let outcome = {
             let mut context = FunctionBuilderContext::new();
-            let emit = &Emitter::new(FunctionBuilder::new(&mut function, &mut context));
             let mut translator = Translator {
                 module,
                 constants,
                 stage: entry.stage(),
-                emit,
+                emit: &Emitter::new(FunctionBuilder::new(&mut function, &mut context)),
                 types: Types::default(),
                 values: Values::new(module.bound()),
                 control: Control::default(),
                 slots: FxHashMap::default(),
-                is_optimistic,
-                has_unrolled: false,
+                unrolling,
                 is_exact: false,
                 local_bytes: 0,
                 steps: 0,
             };
-            let outcome = translator.run(declaration).map(|()| translator.local_bytes);
-            let guessed_wrong = emit.guessed_wrong() || translator.has_unrolled && outcome.is_err();
-            (outcome, guessed_wrong)
+            let outcome = translator.run(declaration);
+            unrolling = translator.unrolling;
+            outcome.map(|()| translator.local_bytes)
         };
-        if !guessed_wrong {
-            let local_bytes = outcome.map_err(|e| declaration.blame(e).in_function(&function))?;
-            return Ok(Shader {
-                local_bytes,
-                translated: true,
-                ..Shader::new(function, entry.stage())
-            });
+        match outcome {
+            Ok(local_bytes) => {
+                let shader = Shader::new(function, entry.stage());
+                return Ok(Shader { local_bytes, translated: true, ..shader });
+            }
+            // A value that leaves an unrolled loop from several rounds has no one definition.
+            Err(_) if unrolling == Unrolling::Used => unrolling = Unrolling::Forbidden,
+            Err(error) => return Err(declaration.blame(error).in_function(&function)),
         }
     }
-    Err(declaration.blame(Error::new(ErrorKind::Internal, "a variable's value was lost")))
 }
 
 /// A name that CLIF text can hold.
@@ -121,7 +118,7 @@ impl Translator<'_> {
             self.emit.set_location(inst.offset);
             self.instruction(inst).and_then(|()| self.audit(inst)).map_err(|e| inst.blame(e))?;
         }
-        Ok(())
+        self.emit.check_size()
     }
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {

@@ -17,7 +17,10 @@ use crate::{Intrinsic, Result};
 /// What a pointer's offset counts from.
 #[derive(Clone, Copy)]
 pub(super) enum Place {
-    Cells(CellRef),
+    Cells {
+        first: CellRef,
+        has_one_store: bool,
+    },
     /// A run of the translator's scalars.
     Constants(u32),
     Input(Input),
@@ -76,7 +79,7 @@ pub(super) enum Dynamic {
 impl Place {
     pub(super) fn layout(self) -> Layout {
         match self {
-            Self::Cells(_) | Self::Constants(_) | Self::Input(_) => Layout::Flat,
+            Self::Cells { .. } | Self::Constants(_) | Self::Input(_) => Layout::Flat,
             Self::Slot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => Layout::Packed,
             _ => Layout::Explicit,
         }

@@ -22,6 +22,13 @@ const SCANNED: usize = 512;
 /// Front ends put the test in the header, or a few branches after it.
 const BLOCKS_BEFORE_TEST: usize = 3;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unrolling {
+    Allowed,
+    Used,
+    Forbidden,
+}
+
 impl<'a> Translator<'a> {
     /// Whether to translate the next round by itself. `body` starts with the header, whose phis
     /// would take `arguments`, and `rounds` have been translated so far.
@@ -32,14 +39,16 @@ impl<'a> Translator<'a> {
         arguments: &[Scalar],
         rounds: u64,
     ) -> Result<bool> {
-        if !self.is_optimistic {
+        if self.unrolling == Unrolling::Forbidden {
             return Ok(false);
         }
         let Some(operations) = self.operations(body)? else { return Ok(false) };
         let left = self.rounds_left(function, body, arguments)?;
         let is_short =
             left.is_some_and(|left| left.saturating_add(rounds) <= OPERATIONS / operations);
-        self.has_unrolled |= is_short;
+        if is_short {
+            self.unrolling = Unrolling::Used;
+        }
         Ok(is_short)
     }
 

@@ -7,7 +7,7 @@ use super::Translator;
 use super::pointers::{Binding, Place, Pointer};
 use super::rays::Input;
 use super::types::{Attributes, Kind, Layout, Shape, TypeRef};
-use crate::spirv::emit::{Merging, Scalar, Scalars};
+use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid, unsupported};
 use crate::spirv::module::{Role, Usage, Writes};
 use crate::spirv::words::{Id, Instruction};
@@ -49,7 +49,7 @@ impl Translator<'_> {
 
     pub(super) fn variable(&mut self, inst: Instruction) -> Result<()> {
         let ty = self.pointee(inst)?;
-        self.own_variable(inst, ty, self.is_optimistic)
+        self.own_variable(inst, ty, true)
     }
 
     pub(super) fn global_variable(&mut self, inst: Instruction) -> Result<()> {
@@ -58,7 +58,6 @@ impl Translator<'_> {
         self.module.decorations(id).for_each(|link| attributes.apply(link.kind, link.value));
         let place = match inst.enumerant(2, StorageClass::from_u32)? {
             StorageClass::Private if self.emit.current_block() == self.emit.entry_block() => {
-                // Its one writing block may be inlined many times.
                 return self.own_variable(inst, ty, false);
             }
             StorageClass::Private => {
@@ -125,15 +124,16 @@ impl Translator<'_> {
         Ok(*self.slots.entry((id, 0)).or_insert_with(create))
     }
 
-    /// A variable that only this invocation sees.
-    fn own_variable(&mut self, inst: Instruction, ty: TypeRef, may_guess: bool) -> Result<()> {
+    /// A variable that only this invocation sees. One that is not local to a function may be written
+    /// many times by one instruction, as its function is inlined again.
+    fn own_variable(&mut self, inst: Instruction, ty: TypeRef, is_local: bool) -> Result<()> {
         let id = inst.result()?;
         let Usage { indexed, writes } = self.module.usage(id);
         let initializer = inst.optional(3).map(Id);
         if self.types[ty].is_query {
             return self.queries(inst, ty);
         }
-        if let (Writes::Never, Some(value)) | (Writes::Constant { value, .. }, None) =
+        if let (Writes::Never, Some(value)) | (Writes::Constant(value), None) =
             (writes, initializer)
             && let Some(pointer) = self.table(value, ty, indexed)?
         {
@@ -145,15 +145,10 @@ impl Translator<'_> {
             initial.map_or(Ok(()), |initial| self.write(pointer, &initial))?;
             return self.define_pointer(inst, pointer);
         }
-        // A store through a dynamic index loads the old values too.
-        let merging = match may_guess && writes != Writes::Anywhere && !indexed {
-            true => Merging::Unlikely,
-            false => Merging::Possible,
-        };
         let initial = initial.map_or_else(|| self.zeros(ty), Ok)?;
-        let first = self.emit.next_cell();
-        initial.iter().for_each(|&scalar| self.emit.create_cell(scalar, merging));
-        self.define_pointer(inst, Pointer::new(Place::Cells(first), ty.into()))
+        let first = self.emit.create_cells(&initial);
+        let place = Place::Cells { first, has_one_store: is_local && writes != Writes::Often };
+        self.define_pointer(inst, Pointer::new(place, ty.into()))
     }
 
     fn sized_value(&mut self, id: Id, ty: TypeRef) -> Result<Scalars> {

@@ -5,4 +5,5 @@ mod evaluate;
 mod floats;
 mod integers;
 mod pipelines;
+mod programs;
 mod refusals;
