@@ -1,13 +1,19 @@
-//! The long expansions give the interpreter's result, even from a poor estimate.
+//! Every instruction expands, and the long expansions give the interpreter's result even from a
+//! poor estimate.
 
 use arbitrary::Unstructured;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::instructions::{InstructionFormat, ResolvedConstraint};
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Opcode, Type};
+use rustc_hash::FxHashSet;
 
+use super::native::Survey;
 use crate::fuzzing::interpreter::{Buffer, estimate, interpret};
 use crate::fuzzing::program::interesting_bits;
 use crate::fuzzing::seeded_inputs;
-use crate::{Module, Target};
+use crate::{Module, Shader, Stage, Target, ir};
 
 const OPERANDS: u64 = 500;
 
@@ -27,7 +33,7 @@ fn check(from: &str, to: &str, body: &str, target: Target) {
     let original = shader.function.clone();
     crate::simplify::run(&mut shader.function);
     super::run(&mut shader, target);
-    assert!(super::native::Survey::of(&shader.function, target).is_native, "{shader}");
+    assert!(Survey::of(&shader.function, target).is_native, "{shader}");
 
     let ty = original.signature.params[0].value_type;
     for (ulp, input) in (-2..=2).cycle().zip(seeded_inputs(OPERANDS, 32)) {
@@ -87,4 +93,60 @@ fn wide_conversions() {
             check("i64", float, &format!("v2 = fcvt_from_{kind}.{float} v0"), target);
         }
     }
+}
+
+/// A function of one instruction, if it is of a format that has only value operands. `free` is the
+/// type of the operands that `ty` does not decide.
+fn lone_instruction(opcode: Opcode, ty: Type, free: Type) -> Option<Function> {
+    let constraints = opcode.constraints();
+    if !constraints.ctrl_typeset().map_or(ty == I32, |types| types.contains(ty)) {
+        return None;
+    }
+    let mut function = Function::new();
+    let mut cursor = FuncCursor::new(&mut function);
+    let block = cursor.func.dfg.make_block();
+    cursor.insert_block(block);
+    for index in 0..constraints.num_fixed_value_arguments() {
+        let ty = match constraints.value_argument_constraint(index, ty) {
+            ResolvedConstraint::Bound(ty) => ty,
+            ResolvedConstraint::Free(_) => free,
+        };
+        cursor.func.dfg.append_block_param(block, ty);
+        cursor.func.signature.params.push(AbiParam::new(ty));
+    }
+    let operands = cursor.func.dfg.block_params(block).to_vec();
+    let (inst, dfg) = match (opcode.format(), &operands[..]) {
+        (InstructionFormat::Unary, &[a]) => cursor.ins().Unary(opcode, ty, a),
+        (InstructionFormat::Binary, &[a, b]) => cursor.ins().Binary(opcode, ty, a, b),
+        (InstructionFormat::Ternary, &[a, b, c]) => cursor.ins().Ternary(opcode, ty, a, b, c),
+        _ => return None,
+    };
+    let results = dfg.inst_results(inst).to_vec();
+    let types: Vec<_> = results.iter().map(|&it| AbiParam::new(dfg.value_type(it))).collect();
+    cursor.func.signature.returns = types;
+    cursor.ins().return_(&results);
+    Some(function)
+}
+
+#[test]
+fn whatever_the_verifier_accepts_becomes_native() {
+    let scalars = [I8, I16, I32, I64, F32, F64];
+    let types: Vec<_> =
+        [1, 2, 4, 16].iter().flat_map(|&n| scalars.map(|it| it.by(n).unwrap())).collect();
+    let mut accepted = FxHashSet::default();
+    for &opcode in Opcode::all() {
+        for (&ty, &free) in types.iter().flat_map(|ty| types.iter().map(move |free| (ty, free))) {
+            let Some(function) = lone_instruction(opcode, ty, free) else { continue };
+            if ir::verify_body(&function, Target::Xe2, false).is_err()
+                || !accepted.insert(function.to_string())
+            {
+                continue;
+            }
+            let mut shader = Shader::new(function.clone(), Stage::Miss);
+            ir::inline(&mut shader, &[], Target::Xe2).unwrap();
+            super::run(&mut shader, Target::Xe2);
+            assert!(Survey::of(&shader.function, Target::Xe2).is_native, "{function}{shader}");
+        }
+    }
+    assert!(accepted.len() > 1000, "only {} instructions were tried", accepted.len());
 }

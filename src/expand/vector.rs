@@ -95,10 +95,6 @@ impl Expander<'_> {
                 let holds = self.emit(I8, data);
                 self.unary(Opcode::Bmask, ty, holds)
             }
-            InstructionData::Ternary { opcode: Opcode::Blendv, args: [mask, a, b] } => {
-                let is_set = self.test(IntCC::SignedLessThan, mask);
-                self.ins().select(is_set, a, b)
-            }
             _ => self.emit(ty, data),
         }
     }

@@ -69,6 +69,7 @@ fn faults_in_shaders_have_a_line() {
         ("fn0 = %xe_fence(i32)", "call fn0(v0)", Invalid, "wrong signature"),
         ("fn0 = %xe_inline_data(i32) -> i64", "v2 = call fn0(v0)", Invalid, "below 4"),
         ("fn0 = %xe_terminate_ray()", "call fn0()", Invalid, "stage raygen"),
+        ("fn0 = userextname7()", "call fn0()", Invalid, "names no function"),
         ("fn0 = %missing()", "call fn0()", Invalid, "`%missing` is not defined"),
     ] {
         assert_refused(&raygen(declarations, &format!("{zero}{inst}")), kind, 5, message);

@@ -217,6 +217,14 @@ fn check_inst(function: &Function, inst: Inst) -> Result<()> {
     check_opcode(opcode)?;
 
     let address = match *data {
+        InstructionData::Call { func_ref, .. } => {
+            return match dfg.ext_funcs[func_ref].name {
+                ExternalName::User(name) if !function.params.user_named_funcs().is_valid(name) => {
+                    Err(invalid(format!("`{name}` names no function")))
+                }
+                _ => Ok(()),
+            };
+        }
         InstructionData::StackAddr { .. } => dfg.first_result(inst),
         InstructionData::Store { args, .. } | InstructionData::StoreNoOffset { args, .. } => {
             args[1]
