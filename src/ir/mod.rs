@@ -30,7 +30,11 @@ pub use intrinsic_table::Intrinsic;
 pub use module::Module;
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
-pub(crate) use text::{Definition, Line, SourceFile};
+pub(crate) use text::SourceFile;
+#[cfg(feature = "cli")]
+pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{reachable_blocks, remove_unreachable};
 pub(crate) use untrusted::contain;
-pub(crate) use verify::{verify, verify_body};
+pub(crate) use verify::verify;
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use verify::verify_body;
