@@ -15,8 +15,7 @@ use crate::ir::{Effect, Intrinsics, Variation};
 const QUICK_LOOK: u32 = 6;
 
 /// Afterwards, every handle is the same in all the lanes that are active where it is used.
-pub(super) fn run(function: &mut Function) {
-    let intrinsics = Intrinsics::of(&function.dfg);
+pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
     if !function.dfg.ext_funcs.keys().filter_map(|f| intrinsics.get(f)).any(|i| handle_count(i) > 0)
     {
         return;
@@ -26,13 +25,13 @@ pub(super) fn run(function: &mut Function) {
         function.dfg.inst_args(inst)[..count].iter().copied()
     };
     let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    let is_in_doubt = |handle| !is_plainly_uniform(function, &intrinsics, handle, QUICK_LOOK);
+    let is_in_doubt = |handle| !is_plainly_uniform(function, intrinsics, handle, QUICK_LOOK);
     let doubtful: Vec<Inst> = insts.filter(|&inst| handles(inst).any(is_in_doubt)).collect();
     if doubtful.is_empty() {
         return;
     }
     let order = BlockOrder::compute(function);
-    let divergence = Divergence::compute(function, &intrinsics, &order, UniformBranches::Skip);
+    let divergence = Divergence::compute(function, intrinsics, &order, UniformBranches::Skip);
     let differing = |inst| {
         let positions = handles(inst).enumerate();
         positions.filter(|&(_, handle)| divergence.is_divergent(handle)).map(|(at, _)| at).collect()

@@ -4,6 +4,7 @@
 //! into others. The rules are written for clarity; the simplifier then tidies up after them.
 
 mod atomic;
+mod cube_arrays;
 mod expander;
 mod handles;
 mod memory;
@@ -18,7 +19,7 @@ use cranelift_codegen::ir::{Function, Layout};
 use self::expander::Expander;
 use crate::analysis::MemoryRegions;
 use crate::ir::{Intrinsics, Shader, reachable_blocks};
-use crate::{Target, simplify};
+use crate::{Intrinsic, Target, simplify};
 
 /// Leaves a legalized shader with only the instructions that the selector takes.
 pub(crate) fn run(shader: &mut Shader, target: Target) {
@@ -32,7 +33,11 @@ pub(crate) fn run(shader: &mut Shader, target: Target) {
         rebuild(&mut shader.function, regions.as_ref(), target);
         simplify::run(&mut shader.function);
     }
-    handles::run(&mut shader.function);
+    let intrinsics = Intrinsics::of(&shader.function.dfg);
+    if target.description().packs_cube_layers && intrinsics.declares(Intrinsic::ImageSample) {
+        cube_arrays::run(&mut shader.function, &intrinsics);
+    }
+    handles::run(&mut shader.function, &intrinsics);
 }
 
 /// Appends each instruction, or what it expands to, to a new layout.

@@ -87,6 +87,11 @@ impl Intrinsics {
         }
     }
 
+    /// Whether the function declares the intrinsic, which it must in order to call it.
+    pub(crate) fn declares(&self, intrinsic: Intrinsic) -> bool {
+        self.by_reference.values().any(|&declared| declared == Some(intrinsic))
+    }
+
     /// As [`Intrinsic::import`], keeping this table up to date.
     pub(crate) fn import(
         &mut self,

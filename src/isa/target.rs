@@ -40,6 +40,8 @@ pub(crate) struct Description {
     pub has_fused_threads: bool,
     /// Whether storage images go through `tgm` instead of `dc1`.
     pub has_lsc_images: bool,
+    /// Whether `sample_l` takes the layer of a cube array inside the level.
+    pub packs_cube_layers: bool,
     /// Whether a thread can be preempted, which moves it and changes `sr0`.
     pub has_preemption: bool,
     /// Wa_22014559856: a thread sends at most one stack-ID release.
@@ -81,6 +83,7 @@ const XE_HPG: Description = Description {
     has_address_offsets: false,
     has_fused_threads: true,
     has_lsc_images: false,
+    packs_cube_layers: false,
     has_preemption: false,
     releases_once: true,
     streams_sw_stack: true,
@@ -102,6 +105,7 @@ const XE2: Description = Description {
     has_address_offsets: true,
     has_fused_threads: false,
     has_lsc_images: true,
+    packs_cube_layers: true,
     has_preemption: true,
     releases_once: false,
     streams_sw_stack: false,
