@@ -98,7 +98,8 @@ impl Emitter<'_> {
 impl State<'_> {
     fn parameters(&self, block: Block) -> impl Iterator<Item = Scalar> {
         let count = self.entrances[block].parameters as usize;
-        self.builder.block_params(block)[..count].iter().map(|&value| self.scalar(value))
+        let scalar = |&value| Scalar::Value(self.builder.func.dfg.value_type(value), value);
+        self.builder.block_params(block)[..count].iter().map(scalar)
     }
 
     fn arguments(&mut self, (block, arguments): Destination) -> Result<SmallVec<[BlockArg; 8]>> {

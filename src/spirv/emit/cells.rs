@@ -10,13 +10,13 @@
 
 use std::collections::VecDeque;
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::cursor::CursorPosition;
 use cranelift_codegen::ir::{Block, Inst};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::dominators::Time;
-use super::{Emitter, Scalar, State, build_scalar};
+use super::{Emitter, Scalar, State};
 use crate::Result;
 use crate::spirv::faults::Limit;
 
@@ -202,9 +202,7 @@ impl State<'_> {
     }
 
     fn append_argument(&mut self, branch: Inst, target: Block, argument: Scalar) {
-        let mut cursor = FuncCursor::new(self.builder.func).at_inst(branch);
-        cursor.use_srcloc(branch);
-        let value = build_scalar(cursor.ins(), argument);
+        let value = self.value_at(CursorPosition::At(branch), argument);
         let dfg = &mut self.builder.func.stencil.dfg;
         let calls = dfg.insts[branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);

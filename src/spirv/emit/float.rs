@@ -2,7 +2,6 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type};
@@ -20,11 +19,15 @@ pub(in crate::spirv) struct Real<'e> {
 
 impl<'e> Emitter<'e> {
     /// A half-precision number is held as an `i16`, and computed with as an `f32`.
+    #[inline]
     pub(in crate::spirv) fn real(&'e self, scalar: Scalar) -> Real<'e> {
         let scalar = match scalar.ty() {
+            F32 | F64 => scalar,
             I16 => self.apply(Intrinsic::FromHalf, &[self.zero_extend(scalar, I32)]),
-            ty if self.accepts(ty.is_float()) => scalar,
-            _ => Scalar::zero(F32),
+            _ => {
+                self.accepts(false);
+                Scalar::zero(F32)
+            }
         };
         Real { scalar, emit: self }
     }
@@ -100,25 +103,21 @@ impl<'e> Real<'e> {
 
     /// The factors, if this is a product that a sum may absorb.
     fn factors(self) -> Option<[Self; 2]> {
-        let Scalar::Value(ty, value) = self.scalar else { return None };
+        let Scalar::Deferred(ty, product) = self.scalar else { return None };
         let state = self.emit.state.borrow();
+        let InstructionData::Binary { opcode: Opcode::Fmul, args } = state.deferred.data(product)
+        else {
+            return None;
+        };
         let dfg = &state.builder.func.dfg;
-        let inst = dfg.value_def(value).inst()?;
-        match dfg.insts[inst] {
-            InstructionData::Binary { opcode: Opcode::Fmul, args }
-                if inst.index() >= state.horizon && !self.emit.exact.get() =>
-            {
-                let symbolic =
-                    |factor| match dfg.value_def(factor).inst().map(|inst| dfg.insts[inst]) {
-                        Some(InstructionData::UnaryIeee32 { imm, .. }) => {
-                            Scalar::Constant(ty, imm.bits().into())
-                        }
-                        _ => Scalar::Value(ty, factor),
-                    };
-                Some(args.map(|factor| self.with(symbolic(factor))))
+        let symbolic = |factor| match dfg.value_def(factor).inst().map(|inst| dfg.insts[inst]) {
+            Some(InstructionData::UnaryIeee32 { imm, .. }) => {
+                Scalar::Constant(ty, imm.bits().into())
             }
-            _ => None,
-        }
+            _ => Scalar::Value(ty, factor),
+        };
+        let may_fuse = product >= state.horizon && !self.emit.exact.get();
+        may_fuse.then(|| args.map(|factor| self.with(symbolic(factor))))
     }
 
     /// `self * factor + addend`, rounded once.
@@ -128,7 +127,7 @@ impl<'e> Real<'e> {
 
     /// `self * factor + addend`, in whichever way is cheapest and allowed.
     pub(in crate::spirv) fn mul_add(self, factor: Self, addend: Self) -> Self {
-        let is_trivial = |x: Self| [0.0, 1.0, -1.0].into_iter().any(|n| x.is_loosely(n));
+        let is_trivial = |x: Self| matches!(x.constant(), Some(0.0 | 1.0 | -1.0));
         let is_simpler = is_trivial(self) || is_trivial(factor) || addend.is_loosely(0.0);
         match is_simpler || self.emit.exact.get() || self.folded(factor, f64::mul).is_some() {
             true => self * factor + addend,
@@ -332,12 +331,14 @@ impl Mul for Real<'_> {
             && both.constant().is_some_and(|both| (both as f32).is_normal())
         {
             x.mul(both)
+        } else if self.emit.exact.get() || self.ty() != other.ty() {
+            self.instruction(Opcode::Fmul, [self, other])
         } else {
-            let product = self.instruction(Opcode::Fmul, [self, other]);
-            if self.emit.exact.get() {
-                self.emit.state.borrow_mut().advance_horizon();
-            }
-            product
+            let state = &mut *self.emit.state.borrow_mut();
+            let args = [state.value(self.scalar), state.value(other.scalar)];
+            self.with(
+                state.defer(self.ty(), InstructionData::Binary { opcode: Opcode::Fmul, args }),
+            )
         }
     }
 }

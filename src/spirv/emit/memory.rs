@@ -1,14 +1,15 @@
 //! Loads, stores, atomics and stack slots.
 
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::cursor::{Cursor, CursorPosition, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
-    AtomicRmwOp, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Type, Value,
+    AtomicRmwOp, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode, StackSlot,
+    StackSlotData, StackSlotKind, Type, Value,
 };
 
 use cranelift_frontend::FunctionBuilder;
 
-use super::{Emitter, Scalar, build_scalar};
+use super::{Emitter, Scalar, State};
 use crate::MemoryRegion;
 
 /// An address, and how the memory around it is accessed.
@@ -16,6 +17,7 @@ use crate::MemoryRegion;
 pub(in crate::spirv) struct Access {
     pub(in crate::spirv) address: Scalar,
     flags: MemFlagsData,
+    interned: MemFlags,
     /// Whether other invocations must see each access, which only atomics ensure.
     pub(in crate::spirv) is_coherent: bool,
 }
@@ -32,12 +34,15 @@ impl Emitter<'_> {
             return;
         }
         let state = &mut *self.state.borrow_mut();
-        let (entry, location) = (state.dominators.entry(), state.builder.srcloc());
-        let mut cursor = FuncCursor::new(state.builder.func).with_srcloc(location);
-        cursor.goto_first_insertion_point(entry);
-        let address = build_scalar(cursor.ins(), Scalar::Slot(slot));
+        let start = state.builder.func.layout.first_inst(state.dominators.entry());
+        let position =
+            start.map_or(CursorPosition::After(state.dominators.entry()), CursorPosition::At);
+        let (address, location) =
+            (state.value_at(position, Scalar::Slot(slot)), state.builder.srcloc());
         for &(scalar, offset) in contents {
-            let value = build_scalar(cursor.ins(), scalar);
+            let value = state.value_at(position, scalar);
+            let mut cursor =
+                FuncCursor::new(state.builder.func).with_srcloc(location).at_position(position);
             cursor.ins().store(MemFlagsData::trusted(), value, address, offset.cast_signed());
         }
     }
@@ -49,14 +54,19 @@ impl Emitter<'_> {
         is_readonly: bool,
     ) -> Access {
         let address = if self.accepts(address.ty() == I64) { address } else { Scalar::zero(I64) };
-        let mut flags = MemFlagsData::trusted();
-        if is_readonly {
-            flags = flags.with_readonly();
-        }
-        if let Some(region) = region {
-            flags = region.declare(&mut self.state.borrow_mut().builder.func.dfg, flags);
-        }
-        Access { address, flags, is_coherent: false }
+        let State { flags, builder, .. } = &mut *self.state.borrow_mut();
+        let dfg = &mut builder.func.dfg;
+        // Cranelift would hash the flags again for every load and store.
+        let known = flags.iter().find(|known| (known.0, known.1) == (region, is_readonly));
+        let interned = known.map(|known| known.2).unwrap_or_else(|| {
+            let trusted = MemFlagsData::trusted();
+            let data = if is_readonly { trusted.with_readonly() } else { trusted };
+            let data = region.map_or(data, |region| region.declare(dfg, data));
+            let interned = dfg.mem_flags.insert_unchecked(data);
+            flags.push((region, is_readonly, interned));
+            interned
+        });
+        Access { address, flags: dfg.mem_flags[interned], interned, is_coherent: false }
     }
 
     /// The access moved on by `offset` bytes.
@@ -78,9 +88,12 @@ impl Emitter<'_> {
             return self.bitcast(bits, ty);
         }
         let (access, offset) = self.with_immediate(access, offset);
-        self.memory_instruction(ty, [access.address], |builder, [address]| {
-            builder.ins().load(ty, access.flags, address, offset)
-        })
+        let state = &mut *self.state.borrow_mut();
+        let (arg, flags) = (state.value(access.address), access.interned);
+        state.defer(
+            ty,
+            InstructionData::Load { opcode: Opcode::Load, arg, flags, offset: offset.into() },
+        )
     }
 
     pub(in crate::spirv) fn store(&self, access: Access, offset: u32, scalar: Scalar) {
@@ -95,7 +108,20 @@ impl Emitter<'_> {
         let (value, address) = (state.value(scalar), state.value(access.address));
         match access.is_coherent {
             true => state.builder.ins().atomic_store(access.flags, value, address),
-            false => state.builder.ins().store(access.flags, value, address, offset),
+            false => {
+                state
+                    .builder
+                    .ins()
+                    .Store(
+                        Opcode::Store,
+                        scalar.ty(),
+                        access.interned,
+                        offset.into(),
+                        value,
+                        address,
+                    )
+                    .0
+            }
         };
     }
 

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod cells;
+mod deferred;
 mod dominators;
 mod float;
 mod integer;
@@ -12,22 +13,25 @@ mod memory;
 
 use std::cell::{Cell, RefCell};
 
+use cranelift_codegen::cursor::{Cursor, CursorPosition, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, FuncRef, InstBuilder, Opcode, SourceLoc, StackSlot, Type, Value,
+    Block, FuncRef, InstBuilder, InstructionData, MemFlags, Opcode, SourceLoc, StackSlot, Type,
+    Value, ValueList,
 };
 use cranelift_frontend::FunctionBuilder;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub(super) use self::cells::CellRef;
+use self::deferred::DeferredRef;
 pub(super) use self::float::Real;
 pub(super) use self::memory::Access;
 use super::faults::Limit;
-use crate::ir::{Parameter, bit_mask};
-use crate::{Intrinsic, Result};
+use crate::ir::{Effect, Parameter, bit_mask};
+use crate::{Intrinsic, MemoryRegion, Result};
 
 /// One component of a value. A Boolean is an `i8` that is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +41,7 @@ pub(super) enum Scalar {
     /// The address of a stack slot.
     Slot(StackSlot),
     Value(Type, Value),
+    Deferred(Type, DeferredRef),
 }
 
 /// The scalars of a value, in order.
@@ -61,7 +66,7 @@ impl Scalar {
 
     pub(super) fn ty(self) -> Type {
         match self {
-            Self::Constant(ty, _) | Self::Value(ty, _) => ty,
+            Self::Constant(ty, _) | Self::Value(ty, _) | Self::Deferred(ty, _) => ty,
             Self::Slot(_) => I64,
         }
     }
@@ -82,7 +87,8 @@ impl Scalar {
 /// Something that is emitted once for all the blocks that its block dominates.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shared {
-    Scalar(Scalar),
+    Constant(Type, u64),
+    Slot(StackSlot),
     Input(Intrinsic, Type, [u32; 3]),
     /// Arithmetic that indices are made of, so that related ones can be recognised.
     Operation(Opcode, Value, Value),
@@ -102,11 +108,14 @@ struct State<'f> {
     dominators: dominators::Dominators,
     entrances: SecondaryMap<Block, blocks::Entrance>,
     cells: cells::Cells,
-    shared: FxHashMap<Shared, (Value, Block)>,
+    deferred: deferred::Deferred,
+    shared: FxHashMap<Shared, (Scalar, Block)>,
+    /// The flags of each region, and whether they say `readonly`.
+    flags: SmallVec<[(Option<MemoryRegion>, bool, MemFlags); 6]>,
     imports: FxHashMap<(Intrinsic, Option<Type>), FuncRef>,
-    /// The number of the first instruction that later ones may absorb or reuse. Reaching further
+    /// The first product that a sum may absorb. Reaching further
     /// back would keep its operands alive across a branch or a trace.
-    horizon: usize,
+    horizon: DeferredRef,
     /// The latest divisor, and its reciprocal.
     reciprocal: Option<(Scalar, Scalar)>,
 }
@@ -121,9 +130,11 @@ impl<'f> Emitter<'f> {
             dominators: dominators::Dominators::new(entry),
             entrances: SecondaryMap::new(),
             cells: cells::Cells::default(),
+            deferred: deferred::Deferred::default(),
+            flags: SmallVec::new(),
             shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
             imports: FxHashMap::with_capacity_and_hasher(14, Default::default()),
-            horizon: 0,
+            horizon: DeferredRef::default(),
             reciprocal: None,
         };
         Self { state: RefCell::new(state), mismatch: Cell::new(false), exact: Cell::new(false) }
@@ -181,13 +192,13 @@ impl<'f> Emitter<'f> {
         }
     }
 
-    /// Calls an intrinsic. `result` is its type, where that is the caller's choice.
-    pub(super) fn call_as(
+    /// A call of an intrinsic. `result` is its type, where that is the caller's choice.
+    fn call_data(
         &self,
         intrinsic: Intrinsic,
         result: Option<Type>,
         args: &[Scalar],
-    ) -> Scalars {
+    ) -> (FuncRef, ValueList) {
         let state = &mut *self.state.borrow_mut();
         let fits = |(parameter, arg): (&Parameter, &Scalar)| match *parameter {
             Parameter::Value(ty) => arg.ty() == ty,
@@ -197,34 +208,48 @@ impl<'f> Emitter<'f> {
         };
         let parameters = intrinsic.parameters();
         self.accepts(parameters.len() == args.len() && parameters.iter().zip(args).all(fits));
-        let values: SmallVec<[Value; 16]> = args.iter().map(|&arg| state.value(arg)).collect();
-        let dfg = &mut state.builder.func.dfg;
-        let import = state.imports.entry((intrinsic, result));
-        let callee = *import.or_insert_with(|| intrinsic.import(dfg, result));
-        let call = state.builder.ins().call(callee, &values);
-        if intrinsic.effect() == crate::ir::Effect::Barrier {
-            state.advance_horizon();
+        let mut values = ValueList::new();
+        for &arg in args {
+            values.push(state.value(arg), &mut state.builder.func.dfg.value_lists);
         }
-        let dfg = &state.builder.func.dfg;
-        dfg.inst_results(call).iter().map(|&v| Scalar::Value(dfg.value_type(v), v)).collect()
+        let import = state.imports.entry((intrinsic, result));
+        (*import.or_insert_with(|| intrinsic.import(&mut state.builder.func.dfg, result)), values)
     }
 
     pub(super) fn call(&self, intrinsic: Intrinsic, args: &[Scalar]) -> Scalars {
-        self.call_as(intrinsic, None, args)
+        let (callee, args) = self.call_data(intrinsic, None, args);
+        let state = &mut *self.state.borrow_mut();
+        if intrinsic.effect() == Effect::Barrier {
+            state.advance_horizon();
+        }
+        let (call, dfg) = state.builder.ins().Call(Opcode::Call, INVALID, callee, args);
+        dfg.inst_results(call).iter().map(|&v| Scalar::Value(dfg.value_type(v), v)).collect()
     }
 
-    /// The result of an intrinsic that has one.
+    /// The result of an intrinsic that has one, and no effect.
     pub(super) fn apply(&self, intrinsic: Intrinsic, args: &[Scalar]) -> Scalar {
-        self.call(intrinsic, args)[0]
+        self.apply_as(intrinsic, None, args)
+    }
+
+    pub(super) fn apply_as(
+        &self,
+        intrinsic: Intrinsic,
+        result: Option<Type>,
+        args: &[Scalar],
+    ) -> Scalar {
+        let (func_ref, args) = self.call_data(intrinsic, result, args);
+        let state = &mut *self.state.borrow_mut();
+        let dfg = &state.builder.func.dfg;
+        let ty = dfg.signatures[dfg.ext_funcs[func_ref].signature].returns[0].value_type;
+        state.defer(ty, InstructionData::Call { opcode: Opcode::Call, args, func_ref })
     }
 
     /// The result of an intrinsic that depends on nothing but up to three constants.
     pub(super) fn input(&self, intrinsic: Intrinsic, result: Option<Type>, args: &[u32]) -> Scalar {
-        let mut padded = [0; 3];
-        padded[..args.len()].copy_from_slice(args);
+        let padded = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
         let key = Shared::Input(intrinsic, result.unwrap_or_default(), padded);
         self.shared(key, || {
-            self.call_as(intrinsic, result, &padded.map(Scalar::u32)[..args.len()])[0]
+            self.apply_as(intrinsic, result, &padded.map(Scalar::u32)[..args.len()])
         })
     }
 
@@ -234,55 +259,53 @@ impl<'f> Emitter<'f> {
         }
         let scalar = build();
         let state = &mut *self.state.borrow_mut();
-        let value = state.value(scalar);
-        state.shared.insert(key, (value, state.dominators.current()));
+        state.shared.insert(key, (scalar, state.dominators.current()));
         scalar
     }
 }
 
 impl State<'_> {
     fn find_shared(&self, key: Shared) -> Option<Scalar> {
-        let &(value, block) = self.shared.get(&key)?;
-        self.dominators.dominates(block).then(|| self.scalar(value))
-    }
-
-    fn scalar(&self, value: Value) -> Scalar {
-        Scalar::Value(self.builder.func.dfg.value_type(value), value)
+        let &(scalar, block) = self.shared.get(&key)?;
+        self.dominators.dominates(block).then_some(scalar)
     }
 
     #[inline]
     fn value(&mut self, scalar: Scalar) -> Value {
         match scalar {
             Scalar::Value(_, value) => value,
-            _ => self.materialize(scalar),
+            Scalar::Deferred(ty, reference) => self.force(ty, reference),
+            Scalar::Constant(ty, bits) => self.materialize(Shared::Constant(ty, bits), scalar),
+            Scalar::Slot(slot) => self.materialize(Shared::Slot(slot), scalar),
         }
     }
 
-    fn materialize(&mut self, scalar: Scalar) -> Value {
-        use std::collections::hash_map::Entry;
-        let entry = self.shared.entry(Shared::Scalar(scalar));
-        if let Entry::Occupied(known) = &entry
-            && self.dominators.dominates(known.get().1)
-        {
-            return known.get().0;
+    fn materialize(&mut self, key: Shared, scalar: Scalar) -> Value {
+        if let Some(Scalar::Value(_, known)) = self.find_shared(key) {
+            return known;
         }
-        let value = build_scalar(self.builder.ins(), scalar);
-        entry.insert_entry((value, self.dominators.current()));
+        let current = self.dominators.current();
+        let value = self.value_at(CursorPosition::After(current), scalar);
+        self.shared.insert(key, (Scalar::Value(scalar.ty(), value), current));
         value
     }
 
-    fn advance_horizon(&mut self) {
-        self.horizon = self.builder.func.dfg.num_insts();
-        self.reciprocal = None;
+    /// As [`Self::value`], but a constant is emitted afresh, anywhere in the function.
+    fn value_at(&mut self, position: CursorPosition, scalar: Scalar) -> Value {
+        let location = self.builder.srcloc();
+        let mut cursor =
+            FuncCursor::new(self.builder.func).with_srcloc(location).at_position(position);
+        match scalar {
+            Scalar::Constant(F32, bits) => cursor.ins().f32const(Ieee32::with_bits(bits as u32)),
+            Scalar::Constant(F64, bits) => cursor.ins().f64const(Ieee64::with_bits(bits)),
+            Scalar::Constant(ty, bits) => cursor.ins().iconst(ty, bits.cast_signed()),
+            Scalar::Slot(slot) => cursor.ins().stack_addr(I64, slot, 0),
+            Scalar::Value(..) | Scalar::Deferred(..) => self.value(scalar),
+        }
     }
-}
 
-fn build_scalar<'f>(ins: impl InstBuilder<'f>, scalar: Scalar) -> Value {
-    match scalar {
-        Scalar::Constant(F32, bits) => ins.f32const(Ieee32::with_bits(bits as u32)),
-        Scalar::Constant(F64, bits) => ins.f64const(Ieee64::with_bits(bits)),
-        Scalar::Constant(ty, bits) => ins.iconst(ty, bits.cast_signed()),
-        Scalar::Slot(slot) => ins.stack_addr(I64, slot, 0),
-        Scalar::Value(_, value) => value,
+    fn advance_horizon(&mut self) {
+        self.horizon = self.deferred.next();
+        self.reciprocal = None;
     }
 }

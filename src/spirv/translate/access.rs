@@ -8,7 +8,6 @@ use spirv::MemoryAccess;
 use super::Translator;
 use super::pointers::{Binding, Dynamic, Place, Pointer};
 use super::types::{Elements, Kind, Layout, Leaf, TypeRef};
-use super::values::Meaning;
 use crate::spirv::emit::{Access, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::Instruction;
@@ -20,8 +19,7 @@ impl Translator<'_> {
         let ty = self.result_type(inst)?;
         let first = self.values.scalars.len();
         self.read(pointer)?;
-        let operand = self.seal_value(ty, first)?;
-        self.bind(inst.result()?, Meaning::Value(operand))
+        self.define_from(inst, ty, first)
     }
 
     pub(super) fn store(&mut self, inst: Instruction) -> Result<()> {
@@ -43,7 +41,7 @@ impl Translator<'_> {
         self.write(target, &scalars)
     }
 
-    pub(super) fn read_scalars(&mut self, pointer: Pointer) -> Result<Scalars> {
+    fn read_scalars(&mut self, pointer: Pointer) -> Result<Scalars> {
         let first = self.values.scalars.len();
         self.read(pointer)?;
         Ok(self.values.scalars.drain(first..).collect())
@@ -216,7 +214,7 @@ impl Translator<'_> {
                     (emit.ushr(bytes, Scalar::u32(2)), emit.and(bytes, Scalar::u32(3)))
                 };
                 let args = [Scalar::u32(first), Scalar::u32(end.div_ceil(4) - first), dword];
-                (emit.call_as(Intrinsic::RuntimeElement, Some(whole), &args)[0], byte)
+                (emit.apply_as(Intrinsic::RuntimeElement, Some(whole), &args), byte)
             }
             _ => (emit.input(Intrinsic::RuntimeValue, Some(whole), &[first]), within),
         };

@@ -3,7 +3,6 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, I16, I64};
 use cranelift_codegen::ir::{Opcode, Type};
-use smallvec::SmallVec;
 use spirv::{Decoration, FPRoundingMode, Op};
 
 use super::Translator;
@@ -13,14 +12,9 @@ use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::Instruction;
 
 impl<'a> Translator<'a> {
-    /// The first `N` arguments, which must have equally many components, grouped by component.
-    fn zipped<T: Copy, const N: usize>(
-        &mut self,
-        inst: Instruction,
-        convert: impl Fn(Scalar) -> T,
-    ) -> Result<SmallVec<[[T; N]; 4]>> {
-        let mut starts = [0; N];
-        let mut count = None;
+    /// Where the first `N` arguments start among the scalars, and how many each has.
+    fn alike<const N: usize>(&mut self, inst: Instruction) -> Result<([usize; N], usize)> {
+        let (mut starts, mut count) = ([0; N], None);
         for (index, start) in starts.iter_mut().enumerate() {
             let operand = self.operand(inst.argument(index)?)?;
             let scalars = self.types[operand.ty].scalars as usize;
@@ -29,8 +23,7 @@ impl<'a> Translator<'a> {
             }
             *start = operand.first as usize;
         }
-        let component = |at| starts.map(|start| convert(self.values.scalars[start + at]));
-        Ok((0..count.unwrap_or(0)).map(component).collect())
+        Ok((starts, count.unwrap_or(0)))
     }
 
     pub(super) fn map<const N: usize>(
@@ -38,8 +31,22 @@ impl<'a> Translator<'a> {
         inst: Instruction,
         f: impl Fn([Scalar; N]) -> Scalar,
     ) -> Result<()> {
-        let components = self.zipped(inst, |scalar| scalar)?;
-        self.define(inst, components.into_iter().map(f))
+        self.map_dynamic(inst, &f)
+    }
+
+    /// One copy for all operations keeps the translator small, and so in the cache.
+    fn map_dynamic<const N: usize>(
+        &mut self,
+        inst: Instruction,
+        f: &dyn Fn([Scalar; N]) -> Scalar,
+    ) -> Result<()> {
+        let (ty, (starts, count)) = (self.result_type(inst)?, self.alike(inst)?);
+        let scalars = &mut self.values.scalars;
+        let first = scalars.len();
+        for at in 0..count {
+            scalars.push(f(starts.map(|start| scalars[start + at])));
+        }
+        self.define_from(inst, ty, first)
     }
 
     pub(super) fn map_reals<const N: usize>(
@@ -48,9 +55,10 @@ impl<'a> Translator<'a> {
         f: impl Fn([Real<'a>; N]) -> Real<'a>,
     ) -> Result<()> {
         let emit = self.emit;
-        let components = self.zipped(inst, |scalar| emit.real(scalar))?;
         self.set_precision(inst)?;
-        self.define_reals(inst, components.into_iter().map(f))
+        self.map(inst, |operands: [Scalar; N]| {
+            f(operands.map(|x| emit.real(x))).convert(operands[0].ty())
+        })
     }
 
     /// For a result whose two members are each as long as the operands.
@@ -59,7 +67,8 @@ impl<'a> Translator<'a> {
         inst: Instruction,
         f: impl Fn([Scalar; N]) -> (Scalar, Scalar),
     ) -> Result<(Scalars, Scalars)> {
-        Ok(self.zipped(inst, |scalar| scalar)?.into_iter().map(f).unzip())
+        let (starts, count) = self.alike(inst)?;
+        Ok((0..count).map(|at| f(starts.map(|start| self.values.scalars[start + at]))).unzip())
     }
 
     pub(super) fn float_instruction(&mut self, inst: Instruction) -> Result<bool> {

@@ -30,7 +30,7 @@ impl<'a> Translator<'a> {
                 _ => return Err(unsupported("OpControlBarrier beyond a subgroup")),
             },
             Op::ReadClockKHR => {
-                let (time, lane) = (emit.apply(Intrinsic::Clock, &[]), self.result_lane(inst)?);
+                let (time, lane) = (emit.call(Intrinsic::Clock, &[])[0], self.result_lane(inst)?);
                 let shifts = if lane == I32 { &[0, 32][..] } else { &[0] };
                 self.define(
                     inst,

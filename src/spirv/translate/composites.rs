@@ -1,13 +1,14 @@
 //! Building values and taking them apart. Most of this emits nothing.
 
 use cranelift_codegen::ir::condcodes::IntCC;
+use smallvec::SmallVec;
 use spirv::Op;
 
 use super::Translator;
 use super::types::{Elements, Layout, TypeRef};
 use super::values::{Meaning, Operand};
 use crate::Result;
-use crate::spirv::emit::{Scalar, Scalars};
+use crate::spirv::emit::Scalar;
 use crate::spirv::faults::invalid;
 use crate::spirv::words::{Id, Instruction};
 
@@ -90,15 +91,21 @@ impl Translator<'_> {
     pub(super) fn construct(&mut self, inst: Instruction) -> Result<()> {
         let ty = self.result_type(inst)?;
         self.admit(ty)?;
-        let mut scalars = Scalars::new();
+        // Declaring a part would append its scalars among those of the result.
+        let mut parts = SmallVec::<[Operand; 8]>::new();
         for part in inst.arguments_from(0) {
-            let part = self.operand(part)?;
-            scalars.extend_from_slice(self.scalars_of(part));
-            if scalars.len() > self.types[ty].scalars as usize {
+            parts.push(self.operand(part)?);
+        }
+        let first = self.values.scalars.len();
+        for Operand { ty: part, first: start } in parts {
+            if self.values.scalars.len() - first > self.types[ty].scalars as usize {
                 break;
             }
+            self.values
+                .scalars
+                .extend_from_within(start as usize..(start + self.types[part].scalars) as usize);
         }
-        self.define(inst, scalars)
+        self.define_from(inst, ty, first)
     }
 
     /// Gives an instruction existing scalars as its result.
@@ -131,16 +138,16 @@ impl Translator<'_> {
 
     fn shuffle(&mut self, inst: Instruction) -> Result<()> {
         let (a, b) = (self.operand(inst.argument(0)?)?, self.operand(inst.argument(1)?)?);
-        let undefined = Scalar::zero(self.result_lane(inst)?);
-        let (a, b) = (self.scalars_of(a), self.scalars_of(b));
-        let component = |Id(index)| match index {
-            UNDEFINED => Ok(undefined),
-            _ => {
-                let found = a.iter().chain(b).nth(index as usize).copied();
-                found.ok_or_else(|| invalid(format!("component {index} is out of bounds")))
-            }
-        };
-        let scalars = inst.arguments_from(2).map(component).collect::<Result<Scalars>>()?;
-        self.define(inst, scalars)
+        let ty = self.result_type(inst)?;
+        let (undefined, first) = (Scalar::zero(self.types.lane(ty)?), self.values.scalars.len());
+        for Id(index) in inst.arguments_from(2) {
+            let found =
+                self.scalars_of(a).iter().chain(self.scalars_of(b)).nth(index as usize).copied();
+            let found = found.or((index == UNDEFINED).then_some(undefined));
+            self.values
+                .scalars
+                .push(found.ok_or_else(|| invalid(format!("component {index} is out of bounds")))?);
+        }
+        self.define_from(inst, ty, first)
     }
 }

@@ -75,7 +75,7 @@ impl<'a> Translator<'a> {
 
     /// Lets every block see a declaration, unless it took instructions to compute.
     fn widen_scope(&mut self, id: Id) -> Result<()> {
-        let is_computed = |scalar: &Scalar| matches!(scalar, Scalar::Value(..));
+        let is_computed = |scalar: &Scalar| scalar.bits().is_none();
         match self.known(id) {
             Some(Meaning::Value(operand)) if self.scalars_of(operand).iter().any(is_computed) => {
                 Ok(())

@@ -30,18 +30,27 @@ impl<'e> Matrix<'e> {
         self.elements[column * self.rows + row]
     }
 
-    fn transposed(&self) -> Self {
-        let rows = (0..self.rows).flat_map(|row| self.elements[row..].iter().step_by(self.rows));
-        Self { elements: rows.copied().collect(), rows: self.columns() }
+    fn transposed(mut self) -> Self {
+        let columns = self.columns();
+        if self.rows > 1 && columns > 1 {
+            let element = |index| self.at(index % columns, index / columns);
+            self.elements = (0..self.elements.len()).map(element).collect();
+        }
+        Self { rows: columns, ..self }
     }
 
     fn times(&self, other: &Self) -> Result<Reals<'e>> {
         if self.columns() != other.rows {
             return Err(invalid("the factors of a product do not fit each other"));
         }
-        let rows = self.transposed();
-        let column = |column| rows.elements.chunks(rows.rows).map(move |row| dot(row, column));
-        Ok(other.elements.chunks(other.rows).flat_map(column).collect())
+        let mut product = Reals::new();
+        for column in other.elements.chunks(other.rows) {
+            for row in 0..self.rows {
+                product
+                    .push(sum_of_products(other.rows, |term| (self.at(term, row), column[term])));
+            }
+        }
+        Ok(product)
     }
 
     /// The determinant of some columns and rows, expanded along the first column.
@@ -86,13 +95,20 @@ fn alternate(real: Real, index: usize) -> Real {
     if index.is_multiple_of(2) { real } else { -real }
 }
 
-/// Neither vector is empty. Constant terms go first, since they need no instruction there.
+/// The vectors are equally long, and not empty.
 pub(super) fn dot<'e>(a: &[Real<'e>], b: &[Real<'e>]) -> Real<'e> {
-    let terms = || a.iter().zip(b);
-    let is_one = |real: &Real| real.constant() == Some(1.0);
-    let first = terms().position(|(a, b)| is_one(a) || is_one(b)).unwrap_or(0);
-    let rest = terms().enumerate().filter(|&(index, _)| index != first);
-    rest.fold(a[first] * b[first], |sum, (_, (&a, &b))| a.mul_add(b, sum))
+    sum_of_products(a.len(), |term| (a[term], b[term]))
+}
+
+/// A term with a factor of 1 goes first, since it needs no instruction there.
+fn sum_of_products<'e>(terms: usize, factors: impl Fn(usize) -> (Real<'e>, Real<'e>)) -> Real<'e> {
+    let has_one = |(a, b): (Real, Real)| a.constant() == Some(1.0) || b.constant() == Some(1.0);
+    let first = (0..terms).position(|term| has_one(factors(term))).unwrap_or(0);
+    let (a, b) = factors(first);
+    (0..terms)
+        .filter(|&term| term != first)
+        .map(factors)
+        .fold(a * b, |sum, (a, b)| a.mul_add(b, sum))
 }
 
 impl<'a> Translator<'a> {

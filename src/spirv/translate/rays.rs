@@ -1,12 +1,14 @@
 //! Built-in inputs, traces, calls and ray queries.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::SmallVec;
 use spirv::{BuiltIn, Op};
 
 use super::Translator;
 use super::pointers::{Place, Pointer};
+use super::types::Kind;
 use crate::ir::{Effect, Parameter};
-use crate::spirv::emit::{Emitter, Scalar};
+use crate::spirv::emit::{Emitter, Scalar, Scalars};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result, Stage};
@@ -102,25 +104,32 @@ impl Translator<'_> {
                 self.end_shader()?;
             }
             op if let Some(intrinsic) = query_action(op) => {
-                let mut args = self.flattened(inst.ids_from(1))?;
-                args.insert(0, self.query(inst.id(0)?)?);
-                emit.call(intrinsic, &args);
+                let args = self.flattened(inst.ids_from(1))?;
+                self.with_query(inst.id(0)?, |query| {
+                    emit.call(intrinsic, &[&[query], &args[..]].concat())
+                })?;
             }
             op if let Some(intrinsic) = query_getter(op) => {
-                let mut args = self.flattened(inst.arguments_from(1).take(1))?;
-                args.insert(0, self.query(inst.argument(0)?)?);
+                let which = self.flattened(inst.arguments_from(1).take(1))?;
                 let input = Input {
                     intrinsic,
-                    leading: args.len().min(intrinsic.parameters().len()) as u8,
+                    leading: intrinsic.parameters().len().min(1 + which.len()) as u8,
                 };
-                let get = |index| {
+                let get = |query, index| {
                     let coordinates = input.coordinates(index).into_iter().map(Scalar::u32);
-                    emit.apply(
-                        intrinsic,
-                        &args.iter().copied().chain(coordinates).collect::<Arguments>(),
-                    )
+                    let args: Arguments = [query]
+                        .into_iter()
+                        .chain(which.iter().copied())
+                        .chain(coordinates)
+                        .collect();
+                    match intrinsic.effect() {
+                        Effect::Reads => emit.apply(intrinsic, &args),
+                        _ => emit.call(intrinsic, &args)[0],
+                    }
                 };
-                self.define(inst, (0..input.scalars()).map(get))?;
+                let all = |query| (0..input.scalars()).map(|index| get(query, index)).collect();
+                let result = self.with_query(inst.argument(0)?, all)?;
+                self.define(inst, result)?;
             }
             _ => return Ok(false),
         }
@@ -159,12 +168,34 @@ impl Translator<'_> {
         Ok(args)
     }
 
-    fn query(&mut self, id: Id) -> Result<Scalar> {
-        let pointer = self.pointer(id)?;
-        match self.read_scalars(pointer)?[..] {
-            [query] if self.types[pointer.shape.ty].is_query => Ok(query),
-            _ => Err(invalid(format!("{id} is not a ray query"))),
+    /// A query is named by its slot, so a dynamic index becomes a branch for each element.
+    fn with_query(&mut self, id: Id, operation: impl Fn(Scalar) -> Scalars) -> Result<Scalars> {
+        let (pointer, emit) = (self.pointer(id)?, self.emit);
+        let ty = &self.types[pointer.shape.ty];
+        let (Place::Constants(first), Kind::RayQuery) = (pointer.place, &ty.kind) else {
+            return Err(invalid(format!("{id} is not a ray query")));
+        };
+        let (selector, offsets) = self.choices(pointer);
+        self.spend(offsets.len() * 16)?;
+        let query = |offset| self.values.scalars[(first + pointer.offset + offset) as usize];
+        let mut done = None;
+        for (number, &offset) in (1..).zip(&offsets[1..]) {
+            let (this, others) = (emit.create_block(&[])?, emit.create_block(&[])?);
+            emit.branch(
+                emit.icmp(IntCC::Equal, selector, Scalar::u32(number)),
+                (this, &[]),
+                (others, &[]),
+            )?;
+            emit.enter(this);
+            let result = operation(query(offset));
+            let target = done.map_or_else(|| emit.create_block(&result), Ok)?;
+            emit.jump((*done.insert(target), &result))?;
+            emit.enter(others);
         }
+        let result = operation(query(offsets[0]));
+        let Some(done) = done else { return Ok(result) };
+        emit.jump((done, &result))?;
+        Ok(emit.enter(done))
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::{Index, Range};
 use cranelift_codegen::entity::{PrimaryMap, entity_impl};
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::types::{I32, I64};
+use smallvec::SmallVec;
 use spirv::{Decoration, Dim, StorageClass};
 
 use crate::Result;
@@ -145,6 +146,8 @@ pub(super) struct Leaf {
     pub(super) is_bool: bool,
     pub(super) is_coherent: bool,
 }
+
+pub(super) type Leaves = SmallVec<[Leaf; 16]>;
 
 impl Leaf {
     pub(super) fn type_in_memory(self) -> Type {
@@ -314,7 +317,7 @@ impl Types {
         shape: Shape,
         layout: Layout,
         offset: u32,
-        leaves: &mut impl Extend<Leaf>,
+        leaves: &mut Leaves,
     ) -> Result<()> {
         let info = &self[shape.ty];
         match &info.kind {
@@ -335,12 +338,14 @@ impl Types {
             }
             kind => {
                 let stride = if layout == Layout::Flat { 1 } else { info.packed_alignment };
-                leaves.extend((0..info.scalars).map(|index| Leaf {
-                    ty: info.lane.unwrap_or(I64),
-                    offset: offset.wrapping_add(index * stride),
-                    is_bool: *kind == Kind::Bool,
-                    is_coherent: shape.attributes.is_coherent,
-                }));
+                for index in 0..info.scalars {
+                    leaves.push(Leaf {
+                        ty: info.lane.unwrap_or(I64),
+                        offset: offset.wrapping_add(index * stride),
+                        is_bool: matches!(kind, Kind::Bool),
+                        is_coherent: shape.attributes.is_coherent,
+                    });
+                }
                 Ok(())
             }
         }

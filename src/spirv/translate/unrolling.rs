@@ -9,18 +9,18 @@ use spirv::Op;
 
 use super::Translator;
 use super::arithmetic::integer_condition;
-use crate::Result;
 use crate::ir::bit_mask;
 use crate::spirv::emit::Scalar;
 use crate::spirv::module::{BasicBlock, Function, Role};
-use crate::spirv::words::Instruction;
+use crate::spirv::words::{Id, Instruction};
+use crate::{Error, Result};
 
 /// The most operations, on scalars or vectors, in all the rounds of one loop.
 const OPERATIONS: u64 = 96;
 /// The most instructions to look through, since most of them are no operations.
 const SCANNED: usize = 512;
 /// Front ends put the test in the header, or a few branches after it.
-const BLOCKS_BEFORE_TEST: usize = 3;
+const BLOCKS_BEFORE_TEST: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Unrolling {
@@ -42,10 +42,14 @@ impl<'a> Translator<'a> {
         if self.unrolling == Unrolling::Forbidden {
             return Ok(false);
         }
-        let Some(operations) = self.operations(body)? else { return Ok(false) };
-        let left = self.rounds_left(function, body, arguments)?;
-        let is_short =
-            left.is_some_and(|left| left.saturating_add(rounds) <= OPERATIONS / operations);
+        let is_short = match self.rounds_left(function, body, arguments)? {
+            None => false,
+            // Whatever is in it, it will not be reached.
+            Some(0) => true,
+            Some(left) => self
+                .operations(body)?
+                .is_some_and(|operations| left.saturating_add(rounds) <= OPERATIONS / operations),
+        };
         if is_short {
             self.unrolling = Unrolling::Used;
         }
@@ -106,8 +110,10 @@ impl<'a> Translator<'a> {
     ) -> Result<Option<u64>> {
         let (module, mut block) = (self.module, &body[0]);
         let header = module.position(function, block.label)?;
-        let latch = module.instructions(&body[body.len() - 1]).last().transpose()?;
-        if latch.is_none_or(|terminator| terminator.op != Op::Branch) {
+        let inside = |label| {
+            Ok::<_, Error>(body.get(module.position(function, label)?.wrapping_sub(header)))
+        };
+        if self.jump_from(&body[body.len() - 1])?.is_none() {
             return Ok(None);
         }
         self.bind_phis(*block, arguments)?;
@@ -116,17 +122,23 @@ impl<'a> Translator<'a> {
             for inst in module.instructions(block) {
                 let inst = inst?;
                 match inst.op {
-                    Op::Branch => match body
-                        .get(module.position(function, inst.id(0)?)?.wrapping_sub(header))
-                    {
+                    Op::Branch => match inside(inst.id(0)?)? {
                         Some(next) if next.phis_end == next.start => block = next,
                         _ => return Ok(None),
                     },
                     Op::BranchConditional => {
                         let Some(holds) = self.scalar(inst.id(0)?)?.bits() else { return Ok(None) };
-                        let target =
-                            module.position(function, inst.id(if holds == 0 { 2 } else { 1 })?)?;
-                        return Ok(if target >= header + body.len() { Some(0) } else { distance });
+                        let taken = inside(inst.id(if holds == 0 { 2 } else { 1 })?)?;
+                        // Some front ends leave through a block of the loop.
+                        let stays = match taken.map(|block| self.jump_from(block)).transpose()? {
+                            Some(Some(label)) => inside(label)?.is_some(),
+                            further => further.is_some(),
+                        };
+                        return Ok(if stays {
+                            distance.map(|left: u64| left.max(1))
+                        } else {
+                            Some(0)
+                        });
                     }
                     op if integer_condition(op).is_some() => {
                         distance = self.distance(inst)?;
@@ -139,6 +151,15 @@ impl<'a> Translator<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Where a block goes, if it ends in an unconditional branch.
+    fn jump_from(&mut self, block: &BasicBlock) -> Result<Option<Id>> {
+        let Some(last) = self.module.instructions(block).last().transpose()? else {
+            return Ok(None);
+        };
+        self.spend((last.offset - block.start) as usize)?;
+        (last.op == Op::Branch).then(|| last.id(0)).transpose()
     }
 
     /// How far apart the operands of a comparison are, if both are constants.

@@ -7,14 +7,13 @@ use spirv::Decoration;
 
 use super::Translator;
 use super::pointers::Pointer;
-use super::types::{Kind, Layout, Leaf, Shape, TypeRef};
+use super::types::{Kind, Layout, Leaves, Shape, TypeRef};
 use crate::Result;
 use crate::spirv::emit::{Real, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::{Id, Instruction};
 
 pub(super) type Reals<'e> = SmallVec<[Real<'e>; 4]>;
-pub(super) type Leaves = SmallVec<[Leaf; 16]>;
 
 /// A value of any type, as a run of [`Values::scalars`]. A part of it is a shorter run.
 #[derive(Clone, Copy)]
@@ -166,7 +165,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Makes a value of the scalars from `first` to the end.
-    pub(super) fn seal_value(&mut self, ty: TypeRef, first: usize) -> Result<Operand> {
+    fn seal_value(&mut self, ty: TypeRef, first: usize) -> Result<Operand> {
         let (info, scalars) = (&self.types[ty], &self.values.scalars[first..]);
         let fits = |lane| scalars.iter().all(|scalar| scalar.ty() == lane);
         if scalars.len() != info.scalars as usize || !info.lane.is_none_or(fits) {
@@ -193,7 +192,19 @@ impl<'a> Translator<'a> {
         scalars: impl IntoIterator<Item = Scalar>,
     ) -> Result<()> {
         let ty = self.result_type(inst)?;
-        let operand = self.push_value(ty, scalars)?;
+        let first = self.values.scalars.len();
+        self.values.scalars.extend(scalars);
+        self.define_from(inst, ty, first)
+    }
+
+    /// The same for a result that has been appended to the scalars already.
+    pub(super) fn define_from(
+        &mut self,
+        inst: Instruction,
+        ty: TypeRef,
+        first: usize,
+    ) -> Result<()> {
+        let operand = self.seal_value(ty, first)?;
         self.bind(inst.result()?, Meaning::Value(operand))
     }
 

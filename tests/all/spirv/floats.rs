@@ -10,6 +10,8 @@ use spirv::{GlslStd450Op as Glsl, Op};
 
 use super::evaluate::{Lane, Operation, Signature, Type, combinations};
 
+type Function = fn(f64) -> f64;
+
 const F16: Lane = Lane::Float(16);
 const F32: Lane = Lane::Float(32);
 const F64: Lane = Lane::Float(64);
@@ -141,7 +143,7 @@ fn check<const N: usize>(
 
 #[test]
 fn rounding_and_signs_are_exact() {
-    let functions: [(Glsl, fn(f64) -> f64); 7] = [
+    let functions: [(_, Function); 7] = [
         (Glsl::Round, f64::round_ties_even),
         (Glsl::RoundEven, f64::round_ties_even),
         (Glsl::Trunc, f64::trunc),

@@ -13,6 +13,8 @@ struct Int {
     s: i128,
 }
 
+type Binary<T> = fn(Int, Int) -> T;
+
 fn truncate(value: i128, lane: Lane) -> u64 {
     let Lane::Int(bits) = lane else { return value as u64 };
     value as u64 & u64::MAX >> (64 - bits)
@@ -94,7 +96,7 @@ fn division() {
 
 #[test]
 fn carries_and_high_halves() {
-    let functions: [(Op, fn(Int, Int) -> i128); 4] = [
+    let functions: [(Op, Binary<i128>); 4] = [
         (Op::IAddCarry, |a, b| a.u + b.u),
         (Op::ISubBorrow, |a, b| a.u - b.u),
         (Op::UMulExtended, |a, b| a.u.wrapping_mul(b.u)),
@@ -165,7 +167,7 @@ fn bits_are_counted_and_found() {
 
 #[test]
 fn comparisons() {
-    let functions: [(Op, fn(Int, Int) -> bool); 10] = [
+    let functions: [(Op, Binary<bool>); 10] = [
         (Op::IEqual, |a, b| a.u == b.u),
         (Op::INotEqual, |a, b| a.u != b.u),
         (Op::ULessThan, |a, b| a.u < b.u),

@@ -110,8 +110,11 @@ fn positions_are_fetched_by_hit_shaders_and_by_an_array_of_queries() {
     let query = raygen.declare(Op::TypeRayQueryKHR, &[]);
     let (queries, pointer) = (raygen.array(query, 2), raygen.pointer(StorageClass::Private, query));
     let queries = raygen.global(StorageClass::Private, queries);
+    // Launch ID 0 makes this index 1.
+    let (uint, x) = (raygen.uint(), raygen.launch_x());
+    let dynamic = raygen.value(Op::IAdd, uint, &[x, one]);
     let [first, second] =
-        [zero, one].map(|index| raygen.value(Op::AccessChain, pointer, &[queries, index]));
+        [zero, dynamic].map(|index| raygen.value(Op::AccessChain, pointer, &[queries, index]));
     for (query, mask) in [(second, mask), (first, zero)] {
         raygen.effect(Op::RayQueryInitializeKHR, &[&[query, world, zero, mask], &ray[..]].concat());
         raygen.value(Op::RayQueryProceedKHR, bool, &[query]);

@@ -92,10 +92,10 @@ fn broken_rules_are_caught() {
     let invalid = |phrase, build: fn(&mut Assembler)| refused(ErrorKind::Invalid, phrase, build);
     assert_eq!(invalid("calls itself", |m| m.call(MAIN)), Some(Op::FunctionCall));
     let at = invalid("wrong type", |m| {
-        let (float, x) = (m.declare(Op::TypeFloat, &[32]), m.launch_x());
-        m.value(Op::FAdd, float, &[x, x]);
+        let (uint, x, condition) = (m.uint(), m.launch_x(), condition(m));
+        m.value(Op::IAdd, uint, &[x, condition]);
     });
-    assert_eq!(at, Some(Op::FAdd));
+    assert_eq!(at, Some(Op::IAdd));
     let at = invalid("where it is not defined", |m| {
         let (condition, uint, [arm, join]) = (condition(m), m.uint(), [m.id(), m.id()]);
         m.effect(Op::BranchConditional, &[condition, arm, join]);
