@@ -45,9 +45,9 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
     if !function.dfg.dynamic_types.is_empty() || !function.dynamic_stack_slots.is_empty() {
         return Err(blame(unsupported("a dynamic vector"), AnyEntity::Function));
     }
-    let flags = settings::Flags::new(settings::builder());
+    let flags = || settings::Flags::new(settings::builder());
     if (cfg!(debug_assertions) || !translated)
-        && let Err(errors) = contain(ErrorKind::Invalid, || verify_function(function, &flags))
+        && let Err(errors) = contain(ErrorKind::Invalid, || verify_function(function, &flags()))
             .map_err(|error| blame(error, AnyEntity::Function))?
     {
         let first = &errors.0[0];

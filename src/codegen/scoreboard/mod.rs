@@ -292,16 +292,26 @@ impl Walk<'_> {
 
     /// Puts the distance on the instruction, in whichever form fits beside its token.
     fn carry_distance(&self, inst: &mut Inst, distance: Distance) -> bool {
-        let inferred =
-            inst.inferred_pipe().is_some_and(|pipe| distance.pipe == WaitPipe::One(pipe));
-        let forms =
-            [Some(distance.pipe), inferred.then_some(WaitPipe::Inferred), Some(WaitPipe::All)];
-        let annotations = forms
-            .into_iter()
-            .flatten()
-            .map(|pipe| Swsb { distance: Some(Distance { pipe, ..distance }), ..inst.swsb });
-        let fitting = { annotations }.find(|&swsb| inst.can_carry(self.target, swsb));
-        fitting.map(|swsb| inst.swsb = swsb).is_some()
+        let is_in_order = inst.swsb.token.is_none() && !matches!(inst.op, Operation::Send(_));
+        let fits = |inst: &Inst, pipe| {
+            inst.can_carry(
+                self.target,
+                Swsb { distance: Some(Distance { pipe, ..distance }), ..inst.swsb },
+            )
+        };
+        let is_inferred =
+            || inst.inferred_pipe().is_some_and(|pipe| distance.pipe == WaitPipe::One(pipe));
+        let pipe = if is_in_order || fits(inst, distance.pipe) {
+            distance.pipe
+        } else if is_inferred() && fits(inst, WaitPipe::Inferred) {
+            WaitPipe::Inferred
+        } else if fits(inst, WaitPipe::All) {
+            WaitPipe::All
+        } else {
+            return false;
+        };
+        inst.swsb.distance = Some(Distance { pipe, ..distance });
+        true
     }
 
     /// Puts one of the token waits on an ALU instruction, if that leaves room for its distance.
@@ -377,13 +387,12 @@ impl Walk<'_> {
 
     /// Notes what has finished once an instruction has started.
     fn note_waits(&mut self, inst: &Inst, tokens: TokenWaits) {
-        let distance =
-            inst.swsb.distance.map(|distance| match (distance.pipe, inst.inferred_pipe()) {
-                (WaitPipe::Inferred, Some(pipe)) => {
-                    Distance { pipe: WaitPipe::One(pipe), ..distance }
-                }
-                _ => distance,
-            });
+        let distance = inst.swsb.distance.and_then(|distance| match distance.pipe {
+            WaitPipe::Inferred => {
+                Some(Distance { pipe: WaitPipe::One(inst.inferred_pipe()?), ..distance })
+            }
+            _ => Some(distance),
+        });
         let wait = |view: &mut InFlight| {
             view.wait_for_tokens(tokens);
             distance.inspect(|&distance| self.pipes.wait(distance, view));
