@@ -1,4 +1,37 @@
 //! A JIT back end that compiles ray-tracing shaders for Intel Xe GPUs.
+//!
+//! Shaders are Cranelift IR with [`Intrinsic`]s, built with [`XeBuilder`], parsed by
+//! [`Module::parse`] or translated from SPIR-V. A [`Compiler`] turns a [`Pipeline`] of them into a
+//! [`CompiledPipeline`]: native code, and all that a runtime needs to launch it.
+//!
+//! ```
+//! use xelift::{Compiler, Module, Pipeline, Target};
+//!
+//! let module = Module::parse(
+//!     "function %main() {
+//!         ; stage: raygen
+//!         fn0 = %xe_runtime_value(i32) -> i64
+//!     block0:
+//!         v0 = iconst.i32 0
+//!         v1 = call fn0(v0)
+//!         store notrap aligned v0, v1
+//!         return
+//!     }",
+//! )?;
+//! let compiled = Compiler::new(Target::Xe2).compile(&Pipeline::from_modules([module]))?;
+//! assert_eq!(compiled.kernels()[0].name, "main");
+//! # Ok::<(), xelift::Error>(())
+//! ```
+//!
+//! A runtime with its own code generator can use [`legalize`], [`synchronise`] and [`check`] alone.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `spirv` | The module `spirv`, which translates SPIR-V |
+//! | `sim` | The modules `sim`, a strict simulator of the GPU, and `scene`, which runs scenes on it |
+//! | `cli` | The `xelift` command |
+//!
+//! All three are on by default. No GPU has run xelift's output.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

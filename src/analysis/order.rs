@@ -7,6 +7,9 @@ use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
 use super::loops::{LoopForest, successors};
+use crate::{Error, ErrorKind, Result};
+
+const MAX_LOOP_DEPTH: u32 = 4096;
 
 /// A reachable block, by its place in a [`BlockOrder`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,6 +76,17 @@ impl BlockOrder {
         order.link(function);
         order.find_dominators();
         order
+    }
+
+    /// Analyses walk the loops around a block, so their cost grows with the nesting.
+    pub(crate) fn check_nesting(&self, function: &Function) -> Result<()> {
+        let Some(too_deep) = self.loops.values().find(|data| data.depth > MAX_LOOP_DEPTH) else {
+            return Ok(());
+        };
+        let error =
+            Error::new(ErrorKind::Limit, format!("loops nest more than {MAX_LOOP_DEPTH} deep"));
+        let first = function.layout.first_inst(self.block(too_deep.header));
+        Err(error.at(function, first.expect("no verified block is empty")))
     }
 
     pub(crate) fn len(&self) -> usize {

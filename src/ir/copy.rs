@@ -61,6 +61,7 @@ pub(super) struct Copier<'a, 'h> {
     imports: &'a mut Imports,
     pub values: SecondaryMap<Value, PackedOption<Value>>,
     blocks: SecondaryMap<Block, PackedOption<Block>>,
+    flags: SecondaryMap<MemFlags, Option<MemFlags>>,
     first_slot: usize,
 }
 
@@ -74,8 +75,9 @@ impl<'a, 'h> Copier<'a, 'h> {
         for slot in callee.sized_stack_slots.values() {
             caller.create_sized_stack_slot(slot.clone());
         }
-        let values = SecondaryMap::with_capacity(callee.dfg.num_values());
-        Self { caller, callee, imports, values, blocks: SecondaryMap::new(), first_slot }
+        let (mut values, flags) = (SecondaryMap::new(), SecondaryMap::new());
+        values.resize(callee.dfg.num_values());
+        Self { caller, callee, imports, values, blocks: SecondaryMap::new(), flags, first_slot }
     }
 
     /// An empty block that stands for `block`, and is not yet in the layout.
@@ -164,12 +166,14 @@ impl InstructionMapper for Copier<'_, '_> {
     }
 
     fn map_mem_flags(&mut self, flags: MemFlags) -> MemFlags {
-        let flags = self.callee.dfg.mem_flags[flags];
-        let flags = match MemoryRegion::declared_by(&self.callee.dfg, flags) {
-            Some(region) => region.declare(&mut self.caller.dfg, flags),
-            None => flags.with_alias_region(None),
-        };
-        self.caller.dfg.mem_flags.insert_unchecked(flags)
+        *self.flags[flags].get_or_insert_with(|| {
+            let flags = self.callee.dfg.mem_flags[flags];
+            let flags = match MemoryRegion::declared_by(&self.callee.dfg, flags) {
+                Some(region) => region.declare(&mut self.caller.dfg, flags),
+                None => flags.with_alias_region(None),
+            };
+            self.caller.dfg.mem_flags.insert_unchecked(flags)
+        })
     }
 
     fn map_global_value(&mut self, _: GlobalValue) -> GlobalValue {

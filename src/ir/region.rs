@@ -70,7 +70,7 @@ impl MemoryRegion {
 
     /// The region that an access with these flags declares.
     pub fn declared_by(dfg: &DataFlowGraph, flags: MemFlagsData) -> Option<Self> {
-        let description = &dfg.alias_regions[flags.alias_region()?].description;
+        let description = &*dfg.alias_regions[flags.alias_region()?].description;
         Self::DECLARABLE.into_iter().find(|region| region.name() == description)
     }
 

@@ -6,6 +6,7 @@ mod calibration;
 mod command_line;
 #[cfg(feature = "sim")]
 mod examples;
+mod limits;
 #[cfg(feature = "sim")]
 mod pipelines;
 #[cfg(feature = "cli")]

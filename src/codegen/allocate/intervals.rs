@@ -30,6 +30,11 @@ impl Interval {
     pub(super) fn is_local(&self) -> bool {
         self.first_block == self.last_block && !self.on_edge
     }
+
+    /// How many boundaries between blocks lie between its first and last mention.
+    pub(super) fn blocks_crossed(&self) -> u64 {
+        (self.last_block.as_u32() - self.first_block.as_u32()).into()
+    }
 }
 
 #[derive(Default)]

@@ -21,7 +21,7 @@ use super::mir::{Body, Class, VReg};
 use super::registers::ALLOCATABLE;
 use crate::analysis::BlockOrder;
 use crate::isa::Grf;
-use crate::{Result, Target};
+use crate::{Error, ErrorKind, Result, Target};
 use intervals::{Interval, Intervals, peak};
 
 pub(super) use lanes::{Home, Problem};
@@ -33,6 +33,8 @@ const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
 /// Uniform values are spread over this many GRFs even if they fit in fewer.
 const SCALAR_SPREAD: usize = 4;
+/// regalloc2 spends time and memory on each value in each block that it is live in.
+const MOST_CROSSINGS: u64 = 1 << 25;
 /// A run that lives longer than this many instructions is worth giving up under pressure.
 const LONG_LIVED: u32 = 48;
 
@@ -103,6 +105,13 @@ impl Allocator {
                 if !long_lived.is_empty() {
                     return Ok(Outcome::Crowded(long_lived));
                 }
+            }
+            if all().filter(by_regalloc).map(Interval::blocks_crossed).sum::<u64>() > MOST_CROSSINGS
+            {
+                let message =
+                    format!("values are live across more than {MOST_CROSSINGS} blocks in all");
+                return Err(Error::new(ErrorKind::Limit, message)
+                    .with_help("keep fewer values alive through this many branches"));
             }
             self.problem.pose(body, all().filter(by_regalloc), end..ALLOCATABLE.end);
             if !self.problem.is_empty() {

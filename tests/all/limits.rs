@@ -1,0 +1,45 @@
+//! Shapes whose cost would grow faster than their size are refused.
+
+use xelift::{Compiler, Error, ErrorKind, Module, Pipeline, Target};
+
+fn refusal(body: &str) -> Error {
+    let text = format!(
+        "function %main() {{
+            ; stage: raygen
+            fn0 = %xe_sync_stack_ptr() -> i64
+        block0:
+            v0 = call fn0()
+            {body}
+            return
+        }}"
+    );
+    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    error
+}
+
+#[test]
+fn loops_nested_too_deeply() {
+    let depth = 4097;
+    let enter = (1..=depth).map(|n| format!("jump block{n}\nblock{n}:\nstore v0, v0\n"));
+    let leave = (1..=depth).rev().map(|n| {
+        let exit = depth + n;
+        format!("v{n} = load.i32 v0+8\nbrif v{n}, block{n}, block{exit}\nblock{exit}:\n")
+    });
+    let error = refusal(&enter.chain(leave).collect::<String>());
+    assert_eq!(error.message(), "loops nest more than 4096 deep");
+}
+
+#[test]
+fn many_values_across_many_blocks() {
+    let count = 3500;
+    let load = (1..=count).map(|n| format!("v{n} = load.i8 v0+{n}\n"));
+    let branch = (1..=count).map(|n| {
+        let merge = count + n;
+        format!("brif v{n}, block{n}, block{merge}\nblock{n}:\nstore v0, v0\njump block{merge}\nblock{merge}:\n")
+    });
+    let store = (1..=count).map(|n| format!("store v{n}, v0\n"));
+    let error = refusal(&load.chain(branch).chain(store).collect::<String>());
+    assert!(error.message().starts_with("values are live across"), "{error}");
+}
