@@ -55,7 +55,7 @@ pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool 
         | Isplit => ty == I32,
         Iconcat => ty == I64,
         Floor | Ceil | Trunc | Nearest => ty == F32,
-        FcvtFromSint | FcvtFromUint => operand(0) == I32,
+        FcvtFromSint | FcvtFromUint => operand(0).bits() <= 32,
         Bitcast => !operand(0).is_vector(),
         Load => is_little_endian(),
         Store => is_little_endian() && !operand(0).is_vector(),

@@ -96,6 +96,7 @@ impl CacheControl {
     pub(crate) const STORE_WRITE_BACK: Self = Self(7 << 1);
 
     /// Whether the access goes past L1.
+    #[cfg(feature = "sim")]
     pub(crate) fn bypasses_l1(self) -> bool {
         matches!(self.0 >> 1, 1 | 2)
     }
@@ -216,6 +217,7 @@ impl AddressType {
 }
 
 impl AddressSize {
+    #[cfg(feature = "sim")]
     pub(crate) const fn bytes(self) -> u8 {
         match self {
             Self::A32 => 4,
@@ -225,6 +227,7 @@ impl AddressSize {
 }
 
 impl DataSize {
+    #[cfg(feature = "sim")]
     pub(crate) const fn memory_bytes(self) -> u8 {
         match self {
             Self::D8U32 => 1,
@@ -399,6 +402,7 @@ impl ExtendedDescriptor {
     }
 
     /// Xe2: the byte offset in the bits of a flat message's extended descriptor.
+    #[cfg(any(test, feature = "sim"))]
     pub(crate) fn decode_flat_offset(bits: u32) -> i32 {
         bits as i32 >> 12
     }

@@ -168,10 +168,8 @@ impl Splitter<'_> {
 
         let entry = function.layout.entry_block().expect("a body has a block");
         let first = function.layout.first_inst(entry).expect("a block has a terminator");
-        let zero = Emitter::before(function, first).int(0);
         function.dfg.remove_block_param(body.undefined);
-        function.dfg.change_to_alias(body.undefined, zero);
-        function.dfg.resolve_all_aliases();
+        Emitter::before(function, first).ins().with_result(body.undefined).iconst(I32, 0);
     }
 
     /// Ends a block after each call, with a jump that stands for the way to the next thread.

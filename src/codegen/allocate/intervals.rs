@@ -22,15 +22,10 @@ pub(super) struct Interval {
     first_block: MBlock,
     last_block: MBlock,
     /// Whether an edge reads or writes it.
-    on_edge: bool,
+    pub on_edge: bool,
 }
 
 impl Interval {
-    /// Whether it is written and read within one block.
-    pub(super) fn is_local(&self) -> bool {
-        self.first_block == self.last_block && !self.on_edge
-    }
-
     /// How many boundaries between blocks lie between its first and last mention.
     pub(super) fn blocks_crossed(&self) -> u64 {
         (self.last_block.as_u32() - self.first_block.as_u32()).into()
@@ -104,7 +99,7 @@ impl Intervals {
             order.loops_around(inside).take_while(|&id| !order.loops()[id].contains(outside)).last()
         };
         let mut disturbed = false;
-        for interval in self.sorted.iter_mut().filter(|interval| !interval.is_local()) {
+        for interval in self.sorted.iter_mut().filter(|interval| interval.blocks_crossed() > 0) {
             let [first, last] =
                 [interval.first_block, interval.last_block].map(|b| body.blocks[b].position);
             if let Some(entered) = outermost_without(last, first) {

@@ -6,8 +6,8 @@
 //! | Next | Payloads, responses and per-lane qwords | The same |
 //! | Last | Per-lane dwords | regalloc2, which can spill them |
 //!
-//! While everything fits, per-lane dwords that live within one block are scanned too. That is much
-//! cheaper, and leaves regalloc2 only the values that need its moves.
+//! While everything fits, per-lane dwords that no edge passes are scanned too. That is much cheaper,
+//! and leaves regalloc2 only the values that need its coalescing and its moves.
 
 mod banks;
 mod intervals;
@@ -85,16 +85,16 @@ impl Allocator {
         let first = ALLOCATABLE.start + scalar_grfs as u8;
         scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
 
-        for scan_locals in [true, false] {
+        for all_fits in [true, false] {
             let by_regalloc = |interval: &&Interval| {
-                interval.class == Class::Lanes && !(scan_locals && interval.is_local())
+                interval.class == Class::Lanes && !(all_fits && !interval.on_edge)
             };
             let runs =
                 all().filter(|interval| interval.class != Class::Scalar && !by_regalloc(interval));
             let wanted =
                 (peak(all().filter(by_regalloc)) + usize::from(SLACK)).min(ALLOCATABLE.len()) as u8;
             let share = (ALLOCATABLE.end - wanted).max(first);
-            let limit = if scan_locals { share } else { ALLOCATABLE.end - FEWEST_FOR_LANES };
+            let limit = if all_fits { share } else { ALLOCATABLE.end - FEWEST_FOR_LANES };
             let Some(end) =
                 scan::place_runs(runs, first..share.min(limit), limit, &mut self.locations)
             else {

@@ -10,8 +10,8 @@ use cranelift_codegen::ir::{Block, Inst, InstructionData, Value};
 use smallvec::SmallVec;
 
 use super::{Facts, survey};
-use crate::MemoryRegion;
 use crate::ir::Effect;
+use crate::{Intrinsic, MemoryRegion};
 
 /// Bounds on the search, which keep its cost linear.
 const OPEN_GROUPS: usize = 16;
@@ -95,10 +95,8 @@ impl Merges {
                     self.add_access(facts, inst, index);
                 }
                 InstructionData::Call { func_ref, .. } => {
-                    if facts.intrinsics.get(func_ref).is_none_or(|i| i.effect() == Effect::Barrier)
-                    {
-                        self.close(facts, |_| true);
-                    }
+                    let effect = facts.intrinsics.get(func_ref).map(Intrinsic::effect);
+                    self.close(facts, |_| effect == Some(Effect::Barrier));
                 }
                 data if data.opcode().other_side_effects() || data.opcode().can_store() => {
                     self.close(facts, |group| !group.readonly);

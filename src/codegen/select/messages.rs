@@ -71,7 +71,7 @@ impl Builder<'_> {
     pub(super) fn spawn(&mut self, globals: Pair, record: Pair) {
         let header = self.header_with_globals(2, globals);
         let records = self.lane_qwords(record);
-        let spawn = self.to_dispatcher(header, records);
+        let spawn = self.dispatcher_message(header, records);
         self.push(spawn);
     }
 
@@ -79,11 +79,11 @@ impl Builder<'_> {
         let header = self.header(2);
         self.set_dword(header, 0, Operand::immediate(RELEASE));
         // The records have to be there, but nothing reads them.
-        let release = self.to_dispatcher(header, Operand::grf(THREAD_HEADER));
+        let release = self.dispatcher_message(header, Operand::grf(THREAD_HEADER));
         self.push(only_where.map_or(release, |cond| release.predicated(cond)));
     }
 
-    fn to_dispatcher(&mut self, header: Operand, records: Operand) -> MInst {
+    fn dispatcher_message(&mut self, header: Operand, records: Operand) -> MInst {
         let ids = header.offset(self.target.grf_bytes()).with_stride(1);
         self.push(MInst::mov(self.unmasked(), ids, Operand::grf(STACK_IDS).with_stride(1)));
         let descriptor = Message::Spawn { simd16: self.is_simd16() }.with_lengths(2, 0);
