@@ -64,8 +64,9 @@ fn how_a_file_was_saved_does_not_matter() {
     let text = std::fs::read_to_string(path).unwrap();
     let saved =
         format!("\u{feff}# café\n{}", text.trim_end()).replace('\n', "\r\n").replace(" = ", "\t= ");
-    let [clean, other] =
-        [text, saved].map(|text| format!("{:?}", Scene::parse(&text, path).unwrap()));
+    // Shaders remember their lines, so the clean text gets one more too.
+    let [clean, other] = [format!("\n{text}"), saved]
+        .map(|text| format!("{:?}", Scene::parse(&text, path).unwrap()));
     assert_eq!(clean, other);
 }
 
