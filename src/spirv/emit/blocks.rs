@@ -35,6 +35,12 @@ impl Emitter<'_> {
         self.state.borrow().dominators.dominates(block)
     }
 
+    /// Whether the current block may branch back to this one.
+    pub(in crate::spirv) fn is_in_loop(&self, header: Block) -> bool {
+        let dominators = &self.state.borrow().dominators;
+        dominators.is_open(header) && dominators.dominates(header)
+    }
+
     /// A block with parameters that fit these arguments.
     pub(in crate::spirv) fn create_block(&self, arguments: &[Scalar]) -> Result<Block> {
         Limit::PARAMETERS.check(arguments.len())?;

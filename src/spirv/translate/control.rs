@@ -226,8 +226,7 @@ impl<'a> Translator<'a> {
             let block = target.map_or_else(|| self.emit.create_block(arguments), Ok)?;
             return Ok(*target.insert(block));
         }
-        let is_open = frame.blocks[position].last_latch >= Some(frame.position as u32);
-        let header = target.filter(|&header| is_open && self.emit.is_dominated_by(header));
+        let header = target.filter(|&header| self.emit.is_in_loop(header));
         header.ok_or_else(|| invalid("a loop has two ways in, so control flow is not structured"))
     }
 

@@ -146,6 +146,8 @@ impl Translator<'_> {
             return self.define_pointer(inst, pointer);
         }
         let initial = initial.map_or_else(|| self.zeros(ty), Ok)?;
+        // A cell takes the memory of several scalars.
+        self.spend(4 * initial.len())?;
         let first = self.emit.create_cells(&initial);
         let place = Place::Cells { first, has_one_store: is_local && writes != Writes::Often };
         self.define_pointer(inst, Pointer::new(place, ty.into()))

@@ -1,6 +1,7 @@
 //! What is refused, by which name and at which word, and what is large but must not be.
 
 use spirv::{BuiltIn, ExecutionMode, ExecutionModel, Op, StorageClass};
+use xelift::cranelift_codegen::{settings, verify_function};
 use xelift::spirv::Module;
 use xelift::{ErrorKind, Result, Shader, Stage};
 
@@ -118,6 +119,39 @@ fn broken_rules_are_caught() {
             m.effect(Op::Label, &[label]);
         }
     });
+}
+
+/// Unrolling the second loop comes back to the latch of the first, after that loop was closed.
+#[test]
+fn loops_that_overlap_become_valid_clif() {
+    let module = assemble(|m| {
+        let (uint, bool) = (m.uint(), m.declare(Op::TypeBool, &[]));
+        let (condition, [zero, one, two]) = (condition(m), [0, 1, 2].map(|n| m.number(n)));
+        let counter = m.global(StorageClass::Private, uint);
+        let total = m.global(StorageClass::Private, uint);
+        let increment = |m: &mut Assembler, variable| {
+            let old = m.value(Op::Load, uint, &[variable]);
+            let new = m.value(Op::IAdd, uint, &[old, one]);
+            m.effect(Op::Store, &[variable, new]);
+        };
+        let [first, second, body, latch, exit] = [(); 5].map(|()| m.id());
+        let then = |m: &mut Assembler, op, operands: &[Id], label| {
+            m.effect(op, operands);
+            m.effect(Op::Label, &[label]);
+        };
+        then(m, Op::Branch, &[first], first);
+        increment(m, total);
+        m.effect(Op::Store, &[counter, zero]);
+        then(m, Op::Branch, &[second], second);
+        let round = m.value(Op::Load, uint, &[counter]);
+        let goes_on = m.value(Op::ULessThan, bool, &[round, two]);
+        then(m, Op::BranchConditional, &[goes_on, body, exit], body);
+        then(m, Op::BranchConditional, &[condition, first, latch], latch);
+        increment(m, counter);
+        then(m, Op::Branch, &[second], exit);
+    });
+    let flags = settings::Flags::new(settings::builder());
+    verify_function(&translate(&module).unwrap().function, &flags).unwrap();
 }
 
 /// Functions that each call the next `calls` times.
