@@ -105,16 +105,28 @@ impl Compiler {
             let input = pipeline.shader(id);
             let mut shader = times
                 .time(Pass::Verify, || ir::verify(input, self.target).map(|()| input.clone()))?;
-            if last >= Pass::Inline {
-                times.time(Pass::Inline, || {
-                    ir::inline(&mut shader, pipeline.helpers(id), self.target)
-                })?;
+            if last < Pass::Inline {
+                return Ok((id, shader, 0));
             }
-            Ok((id, shader))
+            let growth = times.time(Pass::Inline, || {
+                ir::prepare_calls(&mut shader, pipeline.helpers(id), self.target)
+            })?;
+            Ok((id, shader, growth))
         };
-        self.workers.map(&mut pipeline.check()?, times, |worker, &mut id| {
+        let mut shaders = self.workers.map(&mut pipeline.check()?, times, |worker, &mut id| {
             read(&mut worker.times, id).map_err(|error: Error| error.in_shader(id.index()))
-        })
+        })?;
+
+        // Many shaders can share one large helper, so the total is known before any is inlined.
+        let sizes = shaders.iter().map(|(_, it, growth)| it.function.dfg.num_insts() + growth);
+        Pipeline::check_size(sizes.fold(0, usize::saturating_add))?;
+        if shaders.iter().any(|&(.., growth)| growth > 0) {
+            self.workers.map(&mut shaders, times, |worker, (id, shader, _)| {
+                let inline = || ir::inline_prepared(shader, pipeline.helpers(*id));
+                worker.times.time(Pass::Inline, inline).map_err(|error| error.in_shader(id.index()))
+            })?;
+        }
+        Ok(shaders.into_iter().map(|(id, shader, _)| (id, shader)).collect())
     }
 
     /// The pass for the whole pipeline.

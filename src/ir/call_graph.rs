@@ -79,13 +79,16 @@ impl<'a> CallGraph<'a> {
     }
 
     /// Verifies every helper that `root` reaches, and that inlining them ends within the limit.
-    pub(super) fn check(&self, root: &Function, target: Target, translated: bool) -> Result<()> {
+    /// Returns how much that adds.
+    pub(super) fn check(&self, root: &Function, target: Target, translated: bool) -> Result<usize> {
         // A helper has no size while it is on the stack.
         let mut sizes = FxHashMap::<Name, Option<usize>>::default();
         let mut stack = vec![Visit { function: root, calls: helper_calls(root), size: 0 }];
+        let mut finished_size = 0;
         while let Some(visit) = stack.last_mut() {
             let caller = visit.function;
             let Some(&(inst, reference)) = visit.calls.last() else {
+                finished_size = visit.size;
                 sizes.insert(Name::of(caller), Some(visit.size));
                 stack.pop();
                 continue;
@@ -115,7 +118,8 @@ impl<'a> CallGraph<'a> {
                 }
             }
         }
-        Ok(())
+        // The root finishes last.
+        Ok(finished_size)
     }
 
     fn resolve(&self, caller: &Function, reference: FuncRef) -> Result<&'a Function> {

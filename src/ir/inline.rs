@@ -18,14 +18,28 @@ use crate::{Result, Target};
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
 /// only intrinsics, and only `trap`, `trapz`, `trapnz` and `return` end it.
 pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) -> Result<()> {
+    prepare_calls(shader, helpers, target)?;
+    inline_prepared(shader, helpers)
+}
+
+/// The first half of [`inline`], which returns how many instructions the second will add.
+pub(crate) fn prepare_calls(
+    shader: &mut Shader,
+    helpers: &[Function],
+    target: Target,
+) -> Result<usize> {
+    desugar(&mut shader.function);
+    CallGraph::new(helpers).check(&shader.function, target, shader.translated)
+}
+
+/// The second half of [`inline`].
+pub(crate) fn inline_prepared(shader: &mut Shader, helpers: &[Function]) -> Result<()> {
     let function = &mut shader.function;
-    desugar(function);
     let calls = helper_calls(function);
     if calls.is_empty() {
         return Ok(());
     }
     let graph = CallGraph::new(helpers);
-    graph.check(function, target, shader.translated)?;
 
     // Last call first, so that splitting a block moves each instruction only once.
     let mut pending: Vec<_> = (calls.into_iter())

@@ -24,7 +24,7 @@ pub(crate) use access::{Access, is_big_endian};
 pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use constant::{bit_mask, signed_constant, unsigned_constant};
 pub(crate) use copy::{append_blocks, split_after};
-pub(crate) use inline::inline;
+pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
 pub use module::Module;

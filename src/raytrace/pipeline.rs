@@ -96,6 +96,22 @@ impl Default for Pipeline {
 impl Pipeline {
     /// The limit of [`Self::max_recursion_depth`] and [`Self::max_callable_depth`].
     pub const MAX_DEPTH: u32 = 31;
+
+    /// Refuses more CLIF instructions than one pipeline may have once its helpers are inlined.
+    /// The compiler asks this itself. Ask it while translating entry points to stop early, since
+    /// any number of them can share one large function.
+    ///
+    /// ```
+    /// assert!(xelift::Pipeline::check_size(usize::MAX).is_err());
+    /// ```
+    pub fn check_size(instructions: usize) -> Result<()> {
+        const MOST: usize = 4_000_000;
+        if instructions <= MOST {
+            return Ok(());
+        }
+        let message = format!("the pipeline's shaders have more than {MOST} instructions in all");
+        Err(Error::new(ErrorKind::Limit, message))
+    }
     /// The limit of a software stack, and of the runtime values, in bytes.
     pub(super) const MAX_BYTES: u32 = (1 << 20) - 64;
 

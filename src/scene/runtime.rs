@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::data::read_file;
 use super::launch::{code_offset, launch};
+use super::read::MAX_RECORD_BYTES;
 use super::{Leaves, Record, Resource, Resources, Scene, SceneError, ShaderSource};
 use crate::sim::{Counts, Fault, Options, Progress, Simulator, Surface};
 use crate::{
@@ -110,7 +111,7 @@ impl<'s> Runtime<'s> {
         let mut runtime = Self { scene, pipeline, paths: Vec::new(), records: Default::default() };
 
         let mut files = BTreeMap::<&Path, File>::new();
-        let mut shaders = Vec::new();
+        let (mut shaders, mut instructions) = (Vec::new(), 0);
         for (index, source) in scene.shaders.iter().enumerate() {
             let (path, blame) =
                 (&*source.path, |message| scene.origin.blame_shader(index, message));
@@ -123,7 +124,15 @@ impl<'s> Runtime<'s> {
             let ShaderSource { stage, entry, .. } = source;
             let missing =
                 || blame(format!("`{}` has no {stage} shader called `{entry}`", path.display()));
-            shaders.push(shader.ok_or_else(missing)?);
+            let id = shader.ok_or_else(missing)?;
+            let Shader { function, local_bytes, .. } = runtime.pipeline.shader(id);
+            if *local_bytes as usize > MAX_RECORD_BYTES {
+                let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
+                return Err(blame(message).into());
+            }
+            instructions += function.dfg.num_insts();
+            Pipeline::check_size(instructions).map_err(in_file(path))?;
+            shaders.push(id);
         }
 
         let mut groups = rustc_hash::FxHashMap::default();

@@ -202,3 +202,10 @@ fn file_tests_are_counted_and_blessed() {
     folder.stdout("test b.clif --bless");
     assert_eq!(folder.stdout("test ."), "2 passed, 0 failed, 0 skipped\n");
 }
+
+#[test]
+fn shader_source_is_pointed_to_a_spirv_compiler() {
+    let folder = Folder::with(&[("a.rgen", "#version 460"), ("a.clif", "#version 460")]);
+    assert!(folder.failure("compile a.rgen", 1).contains("`glslc`"));
+    assert!(!folder.failure("compile a.clif", 1).contains("`glslc`"));
+}

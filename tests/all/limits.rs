@@ -43,3 +43,18 @@ fn many_values_across_many_blocks() {
     let error = refusal(&load.chain(branch).chain(store).collect::<String>());
     assert!(error.message().starts_with("values are live across"), "{error}");
 }
+
+#[test]
+fn many_shaders_that_share_a_call_tree() {
+    let function = |name: &str, stage: &str, callee: u32| {
+        let body = "block0:\ncall fn0()\ncall fn0()\nreturn";
+        format!("function %{name}() {{\n{stage}\nfn0 = %h{callee}()\n{body}\n}}\n")
+    };
+    let mut text = function("main", "; stage: raygen", 0).repeat(200);
+    text.extend((0..15).map(|level| function(&format!("h{level}"), "", level + 1)));
+    text += "function %h15() {\nblock0:\nreturn\n}";
+    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    assert!(error.message().starts_with("the pipeline's shaders"), "{error}");
+}

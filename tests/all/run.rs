@@ -51,6 +51,8 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
         ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "scene.toml:8"),
         ("scene.toml", "1 = { storage", "2 = { storage", "set 0, binding 1, which is not bound"),
         ("shaders.clif", "stage: closest_hit", "stage: callable", "no closest_hit shader"),
+        ("scene.toml", "color.bin", "colour.bin", "colour.bin"),
+        ("shaders.clif", "stage: miss", "stage: miss\n; local_bytes: 4065", "scene.toml:8"),
         ("shaders.clif", "fn0(v1)", "fn0(v2)", "shaders.clif:17"),
     ] {
         let (message, is_written) = failure(file, from, to);

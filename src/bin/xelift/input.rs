@@ -110,8 +110,9 @@ impl Sources<'_> {
             return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
         }
         let (mut modules, mut paths) = (Vec::new(), Vec::new());
+        let mut translated = 0;
         for path in &self.input.files {
-            let module = module(path, &self.contents[path])?;
+            let module = module(path, &self.contents[path], &mut translated)?;
             paths.extend(module.shaders.iter().map(|_| path.as_path()));
             modules.push(module);
         }
@@ -122,9 +123,14 @@ impl Sources<'_> {
     }
 }
 
-fn module(path: &Path, bytes: &[u8]) -> Result<Module> {
+/// `translated` counts the instructions that SPIR-V has given so far.
+fn module(path: &Path, bytes: &[u8], translated: &mut usize) -> Result<Module> {
     let translate = |binary: spirv::Module| {
-        let shaders = binary.entry_points().iter().map(|entry| binary.translate(entry, &[]));
+        let shaders = binary.entry_points().iter().map(|entry| {
+            let shader = binary.translate(entry, &[])?;
+            *translated += shader.function.dfg.num_insts();
+            Pipeline::check_size(*translated).map(|()| shader)
+        });
         Ok(Module { shaders: shaders.collect::<xelift::Result<_>>()?, helpers: Vec::new() })
     };
     let (module, help) = match Format::of(path) {
@@ -139,6 +145,9 @@ fn module(path: &Path, bytes: &[u8]) -> Result<Module> {
     match module {
         Ok(module) if module.shaders.is_empty() => {
             Err(Diagnostic::new("the file has no shader").at(path, None).with_help(help))
+        }
+        Err(error) if Format::of(path) == Format::Clif && path.extension() != Some("clif".as_ref()) && error.help().is_none() => {
+            Err(Diagnostic::compiler(&error, Some(path)).with_help("this file was read as CLIF; SPIR-V must end in `.spv`, and `glslc` makes it from GLSL"))
         }
         module => module.map_err(|error| Diagnostic::compiler(&error, Some(path))),
     }

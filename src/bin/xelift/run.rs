@@ -53,6 +53,10 @@ impl Run {
             let mut meter = Meter::new();
             runtime.run(&compiled, options, |progress| meter.show(progress))?
         };
+        // An expected file that cannot be read is a fault in the input, so nothing is written yet.
+        let outputs = scene.outputs.iter().zip(&outcome.outputs);
+        let comparisons = outputs.map(|(output, contents)| Ok(output.compare(contents)?));
+        let comparisons: Vec<_> = comparisons.collect::<Result<_>>()?;
         if let Some(folder) = &self.out {
             write_files(folder, &files(&scene, &outcome))?;
         }
@@ -62,8 +66,8 @@ impl Run {
             "{threads} threads ran {instructions} instructions, {sends} sends and {fences} fences\n"
         ))?;
         let mut status = ExitCode::SUCCESS;
-        for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
-            match output.compare(contents)? {
+        for (output, comparison) in scene.outputs.iter().zip(comparisons) {
+            match comparison {
                 Some(comparison) if !comparison.passes() => {
                     let message = format!("`{}` misses its expected file", output.name);
                     Diagnostic::new(message).with_note(comparison.to_string()).report();

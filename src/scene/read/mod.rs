@@ -25,7 +25,7 @@ const MAX_MEMORY_BYTES: usize = 256 << 20;
 const MAX_INVOCATIONS: u64 = 1 << 30;
 const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 /// Vulkan's least `maxShaderGroupStride`, less the identifier.
-const MAX_RECORD_BYTES: usize = 4096 - 32;
+pub(super) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
     let root = DeTable::parse(text).map_err(|error| {
