@@ -30,6 +30,18 @@ pub enum Operation {
     Glsl(GlslStd450Op),
 }
 
+impl From<Op> for Operation {
+    fn from(op: Op) -> Self {
+        Self::Core(op)
+    }
+}
+
+impl From<GlslStd450Op> for Operation {
+    fn from(op: GlslStd450Op) -> Self {
+        Self::Glsl(op)
+    }
+}
+
 /// An operation with its types. Two results are the members of a structure.
 #[derive(Clone, Debug)]
 pub struct Signature {

@@ -4,6 +4,8 @@ mod assembler;
 mod evaluate;
 mod floats;
 mod integers;
+mod linear;
 mod pipelines;
+mod precision;
 mod programs;
 mod refusals;
