@@ -138,6 +138,26 @@ impl CompiledPipeline {
     }
 
     /// The globals and the walker command that launch a raygen group.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Group, Launch, Module, Pipeline, Placement, Target, Topology};
+    ///
+    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
+    /// let mut pipeline = Pipeline::new();
+    /// let shaders = pipeline.add_module(module);
+    /// let raygen = pipeline.add_group(Group::General(shaders[0]));
+    /// let compiled = Compiler::new(Target::Xe2).compile(&pipeline)?;
+    ///
+    /// let topology = Topology::new(20);
+    /// let launch = Launch { size: [640, 480, 1], raygen_record: 1 << 32, ..Launch::default() };
+    /// let memory = compiled.memory(topology, &launch)?;
+    ///
+    /// // A runtime allocates that memory, and says where it is.
+    /// let placement = Placement { code_offset: 0, globals: 2 << 32, stacks: 3 << 32 };
+    /// let dispatch = compiled.dispatch(raygen, topology, &launch, placement)?;
+    /// assert_eq!(dispatch.globals.len() as u64, memory.globals.size);
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
     pub fn dispatch(
         &self,
         raygen: GroupId,

@@ -79,6 +79,17 @@ impl Compiler {
 
     /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
     /// passes that make machine code, it is the CLIF that they start from.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
+    ///
+    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
+    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
+    /// let text_after = |pass| compiler.run_until(&pipeline, pass).map(|all| all[0].to_string());
+    /// assert!(!text_after(Pass::Inline)?.contains("%xe_stack_id_release"));
+    /// assert!(text_after(Pass::Sync)?.contains("%xe_stack_id_release"));
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
     pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
         let times = &mut PassTimes::default();
         let shaders = self.read_shaders(pipeline, last, times)?;
