@@ -7,7 +7,7 @@ use super::put;
 use crate::{Error, ErrorKind, Result};
 
 /// A resource that shaders reach by set, binding and index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Descriptor {
     /// A uniform or storage buffer.
@@ -55,7 +55,7 @@ impl Descriptor {
 pub type Descriptors = BTreeMap<(u32, u32), Vec<Descriptor>>;
 
 /// Where shaders look for the descriptors of one binding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct BindingLayout {
     /// The descriptor set.
@@ -69,7 +69,7 @@ pub struct BindingLayout {
 }
 
 /// How a binding's descriptors are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BindingStorage {
     /// The descriptors themselves, since shaders index them only by small constants.
     Inline {

@@ -14,7 +14,7 @@ const GLOBALS_PADDING: usize = 256;
 const BVH_LEVELS: u32 = 2;
 
 /// The size of a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Topology {
     /// One more than the highest ID of an Xe core (DSS). Cores that are fused off leave holes, so
@@ -30,7 +30,7 @@ impl Topology {
 }
 
 /// A piece of memory that the runtime provides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Allocation {
     /// In bytes.
     pub size: u64,
@@ -39,7 +39,7 @@ pub struct Allocation {
 }
 
 /// All the memory that a launch needs, apart from the application's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MemoryRequirements {
     /// For the code image, in the instruction heap.
@@ -53,7 +53,7 @@ pub struct MemoryRequirements {
 }
 
 /// A table of shader records: each a group's identifier, then its local arguments.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ShaderTable {
     /// Of record 0; a multiple of 16.
     pub address: u64,
@@ -62,7 +62,7 @@ pub struct ShaderTable {
 }
 
 /// One `vkCmdTraceRaysKHR`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Launch {
     /// Width, height and depth.
     pub size: [u32; 3],
@@ -81,7 +81,7 @@ pub struct Launch {
 }
 
 /// Where the runtime put the [`MemoryRequirements`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Placement {
     /// The code image's offset from the instruction base address.
     pub code_offset: u32,
@@ -92,7 +92,7 @@ pub struct Placement {
 }
 
 /// The contents of a `COMPUTE_WALKER` command in BTD mode, and the globals that it points to.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Dispatch {
     /// To be copied to [`Placement::globals`].
@@ -110,7 +110,7 @@ pub struct Dispatch {
 }
 
 /// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackArray {
     /// Of element 0.
     pub address: u64,

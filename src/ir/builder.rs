@@ -7,7 +7,7 @@ use cranelift_frontend::FunctionBuilder;
 use super::Intrinsic;
 
 /// The ray of a trace or of a query.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ray {
     /// i64: the top-level acceleration structure.
     pub structure: Value,
@@ -34,7 +34,7 @@ impl Ray {
 }
 
 /// Which shader records a trace runs. Each is an i32.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RecordIndices {
     /// Added to every hit record's index.
     pub sbt_offset: Value,

@@ -115,7 +115,7 @@ pub struct ShaderSource {
 
 /// A record of a shader table. Shaders are indices into [`Scene::shaders`]; a record with none is
 /// a null record.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Record {
     /// The shader of a raygen, miss or callable record.
@@ -138,7 +138,7 @@ impl Record {
 }
 
 /// An array of descriptors. [`Resources::bound`] gives their contents.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
     /// How shaders see them.
     pub kind: DescriptorKind,

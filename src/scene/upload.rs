@@ -8,7 +8,7 @@ use crate::sim::{Fault, Image, ImageKind, Sampler, Simulator};
 const BUFFER_ALIGNMENT: u64 = 256;
 
 /// What a descriptor refers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {
     /// A uniform or storage buffer.
     Buffer {

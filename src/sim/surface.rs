@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::fault::{Fault, FaultKind, Result};
 
 /// What a surface handle refers to. The contents lie in mapped memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Surface {
     /// Raw bytes. Past `size`, loads give zero and stores do nothing.
     Buffer {
@@ -21,7 +21,7 @@ pub enum Surface {
 
 /// An image, for storage or for sampling. Its levels follow one another, the largest first, and
 /// their rows and layers have no padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
     /// Of the first texel.
     pub address: u64,

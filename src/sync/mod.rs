@@ -26,7 +26,7 @@ use crate::ir::Shader;
 use crate::{Result, Target};
 
 /// What synchronisation needs to know of the rest of the pipeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct SyncOptions {
     /// Whether the invocation can access an image in a later thread. If not, image stores need no
