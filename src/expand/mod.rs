@@ -24,8 +24,7 @@ use crate::{Intrinsic, Target, simplify};
 /// Leaves a legalized shader with only the instructions that the selector takes.
 pub(crate) fn run(shader: &mut Shader, target: Target) {
     let survey = native::Survey::of(&shader.function, target);
-    let regions = survey
-        .has_stack_addresses
+    let regions = (survey.has_stack_addresses || survey.has_atomics && !survey.is_native)
         .then(|| MemoryRegions::compute(shader, &Intrinsics::of(&shader.function.dfg)));
     let has_private_work = regions
         .as_ref()

@@ -87,7 +87,7 @@ impl Allocator {
 
         for all_fits in [true, false] {
             let by_regalloc = |interval: &&Interval| {
-                interval.class == Class::Lanes && !(all_fits && !interval.on_edge)
+                interval.class == Class::Lanes && (interval.on_edge || !all_fits)
             };
             let runs =
                 all().filter(|interval| interval.class != Class::Scalar && !by_regalloc(interval));

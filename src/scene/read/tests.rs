@@ -65,8 +65,11 @@ fn how_a_file_was_saved_does_not_matter() {
     let saved =
         format!("\u{feff}# café\n{}", text.trim_end()).replace('\n', "\r\n").replace(" = ", "\t= ");
     // Shaders remember their lines, so the clean text gets one more too.
-    let [clean, other] = [format!("\n{text}"), saved]
-        .map(|text| format!("{:?}", Scene::parse(&text, path).unwrap()));
+    let [clean, mut other] =
+        [format!("\n{text}"), saved].map(|text| Scene::parse(&text, path).unwrap());
+    // This is the text itself, kept to quote in errors.
+    other.origin = clean.origin.clone();
+    let [clean, other] = [clean, other].map(|scene| format!("{scene:?}"));
     assert_eq!(clean, other);
 }
 
