@@ -15,6 +15,8 @@ use crate::isa::Grf;
 use crate::{Error, ErrorKind, Result};
 
 const BANKS: [RegClass; 2] = [RegClass::Int, RegClass::Float];
+/// regalloc2 spends time and memory on each value in each block that it is live in.
+const MOST_CROSSINGS: u64 = 1 << 25;
 
 /// Where regalloc2 keeps a value.
 #[derive(Clone, Copy)]
@@ -59,8 +61,25 @@ struct BlockData {
 }
 
 impl Problem {
-    /// Describes the allocation of these values, by ascending start, to these GRFs.
-    pub(super) fn pose<'a>(
+    /// Allocates these values, by ascending start, to these GRFs. The answer is left in `context`.
+    pub(super) fn solve<'a>(
+        &mut self,
+        body: &Body,
+        values: impl Iterator<Item = &'a Interval> + Clone,
+        grfs: Range<u8>,
+        context: &mut regalloc2::Ctx,
+    ) -> Result<()> {
+        if values.clone().map(Interval::blocks_crossed).sum::<u64>() > MOST_CROSSINGS {
+            let message =
+                format!("values are live across more than {MOST_CROSSINGS} blocks in all");
+            return Err(Error::new(ErrorKind::Limit, message)
+                .with_help("keep fewer values alive through this many branches"));
+        }
+        self.pose(body, values, grfs);
+        if self.is_empty() { Ok(()) } else { self.run(context) }
+    }
+
+    fn pose<'a>(
         &mut self,
         body: &Body,
         values: impl Iterator<Item = &'a Interval>,
@@ -96,7 +115,7 @@ impl Problem {
         self.names[vreg].is_some()
     }
 
-    pub(super) fn solve(&self, context: &mut regalloc2::Ctx) -> Result<()> {
+    fn run(&self, context: &mut regalloc2::Ctx) -> Result<()> {
         let bank = |index: usize| -> PRegSet {
             let registers =
                 (0..self.banks[index].len()).map(|number| PReg::new(number, BANKS[index]));

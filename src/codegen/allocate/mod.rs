@@ -21,7 +21,7 @@ use super::mir::{Body, Class, VReg};
 use super::registers::ALLOCATABLE;
 use crate::analysis::BlockOrder;
 use crate::isa::Grf;
-use crate::{Error, ErrorKind, Result, Target};
+use crate::{Result, Target};
 use intervals::{Interval, Intervals, peak};
 
 pub(super) use lanes::{Home, Problem};
@@ -33,8 +33,6 @@ const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
 /// Uniform values are spread over this many GRFs even if they fit in fewer.
 const SCALAR_SPREAD: usize = 4;
-/// regalloc2 spends time and memory on each value in each block that it is live in.
-const MOST_CROSSINGS: u64 = 1 << 25;
 /// A run that lives longer than this many instructions is worth giving up under pressure.
 const LONG_LIVED: u32 = 48;
 
@@ -85,41 +83,41 @@ impl Allocator {
         let first = ALLOCATABLE.start + scalar_grfs as u8;
         scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
 
-        for all_fits in [true, false] {
-            let by_regalloc = |interval: &&Interval| {
-                interval.class == Class::Lanes && (interval.on_edge || !all_fits)
+        let lanes = || all().filter(|interval| interval.class == Class::Lanes);
+        let runs = || all().filter(|interval| matches!(interval.class, Class::Run(_)));
+        let on_edges = || lanes().filter(|interval| interval.on_edge);
+        // Where the GRFs start that regalloc2 would like, for so many values at once.
+        let share = |peak: usize| {
+            let wanted = (peak + usize::from(SLACK)).min(ALLOCATABLE.len()) as u8;
+            (ALLOCATABLE.end - wanted).max(first)
+        };
+
+        // Dwords are kept apart from runs, whose room they would break up. They spread over half of
+        // what there is, or failing that over as little as they can.
+        let end = share(peak(on_edges()));
+        for spread in [first.midpoint(end), first] {
+            let dwords = lanes().filter(|interval| !interval.on_edge);
+            let locations = &mut self.locations;
+            let Some(middle) = scan::place_runs(dwords, first..spread, end, locations) else {
+                break;
             };
-            let runs =
-                all().filter(|interval| interval.class != Class::Scalar && !by_regalloc(interval));
-            let wanted =
-                (peak(all().filter(by_regalloc)) + usize::from(SLACK)).min(ALLOCATABLE.len()) as u8;
-            let share = (ALLOCATABLE.end - wanted).max(first);
-            let limit = if all_fits { share } else { ALLOCATABLE.end - FEWEST_FOR_LANES };
-            let Some(end) =
-                scan::place_runs(runs, first..share.min(limit), limit, &mut self.locations)
-            else {
-                continue;
-            };
-            if end > share + SLACK && may_retry {
-                let long_lived = self.long_lived_runs(body);
-                if !long_lived.is_empty() {
-                    return Ok(Outcome::Crowded(long_lived));
-                }
+            if scan::place_runs(runs(), middle..end, end, locations).is_some() {
+                self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
+                return Ok(Outcome::Allocated);
             }
-            if all().filter(by_regalloc).map(Interval::blocks_crossed).sum::<u64>() > MOST_CROSSINGS
-            {
-                let message =
-                    format!("values are live across more than {MOST_CROSSINGS} blocks in all");
-                return Err(Error::new(ErrorKind::Limit, message)
-                    .with_help("keep fewer values alive through this many branches"));
-            }
-            self.problem.pose(body, all().filter(by_regalloc), end..ALLOCATABLE.end);
-            if !self.problem.is_empty() {
-                self.problem.solve(solver)?;
-            }
-            return Ok(Outcome::Allocated);
         }
-        Ok(if may_retry { Outcome::Crowded(self.long_lived_runs(body)) } else { Outcome::Overfull })
+
+        let (share, limit) = (share(peak(lanes())), ALLOCATABLE.end - FEWEST_FOR_LANES);
+        let end = scan::place_runs(runs(), first..share.min(limit), limit, &mut self.locations);
+        if may_retry && end.is_none_or(|end| end > share + SLACK) {
+            let long_lived = self.long_lived_runs(body);
+            if !long_lived.is_empty() {
+                return Ok(Outcome::Crowded(long_lived));
+            }
+        }
+        let Some(end) = end else { return Ok(Outcome::Overfull) };
+        self.problem.solve(body, lanes(), end..ALLOCATABLE.end, solver)?;
+        Ok(Outcome::Allocated)
     }
 
     fn long_lived_runs(&self, body: &Body) -> EntitySet<Inst> {
