@@ -54,6 +54,21 @@ struct Exit {
     terminates: bool,
 }
 
+/// The shader that a group's second slot starts, and the any-hit shader that is inlined into it.
+fn sources_of(start: Start, sources: &[Source]) -> Option<(&Source, Option<&Source>)> {
+    let find = |id| sources.get(index_of(sources, id)).filter(|source| source.id == id);
+    let any_hit = if let Start::Procedural { any_hit, .. } = start { find(any_hit) } else { None };
+    Some((start.shader().and_then(find)?, any_hit))
+}
+
+/// The instructions that [`Candidates::lower`] copies for `start`.
+pub(super) fn size(start: Start, sources: &[Source]) -> usize {
+    let Some((source, any_hit)) = sources_of(start, sources) else { return 0 };
+    let instructions = |source: &Source| source.shader.function.dfg.num_insts();
+    let copies = source.survey.calls_to(Intrinsic::ReportIntersection).count().max(1);
+    instructions(source) + copies * any_hit.map_or(0, instructions)
+}
+
 impl Candidates<'_> {
     /// The kernel for a group's second slot, unless that is hand-written and so not in `sources`.
     pub(super) fn lower(
@@ -61,10 +76,7 @@ impl Candidates<'_> {
         start: Start,
         sources: &[Source],
     ) -> Result<Option<KernelSource>> {
-        let find = |id| sources.get(index_of(sources, id)).filter(|source| source.id == id);
-        let Some(source) = start.shader().and_then(find) else { return Ok(None) };
-        let any_hit =
-            if let Start::Procedural { any_hit, .. } = start { find(any_hit) } else { None };
+        let Some((source, any_hit)) = sources_of(start, sources) else { return Ok(None) };
         let shader = match source.shader.stage {
             Stage::AnyHit => self.any_hit(source),
             _ => self.intersection(source, any_hit),

@@ -163,7 +163,13 @@ pub(crate) fn lower(
     let whole = kernels.len();
     let mut candidates =
         Candidates { header: &header, sites: &sites, target, may_terminate: false };
-    for start in groups.iter().filter_map(|slots| slots[1]).collect::<BTreeSet<_>>() {
+    // Groups can pair each intersection shader with each any-hit shader.
+    let second_slots: BTreeSet<_> = groups.iter().filter_map(|slots| slots[1]).collect();
+    second_slots.iter().try_fold(0, |before, &start| {
+        let total = before + candidates::size(start, &judges);
+        Pipeline::check_size(total).map(|()| total)
+    })?;
+    for start in second_slots {
         kernels.extend(candidates.lower(start, &judges)?);
     }
     let in_kernels = kernels.iter_mut().enumerate().map(|(at, it)| (&mut it.shader, at < whole));

@@ -86,7 +86,7 @@ impl Paths<'_> {
     fn leaked(&self, position: Position, stage: Stage) -> Error {
         let mut path = vec![position];
         self.extend_to_entry(&mut path);
-        self.error(&format!("a {stage} shader ends while it still owns its stack ID"), &path)
+        self.error(&format!("the {stage} shader ends while it still owns its stack ID"), &path)
             .with_help("end every path with `%xe_btd_spawn` or `%xe_trace_async`")
             .at(self.function, self.skeleton.terminator(position))
     }

@@ -1,6 +1,6 @@
 //! Shapes whose cost would grow faster than their size are refused.
 
-use xelift::{Compiler, Error, ErrorKind, Module, Pipeline, Target};
+use xelift::{Compiler, Error, ErrorKind, Group, Module, Pipeline, Target};
 
 fn refusal(body: &str) -> Error {
     let text = format!(
@@ -54,6 +54,32 @@ fn many_shaders_that_share_a_call_tree() {
     text.extend((0..15).map(|level| function(&format!("h{level}"), "", level + 1)));
     text += "function %h15() {\nblock0:\nreturn\n}";
     let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
+    assert!(error.message().starts_with("the pipeline's shaders"), "{error}");
+}
+
+#[test]
+fn many_pairings_of_intersection_and_any_hit_shaders() {
+    let mut pipeline = Pipeline::new();
+    let mut add = |count: usize, stage: &str, rest: &str| {
+        let text = format!("function %main() {{\n; stage: {stage}\n{rest}return\n}}\n");
+        pipeline.add_module(Module::parse(&text.repeat(count)).unwrap())
+    };
+    let report = "fn0 = %xe_report_intersection(f32, i32) -> i8
+        block0:
+            v0 = f32const 0x1.0
+            v1 = iconst.i32 0
+            v2 = call fn0(v0, v1)\n";
+    let stores = format!("block0:\nv0 = iconst.i64 64\n{}", "store v0, v0\n".repeat(1000));
+    let raygen = add(1, "raygen", "block0:\n");
+    let (intersections, any_hits) = (add(500, "intersection", report), add(10, "any_hit", &stores));
+    pipeline.add_group(Group::General(raygen[0]));
+    for intersection in intersections.into_iter().map(Some) {
+        for any_hit in any_hits.iter().copied().map(Some) {
+            pipeline.add_group(Group::Hit { closest_hit: None, any_hit, intersection });
+        }
+    }
     let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
     assert!(error.message().starts_with("the pipeline's shaders"), "{error}");
