@@ -53,3 +53,13 @@ fn the_variables_of_a_crowded_loop_are_not_spilled() {
     let spills = compiled.unwrap().counts().spills;
     assert!(spills < 160, "{spills}");
 }
+
+/// `integers` stores dozens of words in a row through `results[cursor++]`, and a message takes eight.
+#[test]
+#[cfg(feature = "spirv")]
+fn stores_through_a_cursor_share_messages() {
+    let scene = Scene::load("tests/scenes/integers/scene.toml").unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
+    let sends = compiled.unwrap().counts().sends;
+    assert!(sends <= 9, "{sends}");
+}

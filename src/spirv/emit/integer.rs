@@ -70,6 +70,15 @@ impl Emitter<'_> {
             (Iadd | Imul | Band | Bor | Bxor, Some(_), None) => self.integer(op, b, a),
             (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr, _, Some(0)) | (Imul, _, Some(1)) => a,
             (Imul | Band, _, Some(0)) => b,
+            // A cursor that advances any number of times stays one term away from its start.
+            (Iadd, None, Some(step))
+                if ty == I32
+                    && let (start, sum) = self.terms(a)
+                    && sum != 0 =>
+            {
+                let sum = (sum as u32).wrapping_add(step as u32);
+                self.integer(op, Scalar::Value(ty, start), Scalar::u32(sum))
+            }
             (Iadd | Imul | Ishl, ..) if ty == I32 => {
                 let [x, y] = [a, b].map(|operand| self.state.borrow_mut().value(operand));
                 let operands = [Scalar::Value(ty, x), Scalar::Value(b.ty(), y)];
