@@ -5,7 +5,7 @@
 mod shapes;
 
 use std::error::Error;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
 use xelift::{Compiler, Module, Pipeline, Target};
@@ -35,7 +35,9 @@ fn main() -> Result<(), Box<dyn Error>> {
             let compiler = Compiler::new(target);
             let mut row = format!("| {name} | {target} |");
             for (pipeline, instructions) in &inputs {
-                let time = median_time(&compiler, pipeline, (WORK / instructions).max(5))?;
+                let runs = (WORK / instructions).max(5);
+                let time =
+                    median_time(&compiler, pipeline, runs, ThreadTime::now, ThreadTime::elapsed)?;
                 row += &format!(" {:.2} |", time.as_secs_f64() * 1e6 / *instructions as f64);
                 if only.is_some() {
                     eprintln!("{instructions}: {:?}", compiler.compile_timed(pipeline)?.1);
@@ -44,15 +46,44 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("{row}");
         }
     }
+    if only.is_none() {
+        println!(
+            "\nTwo threads compile many shaders {:.2} times as fast as one",
+            gain_from_two_threads()?
+        );
+    }
     Ok(())
 }
 
-fn median_time(compiler: &Compiler, pipeline: &Pipeline, runs: usize) -> xelift::Result<Duration> {
+fn gain_from_two_threads() -> Result<f64, Box<dyn Error>> {
+    let mut text = Text::default();
+    shapes::shaders(&mut text, 10_000);
+    let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
+    let wall_time = |threads: usize| -> Result<Duration, Box<dyn Error>> {
+        let compiler = Compiler::new(Target::Xe2).with_threads(threads.try_into()?);
+        Ok(median_time(
+            &compiler,
+            &pipeline,
+            WORK / text.instructions,
+            Instant::now,
+            Instant::elapsed,
+        )?)
+    };
+    Ok(wall_time(1)?.div_duration_f64(wall_time(2)?))
+}
+
+fn median_time<Clock>(
+    compiler: &Compiler,
+    pipeline: &Pipeline,
+    runs: usize,
+    now: fn() -> Clock,
+    elapsed: fn(&Clock) -> Duration,
+) -> xelift::Result<Duration> {
     let mut times = Vec::with_capacity(runs);
     for _ in 0..runs {
-        let start = ThreadTime::now();
+        let start = now();
         std::hint::black_box(compiler.compile(pipeline)?);
-        times.push(start.elapsed());
+        times.push(elapsed(&start));
     }
     times.sort();
     Ok(times[runs / 2])

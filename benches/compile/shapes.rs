@@ -252,7 +252,7 @@ fn traces(text: &mut Text, size: usize) {
 }
 
 /// One for each 80 instructions.
-fn shaders(text: &mut Text, size: usize) {
+pub fn shaders(text: &mut Text, size: usize) {
     text.shader("raygen", trace);
     text.fill(size, |text| text.shader("closest_hit", answer));
 }
