@@ -44,13 +44,17 @@ scenes! {
     control handwritten images integers layouts marching slang
 }
 
+#[cfg(feature = "spirv")]
+fn compiled_for_xe2(name: &str) -> xelift::CompiledPipeline {
+    let scene = Scene::load(format!("tests/scenes/{name}/scene.toml")).unwrap();
+    Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline()).unwrap()
+}
+
 /// `pressure` carries 160 variables round a loop that traces. Mesa spills 453 times.
 #[test]
 #[cfg(feature = "spirv")]
 fn the_variables_of_a_crowded_loop_are_not_spilled() {
-    let scene = Scene::load("tests/scenes/pressure/scene.toml").unwrap();
-    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
-    let spills = compiled.unwrap().counts().spills;
+    let spills = compiled_for_xe2("pressure").counts().spills;
     assert!(spills < 160, "{spills}");
 }
 
@@ -58,8 +62,6 @@ fn the_variables_of_a_crowded_loop_are_not_spilled() {
 #[test]
 #[cfg(feature = "spirv")]
 fn stores_through_a_cursor_share_messages() {
-    let scene = Scene::load("tests/scenes/integers/scene.toml").unwrap();
-    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
-    let sends = compiled.unwrap().counts().sends;
+    let sends = compiled_for_xe2("integers").counts().sends;
     assert!(sends <= 9, "{sends}");
 }
