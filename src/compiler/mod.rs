@@ -16,8 +16,8 @@ pub use compiled::{CompiledPipeline, Counts, Kernel};
 pub use pass::{Pass, PassTimes};
 
 use self::link::Generated;
-use self::workers::{Worker, Workers};
-use crate::raytrace::{self, KernelSource, Program};
+use self::workers::{Crew, Worker, Workers};
+use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
 use crate::{Error, Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
 use crate::{codegen, expand, ir, simplify, stages};
 
@@ -48,6 +48,7 @@ impl Compiler {
     }
 
     /// Spreads each pipeline's shaders and kernels over this many threads, the caller's included.
+    /// A small pipeline takes fewer, since starting them would cost more than they save.
     #[must_use]
     pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
         self.workers.threads = threads;
@@ -66,13 +67,14 @@ impl Compiler {
 
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
-        let mut times = PassTimes::default();
-        let shaders = self.read_shaders(pipeline, Pass::Inline, &mut times)?;
-        let mut program = self.lower(pipeline, shaders, &mut times)?;
+        let mut crew = self.workers.crew();
+        let shaders = self.read_shaders(pipeline, Pass::Inline, &mut crew)?;
+        let mut program = self.lower(pipeline, shaders, &mut crew)?;
         let options = sync_options(&program);
-        let generated = self.workers.map(&mut program.kernels, &mut times, |worker, kernel| {
+        let generated = crew.map(&mut program.kernels, |worker, kernel| {
             self.generate(kernel, options, worker).map_err(|error| kernel.blame(error))
         })?;
+        let mut times = crew.finish();
         let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
         Ok((compiled, times))
     }
@@ -91,18 +93,17 @@ impl Compiler {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
-        let times = &mut PassTimes::default();
-        let shaders = self.read_shaders(pipeline, last, times)?;
+        let crew = &mut self.workers.crew();
+        let shaders = self.read_shaders(pipeline, last, crew)?;
         if last < Pass::Lower {
             return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
         }
-        let mut program = self.lower(pipeline, shaders, times)?;
+        let program = self.lower(pipeline, shaders, crew)?;
         let options = sync_options(&program);
-        self.workers.map(&mut program.kernels, times, |worker, kernel| {
-            self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times)
-                .map_err(|error| kernel.blame(error))
-        })?;
-        Ok(program.kernels.into_iter().map(|kernel| kernel.shader).collect())
+        crew.map(program.kernels, |worker, mut kernel| {
+            let outcome = self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times);
+            outcome.map_err(|error| kernel.blame(error)).map(|_| kernel.shader)
+        })
     }
 
     /// The passes for each shader.
@@ -110,7 +111,7 @@ impl Compiler {
         &self,
         pipeline: &Pipeline,
         last: Pass,
-        times: &mut PassTimes,
+        crew: &mut Crew,
     ) -> Result<Vec<(ShaderId, Shader)>> {
         let read = |times: &mut PassTimes, id| {
             let input = pipeline.shader(id);
@@ -124,15 +125,19 @@ impl Compiler {
             })?;
             Ok((id, shader, growth))
         };
-        let mut shaders = self.workers.map(&mut pipeline.check()?, times, |worker, &mut id| {
+        let ids = pipeline.check()?;
+        crew.expect(ids.iter().map(|&id| pipeline.shader(id).function.dfg.num_insts()).sum());
+        let mut shaders = crew.map(ids, |worker, id| {
             read(&mut worker.times, id).map_err(|error: Error| error.in_shader(id.index()))
         })?;
 
         // Many shaders can share one large helper, so the total is known before any is inlined.
         let sizes = shaders.iter().map(|(_, it, growth)| it.function.dfg.num_insts() + growth);
-        Pipeline::check_size(sizes.fold(0, usize::saturating_add))?;
+        let size = sizes.fold(0, usize::saturating_add);
+        Pipeline::check_size(size)?;
+        crew.expect(size);
         if shaders.iter().any(|&(.., growth)| growth > 0) {
-            self.workers.map(&mut shaders, times, |worker, (id, shader, _)| {
+            crew.map(&mut shaders, |worker, (id, shader, _)| {
                 let inline = || ir::inline_prepared(shader, pipeline.helpers(*id));
                 worker.times.time(Pass::Inline, inline).map_err(|error| error.in_shader(id.index()))
             })?;
@@ -145,12 +150,9 @@ impl Compiler {
         &self,
         pipeline: &Pipeline,
         shaders: Vec<(ShaderId, Shader)>,
-        times: &mut PassTimes,
+        crew: &mut Crew,
     ) -> Result<Program> {
-        times.time_around(Pass::Lower, |times| {
-            let simplify = &mut |function: &mut _| optimise(function, times);
-            raytrace::lower(pipeline, shaders, self.target, simplify)
-        })
+        crew.time_alone(Pass::Lower, |crew| raytrace::lower(pipeline, shaders, self.target, crew))
     }
 
     /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values.
@@ -195,6 +197,19 @@ impl Compiler {
         let after = |step| lap(Pass::of_step(step));
         let code = codegen::compile(&mut kernel.shader, self.target, context, solver, after)?;
         Ok(Generated { code, regions })
+    }
+}
+
+impl Jobs for Crew<'_> {
+    fn map<T: Send, R: Send>(
+        &mut self,
+        items: Vec<T>,
+        job: impl Fn(T, Simplify) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.map(items, |worker, item| {
+            let lower = |times: &mut _| job(item, &mut |function| optimise(function, times));
+            worker.times.time_around(Pass::Lower, lower)
+        })
     }
 }
 

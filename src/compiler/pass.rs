@@ -109,7 +109,7 @@ impl PassTimes {
     pub(super) fn time_around<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Self) -> T) -> T {
         let (start, mut inner) = (Instant::now(), Self::default());
         let result = work(&mut inner);
-        self.0[pass as usize] += start.elapsed().saturating_sub(inner.0.iter().sum());
+        self.record(pass, start.elapsed().saturating_sub(inner.0.iter().sum()));
         self.add(&inner);
         result
     }
@@ -119,8 +119,12 @@ impl PassTimes {
         let mut last = Instant::now();
         move |pass| {
             let start = std::mem::replace(&mut last, Instant::now());
-            self.0[pass as usize] += last - start;
+            self.record(pass, last - start);
         }
+    }
+
+    pub(super) fn record(&mut self, pass: Pass, time: Duration) {
+        self.0[pass as usize] += time;
     }
 
     pub(super) fn add(&mut self, other: &Self) {

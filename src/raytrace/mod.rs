@@ -52,6 +52,16 @@ use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target};
 /// Promotes a function's locals and simplifies it.
 pub(crate) type Simplify<'a> = &'a mut dyn FnMut(&mut Function);
 
+/// Whoever does the work on each shader and kernel, perhaps on several threads.
+pub(crate) trait Jobs {
+    /// The results in the order of the items, or the error of the first item that has one.
+    fn map<T: Send, R: Send>(
+        &mut self,
+        items: Vec<T>,
+        job: impl Fn(T, Simplify) -> Result<R> + Sync,
+    ) -> Result<Vec<R>>;
+}
+
 /// Something that a KSP can point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Start {
@@ -125,9 +135,9 @@ pub(crate) fn lower(
     pipeline: &Pipeline,
     shaders: Vec<(ShaderId, Shader)>,
     target: Target,
-    simplify: Simplify,
+    jobs: &mut impl Jobs,
 ) -> Result<Program> {
-    let sources = source::examine(pipeline, shaders, simplify)?;
+    let sources = source::examine(pipeline, shaders, jobs)?;
     let groups = pipeline.groups().map(|(_, group)| starts(group, &sources));
     let groups = groups.collect::<Result<Vec<_>>>()?;
     let header = Header::new(&sources);
@@ -148,9 +158,10 @@ pub(crate) fn lower(
                 kernels.push(KernelSource::whole(source.id, source.shader));
             }
             Stage::AnyHit | Stage::Intersection => judges.push(source),
-            _ => bodies.push(Body::new(source, &header, simplify)?),
+            _ => bodies.push(source),
         }
     }
+    let mut bodies = jobs.map(bodies, |source, simplify| Body::new(source, &header, simplify))?;
     let mut sites = Sites::find(&bodies, &header);
     for (stage, name) in [(Stage::Miss, "call_stack_handler"), (Stage::Callable, "empty_callable")]
     {
@@ -181,7 +192,7 @@ pub(crate) fn lower(
     let raygens = bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
     kernels.extend(raygens.map(|body| assembler.walker(body)));
     let spawned = grouping::group(&bodies, &sites, candidates.may_terminate);
-    kernels.extend(spawned.iter().map(|entrances| assembler.spawned(entrances)));
+    kernels.extend(jobs.map(spawned, |entrances, _| Ok(assembler.spawned(&entrances)))?);
     kernels.sort_by_key(|kernel| kernel.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
     make_names_unique(&mut kernels);
 

@@ -3,7 +3,7 @@
 use super::builtins::Geometry;
 use super::query::is_query;
 use super::survey::{Pointer, Root, Survey, Words, passes_payload};
-use super::{Group, Pipeline, ShaderId, Simplify};
+use super::{Group, Jobs, Pipeline, ShaderId};
 use crate::analysis::BlockOrder;
 use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage};
 
@@ -45,10 +45,9 @@ fn needs_convention(intrinsic: Intrinsic) -> bool {
 pub(super) fn examine(
     pipeline: &Pipeline,
     shaders: Vec<(ShaderId, Shader)>,
-    simplify: Simplify,
+    jobs: &mut impl Jobs,
 ) -> Result<Vec<Source>> {
-    let mut sources = Vec::with_capacity(shaders.len());
-    for (id, mut shader) in shaders {
+    let mut sources = jobs.map(shaders, |(id, mut shader), simplify| {
         let survey = Survey::of(&mut shader.function);
         let mut source = Source { id, shader, survey, geometry: None, is_hand_written: false };
         if !source.has_plain_pointers() {
@@ -56,8 +55,8 @@ pub(super) fn examine(
             simplify(&mut source.shader.function);
             source.survey = Survey::of(&mut source.shader.function);
         }
-        sources.push(source);
-    }
+        Ok(source)
+    })?;
 
     let has_convention = sources.iter().any(|source| {
         source.shader.translated || source.survey.calls.iter().any(|call| needs_convention(call.1))

@@ -23,7 +23,10 @@ fn names(compiled: &CompiledPipeline) -> Vec<&str> {
 
 #[test]
 fn any_thread_and_any_number_of_threads_give_the_same_bytes() {
-    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY, &shader("accept", "any_hit", "")]);
+    // A small pipeline would stay on the calling thread.
+    let long = shader("long", "miss", &"call %xe_fence()\n".repeat(1000));
+    let accept = shader("accept", "any_hit", "");
+    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY, &accept, &long, &long]);
     for target in Target::ALL {
         let expected = Compiler::new(target).compile(&pipeline).unwrap();
         let shared = Compiler::new(target).with_threads(NonZeroUsize::new(3).unwrap());
