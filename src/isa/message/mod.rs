@@ -203,6 +203,8 @@ fields! {
     SamplerOp {
         /// `(lod, u, v, r, array index)`
         SampleL = 2,
+        /// `(u, du/dx, du/dy, v, dv/dx, dv/dy, array index, least lod)`
+        SampleD = 4,
         /// `(u, v, lod, r)`
         Ld = 7,
         /// `(lod)`

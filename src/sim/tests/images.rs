@@ -74,6 +74,24 @@ fn levels_layers_and_volumes() {
 }
 
 #[test]
+fn the_longer_gradient_chooses_the_level() {
+    let sampler = Sampler { level_filter: Filter::Linear, ..Sampler::default() };
+    let red = |kind, parameters: [f32; 8]| {
+        f32::from_bits(sample(SamplerOp::SampleD, kind, sampler, 0, &parameters.map(f32::to_bits)))
+    };
+    let plane = |[du_dx, dv_dx]: [f32; 2], [du_dy, dv_dy]: [f32; 2], least| {
+        red(ImageKind::Plane, [0.9, du_dx, du_dy, 0.1, dv_dx, dv_dy, 0.0, least])
+    };
+    assert_eq!(plane([0.0, 0.0], [0.0, 0.0], 0.0), 13.0);
+    assert_eq!(plane([0.25, 0.0], [0.0, 0.5], 0.0), 13.0);
+    assert_eq!(plane([-0.5, 0.0], [0.0, 0.5], 0.0), 19.0);
+    assert_eq!(plane([0.25, 0.0], [0.0, 1.0], 0.0), 19.0);
+    assert!((plane([0.25, 0.5], [0.0, 0.0], 0.0) - 16.0).abs() < 1e-5);
+    assert_eq!(plane([0.0, 0.0], [0.0, 0.0], 0.5), 16.0);
+    assert_eq!(red(ImageKind::Layers, [0.9, 0.0, 0.0, 0.1, 0.0, 0.0, 1.0, 0.0]), 21.0);
+}
+
+#[test]
 fn fetches_offsets_and_sizes() {
     let ask = |op, controls, parameters: &[u32]| {
         sample(op, ImageKind::Plane, Sampler::default(), controls, parameters)

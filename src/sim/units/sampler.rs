@@ -1,4 +1,4 @@
-//! The sampler: fetches, filtered samples at an explicit level, and sizes (isa.md section 8).
+//! The sampler: fetches, filtered samples by level or by gradients, and sizes (isa.md section 8).
 
 use super::image::fetch;
 use super::{Delivery, Part};
@@ -34,13 +34,9 @@ impl Delivery<'_, '_> {
         };
         let operands = [(start + skipped, length - skipped), self.extent(Part::Src1)];
         let sampler = match (op, sampler) {
-            (SamplerOp::SampleL | SamplerOp::SampleLz, Some(handle)) => {
-                self.gpu.heap.sampler(handle)?
-            }
-            (SamplerOp::SampleL | SamplerOp::SampleLz, None) => {
-                return Err(Fault::unsupported("a sampler that is not given in a header"));
-            }
-            _ => Sampler::default(),
+            (SamplerOp::Ld | SamplerOp::LdLz | SamplerOp::ResInfo, _) => Sampler::default(),
+            (_, Some(handle)) => self.gpu.heap.sampler(handle)?,
+            (_, None) => return Err(Fault::unsupported("a sampler that is not given in a header")),
         };
         let offsets = [20, 24, 28].map(|shift| (controls << shift) as i32 >> 28);
         let lookup = Lookup { image: self.gpu.heap.image(self.surface()?.0)?, sampler, offsets };
@@ -60,7 +56,7 @@ impl Delivery<'_, '_> {
 }
 
 impl Lookup {
-    fn answer(&self, memory: &Memory, op: SamplerOp, parameters: [u32; 4]) -> Result<Texel> {
+    fn answer(&self, memory: &Memory, op: SamplerOp, parameters: [u32; 8]) -> Result<Texel> {
         let image = &self.image;
         let load = |position: [u32; 3], level| {
             let moved = |axis: usize| position[axis].wrapping_add_signed(self.offsets[axis]);
@@ -68,10 +64,20 @@ impl Lookup {
             fetch(memory, image, [moved(0), moved(1), z], level)
         };
         match (op, parameters, parameters.map(f32::from_bits)) {
-            (SamplerOp::Ld, [u, v, level, r], _) => load([u, v, r], level),
-            (SamplerOp::LdLz, [u, v, r, _], _) => load([u, v, r], 0),
-            (SamplerOp::SampleL, _, [level, u, v, r]) => self.sample(memory, [u, v, r], level),
-            (SamplerOp::SampleLz, _, [u, v, r, _]) => self.sample(memory, [u, v, r], 0.0),
+            (SamplerOp::Ld, [u, v, level, r, ..], _) => load([u, v, r], level),
+            (SamplerOp::LdLz, [u, v, r, ..], _) => load([u, v, r], 0),
+            (SamplerOp::SampleL, _, [level, u, v, r, ..]) => self.sample(memory, [u, v, r], level),
+            (SamplerOp::SampleLz, _, [u, v, r, ..]) => self.sample(memory, [u, v, r], 0.0),
+            (SamplerOp::SampleD, ..) if image.kind == ImageKind::Volume => {
+                Err(Fault::illegal("`sample_d` has no gradients for a volume's third axis"))
+            }
+            (SamplerOp::SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
+                // Vulkan's isotropic level: that at which the longer gradient spans one texel.
+                let [width, height, _] = image.size.map(|side| side as f32);
+                let texels = |du: f32, dv: f32| (du * width).hypot(dv * height);
+                let level = texels(du_dx, dv_dx).max(texels(du_dy, dv_dy)).log2();
+                self.sample(memory, [u, v, layer], level.max(least))
+            }
             (SamplerOp::ResInfo, [level, ..], _) => {
                 let [width, height, depth] =
                     if level < image.levels { image.level_size(level) } else { [0; 3] };
