@@ -116,7 +116,7 @@ mod tests {
     #[test]
     #[ignore = "needs Mesa"]
     fn both_compilers_draw_the_right_pictures() {
-        ["shadows", "cutout", "spheres", "callables", "textures", "ray-query"]
+        ["shadows", "cutout", "spheres", "callables", "textures", "images", "ray-query"]
             .into_iter()
             .for_each(passes);
     }

@@ -141,6 +141,9 @@ fn storage_images_convert_and_ignore_what_is_outside() {
             rig.r10_after(&[set(Reg::Address, image), store, load]).unwrap()[..3],
             [red, red, 0]
         );
+        // With x in one source and y in the other, only lane 0 lies inside.
+        let split = access(false, [(10, 4), (3, 1), (2, 1)]).bindless();
+        assert_eq!(rig.r10_after(&[set(Reg::Address, image), split]).unwrap()[..2], [red, 0]);
         assert_eq!(rig.gpu.read(address, 8).unwrap(), [128, 255, 0, 51].repeat(2));
     }
 }

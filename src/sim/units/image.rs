@@ -58,8 +58,11 @@ impl Delivery<'_, '_> {
         let pitch = self.pitch(1);
         let part = if is_store { Part::Src1 } else { Part::Response };
         let data = self.operand(part, channels.0.count_ones() as usize * pitch)?;
+        // Mesa splits the coordinates of a load between the two sources.
+        let sources = [self.extent(Part::Src0), self.extent(Part::Src1)];
+        let coordinates = &sources[..if is_store { 1 } else { 2 }];
         self.each_lane(|this, lane| {
-            let [x, y, z, level] = this.parameters(&[this.extent(Part::Src0)], lane);
+            let [x, y, z, level] = this.parameters(coordinates, lane);
             if !is_store {
                 let texel = fetch(this.gpu.memory, &image, [x, y, z], level)?;
                 this.return_texel(data, channels, lane, texel);
