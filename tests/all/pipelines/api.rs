@@ -7,11 +7,7 @@ use xelift::{
     Module, Pass, Pipeline, Placement, ShaderTable, Stage, Target, Topology,
 };
 
-use super::harness::{INDEX_AND_SKY, TRACE_ONCE, expand, kernels, pipeline};
-
-fn shader(name: &str, stage: &str, body: &str) -> String {
-    format!("function %{name}() {{\n ; stage: {stage}\n block0:\n {body}\n return\n }}\n")
-}
+use super::harness::{INDEX_AND_SKY, TRACE_ONCE, expand, kernels, pipeline, shader};
 
 fn compile(shaders: &[&str]) -> Result<CompiledPipeline, Error> {
     Compiler::new(Target::Xe2).compile(&pipeline(shaders))

@@ -1,6 +1,6 @@
 //! Any-hit and intersection shaders.
 
-use super::harness::{INDEX_AND_SKY, TRACE_ONCE, run};
+use super::harness::{INDEX_AND_SKY, TRACE_ONCE, callee, raygen, run, shader};
 
 /// Appends the hit's t, kind and attributes 0 and 5, a digit each.
 const DESCRIBE: &str = "
@@ -50,8 +50,7 @@ const DESCRIBE: &str = "
 
 /// Column 3 has the any-hit shader, and column 4 shares its intersection shader but has none.
 fn run_reports(body: &str) -> [u32; 2] {
-    let shader =
-        format!("function %shape() {{\n ; stage: intersection\n block0:\n {body}\n return\n }}");
+    let shader = shader("shape", "intersection", body);
     let records = "
         miss = { shader = @sky }
         hit = [
@@ -112,50 +111,27 @@ fn with_nothing_accepted_the_ray_misses() {
 
 /// Column x traces down column v0 with the flags v1, and tells the any-hit shader x.
 fn choose_exit(column: u32, flags: u32, closest_hit: &str) -> [u32; 5] {
-    let shaders = format!(
-        "function %main() {{
-            ; stage: raygen
-            ss0 = explicit_slot 4
-        block0:
-            v0 = call %xe_launch_id(#0)
-            v1 = stack_addr.i64 ss0
-            store v0, v1
-            call %trace_with(#{column}, #{flags}, #0, #0, v1)
-            v2 = load.i32 v1
-            call %output(v2)
-            return
-        }}
-
-        function %exits() {{
-            ; stage: any_hit
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = load.i32 v0
-            br_table v1, block4, [block1, block2, block3]
-        block1:
-            call %append(v0, #1, #10)
-            call %xe_ignore_intersection()
-            call %append(v0, #7, #10)
-            return
-        block2:
-            call %append(v0, #2, #10)
-            call %xe_terminate_ray()
-            jump block1
-        block3:
-            call %append(v0, #3, #10)
-            return
-        block4:
-            return
-        }}
-
-        function %twice() {{
-            ; stage: intersection
-        block0:
-            v0 = call %xe_report_intersection(#5.0, #0)
-            v1 = call %xe_report_intersection(#4.0, #0)
-            return
-        }}"
-    );
+    let exits = "v1 = load.i32 v0
+                 br_table v1, block4, [block1, block2, block3]
+             block1:
+                 call %append(v0, #1, #10)
+                 call %xe_ignore_intersection()
+                 call %append(v0, #7, #10)
+                 return
+             block2:
+                 call %append(v0, #2, #10)
+                 call %xe_terminate_ray()
+                 jump block1
+             block3:
+                 call %append(v0, #3, #10)
+                 return
+             block4:";
+    let twice = "v0 = call %xe_report_intersection(#5.0, #0)
+                 v1 = call %xe_report_intersection(#4.0, #0)";
+    let shaders =
+        raygen(&format!("store v0, v1\n call %trace_with(#{column}, #{flags}, #0, #0, v1)"))
+            + &callee("exits", "any_hit", exits)
+            + &shader("twice", "intersection", twice);
     let records = format!(
         "miss = {{ shader = @sky }}
          hit = [{{ any_hit = @exits {closest_hit} }}, {{ intersection = @twice, any_hit = @exits {closest_hit} }}]"
@@ -182,25 +158,13 @@ fn termination_honours_the_flags_and_a_null_closest_hit_shader() {
 
 #[test]
 fn one_closest_hit_shader_serves_triangles_and_aabbs() {
-    let shaders = "
-        function %kind() {
-            ; stage: closest_hit
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = call %xe_hit_kind()
-            v2 = call %xe_primitive_id()
-            v3 = iadd v1, v2
-            store v3, v0
-            return
-        }
-
-        function %shape() {
-            ; stage: intersection
-        block0:
-            v0 = call %xe_instance_id()
-            v1 = call %xe_report_intersection(#5.0, v0)
-            return
-        }";
+    let kind = "v1 = call %xe_hit_kind()
+                v2 = call %xe_primitive_id()
+                v3 = iadd v1, v2
+                store v3, v0";
+    let shape = "v0 = call %xe_instance_id()
+                 v1 = call %xe_report_intersection(#5.0, v0)";
+    let shaders = callee("kind", "closest_hit", kind) + &shader("shape", "intersection", shape);
     let records = "
         miss = {}
         hit = [
@@ -208,5 +172,5 @@ fn one_closest_hit_shader_serves_triangles_and_aabbs() {
           { closest_hit = @kind, intersection = @shape },
           { closest_hit = @kind, intersection = @shape },
         ]";
-    assert_eq!(run(&[TRACE_ONCE, shaders], records), [0, 0xFE, 0xFE, 3, 4]);
+    assert_eq!(run(&[TRACE_ONCE, &shaders], records), [0, 0xFE, 0xFE, 3, 4]);
 }

@@ -8,26 +8,9 @@ use xelift::cranelift_codegen::ir::Opcode;
 use xelift::cranelift_codegen::loop_analysis::LoopAnalysis;
 use xelift::{Compiler, Launch, MemoryRegion, Shader, Target, Topology};
 
-use super::harness::{INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, kernels, pipeline, run};
-
-/// A raygen shader in which v0 is the column, and v1 and v2 are payloads that start as 0.
-fn raygen(body: &str) -> String {
-    format!(
-        "function %main() {{
-            ; stage: raygen
-            ss0 = explicit_slot 4
-            ss1 = explicit_slot 8
-            ss2 = explicit_slot 20
-        block0:
-            v0 = call %xe_launch_id(#0)
-            v1 = stack_addr.i64 ss0
-            v2 = stack_addr.i64 ss1
-            store #0, v1
-            store #0, v2
-            {body}
-        }}"
-    )
-}
+use super::harness::{
+    INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, callee, kernels, pipeline, raygen, run,
+};
 
 fn run_raygen(body: &str) -> [u32; 5] {
     run(&[&raygen(body), INDEX_AND_SKY], INDEX_AND_SKY_RECORDS)
@@ -66,10 +49,7 @@ fn a_value_that_crosses_two_traces_is_saved_once() {
                 call %trace(v6, v1)
                 v7 = fadd v5, v5
                 v8 = fcvt_to_uint_sat.i32 v7
-                call %append(v1, v8, #10)
-                v9 = load.i32 v1
-                call %output(v9)
-                return";
+                call %append(v1, v8, #10)";
     assert_eq!(run_raygen(body), [1190, 11112, 11224, 1196, 1198]);
     let kernels = kernels(&[&raygen(body), INDEX_AND_SKY]);
     assert_eq!(frame_accesses(&kernels, Opcode::Store, "f32").len(), 1);
@@ -88,8 +68,7 @@ fn a_saved_value_is_loaded_once_outside_the_loop_that_uses_it() {
                 brif v9, block1(v9, v8), block2
             block2:
                 v10 = fcvt_to_uint_sat.i32 v8
-                call %output(v10)
-                return";
+                store v10, v1";
     assert_eq!(run_raygen(body), [0, 11 * 2, 22 * 4, 9 * 6, 9 * 8]);
     let kernels = kernels(&[&raygen(body), INDEX_AND_SKY]);
     assert_eq!(frame_accesses(&kernels, Opcode::Load, "f32"), [false]);
@@ -110,10 +89,7 @@ fn a_trace_can_leave_a_loop() {
                 v6 = icmp ult v5, #4
                 brif v6, block1(v5), block4
             block4:
-                call %append(v1, v3, #10)
-                v7 = load.i32 v1
-                call %output(v7)
-                return";
+                call %append(v1, v3, #10)";
     assert_eq!(run_raygen(body), [90, 7111, 77222, 77793, 77773]);
 }
 
@@ -127,10 +103,7 @@ fn one_arm_traces_and_another_returns_early() {
             block2:
                 return
             block3:
-                call %append(v1, v0, #10)
-                v3 = load.i32 v1
-                call %output(v3)
-                return";
+                call %append(v1, v0, #10)";
     assert_eq!(run_raygen(body), [1234, 111, 222, 3, 4]);
 }
 
@@ -145,10 +118,7 @@ fn an_irreducible_loop_can_trace() {
                 v6 = iadd v5, #1
                 v7 = icmp ule v6, v0
                 brif v7, block1(v6), block3
-            block3:
-                v8 = load.i32 v1
-                call %output(v8)
-                return";
+            block3:";
     assert_eq!(run_raygen(body), [0, 911, 1122, 911_229, 112_299]);
 }
 
@@ -166,17 +136,20 @@ fn a_pointer_to_a_local_stays_good() {
                 v8 = load.i32 v3+8
                 call %append(v6, v8, #1000)
                 v9 = load.i32 v6
-                call %output(v9)
-                return";
+                store v9, v1";
     assert_eq!(run_raygen(body), [9_000, 111_000, 222_222, 309_000, 409_000]);
 }
 
-const OUTPUT_BOTH: &str = "
-                v10 = load.i32 v2
-                call %append(v1, v10, #1000)
-                v11 = load.i32 v1
-                call %output(v11)
-                return";
+/// As [`run_raygen`], with a second payload v2, whose last three digits end the result.
+fn run_with_two_payloads(body: &str) -> [u32; 5] {
+    run_raygen(&format!(
+        "v2 = stack_addr.i64 ss1
+         store #0, v2
+         {body}
+         v10 = load.i32 v2
+         call %append(v1, v10, #1000)"
+    ))
+}
 
 #[test]
 fn two_traces_with_different_payloads_resume_at_one_point() {
@@ -197,7 +170,7 @@ fn two_traces_with_different_payloads_resume_at_one_point() {
                 v4 = select v3, v1, v2
                 call %trace(v0, v4)";
     for body in [apart, merged] {
-        let found = run_raygen(&format!("{body}{OUTPUT_BOTH}"));
+        let found = run_with_two_payloads(body);
         assert_eq!(found, [5_069, 511_006, 5_622, 59_006, 5_069]);
     }
 }
@@ -220,7 +193,7 @@ fn values_of_every_width_survive() {
                 v15 = uextend.i32 v5
                 v16 = select v0, v15, #1
                 call %append(v1, v16, #10)";
-    let found = run_raygen(&format!("{body}{OUTPUT_BOTH}"));
+    let found = run_with_two_payloads(body);
     assert_eq!(found, [91_000, 111_151, 221_152, 91_153, 91_154]);
 }
 
@@ -236,7 +209,7 @@ fn many_sites_return_by_spawning() {
         let steps = (0..20).map(|site| [(10, 9), (100, 11), (100, 22)][(column + site) % 3]);
         steps.fold(0_u32, |sum, (scale, digits)| sum.wrapping_mul(scale).wrapping_add(digits))
     });
-    assert_eq!(run_raygen(&(body + "v3 = load.i32 v1\n call %output(v3)\n return")), expected);
+    assert_eq!(run_raygen(&body), expected);
 }
 
 #[test]
@@ -250,8 +223,9 @@ fn values_that_are_never_alive_together_share_their_place() {
                 .unwrap();
             writeln!(body, "store v{next}, v1").unwrap();
         }
-        let pipeline = pipeline(&[&raygen(&(body + "return")), INDEX_AND_SKY]);
-        let launch = Launch { descriptors: [((0, 0), vec![])].into(), ..Launch::default() };
+        let pipeline = pipeline(&[&raygen(&body), INDEX_AND_SKY]);
+        let descriptors = [((0, 0), vec![]), ((0, 1), vec![])].into();
+        let launch = Launch { descriptors, ..Launch::default() };
         let compiled = Compiler::new(Target::Xe2).compile(&pipeline).unwrap();
         compiled.memory(Topology::new(1), &launch).unwrap().stacks.size
     };
@@ -272,7 +246,8 @@ fn a_value_that_a_loop_reloads_keeps_its_place_until_the_loop_ends() {
                 call %trace(#0, v1)
                 brif v5, block2, block1
             block2:
-                return";
+                return
+            block3:";
     assert_eq!(run_raygen(body), [90990, 91991, 92992, 90990, 91991]);
 }
 
@@ -281,58 +256,42 @@ fn one_value_crosses_a_call_whose_callee_has_a_frame() {
     let body = "v3 = imul v0, #3
                 store v0, v1
                 call %xe_execute_callable(#0, v1)
-                call %append(v1, v3, #100)
-                v4 = load.i32 v1
-                call %output(v4)
-                return";
+                call %append(v1, v3, #100)";
     // Counts down by calling itself, and appends each count on the way back.
-    let callable = "
-        function %count() {
-            ; stage: callable
-            ss0 = explicit_slot 4
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = load.i32 v0
-            brif v1, block1, block2
-        block1:
-            v2 = stack_addr.i64 ss0
-            v3 = isub v1, #1
-            store v3, v2
-            call %xe_execute_callable(#0, v2)
-            call %append(v2, v1, #10)
-            v4 = load.i32 v2
-            store v4, v0
-            return
-        block2:
-            return
-        }";
+    let count = "v1 = load.i32 v0
+                brif v1, block1, block2
+            block1:
+                v2 = stack_addr.i64 ss0
+                v3 = isub v1, #1
+                store v3, v2
+                call %xe_execute_callable(#0, v2)
+                call %append(v2, v1, #10)
+                v4 = load.i32 v2
+                store v4, v0
+                return
+            block2:";
+    let callable = &callee("count", "callable", count);
     let found = run(&[&raygen(body), callable], "callable = { shader = @count }");
     assert_eq!(found, [0, 103, 1206, 12309, 123_412]);
 }
 
 #[test]
 fn builtins_and_record_data_are_the_outer_rays_after_a_nested_trace() {
-    let shaders = "
-        function %outer() {
-            ; stage: closest_hit
-            ; local_bytes: 4
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = call %xe_launch_id(#0)
-            v2 = isub #3, v1
-            call %trace_with(v2, #0, #3, #0, v0)
-            v3 = call %xe_instance_custom_index()
-            call %append(v0, v3, #100)
-            v4 = call %xe_ray_t_max()
-            v5 = call %xe_world_ray_origin(#0)
-            v6 = fmul v4, v5
-            v7 = fcvt_to_uint_sat.i32 v6
-            call %append(v0, v7, #10)
-            v8 = call %xe_local_ptr()
-            v9 = load.i32 notrap aligned readonly v8
-            call %append(v0, v9, #10)
-            return
-        }";
+    let outer = "; local_bytes: 4
+                v1 = call %xe_launch_id(#0)
+                v2 = isub #3, v1
+                call %trace_with(v2, #0, #3, #0, v0)
+                v3 = call %xe_instance_custom_index()
+                call %append(v0, v3, #100)
+                v4 = call %xe_ray_t_max()
+                v5 = call %xe_world_ray_origin(#0)
+                v6 = fmul v4, v5
+                v7 = fcvt_to_uint_sat.i32 v6
+                call %append(v0, v7, #10)
+                v8 = call %xe_local_ptr()
+                v9 = load.i32 notrap aligned readonly v8
+                call %append(v0, v9, #10)";
+    let shaders = &callee("outer", "closest_hit", outer);
     let records = "
         max_recursion_depth = 2
         miss = { shader = @sky }
@@ -344,23 +303,17 @@ fn builtins_and_record_data_are_the_outer_rays_after_a_nested_trace() {
 #[test]
 fn recursion_reaches_the_stated_depth() {
     // Each level adds its own number after the levels below it have.
-    let shaders = "
-        function %deeper() {
-            ; stage: miss
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = load.i32 v0
-            v2 = iadd v1, #1
-            store v2, v0
-            v3 = icmp ult v2, #31
-            brif v3, block1, block2
-        block1:
-            call %trace(#0, v0)
-            jump block2
-        block2:
-            call %append(v0, v2, #3)
-            return
-        }";
+    let deeper = "v1 = load.i32 v0
+                v2 = iadd v1, #1
+                store v2, v0
+                v3 = icmp ult v2, #31
+                brif v3, block1, block2
+            block1:
+                call %trace(#0, v0)
+                jump block2
+            block2:
+                call %append(v0, v2, #3)";
+    let shaders = &callee("deeper", "miss", deeper);
     let records = "max_recursion_depth = 31\n miss = { shader = @deeper }\n hit = [{}, {}, {}]";
     let sum = (1..=31).rev().fold(31_u32, |sum, level| sum.wrapping_mul(3).wrapping_add(level));
     assert_eq!(run(&[TRACE_ONCE, shaders], records), [sum, 0, 0, sum, sum]);
@@ -375,7 +328,7 @@ fn a_long_chain_that_crosses_a_trace_is_neither_searched_nor_copied() {
         let (operation, operand) = if link % 2 == 0 { ("imul", "v3") } else { ("bxor", "v0") };
         writeln!(body, "v{} = {operation} v{link}, {operand}", link + 1).unwrap();
     }
-    write!(body, "call %trace(v0, v1)\n call %output(v{})\n return", 4 + LENGTH).unwrap();
+    write!(body, "call %trace(v0, v1)\n store v{}, v1", 4 + LENGTH).unwrap();
 
     let expected = [0, 1, 2, 3, 4_u32]
         .map(|column| (0..LENGTH / 2).fold(column + 3, |value, _| value.wrapping_mul(3) ^ column));

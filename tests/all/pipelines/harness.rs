@@ -98,6 +98,13 @@ const HELPERS: &str = "
         store notrap aligned v0, v8
         return
     }
+
+    function %output_from(i64) {
+    block0(v0: i64):
+        v1 = load.i32 v0
+        call %output(v1)
+        return
+    }
 ";
 
 /// A raygen shader that traces down its column with a payload of 0, and outputs what comes back.
@@ -110,8 +117,7 @@ pub const TRACE_ONCE: &str = "
         v1 = stack_addr.i64 ss0
         store #0, v1
         call %trace(v0, v1)
-        v2 = load.i32 v1
-        call %output(v2)
+        call %output_from(v1)
         return
     }
 ";
@@ -141,6 +147,27 @@ pub const INDEX_AND_SKY_RECORDS: &str = "
     miss = { shader = @sky }
     hit = [{ closest_hit = @index }, {}, {}]
 ";
+
+/// A shader that returns after `body`, which can use stack slots of 4, 8, 20 and 4096 bytes.
+pub fn shader(name: &str, stage: &str, body: &str) -> String {
+    let slots = [("ss0", 4), ("ss1", 8), ("ss2", 20), ("ss3", 4096)].into_iter();
+    let slots: String = (slots.filter(|(slot, _)| body.contains(slot)))
+        .map(|(slot, bytes)| format!("{slot} = explicit_slot {bytes}\n"))
+        .collect();
+    format!("function %{name}() {{\n; stage: {stage}\n{slots}block0:\n{body}\nreturn\n}}\n")
+}
+
+/// A shader in which v0 is the incoming payload.
+pub fn callee(name: &str, stage: &str, body: &str) -> String {
+    shader(name, stage, &format!("v0 = call %xe_incoming_payload_ptr()\n{body}"))
+}
+
+/// A raygen shader in which v0 is the column, and v1 a payload that starts as 0. Unless `body`
+/// returns first, the payload's last value is the result.
+pub fn raygen(body: &str) -> String {
+    let start = "v0 = call %xe_launch_id(#0)\nv1 = stack_addr.i64 ss0\nstore #0, v1";
+    shader("main", "raygen", &format!("{start}\n{body}\ncall %output_from(v1)"))
+}
 
 /// Plain CLIF, with the helpers.
 pub fn expand(shaders: &[&str]) -> String {

@@ -1,6 +1,6 @@
 //! Ray queries.
 
-use super::harness::{INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, run};
+use super::harness::{INDEX_AND_SKY, INDEX_AND_SKY_RECORDS, TRACE_ONCE, callee, raygen, run};
 
 const STEPS: &str = "
     ; Accepts the candidate that the query has stopped at, at t = 7 if it is an AABB.
@@ -50,24 +50,7 @@ const STEPS: &str = "
 
 /// Runs a raygen shader in which v0 is the column, v1 the result, and v2 and v3 are queries.
 fn run_raygen(body: &str) -> [u32; 5] {
-    let raygen = format!(
-        "function %main() {{
-            ; stage: raygen
-            ss0 = explicit_slot 4
-            ss1 = explicit_slot 8
-            ss2 = explicit_slot 8
-        block0:
-            v0 = call %xe_launch_id(#0)
-            v1 = stack_addr.i64 ss0
-            v2 = stack_addr.i64 ss1
-            v3 = stack_addr.i64 ss2
-            store #0, v1
-            {body}
-            v99 = load.i32 v1
-            call %output(v99)
-            return
-        }}"
-    );
+    let raygen = raygen(&format!("v2 = stack_addr.i64 ss1\n v3 = stack_addr.i64 ss2\n {body}"));
     run(&[&raygen, STEPS, INDEX_AND_SKY], INDEX_AND_SKY_RECORDS)
 }
 
@@ -132,20 +115,13 @@ fn each_lane_chooses_its_query() {
 
 #[test]
 fn an_any_hit_shader_can_query() {
-    let shader = "
-        function %peek() {
-            ; stage: any_hit
-            ss0 = explicit_slot 1
-        block0:
-            v0 = call %xe_incoming_payload_ptr()
-            v1 = stack_addr.i64 ss0
-            call %query(#4, v1)
-            call %finish(v1)
-            call %describe(v1, v0)
-            return
-        }";
+    let body = "v1 = stack_addr.i64 ss0
+                call %query(#4, v1)
+                call %finish(v1)
+                call %describe(v1, v0)";
+    let shaders = [TRACE_ONCE, STEPS, INDEX_AND_SKY, &callee("peek", "any_hit", body)];
     let records = "miss = {}\n hit = [{ any_hit = @peek, closest_hit = @index }, {}, {}]";
-    assert_eq!(run(&[TRACE_ONCE, STEPS, INDEX_AND_SKY, shader], records), [0, 11, 27422, 0, 0]);
+    assert_eq!(run(&shaders, records), [0, 11, 27422, 0, 0]);
 }
 
 #[test]
