@@ -95,15 +95,18 @@ fn judge_error(error: &Error, wanted: Option<(u32, &str)>) -> Result<(), String>
     let line = line_of(error);
     match wanted {
         Some((at, part)) if at == line && error.message().contains(part) => Ok(()),
-        _ => Err(format!("unexpected error at line {line}: {}", error.message())),
+        _ => {
+            let help = error.help().map_or(String::new(), |help| format!("\n{help}"));
+            Err(format!("unexpected error at line {line}: {}{help}", error.message()))
+        }
     }
 }
 
 /// A file that cannot be read is one test, which passes if the line at fault expects that.
 pub(super) fn judge_syntax_error(text: &str, error: &Error) -> Outcome {
     let line = line_of(error);
-    let source = text.lines().nth((line as usize).saturating_sub(1));
-    let wanted = source.and_then(|source| Some((line, error_in(source.split_once(';')?.1)?)));
+    let source = SourceFile::lines(text).find(|source| source.number == line);
+    let wanted = source.and_then(|source| Some((line, error_in(source.text.split_once(';')?.1)?)));
     Outcome {
         line,
         verdict: judge_error(error, wanted).map_or_else(Verdict::Failed, |()| Verdict::Passed),
@@ -120,8 +123,8 @@ pub fn bless(text: &str) -> Option<String> {
 
     let mut shaders = file.definitions.iter().peekable();
     let mut blessed = String::new();
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !is_blessed(line.trim_start()))
-    {
+    let lines = SourceFile::lines(text).filter(|line| !is_blessed(line.text.trim_start()));
+    for Line { number, text: line } in lines {
         blessed.extend([line, "\n"]);
         let closes = line.split(';').next().is_some_and(|code| code.contains('}'));
         if let Some(shader) = shaders.next_if(|shader| closes && shader.line <= number) {

@@ -54,11 +54,11 @@ pub(super) fn run_lines(
 
 /// Skips each run line of a file that uses a feature which xelift does not even read.
 pub(super) fn skip_all(text: &str, error: &Error) -> Option<Vec<Outcome>> {
-    let lines = (1..)
-        .zip(text.lines())
-        .filter(|(_, line)| line.find(';').is_some_and(|at| is_run_line(line[at..].trim_end())));
-    let skipped: Vec<_> =
-        lines.map(|(line, _)| Outcome { line, verdict: refusal(error) }).collect();
+    let is_run = |line: &str| line.find(';').is_some_and(|at| is_run_line(line[at..].trim_end()));
+    let skipped: Vec<_> = SourceFile::lines(text)
+        .filter(|line| is_run(line.text))
+        .map(|line| Outcome { line: line.number, verdict: refusal(error) })
+        .collect();
     (error.kind() == ErrorKind::Unsupported && !skipped.is_empty()).then_some(skipped)
 }
 

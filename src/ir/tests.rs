@@ -37,24 +37,6 @@ fn printed_shaders_read_back() {
 }
 
 #[test]
-fn files_read_alike_however_they_were_saved() {
-    let clean = format!("test run\ntarget xe2\nset a=b\n{}", raygen("", "v0 = iconst.i32 1 ; é"));
-    let saved = format!("\u{feff}{}", clean.trim_end().replace('\n', "\r\n").replace(' ', "\t"));
-    assert_eq!(Module::parse(&saved).unwrap(), Module::parse(&clean).unwrap());
-}
-
-#[test]
-fn faults_in_text_have_a_line() {
-    use ErrorKind::*;
-    assert_refused(&raygen("", "v0 = frobnicate"), Syntax, 3, "frobnicate");
-    assert_refused(&raygen("", "v388888888 = iconst.i32 0"), Limit, 3, "v388888888");
-    assert_refused(&raygen("", "v999999 = iconst.i32 0").repeat(2), Limit, 8, "v999999");
-    assert_refused(&raygen("", "; stage: miss"), Syntax, 3, "already has");
-    assert_refused(&format!("; stage: miss\n{}", raygen("", "")), Syntax, 1, "outside");
-    assert_refused("function %f() {\n; stage: pixel\n}", Syntax, 2, "unknown stage");
-}
-
-#[test]
 fn faults_in_shaders_have_a_line() {
     use ErrorKind::*;
     let zero = "v0 = iconst.i32 9\nv1 = iconst.i64 0\n";

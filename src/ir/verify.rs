@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::{settings, verify_function};
 
+use super::text::advised;
 use super::{
     Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, contain,
     unsigned_constant,
@@ -55,7 +56,7 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
         if let AnyEntity::Inst(inst) = first.location {
             check_opcode(function.dfg.insts[inst].opcode()).map_err(|it| it.at(function, inst))?;
         }
-        return Err(blame(invalid(&first.message), first.location));
+        return Err(blame(advised(ErrorKind::Invalid, &first.message), first.location));
     }
     let mut tables = EntitySet::new();
     let mut may_be_too_large = function.dfg.num_insts() > (MAX_SIZE / LONGEST_EXPANSION) as usize;
@@ -161,12 +162,13 @@ fn at_entity(error: Error, function: &Function, entity: AnyEntity) -> Error {
     let layout = &function.layout;
     let inst = match entity {
         AnyEntity::Inst(inst) => Some(inst),
+        AnyEntity::Block(block) if error.message().contains("not end") => layout.last_inst(block),
         AnyEntity::Block(block) => layout.first_inst(block),
         _ => None,
     };
-    match inst.or_else(|| layout.first_inst(layout.entry_block()?)) {
+    match inst {
         Some(inst) => error.at(function, inst),
-        None => error.in_function(function),
+        None => error.in_function(function).at_location(function.params.base_srcloc()),
     }
 }
 

@@ -1,16 +1,17 @@
 //! Reads CLIF text.
 
+mod advice;
+mod budget;
+#[cfg(test)]
+mod tests;
+
 use cranelift_codegen::ir::{Function, SourceLoc};
 
+pub(super) use advice::advised;
+
+use self::budget::Budget;
 use super::{Stage, contain};
 use crate::{Error, ErrorKind, Result};
-
-/// The reader allocates up to the highest entity number of each function. Those numbers may add
-/// up to this, plus one for each byte of text.
-const SPARE_ENTITIES: u64 = 1 << 20;
-
-/// The prefixes of the entities that the reader numbers densely.
-const NUMBERED_ENTITIES: [&str; 7] = ["v", "block", "ss", "dt", "gv", "fn", "sig"];
 
 /// A file of CLIF, with all that a file test needs of it.
 #[derive(Debug, Default)]
@@ -45,26 +46,30 @@ pub(crate) struct Definition<'a> {
 }
 
 impl<'a> SourceFile<'a> {
+    /// The lines of a text, whether they end in LF, CR LF or CR.
+    pub(crate) fn lines(text: &'a str) -> impl Iterator<Item = Line<'a>> {
+        let lines = text.lines().flat_map(|line| line.split('\r'));
+        (1..).zip(lines).map(|(number, text)| Line { number, text })
+    }
+
     /// Reads a file. Each instruction's source location becomes its line.
     pub(crate) fn parse(text: &'a str) -> Result<Self> {
-        let mut scanner = Scanner {
-            code: String::with_capacity(text.len()),
-            entities_left: SPARE_ENTITIES + text.len() as u64,
-            ..Scanner::default()
-        };
-        for (number, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-            scanner.scan(Line { number, text })?;
+        let mut scanner = Scanner { code: String::with_capacity(text.len()), ..Scanner::default() };
+        for line in Self::lines(text.trim_start_matches('\u{feff}')) {
+            scanner.scan(line).map_err(|error| error.at_location(SourceLoc::new(line.number)))?;
         }
         let Scanner { mut file, code, .. } = scanner;
 
         let read = || cranelift_reader::parse_test(&code, Default::default());
         let parsed = contain(ErrorKind::Syntax, read)?.map_err(|error| {
-            Error::new(ErrorKind::Syntax, error.message)
-                .at_location(SourceLoc::new(error.location.line_number as u32))
+            let line = line_at_fault(&code, &error);
+            advised(ErrorKind::Syntax, &error.message).at_location(SourceLoc::new(line as u32))
         })?;
         for (definition, (mut function, details)) in
             file.definitions.iter_mut().zip(parsed.functions)
         {
+            // Errors about the function as a whole are shown here.
+            function.params.ensure_base_srcloc(SourceLoc::new(definition.line));
             let layout = &function.layout;
             let insts: Vec<_> = layout.blocks().flat_map(|b| layout.block_insts(b)).collect();
             for inst in insts {
@@ -77,6 +82,17 @@ impl<'a> SourceFile<'a> {
     }
 }
 
+/// The reader notices some faults only at the next token, which may be on a later line.
+fn line_at_fault(code: &str, error: &cranelift_reader::ParseError) -> usize {
+    let noticed = error.location.line_number;
+    let late = [("block parameters", "block"), ("alias region", "region"), ("alignment", "align")];
+    let Some((_, word)) = late.iter().find(|(cause, _)| error.message.contains(cause)) else {
+        return noticed;
+    };
+    let lines = (1..=noticed).zip(code.lines());
+    lines.filter(|(_, line)| line.contains(word)).last().map_or(noticed, |(number, _)| number)
+}
+
 /// Takes comments and directives out of a file, and checks that the rest is safe to read.
 #[derive(Default)]
 struct Scanner<'a> {
@@ -84,17 +100,20 @@ struct Scanner<'a> {
     /// What Cranelift's reader gets, on the same lines as in the file.
     code: String,
     in_function: bool,
-    highest_entity: u64,
-    entities_left: u64,
+    budget: Budget,
 }
 
 impl<'a> Scanner<'a> {
     fn scan(&mut self, line: Line<'a>) -> Result<()> {
         let (code, comment) = line.text.split_at(line.text.find(';').unwrap_or(line.text.len()));
         let part = |text: &'a str| Line { text: text.trim(), ..line };
-        match code.trim().split_once(char::is_whitespace) {
-            Some(("test", command)) if !self.in_function => self.file.commands.push(part(command)),
-            Some(("set" | "target" | "feature", _)) if !self.in_function => {}
+        let directive = (!self.in_function).then(|| code.trim().split_once(char::is_whitespace));
+        match directive.flatten() {
+            Some(("test", command)) => {
+                self.budget.count_word()?;
+                self.file.commands.push(part(command));
+            }
+            Some(("set" | "target" | "feature", _)) => {}
             _ => self.scan_code(part(code))?,
         }
         self.code.push('\n');
@@ -102,24 +121,34 @@ impl<'a> Scanner<'a> {
     }
 
     fn scan_code(&mut self, line: Line<'a>) -> Result<()> {
-        for piece in line.text.split_inclusive(['{', '}']) {
-            let is_separator = |c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '%');
-            for word in piece.split(is_separator).filter(|word| !word.contains('%')) {
-                self.check_word(word).map_err(|error| line.blame(error))?;
+        let word_length = |text: &str| {
+            text.bytes().take_while(|&byte| byte.is_ascii_alphanumeric() || byte == b'_').count()
+        };
+        let mut rest = line.text;
+        while let Some(first) = rest.chars().next() {
+            let mut length = 1;
+            match first {
+                _ if first.is_ascii_alphanumeric() => {
+                    length = word_length(rest);
+                    self.budget.word(&rest[..length])?;
+                }
+                '%' => length += word_length(&rest[1..]),
+                '"' => length += 1 + rest[1..].find('"').ok_or_else(|| advice::unexpected('"'))?,
+                '{' => self.begin_function(line.number)?,
+                '}' => self.end_function()?,
+                '-' if rest.starts_with("->") => self.budget.arrow(),
+                '#' if rest[1..].starts_with(|next: char| next.is_ascii_hexdigit()) => {}
+                ' ' | '\t'..='\x0c' | '('..='.' | ':' | '<'..='>' | '[' | ']' | '!' | '@' => {}
+                _ => return Err(advice::unexpected(first)),
             }
-            if piece.ends_with('{') {
-                self.begin_function(line.number);
-            } else if piece.ends_with('}') {
-                self.in_function = false;
-            }
+            rest = &rest[length..];
         }
         self.code.push_str(line.text);
         Ok(())
     }
 
-    fn begin_function(&mut self, line: u32) {
+    fn begin_function(&mut self, line: u32) -> Result<()> {
         self.in_function = true;
-        self.entities_left -= std::mem::take(&mut self.highest_entity);
         self.file.definitions.push(Definition {
             function: Function::new(),
             line,
@@ -128,52 +157,52 @@ impl<'a> Scanner<'a> {
             legalized: false,
             comments: Vec::new(),
         });
+        self.budget.begin_function()
     }
 
-    fn check_word(&mut self, word: &str) -> Result<()> {
-        let stem = word.trim_end_matches(|c: char| c.is_ascii_digit());
-        if matches!(stem, "dt" | "dss" | "dyn_scale_target_const") {
-            return Err(Error::new(ErrorKind::Unsupported, "a dynamic vector is not supported"));
-        }
-        if stem == word || !NUMBERED_ENTITIES.iter().any(|prefix| stem.ends_with(prefix)) {
-            return Ok(());
-        }
-        let number = word[stem.len()..].parse().unwrap_or(u64::MAX);
-        if number > self.entities_left {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                format!("the number in `{word}` is too high"),
-            )
-            .with_help("number values, blocks and declarations from 0"));
-        }
-        self.highest_entity = self.highest_entity.max(number);
-        Ok(())
+    fn end_function(&mut self) -> Result<()> {
+        self.in_function = false;
+        self.budget.end_function()
     }
 
     fn scan_comment(&mut self, line: Line<'a>) -> Result<()> {
+        self.budget.count_word()?;
+        let text = line.text.trim_start_matches(';').trim_start();
         let mut definition = self.file.definitions.last_mut();
         if let Some(definition) = definition.as_mut().filter(|_| self.in_function) {
-            definition.legalized |= line.text[1..].trim() == "legalized: true";
+            definition.legalized |= text == "legalized: true";
+            check_not_misspelt(text)?;
         }
-        if let Some((key, value)) = line.text[1..].split_once(':')
+        if let Some((key, value)) = text.split_once(':')
             && let key @ ("stage" | "local_bytes") = key.trim()
         {
-            let result = match definition {
+            return match definition {
                 Some(definition) if self.in_function => definition.set(key, value.trim()),
                 _ => Err(Error::new(ErrorKind::Syntax, format!("`{key}` outside a function"))
                     .with_help("put the comment inside the function's braces")),
             };
-            return result.map_err(|error| line.blame(error));
         }
         definition.map_or(&mut self.file.preamble, |last| &mut last.comments).push(line);
         Ok(())
     }
 }
 
-impl Line<'_> {
-    fn blame(self, error: Error) -> Error {
-        error.at_location(SourceLoc::new(self.number))
+/// As an ordinary comment, `; Stage = miss` would silently leave its shader out.
+fn check_not_misspelt(comment: &str) -> Result<()> {
+    let mut words = comment.split([':', '=', ' ', '\t']).filter(|word| !word.is_empty());
+    let (Some(word), Some(value), None) = (words.next(), words.next(), words.next()) else {
+        return Ok(());
+    };
+    let key = match word.to_ascii_lowercase().as_str() {
+        "stage" if Stage::ALL.iter().any(|it| it.name().eq_ignore_ascii_case(value)) => "stage",
+        "local_bytes" if value.parse::<u32>().is_ok() => "local_bytes",
+        _ => return Ok(()),
+    };
+    if comment.split_once(':').is_some_and(|(written, _)| written.trim() == key) {
+        return Ok(());
     }
+    Err(Error::new(ErrorKind::Syntax, format!("this comment does not set `{key}`"))
+        .with_help(format!("write `; {key}: {}`", value.to_ascii_lowercase())))
 }
 
 impl Definition<'_> {
