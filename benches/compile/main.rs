@@ -1,90 +1,116 @@
-//! Compile time per CLIF instruction, from a pipeline in memory to bytes, as shaders grow.
+//! The library's time per CLIF instruction as shaders grow: to make a function, and from a pipeline
+//! in memory to bytes.
 //!
 //! `cargo bench --bench compile [-- SHAPE]`. With a shape, it also shows each pass.
 
 mod shapes;
 
-use std::error::Error;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use cpu_time::ThreadTime;
-use xelift::{Compiler, Module, Pipeline, Target};
+use xelift::cranelift_codegen::ir::types::{F32, I64};
+use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData};
+use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use xelift::{Compiler, Module, Pipeline, Shader, Stage, Target, XeBuilder};
 
-use shapes::{SHAPES, Text};
+use shapes::{SHAPES, Shape, Text};
 
 const SIZES: [usize; 4] = [100, 1_000, 10_000, 100_000];
 /// Each figure is the median of enough runs to compile this many instructions, and at least 5.
 const WORK: usize = 200_000;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<()> {
     let only = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    let chosen = SHAPES.iter().filter(|(name, _)| only.as_ref().is_none_or(|only| only == name));
+    ensure!(chosen.clone().count() > 0, "the shapes are {:?}", SHAPES.map(|(name, _)| name));
+
     println!("µs of CPU time per instruction\n");
     println!("| Shape | Target | {} |", SIZES.map(|size| size.to_string()).join(" | "));
-    println!("|---|---|{}", "---:|".repeat(SIZES.len()));
-    for (name, shape) in SHAPES {
-        if only.as_ref().is_some_and(|only| only != name) {
-            continue;
-        }
-        let mut inputs = Vec::new();
-        for size in SIZES {
-            let mut text = Text::default();
-            shape(&mut text, size);
-            inputs.push((Pipeline::from_modules([Module::parse(&text.clif)?]), text.instructions));
-        }
+    println!("|---|---|{}", "--:|".repeat(SIZES.len()));
+    for &(name, shape) in chosen {
         for target in Target::ALL {
             let compiler = Compiler::new(target);
-            let mut row = format!("| {name} | {target} |");
-            for (pipeline, instructions) in &inputs {
-                let runs = (WORK / instructions).max(5);
-                let time =
-                    median_time(&compiler, pipeline, runs, ThreadTime::now, ThreadTime::elapsed)?;
-                row += &format!(" {:.2} |", time.as_secs_f64() * 1e6 / *instructions as f64);
+            row(&format!("{name} | {target}"), |size| {
+                let text = text(shape, size);
+                let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
                 if only.is_some() {
-                    eprintln!("{instructions}: {:?}", compiler.compile_timed(pipeline)?.1);
+                    eprintln!("{size}: {:?}", compiler.compile_timed(&pipeline)?.1);
                 }
-            }
-            println!("{row}");
+                per_instruction(text.instructions, || compiler.compile(&pipeline))
+            })?;
         }
     }
-    if only.is_none() {
-        println!(
-            "\nTwo threads compile many shaders {:.2} times as fast as one",
-            gain_from_two_threads()?
-        );
+    if only.is_some() {
+        return Ok(());
     }
+    row("Building with `XeBuilder` |", |size| per_instruction(size, || Ok(build(size))))?;
+    row("`Module::parse` |", |size| {
+        let text = text(SHAPES[0].1, size);
+        per_instruction(text.instructions, || Module::parse(&text.clif))
+    })?;
+    println!("\nTwo threads compile many shaders {:.2} times as fast as one", two_thread_gain()?);
     Ok(())
 }
 
-fn gain_from_two_threads() -> Result<f64, Box<dyn Error>> {
+fn text(shape: Shape, size: usize) -> Text {
     let mut text = Text::default();
-    shapes::shaders(&mut text, 10_000);
+    shape(&mut text, size);
+    text
+}
+
+/// A shader in which one instruction in four calls an intrinsic.
+fn build(size: usize) -> Shader {
+    let (mut function, mut context) = (Function::new(), FunctionBuilderContext::new());
+    let b = &mut FunctionBuilder::new(&mut function, &mut context);
+    let block = b.create_block();
+    b.switch_to_block(block);
+    let address = b.runtime_value(I64, 0);
+    for step in 0..size as u32 / 4 {
+        let value = b.runtime_value(F32, 2 + step % 32);
+        let square = b.ins().fmul(value, value);
+        b.ins().store(MemFlagsData::trusted(), square, address, 4 * step as i32);
+    }
+    b.ins().return_(&[]);
+    Shader::new(function, Stage::RayGen)
+}
+
+fn row(label: &str, cell: impl Fn(usize) -> Result<f64>) -> Result<()> {
+    let cells = SIZES.into_iter().map(|size| Ok(format!(" {:.2} |", cell(size)?)));
+    println!("| {label} |{}", cells.collect::<Result<String>>()?);
+    Ok(())
+}
+
+fn per_instruction<T>(instructions: usize, work: impl Fn() -> xelift::Result<T>) -> Result<f64> {
+    let time = median_time(instructions, ThreadTime::now, ThreadTime::elapsed, work)?;
+    Ok(time.as_secs_f64() * 1e6 / instructions as f64)
+}
+
+fn two_thread_gain() -> Result<f64> {
+    let text = text(shapes::shaders, 10_000);
     let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
-    let wall_time = |threads: usize| -> Result<Duration, Box<dyn Error>> {
+    let wall_time = |threads: usize| {
         let compiler = Compiler::new(Target::Xe2).with_threads(threads.try_into()?);
-        Ok(median_time(
-            &compiler,
-            &pipeline,
-            WORK / text.instructions,
-            Instant::now,
-            Instant::elapsed,
-        )?)
+        median_time(text.instructions, Instant::now, Instant::elapsed, || {
+            compiler.compile(&pipeline)
+        })
     };
     Ok(wall_time(1)?.div_duration_f64(wall_time(2)?))
 }
 
-fn median_time<Clock>(
-    compiler: &Compiler,
-    pipeline: &Pipeline,
-    runs: usize,
+fn median_time<Clock, T>(
+    instructions: usize,
     now: fn() -> Clock,
     elapsed: fn(&Clock) -> Duration,
-) -> xelift::Result<Duration> {
-    let mut times = Vec::with_capacity(runs);
-    for _ in 0..runs {
+    work: impl Fn() -> xelift::Result<T>,
+) -> Result<Duration> {
+    let mut times = Vec::new();
+    for _ in 0..(WORK / instructions).max(5) {
         let start = now();
-        std::hint::black_box(compiler.compile(pipeline)?);
+        black_box(work()?);
         times.push(elapsed(&start));
     }
     times.sort();
-    Ok(times[runs / 2])
+    Ok(times[times.len() / 2])
 }
