@@ -2,6 +2,7 @@
 
 use filecheck::{CheckerBuilder, NO_VARIABLES};
 
+use super::helpers::Helpers;
 use super::listing::Command;
 use super::{Outcome, Verdict, guarded};
 use crate::ir::{Definition, Line, SourceFile};
@@ -121,6 +122,7 @@ pub fn bless(text: &str) -> Option<String> {
     commands.retain(|command| command.is_precise);
     commands.first()?;
 
+    let helpers = Helpers::of(&file);
     let mut shaders = file.definitions.iter().peekable();
     let mut blessed = String::new();
     let lines = SourceFile::lines(text).filter(|line| !is_blessed(line.text.trim_start()));
@@ -132,7 +134,7 @@ pub fn bless(text: &str) -> Option<String> {
                 commands
                     .iter()
                     .filter(|command| command.lists(shader))
-                    .map(|command| quoted_listings(&file, shader, command)),
+                    .map(|command| quoted_listings(&helpers, shader, command)),
             );
         }
     }
@@ -140,10 +142,10 @@ pub fn bless(text: &str) -> Option<String> {
 }
 
 /// Targets with the same listing share it.
-fn quoted_listings(file: &SourceFile, shader: &Definition, command: &Command) -> String {
+fn quoted_listings(helpers: &Helpers, shader: &Definition, command: &Command) -> String {
     let targets =
         Target::ALL.into_iter().filter(|&it| command.target.is_none_or(|only| only == it));
-    let listing = |target| guarded(|| command.listing(file, shader, target)).ok()?.ok();
+    let listing = |target| guarded(|| command.listing(helpers, shader, target)).ok()?.ok();
     let listings: Vec<_> = targets.filter_map(|it| Some((it.name(), listing(it)?))).collect();
     let quote = |same: &[(&str, String)]| {
         let targets: Vec<_> = same.iter().map(|&(target, _)| target).collect();

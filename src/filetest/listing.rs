@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::helpers::Helpers;
 use super::run::{self, Lanes, is_run_line};
 use crate::ir::{self, Definition, Line, SourceFile};
 use crate::{
@@ -103,14 +104,14 @@ impl<'a> Command<'a> {
     /// simplifier, so they list what was written, and they run the checker on it.
     pub(super) fn listing(
         &self,
-        file: &SourceFile,
+        helpers: &Helpers,
         definition: &Definition,
         target: Target,
     ) -> Result<String> {
         if self.kind == Kind::Asm {
             let module = match definition.stage {
-                Some(_) => module(file, definition),
-                None => run::module(file, &definition.function, Lanes::Varied),
+                Some(_) => module(helpers, definition),
+                None => run::module(helpers, &definition.function, Lanes::Varied),
             };
             let compiled = compile(module, target)?;
             let kernels = compiled.kernels().iter();
@@ -118,7 +119,7 @@ impl<'a> Command<'a> {
                 .map(|kernel| Ok(format!("{}:\n", kernel.name) + &compiled.assembly(kernel)?))
                 .collect();
         }
-        let Module { mut shaders, helpers } = module(file, definition);
+        let Module { mut shaders, helpers } = module(helpers, definition);
         let shader = &mut shaders[0];
         match definition.stage {
             Some(_) => ir::verify(shader, target)?,
@@ -155,14 +156,13 @@ impl<'a> Command<'a> {
     }
 }
 
-/// One shader, with all the helpers of its file.
-pub(super) fn module(file: &SourceFile, definition: &Definition) -> Module {
+/// One shader, with the helpers that it calls.
+pub(super) fn module(helpers: &Helpers, definition: &Definition) -> Module {
     let shader =
         Shader::new(definition.function.clone(), definition.stage.unwrap_or(Stage::RayGen));
-    let helpers = file.definitions.iter().filter(|other| other.stage.is_none());
     Module {
         shaders: vec![shader.with_local_bytes(definition.local_bytes)],
-        helpers: helpers.map(|helper| helper.function.clone()).collect(),
+        helpers: helpers.reached_from(&definition.function),
     }
 }
 

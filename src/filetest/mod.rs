@@ -1,6 +1,7 @@
 //! File tests: CLIF with its expected output in comments. `docs/command-line.md` gives the format.
 
 mod expectation;
+mod helpers;
 mod listing;
 mod run;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use expectation::bless;
 
 use self::expectation::Expectation;
+use self::helpers::Helpers;
 use self::listing::Command;
 use crate::Target;
 use crate::ir::SourceFile;
@@ -51,10 +53,12 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
             Ok(commands) => commands,
             Err((line, message)) => return failure(line, message),
         };
+        let helpers = Helpers::of(&file);
         let on_each = targets.iter().map(|&target| {
-            let mut outcomes = check_listings(&file, &commands, target);
-            outcomes
-                .extend(file.definitions.iter().flat_map(|it| run::run_lines(&file, it, target)));
+            let mut outcomes = check_listings(&file, &helpers, &commands, target);
+            outcomes.extend(
+                file.definitions.iter().flat_map(|it| run::run_lines(&helpers, it, target)),
+            );
             outcomes.iter_mut().for_each(|outcome| outcome.name_target(target));
             outcomes
         });
@@ -66,7 +70,12 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
 }
 
 /// One outcome for each shader and command.
-fn check_listings(file: &SourceFile, commands: &[Command], target: Target) -> Vec<Outcome> {
+fn check_listings(
+    file: &SourceFile,
+    helpers: &Helpers,
+    commands: &[Command],
+    target: Target,
+) -> Vec<Outcome> {
     let shaders = file.definitions.iter();
     let tests = shaders.flat_map(|shader| commands.iter().map(move |command| (shader, command)));
     tests
@@ -75,7 +84,7 @@ fn check_listings(file: &SourceFile, commands: &[Command], target: Target) -> Ve
             let verdict = if command.target.is_some_and(|only| only != target) {
                 Verdict::Skipped("the test is for another target".to_owned())
             } else {
-                let listing = || command.listing(file, shader, target);
+                let listing = || command.listing(helpers, shader, target);
                 let expected = Expectation { comments: &shader.comments, command, target };
                 let judged = guarded(listing).and_then(|listing| expected.judge(listing));
                 judged.map_or_else(Verdict::Failed, |()| Verdict::Passed)

@@ -13,6 +13,7 @@ use cranelift_codegen::ir::{
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_reader::{Comparison, Invocation, RunCommand, parse_run_command};
 
+use super::helpers::Helpers;
 use super::{Outcome, Verdict, guarded};
 use crate::ir::{Definition, Line, SourceFile, bit_mask, contain, verify_body};
 use crate::scene::{RunError, launch_raygen};
@@ -33,7 +34,7 @@ pub(super) fn is_run_line(comment: &str) -> bool {
 
 /// Runs the lines that follow one function.
 pub(super) fn run_lines(
-    file: &SourceFile,
+    helpers: &Helpers,
     definition: &Definition,
     target: Target,
 ) -> Vec<Outcome> {
@@ -41,7 +42,7 @@ pub(super) fn run_lines(
     if lines.is_empty() {
         return Vec::new();
     }
-    let verdicts = guarded(|| judge(file, &definition.function, &lines, target))
+    let verdicts = guarded(|| judge(helpers, &definition.function, &lines, target))
         .map_err(Verdict::Failed)
         .flatten();
     let verdicts = verdicts.unwrap_or_else(|shared| vec![shared; lines.len()]);
@@ -64,7 +65,7 @@ pub(super) fn skip_all(text: &str, error: &Error) -> Option<Vec<Outcome>> {
 
 /// A verdict for each line, or one for them all.
 fn judge(
-    file: &SourceFile,
+    helpers: &Helpers,
     function: &Function,
     lines: &[&Line],
     target: Target,
@@ -79,12 +80,11 @@ fn judge(
 
     let mut verdicts = vec![Verdict::Passed; commands.len()];
     for lanes in [Lanes::Uniform, Lanes::Varied] {
-        let results = execute(module(file, function, lanes), &invocations, lanes, target).map_err(
-            |error| match error {
+        let results = execute(module(helpers, function, lanes), &invocations, lanes, target)
+            .map_err(|error| match error {
                 RunError::Compiler { error, .. } => refusal(&error),
                 other => Verdict::Failed(format!("{}: {other}", lanes.describe())),
-            },
-        )?;
+            })?;
         for (index, result) in results.into_iter().enumerate() {
             let line = index / lanes.per_line();
             let Err(problem) = commands[line].run(|_, _| result.clone().ok_or("it trapped".into()))
@@ -173,12 +173,10 @@ impl Lanes {
 }
 
 /// A shader that calls `function`, which is its first helper.
-pub(super) fn module(file: &SourceFile, function: &Function, lanes: Lanes) -> Module {
-    let mut helpers = vec![function.clone()];
-    helpers[0].name = UserFuncName::testcase(TESTED);
-    if !function.dfg.ext_funcs.is_empty() {
-        helpers.extend(file.definitions.iter().map(|other| other.function.clone()));
-    }
+pub(super) fn module(helpers: &Helpers, function: &Function, lanes: Lanes) -> Module {
+    let mut tested = function.clone();
+    tested.name = UserFuncName::testcase(TESTED);
+    let helpers = [tested].into_iter().chain(helpers.reached_from(function)).collect();
     Module { shaders: vec![wrapper(function, lanes)], helpers }
 }
 

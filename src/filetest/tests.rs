@@ -37,12 +37,13 @@ fn iga64_gives_the_bytes_of_every_file_test() {
     let mut kernels = 0;
     for (path, text) in files() {
         let Ok(file) = SourceFile::parse(&text) else { continue };
+        let helpers = Helpers::of(&file);
         for definition in &file.definitions {
             let mut comments = definition.comments.iter().map(|line| line.text);
             let modules = match definition.stage {
-                Some(_) => vec![listing::module(&file, definition)],
+                Some(_) => vec![listing::module(&helpers, definition)],
                 None if comments.clone().any(run::is_run_line) => [Lanes::Varied, Lanes::Uniform]
-                    .map(|lanes| run::module(&file, &definition.function, lanes))
+                    .map(|lanes| run::module(&helpers, &definition.function, lanes))
                     .into(),
                 None => continue,
             };
