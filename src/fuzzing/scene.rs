@@ -12,7 +12,7 @@ pub fn scene(data: &[u8]) {
         return;
     }
     match Scene::parse(&text, "scene.toml") {
-        Err(error) => assert!(text.get(error.span().unwrap()).is_some(), "{error}"),
+        Err(error) => assert!(error.span().is_none_or(|span| text.get(span).is_some()), "{error}"),
         Ok(scene) => {
             let mut gpu = Simulator::new(Target::Xe2, Options::default());
             let resources = scene.upload(&mut gpu, Leaves::Paired).unwrap();

@@ -102,7 +102,7 @@ impl Scalar {
 
     /// The number at the start of `bytes`.
     pub(super) fn decode(self, bytes: &[u8]) -> Number {
-        let bits = bytes[..self.bytes()].iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let bits = little_endian(&bytes[..self.bytes()]);
         let unused = 64 - 8 * self.bytes();
         match self {
             Self::Unsigned(_) => Number::Integer(bits.into()),
@@ -115,11 +115,21 @@ impl Scalar {
     }
 }
 
+pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
 /// Reads a file, unless it has more than `limit` bytes.
 pub(super) fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let metadata = fs::metadata(path)?;
-    if !metadata.is_file() || metadata.len() > limit as u64 {
-        return Err(io::Error::other(format!("it is not a plain file of at most {limit} bytes")));
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is a folder or a device, not a file"));
+    }
+    if metadata.len() > limit as u64 {
+        return Err(io::Error::other(format!(
+            "it has {} bytes, not at most {limit}",
+            metadata.len()
+        )));
     }
     fs::read(path)
 }

@@ -1,25 +1,24 @@
 //! What is wrong with a scene, and where.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
+
+use toml::de::DeTable;
 
 /// A mistake in a scene, or a file that it needs and cannot read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SceneError {
     path: PathBuf,
     message: String,
+    help: Option<Box<str>>,
     /// The line, and the bytes of the text.
     place: Option<(usize, Range<usize>)>,
 }
 
 impl SceneError {
-    pub(super) fn new(path: &Path, message: String) -> Self {
-        Self { path: path.to_owned(), message, place: None }
-    }
-
-    pub(super) fn unreadable(path: &Path, error: &io::Error) -> Self {
-        Self::new(path, format!("cannot read the file: {error}"))
+    pub(super) fn new(path: &Path, message: impl Into<String>) -> Self {
+        Self { path: path.to_owned(), message: message.into(), help: None, place: None }
     }
 
     pub(super) fn at(self, text: &str, span: Range<usize>) -> Self {
@@ -27,7 +26,11 @@ impl SceneError {
         Self { place: Some((line, span)), ..self }
     }
 
-    /// The file at fault.
+    pub(super) fn with_help(self, help: impl Into<Box<str>>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// The scene's file.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -35,6 +38,11 @@ impl SceneError {
     /// The cause, without its place.
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    /// What to do about it.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
     }
 
     /// The line at fault, counted from 1.
@@ -48,25 +56,6 @@ impl SceneError {
     }
 }
 
-/// The text of a scene, for the mistakes that show only once its shaders are read.
-#[derive(Clone, Debug)]
-pub(super) struct Origin {
-    pub path: PathBuf,
-    pub text: String,
-    /// Where each shader is first named.
-    pub spans: Vec<Range<usize>>,
-}
-
-impl Origin {
-    pub(super) fn blame_shader(&self, index: usize, message: String) -> SceneError {
-        let error = SceneError::new(&self.path, message);
-        self.spans
-            .get(index)
-            .into_iter()
-            .fold(error, |error, span| error.at(&self.text, span.clone()))
-    }
-}
-
 impl fmt::Display for SceneError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line() {
@@ -77,3 +66,36 @@ impl fmt::Display for SceneError {
 }
 
 impl std::error::Error for SceneError {}
+
+/// The text of a scene, for the mistakes that show only after it has been read.
+pub(super) struct Origin {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Origin {
+    pub(super) fn blame_span(&self, span: Option<Range<usize>>, message: String) -> SceneError {
+        let error = SceneError::new(&self.path, message);
+        match span {
+            Some(span) => error.at(&self.text, span),
+            None => error,
+        }
+    }
+
+    /// Blames the last of these nested keys that the scene has.
+    pub(super) fn blame(&self, keys: &[&str], message: String) -> SceneError {
+        let root = DeTable::parse(&self.text).ok();
+        let (mut table, mut span) = (root.as_ref().map(|root| root.get_ref()), None);
+        for &wanted in keys {
+            let Some((key, value)) = table.and_then(|it| it.get_key_value(wanted)) else { break };
+            (table, span) = (value.get_ref().as_table(), Some(key.span()));
+        }
+        self.blame_span(span, message)
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(f)
+    }
+}

@@ -28,10 +28,14 @@ mod launch;
 mod output;
 mod read;
 mod runtime;
+mod shaders;
 mod upload;
+mod validate;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use data::Data;
 pub use error::SceneError;
@@ -70,7 +74,10 @@ pub struct Scene {
     pub bindings: BTreeMap<(u32, u32), Binding>,
     /// In the order of their names.
     pub outputs: Vec<Output>,
-    origin: error::Origin,
+    origin: Arc<error::Origin>,
+    /// Where each shader is first named.
+    shader_spans: Vec<Range<usize>>,
+    buffer_names: Vec<String>,
     buffers: Vec<Buffer>,
     /// Storage images, then textures.
     images: Vec<Image>,
@@ -83,12 +90,21 @@ impl Scene {
     /// left for their users to read.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, SceneError> {
         let path = path.as_ref();
-        let bytes = data::read_file(path, read::MAX_TEXT_BYTES);
-        let text = bytes.and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other));
-        Self::parse(&text.map_err(|error| SceneError::unreadable(path, &error))?, path)
+        let bytes = data::read_file(path, read::MAX_TEXT_BYTES)
+            .map_err(|error| SceneError::new(path, format!("cannot read the scene: {error}")))?;
+        Self::parse(&String::from_utf8_lossy(&bytes), path)
     }
 
     /// As [`Self::load`], if the file at `path` held `text`.
+    ///
+    /// ```
+    /// use xelift::scene::Scene;
+    ///
+    /// let scene = Scene::parse("launch = [8, 4]\nraygen.shader = 'main.spv'", "scene.toml")?;
+    /// assert_eq!(scene.launch, [8, 4, 1]);
+    /// assert_eq!(Scene::parse("\nlunch = [8, 4]", "scene.toml").unwrap_err().line(), Some(2));
+    /// # Ok::<(), xelift::scene::SceneError>(())
+    /// ```
     pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, SceneError> {
         read::scene(text, path.as_ref())
     }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::iter::repeat_n;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::SceneError;
 use super::data::{Number, Scalar, read_file};
+use super::error::Origin;
 
 /// A buffer or image whose final contents a scene asks for.
 #[derive(Clone, Debug)]
@@ -21,6 +23,7 @@ pub struct Output {
     /// The width and height, if there is an element for each pixel or invocation.
     pub(super) grid: Option<[usize; 2]>,
     pub(super) tolerance: Tolerance,
+    pub(super) origin: Arc<Origin>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,16 +99,30 @@ impl Output {
         )
     }
 
+    /// The contents of the expected file, if there is one. They have the output's size.
+    pub fn read_expected(&self) -> Result<Option<Vec<u8>>, SceneError> {
+        let Some(path) = &self.expected else { return Ok(None) };
+        let (name, size) = (&self.name, self.size);
+        let problem = match read_file(path, size) {
+            Ok(expected) if expected.len() == size => return Ok(Some(expected)),
+            Ok(expected) => format!("it has only {} bytes", expected.len()),
+            Err(error) => error.to_string(),
+        };
+        let message = format!(
+            "`{}` cannot stand for the {size} bytes of `{name}`: {problem}",
+            path.display()
+        );
+        let help = format!("without `expected`, `xelift run --out DIR` just writes `{name}.bin`");
+        Err(self.origin.blame(&["output", name, "expected"], message).with_help(help))
+    }
+
     /// Compares the contents with the expected file, if there is one.
     pub fn compare(&self, found: &[u8]) -> Result<Option<Comparison>, SceneError> {
-        let Some(path) = &self.expected else { return Ok(None) };
-        let expected = read_file(path, self.size).map_err(|e| SceneError::unreadable(path, &e))?;
-        if expected.len() != self.size || found.len() != self.size {
-            let (name, found, expected) = (&self.name, found.len(), expected.len());
-            let message = format!("the file has {expected} bytes, but `{name}` has {found}");
-            return Err(SceneError::new(path, message));
+        if found.len() != self.size {
+            let message = format!("`{}` has {} bytes, not {}", self.name, self.size, found.len());
+            return Err(self.origin.blame(&["output", &self.name], message));
         }
-        Ok(Some(self.compare_with(found, &expected)))
+        Ok(self.read_expected()?.map(|expected| self.compare_with(found, &expected)))
     }
 
     fn compare_with(&self, found: &[u8], expected: &[u8]) -> Comparison {

@@ -1,17 +1,16 @@
 //! A small runtime, which launches a scene on the simulator through the public API alone.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::data::read_file;
 use super::launch::{code_offset, launch};
-use super::read::MAX_RECORD_BYTES;
-use super::{Leaves, Record, Resource, Resources, Scene, SceneError, ShaderSource};
+use super::shaders::Shaders;
+use super::{Leaves, Record, Resource, Resources, Scene, SceneError, validate};
 use crate::sim::{Counts, Fault, Options, Progress, Simulator, Surface};
 use crate::{
-    CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Module, Pipeline,
-    Shader, ShaderId, ShaderTable, Stage,
+    CompiledPipeline, Compiler, Descriptor, Descriptors, Error, Group, GroupId, Launch, Pass,
+    Pipeline, ShaderId, ShaderTable,
 };
 
 const MAX_SHADER_BYTES: usize = 64 << 20;
@@ -22,7 +21,8 @@ const IDENTIFIER_BYTES: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RunError {
-    /// A mistake in the scene, or a file that cannot be read.
+    /// A mistake in the scene, a file that cannot be read, or a shader that wants more than the
+    /// scene gives.
     Scene(SceneError),
     /// The compiler refused a shader or the launch.
     Compiler {
@@ -80,6 +80,8 @@ pub struct Runtime<'s> {
     pipeline: Pipeline,
     /// The file of each shader of the pipeline.
     paths: Vec<&'s Path>,
+    /// Those that records name, in order.
+    used: Vec<ShaderId>,
     /// For each record of each table, its group and the size of the local arguments that it reads.
     records: [Vec<(Option<GroupId>, usize)>; 4],
 }
@@ -103,40 +105,13 @@ impl<'s> Runtime<'s> {
     /// As [`Self::load`], with `read` in place of the file system. It sees each path once.
     pub fn with_files(
         scene: &'s Scene,
-        mut read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
+        read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
     ) -> Result<Self, RunError> {
-        let mut pipeline = Pipeline::new();
+        let Shaders { mut pipeline, paths, ids: mut shaders, .. } = Shaders::load(scene, read)?;
         pipeline.max_recursion_depth = scene.max_recursion_depth;
         pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
-        let mut runtime = Self { scene, pipeline, paths: Vec::new(), records: Default::default() };
-
-        let mut files = BTreeMap::<&Path, File>::new();
-        let (mut shaders, mut instructions) = (Vec::new(), 0);
-        for (index, source) in scene.shaders.iter().enumerate() {
-            let (path, blame) =
-                (&*source.path, |message| scene.origin.blame_shader(index, message));
-            if !files.contains_key(path) {
-                let unreadable =
-                    |error| blame(format!("cannot read `{}`: {error}", path.display()));
-                files.insert(path, runtime.add_file(path, read(path).map_err(unreadable)?)?);
-            }
-            let shader = runtime.find_shader(&files[path], source)?;
-            let ShaderSource { stage, entry, .. } = source;
-            let missing =
-                || blame(format!("`{}` has no {stage} shader called `{entry}`", path.display()));
-            let id = shader.ok_or_else(missing)?;
-            let Shader { function, local_bytes, .. } = runtime.pipeline.shader(id);
-            if *local_bytes as usize > MAX_RECORD_BYTES {
-                let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
-                return Err(blame(message).into());
-            }
-            instructions += function.dfg.num_insts();
-            Pipeline::check_size(instructions).map_err(in_file(path))?;
-            shaders.push(id);
-        }
 
         let mut groups = rustc_hash::FxHashMap::default();
-        let pipeline = &mut runtime.pipeline;
         let mut describe = |record: &Record| {
             let members = record.shaders().map(|index| Some(shaders[index?]));
             let local_bytes = members.iter().flatten().map(|&id| pipeline.shader(id).local_bytes);
@@ -150,8 +125,10 @@ impl<'s> Runtime<'s> {
             };
             (Some(*groups.entry(group).or_insert_with(|| pipeline.add_group(group))), local_bytes)
         };
-        runtime.records = scene.tables().map(|table| table.iter().map(&mut describe).collect());
-        Ok(runtime)
+        let records = scene.tables().map(|table| table.iter().map(&mut describe).collect());
+        shaders.sort_unstable();
+        shaders.dedup();
+        Ok(Self { scene, pipeline, paths, used: shaders, records })
     }
 
     /// What to compile.
@@ -172,15 +149,15 @@ impl<'s> Runtime<'s> {
         options: Options,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
+        self.check_descriptors(compiled)?;
         let gpu = &mut Simulator::new(compiled.target(), options);
         let code_offset = code_offset(gpu);
         let resources = self.scene.upload(gpu, Leaves::Paired)?;
         let mut table = |index| self.write_table(gpu, index, &resources, compiled, code_offset);
-        let (raygen_record, miss, hit, callable) =
-            (table(0)?.address, table(1)?, table(2)?, table(3)?);
+        let tables @ [raygen, miss, hit, callable] = [table(0)?, table(1)?, table(2)?, table(3)?];
         let description = Launch {
             size: self.scene.launch,
-            raygen_record,
+            raygen_record: raygen.address,
             miss,
             hit,
             callable,
@@ -189,43 +166,21 @@ impl<'s> Runtime<'s> {
         };
 
         let raygen = self.records[0][0].0.expect("a raygen record has a shader");
-        let counts = launch(gpu, compiled, raygen, &description, progress)?;
+        let counts = launch(gpu, compiled, raygen, &description, progress).map_err(|error| {
+            let RunError::Simulator(fault) = &error else { return error };
+            let cause = validate::explain_fault(self.scene, compiled, &resources, tables, fault);
+            cause.map_or(error, RunError::Scene)
+        })?;
         let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));
         Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
     }
 
-    fn add_file(&mut self, path: &'s Path, bytes: Vec<u8>) -> Result<File, RunError> {
-        if path.extension().is_none_or(|extension| extension != "clif") {
-            return Ok(File::SpirV(bytes));
+    fn check_descriptors(&self, compiled: &CompiledPipeline) -> Result<(), RunError> {
+        let inlined = Compiler::new(compiled.target()).run_until(&self.pipeline, Pass::Inline);
+        for (id, shader) in self.used.iter().zip(inlined.map_err(|error| self.explain(error))?) {
+            validate::check_descriptors(self.scene, compiled, &shader, self.paths[id.index()])?;
         }
-        let module = Module::parse(&String::from_utf8_lossy(&bytes)).map_err(in_file(path))?;
-        let shaders = self.pipeline.add_module(module);
-        self.paths.extend(shaders.iter().map(|_| path));
-        Ok(File::Clif(shaders))
-    }
-
-    fn find_shader(
-        &mut self,
-        file: &File,
-        source: &'s ShaderSource,
-    ) -> Result<Option<ShaderId>, RunError> {
-        let shaders = match file {
-            File::Clif(shaders) => shaders.iter().map(|&id| (id, self.pipeline.shader(id))),
-            File::SpirV(bytes) => {
-                let shader = translate(bytes, source).map_err(in_file(&source.path))?;
-                self.paths.push(&source.path);
-                return Ok(shader.map(|shader| self.pipeline.add_shader(shader)));
-            }
-        };
-        let fits = |(_, shader): &(_, &Shader)| {
-            // A hand-written shader finds its continuations in the callable table.
-            let resumes = matches!(shader.stage, Stage::Continuation | Stage::RayGenContinuation);
-            shader.stage == source.stage || (resumes && source.stage == Stage::Callable)
-        };
-        Ok(match &shaders.filter(fits).collect::<Vec<_>>()[..] {
-            [(only, _)] if source.entry == "main" => Some(*only),
-            all => all.iter().find(|(_, shader)| shader.name() == source.entry).map(|it| it.0),
-        })
+        Ok(())
     }
 
     fn write_table(
@@ -238,8 +193,9 @@ impl<'s> Runtime<'s> {
     ) -> Result<ShaderTable, Fault> {
         let records = || self.scene.tables()[index].iter().zip(&self.records[index]);
         let sizes = records().map(|(record, &(_, read))| record.data.len().max(read));
-        let Some(data_bytes) = sizes.max() else { return Ok(ShaderTable::default()) };
-        let stride = (IDENTIFIER_BYTES + data_bytes).next_multiple_of(RECORD_ALIGNMENT);
+        // An empty table has an address too, so that a fault tells which table a ray wanted.
+        let stride =
+            (IDENTIFIER_BYTES + sizes.max().unwrap_or(0)).next_multiple_of(RECORD_ALIGNMENT);
         let mut bytes = Vec::new();
         for (record, (group, _)) in records() {
             let end = bytes.len() + stride;
@@ -270,33 +226,4 @@ impl<'s> Runtime<'s> {
         };
         self.scene.bindings.iter().map(array).collect()
     }
-}
-
-enum File {
-    /// Its shaders, which are in the pipeline already.
-    Clif(Vec<ShaderId>),
-    SpirV(Vec<u8>),
-}
-
-fn in_file(path: &Path) -> impl Fn(Error) -> RunError {
-    move |error| RunError::Compiler { path: Some(path.to_owned()), error }
-}
-
-/// `None` if the module has no such entry point.
-#[cfg(feature = "spirv")]
-fn translate(bytes: &[u8], source: &ShaderSource) -> Result<Option<Shader>, Error> {
-    use crate::spirv::{Module, Specialization};
-    let constant = |(&id, bytes): (_, &Vec<u8>)| Specialization {
-        id,
-        bits: bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
-    };
-    let constants: Vec<_> = source.constants.iter().map(constant).collect();
-    let module = Module::parse(bytes)?;
-    let entry = module.entry_point(&source.entry, source.stage).ok();
-    entry.map(|entry| module.translate(entry, &constants)).transpose()
-}
-
-#[cfg(not(feature = "spirv"))]
-fn translate(_: &[u8], _: &ShaderSource) -> Result<Option<Shader>, Error> {
-    Err(Error::new(crate::ErrorKind::Unsupported, "xelift was built without its `spirv` feature"))
 }

@@ -3,7 +3,7 @@
 use super::bvh::{self, BLOCK, Bounds, Leaf};
 use super::output::Storage;
 use super::{Binding, Buffer, Data, DescriptorKind, Leaves, Output, Scene};
-use crate::sim::{Fault, Image, ImageKind, Sampler, Simulator};
+use crate::sim::{Fault, Image, Sampler, Simulator};
 
 const BUFFER_ALIGNMENT: u64 = 256;
 
@@ -35,7 +35,7 @@ pub enum Resource {
 #[derive(Clone, Debug)]
 pub struct Resources {
     /// Addresses and sizes.
-    buffers: Vec<(u64, u32)>,
+    pub(super) buffers: Vec<(u64, u32)>,
     images: Vec<(Image, Sampler)>,
     roots: Vec<u64>,
 }
@@ -50,13 +50,15 @@ impl Scene {
             resources.buffers.push((address, buffer.size as u32));
         }
         for (buffer, &(address, _)) in self.buffers.iter().zip(&resources.buffers) {
-            gpu.write(address, &resources.contents(buffer))?;
+            resources.fill(gpu, address, buffer)?;
         }
         for image in &self.images {
-            let address = store(gpu, &resources.contents(&image.texels), BUFFER_ALIGNMENT)?;
-            let (format, [width, height], kind) = (image.format, image.extent, ImageKind::Plane);
-            let texels = Image { address, format, kind, size: [width, height, 1], levels: 1 };
-            resources.images.push((texels, image.sampler));
+            let address = gpu.allocate(image.texels.size as u64, BUFFER_ALIGNMENT)?;
+            resources.fill(gpu, address, &image.texels)?;
+            let [width, height] = image.extent;
+            resources
+                .images
+                .push((Image::plane(address, image.format, width, height), image.sampler));
         }
 
         let mut bottom_levels = Vec::new();
@@ -75,14 +77,10 @@ impl Scene {
     }
 }
 
-fn store(gpu: &mut Simulator, bytes: &[u8], alignment: u64) -> Result<u64, Fault> {
-    let address = gpu.allocate(bytes.len() as u64, alignment)?;
-    gpu.write(address, bytes).map(|()| address)
-}
-
 fn store_structure(gpu: &mut Simulator, leaves: &[Leaf]) -> Result<(u64, Bounds), Fault> {
     let (bytes, bounds) = bvh::build(leaves);
-    Ok((store(gpu, &bytes, BLOCK as u64)?, bounds))
+    let root = gpu.allocate(bytes.len() as u64, BLOCK as u64)?;
+    gpu.write(root, &bytes).map(|()| (root, bounds))
 }
 
 /// The arguments of these methods must come from the scene that was uploaded.
@@ -97,10 +95,12 @@ impl Resources {
         bytes
     }
 
-    fn contents(&self, buffer: &Buffer) -> Vec<u8> {
-        let mut bytes = self.bytes(&buffer.data);
-        bytes.resize(buffer.size, 0);
-        bytes
+    fn fill(&self, gpu: &mut Simulator, address: u64, buffer: &Buffer) -> Result<(), Fault> {
+        const ZEROS: [u8; 4096] = [0; _];
+        gpu.write(address, &self.bytes(&buffer.data))?;
+        (buffer.data.len()..buffer.size).step_by(ZEROS.len()).try_for_each(|start| {
+            gpu.write(address + start as u64, &ZEROS[..ZEROS.len().min(buffer.size - start)])
+        })
     }
 
     /// The elements of a binding.

@@ -42,6 +42,7 @@ struct Details {
     message: String,
     site: Option<Site>,
     lane: Option<u32>,
+    unmapped: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +55,13 @@ struct Site {
 impl Fault {
     #[cold]
     pub(super) fn new(kind: FaultKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), site: None, lane: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            site: None,
+            lane: None,
+            unmapped: None,
+        }))
     }
 
     pub(super) fn usage(message: impl Into<String>) -> Self {
@@ -67,6 +74,13 @@ impl Fault {
 
     pub(super) fn unsupported(what: impl fmt::Display) -> Self {
         Self::new(FaultKind::Unsupported, format!("the simulator does not model {what}"))
+    }
+
+    pub(super) fn unmapped(address: u64, hint: &str) -> Self {
+        let mut fault =
+            Self::new(FaultKind::Memory, format!("address {address:#x} is not mapped{hint}"));
+        fault.0.unmapped = Some(address);
+        fault
     }
 
     /// Names the lane, unless one is named already.
@@ -88,6 +102,11 @@ impl Fault {
     /// The cause, without its place.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The first address that is not mapped, if that is the cause.
+    pub fn unmapped_address(&self) -> Option<u64> {
+        self.0.unmapped
     }
 
     /// The name of the kernel that was running.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::fault::{Fault, FaultKind, Result};
+use super::fault::{Fault, Result};
 use super::noise;
 
 const PAGE: usize = 4096;
@@ -99,8 +99,9 @@ impl Memory {
     }
 
     pub(super) fn read_to_vec(&self, address: u64, length: usize) -> Result<Vec<u8>> {
-        // Growing by the page keeps an absurd length from being allocated.
         let mut bytes = Vec::new();
+        let exhausted = |_| Fault::usage(format!("the host has no memory for {length} bytes"));
+        bytes.try_reserve_exact(length).map_err(exhausted)?;
         for start in (0..length).step_by(PAGE) {
             bytes.resize(start + PAGE.min(length - start), 0);
             self.read(address + start as u64, &mut bytes[start..])?;
@@ -128,6 +129,8 @@ impl Memory {
             let piece = self.piece(address + done as u64, length - done)?;
             let mut frame = self.mappings[piece.mapping].frames[piece.page] as usize;
             if frame == 0 {
+                let exhausted = |_| Fault::usage("the host has no memory for another written page");
+                self.frames.try_reserve(PAGE).map_err(exhausted)?;
                 self.frames.extend_from_slice(self.garbage(&piece));
                 frame = self.frames.len() / PAGE;
                 self.mappings[piece.mapping].frames[piece.page] = frame as u32;
@@ -175,13 +178,14 @@ impl Memory {
         let hint = near.map_or(String::new(), |Mapping { start, size, .. }| {
             format!("; it is byte {} of the {size} at {start:#x}", address - start)
         });
-        Fault::new(FaultKind::Memory, format!("address {address:#x} is not mapped{hint}"))
+        Fault::unmapped(address, &hint)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sim::FaultKind;
 
     #[test]
     fn garbage_is_stable_and_survives_a_neighbouring_write() {

@@ -143,6 +143,9 @@ fn an_error_shows_its_line_and_leaves_earlier_output_whole() {
     );
 
     assert!(folder.failure("compile missing.clif", 1).contains("cannot read `missing.clif`"));
+    assert!(folder.failure("run a.clif", 1).contains("`run` takes a `scene.toml`"));
+    assert!(folder.failure("run $", 1).contains("triangle/scene.toml`"));
+    assert!(folder.failure("test missing", 1).contains("cannot read `missing`"));
     assert!(folder.failure("compile empty.clif", 1).contains("has no shader"));
     assert!(folder.failure("compile a.clif -o a.clif", 1).contains("cannot create"));
 }

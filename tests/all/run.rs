@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 fn run(scene: &Path, out: &Path) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_xelift"));
     command.arg("run").arg(scene).args(["--target", "xe-hpg", "--seed", "5", "--out"]).arg(out);
-    command.output().unwrap()
+    command.args(["--instruction-limit", "10000"]).output().unwrap()
 }
 
 /// Runs a copy of the triangle example in which one file is edited, and expects it to fail.
@@ -22,6 +22,24 @@ fn failure(file: &str, from: &str, to: &str) -> (String, bool) {
     let output = run(&folder.path().join("scene.toml"), &out);
     assert_eq!(output.status.code(), Some(1));
     (String::from_utf8(output.stderr).unwrap(), out.join("color.png").exists())
+}
+
+#[test]
+fn a_shader_that_wants_more_memory_than_the_scene_gives_is_told_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let scene = folder.path().join("scene.toml");
+    let shader = include_str!("../../docs/ir.md").split("```").nth(1).unwrap();
+    fs::write(folder.path().join("a.CLIF"), shader.strip_prefix("clif").unwrap()).unwrap();
+    for (rest, expected) in [
+        ("push_constants.address = 'b'\nbuffer.b.size = 12", "byte 12 of `b`, which has 12"),
+        ("", "read 8 bytes of push constants where the scene gives 0"),
+    ] {
+        // A comment that was not saved as UTF-8 does no harm.
+        let text = format!("\nlaunch = 4\nraygen.shader = 'a.CLIF'\n{rest}");
+        fs::write(&scene, [b"# caf\xe9", text.as_bytes()].concat()).unwrap();
+        let message = String::from_utf8(run(&scene, folder.path()).stderr).unwrap();
+        assert!(message.contains(expected), "{message}");
+    }
 }
 
 #[test]
@@ -49,9 +67,31 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
     for (file, from, to, expected) in [
         ("scene.toml", "blas = \"triangle\"", "blas = \"square\"", "scene.toml:21"),
         ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "scene.toml:8"),
-        ("scene.toml", "1 = { storage", "2 = { storage", "set 0, binding 1, which is not bound"),
+        ("scene.toml", "1 = { storage", "2 = { storage", "binding 1 is not bound"),
+        ("scene.toml", "1 = { storage", "2 = { storage", "shaders.clif:38` needs an image"),
+        ("scene.toml", "1 = { storage", "2 = { storage", "scene.toml:13:6"),
+        ("shaders.clif", "fn2(v0, v0, v0)", "fn2(v0, v1, v0)", "needs an acceleration structure"),
+        ("shaders.clif", "fn3(v0, v1, v0)", "fn3(v0, v0, v0)", "is bound to something else"),
+        ("scene.toml", "[[miss]]\nshader", "#", "reaches miss record 0, but the scene has 0"),
+        ("scene.toml", "[[hit]]\nclosest_hit", "#", "add a `[[hit]]`"),
+        (
+            "scene.toml",
+            "\"triangle\"\n",
+            "\"triangle\"\nsbt_offset = 3",
+            "hit record 3, but the scene has 1",
+        ),
+        ("shaders.clif", "v14, v0, v0, v0", "v14, v0, v0, v1", "scene.toml:7:3"),
+        ("shaders.clif", "v15+8", "v15+800", "past the end of a payload"),
+        (
+            "shaders.clif",
+            "    return",
+            "jump block1\nblock1:\njump block1",
+            "`--instruction-limit`",
+        ),
+        ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "`entry` can be `sky`"),
+        ("scene.toml", "[48, 48]", "[8, 8]", "the 256 bytes of `color`: it has 9216"),
         ("shaders.clif", "stage: closest_hit", "stage: callable", "no closest_hit shader"),
-        ("scene.toml", "color.bin", "colour.bin", "colour.bin"),
+        ("scene.toml", "color.bin", "colour.bin", "scene.toml:27"),
         ("shaders.clif", "stage: miss", "stage: miss\n; local_bytes: 4065", "scene.toml:8"),
         ("shaders.clif", "fn0(v1)", "fn0(v2)", "shaders.clif:17"),
     ] {

@@ -1,10 +1,12 @@
 //! Errors, shown as rustc shows its own.
 
 use std::io::{self, IsTerminal, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use xelift::scene::{RunError, SceneError};
+use xelift::sim::{Fault, FaultKind};
 
 use crate::input::Format;
 
@@ -19,6 +21,8 @@ struct Details {
     path: Option<PathBuf>,
     /// From 1.
     line: Option<usize>,
+    /// The bytes of the file to underline, instead of the whole line.
+    span: Option<Range<usize>>,
     note: Option<String>,
     help: Option<String>,
 }
@@ -43,6 +47,7 @@ impl Diagnostic {
             message: error.message().to_owned(),
             path: path.map(Path::to_owned),
             line: location.filter(|_| !is_binary),
+            span: None,
             note: function.into_iter().chain(word).reduce(|a, b| format!("{a}, {b}")),
             help: error.help().map(str::to_owned),
         }))
@@ -65,13 +70,12 @@ impl Diagnostic {
 
     /// Prints it to standard error, with its line if the file can be read again.
     pub fn report(&self) {
-        let Details { message, path, line, note, help } = &*self.0;
+        let Details { message, path, line, span, note, help } = &*self.0;
         let mut group = Group::with_title(Level::ERROR.primary_title(message));
         if let Some(path) = path {
             let name = path.display().to_string();
-            group = match line.map(|number| (number, read_line(path, number))) {
-                Some((number, Some(text))) => {
-                    let span = text.len() - text.trim_start().len()..text.len();
+            group = match line.map(|number| (number, excerpt(path, number, span.as_ref()))) {
+                Some((number, Some((text, span)))) => {
                     let snippet = Snippet::source(text).line_start(number).path(name);
                     group.element(snippet.annotation(AnnotationKind::Primary.span(span)))
                 }
@@ -90,16 +94,51 @@ impl Diagnostic {
     }
 }
 
-fn read_line(path: &Path, number: usize) -> Option<String> {
+/// A line of a file, and the part of it to underline.
+fn excerpt(
+    path: &Path,
+    number: usize,
+    span: Option<&Range<usize>>,
+) -> Option<(String, Range<usize>)> {
     // Opening a pipe a second time could block.
     let bytes = path.is_file().then(|| std::fs::read(path).ok())??;
-    let line = String::from_utf8_lossy(&bytes).lines().nth(number.checked_sub(1)?)?.to_owned();
-    Some(line.trim_start_matches('\u{feff}').trim_end().to_owned())
+    let text = String::from_utf8_lossy(&bytes);
+    let line = text.lines().flat_map(|line| line.split('\r')).nth(number.checked_sub(1)?)?;
+    let line = line.trim_start_matches('\u{feff}').trim_end();
+    let start = line.as_ptr().addr() - text.as_ptr().addr();
+    let within = |span: &Range<usize>| {
+        let part = span.start.checked_sub(start)?..span.end.checked_sub(start)?.min(line.len());
+        line.get(part.clone()).map(|_| part)
+    };
+    let all = line.len() - line.trim_start().len()..line.len();
+    Some((line.to_owned(), span.and_then(within).unwrap_or(all)))
 }
 
 impl From<SceneError> for Diagnostic {
     fn from(error: SceneError) -> Self {
-        Self::new(error.message()).at(error.path(), error.line())
+        let mut diagnostic = Self::new(error.message()).at(error.path(), error.line());
+        (diagnostic.0.span, diagnostic.0.help) = (error.span(), error.help().map(str::to_owned));
+        diagnostic
+    }
+}
+
+impl From<Fault> for Diagnostic {
+    fn from(fault: Fault) -> Self {
+        let help = match fault.kind() {
+            FaultKind::InstructionLimit => {
+                Some("if the shader does end, raise `--instruction-limit`")
+            }
+            FaultKind::Memory => Some("check the shader's addresses, indices and handles"),
+            FaultKind::StackIdNotOwned => Some(
+                "a stack has overflowed if traces nest deeper than `max_recursion_depth` or \
+                 callables deeper than 8, or if a shader goes past the end of a payload",
+            ),
+            _ => None,
+        };
+        let mut diagnostic = Self::new(fault.message());
+        let site = fault.to_string().split_once('\n').map(|(_, site)| site.trim().to_owned());
+        (diagnostic.0.note, diagnostic.0.help) = (site, help.map(str::to_owned));
+        diagnostic
     }
 }
 
@@ -108,6 +147,7 @@ impl From<RunError> for Diagnostic {
         match error {
             RunError::Scene(error) => error.into(),
             RunError::Compiler { path, error } => Self::compiler(&error, path.as_deref()),
+            RunError::Simulator(fault) => fault.into(),
             other => Self::new(other),
         }
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Module, Pipeline, Target, spirv};
+use xelift::{Module, Pipeline, Shader, Target, spirv};
 
 use crate::diagnostic::{Diagnostic, Result};
 
@@ -41,7 +41,23 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>> {
         }
         Ok(bytes)
     };
-    read().map_err(Diagnostic::io("read", path))
+    read().map_err(Diagnostic::io("read", path)).map_err(|error| advise_on_folder(error, path))
+}
+
+pub fn read_scene(path: &Path) -> Result<Scene> {
+    Scene::load(path).map_err(|error| match Format::of(path) {
+        Format::Scene => error.into(),
+        _ if path.is_dir() => advise_on_folder(error.into(), path),
+        _ => Diagnostic::from(error)
+            .with_help("`run` takes a `scene.toml`, which names the shaders; see docs/scenes.md"),
+    })
+}
+
+fn advise_on_folder(error: Diagnostic, path: &Path) -> Diagnostic {
+    match path.join("scene.toml") {
+        scene if scene.is_file() => error.with_help(format!("try `{}`", scene.display())),
+        _ => error,
+    }
 }
 
 /// The arguments that name a pipeline and its target.
@@ -66,7 +82,7 @@ impl Input {
     pub fn read(&self) -> Result<Sources<'_>> {
         let scene = match &self.files[..] {
             [path] if Format::of(path) == Format::Scene => {
-                let mut scene = Scene::load(path)?;
+                let mut scene = read_scene(path)?;
                 scene.max_recursion_depth =
                     self.max_recursion_depth.unwrap_or(scene.max_recursion_depth);
                 Some(scene)
@@ -84,7 +100,12 @@ impl Input {
         let mut contents = BTreeMap::new();
         for path in paths {
             if !contents.contains_key(path) {
-                contents.insert(path.clone(), read_file(path)?);
+                // The scene knows which of its lines names the file.
+                let in_scene = |error| match scene.as_ref().map(Runtime::load) {
+                    Some(Err(placed)) => placed.into(),
+                    _ => error,
+                };
+                contents.insert(path.clone(), read_file(path).map_err(in_scene)?);
             }
         }
         Ok(Sources { input: self, scene, contents })
@@ -110,9 +131,9 @@ impl Sources<'_> {
             return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
         }
         let (mut modules, mut paths) = (Vec::new(), Vec::new());
-        let mut translated = 0;
+        let mut instructions = 0;
         for path in &self.input.files {
-            let module = module(path, &self.contents[path], &mut translated)?;
+            let module = module(path, &self.contents[path], &mut instructions)?;
             paths.extend(module.shaders.iter().map(|_| path.as_path()));
             modules.push(module);
         }
@@ -123,34 +144,37 @@ impl Sources<'_> {
     }
 }
 
-/// `translated` counts the instructions that SPIR-V has given so far.
-fn module(path: &Path, bytes: &[u8], translated: &mut usize) -> Result<Module> {
-    let translate = |binary: spirv::Module| {
+/// `instructions` counts those of all files so far.
+fn module(path: &Path, bytes: &[u8], instructions: &mut usize) -> Result<Module> {
+    let blame = |error| Diagnostic::compiler(&error, Some(path));
+    let mut count = |shader: &Shader| {
+        *instructions += shader.function.dfg.num_insts();
+        Pipeline::check_size(*instructions).map_err(blame)
+    };
+    if Format::of(path) == Format::SpirV {
+        let binary = spirv::Module::parse(bytes).map_err(blame)?;
         let shaders = binary.entry_points().iter().map(|entry| {
-            let shader = binary.translate(entry, &[])?;
-            *translated += shader.function.dfg.num_insts();
-            Pipeline::check_size(*translated).map(|()| shader)
+            let shader = binary.translate(entry, &[]).map_err(blame)?;
+            count(&shader).map(|()| shader)
         });
-        Ok(Module { shaders: shaders.collect::<xelift::Result<_>>()?, helpers: Vec::new() })
-    };
-    let (module, help) = match Format::of(path) {
-        Format::SpirV => {
-            (spirv::Module::parse(bytes).and_then(translate), "it needs a ray-tracing entry point")
-        }
-        _ => (
-            Module::parse(&String::from_utf8_lossy(bytes)),
-            "put a comment such as `; stage: raygen` inside a function's braces",
-        ),
-    };
-    match module {
-        Ok(module) if module.shaders.is_empty() => {
-            Err(Diagnostic::new("the file has no shader").at(path, None).with_help(help))
-        }
-        Err(error) if Format::of(path) == Format::Clif && path.extension() != Some("clif".as_ref()) && error.help().is_none() => {
-            Err(Diagnostic::compiler(&error, Some(path)).with_help("this file was read as CLIF; SPIR-V must end in `.spv`, and `glslc` makes it from GLSL"))
-        }
-        module => module.map_err(|error| Diagnostic::compiler(&error, Some(path))),
+        return Ok(Module { shaders: shaders.collect::<Result<_>>()?, helpers: Vec::new() });
     }
+
+    let is_named_clif = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("clif"));
+    let module =
+        Module::parse(&String::from_utf8_lossy(bytes)).map_err(|error| {
+            match is_named_clif {
+        true => blame(error),
+        false => blame(error).with_note(
+            "this file was read as CLIF; SPIR-V must end in `.spv`, and `glslc` makes it from GLSL",
+        ),
+    }
+        })?;
+    if module.shaders.is_empty() {
+        let help = "put a comment such as `; stage: raygen` inside a function's braces";
+        return Err(Diagnostic::new("the file has no shader").at(path, None).with_help(help));
+    }
+    module.shaders.iter().try_for_each(count).map(|()| module)
 }
 
 /// A pipeline that knows the file of each of its shaders.

@@ -19,7 +19,7 @@ pub fn print(text: impl Display) -> Result<()> {
 }
 
 /// Writes every file beside its place in `folder`, and only then renames them into place.
-pub fn write_files(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+pub fn write_files(folder: &Path, files: &[(String, impl AsRef<[u8]>)]) -> Result<()> {
     fs::create_dir_all(folder).map_err(Diagnostic::io("create", folder))?;
     let staging = tempfile::tempdir_in(folder).map_err(Diagnostic::io("write into", folder))?;
     for (name, contents) in files {

@@ -1,5 +1,6 @@
 //! `xelift run`: compiles a scene, simulates it, and judges its outputs.
 
+use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use xelift::sim::{Counts, Grouping, Options, Progress};
 use xelift::{Compiler, Target};
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::input::read_scene;
 use crate::output::{print, write_files};
 
 const EXAMPLES: &str = "\
@@ -39,21 +41,27 @@ pub struct Run {
     /// Fill each spawned thread as far as possible, so that the counts compare with others
     #[arg(long)]
     packed: bool,
+
+    /// How many instructions one invocation may run before its loop is taken to be endless
+    #[arg(long, value_name = "N", default_value_t = Options::default().instruction_limit)]
+    instruction_limit: u64,
 }
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let scene = Scene::load(&self.scene)?;
+        let scene = read_scene(&self.scene)?;
+        // A bad expected file is better found before a long run than after it.
+        scene.outputs.iter().try_for_each(|output| output.read_expected().map(drop))?;
         let runtime = Runtime::load(&scene)?;
         let compiled = Compiler::new(self.target).compile(runtime.pipeline());
         let compiled = compiled.map_err(|error| runtime.explain(error))?;
         let grouping = if self.packed { Grouping::Packed } else { Grouping::Scattered };
-        let options = Options { seed: self.seed, grouping, ..Options::default() };
+        let Self { seed, instruction_limit, .. } = self;
+        let options = Options { seed, grouping, instruction_limit, ..Options::default() };
         let outcome = {
             let mut meter = Meter::new();
             runtime.run(&compiled, options, |progress| meter.show(progress))?
         };
-        // An expected file that cannot be read is a fault in the input, so nothing is written yet.
         let outputs = scene.outputs.iter().zip(&outcome.outputs);
         let comparisons = outputs.map(|(output, contents)| Ok(output.compare(contents)?));
         let comparisons: Vec<_> = comparisons.collect::<Result<_>>()?;
@@ -81,12 +89,12 @@ impl Run {
     }
 }
 
-fn files(scene: &Scene, outcome: &Outcome) -> Vec<(String, Vec<u8>)> {
+fn files<'a>(scene: &Scene, outcome: &'a Outcome) -> Vec<(String, Cow<'a, [u8]>)> {
     let stats = format!("{:#}\n", serde_json::json!(outcome.counts));
-    let mut files = vec![("stats.json".to_owned(), stats.into_bytes())];
+    let mut files = vec![("stats.json".to_owned(), stats.into_bytes().into())];
     for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
-        files.push((format!("{}.bin", output.name), contents.clone()));
-        files.extend(output.png(contents).map(|png| (format!("{}.png", output.name), png)));
+        files.push((format!("{}.bin", output.name), contents.into()));
+        files.extend(output.png(contents).map(|png| (format!("{}.png", output.name), png.into())));
     }
     files
 }

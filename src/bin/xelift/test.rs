@@ -59,7 +59,9 @@ impl Test {
                     Verdict::Failed(message) => {
                         failed += 1;
                         let failure = match message.split_once('\n') {
-                            Some((cause, details)) => Diagnostic::new(cause).with_note(details),
+                            Some((cause, details)) => {
+                                Diagnostic::new(cause).with_note(details.trim())
+                            }
                             None => Diagnostic::new(message),
                         };
                         failure.at(path, Some(line as usize)).report();
@@ -80,8 +82,15 @@ impl Test {
         for path in &self.paths {
             let before = files.len();
             for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
-                let entry = entry.map_err(Diagnostic::new)?;
-                let is_clif = entry.path().extension().is_some_and(|ending| ending == "clif");
+                let entry = entry.map_err(|error| {
+                    let path = error.path().unwrap_or(path).to_owned();
+                    let endless = || std::io::Error::other("its links lead in a circle");
+                    Diagnostic::io("read", &path)(error.into_io_error().unwrap_or_else(endless))
+                })?;
+                let is_clif = entry
+                    .path()
+                    .extension()
+                    .is_some_and(|ending| ending.eq_ignore_ascii_case("clif"));
                 if !entry.file_type().is_dir() && (is_clif || entry.depth() == 0) {
                     files.push(entry.into_path());
                 }
@@ -94,12 +103,17 @@ impl Test {
     }
 
     fn run_file(&self, path: &Path) -> Result<Vec<Outcome>> {
-        let mut text = String::from_utf8_lossy(&read_file(path)?).into_owned();
+        let bytes = read_file(path)?;
+        let mut text = String::from_utf8_lossy(&bytes).into_owned();
         if self.bless
             && let Some(blessed) = filetest::bless(&text).filter(|blessed| *blessed != text)
             && let (Some(folder), Some(name)) = (path.parent(), path.file_name())
         {
-            let file = (name.to_string_lossy().into_owned(), blessed.clone().into_bytes());
+            if text.as_bytes() != bytes {
+                let error = Diagnostic::new("blessing would damage a file that is not UTF-8");
+                return Err(error.at(path, None).with_help("save it as UTF-8"));
+            }
+            let file = (name.to_string_lossy().into_owned(), &blessed);
             write_files(&Path::new(".").join(folder), &[file])?;
             text = blessed;
         }

@@ -9,6 +9,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -17,9 +18,14 @@ use super::data::Scalar;
 use super::error::Origin;
 use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
 use crate::Stage;
-use node::{Node, Result, list};
+pub(super) use node::list;
+use node::{Node, Result};
 
 pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
+/// The TOML parser takes a kilobyte for each table.
+const MAX_KEYS: usize = 1 << 18;
+/// The least that anything with a name costs the simulator.
+const PAGE_BYTES: usize = 4096;
 /// For buffers, images, records and acceleration structures together.
 const MAX_MEMORY_BYTES: usize = 256 << 20;
 const MAX_INVOCATIONS: u64 = 1 << 30;
@@ -27,18 +33,46 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 /// Vulkan's least `maxShaderGroupStride`, less the identifier.
 pub(super) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
+/// The keys that stand above the first table.
+const SETTINGS: [&str; 3] = ["launch", "max_recursion_depth", "push_constants"];
+const TABLES: [&str; 11] = [
+    "raygen", "miss", "hit", "callable", "set", "buffer", "image", "texture", "blas", "tlas",
+    "output",
+];
+
 pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
+    check_size(text).map_err(|limit| {
+        SceneError::new(path, format!("the scene has more than {limit}"))
+            .with_help("keep large data in files of its own, as in `data.file = \"mesh.bin\"`")
+    })?;
     let root = DeTable::parse(text).map_err(|error| {
-        SceneError::new(path, error.message().to_owned()).at(text, error.span().unwrap_or_default())
+        SceneError::new(path, format!("this is not TOML: {}", error.message()))
+            .at(text, error.span().unwrap_or_default())
     })?;
     let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
     let root = Node { path, text, key: "scene", value: &root };
-    #[rustfmt::skip]
-    root.allow(&[
-        "launch", "max_recursion_depth", "push_constants", "raygen", "miss", "hit", "callable",
-        "set", "buffer", "image", "texture", "blas", "tlas", "output",
-    ])?;
+    root.allow(&[&SETTINGS[..], &TABLES].concat())?;
+    for (key, help) in [
+        ("launch", "start the file with a line such as `launch = [64, 64]`"),
+        ("raygen", "add a table `[raygen]`, with a line such as `shader = \"main.rgen.spv\"`"),
+    ] {
+        root.get(key).ok_or_else(|| {
+            SceneError::new(path, format!("the scene has no `{key}`")).with_help(help)
+        })?;
+    }
     Reader::new(root)?.scene(root)
+}
+
+/// The limit that a text is past. Each key comes before a `=`, a `.` or a `]`, and the last kind
+/// costs little.
+fn check_size(text: &str) -> std::result::Result<(), String> {
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(format!("{} MiB", MAX_TEXT_BYTES >> 20));
+    }
+    let words = text.split([' ', '\t', '\r', '\n', ',', '[', ']', '}']);
+    let keys =
+        words.filter(|word| word.parse::<f64>().is_err()).flat_map(|it| it.matches(['=', '.']));
+    if keys.count() > MAX_KEYS { Err(format!("{MAX_KEYS} keys")) } else { Ok(()) }
 }
 
 /// The entries of a table such as `buffer`, in the order of their names.
@@ -62,16 +96,17 @@ impl<'a> Names<'a> {
     fn resolve(&self, reference: Node<'_>) -> Result<usize> {
         let (kind, name) = (self.kind, reference.string()?);
         self.find(name).ok_or_else(|| {
-            let known = match list(self.entries.iter().take(10).map(|entry| entry.key)) {
-                none if none.is_empty() => "none".to_owned(),
-                some => some,
+            let help = match list(self.entries.iter().map(|entry| entry.key)) {
+                known if known.is_empty() => format!("the scene has no {kind}"),
+                known => format!("the scene has {known}"),
             };
-            reference.error(format!("no {kind} is named `{name}`; the scene has {known}"))
+            reference.error(format!("no {kind} is named `{name}`")).with_help(help)
         })
     }
 }
 
 struct Reader<'a> {
+    origin: Arc<Origin>,
     launch: [u32; 3],
     buffers: Names<'a>,
     images: Names<'a>,
@@ -88,6 +123,7 @@ type Shaders = HashMap<ShaderSource, (usize, Range<usize>)>;
 impl<'a> Reader<'a> {
     fn new(root: Node<'a>) -> Result<Self> {
         let reader = Self {
+            origin: Arc::new(Origin { path: root.path.to_owned(), text: root.text.to_owned() }),
             launch: launch(root.required("launch")?)?,
             buffers: Names::new(root, "buffer")?,
             images: Names::new(root, "image")?,
@@ -96,7 +132,10 @@ impl<'a> Reader<'a> {
             top_levels: Names::new(root, "tlas")?,
             budget: MAX_MEMORY_BYTES.into(),
         };
-        let Self { buffers, images, textures, .. } = &reader;
+        let Self { buffers, images, textures, bottom_levels, top_levels, .. } = &reader;
+        for names in [buffers, images, textures, bottom_levels, top_levels] {
+            names.entries.iter().try_for_each(|&entry| reader.spend(entry, PAGE_BYTES))?;
+        }
         for (first, second) in [(buffers, images), (buffers, textures), (images, textures)] {
             if let Some(twin) = second.entries.iter().find(|entry| first.find(entry.key).is_some())
             {
@@ -109,7 +148,7 @@ impl<'a> Reader<'a> {
     /// Accounts for memory before it is allocated.
     fn spend(&self, node: Node<'_>, bytes: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(bytes).ok_or_else(|| {
-            node.error(format!("the scene needs more than {} MiB", MAX_MEMORY_BYTES >> 20))
+            node.error(format!("the scene needs more than {} MiB", MAX_MEMORY_BYTES >> 20)).with_help("use smaller buffers, images or meshes; an image without a `size` has the launch's")
         })?;
         self.budget.set(left);
         Ok(())
@@ -131,7 +170,7 @@ impl<'a> Reader<'a> {
         let (miss, hit) = (table("miss", Some(Stage::Miss))?, table("hit", None)?);
         let callable = table("callable", Some(Stage::Callable))?;
         let in_order = shaders.into_iter().map(|(shader, (index, span))| (index, (shader, span)));
-        let (shaders, spans) = in_order.collect::<BTreeMap<_, _>>().into_values().unzip();
+        let (shaders, shader_spans) = in_order.collect::<BTreeMap<_, _>>().into_values().unzip();
 
         let depth = root.optional("max_recursion_depth", |node| node.integer(0..=31))?;
         Ok(Scene {
@@ -139,7 +178,9 @@ impl<'a> Reader<'a> {
             max_recursion_depth: depth.unwrap_or(1),
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
             shaders,
-            origin: Origin { path: root.path.to_owned(), text: root.text.to_owned(), spans },
+            shader_spans,
+            origin: self.origin.clone(),
+            buffer_names: self.buffers.entries.iter().map(|entry| entry.key.to_owned()).collect(),
             raygen,
             miss,
             hit,
@@ -223,7 +264,7 @@ fn each<'a, T>(nodes: &[Node<'a>], read: impl Fn(Node<'a>) -> Result<T>) -> Resu
 
 fn launch(node: Node<'_>) -> Result<[u32; 3]> {
     node.require(
-        (1..=3).contains(&node.items().len()),
+        (1..=3).contains(&node.items().len()) && node.as_str().is_none(),
         "`[width, height, depth]`, or the first of those",
     )?;
     let mut launch = [1; 3];
@@ -241,8 +282,10 @@ fn shader(node: Node<'_>, stage: Stage) -> Result<ShaderSource> {
         None => node.allow(&["path", "entry", "constants"]).and_then(|()| node.required("path"))?,
     };
     let path = file.file()?;
-    let is_shader = path.extension().is_some_and(|kind| kind == "spv" || kind == "clif");
-    file.require(is_shader, "a `.spv` or `.clif` file")?;
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    file.require(ending == "spv" || ending == "clif", "a `.spv` or `.clif` file").map_err(
+        |error| error.with_help("`glslc --target-env=vulkan1.2` makes SPIR-V from GLSL"),
+    )?;
     let constants = node.optional("constants", |node| node.numbered(u32::MAX))?.unwrap_or_default();
     Ok(ShaderSource {
         stage,

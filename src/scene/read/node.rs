@@ -22,8 +22,12 @@ pub(super) struct Node<'a> {
     pub value: &'a Spanned<DeValue<'a>>,
 }
 
-pub(super) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+/// The first of the names, for a message.
+pub(in crate::scene) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter().map(|name| format!("`{name}`"));
+    let mut listed: Vec<_> = names.by_ref().take(16).collect();
+    listed.extend(names.next().map(|_| "…".to_owned()));
+    listed.join(", ")
 }
 
 impl<'a> Node<'a> {
@@ -49,11 +53,17 @@ impl<'a> Node<'a> {
 
     /// Checks that this is a table with no other keys.
     pub(super) fn allow(self, keys: &[&str]) -> Result<()> {
-        let Some(unknown) = self.entries()?.find(|entry| !keys.contains(&entry.key)) else {
+        let mut present = self.table()?.keys();
+        let Some(unknown) = present.find(|key| !keys.contains(&key.get_ref().as_ref())) else {
             return Ok(());
         };
-        let known = list(keys.iter().copied());
-        Err(unknown.error(format!("unknown key `{}`; the keys here are {known}", unknown.key)))
+        let name = unknown.get_ref().as_ref();
+        let help = match super::SETTINGS.contains(&name) {
+            true => format!("put `{name}` at the top of the file, above every `[table]`"),
+            false => format!("the keys here are {}", list(keys.iter().copied())),
+        };
+        let error = SceneError::new(self.path, format!("unknown key `{name}`"));
+        Err(error.at(self.text, unknown.span()).with_help(help))
     }
 
     pub(super) fn get(self, key: &'a str) -> Option<Self> {
@@ -90,7 +100,8 @@ impl<'a> Node<'a> {
         let check = |entry: Self| match !entry.key.is_empty() && entry.key.chars().all(is_legal) {
             true => Ok(entry),
             false => Err(entry
-                .error(format!("`{}` is not a name: use letters, digits, `_` and `-`", entry.key))),
+                .error(format!("`{}` is not a name", entry.key))
+                .with_help("use letters, digits, `_` and `-`")),
         };
         self.optional(key, Self::entries)?.into_iter().flatten().map(check).collect()
     }

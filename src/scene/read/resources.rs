@@ -143,6 +143,7 @@ impl Reader<'_> {
             expected: node.optional("expected", Node::file)?,
             tolerance: node.optional("tolerance", tolerance)?.unwrap_or_default(),
             grid: None,
+            origin: self.origin.clone(),
             storage,
             size,
             element,

@@ -64,11 +64,8 @@ fn how_a_file_was_saved_does_not_matter() {
     let text = std::fs::read_to_string(path).unwrap();
     let saved =
         format!("\u{feff}# café\n{}", text.trim_end()).replace('\n', "\r\n").replace(" = ", "\t= ");
-    // Shaders remember their lines, so the clean text gets one more too.
-    let [clean, mut other] =
-        [format!("\n{text}"), saved].map(|text| Scene::parse(&text, path).unwrap());
-    // This is the text itself, kept to quote in errors.
-    other.origin = clean.origin.clone();
+    let [clean, mut other] = [text, saved].map(|text| Scene::parse(&text, path).unwrap());
+    other.shader_spans.clone_from(&clean.shader_spans);
     let [clean, other] = [clean, other].map(|scene| format!("{scene:?}"));
     assert_eq!(clean, other);
 }
@@ -87,7 +84,7 @@ fn mistakes_name_their_line() {
         ("push_constants.u32 = 1.5", "numbers that fit `u32`"),
         ("push_constants.f16 = 1e6", "numbers that fit `f16`"),
         ("push_constants = { u8 = 1, u16 = 1 }", "a table with one of"),
-        ("push_constants.address = 'x'", "no buffer is named `x`; the scene has none"),
+        ("push_constants.address = 'x'", "no buffer is named `x`"),
         ("push_constants.file = 'absent'", "cannot read"),
         ("[[callable]]", "`callable` needs `shader`"),
         ("[[miss]]\nshader = 'sky.glsl'", "a `.spv` or `.clif` file"),
@@ -121,6 +118,34 @@ fn mistakes_name_their_line() {
         assert!(error.message().contains(message), "{text}\n{error}");
         assert_eq!(error.line(), Some(2 + text.lines().count()), "{text}\n{error}");
     }
-    let error = Scene::parse("launch = [65536, 65536]", "s.toml").unwrap_err();
+    let error = Scene::parse("launch = [65536, 65536]\nraygen = {}", "s.toml").unwrap_err();
     assert_eq!(error.to_string(), "s.toml:1: `launch` must be at most 2^30 invocations");
+}
+
+#[test]
+fn mistakes_say_what_to_do() {
+    for (text, help) in [
+        ("lunch = 1", "the keys here are `launch`, "),
+        ("[[miss]]\nmax_recursion_depth = 2", "at the top of the file"),
+        ("buffer.b.size = 4\npush_constants.address = 'x'", "the scene has `b`"),
+        ("miss.shader = 'sky.rmiss'", "glslc"),
+    ] {
+        assert!(parse(text).unwrap_err().help().unwrap().contains(help), "{text}");
+    }
+    let empty = Scene::parse("# Nothing yet.", "s.toml").unwrap_err();
+    assert_eq!(empty.to_string(), "s.toml: the scene has no `launch`");
+}
+
+#[test]
+fn text_that_would_take_too_much_memory_is_refused() {
+    let buffers: String = (0..66_000).map(|name| format!("{name}.size=1\n")).collect();
+    for (text, message) in [
+        (format!("x = [{}]", "{a.a.a.a=1},".repeat(70_000)), "262144 keys"),
+        (format!("[buffer]\n{buffers}"), "more than 256 MiB"),
+        (" ".repeat(4 << 20), "more than 4 MiB"),
+        (format!("x = {}", "[".repeat(100_000)), "recursion depth"),
+    ] {
+        assert!(parse(&text).unwrap_err().message().contains(message), "{message}");
+    }
+    parse(&format!("buffer.b.data.f32 = [{}]", "0.5,".repeat(270_000))).unwrap();
 }
