@@ -6,10 +6,10 @@
 //! lanes meet.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 
 use super::{BlockOrder, Loop, Position};
-use crate::ir::{Effect, Intrinsics, Variation};
+use crate::ir::{Effect, Intrinsics, Variation, destinations, resolve};
 
 /// How the hardware takes a branch whose condition is the same in all lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,8 +23,18 @@ pub(crate) enum UniformBranches {
 
 /// The values and branches that may differ by lane. All others are uniform.
 pub(crate) struct Divergence {
-    values: EntitySet<Value>,
+    values: SecondaryMap<Value, Lanes>,
     branches: EntitySet<Block>,
+}
+
+/// What the lanes hold.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Lanes {
+    #[default]
+    Same,
+    /// The same within each iteration of this loop.
+    SameIn(Loop),
+    Different,
 }
 
 impl Divergence {
@@ -40,7 +50,7 @@ impl Divergence {
             order,
             uniform_branches,
             found: Self {
-                values: EntitySet::with_capacity(function.dfg.num_values()),
+                values: vec![Lanes::Same; function.dfg.num_values()].into(),
                 branches: EntitySet::new(),
             },
             splits: Vec::new(),
@@ -64,7 +74,7 @@ impl Divergence {
     /// A value that lanes carry out of a loop in different iterations counts as divergent inside the
     /// loop too.
     pub(crate) fn is_divergent(&self, value: Value) -> bool {
-        self.values.contains(value)
+        self.values[value] == Lanes::Different
     }
 
     /// Whether lanes may leave the block by different edges.
@@ -123,25 +133,35 @@ impl Walk<'_> {
         let (function, order) = (self.function, self.order);
         let block = order.block(position);
         let entries = order.predecessors(position).partition_point(|&source| source < position);
+        let (dfg, innermost) = (&function.dfg, order.innermost_loop(position));
         if self.apart_since(Point::at(position)) >= Some(order.dominator(position)) && entries > 1 {
-            for &parameter in function.dfg.block_params(block) {
-                self.found.values.insert(parameter);
-            }
+            self.define(dfg.block_params(block), Lanes::Different);
+        } else if let Some(id) = innermost {
+            self.define(dfg.block_params(block), Lanes::SameIn(id));
         }
         for inst in function.layout.block_insts(block) {
             if self.varies(inst, position) {
-                for &result in function.dfg.inst_results(inst) {
-                    self.found.values.insert(result);
-                }
-                if function.dfg.insts[inst].opcode().is_branch() {
+                self.define(dfg.inst_results(inst), Lanes::Different);
+                if dfg.insts[inst].opcode().is_branch() {
                     self.found.branches.insert(block);
                 }
+            } else if let Some(id) = innermost.filter(|_| !self.is_invariant(inst)) {
+                self.define(dfg.inst_results(inst), Lanes::SameIn(id));
             }
         }
         self.follow_edges(position);
         for id in order.loops_around(position).take_while(|&id| order.loops()[id].last == position)
         {
             self.close_loop(id);
+        }
+    }
+
+    /// What an earlier walk found divergent stays so.
+    fn define(&mut self, values: &[Value], lanes: Lanes) {
+        for &value in values {
+            if !self.found.is_divergent(value) {
+                self.found.values[value] = lanes;
+            }
         }
     }
 
@@ -165,33 +185,22 @@ impl Walk<'_> {
         }
     }
 
+    #[inline]
     fn is_divergent_at(&mut self, value: Value, position: Position) -> bool {
-        let value = self.function.dfg.resolve_aliases(value);
-        if self.found.values.contains(value) {
-            return true;
+        let value = resolve(&self.function.dfg, value);
+        match self.found.values[value] {
+            Lanes::SameIn(home) if self.leaves_divergently(home, position) => {
+                self.mark_passed(value);
+                true
+            }
+            lanes => lanes == Lanes::Different,
         }
-        let escapes = !self.order.loops().is_empty() && self.escapes(value, position);
-        if escapes {
-            self.mark_passed(value);
-        }
-        escapes
     }
 
-    /// Whether a use here sees values from different iterations of a loop.
-    fn escapes(&self, value: Value, position: Position) -> bool {
-        let (dfg, order) = (&self.function.dfg, self.order);
-        let block = match dfg.value_def(value) {
-            ValueDef::Param(block, _) => Some(block),
-            ValueDef::Result(inst, _) if !self.is_invariant(inst) => {
-                self.function.layout.inst_block(inst)
-            }
-            _ => None,
-        };
-        block.and_then(|block| order.position(block)).is_some_and(|home| {
-            let mut left =
-                order.loops_around(home).take_while(|&id| !order.loops()[id].contains(position));
-            left.any(|id| self.loops[id].diverges)
-        })
+    /// Whether a use here sees values from different iterations of `home` or a loop around it.
+    fn leaves_divergently(&self, home: Loop, position: Position) -> bool {
+        let header = self.order.loops()[home].header;
+        self.order.loops_left(header, position).any(|id| self.loops[id].diverges)
     }
 
     fn is_invariant(&self, inst: Inst) -> bool {
@@ -205,20 +214,20 @@ impl Walk<'_> {
     }
 
     fn mark_passed(&mut self, value: Value) {
-        self.again |= self.found.values.insert(value);
+        self.again |=
+            std::mem::replace(&mut self.found.values[value], Lanes::Different) != Lanes::Different;
     }
 
     fn follow_edges(&mut self, position: Position) {
         let (dfg, order) = (&self.function.dfg, self.order);
         let block = order.block(position);
-        let Some(branch) = self.function.layout.last_inst(block) else { return };
         let apart_since = if self.found.branches.contains(block) {
             Some(position)
         } else {
             self.apart_since(Point::after(position))
         };
 
-        let calls = dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables);
+        let calls = destinations(self.function, block);
         for (call, &target) in calls.iter().zip(order.successors(position)) {
             let parameters = dfg.block_params(order.block(target));
             let is_exit = order
@@ -226,7 +235,8 @@ impl Walk<'_> {
                 .is_some_and(|id| !order.loops()[id].contains(target));
             for (argument, &parameter) in call.args(&dfg.value_lists).zip(parameters) {
                 match argument.as_value().filter(|&value| !self.is_divergent_at(value, position)) {
-                    None => self.again |= self.found.values.insert(parameter) && target <= position,
+                    None if target <= position => self.mark_passed(parameter),
+                    None => self.found.values[parameter] = Lanes::Different,
                     Some(value) if is_exit => self.carried_out.push((value, parameter, target)),
                     Some(_) => {}
                 }
@@ -252,18 +262,15 @@ impl Walk<'_> {
         apart_since: Option<Position>,
     ) {
         let order = self.order;
-        let around_only = |inside, outside| {
-            order.loops_around(inside).take_while(move |&id| !order.loops()[id].contains(outside))
-        };
-        let left = around_only(from, to).count() as u32;
-        for (id, outer_loops_left) in around_only(from, to).zip((0..left).rev()) {
+        let left = order.loops_left(from, to).count() as u32;
+        for (id, outer_loops_left) in order.loops_left(from, to).zip((0..left).rev()) {
             let facts = &mut self.loops[id];
             facts.diverges |= apart_since >= Some(order.loops()[id].header);
             facts.furthest_exit = facts.furthest_exit.max(arrival);
             facts.outer_loops_left = facts.outer_loops_left.max(outer_loops_left);
         }
         // Lanes that wait at a side entry miss the exits before it.
-        for id in around_only(to, from).filter(|&id| order.loops()[id].header != to) {
+        for id in order.loops_left(to, from).filter(|&id| order.loops()[id].header != to) {
             self.loops[id].diverges |= apart_since.is_some();
         }
     }

@@ -71,20 +71,11 @@ struct Estimator<'a> {
     loops: SecondaryMap<Loop, LoopFlow>,
 }
 
-/// The loops around `inside` that are not around `outside`, innermost first.
-fn around_only(
-    order: &BlockOrder,
-    inside: Position,
-    outside: Position,
-) -> impl Iterator<Item = Loop> {
-    order.loops_around(inside).take_while(move |&id| !order.loops()[id].contains(outside))
-}
-
 impl Estimator<'_> {
     fn count_exits(&mut self) {
         for from in self.order.positions() {
             for &to in self.order.successors(from) {
-                around_only(self.order, from, to).for_each(|id| self.loops[id].exit_edges += 1);
+                self.order.loops_left(from, to).for_each(|id| self.loops[id].exit_edges += 1);
             }
         }
     }
@@ -105,7 +96,7 @@ impl Estimator<'_> {
 
         // Lanes that parted arrive together, so a block runs no more often than its dominator.
         let dominator = order.dominator(position);
-        let limit = match around_only(order, dominator, position).last() {
+        let limit = match order.loops_left(dominator, position).last() {
             _ if level.is_some_and(|id| !order.loops()[id].contains(dominator)) => MAX,
             Some(left) => self.loops[left].entries,
             None => self.found.block(dominator),
@@ -129,7 +120,7 @@ impl Estimator<'_> {
 
         // A loop is left as often as it is entered, whichever iteration that happens in.
         let exit = |this: &Self, to| {
-            let left = around_only(order, from, to).last()?;
+            let left = order.loops_left(from, to).last()?;
             let flow = this.loops[left];
             let ways = if divergent { 1 } else { flow.exit_edges.into() };
             let runs = flow.entries * weight(to) / heaviest / ways;
@@ -157,7 +148,7 @@ impl Estimator<'_> {
             if to > from {
                 self.found.blocks[to].0 += runs;
             }
-            for id in around_only(order, to, from).filter(|&id| order.loops()[id].header != to) {
+            for id in order.loops_left(to, from).filter(|&id| order.loops()[id].header != to) {
                 self.loops[id].entries = (self.loops[id].entries + runs).min(MAX);
             }
         }

@@ -1,112 +1,117 @@
 //! Finds the loops of any control-flow graph in one depth-first search.
 //!
-//! The algorithm is that of Wei, Mao, Zou and Chen, "A New Algorithm for Identifying Loops in
-//! Decompilation" (SAS 2007), with an explicit stack. A loop's header is the block of it that the
-//! search meets first; an irreducible loop has further entries, which are ordinary blocks.
+//! A loop's header is the block of it that the search meets first; an irreducible loop has further
+//! entries, which are ordinary blocks. The algorithm is that of Wei, Mao, Zou and Chen, "A New
+//! Algorithm for Identifying Loops in Decompilation" (SAS 2007). Their sorted lists of headers take
+//! quadratic time on a tangled graph, so here they are heaps.
+
+use std::collections::BinaryHeap;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::ir::{Block, BlockCall, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
-/// The reachable blocks, and how they nest.
+use crate::ir::destinations;
+
+/// The reachable blocks in reverse postorder, as lists that nest like the loops.
 pub(super) struct LoopForest {
-    pub postorder: Vec<Block>,
     nodes: SecondaryMap<Block, Node>,
+    /// The first block of the outermost list.
+    pub first: PackedOption<Block>,
+    pub blocks: usize,
+    pub edges: usize,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Node {
-    visited: bool,
-    is_header: bool,
-    /// One more than its index on the search path, or 0 once it has left that.
-    depth: u32,
-    /// The header of the innermost loop around it; for a header, around its own loop.
-    enclosing: PackedOption<Block>,
+pub(super) struct Node {
+    pub is_header: bool,
+    /// The next block in the same loop, where a header stands for its whole loop.
+    pub next: PackedOption<Block>,
+    /// For a header, the first of the other blocks in its loop.
+    pub first_member: PackedOption<Block>,
+    progress: Progress,
 }
 
-/// The targets of a block's terminator, in its order.
-pub(super) fn successors(
-    function: &Function,
+#[derive(Clone, Copy, Default)]
+enum Progress {
+    #[default]
+    Unseen,
+    /// At this index of the search path.
+    Open(u32),
+    /// With the header of some loop around it.
+    Finished(PackedOption<Block>),
+}
+
+/// A block on the search path.
+struct Visit<'a> {
     block: Block,
-) -> impl DoubleEndedIterator<Item = Block> {
-    let dfg = &function.dfg;
-    let calls = function.layout.last_inst(block).map_or(&[][..], |inst| {
-        dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
-    });
-    calls.iter().map(|call| call.block(&dfg.value_lists))
+    remaining: &'a [BlockCall],
+    /// The indices in the path of the headers that it is known to lead back to.
+    headers: BinaryHeap<u32>,
 }
 
 impl LoopForest {
     pub(super) fn of(function: &Function) -> Self {
         let count = function.dfg.num_blocks();
-        let mut forest = Self { postorder: Vec::with_capacity(count), nodes: SecondaryMap::new() };
-        forest.nodes.resize(count);
-        let Some(entry) = function.layout.entry_block() else { return forest };
-
-        forest.enter(entry, 0);
-        // The last successor is searched first, so that the first comes first in reverse postorder.
-        let mut path = vec![(entry, successors(function, entry))];
-        while let Some((block, remaining)) = path.last_mut() {
-            let block = *block;
-            match remaining.next_back() {
-                Some(next) if !forest.nodes[next].visited => {
-                    forest.enter(next, path.len());
-                    path.push((next, successors(function, next)));
-                }
-                Some(next) => forest.revisit(block, next),
-                None => {
-                    path.pop();
-                    forest.nodes[block].depth = 0;
-                    forest.postorder.push(block);
-                    if let (Some((parent, _)), Some(header)) =
-                        (path.last(), forest.enclosing(block))
-                    {
-                        forest.nest(*parent, header);
-                    }
-                }
+        let nodes = vec![Node::default(); count].into();
+        let mut forest = Self { nodes, first: None.into(), blocks: 0, edges: 0 };
+        let mut path = Vec::with_capacity(count);
+        path.extend(function.layout.entry_block().map(|entry| forest.enter(function, entry, 0)));
+        while let Some(visit) = path.last_mut() {
+            // The last successor is searched first, so that the first comes first in the order.
+            let Some(call) = visit.remaining.split_off_last() else {
+                forest.finish(&mut path);
+                continue;
+            };
+            let target = call.block(&function.dfg.value_lists);
+            match forest.nodes[target].progress {
+                Progress::Unseen => path.push(forest.enter(function, target, path.len())),
+                _ => visit.headers.extend(forest.open_header(target)),
             }
         }
         forest
     }
 
-    pub(super) fn is_header(&self, block: Block) -> bool {
-        self.nodes[block].is_header
+    pub(super) fn node(&self, block: Block) -> Node {
+        self.nodes[block]
     }
 
-    /// The header of the innermost loop around a block, leaving out the loop that it heads.
-    pub(super) fn enclosing(&self, block: Block) -> Option<Block> {
-        self.nodes[block].enclosing.expand()
+    fn enter<'a>(&mut self, function: &'a Function, block: Block, index: usize) -> Visit<'a> {
+        let remaining = destinations(function, block);
+        self.nodes[block].progress = Progress::Open(index as u32);
+        (self.blocks, self.edges) = (self.blocks + 1, self.edges + remaining.len());
+        Visit { block, remaining, headers: BinaryHeap::new() }
     }
 
-    fn enter(&mut self, block: Block, index: usize) {
-        self.nodes[block] = Node { visited: true, depth: index as u32 + 1, ..Node::default() };
-    }
-
-    /// Handles an edge to a block that the search has met.
-    fn revisit(&mut self, from: Block, to: Block) {
-        if self.nodes[to].depth > 0 {
-            self.nodes[to].is_header = true;
-            return self.nest(from, to);
+    /// Leaves the last block of the path, and puts it at the front of its loop's list.
+    fn finish(&mut self, path: &mut Vec<Visit>) {
+        let Some(Visit { block, mut headers, .. }) = path.pop() else { return };
+        while headers.peek() == Some(&(path.len() as u32)) {
+            headers.pop();
+            self.nodes[block].is_header = true;
         }
-        let mut headers = std::iter::successors(self.enclosing(to), |&inner| self.enclosing(inner));
-        if let Some(header) = headers.find(|&header| self.nodes[header].depth > 0) {
-            self.nest(from, header);
+        let enclosing = headers.peek().map(|&index| path[index as usize].block);
+        let list = enclosing.map_or(&mut self.first, |header| &mut self.nodes[header].first_member);
+        self.nodes[block].next = std::mem::replace(list, block.into());
+        self.nodes[block].progress = Progress::Finished(enclosing.into());
+        if let (Some(parent), Some(_)) = (path.last_mut(), enclosing) {
+            parent.headers.append(&mut headers);
         }
     }
 
-    /// Weaves `header` into the chain of loops around `block`, which is sorted by search depth.
-    fn nest(&mut self, mut block: Block, mut header: Block) {
-        while block != header {
-            let Some(current) = self.enclosing(block) else {
-                self.nodes[block].enclosing = header.into();
-                return;
+    /// The index of the block itself if it is on the path, or of the innermost header around it
+    /// that is. The blocks on the way there learn to skip the loops that are finished.
+    fn open_header(&mut self, mut block: Block) -> Option<u32> {
+        loop {
+            let outer = match self.nodes[block].progress {
+                Progress::Open(index) => return Some(index),
+                Progress::Finished(outer) => outer.expand()?,
+                Progress::Unseen => return None,
             };
-            if self.nodes[current].depth < self.nodes[header].depth {
-                self.nodes[block].enclosing = header.into();
-                (block, header) = (header, current);
-            } else {
-                block = current;
+            if let further @ Progress::Finished(_) = self.nodes[outer].progress {
+                self.nodes[block].progress = further;
             }
+            block = outer;
         }
     }
 }

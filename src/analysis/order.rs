@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::{Keys, PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
-use super::loops::{LoopForest, successors};
+use super::loops::LoopForest;
+use crate::ir::destinations;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_LOOP_DEPTH: u32 = 4096;
@@ -50,6 +53,7 @@ pub(crate) struct BlockOrder {
     /// The lists of successors, then those of predecessors.
     edges: Vec<Position>,
     loops: PrimaryMap<Loop, LoopData>,
+    is_reducible: bool,
 }
 
 struct Node {
@@ -67,14 +71,15 @@ impl BlockOrder {
     pub(crate) fn compute(function: &Function) -> Self {
         let forest = LoopForest::of(function);
         let mut order = Self {
-            nodes: PrimaryMap::with_capacity(forest.postorder.len()),
-            positions: SecondaryMap::with_capacity(function.dfg.num_blocks()),
-            edges: Vec::with_capacity(4 * forest.postorder.len()),
+            nodes: PrimaryMap::with_capacity(forest.blocks),
+            positions: vec![None.into(); function.dfg.num_blocks()].into(),
+            edges: Vec::with_capacity(2 * forest.edges),
             loops: PrimaryMap::new(),
+            is_reducible: true,
         };
         order.lay_out(&forest);
         order.link(function);
-        order.find_dominators();
+        order.find_dominators(function);
         order
     }
 
@@ -95,6 +100,10 @@ impl BlockOrder {
 
     pub(crate) fn positions(&self) -> Keys<Position> {
         self.nodes.keys()
+    }
+
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> {
+        self.nodes.values().map(|node| node.block)
     }
 
     pub(crate) fn block(&self, position: Position) -> Block {
@@ -121,6 +130,21 @@ impl BlockOrder {
         self.nodes[position].dominator
     }
 
+    /// Whether every path to `b` passes `a`, or ends there.
+    #[inline]
+    pub(crate) fn dominates(&self, a: Position, b: Position) -> bool {
+        a == b || a < b && self.common_dominator(a, b) == a
+    }
+
+    /// Whether every loop is entered only through its header.
+    pub(crate) fn is_reducible(&self) -> bool {
+        self.is_reducible
+    }
+
+    pub(crate) fn is_header(&self, position: Position) -> bool {
+        self.innermost_loop(position).is_some_and(|id| self.loops[id].header == position)
+    }
+
     pub(crate) fn loops(&self) -> &PrimaryMap<Loop, LoopData> {
         &self.loops
     }
@@ -134,6 +158,11 @@ impl BlockOrder {
         std::iter::successors(self.innermost_loop(position), |&inner| self.loops[inner].parent)
     }
 
+    /// The loops around `from` that are not around `to`, innermost first.
+    pub(crate) fn loops_left(&self, from: Position, to: Position) -> impl Iterator<Item = Loop> {
+        self.loops_around(from).take_while(move |&id| !self.loops[id].contains(to))
+    }
+
     fn edge_list(&self, range: &Range<u32>) -> &[Position] {
         &self.edges[range.start as usize..range.end as usize]
     }
@@ -141,24 +170,17 @@ impl BlockOrder {
     /// Reverse postorder, with each loop drawn together at its header. A header finishes last in
     /// its loop, so this is a topological order at every level of nesting.
     fn lay_out(&mut self, forest: &LoopForest) {
-        let mut first_member = SecondaryMap::<Block, PackedOption<Block>>::new();
-        let mut next_member = SecondaryMap::<Block, PackedOption<Block>>::new();
-        let mut next = PackedOption::default();
-        for &block in &forest.postorder {
-            let first = forest.enclosing(block).map_or(&mut next, |head| &mut first_member[head]);
-            next_member[block] = std::mem::replace(first, block.into());
-        }
-
+        let mut next = forest.first;
         let mut open: Option<Loop> = None;
         loop {
             if let Some(block) = next.expand() {
-                let position = self.nodes.next_key();
-                next = next_member[block];
-                if forest.is_header(block) {
+                let (position, node) = (self.nodes.next_key(), forest.node(block));
+                next = node.next;
+                if node.is_header {
                     let depth = open.map_or(0, |outer| self.loops[outer].depth) + 1;
                     let data = LoopData { header: position, last: position, parent: open, depth };
                     open = Some(self.loops.push(data));
-                    next = first_member[block];
+                    next = node.first_member;
                 }
                 self.positions[block] = position.into();
                 self.nodes.push(Node {
@@ -172,7 +194,7 @@ impl BlockOrder {
             } else if let Some(finished) = open {
                 let data = &mut self.loops[finished];
                 data.last = Position(self.nodes.len() as u32 - 1);
-                next = next_member[self.nodes[data.header].block];
+                next = forest.node(self.nodes[data.header].block).next;
                 open = data.parent;
             } else {
                 return;
@@ -183,8 +205,9 @@ impl BlockOrder {
     fn link(&mut self, function: &Function) {
         for node in self.nodes.values_mut() {
             let start = self.edges.len() as u32;
-            let targets = successors(function, node.block);
-            self.edges.extend(targets.filter_map(|block| self.positions[block].expand()));
+            for call in destinations(function, node.block) {
+                self.edges.push(self.positions[call.block(&function.dfg.value_lists)].unwrap());
+            }
             node.successors = start..self.edges.len() as u32;
         }
 
@@ -207,33 +230,34 @@ impl BlockOrder {
         }
     }
 
-    /// Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm". The first round sees forward
-    /// edges only, which is exact unless a loop is irreducible.
-    fn find_dominators(&mut self) {
-        self.refine_dominators(false);
-        while !self.loops.is_empty() && self.refine_dominators(true) {}
-    }
-
-    fn refine_dominators(&mut self, with_back_edges: bool) -> bool {
-        let mut changed = false;
+    /// One round of Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm", over the
+    /// forward edges. That is exact, and cheaper than Cranelift's tree, unless a loop is irreducible.
+    fn find_dominators(&mut self, function: &Function) {
         for position in self.nodes.keys().skip(1) {
             let sources = self.predecessors(position).iter().copied();
-            let dominator = sources
-                .filter(|&source| with_back_edges || source < position)
-                .reduce(|a, b| self.common_dominator(a, b))
-                .unwrap_or(Position::ENTRY);
-            changed |=
-                std::mem::replace(&mut self.nodes[position].dominator, dominator) != dominator;
-
-            let (middle, lower) = self.nodes[dominator].shortcut;
-            let (top, upper) = self.nodes[middle].shortcut;
-            self.nodes[position].shortcut = if lower == upper {
-                (top, lower.saturating_add(upper) | 1)
-            } else {
-                (dominator, 1)
-            };
+            let forward = sources.take_while(|&source| source < position);
+            let dominator = forward.reduce(|a, b| self.common_dominator(a, b));
+            self.set_dominator(position, dominator.unwrap_or(Position::ENTRY));
         }
-        changed
+        self.is_reducible = self.loops.values().all(|&LoopData { header, .. }| {
+            self.predecessors(header).iter().all(|&it| it < header || self.dominates(header, it))
+        });
+        if !self.is_reducible {
+            let graph = ControlFlowGraph::with_function(function);
+            let tree = DominatorTree::with_function(function, &graph);
+            for position in self.nodes.keys().skip(1) {
+                let dominator = tree.idom(self.block(position)).and_then(|it| self.position(it));
+                self.set_dominator(position, dominator.unwrap_or(Position::ENTRY));
+            }
+        }
+    }
+
+    fn set_dominator(&mut self, position: Position, dominator: Position) {
+        let (middle, lower) = self.nodes[dominator].shortcut;
+        let (top, upper) = self.nodes[middle].shortcut;
+        let node = &mut self.nodes[position];
+        node.dominator = dominator;
+        node.shortcut = if lower == upper { (top, lower + upper + 1) } else { (dominator, 1) };
     }
 
     /// The latest block that dominates both.
@@ -250,9 +274,6 @@ impl BlockOrder {
 #[cfg(test)]
 mod tests {
     use std::fmt::Write;
-
-    use cranelift_codegen::dominator_tree::DominatorTree;
-    use cranelift_codegen::flowgraph::ControlFlowGraph;
 
     use super::*;
 

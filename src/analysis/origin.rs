@@ -1,8 +1,8 @@
 //! The lattice of [`super::MemoryRegions`]: where an integer comes from, and which bits it can have.
 
-use cranelift_codegen::ir::StackSlot;
+use cranelift_codegen::ir::{StackSlot, Type};
 
-use crate::ir::MemoryRegion;
+use crate::ir::{MemoryRegion, bit_mask};
 
 /// What is known of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,11 @@ impl Bits {
             (Self::Exactly(a), Self::Exactly(b)) => Self::Exactly(operation(a, b)),
             _ => Self::Within(operation(self.mask(), other.mask())),
         }
+    }
+
+    /// Without the bits that the type lacks.
+    pub(super) fn masked(self, ty: Type) -> Self {
+        self.bitwise(Self::Exactly(bit_mask(ty)), |a, b| a & b)
     }
 
     pub(super) fn add(self, other: Self) -> Self {
@@ -82,10 +87,9 @@ impl Base {
 }
 
 /// Where a value comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     /// No definition has reached it yet.
-    #[default]
     Unreached,
     /// From no known base. It serves as an index, or as an address of unknown region.
     Number(Bits),

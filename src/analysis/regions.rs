@@ -1,17 +1,20 @@
 //! Finds the memory region, offset and alignment of every address.
 //!
-//! One walk settles a function without loop-carried addresses. The rest is sparse optimistic
+//! One walk in reverse postorder settles a function without loop-carried addresses. The rest is sparse optimistic
 //! propagation, as in Wegman and Zadeck, "Constant Propagation with Conditional Branches" (1991).
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value, ValueDef,
+    Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value,
 };
 
 use super::origin::{Base, Bits, Origin};
 use crate::abi::layout::{globals, inline_data, record, stacks};
-use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, bit_mask, unsigned_constant};
+use crate::ir::{
+    Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve,
+    unsigned_constant,
+};
 
 /// A continuation's record is a lone KSP.
 const KSP_ALIGNMENT: u32 = 8;
@@ -41,28 +44,31 @@ pub(crate) struct MemoryRegions {
 impl MemoryRegions {
     pub(crate) fn compute(shader: &Shader, intrinsics: &Intrinsics) -> Self {
         let function = &shader.function;
-        let mut origins = SecondaryMap::new();
+        let mut origins = SecondaryMap::with_default(Origin::ANY_NUMBER);
         origins.resize(function.dfg.num_values());
         let mut solver = Solver { function, intrinsics, stage: shader.stage, origins };
-        if !solver.walk() {
-            solver.propagate();
+        let blocks = reachable_blocks(function);
+        let instructions = || blocks.iter().flat_map(|&block| function.layout.block_insts(block));
+        if !solver.walk(&blocks) {
+            solver.propagate(instructions().collect());
         }
         let stack_address_escapes = function.sized_stack_slots.values().any(|slot| slot.size > 0)
-            && instructions(function).any(|inst| solver.leaks_stack_address(inst));
+            && instructions().any(|inst| solver.leaks_stack_address(inst));
         Self { origins: solver.origins, local_bytes: shader.local_bytes, stack_address_escapes }
     }
 
     /// What an i64 points to.
     pub(crate) fn of_value(&self, function: &Function, value: Value) -> Address {
-        self.describe(function, self.origins[function.dfg.resolve_aliases(value)])
+        self.describe(function, self.origins[resolve(&function.dfg, value)])
     }
 
     /// What a load, store or atomic touches, with its offset and its declared region counted.
     /// `None` for any other instruction.
+    #[inline]
     pub(crate) fn of_access(&self, function: &Function, inst: Inst) -> Option<Address> {
         let dfg = &function.dfg;
         let data = &dfg.insts[inst];
-        let pointer = self.origins[dfg.resolve_aliases(dfg.inst_args(inst)[address_index(data)?])];
+        let pointer = self.origins[resolve(dfg, address(data)?)];
         let offset = i64::from(data.load_store_offset().unwrap_or(0)).cast_unsigned();
         let derived = self.describe(function, pointer.add(Origin::Number(Bits::Exactly(offset))));
 
@@ -81,6 +87,7 @@ impl MemoryRegions {
         self.stack_address_escapes
     }
 
+    #[inline]
     fn describe(&self, function: &Function, origin: Origin) -> Address {
         let (offset, slot) = match origin {
             Origin::Pointer(base, Bits::Exactly(offset)) => (Some(offset.cast_signed()), base.slot),
@@ -114,20 +121,17 @@ fn can_be(derived: MemoryRegion, declared: MemoryRegion) -> bool {
     derived == MemoryRegion::Unknown || ![derived, declared].contains(&MemoryRegion::Private)
 }
 
-/// Which argument of a load, store or atomic is the address.
-fn address_index(data: &InstructionData) -> Option<usize> {
-    match data {
-        InstructionData::Store { .. } | InstructionData::StoreNoOffset { .. } => Some(1),
-        InstructionData::Load { .. }
-        | InstructionData::LoadNoOffset { opcode: Opcode::AtomicLoad, .. }
-        | InstructionData::AtomicRmw { .. }
-        | InstructionData::AtomicCas { .. } => Some(0),
+/// The address of a load, store or atomic.
+fn address(data: &InstructionData) -> Option<Value> {
+    match *data {
+        InstructionData::Store { args: [_, arg], .. }
+        | InstructionData::StoreNoOffset { args: [_, arg], .. }
+        | InstructionData::Load { arg, .. }
+        | InstructionData::LoadNoOffset { opcode: Opcode::AtomicLoad, arg, .. }
+        | InstructionData::AtomicRmw { args: [arg, _], .. }
+        | InstructionData::AtomicCas { args: [arg, _, _], .. } => Some(arg),
         _ => None,
     }
-}
-
-fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
-    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
 }
 
 /// The i64 block parameters that a branch sets, each with its argument.
@@ -151,36 +155,27 @@ struct Solver<'a> {
 
 impl Solver<'_> {
     /// Visits each instruction once, and says whether that was enough.
-    fn walk(&mut self) -> bool {
+    fn walk(&mut self, blocks: &[Block]) -> bool {
         let (dfg, layout) = (&self.function.dfg, &self.function.layout);
-        let mut entered = EntitySet::<Block>::with_capacity(dfg.num_blocks());
-        let mut settled = true;
-        for block in layout.blocks() {
-            entered.insert(block);
-            // Only addresses are followed round loops, so that counters cost no second pass.
-            for &parameter in dfg.block_params(block) {
-                if dfg.value_type(parameter) != I64 || layout.entry_block() == Some(block) {
-                    self.origins[parameter] = Origin::ANY_NUMBER;
-                }
-            }
-            for inst in layout.block_insts(block) {
-                let complete = self.visit(inst, |changed| {
-                    if let ValueDef::Param(target, _) = dfg.value_def(changed) {
-                        settled &= !entered.contains(target);
-                    }
-                });
-                settled &= complete;
-            }
+        // Only addresses are followed through parameters, so that counters cost no second pass.
+        let addresses =
+            |block| dfg.block_params(block).iter().filter(|&&it| dfg.value_type(it) == I64);
+        for &block in blocks.iter().skip(1) {
+            addresses(block).for_each(|&parameter| self.origins[parameter] = Origin::Unreached);
         }
-        settled
+        let mut assumed = Vec::new();
+        for &block in blocks {
+            assumed.extend(addresses(block).map(|&parameter| (parameter, self.origins[parameter])));
+            layout.block_insts(block).for_each(|inst| self.visit(inst, |_| {}));
+        }
+        assumed.into_iter().all(|(parameter, origin)| self.origins[parameter] == origin)
     }
 
-    fn propagate(&mut self) {
+    fn propagate(&mut self, mut work: Vec<Inst>) {
         let dfg = &self.function.dfg;
-        let mut work: Vec<Inst> = instructions(self.function).collect();
         let mut uses: Vec<(Value, Inst)> = work
             .iter()
-            .flat_map(|&inst| dfg.inst_values(inst).map(move |v| (dfg.resolve_aliases(v), inst)))
+            .flat_map(|&inst| dfg.inst_values(inst).map(move |v| (resolve(dfg, v), inst)))
             .filter(|&(value, _)| dfg.value_type(value).is_int())
             .collect();
         uses.sort_unstable();
@@ -201,47 +196,38 @@ impl Solver<'_> {
         }
     }
 
-    /// Updates what an instruction defines or passes on. False if an operand was not reached yet.
-    fn visit(&mut self, inst: Inst, mut on_change: impl FnMut(Value)) -> bool {
+    /// Updates what an instruction defines or passes on.
+    fn visit(&mut self, inst: Inst, mut on_change: impl FnMut(Value)) {
         let dfg = &self.function.dfg;
-        let mut complete = true;
-        let mut merge = |origins: &mut SecondaryMap<Value, Origin>, value, origin| {
-            complete &= origin != Origin::Unreached;
-            let joined = Origin::join(origins[value], origin);
-            if std::mem::replace(&mut origins[value], joined) != joined {
+        let mut update = |origins: &mut SecondaryMap<Value, Origin>, value, origin| {
+            if std::mem::replace(&mut origins[value], origin) != origin {
                 on_change(value);
             }
         };
         if dfg.insts[inst].opcode().is_branch() {
             for (parameter, argument) in passed_addresses(dfg, inst) {
-                let origin = self.origin(argument);
-                merge(&mut self.origins, parameter, origin);
+                let joined = self.origins[parameter].join(self.origin(argument));
+                update(&mut self.origins, parameter, joined);
             }
+        } else if let Some(origin) = self.evaluate(inst) {
+            let result = dfg.first_result(inst);
+            let origin = match (origin, dfg.value_type(result)) {
+                (_, I64) => origin,
+                (Origin::Number(bits), ty @ (I8 | I16 | I32)) => Origin::Number(bits.masked(ty)),
+                _ => return,
+            };
+            update(&mut self.origins, result, origin);
         }
-        for &result in dfg.inst_results(inst) {
-            let ty = dfg.value_type(result);
-            if ty.is_int() {
-                let origin = match self.evaluate(inst) {
-                    Some(Origin::Number(bits)) if ty.bits() <= 64 => {
-                        Origin::Number(bits.bitwise(Bits::Exactly(bit_mask(ty)), |a, b| a & b))
-                    }
-                    Some(_) if ty.bits() > 64 => Origin::ANY_NUMBER,
-                    origin => origin.unwrap_or_default(),
-                };
-                merge(&mut self.origins, result, origin);
-            }
-        }
-        complete
     }
 
     fn origin(&self, value: Value) -> Origin {
-        self.origins[self.function.dfg.resolve_aliases(value)]
+        self.origins[resolve(&self.function.dfg, value)]
     }
 
-    /// The origin of an instruction's integer result, once its operands have been reached.
+    /// The origin of an instruction's result, if it is one that tells something.
+    #[inline]
     fn evaluate(&self, inst: Inst) -> Option<Origin> {
-        let dfg = &self.function.dfg;
-        let reached = |value| Some(self.origin(value)).filter(|&it| it != Origin::Unreached);
+        let (dfg, of) = (&self.function.dfg, |value| self.origin(value));
         Some(match dfg.insts[inst] {
             InstructionData::UnaryImm { imm, .. } => {
                 Origin::Number(Bits::Exactly(imm.bits().cast_unsigned()))
@@ -252,35 +238,34 @@ impl Solver<'_> {
                     Base { region: MemoryRegion::Private, align_shift, slot: Some(stack_slot) };
                 Origin::Pointer(base, Bits::Exactly(i64::from(offset).cast_unsigned()))
             }
-            InstructionData::Call { .. } => self.base_pointer(inst).unwrap_or(Origin::ANY_NUMBER),
+            InstructionData::Call { .. } => self.base_pointer(inst)?,
             InstructionData::Binary { opcode, args: [a, b] } => match opcode {
-                Opcode::Iadd => reached(a)?.add(reached(b)?),
-                Opcode::Isub => reached(a)?.subtract(reached(b)?),
-                Opcode::Bor => reached(a)?.or(reached(b)?),
-                Opcode::Band => reached(a)?.and(reached(b)?),
-                Opcode::Imul => Origin::Number(reached(a)?.bits().multiply(reached(b)?.bits())),
+                Opcode::Iadd => of(a).add(of(b)),
+                Opcode::Isub => of(a).subtract(of(b)),
+                Opcode::Bor => of(a).or(of(b)),
+                Opcode::Band => of(a).and(of(b)),
+                Opcode::Imul => Origin::Number(of(a).bits().multiply(of(b).bits())),
                 Opcode::Ishl => {
                     let width = u64::from(dfg.value_type(a).bits().min(64));
                     let shift = unsigned_constant(dfg, b);
                     let factor = shift.map_or(Bits::ANY, |by| Bits::Exactly(1 << (by % width)));
-                    Origin::Number(reached(a)?.bits().multiply(factor))
+                    Origin::Number(of(a).bits().multiply(factor))
                 }
-                _ => Origin::ANY_NUMBER,
+                _ => return None,
             },
             InstructionData::Unary { opcode: Opcode::Uextend, arg } => {
-                let narrow = Bits::Exactly(bit_mask(dfg.value_type(arg)));
-                Origin::Number(reached(arg)?.bits().bitwise(narrow, |a, b| a & b))
+                Origin::Number(of(arg).bits().masked(dfg.value_type(arg)))
             }
             InstructionData::Unary { opcode: Opcode::Sextend, arg } => {
                 let unused = 64 - dfg.value_type(arg).bits();
                 let extend = |bits: u64, _| ((bits << unused).cast_signed() >> unused) as u64;
-                Origin::Number(reached(arg)?.bits().bitwise(Bits::Exactly(0), extend))
+                Origin::Number(of(arg).bits().bitwise(Bits::Exactly(0), extend))
             }
             InstructionData::Ternary {
                 opcode: Opcode::Select | Opcode::SelectSpectreGuard,
                 args: [_, a, b],
-            } => reached(a)?.join(reached(b)?),
-            _ => Origin::ANY_NUMBER,
+            } => of(a).join(of(b)),
+            _ => return None,
         })
     }
 
@@ -333,8 +318,8 @@ impl Solver<'_> {
         if data.opcode().is_branch() {
             return passed_addresses(dfg, inst).any(|(to, from)| private(from) && !private(to));
         }
-        let mut operands = dfg.inst_args(inst).iter().enumerate();
-        operands.any(|(index, &value)| private(value) && Some(index) != address_index(data))
+        let operands = dfg.inst_args(inst).iter().filter(|&&value| private(value)).count();
+        operands > usize::from(address(data).is_some_and(private))
             && data.opcode() != Opcode::Icmp
             && !dfg.inst_results(inst).iter().any(|&result| private(result))
     }

@@ -218,10 +218,7 @@ fn sync_options(program: &Program) -> SyncOptions {
 }
 
 fn optimise(function: &mut Function, times: &mut PassTimes) {
-    times.time(Pass::Simplify, || {
-        simplify::promote_locals(function);
-        simplify::run(function);
-    });
+    times.time(Pass::Simplify, || simplify::promote_and_run(function));
 }
 
 impl fmt::Debug for Compiler {

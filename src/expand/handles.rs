@@ -9,24 +9,26 @@ use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Value};
 
 use crate::Intrinsic;
 use crate::analysis::{BlockOrder, Divergence, UniformBranches};
-use crate::ir::{Effect, Intrinsics, Variation};
+use crate::ir::{Effect, Intrinsics, Variation, instructions};
 
 /// How far to trace a handle back before asking the full analysis.
 const QUICK_LOOK: u32 = 6;
 
 /// Afterwards, every handle is the same in all the lanes that are active where it is used.
 pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
-    if !function.dfg.ext_funcs.keys().filter_map(|f| intrinsics.get(f)).any(|i| handle_count(i) > 0)
-    {
+    if intrinsics.declared().all(|intrinsic| handle_count(intrinsic) == 0) {
         return;
     }
     let handles = |inst| {
-        let count = intrinsics.called_by(&function.dfg, inst).map_or(0, handle_count);
-        function.dfg.inst_args(inst)[..count].iter().copied()
+        let called = intrinsics.called_by(&function.dfg, inst);
+        called
+            .map_or(&[][..], |it| &function.dfg.inst_args(inst)[..handle_count(it)])
+            .iter()
+            .copied()
     };
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
     let is_in_doubt = |handle| !is_plainly_uniform(function, intrinsics, handle, QUICK_LOOK);
-    let doubtful: Vec<Inst> = insts.filter(|&inst| handles(inst).any(is_in_doubt)).collect();
+    let doubtful: Vec<Inst> =
+        instructions(function).filter(|&inst| handles(inst).any(is_in_doubt)).collect();
     if doubtful.is_empty() {
         return;
     }

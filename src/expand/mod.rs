@@ -24,16 +24,17 @@ use crate::{Intrinsic, Target, simplify};
 /// Leaves a legalized shader with only the instructions that the selector takes.
 pub(crate) fn run(shader: &mut Shader, target: Target) {
     let survey = native::Survey::of(&shader.function, target);
+    let mut intrinsics = Intrinsics::of(&shader.function.dfg);
     let regions = (survey.has_stack_addresses || survey.has_atomics && !survey.is_native)
-        .then(|| MemoryRegions::compute(shader, &Intrinsics::of(&shader.function.dfg)));
+        .then(|| MemoryRegions::compute(shader, &intrinsics));
     let has_private_work = regions
         .as_ref()
         .is_some_and(|regions| survey.has_atomics || regions.stack_address_escapes());
     if !survey.is_native || has_private_work {
         rebuild(&mut shader.function, regions.as_ref(), target);
         simplify::run(&mut shader.function);
+        intrinsics = Intrinsics::of(&shader.function.dfg);
     }
-    let intrinsics = Intrinsics::of(&shader.function.dfg);
     if target.description().packs_cube_layers && intrinsics.declares(Intrinsic::ImageSample) {
         cube_arrays::run(&mut shader.function, &intrinsics);
     }

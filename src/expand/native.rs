@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::{F32, I32, I64};
 use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, types};
 
 use crate::Target;
-use crate::ir::{is_big_endian, unsigned_constant};
+use crate::ir::{instructions, is_big_endian, unsigned_constant};
 
 /// What one look at every instruction shows.
 pub(super) struct Survey {
@@ -17,7 +17,7 @@ impl Survey {
     pub(super) fn of(function: &Function, target: Target) -> Self {
         let mut survey = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
         let dfg = &function.dfg;
-        for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        for inst in instructions(function) {
             survey.is_native &= contains(dfg, inst, target);
             survey.has_atomics |= is_atomic(dfg.insts[inst].opcode());
             survey.has_stack_addresses |= dfg.insts[inst].opcode() == Opcode::StackAddr;

@@ -137,7 +137,7 @@ fn whatever_the_verifier_accepts_becomes_native() {
     for &opcode in Opcode::all() {
         for (&ty, &free) in types.iter().flat_map(|ty| types.iter().map(move |free| (ty, free))) {
             let Some(function) = lone_instruction(opcode, ty, free) else { continue };
-            if ir::verify_body(&function, Target::Xe2, false).is_err()
+            if ir::verify_body(&function, Target::Xe2).is_err()
                 || !accepted.insert(function.to_string())
             {
                 continue;

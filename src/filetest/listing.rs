@@ -123,12 +123,11 @@ impl<'a> Command<'a> {
         let shader = &mut shaders[0];
         match definition.stage {
             Some(_) => ir::verify(shader, target)?,
-            None => ir::verify_body(&shader.function, target, false)?,
+            None => ir::verify_body(&shader.function, target)?,
         }
         ir::inline(shader, &helpers, target)?;
         if self.is_middle_end() {
-            simplify::promote_locals(&mut shader.function);
-            simplify::run(&mut shader.function);
+            simplify::promote_and_run(&mut shader.function);
             if self.kind == Kind::Expanded {
                 crate::legalize::legalize(shader, target)?;
                 expand::run(shader, target);

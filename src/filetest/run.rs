@@ -73,7 +73,7 @@ fn judge(
     if function.special_param(ArgumentPurpose::VMContext).is_some() {
         return Err(Verdict::Skipped("a `vmctx` comes from the host".into()));
     }
-    verify_body(function, target, false).map_err(|error| refusal(&error))?;
+    verify_body(function, target).map_err(|error| refusal(&error))?;
     let commands = lines.iter().map(|line| parse(line, function)).collect::<Result<Vec<_>, _>>()?;
     let invocations: Vec<_> =
         commands.iter().map(|(RunCommand::Run(it, ..) | RunCommand::Print(it))| it).collect();

@@ -59,8 +59,7 @@ impl Case {
         // The middle end by itself, from text, with estimates further out than the simulator's.
         let mut middle =
             Module::parse(&shader.to_string()).expect("it reads back").shaders.remove(0);
-        simplify::promote_locals(&mut middle.function);
-        simplify::run(&mut middle.function);
+        simplify::promote_and_run(&mut middle.function);
         legalize::legalize(&mut middle, self.target).expect("the reads are in range");
         expand::run(&mut middle, self.target);
         ir::verify(&middle, self.target)

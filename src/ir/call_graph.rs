@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::instructions;
 use super::verify::verify_body;
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -47,8 +48,7 @@ pub(super) fn helper_calls(function: &Function) -> Vec<(Inst, FuncRef)> {
     if !function.dfg.ext_funcs.keys().any(is_helper) {
         return Vec::new();
     }
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    insts
+    instructions(function)
         .filter_map(|inst| match function.dfg.insts[inst] {
             InstructionData::Call { func_ref, .. } if is_helper(func_ref) => Some((inst, func_ref)),
             _ => None,
@@ -80,7 +80,7 @@ impl<'a> CallGraph<'a> {
 
     /// Verifies every helper that `root` reaches, and that inlining them ends within the limit.
     /// Returns how much that adds.
-    pub(super) fn check(&self, root: &Function, target: Target, translated: bool) -> Result<usize> {
+    pub(super) fn check(&self, root: &Function, target: Target) -> Result<usize> {
         // A helper has no size while it is on the stack.
         let mut sizes = FxHashMap::<Name, Option<usize>>::default();
         let mut stack = vec![Visit { function: root, calls: helper_calls(root), size: 0 }];
@@ -111,7 +111,7 @@ impl<'a> CallGraph<'a> {
                         .with_help("every helper is inlined; use a loop or a callable shader"));
                 }
                 None => {
-                    verify_body(callee, target, translated)?;
+                    verify_body(callee, target)?;
                     sizes.insert(Name::of(callee), None);
                     let calls = helper_calls(callee);
                     stack.push(Visit { function: callee, calls, size: own_size(callee) });

@@ -11,7 +11,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::MemoryRegion;
+use super::{MemoryRegion, reserve_instructions, resolve};
 
 /// Appends copies of `blocks` to `to`, and returns the copy of each. They must include their own
 /// successors, and define each value before they use it.
@@ -29,6 +29,7 @@ pub(crate) fn append_blocks(
             copier.caller.layout.set_cold(copy);
         }
     }
+    reserve_instructions(copier.caller, copier.caller.dfg.num_insts() + from.dfg.num_insts());
     for &block in blocks {
         let copy = copier.map_block(block);
         for inst in from.layout.block_insts(block) {
@@ -77,7 +78,15 @@ impl<'a, 'h> Copier<'a, 'h> {
         }
         let (mut values, flags) = (SecondaryMap::new(), SecondaryMap::new());
         values.resize(callee.dfg.num_values());
-        Self { caller, callee, imports, values, blocks: SecondaryMap::new(), flags, first_slot }
+        Self {
+            caller,
+            callee,
+            imports,
+            values,
+            blocks: vec![None.into(); callee.dfg.num_blocks()].into(),
+            flags,
+            first_slot,
+        }
     }
 
     /// An empty block that stands for `block`, and is not yet in the layout.
@@ -97,8 +106,9 @@ impl<'a, 'h> Copier<'a, 'h> {
         let copy = self.caller.dfg.make_inst(data);
         self.caller.dfg.make_inst_results(copy, callee.dfg.ctrl_typevar(inst));
         self.caller.layout.append_inst(copy, block);
-        if !callee.srcloc(inst).is_default() {
-            self.caller.set_srcloc(copy, callee.srcloc(inst));
+        let location = callee.srcloc(inst);
+        if !location.is_default() {
+            self.caller.set_srcloc(copy, location);
         }
         let results = callee.dfg.inst_results(inst).iter();
         for (&result, &new) in results.zip(self.caller.dfg.inst_results(copy)) {
@@ -110,7 +120,7 @@ impl<'a, 'h> Copier<'a, 'h> {
 
 impl InstructionMapper for Copier<'_, '_> {
     fn map_value(&mut self, value: Value) -> Value {
-        self.values[self.callee.dfg.resolve_aliases(value)].expect("definitions are copied first")
+        self.values[resolve(&self.callee.dfg, value)].expect("definitions are copied first")
     }
 
     fn map_value_list(&mut self, list: ValueList) -> ValueList {

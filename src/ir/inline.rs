@@ -28,8 +28,11 @@ pub(crate) fn prepare_calls(
     helpers: &[Function],
     target: Target,
 ) -> Result<usize> {
+    if shader.is_as_translated() {
+        return Ok(0);
+    }
     desugar(&mut shader.function);
-    CallGraph::new(helpers).check(&shader.function, target, shader.translated)
+    CallGraph::new(helpers).check(&shader.function, target)
 }
 
 /// The second half of [`inline`].
@@ -50,7 +53,7 @@ pub(crate) fn inline_prepared(shader: &mut Shader, helpers: &[Function]) -> Resu
         Copier::new(function, callee, &mut imports).replace(call, &graph, &mut pending);
     }
     desugar(function);
-    verify_size(function)?;
+    verify_size(function, true)?;
     verify_context(shader)
 }
 

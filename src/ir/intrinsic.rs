@@ -67,13 +67,11 @@ pub(crate) struct Intrinsics {
 
 impl Intrinsics {
     pub(crate) fn of(dfg: &DataFlowGraph) -> Self {
-        let mut by_reference = SecondaryMap::with_capacity(dfg.ext_funcs.len());
-        for (reference, data) in &dfg.ext_funcs {
-            if let ExternalName::TestCase(name) = &data.name {
-                by_reference[reference] = Intrinsic::named(name.raw());
-            }
-        }
-        Self { by_reference }
+        let named = |data: &ExtFuncData| match &data.name {
+            ExternalName::TestCase(name) => Intrinsic::named(name.raw()),
+            _ => None,
+        };
+        Self { by_reference: Vec::from_iter(dfg.ext_funcs.values().map(named)).into() }
     }
 
     pub(crate) fn get(&self, reference: FuncRef) -> Option<Intrinsic> {
@@ -87,9 +85,13 @@ impl Intrinsics {
         }
     }
 
-    /// Whether the function declares the intrinsic, which it must in order to call it.
+    /// Those that the function declares, which it must in order to call them.
+    pub(crate) fn declared(&self) -> impl Iterator<Item = Intrinsic> {
+        self.by_reference.values().flatten().copied()
+    }
+
     pub(crate) fn declares(&self, intrinsic: Intrinsic) -> bool {
-        self.by_reference.values().any(|&declared| declared == Some(intrinsic))
+        self.declared().any(|declared| declared == intrinsic)
     }
 
     /// As [`Intrinsic::import`], keeping this table up to date.

@@ -41,8 +41,8 @@ macro_rules! intrinsics {
             }
 
             pub(crate) fn named(name: &[u8]) -> Option<Self> {
-                match str::from_utf8(name).ok()? {
-                    $($(stringify!($name) => Some(Self::$variant),)*)*
+                match name {
+                    $($(_ if name == stringify!($name).as_bytes() => Some(Self::$variant),)*)*
                     _ => None,
                 }
             }

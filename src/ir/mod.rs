@@ -33,7 +33,9 @@ pub use shader::{Shader, Stage};
 pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
-pub(crate) use traversal::{reachable_blocks, remove_unreachable};
+pub(crate) use traversal::{
+    destinations, instructions, reachable_blocks, remove_unreachable, reserve_instructions, resolve,
+};
 pub(crate) use untrusted::contain;
 pub(crate) use verify::verify;
 #[cfg(any(test, feature = "cli"))]

@@ -1,12 +1,54 @@
 //! Walking a function without building its control-flow graph.
 
-use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, Function};
-use cranelift_codegen::traversals::Dfs;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Value};
+
+/// Every instruction, in the order of the layout.
+pub(crate) fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
+    let layout = &function.layout;
+    let first_from = |block| {
+        let mut blocks = std::iter::successors(block, |&block| layout.next_block(block));
+        blocks.find_map(|block| layout.first_inst(block))
+    };
+    std::iter::successors(first_from(layout.entry_block()), move |&inst| {
+        layout.next_inst(inst).or_else(|| first_from(layout.next_block(layout.inst_block(inst)?)))
+    })
+}
+
+/// Where a block's terminator leads, in its order.
+#[inline]
+pub(crate) fn destinations(function: &Function, block: Block) -> &[BlockCall] {
+    let dfg = &function.dfg;
+    function.layout.last_inst(block).map_or(&[], |inst| {
+        dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables)
+    })
+}
+
+/// As `resolve_aliases`, but without a call for the many values that are no alias.
+#[inline]
+pub(crate) fn resolve(dfg: &DataFlowGraph, value: Value) -> Value {
+    if dfg.value_is_alias(value) { dfg.resolve_aliases(value) } else { value }
+}
 
 /// The blocks that the entry reaches, in reverse postorder: each after all that dominate it.
 pub(crate) fn reachable_blocks(function: &Function) -> Vec<Block> {
-    let mut order: Vec<_> = Dfs::new().post_order_iter(function).collect();
+    let count = function.dfg.num_blocks();
+    let mut seen = SecondaryMap::from(vec![false; count]);
+    let (mut order, mut path) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let mut enter = |block: Block| {
+        let is_new = !std::mem::replace(&mut seen[block], true);
+        is_new.then(|| (block, destinations(function, block).iter()))
+    };
+    path.extend(function.layout.entry_block().and_then(&mut enter));
+    while let Some((block, remaining)) = path.last_mut() {
+        match remaining.next() {
+            Some(call) => path.extend(enter(call.block(&function.dfg.value_lists))),
+            None => {
+                order.push(*block);
+                path.pop();
+            }
+        }
+    }
     order.reverse();
     order
 }
@@ -16,10 +58,21 @@ pub(crate) fn remove_unreachable(function: &mut Function, reachable: &[Block]) {
     if function.layout.blocks().count() == reachable.len() {
         return;
     }
-    let mut keep = EntitySet::new();
-    keep.extend(reachable.iter().copied());
-    let dead: Vec<_> = function.layout.blocks().filter(|&block| !keep.contains(block)).collect();
+    let reachable: SecondaryMap<_, _> = reachable.iter().map(|&block| (block, true)).collect();
+    let dead: Vec<_> = function.layout.blocks().filter(|&block| !reachable[block]).collect();
     for block in dead {
         function.layout.remove_block_and_insts(block);
     }
+}
+
+/// Makes room for this many instructions in the layout, which must have a block, and in the source
+/// locations. Otherwise each grows by one at a time, through a call that Cranelift marks as cold.
+pub(crate) fn reserve_instructions(function: &mut Function, count: usize) {
+    let count = count.max(function.dfg.num_insts());
+    let (unused, layout) = (Inst::from_u32(count as u32), &mut function.layout);
+    if let Some(block) = layout.entry_block() {
+        layout.append_inst(unused, block);
+        layout.remove_inst(unused);
+    }
+    _ = &mut function.srclocs[unused];
 }

@@ -1,16 +1,17 @@
 //! Checks that a shader is valid CLIF, and that xelift can compile it for a target.
 
-use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, DataFlowGraph, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
+    Value,
 };
 use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, contain,
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, contain, instructions,
     unsigned_constant,
 };
 use crate::{Error, ErrorKind, Result, Target};
@@ -32,13 +33,25 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
             .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
         return Err(at_entity(error, function, AnyEntity::Function));
     }
-    verify_body(function, target, shader.translated)?;
-    verify_context(shader)
+    let in_full = || verify_body(function, target).and_then(|()| verify_context(shader));
+    if !(shader.is_as_translated() && suits_stage_and_target(shader, target)) {
+        return in_full();
+    }
+    verify_size(function, false).and_then(|()| verify_stack(function))?;
+    debug_assert_eq!(in_full(), Ok(()));
+    Ok(())
 }
 
-/// The checks that a function passes or fails wherever it is inlined. Release builds spare a
-/// `translated` one Cranelift's verifier.
-pub(crate) fn verify_body(function: &Function, target: Target, translated: bool) -> Result<()> {
+/// What the front end leaves unchecked, apart from the limits.
+fn suits_stage_and_target(shader: &Shader, target: Target) -> bool {
+    let dfg = &shader.function.dfg;
+    let has_doubles = || (0..dfg.num_values()).any(|it| dfg.value_type(Value::new(it)) == F64);
+    Intrinsics::of(dfg).declared().all(|intrinsic| check_stage(intrinsic, shader.stage).is_ok())
+        && (target.description().has_64_bit_types || !has_doubles())
+}
+
+/// The checks that a function passes or fails wherever it is inlined.
+pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
     let blame = |error, entity| at_entity(error, function, entity);
     if function.layout.entry_block().is_none() {
         return Err(blame(invalid("the function has no blocks"), AnyEntity::Function));
@@ -47,9 +60,8 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
         return Err(blame(unsupported("a dynamic vector"), AnyEntity::Function));
     }
     let flags = || settings::Flags::new(settings::builder());
-    if (cfg!(debug_assertions) || !translated)
-        && let Err(errors) = contain(ErrorKind::Invalid, || verify_function(function, &flags()))
-            .map_err(|error| blame(error, AnyEntity::Function))?
+    if let Err(errors) = contain(ErrorKind::Invalid, || verify_function(function, &flags()))
+        .map_err(|error| blame(error, AnyEntity::Function))?
     {
         let first = &errors.0[0];
         // Cranelift's complaint about some unsupported instructions is that it lacks a CPU.
@@ -59,7 +71,7 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
         return Err(blame(advised(ErrorKind::Invalid, &first.message), first.location));
     }
     let mut tables = EntitySet::new();
-    let mut may_be_too_large = function.dfg.num_insts() > (MAX_SIZE / LONGEST_EXPANSION) as usize;
+    let mut has_vectors = false;
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
@@ -74,7 +86,7 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
             for &result in function.dfg.inst_results(inst) {
                 let ty = function.dfg.value_type(result);
                 check_type(ty, target).map_err(|error| error.at(function, inst))?;
-                may_be_too_large |= ty.is_vector();
+                has_vectors |= ty.is_vector();
             }
             // Passes edit the edges of one branch at a time.
             if let InstructionData::BranchTable { table, .. } = function.dfg.insts[inst]
@@ -84,22 +96,15 @@ pub(crate) fn verify_body(function: &Function, target: Target, translated: bool)
             }
         }
     }
-    if may_be_too_large { verify_size(function) } else { Ok(()) }
+    verify_size(function, has_vectors)
 }
 
 /// The checks that depend on the stage, or on the arguments that a helper is given.
 pub(super) fn verify_context(shader: &Shader) -> Result<()> {
     let function = &shader.function;
-    let stack_bytes: u64 = (function.sized_stack_slots.values())
-        .map(|slot| u64::from(slot.size) + (1 << slot.align_shift.min(32)) - 1)
-        .sum();
-    if stack_bytes > MAX_STACK_BYTES {
-        let message = format!("the stack slots take more than {MAX_STACK_BYTES} bytes");
-        let error = Error::new(ErrorKind::Limit, message);
-        return Err(at_entity(error, function, AnyEntity::Function));
-    }
+    verify_stack(function)?;
     let intrinsics = Intrinsics::of(&function.dfg);
-    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+    for inst in instructions(function) {
         if let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] {
             match intrinsics.get(func_ref) {
                 Some(intrinsic) => check_signature(function, func_ref, intrinsic)
@@ -113,9 +118,23 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn verify_size(function: &Function) -> Result<()> {
+fn verify_stack(function: &Function) -> Result<()> {
+    let stack_bytes: u64 = (function.sized_stack_slots.values())
+        .map(|slot| u64::from(slot.size) + (1 << slot.align_shift.min(32)) - 1)
+        .sum();
+    if stack_bytes <= MAX_STACK_BYTES {
+        return Ok(());
+    }
+    let message = format!("the stack slots take more than {MAX_STACK_BYTES} bytes");
+    Err(at_entity(Error::new(ErrorKind::Limit, message), function, AnyEntity::Function))
+}
+
+pub(super) fn verify_size(function: &Function, may_have_vectors: bool) -> Result<()> {
+    if !may_have_vectors && function.dfg.num_insts() <= (MAX_SIZE / LONGEST_EXPANSION) as usize {
+        return Ok(());
+    }
     let mut size = 0;
-    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+    for inst in instructions(function) {
         size += expanded_size(&function.dfg, inst);
         if size > MAX_SIZE {
             let message = format!("the shader expands to more than {MAX_SIZE} instructions");

@@ -1,9 +1,10 @@
 //! Moves the constant part of an address into the access, so that neighbours share a base.
 
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value};
 
 use super::values::Values;
+use crate::analysis::Position;
 use crate::ir::bit_mask;
 
 /// How far into an address's expression to look.
@@ -12,7 +13,7 @@ const MAX_DEPTH: u32 = 5;
 /// Remembers how the last address split, since neighbouring accesses tend to share it.
 #[derive(Default)]
 pub(super) struct Addresses {
-    last: Option<(Block, Value)>,
+    last: Option<(Position, Value)>,
     parts: Option<(Value, u64)>,
 }
 

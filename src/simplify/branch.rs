@@ -6,9 +6,10 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
-use super::flow::{Edge, Incoming};
+use super::edges::{Edge, Incoming, no_edges};
 use super::parameters::Copies;
 use super::values::Values;
+use crate::analysis::Position;
 use crate::ir::{Effect, Intrinsic, Parameter};
 
 /// A branch on which lanes disagree runs both arms, and about this many instructions of its own.
@@ -24,13 +25,13 @@ const MAX_FORWARDED_EDGES: usize = 8;
 pub(super) struct Branches {
     /// The parameters of loop headers that only ever hold one value.
     copies: Copies,
-    incoming: Incoming,
+    pub incoming: Incoming,
     pub removed_an_edge: bool,
 }
 
 impl Branches {
-    pub(super) fn new(copies: Copies) -> Self {
-        Self { copies, incoming: Incoming::new(), removed_an_edge: false }
+    pub(super) fn new(copies: Copies, blocks: usize) -> Self {
+        Self { copies, incoming: no_edges(blocks), removed_an_edge: false }
     }
 
     /// Whether some block that was walked branches to this one.
@@ -39,16 +40,17 @@ impl Branches {
     }
 
     /// Starts a block, or carries on in the only one that leads to it.
-    pub(super) fn enter(&mut self, values: &mut Values, block: Block) {
+    pub(super) fn enter(&mut self, values: &mut Values, position: Position) {
+        let block = values.order.block(position);
+        values.source = position;
         let edges = &self.incoming[block];
-        let is_complete = !edges.is_empty() && !values.flow.is_header(block);
+        let is_complete = !edges.is_empty() && !values.order.is_header(position);
         let is_merged = is_complete
             && match edges[..] {
                 [only] => merge(values, only, block),
                 [first, second] => self.flatten([first, second], values, block).is_some(),
                 _ => false,
             };
-        values.source = block;
         if is_merged {
             return;
         }
@@ -95,7 +97,7 @@ impl Branches {
             self.removed_an_edge = true;
         }
         if !self.forward(values, terminator) {
-            values.keep(terminator);
+            values.append(terminator);
             for edge in Edge::all_of(values.dfg(), terminator) {
                 self.incoming[edge.target(values.dfg())].push(edge);
             }
@@ -104,20 +106,21 @@ impl Branches {
 
     /// If the current block would hold only a jump, sends its predecessors straight on.
     fn forward(&mut self, values: &mut Values, terminator: Inst) -> bool {
-        let (block, flow, function) = (values.output, values.flow, &*values.function);
+        let (block, order, function) = (values.output, values.order, &*values.function);
         let InstructionData::Jump { destination, .. } = function.dfg.insts[terminator] else {
             return false;
         };
         let target = destination.block(&function.dfg.value_lists);
         // Lanes meet again in a loop's latch, so it stays unless only one edge enters it.
-        let max_edges = if flow.is_header(target) { 1 } else { MAX_FORWARDED_EDGES };
+        let max_edges = if is_header(values, target) { 1 } else { MAX_FORWARDED_EDGES };
         let parameters_end_here = || {
             function.dfg.block_params(block).iter().all(|&it| values.is_replaced(it))
-                || block == values.source && !flow.dominates(block, target)
+                || block == order.block(values.source)
+                    && !order.position(target).is_some_and(|it| order.dominates(values.source, it))
         };
         if function.layout.first_inst(block).is_some()
             || function.layout.is_cold(block)
-            || flow.is_header(block)
+            || is_header(values, block)
             || !(1..=max_edges).contains(&self.incoming[block].len())
             || !parameters_end_here()
         {
@@ -157,8 +160,7 @@ impl Branches {
             return None;
         }
 
-        values.location = values.function.srclocs[branch];
-        values.source = block;
+        values.original = branch.into();
         let layout = &mut values.function.layout;
         values.output = layout.inst_block(branch)?;
         layout.remove_inst(branch);
@@ -183,7 +185,7 @@ impl Branches {
         if values.dfg().insts[exit.branch].opcode() != Opcode::Jump {
             return Some(Arm { entry: exit, body: None, exit, cost: 0 });
         }
-        let body = layout.inst_block(exit.branch).filter(|&it| !values.flow.is_header(it))?;
+        let body = layout.inst_block(exit.branch).filter(|&it| !is_header(values, it))?;
         let [entry] = self.incoming[body][..] else { return None };
         let mut cost = 0;
         for (length, inst) in
@@ -221,8 +223,12 @@ fn merge(values: &mut Values, edge: Edge, block: Block) -> bool {
     true
 }
 
+fn is_header(values: &Values, block: Block) -> bool {
+    values.order.position(block).is_some_and(|position| values.order.is_header(position))
+}
+
 fn parameters(values: &Values, block: Block) -> SmallVec<[Value; 8]> {
-    values.dfg().block_params(block).into()
+    SmallVec::from_slice(values.dfg().block_params(block))
 }
 
 /// About how many machine instructions this one takes, if it is cheap and cannot go wrong.

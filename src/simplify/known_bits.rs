@@ -20,7 +20,8 @@ pub(super) struct KnownBits(SecondaryMap<Value, Bits>);
 impl KnownBits {
     pub(super) fn new(values: usize) -> Self {
         let mut map = SecondaryMap::with_default(Bits { possible: u64::MAX, is_constant: false });
-        map.resize(values);
+        // Rules add a few.
+        map.resize(values * 9 / 8);
         Self(map)
     }
 
@@ -35,8 +36,11 @@ impl KnownBits {
         self.0[value].possible
     }
 
-    pub(super) fn restrict(&mut self, value: Value, possible: u64) {
-        self.0[value].possible = possible;
+    /// Notes the bits that a value can have, if it is an integer.
+    pub(super) fn bound(&mut self, value: Value, ty: Type, possible: u64) {
+        if ty.is_int() {
+            self.0[value].possible = possible & bit_mask(ty);
+        }
     }
 
     /// Learns what it can from the instruction that defines `value`.
@@ -44,7 +48,7 @@ impl KnownBits {
         if let Some(possible) = constant_bits(data) {
             self.0[value] = Bits { possible, is_constant: true };
         } else if ty.is_int() {
-            self.restrict(value, self.derive(ty, data).unwrap_or(u64::MAX) & bit_mask(ty));
+            self.bound(value, ty, self.derive(ty, data).unwrap_or(u64::MAX));
         }
     }
 

@@ -1,13 +1,14 @@
 //! Remembers what memory holds, so that a load can take an earlier value.
 //!
-//! The walk treats reverse postorder as if it were one path. That is safe because a value must
+//! The walk treats the order of the blocks as if it were one path. That is safe because a value must
 //! come from a dominator, every store on the way from there is walked in between, and loop
 //! headers forget everything.
 
-use cranelift_codegen::ir::{Block, DataFlowGraph, Inst, InstructionData, Type, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Type, Value};
 
 use super::address::Addresses;
 use super::values::Values;
+use crate::analysis::Position;
 use crate::ir::{Access, MemoryRegion, is_big_endian};
 
 /// Bounds the cost of each access.
@@ -19,6 +20,7 @@ struct Place {
     base: Value,
     offset: i32,
     ty: Type,
+    bytes: u8,
     region: MemoryRegion,
 }
 
@@ -28,39 +30,42 @@ impl Place {
             Some(InstructionData::StackAddr { .. }) => MemoryRegion::Private,
             _ => MemoryRegion::declared_by(dfg, access.flags).unwrap_or(MemoryRegion::Unknown),
         };
-        Self { base: access.base, offset: access.offset, ty: access.ty, region }
+        let Access { base, offset, ty, .. } = *access;
+        Self { base, offset, ty, bytes: ty.bytes() as u8, region }
     }
 
     fn may_overlap(self, other: Self) -> bool {
         if self.base == other.base {
             let distance = i64::from(other.offset) - i64::from(self.offset);
-            return distance < self.ty.bytes().into() && -distance < other.ty.bytes().into();
+            return distance < self.bytes.into() && -distance < other.bytes.into();
         }
         self.region == other.region || [self.region, other.region].contains(&MemoryRegion::Unknown)
     }
 
     /// Whether a value in this place is, but for a `bitcast` between scalars, the one in `other`.
     fn coincides(self, other: Self) -> bool {
-        let scalars = !self.ty.is_vector() && !other.ty.is_vector();
-        (self.base, self.offset) == (other.base, other.offset)
-            && (self.ty == other.ty || scalars && self.ty.bits() == other.ty.bits())
+        (self.base, self.offset, self.bytes) == (other.base, other.offset, other.bytes)
+            && (self.ty == other.ty || !self.ty.is_vector() && !other.ty.is_vector())
     }
 }
 
 struct Cell {
     place: Place,
     value: Value,
-    origin: Block,
+    origin: Position,
 }
 
 /// The places whose contents are known.
-#[derive(Default)]
 pub(super) struct Memory {
     cells: Vec<Cell>,
     addresses: Addresses,
 }
 
 impl Memory {
+    pub(super) fn new() -> Self {
+        Self { cells: Vec::with_capacity(MAX_CELLS), addresses: Addresses::default() }
+    }
+
     pub(super) fn forget_all(&mut self) {
         self.cells.clear();
     }
@@ -70,8 +75,7 @@ impl Memory {
         self.addresses.fold_offset(values, inst);
         let access = Access::of(values.dfg(), inst).expect("a plain load or store");
         if access.flags.readonly() && !access.is_store {
-            values.number(inst);
-            return;
+            return values.number(inst, access.value);
         }
         let place = Place::of(values.dfg(), &access);
         let is_verbatim =
@@ -83,10 +87,12 @@ impl Memory {
             let known = values.bitcast(place.ty, known);
             return values.replace(access.value, known);
         }
-        if !access.is_store {
+        if access.is_store {
+            values.keep(inst);
+        } else {
             values.bound(access.value, u64::MAX);
+            values.keep_if_used(inst);
         }
-        values.keep(inst);
         if is_verbatim {
             if self.cells.len() == MAX_CELLS {
                 self.cells.drain(..MAX_CELLS / 2);

@@ -5,24 +5,23 @@
 //! dominator order numbers values, applies the rules of `isle/simplify`, and tidies control flow.
 
 mod address;
-mod aliases;
 mod branch;
 mod dead_code;
 mod divisor;
-mod flow;
+mod edges;
 mod fold;
 mod known_bits;
 mod locals;
 mod memory;
 mod parameters;
+mod table;
 mod values;
 mod walk;
 
 use cranelift_codegen::ir::Function;
 
+use crate::analysis::BlockOrder;
 use crate::ir::Intrinsics;
-
-pub(crate) use locals::promote_locals;
 
 /// A further round pays only when the last one changed the shape of the graph.
 const MAX_ROUNDS: usize = 3;
@@ -32,13 +31,21 @@ const MAX_ROUNDS: usize = 3;
 /// Stores, atomics, fences and intrinsics that act all stay, in their order. A function that uses
 /// only the instructions which the selector takes still does afterwards.
 pub(crate) fn run(function: &mut Function) {
+    walk_until_settled(function, BlockOrder::compute(function));
+}
+
+/// As [`run`], after turning every stack slot that it can into SSA values.
+pub(crate) fn promote_and_run(function: &mut Function) {
+    let order = BlockOrder::compute(function);
+    locals::promote(function, &order);
+    walk_until_settled(function, order);
+}
+
+fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {
     let intrinsics = Intrinsics::of(&function.dfg);
-    for _ in 0..MAX_ROUNDS {
-        let flow = flow::Flow::of(function);
-        let folded_a_branch = walk::rebuild(function, &flow, &intrinsics);
-        let emptied_a_block = dead_code::remove(function, &intrinsics);
-        if !(folded_a_branch || emptied_a_block) {
-            break;
-        }
+    let mut rounds = 1;
+    while walk::rebuild(function, &order, &intrinsics) && rounds < MAX_ROUNDS {
+        order = BlockOrder::compute(function);
+        rounds += 1;
     }
 }

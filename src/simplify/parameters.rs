@@ -7,7 +7,9 @@ use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function,
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
-use super::flow::{Edge, Incoming, incoming_edges};
+use super::edges::{Edge, Incoming, incoming_edges};
+use crate::analysis::BlockOrder;
+use crate::ir::resolve;
 
 /// Enough for loops nested deeper than shaders nest them. Past it, no parameter is trivial.
 const MAX_SWEEPS: usize = 16;
@@ -20,9 +22,14 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    pub(super) fn of(dfg: &DataFlowGraph, blocks: &[Block], incoming: &Incoming) -> Self {
-        let mut sources = Self { arguments: Vec::new(), first: SecondaryMap::new() };
-        for &block in blocks {
+    pub(super) fn of(
+        dfg: &DataFlowGraph,
+        blocks: impl Iterator<Item = Block>,
+        incoming: &Incoming,
+    ) -> Self {
+        let mut sources =
+            Self { arguments: Vec::new(), first: SecondaryMap::with_capacity(dfg.num_blocks()) };
+        for block in blocks {
             let &[filler, ..] = dfg.block_params(block) else { continue };
             let (start, edges) = (sources.arguments.len(), &incoming[block]);
             sources.first[block] = start..start + edges.len();
@@ -30,7 +37,7 @@ impl Sources {
             for (index, edge) in edges.iter().enumerate() {
                 let places = sources.arguments[start + index..].iter_mut().step_by(edges.len());
                 for (place, argument) in places.zip(edge.arguments(dfg)) {
-                    *place = dfg.resolve_aliases(argument);
+                    *place = resolve(dfg, argument);
                 }
             }
         }
@@ -48,7 +55,7 @@ pub(super) type Copies = SecondaryMap<Value, PackedOption<Value>>;
 
 /// This is the optimistic numbering of Simpson, "Value-Driven Redundancy Elimination" (1996), for
 /// parameters alone, so it also sees through parameters that only pass each other round a loop.
-pub(super) fn find_copies(function: &Function, order: &[Block]) -> Copies {
+pub(super) fn find_copies(function: &Function, order: &BlockOrder) -> Copies {
     /// What a value stands for, so far.
     #[derive(Clone, Copy, Default, PartialEq)]
     enum Number {
@@ -58,10 +65,10 @@ pub(super) fn find_copies(function: &Function, order: &[Block]) -> Copies {
         Copy(Value),
     }
     let dfg = &function.dfg;
-    let sources = Sources::of(dfg, order, &incoming_edges(function, order));
-    let mut numbers = SecondaryMap::new();
+    let sources = Sources::of(dfg, order.blocks(), &incoming_edges(function, order));
+    let mut numbers = SecondaryMap::from(vec![Number::Itself; dfg.num_values()]);
     let mut parameters = Vec::new();
-    for &block in &order[1..] {
+    for block in order.blocks().skip(1) {
         for (position, &parameter) in dfg.block_params(block).iter().enumerate() {
             numbers[parameter] = Number::Anything;
             parameters.push((parameter, sources.get(block, position)));
@@ -96,11 +103,11 @@ pub(super) fn find_copies(function: &Function, order: &[Block]) -> Copies {
 }
 
 /// Turns the parameters that are copies into aliases. Says whether there were any.
-pub(super) fn remove_copies(function: &mut Function, order: &[Block]) -> bool {
+pub(super) fn remove_copies(function: &mut Function, order: &BlockOrder) -> bool {
     let copies = find_copies(function, order);
     let incoming = incoming_edges(function, order);
     let dfg = &mut function.dfg;
-    for &block in &order[1..] {
+    for block in order.blocks().skip(1) {
         for parameter in retain(dfg, block, &incoming[block], |it| copies[it].is_none()) {
             dfg.change_to_alias(parameter, copies[parameter].unwrap());
         }

@@ -2,17 +2,18 @@
 
 use std::collections::hash_map::Entry;
 
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::condcodes::CondCode;
-use cranelift_codegen::ir::{Function, MemFlagsData, RelSourceLoc};
+use cranelift_codegen::ir::{Function, MemFlagsData};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::aliases::Aliases;
-use super::flow::Flow;
+use super::dead_code::Kept;
 use super::known_bits::KnownBits;
+use super::table::Table;
 use super::{divisor, fold};
+use crate::analysis::{BlockOrder, Position};
 use crate::ir::{Intrinsics, bit_mask};
 use crate::isle::*;
 
@@ -27,43 +28,48 @@ type Call = (Intrinsic, Type, SmallVec<[Value; 4]>);
 /// Appends pure instructions to a function, unless it has their value already.
 pub(super) struct Values<'a> {
     pub function: &'a mut Function,
-    pub flow: &'a Flow,
+    pub order: &'a BlockOrder,
     pub intrinsics: &'a Intrinsics,
     pub bits: KnownBits,
     /// The block being read, and the one that it is appended to. They differ once blocks merge.
-    pub source: Block,
+    pub source: Position,
     pub output: Block,
-    /// For the instructions that rules build.
-    pub location: RelSourceLoc,
-    aliases: Aliases,
-    replacements: SecondaryMap<Value, PackedOption<Value>>,
+    /// The instruction whose source location the new ones take.
+    pub original: PackedOption<Inst>,
+    pub kept: Kept,
+    /// What stands for each value of the input. For an alias that is its original, which may be
+    /// replaced in turn.
+    replacements: Vec<Value>,
+    numbered: Table,
     /// Each with the source block that defined it.
-    numbered: FxHashMap<(Type, InstructionData), (Value, Block)>,
-    calls: FxHashMap<Call, (Inst, Block)>,
+    calls: FxHashMap<Call, (Inst, Position)>,
     depth: u32,
 }
 
 impl<'a> Values<'a> {
     pub(super) fn new(
         function: &'a mut Function,
-        flow: &'a Flow,
+        order: &'a BlockOrder,
         intrinsics: &'a Intrinsics,
-        size: usize,
     ) -> Self {
-        let mut replacements = SecondaryMap::new();
-        replacements.resize(function.dfg.num_values());
+        let (dfg, size) = (&function.dfg, function.dfg.num_insts());
+        // An unused number is an alias without a type.
+        let original = |value| match dfg.value_is_alias(value) {
+            true if !dfg.value_type(value).is_invalid() => dfg.resolve_aliases(value),
+            _ => value,
+        };
         Self {
-            aliases: Aliases::of(&function.dfg),
-            bits: KnownBits::new(function.dfg.num_values()),
-            source: flow.order[0],
-            output: flow.order[0],
-            location: RelSourceLoc::default(),
-            replacements,
-            numbered: FxHashMap::with_capacity_and_hasher(size, FxBuildHasher),
-            calls: FxHashMap::default(),
+            bits: KnownBits::new(dfg.num_values()),
+            source: Position::ENTRY,
+            output: order.block(Position::ENTRY),
+            original: None.into(),
+            kept: Kept { required: Vec::with_capacity(size), optional: Vec::with_capacity(size) },
+            replacements: (0..dfg.num_values()).map(Value::new).map(original).collect(),
+            numbered: Table::new(size),
+            calls: FxHashMap::with_capacity_and_hasher(dfg.ext_funcs.len(), FxBuildHasher),
             depth: 0,
             function,
-            flow,
+            order,
             intrinsics,
         }
     }
@@ -77,31 +83,37 @@ impl<'a> Values<'a> {
     }
 
     pub(super) fn replace(&mut self, old: Value, new: Value) {
-        self.replacements[old] = new.into();
+        self.replacements[old.index()] = new;
     }
 
     /// Notes the range of a value that no rule has seen defined.
     pub(super) fn bound(&mut self, value: Value, possible: u64) {
-        let ty = self.dfg().value_type(value);
-        if ty.is_int() {
-            self.bits.restrict(value, possible & bit_mask(ty));
+        self.bits.bound(value, self.dfg().value_type(value), possible);
+    }
+
+    pub(super) fn bound_results(&mut self, inst: Inst, possible: u64) {
+        let dfg = &self.function.dfg;
+        for &result in dfg.inst_results(inst) {
+            self.bits.bound(result, dfg.value_type(result), possible);
         }
     }
 
     pub(super) fn is_replaced(&self, value: Value) -> bool {
-        self.replacements[value].is_some()
+        self.current(value) != value
     }
 
-    /// What stands for a value that has been defined.
+    /// What stands for a value of the input that has been defined, and is no alias.
     pub(super) fn current(&self, value: Value) -> Value {
-        self.replacements[value].expand().unwrap_or(value)
+        self.replacements[value.index()]
     }
 
-    pub(super) fn update_operands(&mut self, inst: Inst) {
-        let replacements = &self.replacements;
-        let current = |value| {
-            let value = self.aliases.resolve(value);
-            replacements[value].expand().unwrap_or(value)
+    /// Moves on to an instruction of the input, and brings its operands up to date.
+    #[inline]
+    pub(super) fn start(&mut self, inst: Inst) {
+        self.original = inst.into();
+        let current = |value: Value| {
+            let first = self.replacements[value.index()];
+            self.replacements.get(first.index()).copied().unwrap_or(first)
         };
         let dfg = &mut self.function.dfg;
         if dfg.insts[inst].opcode().is_branch() {
@@ -111,76 +123,101 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// Appends an instruction as it is.
-    pub(super) fn keep(&mut self, inst: Inst) {
+    /// Appends a terminator.
+    pub(super) fn append(&mut self, inst: Inst) {
         self.function.layout.append_inst(inst, self.output);
     }
 
+    /// Appends an instruction that acts.
+    pub(super) fn keep(&mut self, inst: Inst) {
+        self.append(inst);
+        self.kept.required.push(inst);
+    }
+
+    /// Appends an instruction that will go again unless something needs a result of it.
+    pub(super) fn keep_if_used(&mut self, inst: Inst) {
+        self.append(inst);
+        self.kept.optional.push(inst);
+    }
+
     /// Whether what the source block `origin` defined can be used here.
-    pub(super) fn sees(&self, origin: Block) -> bool {
-        self.flow.dominates(origin, self.source)
+    pub(super) fn sees(&self, origin: Position) -> bool {
+        self.order.dominates(origin, self.source)
     }
 
     /// Appends or replaces an instruction that has one result and depends only on its operands.
-    pub(super) fn number(&mut self, inst: Inst) -> Value {
-        let result = self.dfg().first_result(inst);
-        let value =
-            self.value_of(self.dfg().value_type(result), self.dfg().insts[inst], Some(inst));
-        if value != result {
-            self.replace(result, value);
-        }
-        value
+    pub(super) fn number(&mut self, inst: Inst, result: Value) {
+        let (ty, data) = (self.dfg().value_type(result), self.dfg().insts[inst]);
+        let value = self.value_of(ty, data, Some((inst, result)));
+        self.replace(result, value);
     }
 
     /// As [`Self::number`], for a pure intrinsic.
     pub(super) fn number_call(&mut self, inst: Inst, intrinsic: Intrinsic) {
-        let dfg = self.dfg();
-        let key = (intrinsic, dfg.value_type(dfg.first_result(inst)), dfg.inst_args(inst).into());
-        match self.calls.get(&key) {
-            Some(&(earlier, origin)) if self.sees(origin) => {
-                let dfg = &self.function.dfg;
-                for (&old, &new) in dfg.inst_results(inst).iter().zip(dfg.inst_results(earlier)) {
-                    self.replacements[old] = new.into();
+        let dfg = &self.function.dfg;
+        let (arguments, results) = (dfg.inst_args(inst), dfg.inst_results(inst));
+        let key = (intrinsic, dfg.value_type(results[0]), SmallVec::from_slice(arguments));
+        match self.calls.entry(key) {
+            Entry::Occupied(known) if self.order.dominates(known.get().1, self.source) => {
+                for (&old, &new) in results.iter().zip(dfg.inst_results(known.get().0)) {
+                    self.replacements[old.index()] = new;
                 }
             }
-            _ => {
-                self.calls.insert(key, (inst, self.source));
-                self.keep(inst);
+            entry => {
+                entry.insert_entry((inst, self.source));
+                self.keep_if_used(inst);
             }
         }
     }
 
     /// The value of `data`. If it needs an instruction, that is `existing` or a new one.
-    fn value_of(&mut self, ty: Type, data: InstructionData, existing: Option<Inst>) -> Value {
-        if let Some(bits) = fold::evaluate(self.dfg(), ty, &data, |it| self.bits.constant(it)) {
-            return self.constant(ty, bits);
+    fn value_of(
+        &mut self,
+        ty: Type,
+        mut data: InstructionData,
+        existing: Option<(Inst, Value)>,
+    ) -> Value {
+        let mut key = data;
+        if fold::constant_bits(&data).is_none() {
+            if let Some(bits) = fold::evaluate(self.dfg(), ty, &data, |it| self.bits.constant(it)) {
+                return self.constant(ty, bits);
+            }
+            // Constants go on the right, where the rules look for them.
+            let is_constant = |value| self.bits.constant(value).is_some();
+            match commuted(&data) {
+                Some((swapped, [a, _])) if is_constant(a) => (data, key) = (swapped, swapped),
+                Some((swapped, [a, b])) if a > b && !is_constant(b) => key = swapped,
+                _ => {}
+            }
         }
-        // Constants go on the right, where the rules look for them.
-        let is_constant = |value| self.bits.constant(value).is_some();
-        let (data, key) = match commuted(&data) {
-            Some((swapped, [a, _])) if is_constant(a) => (swapped, swapped),
-            Some((swapped, [a, b])) if a > b && !is_constant(b) => (data, swapped),
-            _ => (data, data),
-        };
-        let entry = self.numbered.entry((ty, key));
-        if let Entry::Occupied(known) = &entry
-            && let (value, origin) = *known.get()
-            && self.flow.dominates(origin, self.source)
+        let entry = self.numbered.entry(ty, &key);
+        if let Some((value, origin)) = *self.numbered.definition(entry)
+            && self.sees(origin)
         {
             return value;
         }
 
-        let inst = existing.unwrap_or_else(|| create(self.function, ty, data, self.location));
+        let (inst, result) = existing.unwrap_or_else(|| self.create(ty, data));
         self.function.dfg.insts[inst] = data;
-        let result = self.function.dfg.first_result(inst);
-        entry.insert_entry((result, self.source));
+        *self.numbered.definition(entry) = Some((result, self.source));
         self.bits.define(result, ty, &data);
         let Some(simpler) = self.apply_rules(ty, result) else {
-            self.keep(inst);
+            self.keep_if_used(inst);
             return result;
         };
-        self.numbered.insert((ty, key), (simpler, self.source));
+        *self.numbered.definition(entry) = Some((simpler, self.source));
         simpler
+    }
+
+    /// An instruction that is not yet in the layout, and its result.
+    fn create(&mut self, ty: Type, data: InstructionData) -> (Inst, Value) {
+        let (dfg, srclocs) = (&mut self.function.stencil.dfg, &mut self.function.stencil.srclocs);
+        let inst = dfg.make_inst(data);
+        dfg.make_inst_results(inst, controlling_type(dfg, ty, &data));
+        if let Some(location) = self.original.map(|it| srclocs[it]).filter(|it| !it.is_default()) {
+            srclocs[inst] = location;
+        }
+        (inst, dfg.first_result(inst))
     }
 
     fn apply_rules(&mut self, ty: Type, value: Value) -> Option<Value> {
@@ -242,22 +279,6 @@ impl<'a> Values<'a> {
         }
         (condition, is_reversed)
     }
-}
-
-/// An instruction that is not yet in the layout.
-fn create(
-    function: &mut Function,
-    ty: Type,
-    data: InstructionData,
-    location: RelSourceLoc,
-) -> Inst {
-    let inst = function.dfg.make_inst(data);
-    let controlling = controlling_type(&function.dfg, ty, &data);
-    function.dfg.make_inst_results(inst, controlling);
-    if !location.is_default() {
-        function.srclocs[inst] = location;
-    }
-    inst
 }
 
 /// The same operation with its operands swapped, and the operands as they were.

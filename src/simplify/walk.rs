@@ -2,52 +2,53 @@
 //!
 //! Appending to a fresh layout costs less than editing the old one, and merges blocks for free.
 
-use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Layout, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Layout, Opcode};
 
 use super::branch::Branches;
-use super::dead_code::effect;
-use super::flow::{Flow, Reentry};
+use super::dead_code;
 use super::memory::Memory;
 use super::parameters::{Copies, find_copies};
 use super::values::Values;
-use crate::ir::{Effect, Intrinsics, Returns};
+use crate::analysis::{BlockOrder, Position};
+use crate::ir::{
+    Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, reserve_instructions,
+};
 
-/// Simplifies a function. Says whether it took an edge out of the graph.
-pub(super) fn rebuild(function: &mut Function, flow: &Flow, intrinsics: &Intrinsics) -> bool {
-    let copies = if flow.has_loops() { find_copies(function, &flow.order) } else { Copies::new() };
-    let input = std::mem::replace(&mut function.layout, Layout::new());
-    for block in input.blocks() {
-        function.layout.append_block(block);
-        if input.is_cold(block) {
-            function.layout.set_cold(block);
-        }
-    }
-    let size = function.dfg.num_insts();
-    let mut values = Values::new(function, flow, intrinsics, size);
-    let mut branches = Branches::new(copies);
-    let mut memory = Memory::default();
-    let mut reached = EntitySet::<Block>::new();
+/// Simplifies a function, and removes its dead code. Says whether the graph changed in a way that
+/// another walk may gain from.
+pub(super) fn rebuild(
+    function: &mut Function,
+    order: &BlockOrder,
+    intrinsics: &Intrinsics,
+) -> bool {
+    let copies =
+        if order.loops().is_empty() { Copies::new() } else { find_copies(function, order) };
+    let input = empty_blocks(function);
+    let mut branches = Branches::new(copies, function.dfg.num_blocks());
+    let mut values = Values::new(function, order, intrinsics);
+    let mut memory = Memory::new();
+    let mut skipped = SecondaryMap::<Position, bool>::new();
 
-    for &block in &flow.order {
+    for position in order.positions() {
+        let block = order.block(position);
         // An irreducible loop may yet be entered further on.
-        let is_reached = flow.dominators.idom(block).is_none_or(|dominator| {
-            branches.reach(block)
-                || flow.reentry[block] == Reentry::Irreducible && reached.contains(dominator)
-        });
-        if !is_reached {
+        let may_be_reached = || !order.is_reducible() && order.is_header(position);
+        let is_dominator_walked = !skipped[order.dominator(position)];
+        if position != Position::ENTRY
+            && !(branches.reach(block) || may_be_reached() && is_dominator_walked)
+        {
+            skipped[position] = true;
             continue;
         }
-        reached.insert(block);
-        if flow.is_header(block) {
+        if order.is_header(position) {
             memory.forget_all();
         }
-        branches.enter(&mut values, block);
+        branches.enter(&mut values, position);
         let terminator = input.last_inst(block);
         for inst in input.block_insts(block) {
-            values.update_operands(inst);
-            values.location = values.function.srclocs[inst];
+            values.start(inst);
             if terminator == Some(inst) {
                 branches.leave(&mut values, inst);
             } else {
@@ -56,18 +57,36 @@ pub(super) fn rebuild(function: &mut Function, flow: &Flow, intrinsics: &Intrins
         }
     }
 
+    let kept = values.kept;
     for block in input.blocks() {
         if function.layout.first_inst(block).is_none() {
             function.layout.remove_block(block);
         }
     }
-    branches.removed_an_edge
+    let emptied_a_block = dead_code::remove(function, &kept, &branches.incoming);
+    if !order.is_reducible() {
+        remove_unreachable(function, &reachable_blocks(function));
+    }
+    branches.removed_an_edge || emptied_a_block
+}
+
+/// Leaves a function's blocks without instructions, and returns the layout that it had.
+fn empty_blocks(function: &mut Function) -> Layout {
+    let input = std::mem::replace(&mut function.layout, Layout::new());
+    for block in input.blocks() {
+        function.layout.append_block(block);
+        if input.is_cold(block) {
+            function.layout.set_cold(block);
+        }
+    }
+    // Rules add a few.
+    reserve_instructions(function, function.dfg.num_insts() * 9 / 8);
+    input
 }
 
 fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
     let dfg = values.dfg();
-    let effect = effect(dfg, values.intrinsics, inst);
-    match dfg.insts[inst] {
+    let effect = match dfg.insts[inst] {
         InstructionData::Load { .. } | InstructionData::Store { .. } => {
             return memory.visit(values, inst);
         }
@@ -84,24 +103,33 @@ fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
         {
             return;
         }
-        InstructionData::Call { .. } => {}
-        _ if effect == Effect::Pure && dfg.inst_results(inst).len() == 1 => {
-            values.number(inst);
-            return;
+        InstructionData::CondTrap { .. } | InstructionData::IntAddTrap { .. } => Effect::Acts,
+        InstructionData::Call { func_ref, .. } => {
+            values.intrinsics.get(func_ref).map_or(Effect::Barrier, |called| called.effect())
         }
-        _ => {}
-    }
+        InstructionData::LoadNoOffset { opcode: Opcode::AtomicLoad, .. }
+        | InstructionData::StoreNoOffset { .. }
+        | InstructionData::AtomicRmw { .. }
+        | InstructionData::AtomicCas { .. }
+        | InstructionData::NullAry { opcode: Opcode::Fence } => Effect::Barrier,
+        // Divisions and conversions never trap.
+        _ => match *dfg.inst_results(inst) {
+            [result] => return values.number(inst, result),
+            _ => Effect::Pure,
+        },
+    };
 
     let intrinsic = values.intrinsics.called_by(dfg, inst);
     // The intrinsics that return an i8 return 0 or 1.
     let is_test = intrinsic.is_some_and(|it| it.returns() == Returns::Fixed(&[I8]));
-    for index in 0..dfg.inst_results(inst).len() {
-        values.bound(values.dfg().inst_results(inst)[index], if is_test { 1 } else { u64::MAX });
-    }
+    values.bound_results(inst, if is_test { 1 } else { u64::MAX });
     match (effect, intrinsic) {
-        (Effect::Pure, Some(intrinsic)) => return values.number_call(inst, intrinsic),
-        (Effect::Barrier, _) => memory.forget_all(),
-        _ => {}
+        (Effect::Pure, Some(intrinsic)) => values.number_call(inst, intrinsic),
+        (Effect::Pure | Effect::Reads, _) => values.keep_if_used(inst),
+        (Effect::Acts, _) => values.keep(inst),
+        (Effect::Barrier, _) => {
+            memory.forget_all();
+            values.keep(inst);
+        }
     }
-    values.keep(inst);
 }

@@ -38,6 +38,8 @@ impl Limit {
     pub(super) const ATTRIBUTE_BYTES: Self = Self { most: 32, what: "bytes of hit attributes" };
     pub(super) const PUSH_BYTES: Self = Self { most: 1 << 16, what: "bytes of push constants" };
     pub(super) const SETS: Self = Self { most: 32, what: "descriptor sets" };
+    pub(super) const INLINED_WORDS: Self =
+        Self { most: 1 << 23, what: "words in the entry points, once calls are inlined" };
     pub(super) const STEPS: Self =
         Self { most: 1 << 23, what: "words and scalars to translate, once calls are inlined" };
     pub(super) const INSTRUCTIONS: Self =

@@ -12,27 +12,25 @@ use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, Type, Value};
 
 use self::pieces::{Local, Piece, Plan};
 use self::ssa::Variables;
-use super::flow::Flow;
 use super::parameters;
-use crate::ir::{Access, remove_unreachable};
+use crate::analysis::BlockOrder;
+use crate::ir::Access;
 
 /// Promotes every slot that it can, and shrinks those slots to nothing. Bytes that were never
-/// written read as zero. [`run`](super::run) tidies up what this builds, and its aliases.
-pub(crate) fn promote_locals(function: &mut Function) {
+/// written read as zero. The walk tidies up what this builds, and its aliases.
+pub(super) fn promote(function: &mut Function, order: &BlockOrder) {
     if function.sized_stack_slots.values().all(|slot| slot.size == 0) {
         return;
     }
-    let flow = Flow::of(function);
-    remove_unreachable(function, &flow.order);
-    let mut plan = Plan::of(function, &flow.order);
+    let mut plan = Plan::of(function, order);
     // Helpers return addresses and indices through parameters.
-    if plan.may_gain_from_copies && parameters::remove_copies(function, &flow.order) {
-        plan = Plan::of(function, &flow.order);
+    if plan.may_gain_from_copies && parameters::remove_copies(function, order) {
+        plan = Plan::of(function, order);
     }
     if plan.slots.is_empty() {
         return;
     }
-    let mut variables = Variables::new(function, &flow, &plan);
+    let mut variables = Variables::new(order, &plan);
     for local in &plan.accesses {
         let access = Access::of(&function.dfg, local.inst).expect("a plain load or store");
         let location = function.srcloc(local.inst);
@@ -75,7 +73,7 @@ impl Rewriter<'_, '_> {
             let start = self.local.offset + lane * lane_type.bytes();
             for piece in self.plan.pieces_in(self.local.slot, start, lane_type.bytes()) {
                 let part = self.extract(value, piece, start);
-                self.variables.write(self.local.block, piece, part);
+                self.variables.write(self.local.position, piece, part);
             }
         }
     }
@@ -98,8 +96,8 @@ impl Rewriter<'_, '_> {
         let start = self.local.offset + lane * ty.bytes();
         let mut whole = None;
         for piece in self.plan.pieces_in(self.local.slot, start, ty.bytes()) {
-            let mut part = self.variables.read(self.cursor.func, self.local.block, piece);
-            let data = self.plan.pieces[piece];
+            let mut part = self.variables.read(self.cursor.func, self.local.position, piece);
+            let data = self.plan.piece(piece);
             if data.ty.bits() < ty.bits() {
                 part = self.bitcast(data.ty.as_int(), part);
                 part = self.cursor.ins().uextend(ty.as_int(), part);
@@ -121,7 +119,7 @@ impl Rewriter<'_, '_> {
 
     /// The bytes of `piece`, out of a scalar that is stored at `start`.
     fn extract(&mut self, mut value: Value, piece: Piece, start: u32) -> Value {
-        let data = self.plan.pieces[piece];
+        let data = self.plan.piece(piece);
         let ty = self.cursor.func.dfg.value_type(value);
         if data.ty.bits() < ty.bits() {
             value = self.bitcast(ty.as_int(), value);

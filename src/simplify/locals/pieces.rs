@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{
-    Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
+    DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
 };
 
-use crate::ir::{Access, is_big_endian};
-use crate::simplify::aliases::Aliases;
+use crate::analysis::{BlockOrder, Position};
+use crate::ir::{Access, destinations, is_big_endian, resolve};
 use crate::simplify::fold::{constant_bits, evaluate};
 
 /// How deep an index's expression of constants may be.
@@ -34,7 +34,7 @@ pub(super) struct PieceData {
 /// A load or store at a known place in a slot.
 pub(super) struct Local {
     pub inst: Inst,
-    pub block: Block,
+    pub position: Position,
     pub slot: StackSlot,
     pub offset: u32,
     pub ty: Type,
@@ -51,44 +51,54 @@ pub(super) struct Plan {
     pub address_arithmetic: Vec<Inst>,
     /// Some address is passed to a block, or indexed by a variable.
     pub may_gain_from_copies: bool,
-    pub pieces: PrimaryMap<Piece, PieceData>,
+    pub pieces: Vec<PieceData>,
     /// Each slot's pieces are consecutive, in the order of their offsets.
     pieces_of: SecondaryMap<StackSlot, Range<usize>>,
 }
 
 impl Plan {
-    pub(super) fn of(function: &Function, order: &[Block]) -> Self {
-        let mut uses = Uses { aliases: Aliases::of(&function.dfg), ..Uses::default() };
-        for &block in order {
-            function.layout.block_insts(block).for_each(|inst| uses.visit(function, block, inst));
-        }
-
-        let mut lanes = SecondaryMap::<StackSlot, Vec<PieceData>>::new();
+    pub(super) fn of(function: &Function, order: &BlockOrder) -> Self {
+        let mut uses = Uses::of(function, order);
+        let mut lanes = Vec::with_capacity(uses.accesses.len());
         for local in uses.accesses.iter().filter(|local| !uses.escaped.contains(local.slot)) {
             let ty = local.ty.lane_type();
             let offsets = (0..local.ty.lane_count()).map(|lane| local.offset + lane * ty.bytes());
-            lanes[local.slot].extend(offsets.map(|offset| PieceData { offset, ty }));
+            lanes.extend(offsets.map(|offset| Lane {
+                slot: local.slot,
+                offset,
+                bytes: ty.bytes(),
+                ty,
+            }));
         }
+        lanes.sort_by_key(Lane::place);
+        lanes.dedup_by_key(|lane| lane.place());
+
+        let mut rest = &lanes[..];
         let mut plan = Self { may_gain_from_copies: uses.may_gain_from_copies, ..Self::default() };
         let max_pieces = MAX_PIECES.min(MAX_PARAMETERS / order.len());
         for (slot, data) in &function.sized_stack_slots {
-            let pieces = cut(&mut lanes[slot]);
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|lane| lane.slot == slot));
             let first = plan.pieces.len();
-            if pieces.len() > MAX_PIECES_PER_SLOT || first + pieces.len() > max_pieces {
+            cut(own, &mut plan.pieces);
+            if plan.pieces.len() > max_pieces.min(first + MAX_PIECES_PER_SLOT) {
+                plan.pieces.truncate(first);
                 uses.escaped.insert(slot);
             } else if data.size != 0 && !uses.escaped.contains(slot) {
                 plan.slots.push(slot);
-                plan.pieces_of[slot] = first..first + pieces.len();
-                for piece in pieces {
-                    plan.pieces.push(piece);
-                }
+                plan.pieces_of[slot] = first..plan.pieces.len();
             }
         }
         let is_promoted = |slot| !uses.escaped.contains(slot);
-        plan.accesses = uses.accesses.into_iter().filter(|local| is_promoted(local.slot)).collect();
-        let arithmetic = uses.arithmetic.into_iter().filter(|&(_, slot)| is_promoted(slot));
+        uses.accesses.retain(|local| is_promoted(local.slot));
+        plan.accesses = uses.accesses;
+        let arithmetic = uses.arithmetic.into_iter().filter(|&(_, (slot, _))| is_promoted(slot));
         plan.address_arithmetic = arithmetic.map(|(inst, _)| inst).collect();
         plan
+    }
+
+    pub(super) fn piece(&self, piece: Piece) -> PieceData {
+        self.pieces[piece.index()]
     }
 
     /// The pieces that make up some bytes of a slot.
@@ -99,95 +109,127 @@ impl Plan {
         bytes: u32,
     ) -> impl Iterator<Item = Piece> + use<> {
         let range = self.pieces_of[slot].clone();
-        let pieces = &self.pieces.values().as_slice()[range.clone()];
+        let pieces = &self.pieces[range.clone()];
         let find = |offset| range.start + pieces.partition_point(|piece| piece.offset < offset);
         (find(start)..find(start + bytes)).map(Piece::new)
     }
 }
 
-/// Pieces that cover the scalar accesses. A piece takes the type of an access that it matches.
-fn cut(accesses: &mut Vec<PieceData>) -> Vec<PieceData> {
-    let key = |access: &PieceData| (access.offset, access.ty.bytes());
-    accesses.sort_by_key(key);
-    accesses.dedup_by_key(|access| key(access));
-    let mut cuts: Vec<_> =
-        accesses.iter().flat_map(|it| [it.offset, it.offset + it.ty.bytes()]).collect();
-    cuts.sort_unstable();
+/// A scalar that is accessed.
+struct Lane {
+    slot: StackSlot,
+    offset: u32,
+    bytes: u32,
+    ty: Type,
+}
 
-    let mut pieces = Vec::new();
+impl Lane {
+    fn place(&self) -> (StackSlot, u32, u32) {
+        (self.slot, self.offset, self.bytes)
+    }
+
+    fn end(&self) -> u32 {
+        self.offset + self.bytes
+    }
+}
+
+/// Appends pieces that cover one slot's sorted lanes. A piece takes the type of a lane that it matches.
+fn cut(lanes: &[Lane], pieces: &mut Vec<PieceData>) {
+    if lanes.is_sorted_by(|a, b| a.end() <= b.offset) {
+        return pieces
+            .extend(lanes.iter().map(|&Lane { offset, ty, .. }| PieceData { offset, ty }));
+    }
+    let mut cuts: Vec<_> = lanes.iter().flat_map(|lane| [lane.offset, lane.end()]).collect();
+    cuts.sort_unstable();
     let mut offset = 0;
-    for access in &*accesses {
-        offset = offset.max(access.offset);
-        while offset < access.offset + access.ty.bytes() {
+    for lane in lanes {
+        offset = offset.max(lane.offset);
+        while offset < lane.end() {
             let room = cuts[cuts.partition_point(|&cut| cut <= offset)] - offset;
             let bytes = 1 << room.ilog2();
-            let ty = match accesses.binary_search_by_key(&(offset, bytes), key) {
-                Ok(index) => accesses[index].ty,
+            let ty = match lanes.binary_search_by_key(&(lane.slot, offset, bytes), Lane::place) {
+                Ok(index) => lanes[index].ty,
                 Err(_) => Type::int_with_byte_size(bytes as u16).expect("a part of a scalar"),
             };
             pieces.push(PieceData { offset, ty });
             offset += bytes;
         }
     }
-    pieces
 }
 
 /// A slot, and an offset into it.
 type Address = (StackSlot, u64);
 
 /// Follows the addresses of slots through a function.
-#[derive(Default)]
-struct Uses {
-    aliases: Aliases,
-    addresses: SecondaryMap<Value, Option<Address>>,
+struct Uses<'a> {
+    function: &'a Function,
+    /// The instructions that make an address.
+    arithmetic: Vec<(Inst, Address)>,
+    /// For each address, its index in `arithmetic`.
+    addresses: SecondaryMap<Value, Option<u32>>,
     escaped: EntitySet<StackSlot>,
     accesses: Vec<Local>,
-    arithmetic: Vec<(Inst, StackSlot)>,
     may_gain_from_copies: bool,
 }
 
-impl Uses {
-    fn visit(&mut self, function: &Function, block: Block, inst: Inst) {
-        let dfg = &function.dfg;
-        let data = &dfg.insts[inst];
-        let opcode = data.opcode();
-        if opcode.is_branch() {
-            return dfg
-                .inst_values(inst)
-                .for_each(|it| self.may_gain_from_copies |= self.escape(it));
+impl<'a> Uses<'a> {
+    fn of(function: &'a Function, order: &BlockOrder) -> Self {
+        let mut uses = Self {
+            function,
+            arithmetic: Vec::with_capacity(function.sized_stack_slots.len()),
+            addresses: vec![None; function.dfg.num_values()].into(),
+            escaped: EntitySet::new(),
+            accesses: Vec::with_capacity(function.dfg.num_insts() / 4),
+            may_gain_from_copies: false,
+        };
+        for position in order.positions() {
+            let block = order.block(position);
+            function.layout.block_insts(block).for_each(|inst| uses.visit(position, inst));
+            for call in destinations(function, block) {
+                for argument in call.args(&function.dfg.value_lists).filter_map(|it| it.as_value())
+                {
+                    uses.may_gain_from_copies |= uses.escape(argument);
+                }
+            }
         }
-        let arguments = data.arguments(&dfg.value_lists);
+        uses
+    }
+
+    fn visit(&mut self, position: Position, inst: Inst) {
+        let dfg = &self.function.dfg;
+        let data = &dfg.insts[inst];
+        let (opcode, arguments) = (data.opcode(), data.arguments(&dfg.value_lists));
         if opcode != Opcode::StackAddr && arguments.iter().all(|&it| self.address(it).is_none()) {
             return;
         }
         if let Some(access) = Access::of(dfg, inst) {
-            self.visit_access(function, block, inst, access);
-        } else if let Some(address) = self.evaluate(dfg, data) {
-            self.arithmetic.push((inst, address.0));
-            self.addresses[dfg.first_result(inst)] = Some(address);
+            self.visit_access(position, inst, access);
+        } else if let Some(address) = self.evaluate(data) {
+            self.addresses[dfg.first_result(inst)] = Some(self.arithmetic.len() as u32);
+            self.arithmetic.push((inst, address));
         } else {
             self.may_gain_from_copies |= opcode == Opcode::Iadd;
             arguments.iter().for_each(|&it| _ = self.escape(it));
         }
     }
 
-    fn visit_access(&mut self, function: &Function, block: Block, inst: Inst, access: Access) {
+    fn visit_access(&mut self, position: Position, inst: Inst, access: Access) {
         self.escape(access.value);
         let Some((slot, base)) = self.address(access.base) else { return };
         let Access { ty, is_store, .. } = access;
-        let room = function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
+        let room = self.function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
         match u32::try_from(base.wrapping_add_signed(access.offset.into())) {
             Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
-                self.accesses.push(Local { inst, block, slot, offset, ty, is_store });
+                self.accesses.push(Local { inst, position, slot, offset, ty, is_store });
             }
             _ => _ = self.escaped.insert(slot),
         }
     }
 
-    fn evaluate(&self, dfg: &DataFlowGraph, data: &InstructionData) -> Option<Address> {
+    fn evaluate(&self, data: &InstructionData) -> Option<Address> {
         let moved = |from, by, change: fn(u64, u64) -> u64| {
             let (slot, offset) = self.address(from)?;
-            Some((slot, change(offset, constant(dfg, by, MAX_INDEX_DEPTH)?)))
+            Some((slot, change(offset, constant(&self.function.dfg, by, MAX_INDEX_DEPTH)?)))
         };
         match *data {
             InstructionData::StackAddr { stack_slot, offset, .. } => {
@@ -204,7 +246,7 @@ impl Uses {
     }
 
     fn address(&self, value: Value) -> Option<Address> {
-        self.addresses[self.aliases.resolve(value)]
+        self.addresses[resolve(&self.function.dfg, value)].map(|it| self.arithmetic[it as usize].1)
     }
 
     /// If the value is an address, gives up on its slot and says so.

@@ -9,105 +9,101 @@ use std::collections::VecDeque;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, InstBuilderBase, Value};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::{Function, InstBuilderBase, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::pieces::{Piece, Plan};
-use crate::simplify::flow::{Flow, Incoming, incoming_edges};
+use crate::analysis::{BlockOrder, Position};
+use crate::simplify::edges::incoming_edges;
 use crate::simplify::fold::constant_instruction;
 
 /// The values of pieces. Reads and writes must come in the order of the blocks.
 pub(super) struct Variables<'a> {
-    flow: &'a Flow,
+    order: &'a BlockOrder,
     plan: &'a Plan,
-    incoming: Incoming,
-    /// The positions of the blocks that store to each piece, ascending.
-    stores: SecondaryMap<Piece, SmallVec<[u32; 4]>>,
-    /// For each position, that of the last loop header up to it, or 0.
-    last_header: Vec<u32>,
+    /// The blocks that store to each piece, ascending.
+    stores: SecondaryMap<Piece, SmallVec<[Position; 4]>>,
     /// What a piece holds at the end of as much of a block as was walked.
-    latest: FxHashMap<(Block, Piece), Value>,
+    latest: FxHashMap<(Position, Piece), Value>,
     /// The new parameters whose arguments are still to be passed, oldest first.
-    parameters: VecDeque<(Block, Piece)>,
+    parameters: VecDeque<(Position, Piece)>,
 }
 
 impl<'a> Variables<'a> {
-    pub(super) fn new(function: &Function, flow: &'a Flow, plan: &'a Plan) -> Self {
-        let mut stores = SecondaryMap::<_, SmallVec<_>>::with_capacity(plan.pieces.len());
+    pub(super) fn new(order: &'a BlockOrder, plan: &'a Plan) -> Self {
+        let mut stores = SecondaryMap::from(vec![SmallVec::new(); plan.pieces.len()]);
         for local in plan.accesses.iter().filter(|local| local.is_store) {
             for piece in plan.pieces_in(local.slot, local.offset, local.ty.bytes()) {
-                stores[piece].push(flow.position[local.block]);
+                stores[piece].push(local.position);
             }
         }
-        let last_header = (flow.order.iter())
-            .scan(0, |last, &block| {
-                *last = if flow.is_header(block) { flow.position[block] } else { *last };
-                Some(*last)
-            })
-            .collect();
-        Self {
-            flow,
-            plan,
-            incoming: incoming_edges(function, &flow.order),
-            stores,
-            last_header,
-            latest: FxHashMap::default(),
-            parameters: VecDeque::new(),
-        }
+        let latest = FxHashMap::with_capacity_and_hasher(plan.accesses.len(), FxBuildHasher);
+        Self { order, plan, stores, latest, parameters: VecDeque::new() }
     }
 
-    pub(super) fn write(&mut self, block: Block, piece: Piece, value: Value) {
+    pub(super) fn write(&mut self, block: Position, piece: Piece, value: Value) {
         self.latest.insert((block, piece), value);
     }
 
-    pub(super) fn read(&mut self, function: &mut Function, block: Block, piece: Piece) -> Value {
-        let ty = self.plan.pieces[piece].ty;
+    pub(super) fn read(&mut self, function: &mut Function, block: Position, piece: Piece) -> Value {
         let mut at = block;
         let value = loop {
             if let Some(&value) = self.latest.get(&(at, piece)) {
                 break value;
             }
-            let value = match self.flow.dominators.idom(at) {
-                Some(dominator) if self.is_unchanged(piece, dominator, at) => {
-                    at = dominator;
-                    continue;
-                }
-                Some(_) => {
-                    self.parameters.push_back((at, piece));
-                    function.dfg.append_block_param(at, ty)
-                }
-                None => {
-                    let mut cursor = FuncCursor::new(function).at_first_insertion_point(at);
-                    let (inst, dfg) = cursor.ins().build(constant_instruction(ty, 0), ty);
-                    dfg.first_result(inst)
-                }
-            };
-            self.write(at, piece, value);
-            break value;
+            if at == Position::ENTRY || !self.is_unchanged(piece, at) {
+                break self.define_at_start(function, at, piece);
+            }
+            at = self.order.dominator(at);
         };
-        self.write(block, piece, value);
+        if at != block {
+            self.write(block, piece, value);
+        }
         value
     }
 
-    /// Whether no path from the end of `dominator` to the start of `block` stores to the piece.
+    /// A new parameter, or zero in the entry block.
+    fn define_at_start(&mut self, function: &mut Function, at: Position, piece: Piece) -> Value {
+        let (block, ty) = (self.order.block(at), self.plan.piece(piece).ty);
+        let value = if at == Position::ENTRY {
+            let mut cursor = FuncCursor::new(function).at_first_insertion_point(block);
+            let (inst, dfg) = cursor.ins().build(constant_instruction(ty, 0), ty);
+            dfg.first_result(inst)
+        } else {
+            self.parameters.push_back((at, piece));
+            function.dfg.append_block_param(block, ty)
+        };
+        self.write(at, piece, value);
+        value
+    }
+
+    /// Whether no path from the end of a block's dominator to its start stores to the piece.
     /// Such a path stays between them in the order, unless it comes back to a header there.
-    fn is_unchanged(&self, piece: Piece, dominator: Block, block: Block) -> bool {
-        let (from, to) = (self.flow.position[dominator], self.flow.position[block]);
-        let stores = &self.stores[piece];
-        let may_loop = self.last_header[to as usize] > from;
-        self.incoming[block].len() == 1
+    fn is_unchanged(&self, piece: Piece, block: Position) -> bool {
+        let (dominator, stores) = (self.order.dominator(block), &self.stores[piece]);
+        let may_loop = || {
+            let loops = self.order.loops().values().as_slice();
+            let later = loops.partition_point(|data| data.header <= dominator);
+            loops.get(later).is_some_and(|data| data.header <= block)
+        };
+        self.order.predecessors(block).len() == 1
             || stores
-                .get(stores.partition_point(|&store| store <= from))
-                .is_none_or(|&next| next >= to && !may_loop)
+                .get(stores.partition_point(|&store| store <= dominator))
+                .is_none_or(|&next| next >= block && !may_loop())
     }
 
     /// Completes the edges, once every block has been walked.
     pub(super) fn pass_arguments(mut self, function: &mut Function) {
+        if self.parameters.is_empty() {
+            return;
+        }
+        let (order, incoming) = (self.order, incoming_edges(function, self.order));
         while let Some((block, piece)) = self.parameters.pop_front() {
-            for index in 0..self.incoming[block].len() {
-                let edge = self.incoming[block][index];
-                let source = function.layout.inst_block(edge.branch).expect("a reachable branch");
+            // Both lists are in the order of the sources.
+            for (edge, &source) in
+                incoming[order.block(block)].iter().zip(order.predecessors(block))
+            {
                 let value = self.read(function, source, piece);
                 edge.edit(&mut function.dfg, |call, pool| call.append_argument(value, pool));
             }

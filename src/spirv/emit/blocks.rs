@@ -1,5 +1,6 @@
 //! Blocks and branches.
 
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Block, BlockArg, Inst, InstBuilder};
 use smallvec::SmallVec;
@@ -45,9 +46,9 @@ impl Emitter<'_> {
     pub(in crate::spirv) fn create_block(&self, arguments: &[Scalar]) -> Result<Block> {
         Limit::PARAMETERS.check(arguments.len())?;
         let state = &mut *self.state.borrow_mut();
-        let block = state.builder.create_block();
+        let block = state.cursor.func.dfg.make_block();
         for argument in arguments {
-            state.builder.append_block_param(block, argument.ty());
+            state.cursor.func.dfg.append_block_param(block, argument.ty());
         }
         state.entrances[block].parameters = arguments.len() as u32;
         Ok(block)
@@ -73,7 +74,7 @@ impl Emitter<'_> {
     pub(in crate::spirv) fn jump(&self, to: Destination) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
         let arguments = state.arguments(to)?;
-        let branch = state.builder.ins().jump(to.0, &arguments);
+        let branch = state.cursor.ins().jump(to.0, &arguments);
         state.add_edge(branch, to.0);
         Ok(())
     }
@@ -89,23 +90,22 @@ impl Emitter<'_> {
         let state = &mut *self.state.borrow_mut();
         let (yes_arguments, no_arguments) = (state.arguments(yes)?, state.arguments(no)?);
         let condition = state.value(condition);
-        let branch =
-            state.builder.ins().brif(condition, yes.0, &yes_arguments, no.0, &no_arguments);
+        let branch = state.cursor.ins().brif(condition, yes.0, &yes_arguments, no.0, &no_arguments);
         state.add_edge(branch, yes.0);
         state.add_edge(branch, no.0);
         Ok(())
     }
 
     pub(in crate::spirv) fn end_shader(&self) {
-        self.state.borrow_mut().builder.ins().return_(&[]);
+        self.state.borrow_mut().cursor.ins().return_(&[]);
     }
 }
 
 impl State<'_> {
     fn parameters(&self, block: Block) -> impl Iterator<Item = Scalar> {
         let count = self.entrances[block].parameters as usize;
-        let scalar = |&value| Scalar::Value(self.builder.func.dfg.value_type(value), value);
-        self.builder.block_params(block)[..count].iter().map(scalar)
+        let scalar = |&value| Scalar::Value(self.cursor.func.dfg.value_type(value), value);
+        self.cursor.func.dfg.block_params(block)[..count].iter().map(scalar)
     }
 
     fn arguments(&mut self, (block, arguments): Destination) -> Result<SmallVec<[BlockArg; 8]>> {
@@ -124,8 +124,8 @@ impl State<'_> {
     }
 
     fn enter(&mut self, block: Block, is_header: bool) -> Scalars {
-        self.builder.switch_to_block(block);
-        self.builder.ensure_inserted_block();
+        self.cursor.func.layout.append_block(block);
+        self.cursor.goto_bottom(block);
         self.dominators.enter(block, is_header);
         self.advance_horizon();
         self.parameters(block).collect()

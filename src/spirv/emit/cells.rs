@@ -165,7 +165,7 @@ impl State<'_> {
     }
 
     fn add_parameter(&mut self, at: CellRef, block: Block) -> Scalar {
-        let (cells, dfg) = (&mut self.cells, &mut self.builder.func.dfg);
+        let (cells, dfg) = (&mut self.cells, &mut self.cursor.func.dfg);
         let ty = cells.cells[at.0 as usize].latest.1.ty();
         cells.most_parameters = cells.most_parameters.max(dfg.num_block_params(block) + 1);
         if cells.check_size().is_err() {
@@ -193,7 +193,7 @@ impl State<'_> {
         {
             for index in 0..self.entrances[block].branches.len() {
                 let branch = self.entrances[block].branches[index];
-                let source = self.builder.func.layout.inst_block(branch);
+                let source = self.cursor.func.layout.inst_block(branch);
                 let argument =
                     self.look_back(at, source.expect("branches stay where they were emitted"));
                 self.append_argument(branch, block, argument);
@@ -203,7 +203,7 @@ impl State<'_> {
 
     fn append_argument(&mut self, branch: Inst, target: Block, argument: Scalar) {
         let value = self.value_at(CursorPosition::At(branch), argument);
-        let dfg = &mut self.builder.func.stencil.dfg;
+        let dfg = &mut self.cursor.func.stencil.dfg;
         let calls = dfg.insts[branch]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
         if let Some(call) = calls.iter_mut().find(|call| call.block(&dfg.value_lists) == target) {

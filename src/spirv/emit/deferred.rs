@@ -16,7 +16,6 @@ const MOST_AT_ONE_PLACE: u32 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub(in crate::spirv) struct DeferredRef(u32);
 
-#[derive(Default)]
 pub(super) struct Deferred {
     instructions: Vec<Pending>,
     places: Vec<Place>,
@@ -37,6 +36,10 @@ struct Place {
 }
 
 impl Deferred {
+    pub(super) fn with_capacity(count: usize) -> Self {
+        Self { instructions: Vec::with_capacity(count), places: Vec::with_capacity(count) }
+    }
+
     /// The next one to be made.
     pub(super) fn next(&self) -> DeferredRef {
         DeferredRef(self.instructions.len() as u32)
@@ -51,17 +54,17 @@ impl State<'_> {
     /// `data` has one result, of type `ty`, and no effect.
     pub(super) fn defer(&mut self, ty: Type, data: InstructionData) -> Scalar {
         let (block, reference) = (self.dominators.current(), self.deferred.next());
-        let after = self.builder.func.layout.last_inst(block);
+        let after = self.cursor.func.layout.last_inst(block);
         let Deferred { instructions, places } = &mut self.deferred;
         match places.last_mut().filter(|place| (place.block, place.after) == (block, after)) {
             Some(place) if place.kept < MOST_AT_ONE_PLACE => place.kept += 1,
             Some(_) => {
-                let (inst, dfg) = self.builder.ins().build(data, ty);
+                let (inst, dfg) = self.cursor.ins().build(data, ty);
                 return Scalar::Value(ty, dfg.first_result(inst));
             }
             None => places.push(Place { block, after, kept: 1 }),
         }
-        let (place, location) = (places.len() as u32 - 1, self.builder.srcloc());
+        let (place, location) = (places.len() as u32 - 1, self.cursor.srcloc());
         instructions.push(Pending { data, place, location, result: None });
         Scalar::Deferred(ty, reference)
     }
@@ -70,7 +73,7 @@ impl State<'_> {
         let pending = &mut self.deferred.instructions[reference.0 as usize];
         let place = &mut self.deferred.places[pending.place as usize];
         *pending.result.get_or_insert_with(|| {
-            let mut cursor = FuncCursor::new(self.builder.func).with_srcloc(pending.location);
+            let mut cursor = FuncCursor::new(self.cursor.func).with_srcloc(pending.location);
             match place.after {
                 Some(inst) => cursor.goto_after_inst(inst),
                 None => cursor.goto_first_insertion_point(place.block),

@@ -109,7 +109,7 @@ impl<'e> Real<'e> {
         else {
             return None;
         };
-        let dfg = &state.builder.func.dfg;
+        let dfg = &state.cursor.func.dfg;
         let symbolic = |factor| match dfg.value_def(factor).inst().map(|inst| dfg.insts[inst]) {
             Some(InstructionData::UnaryIeee32 { imm, .. }) => {
                 Scalar::Constant(ty, imm.bits().into())
@@ -223,7 +223,7 @@ impl<'e> Real<'e> {
         }
         let state = &mut *self.emit.state.borrow_mut();
         let (a, b) = (state.value(self.scalar), state.value(other.scalar));
-        Scalar::Value(I8, state.builder.ins().fcmp(condition, a, b))
+        Scalar::Value(I8, state.cursor.ins().fcmp(condition, a, b))
     }
 
     pub(in crate::spirv) fn is_below(self, other: Self) -> Scalar {

@@ -92,7 +92,7 @@ impl Emitter<'_> {
     fn terms(&self, scalar: Scalar) -> (Value, i32) {
         let state = &mut *self.state.borrow_mut();
         let (mut value, mut sum) = (state.value(scalar), 0_i32);
-        let dfg = &state.builder.func.dfg;
+        let dfg = &state.cursor.func.dfg;
         for _ in 0..MOST_TERMS {
             let data = dfg.value_def(value).inst().map(|inst| dfg.insts[inst]);
             let Some(InstructionData::Binary { opcode, args: [rest, term] }) = data else { break };
@@ -159,7 +159,7 @@ impl Emitter<'_> {
         }
         let state = &mut *self.state.borrow_mut();
         let (a, b) = (state.value(a), state.value(b));
-        Scalar::Value(I8, state.builder.ins().icmp(condition, a, b))
+        Scalar::Value(I8, state.cursor.ins().icmp(condition, a, b))
     }
 
     pub(in crate::spirv) fn zero_extend(&self, a: Scalar, ty: Type) -> Scalar {
@@ -190,7 +190,7 @@ impl Emitter<'_> {
             None => {
                 let state = &mut *self.state.borrow_mut();
                 let a = state.value(a);
-                Scalar::Value(ty, state.builder.ins().bitcast(ty, MemFlagsData::new(), a))
+                Scalar::Value(ty, state.cursor.ins().bitcast(ty, MemFlagsData::new(), a))
             }
         }
     }

@@ -7,8 +7,6 @@ use cranelift_codegen::ir::{
     StackSlotData, StackSlotKind, Type, Value,
 };
 
-use cranelift_frontend::FunctionBuilder;
-
 use super::{Emitter, Scalar, State};
 use crate::MemoryRegion;
 
@@ -25,7 +23,7 @@ pub(in crate::spirv) struct Access {
 impl Emitter<'_> {
     pub(in crate::spirv) fn create_slot(&self, size: u32, alignment: u32) -> StackSlot {
         let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, alignment.ilog2() as u8);
-        self.state.borrow_mut().builder.create_sized_stack_slot(data)
+        self.state.borrow_mut().cursor.func.create_sized_stack_slot(data)
     }
 
     /// Stores constants at offsets of a slot, as the shader starts.
@@ -34,15 +32,15 @@ impl Emitter<'_> {
             return;
         }
         let state = &mut *self.state.borrow_mut();
-        let start = state.builder.func.layout.first_inst(state.dominators.entry());
+        let start = state.cursor.func.layout.first_inst(state.dominators.entry());
         let position =
             start.map_or(CursorPosition::After(state.dominators.entry()), CursorPosition::At);
         let (address, location) =
-            (state.value_at(position, Scalar::Slot(slot)), state.builder.srcloc());
+            (state.value_at(position, Scalar::Slot(slot)), state.cursor.srcloc());
         for &(scalar, offset) in contents {
             let value = state.value_at(position, scalar);
             let mut cursor =
-                FuncCursor::new(state.builder.func).with_srcloc(location).at_position(position);
+                FuncCursor::new(state.cursor.func).with_srcloc(location).at_position(position);
             cursor.ins().store(MemFlagsData::trusted(), value, address, offset.cast_signed());
         }
     }
@@ -54,8 +52,8 @@ impl Emitter<'_> {
         is_readonly: bool,
     ) -> Access {
         let address = if self.accepts(address.ty() == I64) { address } else { Scalar::zero(I64) };
-        let State { flags, builder, .. } = &mut *self.state.borrow_mut();
-        let dfg = &mut builder.func.dfg;
+        let State { flags, cursor, .. } = &mut *self.state.borrow_mut();
+        let dfg = &mut cursor.func.dfg;
         // Cranelift would hash the flags again for every load and store.
         let known = flags.iter().find(|known| (known.0, known.1) == (region, is_readonly));
         let interned = known.map(|known| known.2).unwrap_or_else(|| {
@@ -82,8 +80,8 @@ impl Emitter<'_> {
     pub(in crate::spirv) fn load(&self, access: Access, offset: u32, ty: Type) -> Scalar {
         if access.is_coherent {
             let address = self.advance(access, offset).address;
-            let bits = self.memory_instruction(ty.as_int(), [address], |builder, [address]| {
-                builder.ins().atomic_load(ty.as_int(), access.flags, address)
+            let bits = self.memory_instruction(ty.as_int(), [address], |cursor, [address]| {
+                cursor.ins().atomic_load(ty.as_int(), access.flags, address)
             });
             return self.bitcast(bits, ty);
         }
@@ -106,23 +104,12 @@ impl Emitter<'_> {
         };
         let state = &mut *self.state.borrow_mut();
         let (value, address) = (state.value(scalar), state.value(access.address));
-        match access.is_coherent {
-            true => state.builder.ins().atomic_store(access.flags, value, address),
-            false => {
-                state
-                    .builder
-                    .ins()
-                    .Store(
-                        Opcode::Store,
-                        scalar.ty(),
-                        access.interned,
-                        offset.into(),
-                        value,
-                        address,
-                    )
-                    .0
-            }
-        };
+        let ins = state.cursor.ins();
+        if access.is_coherent {
+            ins.atomic_store(access.flags, value, address);
+        } else {
+            ins.Store(Opcode::Store, scalar.ty(), access.interned, offset.into(), value, address);
+        }
     }
 
     /// Returns the old contents.
@@ -133,8 +120,8 @@ impl Emitter<'_> {
         operand: Scalar,
     ) -> Scalar {
         let bits = self.bits_of(operand);
-        let old = self.memory_instruction(bits.ty(), [access.address, bits], |builder, [at, x]| {
-            builder.ins().atomic_rmw(bits.ty(), access.flags, op, at, x)
+        let old = self.memory_instruction(bits.ty(), [access.address, bits], |cursor, [at, x]| {
+            cursor.ins().atomic_rmw(bits.ty(), access.flags, op, at, x)
         });
         self.bitcast(old, operand.ty())
     }
@@ -149,23 +136,23 @@ impl Emitter<'_> {
         if !self.accepts(new.ty().is_int() && expected.ty() == new.ty()) {
             return new;
         }
-        self.memory_instruction(new.ty(), [access.address, expected, new], |builder, [at, e, x]| {
-            builder.ins().atomic_cas(access.flags, at, e, x)
+        self.memory_instruction(new.ty(), [access.address, expected, new], |cursor, [at, e, x]| {
+            cursor.ins().atomic_cas(access.flags, at, e, x)
         })
     }
 
     pub(in crate::spirv) fn fence(&self) {
-        self.state.borrow_mut().builder.ins().fence();
+        self.state.borrow_mut().cursor.ins().fence();
     }
 
     fn memory_instruction<const N: usize>(
         &self,
         ty: Type,
         operands: [Scalar; N],
-        build: impl FnOnce(&mut FunctionBuilder, [Value; N]) -> Value,
+        build: impl FnOnce(&mut FuncCursor, [Value; N]) -> Value,
     ) -> Scalar {
         let state = &mut *self.state.borrow_mut();
         let operands = operands.map(|operand| state.value(operand));
-        Scalar::Value(ty, build(&mut state.builder, operands))
+        Scalar::Value(ty, build(&mut state.cursor, operands))
     }
 }

@@ -18,10 +18,9 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, FuncRef, InstBuilder, InstructionData, MemFlags, Opcode, SourceLoc, StackSlot, Type,
-    Value, ValueList,
+    Block, FuncRef, Function, InstBuilder, InstructionData, MemFlags, Opcode, SourceLoc, StackSlot,
+    Type, Value, ValueList,
 };
-use cranelift_frontend::FunctionBuilder;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -30,7 +29,7 @@ use self::deferred::DeferredRef;
 pub(super) use self::float::Real;
 pub(super) use self::memory::Access;
 use super::faults::Limit;
-use crate::ir::{Effect, Parameter, bit_mask};
+use crate::ir::{Effect, Parameter, bit_mask, reserve_instructions};
 use crate::{Intrinsic, MemoryRegion, Result};
 
 /// One component of a value. A Boolean is an `i8` that is 0 or 1.
@@ -104,7 +103,7 @@ pub(super) struct Emitter<'f> {
 }
 
 struct State<'f> {
-    builder: FunctionBuilder<'f>,
+    cursor: FuncCursor<'f>,
     dominators: dominators::Dominators,
     entrances: SecondaryMap<Block, blocks::Entrance>,
     cells: cells::Cells,
@@ -121,16 +120,18 @@ struct State<'f> {
 }
 
 impl<'f> Emitter<'f> {
-    pub(super) fn new(mut builder: FunctionBuilder<'f>) -> Self {
-        let entry = builder.create_block();
-        builder.switch_to_block(entry);
-        builder.ensure_inserted_block();
+    /// Starts an empty function, which is expected to get about this many instructions.
+    pub(super) fn new(function: &'f mut Function, expected: usize) -> Self {
+        let entry = function.dfg.make_block();
+        function.layout.append_block(entry);
+        reserve_instructions(function, expected);
+        let cursor = FuncCursor::new(function).at_bottom(entry);
         let state = State {
-            builder,
+            cursor,
             dominators: dominators::Dominators::new(entry),
             entrances: SecondaryMap::new(),
             cells: cells::Cells::default(),
-            deferred: deferred::Deferred::default(),
+            deferred: deferred::Deferred::with_capacity(expected / 2),
             flags: SmallVec::new(),
             shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
             imports: FxHashMap::with_capacity_and_hasher(14, Default::default()),
@@ -141,7 +142,7 @@ impl<'f> Emitter<'f> {
     }
 
     pub(super) fn set_location(&self, offset: u32) {
-        self.state.borrow_mut().builder.set_srcloc(SourceLoc::new(offset));
+        self.state.borrow_mut().cursor.set_srcloc(SourceLoc::new(offset));
     }
 
     pub(super) fn set_exact(&self, exact: bool) {
@@ -155,7 +156,7 @@ impl<'f> Emitter<'f> {
 
     pub(super) fn check_size(&self) -> Result<()> {
         let state = self.state.borrow();
-        let dfg = &state.builder.func.dfg;
+        let dfg = &state.cursor.func.dfg;
         Limit::INSTRUCTIONS.check(dfg.num_insts().max(dfg.num_values() / 4))?;
         state.cells.check_size()
     }
@@ -172,7 +173,7 @@ impl<'f> Emitter<'f> {
     fn instruction<const N: usize>(&self, op: Opcode, ty: Type, operands: [Scalar; N]) -> Scalar {
         let state = &mut *self.state.borrow_mut();
         let operands = operands.map(|operand| state.value(operand));
-        let ins = state.builder.ins();
+        let ins = state.cursor.ins();
         let (inst, dfg) = match operands[..] {
             [a] => ins.Unary(op, ty, a),
             [a, b] => ins.Binary(op, ty, a, b),
@@ -208,12 +209,10 @@ impl<'f> Emitter<'f> {
         };
         let parameters = intrinsic.parameters();
         self.accepts(parameters.len() == args.len() && parameters.iter().zip(args).all(fits));
-        let mut values = ValueList::new();
-        for &arg in args {
-            values.push(state.value(arg), &mut state.builder.func.dfg.value_lists);
-        }
+        let values: SmallVec<[Value; 16]> = args.iter().map(|&arg| state.value(arg)).collect();
+        let values = ValueList::from_slice(&values, &mut state.cursor.func.dfg.value_lists);
         let import = state.imports.entry((intrinsic, result));
-        (*import.or_insert_with(|| intrinsic.import(&mut state.builder.func.dfg, result)), values)
+        (*import.or_insert_with(|| intrinsic.import(&mut state.cursor.func.dfg, result)), values)
     }
 
     pub(super) fn call(&self, intrinsic: Intrinsic, args: &[Scalar]) -> Scalars {
@@ -222,7 +221,7 @@ impl<'f> Emitter<'f> {
         if intrinsic.effect() == Effect::Barrier {
             state.advance_horizon();
         }
-        let (call, dfg) = state.builder.ins().Call(Opcode::Call, INVALID, callee, args);
+        let (call, dfg) = state.cursor.ins().Call(Opcode::Call, INVALID, callee, args);
         dfg.inst_results(call).iter().map(|&v| Scalar::Value(dfg.value_type(v), v)).collect()
     }
 
@@ -239,7 +238,7 @@ impl<'f> Emitter<'f> {
     ) -> Scalar {
         let (func_ref, args) = self.call_data(intrinsic, result, args);
         let state = &mut *self.state.borrow_mut();
-        let dfg = &state.builder.func.dfg;
+        let dfg = &state.cursor.func.dfg;
         let ty = dfg.signatures[dfg.ext_funcs[func_ref].signature].returns[0].value_type;
         state.defer(ty, InstructionData::Call { opcode: Opcode::Call, args, func_ref })
     }
@@ -292,9 +291,9 @@ impl State<'_> {
 
     /// As [`Self::value`], but a constant is emitted afresh, anywhere in the function.
     fn value_at(&mut self, position: CursorPosition, scalar: Scalar) -> Value {
-        let location = self.builder.srcloc();
+        let location = self.cursor.srcloc();
         let mut cursor =
-            FuncCursor::new(self.builder.func).with_srcloc(location).at_position(position);
+            FuncCursor::new(self.cursor.func).with_srcloc(location).at_position(position);
         match scalar {
             Scalar::Constant(F32, bits) => cursor.ins().f32const(Ieee32::with_bits(bits as u32)),
             Scalar::Constant(F64, bits) => cursor.ins().f64const(Ieee64::with_bits(bits)),

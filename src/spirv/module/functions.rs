@@ -16,6 +16,9 @@ pub(in crate::spirv) struct Function {
     pub(in crate::spirv) parameters: SmallVec<[Id; 6]>,
     /// Indices into the module's blocks.
     blocks: Range<u32>,
+    /// Indices into [`Scratch::callees`].
+    pub(super) calls: Range<usize>,
+    pub(super) words: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +58,8 @@ pub(super) struct Scratch {
     path: Vec<usize>,
     postorder: Vec<usize>,
     pub(super) arguments: Vec<Argument>,
+    /// Of every call in the module.
+    pub(super) callees: Vec<Id>,
 }
 
 impl Scratch {
@@ -117,7 +122,9 @@ impl Module<'_> {
     ) -> Result<u32> {
         self.assign(header.result()?, Role::Function(self.functions.len() as u32))?;
         let first = self.blocks.len() as u32;
-        let mut function = Function { parameters: SmallVec::new(), blocks: first..first };
+        let calls = scratch.callees.len()..scratch.callees.len();
+        let mut function =
+            Function { parameters: SmallVec::new(), blocks: first..first, calls, words: 0 };
         scratch.found.clear();
         scratch.edges.clear();
         let mut offset = header.end();
@@ -132,6 +139,8 @@ impl Module<'_> {
             }
             self.index_body(inst, &mut function, scratch).map_err(|error| inst.blame(error))?;
         }
+        (function.calls.end, function.words) =
+            (scratch.callees.len(), (offset - header.offset) as usize);
         self.search(words, scratch)?;
         function.blocks.end += scratch.postorder.len() as u32;
         self.place_blocks(&function, scratch)?;
@@ -167,11 +176,11 @@ impl Module<'_> {
             }
             Op::Line | Op::NoLine => {}
             op => {
-                if op == Op::FunctionParameter {
-                    function.parameters.push(inst.result()?);
-                }
-                if let (Op::Phi, Some(found)) = (op, scratch.found.last_mut()) {
-                    found.block.phis_end = inst.end();
+                match (op, scratch.found.last_mut()) {
+                    (Op::FunctionParameter, _) => function.parameters.push(inst.result()?),
+                    (Op::FunctionCall, _) => scratch.callees.push(inst.argument(0)?),
+                    (Op::Phi, Some(found)) => found.block.phis_end = inst.end(),
+                    _ => {}
                 }
                 if let (Some(ty), Some(result)) = (inst.optional(0), inst.optional(1))
                     && self.ids[Id(ty)].wide

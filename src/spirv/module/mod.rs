@@ -1,5 +1,6 @@
 //! A module, indexed so that translation can go straight to what an entry point uses.
 
+mod calls;
 mod decorations;
 mod functions;
 mod parse;
@@ -41,6 +42,9 @@ pub struct EntryPoint {
     stage: Stage,
     /// Of its `OpEntryPoint`.
     pub(super) offset: u32,
+    function: Id,
+    /// The size of its function, with that of the callee added for each call.
+    pub(super) inlined_words: usize,
 }
 
 impl EntryPoint {

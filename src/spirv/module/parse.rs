@@ -98,6 +98,7 @@ impl<'a> Module<'a> {
             offset = next.map_err(|error| inst.blame(error))?;
         }
         self.execution_modes.sort_unstable();
+        self.size_entry_points(&scratch.callees);
         self.spread_usage_to_callers(&scratch.arguments);
         Ok(())
     }
@@ -159,7 +160,13 @@ impl<'a> Module<'a> {
                 return Ok(());
             }
         };
-        self.entry_points.push(EntryPoint { name, stage, offset: inst.offset });
+        self.entry_points.push(EntryPoint {
+            name,
+            stage,
+            offset: inst.offset,
+            function: inst.id(1)?,
+            inlined_words: 0,
+        });
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Branches, phis and inlined calls.
+//! Branches and inlined calls.
 //!
 //! Blocks are visited in reverse postorder, and one that no emitted branch reaches is skipped. A
 //! function's exit counts as a last block, whose phi is the returned value.
@@ -6,11 +6,9 @@
 use cranelift_codegen::ir::Block;
 use cranelift_codegen::ir::condcodes::IntCC;
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 use spirv::Op;
 
 use super::Translator;
-use super::values::Meaning;
 use crate::Result;
 use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::invalid;
@@ -171,7 +169,7 @@ impl<'a> Translator<'a> {
 
     fn go_to_label(&mut self, label: Id) -> Result<()> {
         let position = self.module.position(self.frame()?.function, label)?;
-        let arguments = self.phi_arguments(position)?;
+        let arguments = self.arguments_for(position)?;
         self.go_to(position, &arguments)
     }
 
@@ -215,7 +213,7 @@ impl<'a> Translator<'a> {
 
     fn edge_to_label(&mut self, label: Id) -> Result<(Block, Scalars)> {
         let position = self.module.position(self.frame()?.function, label)?;
-        let arguments = self.phi_arguments(position)?;
+        let arguments = self.arguments_for(position)?;
         Ok((self.target(position, &arguments)?, arguments))
     }
 
@@ -230,28 +228,10 @@ impl<'a> Translator<'a> {
         header.ok_or_else(|| invalid("a loop has two ways in, so control flow is not structured"))
     }
 
-    fn phis(&self, block: BasicBlock) -> Result<SmallVec<[Instruction<'a>; 4]>> {
-        let (mut phis, mut offset) = (SmallVec::new(), block.start);
-        while offset < block.phis_end {
-            let inst = self.module.instruction(offset)?;
-            phis.extend((inst.op == Op::Phi).then_some(inst));
-            offset = inst.end();
-        }
-        Ok(phis)
-    }
-
     /// What the phis of a block take from the current one.
-    fn phi_arguments(&mut self, position: usize) -> Result<Scalars> {
-        let frame = self.frame()?;
-        let (source, block) = (frame.blocks[frame.position].label, frame.blocks[position]);
-        self.spend((block.phis_end - block.start) as usize / 8)?;
-        let mut arguments = Scalars::new();
-        for phi in self.phis(block)? {
-            let pair = phi.arguments_from(1).step_by(2).position(|label| label == source);
-            let missing = || phi.blame(invalid(format!("{phi} has no value for block {source}")));
-            arguments.extend(self.scalars(phi.argument(2 * pair.ok_or_else(missing)?)?)?);
-        }
-        Ok(arguments)
+    fn arguments_for(&mut self, position: usize) -> Result<Scalars> {
+        let Frame { blocks, position: current, .. } = self.frame()?;
+        self.phi_arguments(blocks[position], blocks[current].label)
     }
 
     /// After a terminator, moves on to the next block that something branches to.
@@ -295,16 +275,5 @@ impl<'a> Translator<'a> {
         };
         self.control.frame = Some(Frame { position, next: block.start, ..frame });
         self.bind_phis(block, values)
-    }
-
-    pub(super) fn bind_phis(&mut self, block: BasicBlock, mut values: &[Scalar]) -> Result<()> {
-        for phi in self.phis(block)? {
-            let ty = self.result_type(phi)?;
-            let (own, rest) = values.split_at(values.len().min(self.types[ty].scalars as usize));
-            let operand = self.push_value(ty, own.iter().copied()).map_err(|e| phi.blame(e))?;
-            self.bind(phi.result()?, Meaning::Value(operand))?;
-            values = rest;
-        }
-        Ok(())
     }
 }

@@ -196,7 +196,7 @@ fn is_specializable(op: Op) -> bool {
 
 fn integer_type(bits: u32) -> Result<Type> {
     let ty = [I8, I16, I32, I64].into_iter().find(|ty| ty.bits() == bits);
-    ty.ok_or_else(|| unsupported(format_args!("a {bits}-bit integer type")))
+    ty.ok_or_else(|| unsupported(format_args!("an integer type of {bits} bits")))
 }
 
 fn float_type(inst: Instruction) -> Result<Type> {
@@ -204,7 +204,7 @@ fn float_type(inst: Instruction) -> Result<Type> {
         (16, None) => Ok(I16),
         (32, None) => Ok(F32),
         (64, None) => Ok(F64),
-        (bits, None) => Err(unsupported(format_args!("a {bits}-bit float type"))),
+        (bits, None) => Err(unsupported(format_args!("a float type of {bits} bits"))),
         _ => {
             let encoding = inst.enumerant(2, spirv::FPEncoding::from_u32)?;
             Err(unsupported(format_args!("the float encoding {encoding:?}")))

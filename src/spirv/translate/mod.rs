@@ -11,6 +11,7 @@ mod glsl;
 mod images;
 mod instructions;
 mod linear;
+mod phis;
 mod pointers;
 mod rays;
 mod types;
@@ -20,11 +21,11 @@ mod variables;
 
 use cranelift_codegen::ir::{Function, Signature, StackSlot, UserFuncName};
 use cranelift_codegen::isa::CallConv;
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 use spirv::{ExecutionMode, Op};
 
 use self::control::Control;
+use self::phis::PhiIndex;
 use self::types::Types;
 use self::unrolling::Unrolling;
 use self::values::Values;
@@ -42,6 +43,7 @@ struct Translator<'a> {
     types: Types,
     values: Values,
     control: Control<'a>,
+    phis: PhiIndex,
     /// The stack slots of variables and tables, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
     slots: FxHashMap<(Id, u32), StackSlot>,
@@ -59,20 +61,23 @@ pub(super) fn translate(
     constants: &[Specialization],
 ) -> Result<Shader> {
     let declaration = module.instruction(entry.offset)?;
+    Limit::INLINED_WORDS.check(entry.inlined_words).map_err(|error| declaration.blame(error))?;
+    // A guess, which only sizes buffers.
+    let expected = (entry.inlined_words / 4).min(1 << 12) + 32;
     let mut unrolling = Unrolling::Allowed;
     loop {
         let name = UserFuncName::testcase(function_name(entry.name()));
         let mut function = Function::with_name_signature(name, Signature::new(CallConv::Fast));
         let outcome = {
-            let mut context = FunctionBuilderContext::new();
             let mut translator = Translator {
                 module,
                 constants,
                 stage: entry.stage(),
-                emit: &Emitter::new(FunctionBuilder::new(&mut function, &mut context)),
+                emit: &Emitter::new(&mut function, expected),
                 types: Types::default(),
                 values: Values::new(module.bound()),
                 control: Control::default(),
+                phis: PhiIndex::default(),
                 slots: FxHashMap::default(),
                 unrolling,
                 is_exact: false,
@@ -85,8 +90,9 @@ pub(super) fn translate(
         };
         match outcome {
             Ok(local_bytes) => {
-                let shader = Shader::new(function, entry.stage());
-                return Ok(Shader { local_bytes, translated: true, ..shader });
+                return Ok(
+                    Shader::translated(function, entry.stage()).with_local_bytes(local_bytes)
+                );
             }
             // A value that leaves an unrolled loop from several rounds has no one definition.
             Err(_) if unrolling == Unrolling::Used => unrolling = Unrolling::Forbidden,
