@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, UserFuncName, Value};
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
 
 use super::{Shader, reachable_blocks, remove_unreachable};
@@ -24,6 +24,11 @@ impl Shader {
     ) -> fmt::Result {
         let mut function = self.function.clone();
         function.srclocs.clear();
+        if let UserFuncName::Testcase(_) = function.name {
+            // A front end can give it any name, but text holds only letters, digits and `_`.
+            let name = self.name().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            function.name = UserFuncName::testcase(name);
+        }
         function.dfg.resolve_all_aliases();
         // Unreachable code can use a value before its definition, which the reader refuses.
         remove_unreachable(&mut function, &reachable_blocks(&self.function));

@@ -200,6 +200,8 @@ fn check_type(ty: Type, target: Target) -> Result<()> {
         F64 if target.description().has_64_bit_types => Ok(()),
         F64 => Err(Error::new(ErrorKind::Unsupported, format!("f64 is not supported on {target}"))
             .with_help("the hardware has no double precision; use f32, or compile for xe2")),
+        // Cranelift panics when it displays this one.
+        lane if lane.is_invalid() => Err(invalid("a value has the type `INVALID`")),
         lane => Err(unsupported(lane)),
     }
 }

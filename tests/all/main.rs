@@ -1,5 +1,6 @@
 //! Every integration test, in one binary so that it is linked once.
 
+mod builder;
 #[cfg(feature = "sim")]
 mod calibration;
 #[cfg(feature = "cli")]
