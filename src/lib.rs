@@ -23,7 +23,9 @@
 //! # Ok::<(), xelift::Error>(())
 //! ```
 //!
-//! A runtime with its own code generator can use [`legalize`], [`synchronise`] and [`check`] alone.
+//! [`Pass`] lists what the compiler does, in order. Input that it cannot compile gives an [`Error`],
+//! never a panic. A runtime with its own code generator can use [`legalize`], [`synchronise`] and
+//! [`check`] alone.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -34,7 +36,7 @@
 //! All three are on by default. No GPU has run xelift's output.
 
 #![forbid(unsafe_code)]
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
 mod abi;
 mod analysis;
@@ -79,3 +81,8 @@ pub use legalize::RuntimeRegion;
 pub use raytrace::{Group, GroupId, Pipeline, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};
+
+/// Compiles the manual's Rust.
+#[cfg(all(doctest, feature = "sim"))]
+#[doc = include_str!("../docs/simulator.md")]
+struct Manual;

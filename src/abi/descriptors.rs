@@ -132,6 +132,7 @@ impl GlobalsLayout {
                 let message =
                     format!("shaders use set {set}, binding {binding}, which is not bound");
                 Error::new(ErrorKind::Invalid, message)
+                    .with_help("`Launch::descriptors` needs each of `CompiledPipeline::bindings`")
             })?;
             match storage {
                 BindingStorage::Inline { count } => {

@@ -90,7 +90,7 @@ impl<'s> Shaders<'s> {
 
     /// One of [`Scene::shaders`], in its file.
     fn find(&mut self, index: usize, file: &File) -> Result<ShaderId, RunError> {
-        let source @ ShaderSource { stage, path, entry, .. } = &self.scene.shaders[index];
+        let ShaderSource { stage, path, entry, .. } = &self.scene.shaders[index];
         let help = match file {
             File::Clif(by_stage) => {
                 let shaders = by_stage.get(stage).map_or(&[][..], Vec::as_slice);
@@ -104,7 +104,8 @@ impl<'s> Shaders<'s> {
             #[cfg(feature = "spirv")]
             File::SpirV(module) => match module.entry_point(entry, *stage) {
                 Ok(entry) => {
-                    let shader = module.translate(entry, &source.specializations());
+                    let shader =
+                        module.translate(entry, &self.scene.shaders[index].specializations());
                     self.paths.push(path);
                     return Ok(self.pipeline.add_shader(shader.map_err(in_file(path))?));
                 }
@@ -113,7 +114,7 @@ impl<'s> Shaders<'s> {
             #[cfg(not(feature = "spirv"))]
             File::SpirV(_) => "xelift was built without its `spirv` feature".to_owned(),
         };
-        let message = format!("`{}` has no {stage} shader called `{entry}`", source.path.display());
+        let message = format!("`{}` has no {stage} shader called `{entry}`", path.display());
         Err(self.blame(index, message).with_help(help).into())
     }
 }

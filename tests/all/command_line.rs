@@ -151,6 +151,24 @@ fn an_error_shows_its_line_and_leaves_earlier_output_whole() {
 }
 
 #[test]
+fn an_error_quotes_its_line_however_lines_end_unless_it_is_huge() {
+    let bad = RAYGEN.replace("iconst", "inconst").replace('\n', "\r");
+    let folder = Folder::with(&[("a.clif", &bad), ("b.clif", &"{".repeat(70_000))]);
+    assert!(folder.failure("compile a.clif", 1).contains("7 |     v0 = inconst.i32 7\n"));
+    let error = folder.failure("compile b.clif", 1);
+    assert!(error.contains("--> b.clif:1") && !error.contains('{'), "{error}");
+}
+
+#[test]
+fn blessing_leaves_a_file_in_another_encoding_alone() {
+    let folder = Folder::with(&[]);
+    let text = [b"test synced precise-output ; caf\xe9\n", RAYGEN.as_bytes()].concat();
+    fs::write(folder.0.path().join("a.clif"), &text).unwrap();
+    assert!(folder.failure("test a.clif --bless", 1).contains("save it as UTF-8"));
+    assert_eq!(folder.read("a.clif"), text);
+}
+
+#[test]
 fn wrong_usage_has_status_2() {
     let folder = Folder::with(&[("a.clif", RAYGEN)]);
     for arguments in [

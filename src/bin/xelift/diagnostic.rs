@@ -12,6 +12,9 @@ use crate::input::Format;
 
 pub type Result<T> = std::result::Result<T, Diagnostic>;
 
+/// A longer line is only named, since drawing it takes many times its size.
+const MAX_QUOTED_BYTES: usize = 1 << 16;
+
 /// A fault in the input, or in reading or writing a file.
 pub struct Diagnostic(Box<Details>);
 
@@ -105,6 +108,9 @@ fn excerpt(
     let text = String::from_utf8_lossy(&bytes);
     let line = text.lines().flat_map(|line| line.split('\r')).nth(number.checked_sub(1)?)?;
     let line = line.trim_start_matches('\u{feff}').trim_end();
+    if line.len() > MAX_QUOTED_BYTES {
+        return None;
+    }
     let start = line.as_ptr().addr() - text.as_ptr().addr();
     let within = |span: &Range<usize>| {
         let part = span.start.checked_sub(start)?..span.end.checked_sub(start)?.min(line.len());

@@ -45,6 +45,8 @@ pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
         SceneError::new(path, format!("the scene has more than {limit}"))
             .with_help("keep large data in files of its own, as in `data.file = \"mesh.bin\"`")
     })?;
+    // TOML has no line that ends in CR alone. Spans stay as they are in the file.
+    let text = &text.replace("\r\n", " \n").replace('\r', "\n");
     let root = DeTable::parse(text).map_err(|error| {
         SceneError::new(path, format!("this is not TOML: {}", error.message()))
             .at(text, error.span().unwrap_or_default())

@@ -62,8 +62,10 @@ fn equal_shaders_are_listed_once() {
 fn how_a_file_was_saved_does_not_matter() {
     let path = "tests/scenes/textures/scene.toml";
     let text = std::fs::read_to_string(path).unwrap();
-    let saved =
-        format!("\u{feff}# café\n{}", text.trim_end()).replace('\n', "\r\n").replace(" = ", "\t= ");
+    let saved = format!("\u{feff}# café\n{}", text.trim_end())
+        .replace("\n\n", "\r")
+        .replace('\n', "\r\n")
+        .replace(" = ", "\t= ");
     let [clean, mut other] = [text, saved].map(|text| Scene::parse(&text, path).unwrap());
     other.shader_spans.clone_from(&clean.shader_spans);
     let [clean, other] = [clean, other].map(|scene| format!("{scene:?}"));

@@ -160,3 +160,15 @@ fn a_dispatch_is_checked() {
         refuses(groups[0], topology, &launch, placement, cause);
     }
 }
+
+#[test]
+fn public_types_cross_threads_and_errors_can_be_boxed() {
+    fn shared<T: Send + Sync>() {}
+    fn boxed<T: std::error::Error + Send + Sync + 'static>() {}
+    shared::<(Compiler, Pipeline, CompiledPipeline, Launch, xelift::scene::Runtime)>();
+    boxed::<Error>();
+    boxed::<xelift::scene::RunError>();
+    boxed::<xelift::sim::Fault>();
+    let gpu = xelift::sim::Simulator::new(Target::Xe2, Default::default());
+    assert_eq!(std::thread::spawn(move || gpu.target()).join().unwrap(), Target::Xe2);
+}
