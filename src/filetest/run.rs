@@ -237,11 +237,11 @@ fn wrapper(tested: &Function, lanes: Lanes) -> Shader {
     let builder = &mut FunctionBuilder::new(&mut function, &mut context);
     let entry = builder.create_block();
     builder.switch_to_block(entry);
-    let x = query(builder, Intrinsic::LaunchId, 0);
+    let x = builder.launch_id(0);
     let (line, lane) = match lanes {
         Lanes::Varied => (x, x),
         Lanes::Uniform => {
-            let z = query(builder, Intrinsic::LaunchId, 2);
+            let z = builder.launch_id(2);
             let line = builder.intrinsic(Intrinsic::FirstLane, None, &[z]);
             let first = scaled(builder, z, UNIFORM_LANES);
             (builder.inst_results(line)[0], builder.ins().iadd(first, x))
@@ -267,17 +267,11 @@ fn wrapper(tested: &Function, lanes: Lanes) -> Shader {
 }
 
 /// The address of a record of `cells` cells, in the array whose address is at a runtime dword.
-fn record(builder: &mut FunctionBuilder, dword: i64, index: Value, cells: usize) -> Value {
-    let array = query(builder, Intrinsic::RuntimeValue, dword);
+fn record(builder: &mut FunctionBuilder, dword: u32, index: Value, cells: usize) -> Value {
+    let array = builder.runtime_value(I64, dword);
     let offset = scaled(builder, index, cells * CELL_BYTES);
     let offset = builder.ins().uextend(I64, offset);
     builder.ins().iadd(array, offset)
-}
-
-fn query(builder: &mut FunctionBuilder, intrinsic: Intrinsic, argument: i64) -> Value {
-    let argument = builder.ins().iconst(I32, argument);
-    let call = builder.intrinsic(intrinsic, Some(I64), &[argument]);
-    builder.inst_results(call)[0]
 }
 
 fn scaled(builder: &mut FunctionBuilder, value: Value, factor: usize) -> Value {

@@ -7,7 +7,7 @@ use crate::isa::{self, Descriptor, Inst, Operation, Target, Unit};
 use crate::sim::{Dispatch, Format, Image, Options, Sampler, Simulator, Surface};
 
 /// Real messages. Random descriptors would seldom get past the decoder.
-const MESSAGES: [(Unit, u32); 10] = [
+const MESSAGES: [(Unit, u32); 11] = [
     (Unit::Ugm, 0x0440_3580),
     (Unit::Ugm, 0x0400_0584),
     (Unit::Ugm, 0x2210_D500),
@@ -16,6 +16,7 @@ const MESSAGES: [(Unit, u32); 10] = [
     (Unit::Tgm, 0x2440_F502),
     (Unit::Dc1, 0x0403_50FC),
     (Unit::Sampler, 0x024A_20FC),
+    (Unit::Sampler, 0x024A_40FC),
     (Unit::Rta, 0x0210_0100),
     (Unit::Btd, 0x0400_4100),
 ];

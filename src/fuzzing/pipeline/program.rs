@@ -88,7 +88,7 @@ pub(super) enum Statement {
         record: Expression,
         payload: Payload,
     },
-    /// Sets the variable to the custom index of the column's triangle, if it is opaque.
+    /// Sets the variable to whether the column holds an opaque triangle.
     Query(usize, Expression),
     Report {
         accepted: usize,

@@ -8,8 +8,8 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value};
 
 use super::{Generator, RUNTIME_DWORDS};
+use crate::XeBuilder;
 use crate::ir::bit_mask;
-use crate::{Intrinsic, XeBuilder};
 
 const INTEGERS: [Type; 4] = [I32, I64, I8, I16];
 
@@ -74,9 +74,7 @@ impl Generator<'_, '_> {
             1 if ty == I32 && !self.is_uniform => Ok(self.lane),
             1..=3 => {
                 let first = self.input.int_in_range(2..=RUNTIME_DWORDS - 4)?;
-                let first = self.builder.ins().iconst(I32, i64::from(first));
-                let call = self.builder.intrinsic(Intrinsic::RuntimeValue, Some(ty), &[first]);
-                Ok(self.builder.inst_results(call)[0])
+                Ok(self.builder.runtime_value(ty, first))
             }
             4 => {
                 let index = self.builder.use_var(self.fuel);
@@ -84,14 +82,7 @@ impl Generator<'_, '_> {
                     if self.is_uniform { index } else { self.builder.ins().bxor(index, self.lane) };
                 let first = self.input.int_in_range(2..=RUNTIME_DWORDS - 4)?;
                 let count = self.input.int_in_range(4..=RUNTIME_DWORDS - first)?;
-                let [first, count] =
-                    [first, count].map(|n| self.builder.ins().iconst(I32, i64::from(n)));
-                let call = self.builder.intrinsic(
-                    Intrinsic::RuntimeElement,
-                    Some(ty),
-                    &[first, count, index],
-                );
-                Ok(self.builder.inst_results(call)[0])
+                Ok(self.builder.runtime_element(ty, first, count, index))
             }
             _ => self.plain_load(ty),
         }

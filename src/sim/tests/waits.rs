@@ -136,5 +136,11 @@ fn an_indirect_operand_depends_on_what_it_reaches() {
         assert_faults(run(target, &after_writes(integer(12, 10))), FaultKind::MissingWait, "r10");
         let read = [aim, integer(10, 2), mov(r(12, D), indirect)];
         assert_faults(run(target, &read), FaultKind::MissingWait, "r10");
+
+        // With no lane active, the address is garbage and so may the value be.
+        let [park, join] = [branch(BranchOp::Goto, 1, 2), branch(BranchOp::Join, 1, 0)];
+        let stray = mov(r(12, D), indirect).scalar();
+        run(target, &[aim, load(10, 1), park, stray, join]).unwrap();
+        assert_faults(run(target, &[aim, load(10, 1), stray]), FaultKind::MissingWait, "r10");
     }
 }

@@ -1,5 +1,6 @@
 //! The shared units that messages go to.
 
+mod atomics;
 mod image;
 mod lsc;
 mod outstanding;
