@@ -32,10 +32,23 @@ impl Interval {
     }
 }
 
+/// The most of each kind that is in use at one point.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Peaks {
+    pub slots: usize,
+    /// The rest count GRFs.
+    pub runs: usize,
+    pub dwords_on_edges: usize,
+    pub other_dwords: usize,
+    pub all_dwords: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Intervals {
     /// By ascending start.
     pub sorted: Vec<Interval>,
+    /// For each point, how the use of slots, runs, dwords on edges and other dwords changes there.
+    changes: Vec<[i32; 4]>,
     /// One more than the index into `sorted`, while that is in order of first mention.
     indices: SecondaryMap<VReg, u32>,
     /// The first and last point of each CLIF block, with its edges.
@@ -72,6 +85,28 @@ impl Intervals {
         if !order.loops().is_empty() {
             self.cover_loops(body, order);
         }
+        self.changes.clear();
+        self.changes.resize(point as usize + 1, [0; 4]);
+        for interval in &self.sorted {
+            let (kind, size) = match interval.class {
+                Class::Scalar => (0, 1),
+                Class::Run(grfs) => (1, grfs.into()),
+                Class::Lanes => (if interval.on_edge { 2 } else { 3 }, 1),
+            };
+            self.changes[interval.start as usize][kind] += size;
+            self.changes[interval.end as usize + 1][kind] -= size;
+        }
+    }
+
+    pub(super) fn peaks(&self) -> Peaks {
+        let (mut now, mut most, mut all_dwords) = ([0; 4], [0; 4], 0);
+        for change in &self.changes {
+            now = std::array::from_fn(|kind| now[kind] + change[kind]);
+            most = std::array::from_fn(|kind| now[kind].max(most[kind]));
+            all_dwords = all_dwords.max(now[2] + now[3]);
+        }
+        let [slots, runs, dwords_on_edges, other_dwords] = most.map(|count| count as usize);
+        Peaks { slots, runs, dwords_on_edges, other_dwords, all_dwords: all_dwords as usize }
     }
 
     fn mention(&mut self, body: &Body, vreg: VReg, point: u32, block: MBlock) -> &mut Interval {
@@ -135,14 +170,4 @@ impl<T: Ord> Live<T> {
     pub(super) fn len(&self) -> usize {
         self.0.len()
     }
-}
-
-/// The most intervals that overlap at one point. They come by ascending start.
-pub(super) fn peak<'a>(intervals: impl Iterator<Item = &'a Interval>) -> usize {
-    let mut live = Live::default();
-    intervals.fold(0, |peak, interval| {
-        live.advance_to(interval, drop);
-        live.add(interval, ());
-        peak.max(live.len())
-    })
 }

@@ -22,7 +22,7 @@ use super::registers::ALLOCATABLE;
 use crate::analysis::BlockOrder;
 use crate::isa::Grf;
 use crate::{Result, Target};
-use intervals::{Interval, Intervals, peak};
+use intervals::{Interval, Intervals};
 
 pub(super) use lanes::{Home, Problem};
 
@@ -40,6 +40,12 @@ const LONG_LIVED: u32 = 48;
 pub(super) struct Location {
     pub grf: Grf,
     pub byte: u8,
+}
+
+impl Location {
+    fn start_of(grf: u8) -> Self {
+        Self { grf: Grf(grf), byte: 0 }
+    }
 }
 
 pub(super) enum Outcome {
@@ -72,19 +78,20 @@ impl Allocator {
         self.locations.clear();
         self.locations.resize(body.vregs.len());
         let all = || self.intervals.sorted.iter();
+        let peaks = self.intervals.peaks();
 
         let scalars = || all().filter(|interval| interval.class == Class::Scalar);
         let slots_per_grf = target.grf_bytes() as usize / usize::from(Class::SLOT_BYTES);
         let scalar_grfs =
-            peak(scalars()).div_ceil(slots_per_grf).max(scalars().take(SCALAR_SPREAD).count());
+            peaks.slots.div_ceil(slots_per_grf).max(scalars().take(SCALAR_SPREAD).count());
         if scalar_grfs > MOST_FOR_SCALARS {
             return Ok(Outcome::Overfull);
         }
         let first = ALLOCATABLE.start + scalar_grfs as u8;
-        scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
+        let slots = scan::slots(ALLOCATABLE.start..first, target);
+        scan::place_singles(scalars(), slots, &mut self.locations);
 
         let lanes = || all().filter(|interval| interval.class == Class::Lanes);
-        let runs = || all().filter(|interval| matches!(interval.class, Class::Run(_)));
         let on_edges = || lanes().filter(|interval| interval.on_edge);
         // Where the GRFs start that regalloc2 would like, for so many values at once.
         let share = |peak: usize| {
@@ -92,23 +99,24 @@ impl Allocator {
             (ALLOCATABLE.end - wanted).max(first)
         };
 
-        // Dwords are kept apart from runs, whose room they would break up. They spread over half of
-        // what there is, or failing that over as little as they can.
-        let end = share(peak(on_edges()));
-        for spread in [first.midpoint(end), first] {
-            let dwords = lanes().filter(|interval| !interval.on_edge);
-            let locations = &mut self.locations;
-            let Some(middle) = scan::place_runs(dwords, first..spread, end, locations) else {
-                break;
-            };
-            if scan::place_runs(runs(), middle..end, end, locations).is_some() {
-                self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
-                return Ok(Outcome::Allocated);
+        // Dwords are kept apart from runs, whose room they would break up. They get half of what is
+        // spare, so that they are not reused at once, or failing that only what they need.
+        let end = share(peaks.dwords_on_edges);
+        if let Some(spare) = usize::from(end - first).checked_sub(peaks.other_dwords + peaks.runs) {
+            for extra in [spare / 2, 0] {
+                let middle = first + (peaks.other_dwords + extra) as u8;
+                if scan::place_runs(all(), middle..end, end, &mut self.locations).is_some() {
+                    let dwords = lanes().filter(|interval| !interval.on_edge);
+                    let grfs = (first..middle).map(Location::start_of);
+                    scan::place_singles(dwords, grfs, &mut self.locations);
+                    self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
+                    return Ok(Outcome::Allocated);
+                }
             }
         }
 
-        let (share, limit) = (share(peak(lanes())), ALLOCATABLE.end - FEWEST_FOR_LANES);
-        let end = scan::place_runs(runs(), first..share.min(limit), limit, &mut self.locations);
+        let (share, limit) = (share(peaks.all_dwords), ALLOCATABLE.end - FEWEST_FOR_LANES);
+        let end = scan::place_runs(all(), first..share.min(limit), limit, &mut self.locations);
         if may_retry && end.is_none_or(|end| end > share + SLACK) {
             let long_lived = self.long_lived_runs(body);
             if !long_lived.is_empty() {

@@ -14,27 +14,29 @@ use crate::Target;
 use crate::codegen::mir::{Class, VReg};
 use crate::isa::Grf;
 
-/// Places uniform values in these GRFs, which have room for their peak.
-pub(super) fn place_scalars<'a>(
+/// The slots of these GRFs. Dependencies are tracked by GRF, so successive slots are in different
+/// ones.
+pub(super) fn slots(grfs: Range<u8>, target: Target) -> impl Iterator<Item = Location> {
+    let bytes = (0..target.grf_bytes() as u8).step_by(Class::SLOT_BYTES.into());
+    bytes.flat_map(move |byte| grfs.clone().map(move |grf| Location { grf: Grf(grf), byte }))
+}
+
+/// Gives each value one of these places, of which there are enough for the peak.
+pub(super) fn place_singles<'a>(
     intervals: impl Iterator<Item = &'a Interval>,
-    grfs: Range<u8>,
-    target: Target,
+    places: impl Iterator<Item = Location>,
     locations: &mut SecondaryMap<VReg, Location>,
 ) {
-    // Dependencies are tracked by GRF, so successive values go to different ones.
-    let bytes = (0..target.grf_bytes() as u8).step_by(Class::SLOT_BYTES.into());
-    let slots =
-        bytes.flat_map(|byte| grfs.clone().map(move |grf| Location { grf: Grf(grf), byte }));
-    let (mut free, mut live) = (VecDeque::from_iter(slots), Live::default());
+    let (mut free, mut live) = (VecDeque::from_iter(places), Live::default());
     for interval in intervals {
-        live.advance_to(interval, |slot| free.push_back(slot));
-        let slot = free.pop_front().expect("there are slots for the peak");
-        live.add(interval, slot);
-        locations[interval.vreg] = slot;
+        live.advance_to(interval, |place| free.push_back(place));
+        let place = free.pop_front().expect("there are places for the peak");
+        live.add(interval, place);
+        locations[interval.vreg] = place;
     }
 }
 
-/// Places runs and single GRFs in these GRFs. If they do not fit, it takes more, up to `limit`.
+/// Places the runs among these intervals in these GRFs. If they do not fit, it takes more, up to `limit`.
 /// Returns the end of those that it needed.
 pub(super) fn place_runs<'a>(
     intervals: impl Iterator<Item = &'a Interval>,
@@ -46,7 +48,7 @@ pub(super) fn place_runs<'a>(
     let mut free_from = [0; Grf::COUNT as usize];
     let (mut next, mut end) = (grfs.start, grfs.end);
     for interval in intervals {
-        let length = if let Class::Run(length) = interval.class { length } else { 1 };
+        let Class::Run(length) = interval.class else { continue };
         let is_free = |&first: &u8| {
             let run = usize::from(first)..usize::from(first + length);
             free_from[run].iter().all(|&point| point <= interval.start)
@@ -58,7 +60,7 @@ pub(super) fn place_runs<'a>(
         next = first + length;
         end = end.max(next);
         free_from[first.into()..next.into()].fill(interval.end + 1);
-        locations[interval.vreg] = Location { grf: Grf(first), byte: 0 };
+        locations[interval.vreg] = Location::start_of(first);
     }
     Some(end)
 }

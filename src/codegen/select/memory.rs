@@ -166,6 +166,12 @@ impl Selector<'_> {
             .map_or(MemoryRegion::Unknown, |at| at.region)
     }
 
+    /// Whether an access to the software stack passes by L1. That suits a value that is saved once
+    /// and read once, but not a local array that a loop goes over.
+    fn streams(&self) -> bool {
+        self.builder.target.description().streams_sw_stack && !self.builder.in_loop
+    }
+
     fn bind_loaded(&mut self, inst: Inst, low: Operand, high: Operand) {
         let result = self.function.dfg.first_result(inst);
         let wide = self.function.dfg.value_type(result).bytes() == 8;
@@ -213,7 +219,7 @@ impl Selector<'_> {
         let dst =
             self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
         let op = LscOp::Load(Shape::Transposed(dwords));
-        let message = access(op, DataSize::D32, location.region, description.streams_sw_stack);
+        let message = access(op, DataSize::D32, location.region, self.streams());
         let mut load = self.builder.block_load(dst, address, added, message, dwords);
         // Wa_1407528679: with no lane active, the address may be garbage.
         if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
@@ -347,8 +353,7 @@ impl Selector<'_> {
         if data.base == addresses.base {
             addresses = self.builder.duplicate(addresses, address_length);
         }
-        let streams = self.builder.target.description().streams_sw_stack;
-        let descriptor = access(op, size, location.region, streams)
+        let descriptor = access(op, size, location.region, self.streams())
             .with_lengths(address_length, response_length);
         let request = Request { unit: Unit::Ugm, descriptor, src1_length, offset: added };
         let dst = if response_length == 0 {
