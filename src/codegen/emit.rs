@@ -44,6 +44,7 @@ pub(super) fn run(
     out: &mut Blocks,
 ) {
     out.insts.clear();
+    out.footprints.clear();
     out.ranges.clear();
     (out.spills, out.fills) = (0, 0);
     let edits = solution.map_or(&[][..], |solution| &solution.edits);
@@ -60,8 +61,6 @@ pub(super) fn run(
     }
     emitter.end_thread();
     out.epilogue = start..out.insts.len() as u32;
-    out.footprints.clear();
-    out.footprints.extend(out.insts.iter().map(|inst| Footprint::of(inst, target)));
     out.order.clear();
     out.order.extend(0..out.epilogue.end);
 }
@@ -202,7 +201,7 @@ impl Emitter<'_> {
             [dwords(END_PAYLOAD)],
         ));
         if description.pads_end {
-            self.out.insts.push(Inst::unpredicated(Exec::masked(1), Operation::Nop));
+            self.append(Inst::unpredicated(Exec::masked(1), Operation::Nop));
         }
     }
 
@@ -211,37 +210,47 @@ impl Emitter<'_> {
         let op = match inst.op {
             MOp::Alu(op) => Operation::Alu(alu(op, inst)),
             MOp::Copy => Operation::Alu(alu(AluOp::Mov, inst)),
-            MOp::Indirect => Operation::Alu(self.indirect(inst)),
+            MOp::Indirect { table_dwords } => return self.indirect(inst, table_dwords),
             MOp::Send(request) => Operation::Send(self.send(request, inst)),
             MOp::Deleted => return,
         };
         let MInst { exec, predicate, flag, .. } = *inst;
-        self.out.insts.push(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
+        self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
     }
 
-    /// Points `a0` at the dwords to read, and returns the `mov` that reads them.
-    fn indirect(&mut self, inst: &MInst) -> Alu {
-        let [table, bytes, _] = inst.srcs;
-        let start = grf(table).map_or(0, |grf| u32::from(grf.0)) * self.target.grf_bytes()
-            + u32::from(table.byte);
-        let start = Operand::immediate(start).view(DataType::Uw);
+    fn append(&mut self, inst: Inst) -> &mut Footprint {
+        self.out.insts.push(inst);
+        self.out.footprints.push_mut(Footprint::of(&inst, self.target))
+    }
+
+    /// Points `a0` at the dwords to read, and reads them.
+    fn indirect(&mut self, inst: &MInst, table_dwords: u8) {
+        let ([table, index, _], grf_bytes) = (inst.srcs, self.target.grf_bytes());
+        let word = |value| Operand::immediate(value).view(DataType::Uw);
+        let start =
+            grf(table).map_or(0, |grf| u32::from(grf.0)) * grf_bytes + u32::from(table.byte);
+        self.push(&MInst::alu(AluOp::Mad, inst.exec, inst.dst, [word(start), index, word(4)]));
+
+        // Inactive lanes need valid addresses too, so whatever they hold is made into one.
         let addresses = Operand { ty: DataType::Uw, stride: 1, ..Operand::fixed(Reg::Address) };
-        let place = if bytes.is_uniform() {
+        let sources = [inst.dst.view(DataType::Uw), word(u32::from(Grf::COUNT) * grf_bytes - 4)];
+        self.push(&MInst::alu(AluOp::And, Exec::unmasked(inst.exec.size), addresses, sources));
+        let place = if index.is_uniform() {
             Place::Indirect { word: 0, offset: 0 }
         } else {
-            // Inactive lanes need valid addresses too.
-            self.push(&MInst::mov(Exec::unmasked(inst.exec.size), addresses, start));
             self.scratch_is_set = false;
             Place::IndirectRows { word: 0, offset: 0 }
         };
-        self.push(&MInst::alu(AluOp::Add, inst.exec, addresses, [bytes.view(DataType::Uw), start]));
         let source = Src::Reg {
             place,
             region: Region::SCALAR,
             ty: DataType::Ud,
             modifier: Default::default(),
         };
-        Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst) }
+        let read = Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst) };
+        let end = start + 4 * u32::from(table_dwords);
+        self.append(Inst::unpredicated(inst.exec, Operation::Alu(read)))
+            .add_table((start / grf_bytes) as u8..end.div_ceil(grf_bytes) as u8);
     }
 
     fn send(&mut self, request: Request, inst: &MInst) -> Send {

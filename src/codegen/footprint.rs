@@ -122,7 +122,6 @@ impl Footprint {
 
     fn add_operand(&mut self, set: &mut Resources, place: Place, bytes: u32, target: Target) {
         let Place::Direct { reg, byte } = place else {
-            *set |= Resources::ALL_GRFS;
             set.add(ADDRESS);
             self.drains_after |= target.description().drains_around_indirects;
             return;
@@ -163,6 +162,11 @@ impl Footprint {
         self.awaits_responses = matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
         // Wa_14013672992
         self.drains_before = send.end_of_thread && target.description().pads_end;
+    }
+
+    /// Adds the GRFs that an indirect source may lie in, which the instruction does not show.
+    pub(super) fn add_table(&mut self, grfs: Range<u8>) {
+        self.reads.add_all(grfs);
     }
 
     pub(super) fn predicated_on(mut self, predicate: Flag) -> Self {

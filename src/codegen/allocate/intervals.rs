@@ -26,6 +26,11 @@ pub(super) struct Interval {
 }
 
 impl Interval {
+    /// Whether it lasts no longer than the instructions around a message.
+    pub(super) fn is_short(&self) -> bool {
+        self.end - self.start <= 48
+    }
+
     /// How many boundaries between blocks lie between its first and last mention.
     pub(super) fn blocks_crossed(&self) -> u64 {
         (self.last_block.as_u32() - self.first_block.as_u32()).into()
@@ -41,6 +46,8 @@ pub(super) struct Peaks {
     pub dwords_on_edges: usize,
     pub other_dwords: usize,
     pub all_dwords: usize,
+    /// Runs and other dwords together.
+    pub scanned: usize,
 }
 
 #[derive(Default)]
@@ -99,14 +106,16 @@ impl Intervals {
     }
 
     pub(super) fn peaks(&self) -> Peaks {
-        let (mut now, mut most, mut all_dwords) = ([0; 4], [0; 4], 0);
+        let (mut now, mut most, mut all_dwords, mut scanned) = ([0; 4], [0; 4], 0, 0);
         for change in &self.changes {
             now = std::array::from_fn(|kind| now[kind] + change[kind]);
             most = std::array::from_fn(|kind| now[kind].max(most[kind]));
             all_dwords = all_dwords.max(now[2] + now[3]);
+            scanned = scanned.max(now[1] + now[3]);
         }
         let [slots, runs, dwords_on_edges, other_dwords] = most.map(|count| count as usize);
-        Peaks { slots, runs, dwords_on_edges, other_dwords, all_dwords: all_dwords as usize }
+        let [all_dwords, scanned] = [all_dwords, scanned].map(|count| count as usize);
+        Peaks { slots, runs, dwords_on_edges, other_dwords, all_dwords, scanned }
     }
 
     fn mention(&mut self, body: &Body, vreg: VReg, point: u32, block: MBlock) -> &mut Interval {

@@ -33,19 +33,11 @@ const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
 /// Uniform values are spread over this many GRFs even if they fit in fewer.
 const SCALAR_SPREAD: usize = 4;
-/// A run that lives longer than this many instructions is worth giving up under pressure.
-const LONG_LIVED: u32 = 48;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Location {
     pub grf: Grf,
     pub byte: u8,
-}
-
-impl Location {
-    fn start_of(grf: u8) -> Self {
-        Self { grf: Grf(grf), byte: 0 }
-    }
 }
 
 pub(super) enum Outcome {
@@ -88,10 +80,10 @@ impl Allocator {
             return Ok(Outcome::Overfull);
         }
         let first = ALLOCATABLE.start + scalar_grfs as u8;
-        let slots = scan::slots(ALLOCATABLE.start..first, target);
-        scan::place_singles(scalars(), slots, &mut self.locations);
+        scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
 
         let lanes = || all().filter(|interval| interval.class == Class::Lanes);
+        let runs = || all().filter(|interval| matches!(interval.class, Class::Run(_)));
         let on_edges = || lanes().filter(|interval| interval.on_edge);
         // Where the GRFs start that regalloc2 would like, for so many values at once.
         let share = |peak: usize| {
@@ -99,24 +91,22 @@ impl Allocator {
             (ALLOCATABLE.end - wanted).max(first)
         };
 
-        // Dwords are kept apart from runs, whose room they would break up. They get half of what is
-        // spare, so that they are not reused at once, or failing that only what they need.
+        // Runs and dwords divide the room evenly beyond their peaks, or failing that take no more
+        // than they need.
         let end = share(peaks.dwords_on_edges);
-        if let Some(spare) = usize::from(end - first).checked_sub(peaks.other_dwords + peaks.runs) {
-            for extra in [spare / 2, 0] {
-                let middle = first + (peaks.other_dwords + extra) as u8;
-                if scan::place_runs(all(), middle..end, end, &mut self.locations).is_some() {
-                    let dwords = lanes().filter(|interval| !interval.on_edge);
-                    let grfs = (first..middle).map(Location::start_of);
-                    scan::place_singles(dwords, grfs, &mut self.locations);
-                    self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
-                    return Ok(Outcome::Allocated);
-                }
+        let room = usize::from(end - first);
+        let fair = (room + peaks.runs).saturating_sub(peaks.other_dwords) / 2;
+        for for_runs in [fair.min(room), 0].into_iter().filter(|_| peaks.scanned <= room) {
+            let scanned = all().filter(|it| it.class != Class::Scalar && !it.on_edge);
+            let middle = first + for_runs as u8;
+            if scan::place_grfs(scanned, first..end, middle, &mut self.locations).is_some() {
+                self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
+                return Ok(Outcome::Allocated);
             }
         }
 
         let (share, limit) = (share(peaks.all_dwords), ALLOCATABLE.end - FEWEST_FOR_LANES);
-        let end = scan::place_runs(all(), first..share.min(limit), limit, &mut self.locations);
+        let end = scan::place_grfs(runs(), first..limit, share.min(limit), &mut self.locations);
         if may_retry && end.is_none_or(|end| end > share + SLACK) {
             let long_lived = self.long_lived_runs(body);
             if !long_lived.is_empty() {
@@ -129,9 +119,8 @@ impl Allocator {
     }
 
     fn long_lived_runs(&self, body: &Body) -> EntitySet<Inst> {
-        let is_long_run = |interval: &&Interval| {
-            matches!(interval.class, Class::Run(_)) && interval.end - interval.start > LONG_LIVED
-        };
+        let is_long_run =
+            |interval: &&Interval| matches!(interval.class, Class::Run(_)) && !interval.is_short();
         let runs = self.intervals.sorted.iter().filter(is_long_run);
         let mut origins = EntitySet::new();
         origins.extend(runs.filter_map(|interval| body.vregs[interval.vreg].origin.expand()));

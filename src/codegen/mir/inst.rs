@@ -31,8 +31,10 @@ pub(in crate::codegen) enum MOp {
     Alu(AluOp),
     /// A `mov` into a place that nothing else writes, so that the source could be made there.
     Copy,
-    /// Reads the dword that lies src1 bytes into src0.
-    Indirect,
+    /// Reads the dword whose index is src1, in the table that starts at src0.
+    Indirect {
+        table_dwords: u8,
+    },
     /// The sources are the two payloads and, for a bindless surface, its handle.
     Send(Request),
     Deleted,

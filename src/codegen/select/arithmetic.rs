@@ -70,7 +70,11 @@ impl Builder<'_> {
         if a.low == Operand::ZERO || b.low == Operand::ZERO {
             return Pair::new(low, high);
         }
-        let minus_carry = self.below(low.view(DataType::Ud), b.low);
+        let minus_carry = match (a.low.constant(), b.low.constant()) {
+            // This need not wait for the sum.
+            (None, Some(addend)) => self.below(Operand::immediate(!addend), a.low),
+            _ => self.below(low.view(DataType::Ud), b.low),
+        };
         Pair::new(low, self.add(high, signed(minus_carry).negated()))
     }
 

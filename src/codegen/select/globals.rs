@@ -110,7 +110,7 @@ impl Selector<'_> {
         let index = index.map_or(Operand::ZERO, |index| self.clamped(index, last));
         Some(match (self.resident(&region), index.constant()) {
             (Some(table), Some(index)) => table.offset(4 * index),
-            (Some(table), None) => self.builder.indirect(table, index),
+            (Some(table), None) => self.builder.indirect(table, last as u8 + 1, index),
             (None, Some(index)) => self.load_global(self.thread.globals, region.start + 4 * index),
             (None, None) => {
                 let bytes =

@@ -17,14 +17,15 @@ impl Builder<'_> {
         let last = Operand::immediate(1 << (self.target.lanes() - 1));
         let active = self.alu(AluOp::Or, DataType::Ud, [active, last]);
         let lane = self.alu(AluOp::Fbl, DataType::Ud, [active]);
-        self.indirect(table, lane)
+        self.indirect(table, self.target.description().lanes, lane)
     }
 
     /// The dword at an index into a table in registers.
-    pub fn indirect(&mut self, table: Operand, index: Operand) -> Operand {
-        let bytes = self.alu(AluOp::Shl, DataType::Ud, [index, Operand::immediate(2)]);
+    pub fn indirect(&mut self, table: Operand, table_dwords: u8, index: Operand) -> Operand {
+        let index = if index.is_uniform() { index } else { self.with_pitch(index, 4) };
         let dst = self.result(index.is_uniform(), DataType::Ud, 4);
-        self.push(MInst::new(MOp::Indirect, self.exec(index.is_uniform()), dst, [table, bytes]));
+        let exec = self.exec(index.is_uniform());
+        self.push(MInst::new(MOp::Indirect { table_dwords }, exec, dst, [table, index]));
         dst
     }
 
