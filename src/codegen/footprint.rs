@@ -1,6 +1,6 @@
 //! What an instruction reads and writes.
 
-use std::ops::{BitOrAssign, Range};
+use std::ops::Range;
 
 use crate::Target;
 use crate::isa::{
@@ -23,28 +23,12 @@ pub(super) const RESOURCES: usize = FLAGS as usize + 8;
 pub(super) struct Resources([u64; 3]);
 
 impl Resources {
-    pub(super) const ALL_GRFS: Self = Self([!0, !0, 0]);
-
-    pub(super) fn intersects(self, other: Self) -> bool {
-        (0..3).fold(0, |any, word| any | self.0[word] & other.0[word]) != 0
-    }
-
     pub(super) fn is_empty(self) -> bool {
         self == Self::default()
     }
 
-    pub(super) fn for_each(self, mut visit: impl FnMut(usize)) {
-        for (word, mut bits) in self.0.into_iter().enumerate() {
-            while bits != 0 {
-                visit(64 * word + bits.trailing_zeros() as usize);
-                bits &= bits - 1;
-            }
-        }
-    }
-
-    /// A message reads its predicate as it is issued, so its token does not guard flags.
-    pub(super) fn without_flags(self) -> Self {
-        Self([self.0[0], self.0[1], self.0[2] & ((1 << (FLAGS - Grf::COUNT)) - 1)])
+    pub(super) fn for_each(self, visit: impl FnMut(usize)) {
+        for_each_bit(&self.0, visit);
     }
 
     fn add(&mut self, resource: u8) {
@@ -56,9 +40,14 @@ impl Resources {
     }
 }
 
-impl BitOrAssign for Resources {
-    fn bitor_assign(&mut self, other: Self) {
-        (0..3).for_each(|word| self.0[word] |= other.0[word]);
+/// Visits the numbers of the set bits, in ascending order.
+#[inline(always)]
+pub(super) fn for_each_bit(words: &[u64], mut visit: impl FnMut(usize)) {
+    for (word, mut bits) in words.iter().copied().enumerate() {
+        while bits != 0 {
+            visit(64 * word + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
     }
 }
 
@@ -100,7 +89,8 @@ impl Footprint {
         let mut reads = self.reads;
         for source in alu.sources() {
             if let Src::Reg { place, region, ty, .. } = *source {
-                let bytes = (region.element(last_lane) + 1) * u32::from(ty.bytes());
+                // The compiler's regions all have a width of 1.
+                let bytes = (last_lane * u32::from(region.vertical) + 1) * u32::from(ty.bytes());
                 self.add_operand(&mut reads, place, bytes, target);
             }
         }
@@ -156,6 +146,7 @@ impl Footprint {
         if !matches!(send.extended, ExtendedDescriptor::Immediate(_)) {
             self.reads.add(ADDRESS);
         }
+        self.reads.add(ORDER);
         if send.is_fence() || (send.unit == Unit::Rta && response_length > 0) {
             self.writes.add(ORDER);
         }
@@ -174,23 +165,10 @@ impl Footprint {
         self
     }
 
-    /// What has to be written before it starts.
-    pub(super) fn needs(&self, inst: &Inst) -> Resources {
-        let mut needs = self.reads;
-        if matches!(inst.op, Operation::Send(_)) {
-            needs.add(ORDER);
-        }
-        needs
-    }
-
-    /// What no token's holder may still have to write when it starts.
-    pub(super) fn awaited(&self, inst: &Inst) -> Resources {
-        let mut awaited = self.needs(inst);
-        awaited |= self.writes;
-        if self.awaits_responses {
-            awaited |= Resources::ALL_GRFS;
-        }
-        awaited
+    /// What a token guards of its reads. Flags and memory's state count only as it is issued.
+    pub(super) fn reads_late(&self) -> Resources {
+        let [low, high, others] = self.reads.0;
+        Resources([low, high, others & 1 << (ADDRESS - Grf::COUNT)])
     }
 }
 

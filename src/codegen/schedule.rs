@@ -6,7 +6,7 @@
 //! in rotation, few false dependencies hold it back.
 
 use super::emit::Blocks;
-use super::footprint::{Footprint, RESOURCES};
+use super::footprint::{Footprint, RESOURCES, for_each_bit};
 use crate::isa::{
     AddressType, AluOp, Descriptor, Inst, LscOp, Message, MessageDescriptor, Operation, Place, Reg,
     Send,
@@ -26,7 +26,8 @@ const SAMPLER_LATENCY: Cycle = 214;
 pub(super) struct Scheduler {
     /// A bit for each cycle of the block in which an instruction starts.
     taken: Vec<u64>,
-    placed: Vec<(Cycle, u32)>,
+    /// For each of those cycles, that instruction.
+    starting: Vec<u32>,
 }
 
 /// When things can next be done, in cycles from the start of the kernel.
@@ -66,19 +67,20 @@ impl Scheduler {
             let start = clock.end;
             clock.floor = start;
             self.taken.clear();
-            self.placed.clear();
             for index in range.clone() {
                 let (inst, footprint) =
                     (&blocks.insts[index as usize], &blocks.footprints[index as usize]);
                 let traffic =
                     if let Operation::Send(send) = &inst.op { Traffic::of(send) } else { None };
-                let cycle = start + self.take(clock.earliest(inst, footprint, traffic) - start);
-                clock.start(cycle, inst, footprint, traffic);
-                self.placed.push((cycle, index));
+                let cycle = self.take(clock.earliest(footprint, traffic) - start);
+                clock.start(start + cycle, inst, footprint, traffic);
+                self.starting[cycle as usize] = index;
             }
-            self.placed.sort_unstable();
-            let order = &mut blocks.order[range.start as usize..range.end as usize];
-            order.iter_mut().zip(&self.placed).for_each(|(slot, &(_, index))| *slot = index);
+            let mut next = range.start as usize;
+            for_each_bit(&self.taken, |cycle| {
+                blocks.order[next] = self.starting[cycle];
+                next += 1;
+            });
         }
     }
 
@@ -87,6 +89,7 @@ impl Scheduler {
         loop {
             if word >= self.taken.len() {
                 self.taken.resize(word + 1, 0);
+                self.starting.resize(self.starting.len().max(64 * (word + 1)), 0);
             }
             let bit = (self.taken[word] | too_early).trailing_ones();
             if bit < 64 {
@@ -99,9 +102,9 @@ impl Scheduler {
 }
 
 impl Clock {
-    fn earliest(&self, inst: &Inst, footprint: &Footprint, traffic: Option<Traffic>) -> Cycle {
+    fn earliest(&self, footprint: &Footprint, traffic: Option<Traffic>) -> Cycle {
         let mut earliest = if footprint.is_pinned { self.end } else { self.floor };
-        footprint.needs(inst).for_each(|resource| earliest = earliest.max(self.readable[resource]));
+        footprint.reads.for_each(|resource| earliest = earliest.max(self.readable[resource]));
         footprint.writes.for_each(|resource| earliest = earliest.max(self.writable[resource]));
         traffic.map_or(earliest, |Traffic { is_scratch, is_load, .. }| {
             earliest

@@ -76,3 +76,12 @@ pub(crate) fn reserve_instructions(function: &mut Function, count: usize) {
     }
     _ = &mut function.srclocs[unused];
 }
+
+/// Visits what `DataFlowGraph::inst_values` gives, without its chain of iterators.
+#[inline]
+pub(crate) fn for_each_use(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {
+    dfg.inst_args(inst).iter().copied().for_each(&mut visit);
+    for call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
+        call.args(&dfg.value_lists).filter_map(|argument| argument.as_value()).for_each(&mut visit);
+    }
+}

@@ -127,41 +127,37 @@ impl Assembler<'_> {
         values: &[Value],
         dispatchers: &mut BTreeMap<usize, Block>,
     ) {
-        let families: Vec<_> = self.sites.callers(body.shader.stage).collect();
         let shift = self.sites.link_shift(body.channel());
-        let cases: Vec<_> = families
-            .iter()
-            .map(|(_, family)| (family.sites.start << shift, e.block(&[])))
-            .collect();
-        e.switch(values[0], &cases);
-        for ((index, family), (_, block)) in families.into_iter().zip(cases) {
-            e.goto_bottom(block);
-            let payload = e.sw_stack().at(self.header.area(body.channel()).payload());
+        let callers = self.sites.callers(body.shader.stage);
+        let cases: Vec<_> = callers.map(|caller| (caller.1.sites.start << shift, caller)).collect();
+        e.switch(values[0], &cases, &mut |e, &(index, family)| {
+            let mut stack = None;
             let mut arguments = vec![values[0]];
             arguments.extend(family.used.iter().map(|word| match body.returned.rank(word) {
                 Some(rank) => values[1 + rank],
-                None => e.load(I32, payload.at(4 * word)),
+                None => {
+                    let stack = *stack.get_or_insert_with(|| e.sw_stack());
+                    e.load(I32, stack.at(self.header.area(body.channel()).payload() + 4 * word))
+                }
             }));
             let dispatcher =
                 *dispatchers.entry(index).or_insert_with(|| e.block(&vec![I32; arguments.len()]));
             e.jump(dispatcher, &arguments);
-        }
+        });
     }
 
     /// Sends each lane on to its site. All shaders share this, so that the lanes meet here first.
     fn dispatch(&self, e: &mut Emitter, family: &Family, block: Block, copies: &Copies) {
         let values = e.func.dfg.block_params(block).to_vec();
         let shift = self.sites.link_shift(family.kind.channel);
-        let cases: Vec<_> = family.sites.clone().map(|id| (id << shift, e.block(&[]))).collect();
-        e.switch(values[0], &cases);
-        for (id, (_, block)) in family.sites.clone().zip(cases) {
-            e.goto_bottom(block);
+        let cases: Vec<_> = family.sites.clone().map(|id| (id << shift, id)).collect();
+        e.switch(values[0], &cases, &mut |e, &id| {
             // Any value will do for a dword that is not used.
             let word = |word| values[family.used.rank(word).map_or(0, |rank| 1 + rank)];
             let arguments: Vec<_> = (0..family.kind.words).map(word).chain([values[0]]).collect();
             let (body, resume) = self.resume(id);
             e.jump(copies[&body][resume].expect("each root is copied"), &arguments);
-        }
+        });
     }
 
     /// Stores the payload, and gives the record of the caller's continuation.
@@ -186,11 +182,9 @@ impl Assembler<'_> {
     fn enter(&self, e: &mut Emitter, entrances: &[Entrance], copies: &Copies) {
         let qword = e.read(Intrinsic::InlineData, &[inline_data::SPAWNED_SELECTOR]);
         let chosen = e.ins().ireduce(I32, qword);
-        let cases: Vec<_> = (0..entrances.len()).map(|it| (selector(it), e.block(&[]))).collect();
+        let cases: Vec<_> = (0..).map(selector).zip(entrances).collect();
         // The handler sorts first, so its shader types fall below the second case.
-        e.switch(chosen, &cases);
-        for (entrance, (_, block)) in entrances.iter().zip(cases) {
-            e.goto_bottom(block);
+        e.switch(chosen, &cases, &mut |e, entrance| {
             let root = copies[&entrance.body][self.root(entrance)].expect("each root is copied");
             let mut arguments = Vec::new();
             if let Start::Resume(id) = entrance.start {
@@ -205,7 +199,7 @@ impl Assembler<'_> {
             } else {
                 e.jump(root, &arguments);
             }
-        }
+        });
     }
 
     fn describe(

@@ -20,6 +20,7 @@ use super::inputs::{self, Payload};
 use super::source::Source;
 use super::survey::{Pointer, Root, Survey, Words, passes_payload};
 use super::{ShaderId, Simplify, query};
+use crate::ir::instructions;
 use crate::{Error, Intrinsic, Result, Shader, Stage};
 
 pub(super) struct Body {
@@ -130,7 +131,7 @@ impl Body {
         let entry = layout.entry_block().expect("a body has a block");
         let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);
         let names = [Channel::Ray, Channel::Callable].map(|it| (callee_name(it), it));
-        for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        for inst in instructions(&shader.function) {
             size += 1;
             match dfg.insts[inst] {
                 InstructionData::Call { func_ref, .. } => {

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use super::segments::{Point, Segment, Segments};
 use crate::Intrinsic;
 use crate::analysis::Position;
-use crate::ir::Intrinsics;
+use crate::ir::{Intrinsics, for_each_use};
 
 /// The most that a value may cost, in about instructions, to be recomputed from nothing.
 const MAX_FREE_COST: u8 = 6;
@@ -69,6 +69,7 @@ impl<'a> Crossings<'a> {
             users: Vec::new(),
             copies: FxHashMap::default(),
         };
+        crossings.definitions.resize(function.dfg.num_values());
         let mut rank = 0;
         for position in segments.order.positions() {
             let block = segments.order.block(position);
@@ -77,7 +78,14 @@ impl<'a> Crossings<'a> {
             }
             for inst in function.layout.block_insts(block) {
                 rank += 1;
-                crossings.note_uses(function, Point { position, inst });
+                // The first segment is dominated by no other.
+                if segments.of(position) != Segment(Position::ENTRY) {
+                    crossings.note_uses(function, Point { position, inst });
+                }
+                let results = function.dfg.inst_results(inst);
+                if results.is_empty() {
+                    continue;
+                }
                 let own = if is_stable(inst) {
                     Some(LOAD_COST)
                 } else {
@@ -86,7 +94,7 @@ impl<'a> Crossings<'a> {
                 let operands = function.dfg.inst_args(inst).iter();
                 let costs = operands.map(|&operand| crossings.definitions[operand].cost);
                 let cost = costs.fold(own.unwrap_or(u8::MAX), u8::saturating_add);
-                for &result in function.dfg.inst_results(inst) {
+                for &result in results {
                     crossings.definitions[result] = Definition { rank, position, cost };
                 }
             }
@@ -140,14 +148,14 @@ impl<'a> Crossings<'a> {
     fn note_uses(&mut self, function: &Function, point: Point) {
         let segment = self.segments.of(point.position);
         let mut crosses = false;
-        for value in function.dfg.inst_values(point.inst) {
+        for_each_use(&function.dfg, point.inst, |value| {
             let definition = self.definitions[value];
             if self.segments.of(definition.position) != segment {
                 let demands = self.demands.entry((definition.rank, value)).or_default();
                 add_demand(self.segments, function, demands, point);
                 crosses = true;
             }
-        }
+        });
         self.users.extend(crosses.then_some((point.inst, segment)));
     }
 

@@ -6,7 +6,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    Block, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, MemFlagsData,
+    Block, BlockArg, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, MemFlags, MemFlagsData, Opcode,
     Signature, StackSlot, StackSlotData, StackSlotKind, Type, Value,
 };
 use smallvec::SmallVec;
@@ -19,7 +19,7 @@ use crate::{Intrinsic, MemoryRegion};
 pub(super) struct Memory {
     pub base: Value,
     offset: u32,
-    flags: MemFlagsData,
+    flags: MemFlags,
 }
 
 impl Memory {
@@ -109,21 +109,24 @@ impl<'f> Emitter<'f> {
         self.goto_bottom(next);
     }
 
-    /// Goes to the last case whose number is at most `selector`, by binary search.
-    pub(super) fn switch(&mut self, selector: Value, cases: &[(u32, Block)]) {
+    /// Runs the last case whose number is at most `selector`, found by binary search. `run` ends
+    /// the block that it is given.
+    pub(super) fn switch<T>(
+        &mut self,
+        selector: Value,
+        cases: &[(u32, T)],
+        run: &mut impl FnMut(&mut Self, &T),
+    ) {
         if let [(_, only)] = cases {
-            self.jump(*only, &[]);
-            return;
+            return run(self, only);
         }
         let (low, high) = cases.split_at(cases.len() / 2);
         let is_low = self.compare(IntCC::UnsignedLessThan, selector, high[0].0);
-        let blocks =
-            [low, high].map(|half| if let [(_, only)] = half { *only } else { self.block(&[]) });
+        let blocks = [(); 2].map(|()| self.block(&[]));
         self.ins().brif(is_low, blocks[0], &[], blocks[1], &[]);
-        for (half, block) in [low, high].into_iter().zip(blocks).filter(|(half, _)| half.len() > 1)
-        {
+        for (half, block) in [low, high].into_iter().zip(blocks) {
             self.goto_bottom(block);
-            self.switch(selector, half);
+            self.switch(selector, half, run);
         }
     }
 
@@ -195,17 +198,18 @@ impl<'f> Emitter<'f> {
 
     /// Memory that can change.
     pub(super) fn memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
-        Memory {
-            base,
-            offset: 0,
-            flags: region.declare(&mut self.func.dfg, MemFlagsData::trusted()),
-        }
+        let flags = region.declare(&mut self.func.dfg, MemFlagsData::trusted());
+        self.with_flags(base, flags)
     }
 
     /// Memory that stays as it is throughout the launch.
     pub(super) fn constant_memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
-        let memory = self.memory(base, region);
-        Memory { flags: memory.flags.with_readonly(), ..memory }
+        let flags = region.declare(&mut self.func.dfg, MemFlagsData::trusted().with_readonly());
+        self.with_flags(base, flags)
+    }
+
+    fn with_flags(&mut self, base: Value, flags: MemFlagsData) -> Memory {
+        Memory { base, offset: 0, flags: self.func.dfg.mem_flags.insert_unchecked(flags) }
     }
 
     pub(super) fn globals(&mut self) -> Memory {
@@ -225,7 +229,7 @@ impl<'f> Emitter<'f> {
 
     /// A local variable. It declares no region, since it may yet move to the frame.
     pub(super) fn local(&mut self, base: Value) -> Memory {
-        Memory { base, offset: 0, flags: MemFlagsData::trusted() }
+        self.with_flags(base, MemFlagsData::trusted())
     }
 
     pub(super) fn slot(&mut self, slot: StackSlot) -> Memory {
@@ -234,11 +238,14 @@ impl<'f> Emitter<'f> {
     }
 
     pub(super) fn load(&mut self, ty: Type, from: Memory) -> Value {
-        self.ins().load(ty, from.flags, from.base, from.offset.cast_signed())
+        let offset = from.offset.cast_signed().into();
+        let (load, dfg) = self.ins().Load(Opcode::Load, ty, from.flags, offset, from.base);
+        dfg.first_result(load)
     }
 
     pub(super) fn store(&mut self, value: Value, to: Memory) -> Inst {
-        self.ins().store(to.flags, value, to.base, to.offset.cast_signed())
+        let (ty, offset) = (self.func.dfg.value_type(value), to.offset.cast_signed().into());
+        self.ins().Store(Opcode::Store, ty, to.flags, offset, value, to.base).0
     }
 
     /// Copies the dwords with these indices. All are read before any is written.

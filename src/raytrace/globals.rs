@@ -9,7 +9,7 @@ use super::emit::{Emitter, constant_argument};
 use super::header;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{descriptor, globals, stacks};
-use crate::ir::{Intrinsics, unsigned_constant};
+use crate::ir::{Intrinsics, instructions, unsigned_constant};
 use crate::{BindingStorage, Intrinsic, MemoryRegion, Shader, Stage};
 
 /// An array that is indexed further than this goes into a table.
@@ -64,10 +64,10 @@ struct Needs {
 impl Needs {
     /// Returns the calls to lower.
     fn add(&mut self, function: &Function) -> Vec<(Inst, Intrinsic)> {
-        let (dfg, layout) = (&function.dfg, &function.layout);
+        let dfg = &function.dfg;
         let intrinsics = Intrinsics::of(dfg);
         let mut calls = Vec::new();
-        for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        for inst in instructions(function) {
             let Some(intrinsic) = intrinsics.called_by(dfg, inst) else { continue };
             let constant = |position| constant_argument(function, inst, position);
             match intrinsic {

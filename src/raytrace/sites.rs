@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 
 use super::body::Body;
@@ -13,7 +13,7 @@ use super::header::{Channel, Header};
 use super::structures::ray_flags::{ALL, SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
 use super::survey::Words;
 use crate::Stage;
-use crate::ir::unsigned_constant;
+use crate::ir::{for_each_use, instructions, unsigned_constant};
 
 /// With more places than this to return to, the lanes of a thread would scatter too widely, and
 /// BTD does better by regrouping them.
@@ -166,7 +166,7 @@ fn describe(
     body: &Body,
     (call, channel): (Inst, Channel),
     header: &Header,
-    used_values: &EntitySet<Value>,
+    used_values: &SecondaryMap<Value, bool>,
 ) -> Site {
     let dfg = &body.shader.function.dfg;
     let (arguments, results) = (dfg.inst_args(call), dfg.inst_results(call));
@@ -178,7 +178,7 @@ fn describe(
     let words_where = |values: &[Value], test: &dyn Fn(Value) -> bool| -> Words {
         (0..).zip(values).filter(|&(_, &value)| test(value)).map(|(word, _)| word).collect()
     };
-    let used = words_where(results, &|value| used_values.contains(value));
+    let used = words_where(results, &|value| used_values[value]);
     let payload = &arguments[arguments.len() - results.len()..];
     let defined = words_where(payload, &|value| value != body.undefined);
     // A null record changes nothing, so what is used afterwards has to be there before.
@@ -186,12 +186,10 @@ fn describe(
     Site { body: index, call, kind, flags, passed, used, resume: None }
 }
 
-fn used_values(function: &Function) -> EntitySet<Value> {
-    let mut used = EntitySet::with_capacity(function.dfg.num_values());
-    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
-        for value in function.dfg.inst_values(inst) {
-            used.insert(value);
-        }
+fn used_values(function: &Function) -> SecondaryMap<Value, bool> {
+    let mut used = SecondaryMap::from(vec![false; function.dfg.num_values()]);
+    for inst in instructions(function) {
+        for_each_use(&function.dfg, inst, |value| used[value] = true);
     }
     used
 }

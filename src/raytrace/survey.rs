@@ -1,13 +1,13 @@
 //! One walk over a shader: which intrinsics it calls, and what it does with payloads.
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value,
 };
 
 use super::header::ATTRIBUTE_WORDS;
 use crate::Intrinsic;
-use crate::ir::{Access, Intrinsics, reachable_blocks, signed_constant};
+use crate::ir::{Access, Intrinsics, for_each_use, reachable_blocks, remove_unreachable, resolve, signed_constant};
 
 /// A set of the first 64 dwords of a payload or of the hit attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,22 +97,30 @@ impl Survey {
     pub(super) fn of(function: &mut Function) -> Self {
         let intrinsics = Intrinsics::of(&function.dfg);
         let mut survey = Self::default();
-        let mut reached = EntitySet::with_capacity(function.dfg.num_blocks());
-        for block in reachable_blocks(function) {
-            reached.insert(block);
+        survey.pointers.resize(function.dfg.num_values());
+        let blocks = reachable_blocks(function);
+        let is_given_pointers = [Intrinsic::IncomingPayloadPtr, Intrinsic::HitAttributePtr]
+            .into_iter()
+            .any(|it| intrinsics.declares(it));
+        let dfg = &function.dfg;
+        for &block in &blocks {
             for inst in function.layout.block_insts(block) {
-                survey.visit(&function.dfg, inst, intrinsics.called_by(&function.dfg, inst));
+                let intrinsic = intrinsics.called_by(dfg, inst);
+                survey.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
+                survey.returns.extend((dfg.insts[inst].opcode() == Opcode::Return).then_some(inst));
+                match survey.derive(dfg, inst, intrinsic) {
+                    Some(pointer) => survey.pointers[dfg.first_result(inst)] = Some(pointer),
+                    None if is_given_pointers => survey.note_uses(dfg, inst, intrinsic),
+                    None => {}
+                }
             }
         }
-        let dead: Vec<_> = function.layout.blocks().filter(|&b| !reached.contains(b)).collect();
-        for block in dead {
-            function.layout.remove_block_and_insts(block);
-        }
+        remove_unreachable(function, &blocks);
         survey
     }
 
     pub(super) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
-        self.pointers[dfg.resolve_aliases(value)]
+        self.pointers[resolve(dfg, value)]
     }
 
     /// The calls to one intrinsic.
@@ -129,35 +137,29 @@ impl Survey {
         if self.attributes.escapes { all } else { self.attributes.loaded.and(all) }
     }
 
-    fn visit(&mut self, dfg: &DataFlowGraph, inst: Inst, intrinsic: Option<Intrinsic>) {
-        self.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
-        if let Some(pointer) = self.derive(dfg, inst, intrinsic) {
-            self.pointers[dfg.first_result(inst)] = Some(pointer);
-            return;
-        }
-        if dfg.insts[inst].opcode() == Opcode::Return {
-            self.returns.push(inst);
-        }
-        for (position, value) in dfg.inst_values(inst).enumerate() {
-            let Some(pointer) = self.pointer(dfg, value) else { continue };
+    fn note_uses(&mut self, dfg: &DataFlowGraph, inst: Inst, intrinsic: Option<Intrinsic>) {
+        let mut operands = 0;
+        for_each_use(dfg, inst, |value| {
+            operands += 1;
+            let Some(pointer) = self.pointer(dfg, value) else { return };
             let accesses = match pointer.root {
                 Root::Payload => &mut self.payload,
                 Root::Attributes => &mut self.attributes,
-                Root::Slot(_) => continue,
+                Root::Slot(_) => return,
             };
             if pointer == (Pointer { root: Root::Payload, offset: Some(0) })
                 && passes_payload(intrinsic)
             {
-                continue;
+                return;
             }
             // A store's address is its second operand.
-            let access = Access::of(dfg, inst).filter(|it| position == usize::from(it.is_store));
+            let access = Access::of(dfg, inst).filter(|it| operands == 1 + usize::from(it.is_store));
             match access.and_then(|access| Some((access.is_store, touched(pointer, &access)?))) {
                 Some((true, words)) => accesses.stored = accesses.stored.or(words),
                 Some((false, words)) => accesses.loaded = accesses.loaded.or(words),
                 None => accesses.escapes = true,
             }
-        }
+        });
     }
 
     fn derive(

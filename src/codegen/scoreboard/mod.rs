@@ -216,7 +216,7 @@ impl Walk<'_> {
             .as_ref()
             .filter(|_| inst.exec.no_mask)
             .unwrap_or(&self.state.masked);
-        let mut waits = view.token_waits(footprint.awaited(&inst), footprint.writes);
+        let mut waits = view.token_waits(footprint);
         let follows_drain = std::mem::replace(&mut self.must_drain, footprint.drains_after);
         let ends_loop =
             matches!(inst.op, Operation::Branch(Branch { op: BranchOp::GotoBackward, .. }));
@@ -233,24 +233,23 @@ impl Walk<'_> {
             let token = self.choose_token(waits.dst);
             inst.swsb.token = Some((token, TokenUse::Set));
             carried.dst = Tokens::of(token);
-        } else if let Operation::Alu(_) = inst.op {
+        } else if matches!(inst.op, Operation::Alu(_)) && !waits.is_empty() {
             carried = self.carry_one(&mut inst, distance, waits);
         }
-        waits = TokenWaits {
-            dst: waits.dst.without(carried.dst),
-            src: waits.src.without(carried.dst).without(carried.src),
-        };
+        waits = waits.after(carried);
         let distance_fits =
             distance.is_none_or(|distance| self.carry_distance(&mut inst, distance));
-        let needs_sync = !distance_fits || waits.dst.0 | waits.src.0 != 0;
+        let needs_sync = !distance_fits || !waits.is_empty();
         if let Some(distance) = distance.filter(|_| !distance_fits || (follows_drain && needs_sync))
         {
             self.sync(SyncFunction::Nop, None, Swsb { distance: Some(distance), token: None });
             self.state.views().for_each(|view| self.pipes.wait(distance, view));
         }
-        self.wait_before(waits, inst.exec.no_mask);
+        if !waits.is_empty() {
+            self.wait_before(waits, inst.exec.no_mask);
+        }
 
-        if always_waits(&inst) {
+        if (distance.is_some() || !carried.is_empty()) && always_waits(&inst) {
             self.note_waits(&inst, carried);
         }
         if let Some((token, TokenUse::Set)) = inst.swsb.token {
@@ -285,9 +284,7 @@ impl Walk<'_> {
             self.state.unmasked_holders = self.state.unmasked_holders.without(bit);
             self.masked_since_branch.0 |= bit.0;
         }
-        for view in self.state.views() {
-            view.guard(token.0.into(), footprint.reads.without_flags(), footprint.writes);
-        }
+        self.state.views().for_each(|view| view.guard(token, footprint));
     }
 
     /// Puts the distance on the instruction, in whichever form fits beside its token.
@@ -340,9 +337,6 @@ impl Walk<'_> {
 
     /// Puts the waits that the next instruction has no room for on the previous one, or on a `sync`.
     fn wait_before(&mut self, mut waits: TokenWaits, for_unmasked: bool) {
-        if waits.dst.0 | waits.src.0 == 0 {
-            return;
-        }
         if let Some(&(mut previous)) = self.out.insts[self.straight_since..].last()
             && matches!(previous.op, Operation::Alu(_))
             && previous.swsb.token.is_none()
@@ -354,10 +348,7 @@ impl Walk<'_> {
             self.out.insts.pop();
             self.out.insts.push(previous);
             self.note_waits(&Inst { swsb: Swsb::default(), ..previous }, carried);
-            waits = TokenWaits {
-                dst: waits.dst.without(carried.dst),
-                src: waits.src.without(carried.src),
-            };
+            waits = waits.after(carried);
         }
         for (tokens, usage, all) in [
             (waits.dst, TokenUse::Dst, SyncFunction::AllWrite),
@@ -401,8 +392,7 @@ impl Walk<'_> {
         match &mut self.state.unmasked {
             Some(view) if inst.exec.no_mask || !self.may_be_idle => wait(view),
             Some(view) => {
-                let sure = |tokens: Tokens| Tokens(tokens.0 & self.masked_since_branch.0);
-                view.wait_for_tokens(TokenWaits { dst: sure(tokens.dst), src: sure(tokens.src) });
+                view.wait_for_tokens(tokens & TokenWaits::both(self.masked_since_branch));
             }
             None => {}
         }

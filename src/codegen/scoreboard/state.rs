@@ -1,15 +1,17 @@
 //! What may still be in flight at a point of the program.
 
-use crate::codegen::footprint::{Footprint, RESOURCES, Resources, is_ordered_in_pipe};
+use std::ops::{BitAnd, BitOr, Not};
+
+use crate::codegen::footprint::{Footprint, RESOURCES, is_ordered_in_pipe};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
 const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
 /// For each pipe, the distance beyond which an instruction has finished (isa.md 6.1).
 const DEPTHS: PerPipe = [10, 10, 14, 17];
-const FURTHEST_WAIT: u32 = 7;
+const FURTHEST_WAIT: i32 = 7;
 
 /// A number for each pipe. Instructions are numbered within their pipe from 1, along the layout.
-type PerPipe = [u32; 4];
+type PerPipe = [i32; 4];
 
 /// A set of tokens.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -27,78 +29,117 @@ impl Tokens {
     pub(super) fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
-
-    fn indices(mut self) -> impl Iterator<Item = usize> {
-        std::iter::from_fn(move || {
-            let token = self.first()?;
-            self = self.without(Self::of(token));
-            Some(token.0.into())
-        })
-    }
 }
 
-/// The tokens that an instruction has to wait for.
-#[derive(Clone, Copy, Default)]
+/// Tokens, by whether their holders write (`dst`) or read (`src`).
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(align(4))]
 pub(super) struct TokenWaits {
     pub dst: Tokens,
     pub src: Tokens,
 }
 
+impl TokenWaits {
+    pub(super) fn both(tokens: Tokens) -> Self {
+        Self { dst: tokens, src: tokens }
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    /// What is left after these waits. A holder that has written its result has read its sources.
+    pub(super) fn after(self, waits: Self) -> Self {
+        self & !(waits | Self::both(waits.dst))
+    }
+}
+
+impl BitAnd for TokenWaits {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self { dst: Tokens(self.dst.0 & other.dst.0), src: Tokens(self.src.0 & other.src.0) }
+    }
+}
+
+impl BitOr for TokenWaits {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self { dst: Tokens(self.dst.0 | other.dst.0), src: Tokens(self.src.0 | other.src.0) }
+    }
+}
+
+impl Not for TokenWaits {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self { dst: Tokens(!self.dst.0), src: Tokens(!self.src.0) }
+    }
+}
+
 /// The part of the state that depends on the path taken.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct InFlight {
-    /// The tokens whose holders may yet read, and those that may yet write.
-    reading: Tokens,
-    writing: Tokens,
-    reads: [Resources; Token::COUNT as usize],
-    writes: [Resources; Token::COUNT as usize],
+    /// The tokens whose holders may yet write, and those that may yet read.
+    pending: TokenWaits,
+    /// For each resource, those that do so to it. Only the pending ones count.
+    guards: [TokenWaits; RESOURCES],
     /// All instructions up to these have finished.
     finished: PerPipe,
 }
 
+impl Default for InFlight {
+    fn default() -> Self {
+        let none = TokenWaits::default();
+        Self { pending: none, guards: [none; RESOURCES], finished: [0; 4] }
+    }
+}
+
 impl InFlight {
-    pub(super) fn token_waits(&self, awaited: Resources, writes: Resources) -> TokenWaits {
-        let matching = |tokens: Tokens, sets: &[Resources], set: Resources| {
-            let conflicts = tokens.indices().filter(|&token| sets[token].intersects(set));
-            Tokens(conflicts.fold(0, |bits, token| bits | 1 << token))
-        };
-        let dst = matching(self.writing, &self.writes, awaited);
-        TokenWaits { dst, src: matching(self.reading.without(dst), &self.reads, writes) }
+    pub(super) fn token_waits(&self, footprint: &Footprint) -> TokenWaits {
+        let mut waits = TokenWaits::default();
+        footprint.writes.for_each(|resource| waits = waits | self.guards[resource]);
+        if footprint.awaits_responses {
+            waits.dst = self.pending.dst;
+        } else if self.pending.dst != Tokens::default() {
+            footprint.reads.for_each(|resource| waits.dst.0 |= self.guards[resource].dst.0);
+        }
+        waits = waits & self.pending;
+        TokenWaits { src: waits.src.without(waits.dst), ..waits }
     }
 
     pub(super) fn pending(&self) -> Tokens {
-        Tokens(self.reading.0 | self.writing.0)
+        Tokens(self.pending.dst.0 | self.pending.src.0)
     }
 
     pub(super) fn wait_for_tokens(&mut self, waits: TokenWaits) {
-        self.writing = self.writing.without(waits.dst);
-        self.reading = self.reading.without(waits.dst).without(waits.src);
+        self.pending = self.pending.after(waits);
     }
 
-    /// Adds to what a token guards. Returns whether any of it was new.
-    pub(super) fn guard(&mut self, token: usize, reads: Resources, writes: Resources) -> bool {
-        let add = |tokens: &mut Tokens, guarded: &mut Resources, more: Resources| {
-            if tokens.0 >> token & 1 == 0 {
-                *guarded = Resources::default();
-            }
-            let before = *guarded;
-            *guarded |= more;
-            tokens.0 |= u16::from(!more.is_empty()) << token;
-            *guarded != before
-        };
-        add(&mut self.reading, &mut self.reads[token], reads)
-            | add(&mut self.writing, &mut self.writes[token], writes)
+    /// Adds to what a token guards.
+    pub(super) fn guard(&mut self, token: Token, footprint: &Footprint) {
+        let (token, pending) = (Tokens::of(token), self.pending);
+        self.guards.iter_mut().for_each(|guard| *guard = *guard & pending);
+        footprint.reads_late().for_each(|resource| self.guards[resource].src.0 |= token.0);
+        footprint.writes.for_each(|resource| self.guards[resource].dst.0 |= token.0);
+        self.pending.src.0 |= token.0;
+        if !footprint.writes.is_empty() {
+            self.pending.dst.0 |= token.0;
+        }
     }
 
     /// Adds some of another path's tokens. Returns whether any of it was new.
     pub(super) fn merge_tokens(&mut self, other: &Self, among: Tokens) -> bool {
-        let pending = |tokens: Tokens, sets: &[Resources], token: usize| {
-            if tokens.0 >> token & 1 == 1 { sets[token] } else { Resources::default() }
-        };
-        Tokens(other.pending().0 & among.0).indices().fold(false, |grew, token| {
-            let reads = pending(other.reading, &other.reads, token);
-            self.guard(token, reads, pending(other.writing, &other.writes, token)) | grew
-        })
+        let (ours, theirs) = (self.pending, other.pending & TokenWaits::both(among));
+        let mut new = TokenWaits::default();
+        for (guard, &other) in self.guards.iter_mut().zip(&other.guards) {
+            let (known, brought) = (*guard & ours, other & theirs);
+            new = new | brought & !known;
+            *guard = known | brought;
+        }
+        self.pending = ours | theirs;
+        !new.is_empty()
     }
 
     pub(super) fn merge_pipes(&mut self, other: &Self) {
@@ -109,7 +150,7 @@ impl InFlight {
     pub(super) fn jumped(&self, pipes: &Pipes) -> Self {
         let idle = |pipe: usize| self.finished[pipe] >= pipes.issued[pipe];
         let finished =
-            std::array::from_fn(|pipe| if idle(pipe) { u32::MAX } else { self.finished[pipe] });
+            std::array::from_fn(|pipe| if idle(pipe) { i32::MAX } else { self.finished[pipe] });
         Self { finished, ..self.clone() }
     }
 
@@ -124,14 +165,15 @@ pub(super) struct Pipes {
     issued: PerPipe,
     /// Those up to here lie before a label, so that a jump may have brought any of them closer.
     before_label: PerPipe,
-    last_read: [PerPipe; RESOURCES],
+    /// Reads and writes alike.
+    last_use: [PerPipe; RESOURCES],
     last_write: [PerPipe; RESOURCES],
 }
 
 impl Pipes {
     pub(super) fn new() -> Self {
         let never = [[0; 4]; RESOURCES];
-        Self { issued: [0; 4], before_label: [0; 4], last_read: never, last_write: never }
+        Self { issued: [0; 4], before_label: [0; 4], last_use: never, last_write: never }
     }
 
     pub(super) fn pass_label(&mut self) {
@@ -154,14 +196,9 @@ impl Pipes {
                 if is_ordered_in_pipe(resource) { &mut other_pipes } else { &mut any_pipe };
             raise(latest, &self.last_write[resource]);
         });
-        footprint.writes.for_each(|resource| {
-            raise(&mut other_pipes, &self.last_write[resource]);
-            raise(&mut other_pipes, &self.last_read[resource]);
-        });
-        if let Some(own) = own {
-            other_pipes[own as usize] = 0;
-        }
-        raise(&mut any_pipe, &other_pipes);
+        footprint.writes.for_each(|resource| raise(&mut other_pipes, &self.last_use[resource]));
+        let is_own = |pipe| own == Some(PIPES[pipe]);
+        raise(&mut any_pipe, &std::array::from_fn(|it| if is_own(it) { 0 } else { other_pipes[it] }));
 
         let mut wait: Option<Distance> = None;
         for (pipe, latest) in any_pipe.into_iter().enumerate() {
@@ -180,7 +217,7 @@ impl Pipes {
     pub(super) fn wait(&self, distance: Distance, state: &mut InFlight) {
         for (pipe, name) in PIPES.into_iter().enumerate() {
             if distance.pipe == WaitPipe::All || distance.pipe == WaitPipe::One(name) {
-                self.finish(pipe, u32::from(distance.count) - 1, state);
+                self.finish(pipe, i32::from(distance.count) - 1, state);
             }
         }
     }
@@ -188,8 +225,11 @@ impl Pipes {
     pub(super) fn issue(&mut self, pipe: Pipe, footprint: &Footprint) {
         let pipe = pipe as usize;
         self.issued[pipe] += 1;
-        footprint.reads.for_each(|resource| self.last_read[resource][pipe] = self.issued[pipe]);
-        footprint.writes.for_each(|resource| self.last_write[resource][pipe] = self.issued[pipe]);
+        let number = self.issued[pipe];
+        footprint.reads.for_each(|resource| self.last_use[resource][pipe] = number);
+        footprint.writes.for_each(|resource| {
+            (self.last_use[resource][pipe], self.last_write[resource][pipe]) = (number, number);
+        });
     }
 
     /// Notes the instructions that have left a pipe by now.
@@ -198,7 +238,7 @@ impl Pipes {
     }
 
     /// Notes that all but the latest `running` have finished.
-    fn finish(&self, pipe: usize, running: u32, state: &mut InFlight) {
+    fn finish(&self, pipe: usize, running: i32, state: &mut InFlight) {
         if self.issued[pipe] >= self.before_label[pipe] + running {
             state.finished[pipe] = state.finished[pipe].max(self.issued[pipe] - running);
         }

@@ -4,8 +4,8 @@ use cranelift_codegen::ir::{Inst, InstructionData, Value};
 use smallvec::SmallVec;
 
 use super::builder::Builder;
-use super::merge::{self, Merged, Role};
-use super::{Selector, isle, survey};
+use super::merge::{Merged, Role, Stream};
+use super::{Selector, isle};
 use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request};
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
@@ -140,15 +140,15 @@ impl Selector<'_> {
             InstructionData::Store { args, offset, .. } => (args[1], offset, Some(args[0])),
             _ => return false,
         };
-        match self.merges.roles[inst] {
+        let merges = &self.facts.survey.merges;
+        match merges.roles[inst] {
             Role::Follows => {}
-            Role::Sends(index) => self.send_merged(&self.merges.messages[index as usize].clone()),
-            Role::None if stored.is_none() && merge::is_resident(self.facts, inst) => {
-                let range = survey::loaded_by(self.function, &self.facts.regions, inst);
-                let Some(low) = range.and_then(|range| self.resident(&range)) else { return false };
+            Role::Sends(index) => self.send_merged(&merges.messages[index as usize]),
+            Role::Resident(start) => {
+                let low = self.thread.window.offset(start);
                 self.bind_loaded(inst, low, low.offset(4));
             }
-            Role::None => {
+            Role::Alone => {
                 let location = self.locate(address, offset.into(), self.region_of(inst));
                 match stored {
                     Some(value) => self.store_element(location, value),
@@ -179,12 +179,12 @@ impl Selector<'_> {
     }
 
     fn send_merged(&mut self, merged: &Merged) {
-        let location = self.locate(merged.base, merged.offset, merged.region);
-        let members = SmallVec::<[_; 8]>::from_slice(&self.merges.members[merged.members.clone()]);
-        let lone_qword =
-            members.len() == 1 && merged.dwords == 2 && merged.region != MemoryRegion::Private;
+        let Stream { base, region, is_store, .. } = merged.stream;
+        let location = self.locate(base, merged.offset, region);
+        let members = &self.facts.survey.merges.members[merged.members.clone()];
+        let lone_qword = members.len() == 1 && merged.dwords == 2 && region != MemoryRegion::Private;
 
-        if merged.is_store {
+        if is_store {
             let stored = members.iter().map(|member| self.function.dfg.inst_args(member.inst)[0]);
             let values: SmallVec<[Value; 8]> = stored.collect();
             if lone_qword && self.value(values[0]).as_qword().is_some() {

@@ -6,27 +6,52 @@
 use std::ops::Range;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, Value};
+use cranelift_codegen::ir::{Inst, Value};
 use smallvec::SmallVec;
 
-use super::{Facts, survey};
-use crate::ir::Effect;
-use crate::{Intrinsic, MemoryRegion};
+use crate::MemoryRegion;
+use crate::analysis::Divergence;
 
 /// Bounds on the search, which keep its cost linear.
 const OPEN_GROUPS: usize = 16;
 const GROUP_MEMBERS: usize = 64;
 
-/// A load or store of whole, aligned dwords.
+/// What merging sees of a function, in the order of the layout.
+pub(super) enum Event {
+    Access(Access),
+    /// Something that may read or write any memory that is not read-only.
+    Effect,
+    /// What no access may pass, such as the end of a block.
+    Barrier,
+}
+
+/// A load or a store.
+pub(super) struct Access {
+    pub stream: Stream,
+    pub member: Member,
+    pub is_aligned: bool,
+    /// The bytes of the globals that it loads, if they are known and whole dwords.
+    pub globals: Option<Range<u32>>,
+}
+
+/// What the accesses of one message have in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stream {
+    pub base: Value,
+    pub region: MemoryRegion,
+    pub is_store: bool,
+    pub readonly: bool,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Member {
     pub inst: Inst,
     pub offset: i64,
     pub bytes: i64,
-    /// Its index in the block.
-    index: u32,
+    /// Its index among the events.
+    pub index: u32,
     /// How many bytes can be read from its address on.
-    readable: i64,
+    pub readable: u32,
 }
 
 impl Member {
@@ -36,11 +61,8 @@ impl Member {
 }
 
 /// One message.
-#[derive(Clone)]
 pub(super) struct Merged {
-    pub base: Value,
-    pub region: MemoryRegion,
-    pub is_store: bool,
+    pub stream: Stream,
     /// Whether it is a block load.
     pub uniform: bool,
     pub offset: i64,
@@ -49,11 +71,13 @@ pub(super) struct Merged {
     pub members: Range<usize>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) enum Role {
-    /// Not an access of whole, aligned dwords.
+    /// It is not of whole, aligned dwords, so it has a message to itself.
     #[default]
-    None,
+    Alone,
+    /// It reads the globals that are in registers, so many bytes into them.
+    Resident(u32),
     /// The message is sent here.
     Sends(u32),
     /// Another member sends its message.
@@ -61,11 +85,8 @@ pub(super) enum Role {
 }
 
 struct Group {
-    base: Value,
-    region: MemoryRegion,
-    is_store: bool,
-    readonly: bool,
-    members: SmallVec<[Member; 4]>,
+    stream: Stream,
+    members: SmallVec<[Member; 8]>,
 }
 
 #[derive(Default)]
@@ -73,7 +94,6 @@ pub(super) struct Merges {
     pub roles: SecondaryMap<Inst, Role>,
     pub messages: Vec<Merged>,
     pub members: Vec<Member>,
-    open: Vec<Group>,
 }
 
 fn may_overlap(a: MemoryRegion, b: MemoryRegion) -> bool {
@@ -84,92 +104,36 @@ fn may_overlap(a: MemoryRegion, b: MemoryRegion) -> bool {
 }
 
 impl Merges {
-    pub(super) fn plan(&mut self, facts: &Facts, block: Block) {
-        let function = &facts.shader.function;
-        self.messages.clear();
-        self.members.clear();
-        for (index, inst) in (0..).zip(function.layout.block_insts(block)) {
-            match function.dfg.insts[inst] {
-                InstructionData::Load { .. } if is_resident(facts, inst) => {}
-                InstructionData::Load { .. } | InstructionData::Store { .. } => {
-                    self.add_access(facts, inst, index);
-                }
-                InstructionData::Call { func_ref, .. } => {
-                    let effect = facts.intrinsics.get(func_ref).map(Intrinsic::effect);
-                    self.close(facts, |_| effect == Some(Effect::Barrier));
-                }
-                data if data.opcode().other_side_effects() || data.opcode().can_store() => {
-                    self.close(facts, |group| !group.readonly);
-                }
-                _ => {}
+    /// `resident` finds a range of the globals among those that are in registers.
+    pub(super) fn plan(
+        events: &[Event],
+        inst_count: usize,
+        divergence: &Divergence,
+        resident: impl Fn(&Range<u32>) -> Option<u32>,
+    ) -> Self {
+        let mut planner = Planner { merges: Self::default(), open: Vec::new(), divergence };
+        planner.merges.roles.resize(inst_count);
+        planner.merges.members.reserve(events.len());
+        for event in events {
+            match event {
+                Event::Access(access) => match access.globals.as_ref().and_then(&resident) {
+                    Some(at) => planner.merges.roles[access.member.inst] = Role::Resident(at),
+                    None => planner.add(access),
+                },
+                Event::Effect => planner.close(|group| !group.stream.readonly),
+                Event::Barrier => planner.close(|_| true),
             }
         }
-        self.close(facts, |_| true);
-    }
-
-    fn add_access(&mut self, facts: &Facts, inst: Inst, index: u32) {
-        let function = &facts.shader.function;
-        let (dfg, data) = (&function.dfg, &function.dfg.insts[inst]);
-        let (Some(address), Some(flags), Some(offset), Some(&base)) = (
-            facts.regions.of_access(function, inst),
-            data.memflags(),
-            data.load_store_offset(),
-            dfg.inst_args(inst).last(),
-        ) else {
-            return;
-        };
-        let (region, flags, is_store) =
-            (address.region, dfg.mem_flags[flags], data.opcode().can_store());
-        let readonly = flags.readonly() && !is_store;
-        let bytes = dfg.ctrl_typevar(inst).bytes().into();
-        let readable = address.dereferenceable.map_or(0, i64::from);
-        let member = Member { inst, offset: offset.into(), bytes, index, readable };
-
-        self.close(facts, |group| {
-            let overlaps =
-                |other: &Member| other.offset < member.end() && member.offset < other.end();
-            let apart = group.is_store && group.base == base && !group.members.iter().any(overlaps);
-            let ordered = (is_store || group.is_store) && !(readonly || group.readonly);
-            ordered && may_overlap(region, group.region) && !apart
-        });
-        if bytes < 4 || !(flags.aligned() || address.alignment >= 4) {
-            return;
-        }
-
-        let key = (base, region, is_store, readonly);
-        let fits =
-            |group: &Group| (group.base, group.region, group.is_store, group.readonly) == key;
-        self.close(facts, |group| fits(group) && group.members.len() == GROUP_MEMBERS);
-        if let Some(group) = self.open.iter_mut().find(|group| fits(group)) {
-            return group.members.push(member);
-        }
-        if self.open.len() == OPEN_GROUPS {
-            let oldest = self.open.remove(0);
-            self.split(facts, oldest);
-        }
-        self.open.push(Group {
-            base,
-            region,
-            is_store,
-            readonly,
-            members: smallvec::smallvec![member],
-        });
-    }
-
-    fn close(&mut self, facts: &Facts, ends: impl Fn(&Group) -> bool) {
-        while let Some(index) = self.open.iter().position(&ends) {
-            let group = self.open.remove(index);
-            self.split(facts, group);
-        }
+        planner.merges
     }
 
     /// Cuts a group into messages, each as long as it can be.
-    fn split(&mut self, facts: &Facts, mut group: Group) {
-        let Group { base, region, is_store, .. } = group;
+    fn split(&mut self, Group { stream, members }: &mut Group, divergence: &Divergence) {
+        let Stream { base, region, is_store, .. } = *stream;
         let uniform =
-            !is_store && region != MemoryRegion::Private && !facts.divergence.is_divergent(base);
-        group.members.sort_unstable_by_key(|member| member.offset);
-        let mut rest = &group.members[..];
+            !is_store && region != MemoryRegion::Private && !divergence.is_divergent(base);
+        members.sort_unstable_by_key(|member| member.offset);
+        let mut rest = &members[..];
         while let Some(first) = rest.first() {
             let (count, dwords) = longest_message(rest, is_store, uniform);
             let (members, later) = rest.split_at(count);
@@ -183,9 +147,48 @@ impl Merges {
             let start = self.members.len();
             self.members.extend_from_slice(members);
             let (offset, members) = (first.offset, start..start + count);
-            self.messages.push(Merged { base, region, is_store, uniform, offset, dwords, members });
+            self.messages.push(Merged { stream: *stream, uniform, offset, dwords, members });
             rest = later;
         }
+    }
+}
+
+struct Planner<'a> {
+    merges: Merges,
+    open: Vec<Group>,
+    divergence: &'a Divergence,
+}
+
+impl Planner<'_> {
+    fn add(&mut self, &Access { stream, member, is_aligned, .. }: &Access) {
+        self.close(|Group { stream: other, members }| {
+            let overlaps = |it: &Member| it.offset < member.end() && member.offset < it.end();
+            let apart = || other.is_store && other.base == stream.base && !members.iter().any(overlaps);
+            let ordered = (stream.is_store || other.is_store) && !(stream.readonly || other.readonly);
+            let is_full = *other == stream && members.len() == GROUP_MEMBERS;
+            is_full || ordered && may_overlap(stream.region, other.region) && !apart()
+        });
+        if member.bytes < 4 || !is_aligned {
+            return;
+        }
+        if let Some(group) = self.open.iter_mut().find(|group| group.stream == stream) {
+            return group.members.push(member);
+        }
+        if self.open.len() == OPEN_GROUPS {
+            let oldest = self.open[0].stream;
+            self.close(|group| group.stream == oldest);
+        }
+        self.open.push(Group { stream, members: smallvec::smallvec![member] });
+    }
+
+    fn close(&mut self, ends: impl Fn(&Group) -> bool) {
+        self.open.retain_mut(|group| {
+            let ends = ends(group);
+            if ends {
+                self.merges.split(group, self.divergence);
+            }
+            !ends
+        });
     }
 }
 
@@ -211,17 +214,10 @@ fn longest_message(members: &[Member], is_store: bool, uniform: bool) -> (usize,
         }
         // A load may run on to a legal length only through bytes that are known to exist.
         let last_known = members.last().map_or(end, Member::end).min(end + widest_hole);
-        let known = (last_known - first.offset).max(first.readable);
+        let known = (last_known - first.offset).max(first.readable.into());
         if dwords == span || (!is_store && 4 * dwords <= known) {
             best = (index + 1, dwords);
         }
     }
     (best.0, best.1 as u8)
-}
-
-/// Whether a load reads a part of the globals that is in registers.
-pub(super) fn is_resident(facts: &Facts, inst: Inst) -> bool {
-    let range = survey::loaded_by(&facts.shader.function, &facts.regions, inst);
-    !facts.survey.writes_globals
-        && range.is_some_and(|range| facts.survey.globals.find(&range).is_some())
 }

@@ -23,10 +23,9 @@ use cranelift_codegen::ir::{Function, Inst, Value};
 
 use super::mir::{Body, Class, Cond, MBlock, Operand, Pair};
 use crate::analysis::{BlockOrder, Divergence, MemoryRegions, Position, UniformBranches};
-use crate::ir::Intrinsics;
+use crate::ir::{Intrinsics, resolve};
 use crate::{Error, ErrorKind, Result, Shader, Target};
 use builder::{Builder, FLAGS};
-use merge::Merges;
 use survey::Survey;
 use thread::Thread;
 
@@ -60,7 +59,7 @@ impl<'a> Facts<'a> {
         };
         let divergence = Divergence::compute(function, &intrinsics, &order, branches);
         let regions = MemoryRegions::compute(shader, &intrinsics);
-        let survey = Survey::of(function, &intrinsics, &order, &regions, target)?;
+        let survey = Survey::of(function, &intrinsics, &order, &divergence, &regions, target)?;
         Ok(Self { shader, target, intrinsics, order, divergence, regions, survey })
     }
 }
@@ -82,12 +81,12 @@ pub(super) fn select(facts: &Facts, demoted: &Demoted, body: &mut Body) -> Resul
         demoted,
         builder,
         thread,
-        values: SecondaryMap::with_capacity(function.dfg.num_values()),
+        values: SecondaryMap::new(),
         blocks: SecondaryMap::new(),
         position: Position::ENTRY,
-        merges: Merges::default(),
         conditions: [None; FLAGS],
     };
+    selector.values.resize(function.dfg.num_values());
     selector.number_blocks();
     for position in facts.order.positions() {
         selector.lower_block(position)?;
@@ -105,7 +104,6 @@ struct Selector<'a> {
     values: SecondaryMap<Value, Pair>,
     blocks: SecondaryMap<Position, Option<MBlock>>,
     position: Position,
-    merges: Merges,
     /// For each flag, the value that was last put there, and in which of the flag's turns.
     conditions: [Option<(Value, Cond, u32)>; FLAGS],
 }
@@ -117,7 +115,6 @@ impl Selector<'_> {
         self.position = position;
         self.builder.start_block();
         self.builder.in_loop = self.facts.order.innermost_loop(position).is_some();
-        self.merges.plan(self.facts, block);
         for inst in function.layout.block_insts(block) {
             if function.dfg.insts[inst].opcode().is_terminator() {
                 self.lower_terminator(inst)?;
@@ -134,7 +131,7 @@ impl Selector<'_> {
     }
 
     fn value(&self, value: Value) -> Pair {
-        self.values[self.function.dfg.resolve_aliases(value)]
+        self.values[resolve(&self.function.dfg, value)]
     }
 
     fn dword(&self, value: Value) -> Operand {

@@ -4,13 +4,14 @@
 use std::ops::Range;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, StackSlot, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, StackSlot, Value};
 
 use super::globals::Plan;
+use super::merge::{Access, Event, Member, Merges, Stream};
 use crate::abi::layout::globals;
-use crate::analysis::{BlockOrder, MemoryRegions};
+use crate::analysis::{Address, BlockOrder, Divergence, MemoryRegions};
 use crate::codegen::scratch_size;
-use crate::ir::{Intrinsics, unsigned_constant};
+use crate::ir::{self, Effect, Intrinsics, for_each_use, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion, Result, Target};
 
 pub(super) struct Survey {
@@ -21,7 +22,7 @@ pub(super) struct Survey {
     pub frame_bytes: u32,
     /// The parts of the globals that the thread keeps in registers.
     pub globals: Plan,
-    pub writes_globals: bool,
+    pub merges: Merges,
 }
 
 impl Survey {
@@ -29,6 +30,7 @@ impl Survey {
         function: &Function,
         intrinsics: &Intrinsics,
         order: &BlockOrder,
+        divergence: &Divergence,
         regions: &MemoryRegions,
         target: Target,
     ) -> Result<Self> {
@@ -37,16 +39,12 @@ impl Survey {
         uses.resize(dfg.num_values());
         let mut slots = SecondaryMap::<_, Option<u32>>::new();
         let (mut frame_bytes, mut frame_alignment) = (0_u64, 4);
-        let (mut wanted, mut writes_globals) = (Vec::new(), false);
+        let (mut wanted, mut writes_globals) = (Vec::with_capacity(32), false);
+        let mut events = Vec::with_capacity(dfg.num_insts() / 2);
 
         let blocks = order.positions().map(|position| order.block(position));
         for inst in blocks.flat_map(|block| function.layout.block_insts(block)) {
-            let count = |value: Value| uses[value] = uses[value].saturating_add(1);
-            if dfg.insts[inst].opcode().is_branch() {
-                dfg.inst_values(inst).for_each(count);
-            } else {
-                dfg.inst_args(inst).iter().copied().for_each(count);
-            }
+            for_each_use(dfg, inst, |value| uses[value] = uses[value].saturating_add(1));
             match dfg.insts[inst] {
                 InstructionData::StackAddr { stack_slot, .. } if slots[stack_slot].is_none() => {
                     let data = &function.sized_stack_slots[stack_slot];
@@ -60,19 +58,27 @@ impl Survey {
                     slots[stack_slot] = Some(start as u32);
                 }
                 InstructionData::Call { func_ref, .. } => {
-                    wanted
-                        .extend(intrinsics.get(func_ref).and_then(|i| read_by(function, inst, i)));
+                    let Some(intrinsic) = intrinsics.get(func_ref) else { continue };
+                    wanted.extend(read_by(function, inst, intrinsic));
+                    events.extend((intrinsic.effect() == Effect::Barrier).then_some(Event::Barrier));
                 }
-                InstructionData::Load { .. } => wanted.extend(loaded_by(function, regions, inst)),
-                data if data.opcode().can_store() => {
-                    let access = regions.of_access(function, inst);
-                    writes_globals |= access.is_some_and(|at| at.region == MemoryRegion::Globals);
+                data if data.opcode().is_terminator() => events.push(Event::Barrier),
+                data if data.opcode().other_side_effects() || data.opcode().can_load() || data.opcode().can_store() => {
+                    let address = regions.of_access(function, inst);
+                    let in_globals = address.is_some_and(|at| at.region == MemoryRegion::Globals);
+                    writes_globals |= in_globals && data.opcode().can_store();
+                    let access = address.and_then(|at| describe(dfg, inst, at, events.len() as u32));
+                    wanted.extend(access.as_ref().and_then(|access| access.globals.clone()));
+                    events.push(access.map_or(Event::Effect, Event::Access));
                 }
                 _ => {}
             }
         }
         let frame_bytes = frame_bytes.next_multiple_of(frame_alignment) as u32;
-        Ok(Self { uses, slots, frame_bytes, globals: Plan::new(wanted, target), writes_globals })
+        let globals = Plan::new(wanted, target);
+        let resident = |range: &_| globals.find(range).filter(|_| !writes_globals);
+        let merges = Merges::plan(&events, dfg.num_insts(), divergence, resident);
+        Ok(Self { uses, slots, frame_bytes, globals, merges })
     }
 }
 
@@ -96,16 +102,20 @@ pub(super) fn read_by(function: &Function, inst: Inst, intrinsic: Intrinsic) -> 
     })
 }
 
-/// The bytes of the globals that a load reads, if they are known and whole dwords.
-pub(super) fn loaded_by(
-    function: &Function,
-    regions: &MemoryRegions,
-    inst: Inst,
-) -> Option<Range<u32>> {
-    let address = regions.of_access(function, inst)?;
-    let start = u32::try_from(address.offset?).ok()?;
-    let bytes = function.dfg.ctrl_typevar(inst).bytes();
-    let whole = address.region == MemoryRegion::Globals && start % 4 == 0 && bytes >= 4;
-    Some(start..start.checked_add(bytes + globals::ALIGNMENT)? - globals::ALIGNMENT)
-        .filter(|_| whole)
+/// `None` unless it is a plain load or store.
+fn describe(dfg: &DataFlowGraph, inst: Inst, address: Address, index: u32) -> Option<Access> {
+    let ir::Access { base, offset, flags, ty, is_store, .. } = ir::Access::of(dfg, inst)?;
+    let (region, bytes) = (address.region, ty.bytes());
+    let start = address.offset.and_then(|offset| u32::try_from(offset).ok());
+    let is_in_globals = |start: &u32| {
+        let is_whole = start.is_multiple_of(4) && bytes >= 4;
+        region == MemoryRegion::Globals && !is_store && is_whole && *start < u32::MAX / 2
+    };
+    let readable = address.dereferenceable.unwrap_or(0);
+    Some(Access {
+        stream: Stream { base, region, is_store, readonly: flags.readonly() && !is_store },
+        member: Member { inst, offset: offset.into(), bytes: bytes.into(), index, readable },
+        is_aligned: flags.aligned() || address.alignment >= 4,
+        globals: start.filter(is_in_globals).map(|start| start..start + bytes),
+    })
 }
