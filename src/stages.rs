@@ -3,6 +3,7 @@
 //!
 //! Each verifies its input, which may call nothing but kernel-level intrinsics.
 
+use crate::analysis::MemoryRegions;
 use crate::ir::{self, Intrinsics};
 use crate::{
     Error, ErrorKind, Explanation, Result, RuntimeRegion, Shader, SyncOptions, Target, sync,
@@ -119,12 +120,12 @@ pub(crate) fn synchronise_verified(
     shader: &mut Shader,
     target: Target,
     options: SyncOptions,
-) -> Result<()> {
-    sync::synchronise(shader, target, options)?;
+) -> Result<MemoryRegions> {
+    let regions = sync::synchronise(shader, target, options)?;
     if cfg!(debug_assertions) {
         sync::check_synchronisation(shader, target, options).map_err(checker_failed)?;
     }
-    Ok(())
+    Ok(regions)
 }
 
 fn checker_failed(error: Error) -> Error {

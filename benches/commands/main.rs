@@ -18,7 +18,7 @@ use shapes::{SHAPES, Text};
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const SCENES: [&str; 2] = ["triangle", "cornell"];
 const EMITS: [&str; 8] =
-    ["bin", "asm", "stats", "legalized", "synced", "clif --after lower", "explained", "dot"];
+    ["bin", "asm", "stats", "legalized", "synced", "ir --after lower", "explained", "dot"];
 /// Each figure is the median of this many.
 const RUNS: usize = 3;
 

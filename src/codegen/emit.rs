@@ -36,6 +36,14 @@ pub(super) struct Blocks {
     pub fills: u32,
 }
 
+impl Blocks {
+    /// The instructions of a block, in the order that they run in.
+    pub(super) fn in_order(&self, range: &Range<u32>) -> impl Iterator<Item = (&Inst, &Footprint)> {
+        let indices = self.order[range.start as usize..range.end as usize].iter();
+        indices.map(|&index| (&self.insts[index as usize], &self.footprints[index as usize]))
+    }
+}
+
 pub(super) fn run(
     body: &Body,
     allocator: &Allocator,

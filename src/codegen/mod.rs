@@ -7,6 +7,7 @@ mod emit;
 mod flow;
 mod footprint;
 mod hoist;
+mod listing;
 mod mir;
 mod registers;
 mod schedule;
@@ -16,11 +17,12 @@ mod workarounds;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 
-use crate::analysis::BlockOrder;
+use crate::analysis::{BlockOrder, MemoryRegions};
 use crate::ir::Intrinsics;
 use crate::isa::{self, Operation};
 use crate::{Error, ErrorKind, Result, Shader, Target};
 use allocate::{Allocator, Outcome};
+use listing::Listing;
 use mir::{Body, VReg};
 use select::{Demoted, Facts};
 
@@ -70,20 +72,22 @@ pub(crate) enum Step {
     Encode,
 }
 
-/// Compiles a shader that `expand` has reduced to core CLIF.
+/// Compiles a shader that `expand` has reduced to core CLIF. `after` sees the kernel's blocks after
+/// each step, and selection may be repeated.
 pub(crate) fn compile(
     shader: &mut Shader,
+    regions: MemoryRegions,
     target: Target,
     context: &mut Context,
     Solver(solver): &mut Solver,
-    mut after: impl FnMut(Step),
+    mut after: impl FnMut(Step, Listing),
 ) -> Result<Code> {
     let Context { body, readers, homes, allocator, blocks, scheduler, flow, scoreboard } = context;
     let intrinsics = Intrinsics::of(&shader.function.dfg);
     let order = BlockOrder::compute(&shader.function);
     hoist::run(&mut shader.function, &intrinsics, &order);
     let in_function = |error: Error| error.in_function(&shader.function);
-    let facts = Facts::gather(shader, intrinsics, order, target)?;
+    let facts = Facts::gather(shader, intrinsics, order, regions, target)?;
 
     // Each retry leaves less in the registers that cannot be spilled.
     let mut demoted = Demoted::Some(EntitySet::new());
@@ -94,9 +98,8 @@ pub(crate) fn compile(
             coalesce::run(body, readers, homes);
         }
         body.sweep();
-        after(Step::Select);
+        after(Step::Select, Listing { body, code: None, target });
         let outcome = allocator.run(body, &facts.order, target, attempt == 0, solver);
-        after(Step::Allocate);
         demoted = match (outcome.map_err(in_function)?, demoted) {
             (Outcome::Allocated, _) => break,
             (Outcome::Crowded(results), _) => Demoted::Some(results),
@@ -108,6 +111,7 @@ pub(crate) fn compile(
                 )));
             }
         };
+        after(Step::Allocate, Listing { body, code: None, target });
     }
     let solution = (!allocator.problem.is_empty()).then_some(&solver.output);
     let spill_bytes = solution.map_or(0, |solution| solution.num_spillslots as u64)
@@ -116,14 +120,16 @@ pub(crate) fn compile(
         scratch_size(u64::from(body.private_bytes) + spill_bytes).map_err(in_function)?;
 
     emit::run(body, allocator, solution, target, blocks);
+    after(Step::Allocate, Listing { body, code: Some(blocks), target });
     scheduler.run(blocks);
-    after(Step::Schedule);
+    let scheduled = Listing { body, code: Some(blocks), target };
+    after(Step::Schedule, scheduled);
     flow.lay_out(flow::Kernel { body, order: &facts.order, code: blocks, target });
     scoreboard.run(flow, blocks, target);
-    after(Step::Scoreboard);
+    after(Step::Scoreboard, scheduled);
 
     let code = encode(&scoreboard.insts, blocks, scratch_bytes, target).map_err(in_function)?;
-    after(Step::Encode);
+    after(Step::Encode, scheduled);
     Ok(code)
 }
 

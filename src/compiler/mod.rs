@@ -17,6 +17,7 @@ pub use pass::{Pass, PassTimes};
 
 use self::link::Generated;
 use self::workers::{Crew, Worker, Workers};
+use crate::analysis::MemoryRegions;
 use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
 use crate::{Error, Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
 use crate::{codegen, expand, ir, simplify, stages};
@@ -72,7 +73,7 @@ impl Compiler {
         let mut program = self.lower(pipeline, shaders, &mut crew)?;
         let options = sync_options(&program);
         let generated = crew.map(&mut program.kernels, |worker, kernel| {
-            self.generate(kernel, options, worker).map_err(|error| kernel.blame(error))
+            self.generate(kernel, options, worker, |_, _| {})
         })?;
         let mut times = crew.finish();
         let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
@@ -103,6 +104,44 @@ impl Compiler {
         crew.map(program.kernels, |worker, mut kernel| {
             let outcome = self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times);
             outcome.map_err(|error| kernel.blame(error)).map(|_| kernel.shader)
+        })
+    }
+
+    /// Each shader or kernel as text, after any pass.
+    ///
+    /// Up to [`Pass::Expand`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
+    /// Then come machine instructions in blocks, at first on virtual registers, and from
+    /// [`Pass::Scoreboard`] on the finished assembly.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
+    ///
+    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
+    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
+    /// assert!(compiler.listings(&pipeline, Pass::Select)?[0].contains("send.btd"));
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    pub fn listings(&self, pipeline: &Pipeline, after: Pass) -> Result<Vec<String>> {
+        if after <= Pass::Expand {
+            return Ok(self.run_until(pipeline, after)?.iter().map(Shader::to_string).collect());
+        }
+        if after >= Pass::Scoreboard {
+            let compiled = self.compile(pipeline)?;
+            let list = |it: &Kernel| Ok(format!("{}:\n{}", it.name, compiled.assembly(it)?));
+            return compiled.kernels().iter().map(list).collect();
+        }
+        let crew = &mut self.workers.crew();
+        let shaders = self.read_shaders(pipeline, Pass::Inline, crew)?;
+        let program = self.lower(pipeline, shaders, crew)?;
+        let options = sync_options(&program);
+        crew.map(program.kernels, |worker, mut kernel| {
+            let (name, mut text) = (kernel.shader.name(), String::new());
+            self.generate(&mut kernel, options, worker, |pass, blocks| {
+                if pass == after {
+                    text = format!("{name}:\n{blocks}");
+                }
+            })?;
+            Ok(text)
         })
     }
 
@@ -155,48 +194,58 @@ impl Compiler {
         crew.time_alone(Pass::Lower, |crew| raytrace::lower(pipeline, shaders, self.target, crew))
     }
 
-    /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values.
+    /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values, and from
+    /// [`Pass::Sync`] on, its memory regions.
     fn prepare_kernel(
         &self,
         shader: &mut Shader,
         options: SyncOptions,
         last: Pass,
         times: &mut PassTimes,
-    ) -> Result<Vec<RuntimeRegion>> {
-        let (target, mut regions) = (self.target, Vec::new());
+    ) -> Result<(Vec<RuntimeRegion>, Option<MemoryRegions>)> {
+        let (target, mut plan, mut regions) = (self.target, Vec::new(), None);
         // Printed output that is read back shows the next two passes just what they made.
         let simplifies_late = shader.legalized;
         if last >= Pass::Simplify && !simplifies_late {
             optimise(&mut shader.function, times);
         }
         if last >= Pass::Legalize {
-            regions = times.time(Pass::Legalize, || stages::legalize_verified(shader, target))?;
+            plan = times.time(Pass::Legalize, || stages::legalize_verified(shader, target))?;
         }
         if last >= Pass::Sync {
-            times.time(Pass::Sync, || stages::synchronise_verified(shader, target, options))?;
+            let sync = || stages::synchronise_verified(shader, target, options);
+            regions = Some(times.time(Pass::Sync, sync)?);
         }
         if last >= Pass::Expand {
             if simplifies_late {
                 optimise(&mut shader.function, times);
+                regions = None;
             }
-            times.time(Pass::Expand, || expand::run(shader, target));
+            regions = Some(times.time(Pass::Expand, || expand::run(shader, target, regions)));
         }
-        Ok(regions)
+        Ok((plan, regions))
     }
 
-    /// All passes for one kernel.
+    /// All passes for one kernel. `watch` sees it after each of those that make machine code.
     fn generate(
         &self,
         kernel: &mut KernelSource,
         options: SyncOptions,
-        worker: &mut Worker,
+        Worker { times, context, solver }: &mut Worker,
+        mut watch: impl FnMut(Pass, &dyn fmt::Display),
     ) -> Result<Generated> {
-        let Worker { times, context, solver } = worker;
-        let regions = self.prepare_kernel(&mut kernel.shader, options, Pass::Expand, times)?;
-        let mut lap = times.stopwatch();
-        let after = |step| lap(Pass::of_step(step));
-        let code = codegen::compile(&mut kernel.shader, self.target, context, solver, after)?;
-        Ok(Generated { code, regions })
+        let shader = &mut kernel.shader;
+        let generated = self.prepare_kernel(shader, options, Pass::Expand, times).and_then(|it| {
+            let (plan, regions) = (it.0, it.1.expect("expansion gives the regions"));
+            let mut lap = times.stopwatch();
+            let code =
+                codegen::compile(shader, regions, self.target, context, solver, |step, now| {
+                    lap(Pass::of_step(step));
+                    watch(Pass::of_step(step), &now);
+                })?;
+            Ok(Generated { code, regions: plan })
+        });
+        generated.map_err(|error| kernel.blame(error))
     }
 }
 

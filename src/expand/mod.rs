@@ -21,24 +21,30 @@ use crate::analysis::MemoryRegions;
 use crate::ir::{Intrinsics, Shader, reachable_blocks};
 use crate::{Intrinsic, Target, simplify};
 
-/// Leaves a legalized shader with only the instructions that the selector takes.
-pub(crate) fn run(shader: &mut Shader, target: Target) {
+/// Leaves a legalized shader with only the instructions that the selector takes. Returns its
+/// regions, which are the `known` ones if nothing had to change.
+pub(crate) fn run(
+    shader: &mut Shader,
+    target: Target,
+    known: Option<MemoryRegions>,
+) -> MemoryRegions {
     let survey = native::Survey::of(&shader.function, target);
     let mut intrinsics = Intrinsics::of(&shader.function.dfg);
-    let regions = (survey.has_stack_addresses || survey.has_atomics && !survey.is_native)
-        .then(|| MemoryRegions::compute(shader, &intrinsics));
-    let has_private_work = regions
-        .as_ref()
-        .is_some_and(|regions| survey.has_atomics || regions.stack_address_escapes());
+    let mut regions = known.unwrap_or_else(|| MemoryRegions::compute(shader, &intrinsics));
+    let has_private_work =
+        survey.has_stack_addresses && (survey.has_atomics || regions.stack_address_escapes());
     if !survey.is_native || has_private_work {
-        rebuild(&mut shader.function, regions.as_ref(), target);
+        let may_be_private = survey.has_stack_addresses || survey.has_atomics;
+        rebuild(&mut shader.function, may_be_private.then_some(&regions), target);
         simplify::run(&mut shader.function);
         intrinsics = Intrinsics::of(&shader.function.dfg);
+        regions = MemoryRegions::compute(shader, &intrinsics);
     }
     if target.description().packs_cube_layers && intrinsics.declares(Intrinsic::ImageSample) {
         cube_arrays::run(&mut shader.function, &intrinsics);
     }
     handles::run(&mut shader.function, &intrinsics);
+    regions
 }
 
 /// Appends each instruction, or what it expands to, to a new layout.

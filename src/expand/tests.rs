@@ -32,7 +32,7 @@ fn check(from: &str, to: &str, body: &str, target: Target) {
     let mut shader = Module::parse(&text).unwrap().shaders.remove(0);
     let original = shader.function.clone();
     crate::simplify::run(&mut shader.function);
-    super::run(&mut shader, target);
+    super::run(&mut shader, target, None);
     assert!(Survey::of(&shader.function, target).is_native, "{shader}");
 
     let ty = original.signature.params[0].value_type;
@@ -144,7 +144,7 @@ fn whatever_the_verifier_accepts_becomes_native() {
             }
             let mut shader = Shader::new(function.clone(), Stage::Miss);
             ir::inline(&mut shader, &[], Target::Xe2).unwrap();
-            super::run(&mut shader, Target::Xe2);
+            super::run(&mut shader, Target::Xe2, None);
             assert!(Survey::of(&shader.function, Target::Xe2).is_native, "{function}{shader}");
         }
     }

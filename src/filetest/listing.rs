@@ -130,7 +130,7 @@ impl<'a> Command<'a> {
             simplify::promote_and_run(&mut shader.function);
             if self.kind == Kind::Expanded {
                 crate::legalize::legalize(shader, target)?;
-                expand::run(shader, target);
+                expand::run(shader, target, None);
             }
             return Ok(blocks(shader, &shader.to_string()));
         }

@@ -61,7 +61,7 @@ impl Case {
             Module::parse(&shader.to_string()).expect("it reads back").shaders.remove(0);
         simplify::promote_and_run(&mut middle.function);
         legalize::legalize(&mut middle, self.target).expect("the reads are in range");
-        expand::run(&mut middle, self.target);
+        expand::run(&mut middle, self.target, None);
         ir::verify(&middle, self.target)
             .unwrap_or_else(|error| panic!("{error}\n{shader}{middle}"));
         self.compare("the middle end", &middle, &self.interpret(&middle.function), &expected);

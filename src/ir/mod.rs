@@ -34,7 +34,8 @@ pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
-    destinations, for_each_use, instructions, reachable_blocks, remove_unreachable, reserve_instructions, resolve,
+    destinations, for_each_use, instructions, reachable_blocks, remove_unreachable,
+    reserve_instructions, resolve,
 };
 pub(crate) use untrusted::contain;
 pub(crate) use verify::verify;

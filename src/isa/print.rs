@@ -49,7 +49,6 @@ pub(crate) fn disassemble(target: Target, code: &[u8]) -> Result<String> {
 
 impl Inst {
     /// The instruction alone, for a message. Branch targets are shown in bytes.
-    #[cfg(any(test, feature = "sim"))]
     pub(crate) fn display(&self, target: Target) -> String {
         let line = Line { target, inst: self, compacted: false, offset: 0, labels: &[] };
         line.to_string().split_whitespace().collect::<Vec<_>>().join(" ")

@@ -7,7 +7,10 @@ use cranelift_codegen::ir::{
 
 use super::header::ATTRIBUTE_WORDS;
 use crate::Intrinsic;
-use crate::ir::{Access, Intrinsics, for_each_use, reachable_blocks, remove_unreachable, resolve, signed_constant};
+use crate::ir::{
+    Access, Intrinsics, for_each_use, reachable_blocks, remove_unreachable, resolve,
+    signed_constant,
+};
 
 /// A set of the first 64 dwords of a payload or of the hit attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -153,7 +156,8 @@ impl Survey {
                 return;
             }
             // A store's address is its second operand.
-            let access = Access::of(dfg, inst).filter(|it| operands == 1 + usize::from(it.is_store));
+            let access =
+                Access::of(dfg, inst).filter(|it| operands == 1 + usize::from(it.is_store));
             match access.and_then(|access| Some((access.is_store, touched(pointer, &access)?))) {
                 Some((true, words)) => accesses.stored = accesses.stored.or(words),
                 Some((false, words)) => accesses.loaded = accesses.loaded.or(words),

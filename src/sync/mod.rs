@@ -41,8 +41,12 @@ impl Default for SyncOptions {
 }
 
 /// Synchronises a verified shader that calls only kernel-level intrinsics. No trap and no
-/// unreachable block is left in it.
-pub(crate) fn synchronise(shader: &mut Shader, target: Target, options: SyncOptions) -> Result<()> {
+/// unreachable block is left in it. Returns its regions, to which it adds no address.
+pub(crate) fn synchronise(
+    shader: &mut Shader,
+    target: Target,
+    options: SyncOptions,
+) -> Result<MemoryRegions> {
     let stage = shader.stage;
     let input_blocks = shader.function.dfg.num_blocks();
     let mut editor = Editor::new(shader);
@@ -59,5 +63,5 @@ pub(crate) fn synchronise(shader: &mut Shader, target: Target, options: SyncOpti
         ownership = Ownership::compute(editor.function(), &skeleton);
     }
     fences::insert(&mut editor, &skeleton, &ownership, options);
-    Ok(())
+    Ok(regions)
 }

@@ -92,7 +92,7 @@ fn printed_clif_reads_back_to_the_same_figures() {
     for target in ["xe-hpg", "xe2"] {
         let compile =
             |file, emit| folder.stdout(&format!("compile {file} --target {target} --emit {emit}"));
-        for emit in ["legalized", "synced", "clif --after expand"] {
+        for emit in ["legalized", "synced", "ir --after expand"] {
             fs::write(folder.0.path().join("b.clif"), compile("a.clif", emit)).unwrap();
             assert_eq!(compile("b.clif", "stats"), compile("a.clif", "stats"), "{emit}");
         }
@@ -174,7 +174,7 @@ fn wrong_usage_has_status_2() {
     for arguments in [
         "compile",
         "compile a.clif --target xe9",
-        "compile a.clif --emit clif",
+        "compile a.clif --emit ir",
         "compile a.clif --after sync",
         "compile a.clif $/scene.toml",
         "compile a.clif --max-recursion-depth 32",

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use serde_json::{Value, json};
-use xelift::{CompiledPipeline, Compiler, Counts, Pass, Pipeline, Shader};
+use xelift::{CompiledPipeline, Compiler, Counts, Explanation, Pass, Pipeline};
 
 use crate::diagnostic::Result;
 use crate::input::Input;
@@ -16,7 +16,7 @@ const EXAMPLES: &str = "\
 Examples:
   xelift compile shader.clif --target xe-hpg --emit asm,bin -o out
   xelift compile main.rgen.spv main.rmiss.spv main.rchit.spv --emit stats
-  xelift compile scene.toml --emit clif --after lower
+  xelift compile scene.toml --emit ir --after lower
   xelift compile shader.clif --emit explained
   xelift compile shader.clif --emit dot | dot -Tsvg > kernel.svg";
 
@@ -34,21 +34,15 @@ pub struct Compile {
     #[arg(long, value_name = "KIND", value_delimiter = ',', default_value = "bin")]
     emit: Vec<Emit>,
 
-    /// The pass for `--emit clif`
-    #[arg(long, value_name = "PASS", required_if_eq("emit", "clif"))]
-    #[arg(value_parser = crate::one_of(&CLIF_PASSES, Pass::name))]
+    /// The pass for `--emit ir`
+    #[arg(long, value_name = "PASS", required_if_eq("emit", "ir"))]
+    #[arg(value_parser = crate::one_of(&Pass::ALL, Pass::name))]
     after: Option<Pass>,
 
     /// The folder for `--emit asm` and `--emit bin`
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
 }
-
-/// The passes whose output is CLIF.
-const CLIF_PASSES: [Pass; 7] = {
-    use Pass::*;
-    [Verify, Inline, Lower, Simplify, Legalize, Sync, Expand]
-};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Emit {
@@ -62,8 +56,8 @@ enum Emit {
     Legalized,
     /// Print the CLIF with its stack-ID releases and fences
     Synced,
-    /// Print the CLIF after the pass that `--after` names
-    Clif,
+    /// Print the CLIF or the machine instructions after the pass that `--after` names
+    Ir,
     /// Print the synced CLIF with each access's region, and the reason for each fence and release
     Explained,
     /// Print each kernel's stores, fences and messages as a Graphviz graph
@@ -79,8 +73,8 @@ struct Products {
 
 impl Compile {
     pub fn run(self) -> Result<ExitCode> {
-        if self.after.is_some() && !self.emit.contains(&Emit::Clif) {
-            clap::Error::raw(ErrorKind::ArgumentConflict, "`--after` needs `--emit clif`\n").exit();
+        if self.after.is_some() && !self.emit.contains(&Emit::Ir) {
+            clap::Error::raw(ErrorKind::ArgumentConflict, "`--after` needs `--emit ir`\n").exit();
         }
         let products = self.input.read()?.load()?.compile(|pipeline| self.produce(pipeline))?;
         if !products.files.is_empty() {
@@ -96,19 +90,18 @@ impl Compile {
         let mut products = Products::default();
 
         for emit in &self.emit {
-            let pass = match emit {
-                Emit::Legalized => Pass::Legalize,
-                Emit::Synced | Emit::Explained | Emit::Dot => Pass::Sync,
-                Emit::Clif => self.after.unwrap_or(Pass::Expand),
+            let explained = |show: fn(Explanation) -> String| -> xelift::Result<Vec<_>> {
+                let kernels = compiler.run_until(pipeline, Pass::Sync)?;
+                kernels.iter().map(|kernel| xelift::explain(kernel, target).map(show)).collect()
+            };
+            let texts = match emit {
+                Emit::Legalized => compiler.listings(pipeline, Pass::Legalize)?,
+                Emit::Synced => compiler.listings(pipeline, Pass::Sync)?,
+                Emit::Ir => compiler.listings(pipeline, self.after.unwrap_or(Pass::Link))?,
+                Emit::Explained => explained(|it| it.to_string())?,
+                Emit::Dot => explained(|it| it.graphviz().to_string())?,
                 Emit::Bin | Emit::Asm | Emit::Stats => continue,
             };
-            let show = |shader: &Shader| match emit {
-                Emit::Explained => Ok(xelift::explain(shader, target)?.to_string()),
-                Emit::Dot => Ok(xelift::explain(shader, target)?.graphviz().to_string()),
-                _ => Ok(shader.to_string()),
-            };
-            let shaders = compiler.run_until(pipeline, pass)?;
-            let texts: Vec<_> = shaders.iter().map(show).collect::<xelift::Result<_>>()?;
             products.text += &texts.join("\n");
         }
 

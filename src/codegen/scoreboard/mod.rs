@@ -107,9 +107,7 @@ impl Scoreboard {
             match *item {
                 Item::Label { label, loops } => walk.label(label, loops),
                 Item::Code(ref range, cond) => {
-                    for &index in &code.order[range.start as usize..range.end as usize] {
-                        let (inst, footprint) =
-                            (&code.insts[index as usize], &code.footprints[index as usize]);
+                    for (inst, footprint) in code.in_order(range) {
                         match cond {
                             None => walk.add(*inst, footprint),
                             Some(cond) => walk

@@ -198,7 +198,10 @@ impl Pipes {
         });
         footprint.writes.for_each(|resource| raise(&mut other_pipes, &self.last_use[resource]));
         let is_own = |pipe| own == Some(PIPES[pipe]);
-        raise(&mut any_pipe, &std::array::from_fn(|it| if is_own(it) { 0 } else { other_pipes[it] }));
+        raise(
+            &mut any_pipe,
+            &std::array::from_fn(|it| if is_own(it) { 0 } else { other_pipes[it] }),
+        );
 
         let mut wait: Option<Distance> = None;
         for (pipe, latest) in any_pipe.into_iter().enumerate() {

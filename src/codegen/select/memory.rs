@@ -182,7 +182,8 @@ impl Selector<'_> {
         let Stream { base, region, is_store, .. } = merged.stream;
         let location = self.locate(base, merged.offset, region);
         let members = &self.facts.survey.merges.members[merged.members.clone()];
-        let lone_qword = members.len() == 1 && merged.dwords == 2 && region != MemoryRegion::Private;
+        let lone_qword =
+            members.len() == 1 && merged.dwords == 2 && region != MemoryRegion::Private;
 
         if is_store {
             let stored = members.iter().map(|member| self.function.dfg.inst_args(member.inst)[0]);

@@ -163,8 +163,10 @@ impl Planner<'_> {
     fn add(&mut self, &Access { stream, member, is_aligned, .. }: &Access) {
         self.close(|Group { stream: other, members }| {
             let overlaps = |it: &Member| it.offset < member.end() && member.offset < it.end();
-            let apart = || other.is_store && other.base == stream.base && !members.iter().any(overlaps);
-            let ordered = (stream.is_store || other.is_store) && !(stream.readonly || other.readonly);
+            let apart =
+                || other.is_store && other.base == stream.base && !members.iter().any(overlaps);
+            let ordered =
+                (stream.is_store || other.is_store) && !(stream.readonly || other.readonly);
             let is_full = *other == stream && members.len() == GROUP_MEMBERS;
             is_full || ordered && may_overlap(stream.region, other.region) && !apart()
         });

@@ -49,6 +49,7 @@ impl<'a> Facts<'a> {
         shader: &'a Shader,
         intrinsics: Intrinsics,
         order: BlockOrder,
+        regions: MemoryRegions,
         target: Target,
     ) -> Result<Self> {
         let function = &shader.function;
@@ -58,7 +59,6 @@ impl<'a> Facts<'a> {
             UniformBranches::Skip
         };
         let divergence = Divergence::compute(function, &intrinsics, &order, branches);
-        let regions = MemoryRegions::compute(shader, &intrinsics);
         let survey = Survey::of(function, &intrinsics, &order, &divergence, &regions, target)?;
         Ok(Self { shader, target, intrinsics, order, divergence, regions, survey })
     }

@@ -60,14 +60,19 @@ impl Survey {
                 InstructionData::Call { func_ref, .. } => {
                     let Some(intrinsic) = intrinsics.get(func_ref) else { continue };
                     wanted.extend(read_by(function, inst, intrinsic));
-                    events.extend((intrinsic.effect() == Effect::Barrier).then_some(Event::Barrier));
+                    events
+                        .extend((intrinsic.effect() == Effect::Barrier).then_some(Event::Barrier));
                 }
                 data if data.opcode().is_terminator() => events.push(Event::Barrier),
-                data if data.opcode().other_side_effects() || data.opcode().can_load() || data.opcode().can_store() => {
+                data if data.opcode().other_side_effects()
+                    || data.opcode().can_load()
+                    || data.opcode().can_store() =>
+                {
                     let address = regions.of_access(function, inst);
                     let in_globals = address.is_some_and(|at| at.region == MemoryRegion::Globals);
                     writes_globals |= in_globals && data.opcode().can_store();
-                    let access = address.and_then(|at| describe(dfg, inst, at, events.len() as u32));
+                    let access =
+                        address.and_then(|at| describe(dfg, inst, at, events.len() as u32));
                     wanted.extend(access.as_ref().and_then(|access| access.globals.clone()));
                     events.push(access.map_or(Event::Effect, Event::Access));
                 }

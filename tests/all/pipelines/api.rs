@@ -100,6 +100,22 @@ fn mistakes_in_a_pipeline_are_named() {
 }
 
 #[test]
+fn machine_ir_is_listed_after_each_step() {
+    let (compiler, pipeline) = (Compiler::new(Target::Xe2), pipeline(&[TRACE_ONCE, INDEX_AND_SKY]));
+    let [selected, allocated, scheduled, finished] =
+        [Pass::Select, Pass::Allocate, Pass::Schedule, Pass::Scoreboard]
+            .map(|pass| compiler.listings(&pipeline, pass).unwrap().concat());
+    assert!(selected.contains(" m0<0>:ud") && !allocated.contains(" m0"), "{selected}");
+    assert_eq!(selected.matches("send.").count(), allocated.matches("send.").count());
+
+    let sorted =
+        |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+    assert_ne!(allocated, scheduled);
+    assert_eq!(sorted(&allocated), sorted(&scheduled));
+    assert!(finished.contains("{EOT") && finished.contains("@1") && !scheduled.contains("@1"));
+}
+
+#[test]
 fn compiling_can_stop_after_any_pass() {
     let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY]);
     let text = |pass| {
