@@ -75,7 +75,7 @@ impl Carrier {
 
 /// One way to fill the field: a base, to which the distance and the token are added.
 #[derive(Clone, Copy)]
-struct Form(Option<WaitPipe>, Option<TokenUse>, u32);
+struct Form(Option<WaitPipe>, Option<TokenUse>, u16);
 
 const AT: Option<WaitPipe> = Some(WaitPipe::Inferred);
 const A: Option<WaitPipe> = Some(WaitPipe::All);
@@ -117,6 +117,27 @@ const fn forms(target: Target, carrier: Carrier) -> &'static [Form] {
     }
 }
 
+/// Numbers each combination of a pipe and a use of a token.
+const fn key(pipe: Option<WaitPipe>, usage: Option<TokenUse>) -> usize {
+    let pipe = match pipe {
+        None => 0,
+        Some(WaitPipe::Inferred) => 1,
+        Some(WaitPipe::All) => 2,
+        Some(WaitPipe::One(pipe)) => 3 + pipe as usize,
+    };
+    4 * pipe + if let Some(usage) = usage { 1 + usage as usize } else { 0 }
+}
+
+/// The base of each form, by [`key`].
+const fn bases(target: Target, carrier: Carrier) -> [Option<u16>; 28] {
+    let (mut bases, mut forms) = ([None; 28], forms(target, carrier));
+    bases[key(None, None)] = Some(0);
+    while let [Form(pipe, usage, base), rest @ ..] = forms {
+        (bases[key(*pipe, *usage)], forms) = (Some(*base), rest);
+    }
+    bases
+}
+
 const fn token_bits(target: Target) -> u32 {
     match target {
         Target::XeHpg => 4,
@@ -126,11 +147,14 @@ const fn token_bits(target: Target) -> u32 {
 
 #[inline]
 pub(super) fn encode(target: Target, carrier: Carrier, swsb: Swsb) -> Option<u32> {
-    if swsb == Swsb::default() {
-        return Some(0);
+    const fn of(target: Target) -> [[Option<u16>; 28]; 3] {
+        use Carrier::*;
+        [bases(target, Send), bases(target, OutOfOrderMath), bases(target, InOrder)]
     }
+    static BASES: [[[Option<u16>; 28]; 3]; Target::ALL.len()] =
+        [of(Target::XeHpg), of(Target::Xe2)];
     let (pipe, usage) = (swsb.distance.map(|d| d.pipe), swsb.token.map(|(_, usage)| usage));
-    let Form(.., base) = forms(target, carrier).iter().find(|f| f.0 == pipe && f.1 == usage)?;
+    let base = u32::from(BASES[target as usize][carrier as usize][key(pipe, usage)]?);
     let count = swsb.distance.map_or(0, |distance| u32::from(distance.count));
     let token = swsb.token.map_or(0, |(token, _)| u32::from(token.0));
     let shift = if usage.is_some() { token_bits(target) } else { 0 };

@@ -104,7 +104,9 @@ impl Ownership {
                 (edge, known.on_edge(function, skeleton, edge), &known.at_exit[edge.from].marks[..])
             });
             let edges = edges.filter(|&(_, owners, _)| owners != Owners::Unreached).collect();
-            Meeting { function, skeleton, block, edges }.state()
+            let fork = skeleton.order.dominator(block);
+            let parting = skeleton.taken_if(function, Edge { from: fork, index: 0 });
+            Meeting { function, skeleton, block, edges, parting }.state()
         })
     }
 
@@ -171,16 +173,17 @@ struct Meeting<'a> {
     block: Position,
     /// Each with its owners and its marks.
     edges: SmallVec<[(Edge, Owners, &'a [Condition]); 4]>,
+    /// What sends a lane along the first edge of the block's dominator.
+    parting: Option<Condition>,
 }
 
 impl Meeting<'_> {
     fn state(&self) -> State {
         let (dfg, order) = (&self.function.dfg, &self.skeleton.order);
         let owners = self.edges.iter().map(|edge| edge.1).fold(Owners::Unreached, Owners::join);
-        let flags = dfg.block_params(order.block(self.block)).iter().rev();
-        let fork = Edge { from: order.dominator(self.block), index: 0 };
-        let parting =
-            self.skeleton.taken_if(self.function, fork).filter(|_| owners == Owners::Some);
+        let parameters = dfg.block_params(order.block(self.block)).iter().rev();
+        let flags = parameters.filter(|&&parameter| dfg.value_type(parameter).is_int());
+        let parting = self.parting.filter(|_| owners == Owners::Some);
         let inherited = self.edges.iter().map(|edge| edge.2).find(|marks| !marks.is_empty());
         let candidates = (flags.map(|&flag| Condition::of(dfg, flag)).chain(parting))
             .flat_map(|condition| [condition, !condition])
@@ -215,10 +218,11 @@ impl Meeting<'_> {
     /// Whether a condition is a constant, or follows from the way that the dominator's branch went.
     fn holds(&self, edge: Edge, condition: Condition) -> bool {
         let (skeleton, order) = (self.skeleton, &self.skeleton.order);
-        let fork = order.dominator(self.block);
-        let implies = |arm: &Edge| skeleton.taken_if(self.function, *arm) == Some(condition);
+        let implied = self.parting.filter(|parting| parting.subject == condition.subject);
         condition == Condition::TRUE
-            || skeleton.edges_from(fork).take(2).find(implies).is_some_and(|arm| {
+            || implied.is_some_and(|parting| {
+                let index = usize::from(parting != condition);
+                let arm = Edge { from: order.dominator(self.block), index };
                 let start = skeleton.target(arm);
                 arm == edge
                     || order.predecessors(start).len() == 1

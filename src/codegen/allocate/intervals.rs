@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 use cranelift_codegen::entity::SecondaryMap;
 
 use crate::analysis::{BlockOrder, Loop, Position};
-use crate::codegen::mir::{Body, Class, MBlock, VReg};
+use crate::codegen::mir::{Body, Class, MBlock, Terminator, VReg};
 
 #[derive(Clone, Copy)]
 pub(super) struct Interval {
@@ -21,11 +21,15 @@ pub(super) struct Interval {
     pub end: u32,
     first_block: MBlock,
     last_block: MBlock,
-    /// Whether an edge reads or writes it.
-    pub on_edge: bool,
+    /// How often it is an argument or a parameter.
+    edges: u32,
 }
 
 impl Interval {
+    pub(super) fn is_on_edge(&self) -> bool {
+        self.edges > 0
+    }
+
     /// Whether it lasts no longer than the instructions around a message.
     pub(super) fn is_short(&self) -> bool {
         self.end - self.start <= 48
@@ -54,6 +58,8 @@ pub(super) struct Peaks {
 pub(super) struct Intervals {
     /// By ascending start.
     pub sorted: Vec<Interval>,
+    /// The arguments that have no interval, each with the parameter whose register it is made in.
+    pub joined: Vec<(VReg, VReg)>,
     /// For each point, how the use of slots, runs, dwords on edges and other dwords changes there.
     changes: Vec<[i32; 4]>,
     /// One more than the index into `sorted`, while that is in order of first mention.
@@ -63,7 +69,8 @@ pub(super) struct Intervals {
 }
 
 impl Intervals {
-    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder) {
+    /// With `joins`, a parameter may take the place of its arguments.
+    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder, joins: bool) {
         self.sorted.clear();
         self.indices.clear();
         self.indices.resize(body.vregs.len());
@@ -73,7 +80,7 @@ impl Intervals {
                 self.spans[data.position].0 = point;
             }
             for &parameter in &data.parameters {
-                self.mention(body, parameter, point, block).on_edge = true;
+                self.mention(body, parameter, point, block).edges += 1;
             }
             for inst in &body.insts[body.range(block)] {
                 point += 1;
@@ -84,10 +91,14 @@ impl Intervals {
             }
             point += 1;
             for &argument in data.terminator.arguments() {
-                self.mention(body, argument, point, block).on_edge = true;
+                self.mention(body, argument, point, block).edges += 1;
             }
             self.spans[data.position].1 = point;
             point += 1;
+        }
+        self.joined.clear();
+        if joins && body.blocks.values().any(|data| !data.parameters.is_empty()) {
+            self.join_arguments(body);
         }
         if !order.loops().is_empty() {
             self.cover_loops(body, order);
@@ -98,7 +109,7 @@ impl Intervals {
             let (kind, size) = match interval.class {
                 Class::Scalar => (0, 1),
                 Class::Run(grfs) => (1, grfs.into()),
-                Class::Lanes => (if interval.on_edge { 2 } else { 3 }, 1),
+                Class::Lanes => (if interval.is_on_edge() { 2 } else { 3 }, 1),
             };
             self.changes[interval.start as usize][kind] += size;
             self.changes[interval.end as usize + 1][kind] -= size;
@@ -128,13 +139,44 @@ impl Intervals {
                 end: point,
                 first_block,
                 last_block,
-                on_edge: false,
+                edges: 0,
             });
             self.indices[vreg] = self.sorted.len() as u32;
         }
         let interval = &mut self.sorted[self.indices[vreg] as usize - 1];
         (interval.end, interval.last_block) = (point, block);
         interval
+    }
+
+    /// A parameter needs no moves if each of its arguments is made just for the jump that passes it.
+    /// They become one interval, which no edge has to know of.
+    fn join_arguments(&mut self, body: &Body) {
+        let index = |vreg: VReg| self.indices[vreg] as usize - 1;
+        let mut needs_moves = vec![false; self.sorted.len()];
+        for (block, data) in &body.blocks {
+            let Terminator::Jump { target, arguments } = &data.terminator else { continue };
+            for (&argument, &parameter) in arguments.iter().zip(&body.blocks[*target].parameters) {
+                let [from, to] = [argument, parameter].map(|vreg| &self.sorted[index(vreg)]);
+                let is_made_for_it = from.edges == 1 && from.blocks_crossed() == 0;
+                let is_passed_on = to.edges > 1;
+                needs_moves[index(parameter)] |=
+                    !is_made_for_it || is_passed_on || *target <= block;
+                self.joined.push((argument, parameter));
+            }
+        }
+        self.joined.retain(|&(_, parameter)| !needs_moves[index(parameter)]);
+
+        // The parameter takes the place of its first argument, which keeps the order.
+        let mut gone = vec![false; self.sorted.len()];
+        for &(argument, parameter) in &self.joined {
+            let (argument, parameter) = (index(argument), index(parameter));
+            gone[argument] = std::mem::replace(&mut gone[parameter], true);
+            let Interval { start, first_block, .. } = self.sorted[argument];
+            self.sorted[argument] =
+                Interval { start, first_block, edges: 0, ..self.sorted[parameter] };
+        }
+        let mut gone = gone.into_iter();
+        self.sorted.retain(|_| gone.next() == Some(false));
     }
 
     /// A register that is live on entering or leaving a loop has to survive all its iterations.

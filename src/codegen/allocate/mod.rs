@@ -6,13 +6,15 @@
 //! | Next | Payloads, responses and per-lane qwords | The same |
 //! | Last | Per-lane dwords | regalloc2, which can spill them |
 //!
-//! While everything fits, per-lane dwords that no edge passes are scanned too. That is much cheaper,
+//! While everything fits, per-lane dwords that need no move on an edge are scanned too. That is much cheaper,
 //! and leaves regalloc2 only the values that need its coalescing and its moves.
 
 mod banks;
 mod intervals;
 mod lanes;
 mod scan;
+
+use std::ops::Range;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::Inst;
@@ -22,7 +24,7 @@ use super::registers::ALLOCATABLE;
 use crate::analysis::BlockOrder;
 use crate::isa::Grf;
 use crate::{Result, Target};
-use intervals::{Interval, Intervals};
+use intervals::{Interval, Intervals, Peaks};
 
 pub(super) use lanes::{Home, Problem};
 
@@ -66,47 +68,27 @@ impl Allocator {
         may_retry: bool,
         solver: &mut regalloc2::Ctx,
     ) -> Result<Outcome> {
-        self.intervals.compute(body, order);
+        self.intervals.compute(body, order, true);
         self.locations.clear();
         self.locations.resize(body.vregs.len());
-        let all = || self.intervals.sorted.iter();
         let peaks = self.intervals.peaks();
+        let Some(first) = self.place_scalars(peaks, target) else { return Ok(Outcome::Overfull) };
 
-        let scalars = || all().filter(|interval| interval.class == Class::Scalar);
-        let slots_per_grf = target.grf_bytes() as usize / usize::from(Class::SLOT_BYTES);
-        let scalar_grfs =
-            peaks.slots.div_ceil(slots_per_grf).max(scalars().take(SCALAR_SPREAD).count());
-        if scalar_grfs > MOST_FOR_SCALARS {
-            return Ok(Outcome::Overfull);
-        }
-        let first = ALLOCATABLE.start + scalar_grfs as u8;
-        scan::place_scalars(scalars(), ALLOCATABLE.start..first, target, &mut self.locations);
-
-        let lanes = || all().filter(|interval| interval.class == Class::Lanes);
-        let runs = || all().filter(|interval| matches!(interval.class, Class::Run(_)));
-        let on_edges = || lanes().filter(|interval| interval.on_edge);
-        // Where the GRFs start that regalloc2 would like, for so many values at once.
-        let share = |peak: usize| {
-            let wanted = (peak + usize::from(SLACK)).min(ALLOCATABLE.len()) as u8;
-            (ALLOCATABLE.end - wanted).max(first)
-        };
-
-        // Runs and dwords divide the room evenly beyond their peaks, or failing that take no more
-        // than they need.
-        let end = share(peaks.dwords_on_edges);
-        let room = usize::from(end - first);
-        let fair = (room + peaks.runs).saturating_sub(peaks.other_dwords) / 2;
-        for for_runs in [fair.min(room), 0].into_iter().filter(|_| peaks.scanned <= room) {
-            let scanned = all().filter(|it| it.class != Class::Scalar && !it.on_edge);
-            let middle = first + for_runs as u8;
-            if scan::place_grfs(scanned, first..end, middle, &mut self.locations).is_some() {
-                self.problem.solve(body, on_edges(), end..ALLOCATABLE.end, solver)?;
-                return Ok(Outcome::Allocated);
-            }
+        let end = start_of_share(peaks.dwords_on_edges).max(first);
+        if self.scan_all(peaks, first..end) {
+            let on_edges = self.intervals.sorted.iter().filter(|interval| interval.is_on_edge());
+            self.problem.solve(body, on_edges, end..ALLOCATABLE.end, solver)?;
+            return Ok(Outcome::Allocated);
         }
 
-        let (share, limit) = (share(peaks.all_dwords), ALLOCATABLE.end - FEWEST_FOR_LANES);
-        let end = scan::place_grfs(runs(), first..limit, share.min(limit), &mut self.locations);
+        if !self.intervals.joined.is_empty() {
+            self.intervals.compute(body, order, false);
+        }
+        let all = self.intervals.sorted.iter();
+        let share = start_of_share(self.intervals.peaks().all_dwords).max(first);
+        let limit = ALLOCATABLE.end - FEWEST_FOR_LANES;
+        let runs = all.clone().filter(|interval| matches!(interval.class, Class::Run(_)));
+        let end = scan::place_grfs(runs, first..limit, share.min(limit), &mut self.locations);
         if may_retry && end.is_none_or(|end| end > share + SLACK) {
             let long_lived = self.long_lived_runs(body);
             if !long_lived.is_empty() {
@@ -114,8 +96,37 @@ impl Allocator {
             }
         }
         let Some(end) = end else { return Ok(Outcome::Overfull) };
-        self.problem.solve(body, lanes(), end..ALLOCATABLE.end, solver)?;
+        let lanes = all.filter(|interval| interval.class == Class::Lanes);
+        self.problem.solve(body, lanes, end..ALLOCATABLE.end, solver)?;
         Ok(Outcome::Allocated)
+    }
+
+    /// Returns the first GRF after them, unless there are too many.
+    fn place_scalars(&mut self, peaks: Peaks, target: Target) -> Option<u8> {
+        let scalars = self.intervals.sorted.iter().filter(|it| it.class == Class::Scalar);
+        let slots_per_grf = target.grf_bytes() as usize / usize::from(Class::SLOT_BYTES);
+        let spread = scalars.clone().take(SCALAR_SPREAD).count();
+        let grfs = peaks.slots.div_ceil(slots_per_grf).max(spread);
+        let end = (grfs <= MOST_FOR_SCALARS).then(|| ALLOCATABLE.start + grfs as u8)?;
+        scan::place_scalars(scalars, ALLOCATABLE.start..end, target, &mut self.locations);
+        Some(end)
+    }
+
+    /// Places the runs, and the dwords that are on no edge. False if they do not fit.
+    fn scan_all(&mut self, peaks: Peaks, grfs: Range<u8>) -> bool {
+        // They divide the room evenly beyond their peaks, or failing that take no more than they need.
+        let fair = (grfs.len() + peaks.runs).saturating_sub(peaks.other_dwords) / 2;
+        let mut fits = |for_runs: usize| {
+            let all = self.intervals.sorted.iter();
+            let scanned = all.filter(|it| it.class != Class::Scalar && !it.is_on_edge());
+            let middle = grfs.start + for_runs as u8;
+            scan::place_grfs(scanned, grfs.clone(), middle, &mut self.locations).is_some()
+        };
+        let is_placed = peaks.scanned <= grfs.len() && (fits(fair.min(grfs.len())) || fits(0));
+        for &(argument, parameter) in &self.intervals.joined {
+            self.locations[argument] = self.locations[parameter];
+        }
+        is_placed
     }
 
     fn long_lived_runs(&self, body: &Body) -> EntitySet<Inst> {
@@ -126,4 +137,10 @@ impl Allocator {
         origins.extend(runs.filter_map(|interval| body.vregs[interval.vreg].origin.expand()));
         origins
     }
+}
+
+/// Where the GRFs start that regalloc2 would like, for so many values at once.
+fn start_of_share(peak: usize) -> u8 {
+    let slack = if peak == 0 { 0 } else { SLACK.into() };
+    ALLOCATABLE.end - (peak + slack).min(ALLOCATABLE.len()) as u8
 }

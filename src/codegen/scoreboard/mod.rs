@@ -190,14 +190,11 @@ impl Walk<'_> {
                     .any(|view| view.pending().0 != 0),
             };
         } else if let Some(target) = jip {
-            let state = State {
-                masked: self.state.masked.jumped(&self.pipes),
-                unmasked: self.state.unmasked.as_ref().map(|view| view.jumped(&self.pipes)),
-                unmasked_holders: self.state.unmasked_holders,
-            };
+            let mut state = Box::new(self.state.clone());
+            state.views().for_each(|view| view.jump(&self.pipes));
             match &mut self.out.arriving[target] {
                 Some(known) => known.merge(&state),
-                unknown => *unknown = Some(Box::new(state)),
+                unknown => *unknown = Some(state),
             }
         }
     }
@@ -228,9 +225,9 @@ impl Walk<'_> {
         if inst.takes_token(self.target)
             && !matches!(inst.op, Operation::Send(send) if send.end_of_thread)
         {
-            let token = self.choose_token(waits.dst);
+            let token = self.choose_token(waits.dst());
             inst.swsb.token = Some((token, TokenUse::Set));
-            carried.dst = Tokens::of(token);
+            carried = TokenWaits::of_dst(Tokens::of(token));
         } else if matches!(inst.op, Operation::Alu(_)) && !waits.is_empty() {
             carried = self.carry_one(&mut inst, distance, waits);
         }
@@ -316,8 +313,8 @@ impl Walk<'_> {
         distance: Option<Distance>,
         waits: TokenWaits,
     ) -> TokenWaits {
-        let dst = waits.dst.first().map(|token| (token, TokenUse::Dst));
-        let Some((token, usage)) = dst.or(waits.src.first().map(|token| (token, TokenUse::Src)))
+        let dst = waits.dst().first().map(|token| (token, TokenUse::Dst));
+        let Some((token, usage)) = dst.or(waits.src().first().map(|token| (token, TokenUse::Src)))
         else {
             return TokenWaits::default();
         };
@@ -328,8 +325,8 @@ impl Walk<'_> {
         }
         *inst = trial;
         match usage {
-            TokenUse::Dst => TokenWaits { dst: Tokens::of(token), src: Tokens::default() },
-            _ => TokenWaits { dst: Tokens::default(), src: Tokens::of(token) },
+            TokenUse::Dst => TokenWaits::of_dst(Tokens::of(token)),
+            _ => TokenWaits::of_src(Tokens::of(token)),
         }
     }
 
@@ -349,8 +346,8 @@ impl Walk<'_> {
             waits = waits.after(carried);
         }
         for (tokens, usage, all) in [
-            (waits.dst, TokenUse::Dst, SyncFunction::AllWrite),
-            (waits.src, TokenUse::Src, SyncFunction::AllRead),
+            (waits.dst(), TokenUse::Dst, SyncFunction::AllWrite),
+            (waits.src(), TokenUse::Src, SyncFunction::AllRead),
         ] {
             match tokens.first() {
                 Some(token) if tokens == Tokens::of(token) => {
@@ -390,7 +387,7 @@ impl Walk<'_> {
         match &mut self.state.unmasked {
             Some(view) if inst.exec.no_mask || !self.may_be_idle => wait(view),
             Some(view) => {
-                view.wait_for_tokens(tokens & TokenWaits::both(self.masked_since_branch));
+                view.wait_for_tokens(tokens.among(self.masked_since_branch));
             }
             None => {}
         }

@@ -1,7 +1,5 @@
 //! What may still be in flight at a point of the program.
 
-use std::ops::{BitAnd, BitOr, Not};
-
 use crate::codegen::footprint::{Footprint, RESOURCES, is_ordered_in_pipe};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
@@ -31,50 +29,38 @@ impl Tokens {
     }
 }
 
-/// Tokens, by whether their holders write (`dst`) or read (`src`).
+/// Two sets of tokens in one word: `dst` for what their holders write, and `src` for what they read.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[repr(align(4))]
-pub(super) struct TokenWaits {
-    pub dst: Tokens,
-    pub src: Tokens,
-}
+pub(super) struct TokenWaits(u32);
 
 impl TokenWaits {
-    pub(super) fn both(tokens: Tokens) -> Self {
-        Self { dst: tokens, src: tokens }
+    pub(super) fn of_dst(tokens: Tokens) -> Self {
+        Self(tokens.0.into())
+    }
+
+    pub(super) fn of_src(tokens: Tokens) -> Self {
+        Self(u32::from(tokens.0) << u16::BITS)
+    }
+
+    pub(super) fn dst(self) -> Tokens {
+        Tokens(self.0 as u16)
+    }
+
+    pub(super) fn src(self) -> Tokens {
+        Tokens((self.0 >> u16::BITS) as u16)
     }
 
     pub(super) fn is_empty(self) -> bool {
-        self == Self::default()
+        self.0 == 0
+    }
+
+    pub(super) fn among(self, tokens: Tokens) -> Self {
+        Self(self.0 & (Self::of_dst(tokens).0 | Self::of_src(tokens).0))
     }
 
     /// What is left after these waits. A holder that has written its result has read its sources.
     pub(super) fn after(self, waits: Self) -> Self {
-        self & !(waits | Self::both(waits.dst))
-    }
-}
-
-impl BitAnd for TokenWaits {
-    type Output = Self;
-
-    fn bitand(self, other: Self) -> Self {
-        Self { dst: Tokens(self.dst.0 & other.dst.0), src: Tokens(self.src.0 & other.src.0) }
-    }
-}
-
-impl BitOr for TokenWaits {
-    type Output = Self;
-
-    fn bitor(self, other: Self) -> Self {
-        Self { dst: Tokens(self.dst.0 | other.dst.0), src: Tokens(self.src.0 | other.src.0) }
-    }
-}
-
-impl Not for TokenWaits {
-    type Output = Self;
-
-    fn not(self) -> Self {
-        Self { dst: Tokens(!self.dst.0), src: Tokens(!self.src.0) }
+        Self(self.0 & !(waits.0 | Self::of_src(waits.dst()).0))
     }
 }
 
@@ -98,19 +84,20 @@ impl Default for InFlight {
 
 impl InFlight {
     pub(super) fn token_waits(&self, footprint: &Footprint) -> TokenWaits {
-        let mut waits = TokenWaits::default();
-        footprint.writes.for_each(|resource| waits = waits | self.guards[resource]);
+        let (mut of_reads, mut of_writes) = (0, 0);
+        footprint.writes.for_each(|resource| of_writes |= self.guards[resource].0);
         if footprint.awaits_responses {
-            waits.dst = self.pending.dst;
-        } else if self.pending.dst != Tokens::default() {
-            footprint.reads.for_each(|resource| waits.dst.0 |= self.guards[resource].dst.0);
+            of_reads = u32::MAX;
+        } else if self.pending.dst() != Tokens::default() {
+            footprint.reads.for_each(|resource| of_reads |= self.guards[resource].0);
         }
-        waits = waits & self.pending;
-        TokenWaits { src: waits.src.without(waits.dst), ..waits }
+        let written = TokenWaits(self.pending.0 & (of_reads | of_writes)).dst();
+        let read = TokenWaits(self.pending.0 & of_writes).src().without(written);
+        TokenWaits(TokenWaits::of_dst(written).0 | TokenWaits::of_src(read).0)
     }
 
     pub(super) fn pending(&self) -> Tokens {
-        Tokens(self.pending.dst.0 | self.pending.src.0)
+        Tokens(self.pending.dst().0 | self.pending.src().0)
     }
 
     pub(super) fn wait_for_tokens(&mut self, waits: TokenWaits) {
@@ -119,42 +106,40 @@ impl InFlight {
 
     /// Adds to what a token guards.
     pub(super) fn guard(&mut self, token: Token, footprint: &Footprint) {
-        let (token, pending) = (Tokens::of(token), self.pending);
-        self.guards.iter_mut().for_each(|guard| *guard = *guard & pending);
-        footprint.reads_late().for_each(|resource| self.guards[resource].src.0 |= token.0);
-        footprint.writes.for_each(|resource| self.guards[resource].dst.0 |= token.0);
-        self.pending.src.0 |= token.0;
-        if !footprint.writes.is_empty() {
-            self.pending.dst.0 |= token.0;
-        }
+        let [dst, src] = [TokenWaits::of_dst, TokenWaits::of_src].map(|of| of(Tokens::of(token)).0);
+        let pending = self.pending.0;
+        self.guards.iter_mut().for_each(|guard| guard.0 &= pending);
+        footprint.reads_late().for_each(|resource| self.guards[resource].0 |= src);
+        footprint.writes.for_each(|resource| self.guards[resource].0 |= dst);
+        self.pending.0 |= if footprint.writes.is_empty() { src } else { src | dst };
     }
 
     /// Adds some of another path's tokens. Returns whether any of it was new.
     pub(super) fn merge_tokens(&mut self, other: &Self, among: Tokens) -> bool {
-        let (ours, theirs) = (self.pending, other.pending & TokenWaits::both(among));
-        let mut new = TokenWaits::default();
-        for (guard, &other) in self.guards.iter_mut().zip(&other.guards) {
-            let (known, brought) = (*guard & ours, other & theirs);
-            new = new | brought & !known;
-            *guard = known | brought;
+        let (ours, theirs, mut new) = (self.pending.0, other.pending.among(among).0, 0);
+        if theirs != 0 {
+            for (guard, other) in self.guards.iter_mut().zip(&other.guards) {
+                let (known, brought) = (guard.0 & ours, other.0 & theirs);
+                new |= brought & !known;
+                guard.0 = known | brought;
+            }
         }
-        self.pending = ours | theirs;
-        !new.is_empty()
+        self.pending.0 |= theirs;
+        new != 0
     }
 
     pub(super) fn merge_pipes(&mut self, other: &Self) {
         self.finished = std::array::from_fn(|pipe| self.finished[pipe].min(other.finished[pipe]));
     }
 
-    /// This state as it is after a jump over any number of instructions.
-    pub(super) fn jumped(&self, pipes: &Pipes) -> Self {
-        let idle = |pipe: usize| self.finished[pipe] >= pipes.issued[pipe];
-        let finished =
-            std::array::from_fn(|pipe| if idle(pipe) { i32::MAX } else { self.finished[pipe] });
-        Self { finished, ..self.clone() }
+    /// Makes this the state after a jump over any number of instructions.
+    pub(super) fn jump(&mut self, pipes: &Pipes) {
+        for (finished, issued) in self.finished.iter_mut().zip(pipes.issued) {
+            *finished = if *finished >= issued { i32::MAX } else { *finished };
+        }
     }
 
-    /// Undoes what [`Self::jumped`] assumes of instructions yet to come.
+    /// Undoes what [`Self::jump`] assumes of instructions yet to come.
     pub(super) fn land(&mut self, pipes: &Pipes) {
         self.finished = std::array::from_fn(|pipe| self.finished[pipe].min(pipes.issued[pipe]));
     }
