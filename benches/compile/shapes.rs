@@ -5,12 +5,13 @@ use std::fmt::Write;
 /// Writes about this many instructions.
 pub type Shape = fn(&mut Text, usize);
 
-pub const SHAPES: [(&str, Shape); 8] = [
+pub const SHAPES: [(&str, Shape); 9] = [
     ("shading", shading),
     ("chain", chain),
     ("diamonds", diamonds),
     ("nested branches", nested_branches),
     ("nested loops", nested_loops),
+    ("irreducible", irreducible),
     ("pressure", pressure),
     ("traces", traces),
     ("shaders", shaders),
@@ -206,6 +207,24 @@ fn nested_loops(text: &mut Text, size: usize) {
                 text.end_loop(open);
             }
         });
+    });
+}
+
+/// Each block branches to the next and to a random one.
+fn irreducible(text: &mut Text, size: usize) {
+    text.shader("raygen", |text| {
+        let blocks: Vec<_> = (0..=size / 5).map(|_| text.block()).collect();
+        let mut random = fastrand::Rng::with_seed(1);
+        text.rejoin(&blocks[0]);
+        for next in &blocks[1..] {
+            let (before, operand) = (text.latest.clone(), text.load());
+            let below = text.value(&format!("fcmp lt {before}, {operand}"));
+            text.step("fmul", &operand);
+            text.store(&text.latest.clone());
+            let other = &blocks[random.usize(..blocks.len())];
+            text.statement(&format!("brif {below}, {next}({}), {other}({before})", text.latest));
+            text.merge_at(next);
+        }
     });
 }
 

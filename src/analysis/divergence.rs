@@ -11,6 +11,11 @@ use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use super::{BlockOrder, Loop, Position};
 use crate::ir::{Effect, Intrinsics, Variation, destinations, resolve};
 
+/// Each walk may find only one more divergent parameter. Past this many, all loops diverge.
+const MAX_WALKS: usize = 32;
+/// A value that is used more loops away than this counts as divergent.
+const MAX_LOOPS_LEFT: usize = 32;
+
 /// How the hardware takes a branch whose condition is the same in all lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum UniformBranches {
@@ -58,7 +63,12 @@ impl Divergence {
             carried_out: Vec::new(),
             again: true,
         };
+        let mut walks = 0;
         while std::mem::take(&mut walk.again) {
+            walks += 1;
+            if walks == MAX_WALKS {
+                order.loops().keys().for_each(|id| walk.give_up_on(id));
+            }
             walk.splits.clear();
             order.positions().for_each(|position| walk.visit_block(position));
             // Only now is it known which loops diverge.
@@ -111,6 +121,20 @@ struct LoopFacts {
     furthest_exit: Point,
     /// The most loops around this one that an exit leaves as well.
     outer_loops_left: u32,
+    /// The most loops around this one that lanes enter from the side with it, while apart.
+    outer_loops_entered: u32,
+}
+
+impl LoopFacts {
+    fn note_exit(&mut self, arrival: Point, outer_loops: u32) {
+        self.furthest_exit = self.furthest_exit.max(arrival);
+        self.outer_loops_left = self.outer_loops_left.max(outer_loops);
+    }
+
+    fn note_side_entry(&mut self, outer_loops: u32) {
+        self.diverges = true;
+        self.outer_loops_entered = self.outer_loops_entered.max(outer_loops);
+    }
 }
 
 struct Walk<'a> {
@@ -200,7 +224,8 @@ impl Walk<'_> {
     /// Whether a use here sees values from different iterations of `home` or a loop around it.
     fn leaves_divergently(&self, home: Loop, position: Position) -> bool {
         let header = self.order.loops()[home].header;
-        self.order.loops_left(header, position).any(|id| self.loops[id].diverges)
+        let mut left = self.order.loops_left(header, position).enumerate();
+        left.any(|(count, id)| count == MAX_LOOPS_LEFT || self.loops[id].diverges)
     }
 
     fn is_invariant(&self, inst: Inst) -> bool {
@@ -253,7 +278,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Records the loops that an edge leaves and enters.
+    /// Records the innermost loops that an edge leaves and enters. Closing them tells the others.
     fn cross_loops(
         &mut self,
         from: Position,
@@ -262,16 +287,38 @@ impl Walk<'_> {
         apart_since: Option<Position>,
     ) {
         let order = self.order;
-        let left = order.loops_left(from, to).count() as u32;
-        for (id, outer_loops_left) in order.loops_left(from, to).zip((0..left).rev()) {
-            let facts = &mut self.loops[id];
-            facts.diverges |= apart_since >= Some(order.loops()[id].header);
-            facts.furthest_exit = facts.furthest_exit.max(arrival);
-            facts.outer_loops_left = facts.outer_loops_left.max(outer_loops_left);
+        let loops = order.loops();
+        let levels = |inner: Loop, outer: Loop| loops[inner].depth.checked_sub(loops[outer].depth);
+        if let Some((inner, outer)) = order.innermost_loop(from).zip(order.outermost_left(from, to))
+        {
+            self.loops[inner].note_exit(arrival, levels(inner, outer).unwrap_or(0));
+            // Lanes that parted before a loop began are together within it.
+            let parted_in = apart_since.and_then(|since| match order.outermost_left(from, since) {
+                Some(later) => loops[later].parent,
+                None => Some(inner),
+            });
+            if let Some(id) = parted_in.filter(|&id| levels(id, outer).is_some()) {
+                self.loops[id].diverges = true;
+            }
         }
         // Lanes that wait at a side entry miss the exits before it.
-        for id in order.loops_left(to, from).filter(|&id| order.loops()[id].header != to) {
-            self.loops[id].diverges |= apart_since.is_some();
+        if apart_since.is_some()
+            && let Some(outer) = order.outermost_left(to, from)
+            && let Some(inner) = order.loops_around(to).find(|&id| loops[id].header != to)
+            && let Some(entered) = levels(inner, outer)
+        {
+            self.loops[inner].note_side_entry(entered);
+        }
+    }
+
+    fn give_up_on(&mut self, id: Loop) {
+        self.loops[id].diverges = true;
+        self.mark_parameters(self.order.loops()[id].header);
+    }
+
+    fn mark_parameters(&mut self, header: Position) {
+        for &parameter in self.function.dfg.block_params(self.order.block(header)) {
+            self.mark_passed(parameter);
         }
     }
 
@@ -283,16 +330,19 @@ impl Walk<'_> {
         // Lanes take a latch in an inner loop at different times, while others still run there.
         let is_taken_once = matches!(*latches, [latch] if order.innermost_loop(latch) == Some(id));
         if !is_taken_once && self.apart_since(Point::after(data.last)) >= Some(data.header) {
-            for &parameter in self.function.dfg.block_params(order.block(data.header)) {
-                self.mark_passed(parameter);
-            }
+            self.mark_parameters(data.header);
         }
         // Lanes that leave in different iterations may also leave by different exits.
         if facts.diverges {
             self.split(Split { from: data.last, until: facts.furthest_exit });
-            if let Some(parent) = data.parent {
-                self.loops[parent].diverges |= facts.outer_loops_left > 0;
-            }
+        }
+        let Some(parent) = data.parent.map(|parent| &mut self.loops[parent]) else { return };
+        if let Some(left) = facts.outer_loops_left.checked_sub(1) {
+            parent.note_exit(facts.furthest_exit, left);
+            parent.diverges |= facts.diverges;
+        }
+        if let Some(entered) = facts.outer_loops_entered.checked_sub(1) {
+            parent.note_side_entry(entered);
         }
     }
 

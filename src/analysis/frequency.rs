@@ -18,6 +18,8 @@ pub(crate) const ONCE: Frequency = 1 << 32;
 const MAX: Frequency = ONCE << 60;
 /// A header runs this many times as often as the rarest place in its loop.
 const LOOP_RANGE: Frequency = 16;
+/// How many loops an edge into the middle of a nest counts for. It is more than [`MAX`] tells apart.
+const MAX_ENTERED: usize = 16;
 const COLD_ODDS: Frequency = 1024;
 
 /// The frequencies of one function.
@@ -72,10 +74,22 @@ struct Estimator<'a> {
 }
 
 impl Estimator<'_> {
+    /// An exit is counted in the innermost loop that it leaves, and handed on to those around that.
     fn count_exits(&mut self) {
-        for from in self.order.positions() {
-            for &to in self.order.successors(from) {
-                self.order.loops_left(from, to).for_each(|id| self.loops[id].exit_edges += 1);
+        let order = self.order;
+        let mut outermost_of = SecondaryMap::<Loop, u32>::new();
+        for from in order.positions() {
+            let Some(innermost) = order.innermost_loop(from) else { continue };
+            for left in
+                order.successors(from).iter().filter_map(|&to| order.outermost_left(from, to))
+            {
+                self.loops[innermost].exit_edges += 1;
+                outermost_of[left] += 1;
+            }
+        }
+        for (id, data) in order.loops().iter().rev() {
+            if let Some(parent) = data.parent {
+                self.loops[parent].exit_edges += self.loops[id].exit_edges - outermost_of[id];
             }
         }
     }
@@ -96,7 +110,7 @@ impl Estimator<'_> {
 
         // Lanes that parted arrive together, so a block runs no more often than its dominator.
         let dominator = order.dominator(position);
-        let limit = match order.loops_left(dominator, position).last() {
+        let limit = match order.outermost_left(dominator, position) {
             _ if level.is_some_and(|id| !order.loops()[id].contains(dominator)) => MAX,
             Some(left) => self.loops[left].entries,
             None => self.found.block(dominator),
@@ -120,7 +134,7 @@ impl Estimator<'_> {
 
         // A loop is left as often as it is entered, whichever iteration that happens in.
         let exit = |this: &Self, to| {
-            let left = order.loops_left(from, to).last()?;
+            let left = order.outermost_left(from, to)?;
             let flow = this.loops[left];
             let ways = if divergent { 1 } else { flow.exit_edges.into() };
             let runs = flow.entries * weight(to) / heaviest / ways;
@@ -148,7 +162,8 @@ impl Estimator<'_> {
             if to > from {
                 self.found.blocks[to].0 += runs;
             }
-            for id in order.loops_left(to, from).filter(|&id| order.loops()[id].header != to) {
+            let entered = order.loops_left(to, from).take(MAX_ENTERED);
+            for id in entered.filter(|&id| order.loops()[id].header != to) {
                 self.loops[id].entries = (self.loops[id].entries + runs).min(MAX);
             }
         }

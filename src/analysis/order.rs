@@ -10,9 +10,6 @@ use cranelift_codegen::packed_option::PackedOption;
 
 use super::loops::LoopForest;
 use crate::ir::destinations;
-use crate::{Error, ErrorKind, Result};
-
-const MAX_LOOP_DEPTH: u32 = 4096;
 
 /// A reachable block, by its place in a [`BlockOrder`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -36,6 +33,7 @@ pub(crate) struct LoopData {
     pub parent: Option<Loop>,
     /// 1 for an outermost loop.
     pub depth: u32,
+    shortcut: Shortcut<Loop>,
 }
 
 impl LoopData {
@@ -60,11 +58,32 @@ struct Node {
     block: Block,
     innermost: PackedOption<Loop>,
     dominator: Position,
-    /// A dominator further up, and how many levels that is. The spacing is that of Myers, "An
-    /// Applicative Random-Access Stack" (1983), so any height takes logarithmically many steps.
-    shortcut: (Position, u32),
+    shortcut: Shortcut<Position>,
     successors: Range<u32>,
     predecessors: Range<u32>,
+}
+
+/// An ancestor in a tree. The spacing is that of Myers, "An Applicative Random-Access Stack" (1983),
+/// so any height takes logarithmically many steps.
+#[derive(Clone, Copy, Debug)]
+struct Shortcut<T> {
+    to: T,
+    levels: u32,
+}
+
+impl<T: Copy> Shortcut<T> {
+    fn of_root(root: T) -> Self {
+        Self { to: root, levels: 0 }
+    }
+
+    /// That of a child of `parent`, given those of its ancestors.
+    fn below(parent: T, of: impl Fn(T) -> Self) -> Self {
+        let (lower, upper) = (of(parent), of(of(parent).to));
+        match lower.levels == upper.levels {
+            true => Self { to: upper.to, levels: 2 * lower.levels + 1 },
+            false => Self { to: parent, levels: 1 },
+        }
+    }
 }
 
 impl BlockOrder {
@@ -81,17 +100,6 @@ impl BlockOrder {
         order.link(function);
         order.find_dominators(function);
         order
-    }
-
-    /// Analyses walk the loops around a block, so their cost grows with the nesting.
-    pub(crate) fn check_nesting(&self, function: &Function) -> Result<()> {
-        let Some(too_deep) = self.loops.values().find(|data| data.depth > MAX_LOOP_DEPTH) else {
-            return Ok(());
-        };
-        let error =
-            Error::new(ErrorKind::Limit, format!("loops nest more than {MAX_LOOP_DEPTH} deep"));
-        let first = function.layout.first_inst(self.block(too_deep.header));
-        Err(error.at(function, first.expect("no verified block is empty")))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -163,6 +171,16 @@ impl BlockOrder {
         self.loops_around(from).take_while(move |&id| !self.loops[id].contains(to))
     }
 
+    /// The last of [`Self::loops_left`], in logarithmic time.
+    pub(crate) fn outermost_left(&self, from: Position, to: Position) -> Option<Loop> {
+        let is_left = |id: &Loop| !self.loops[*id].contains(to);
+        let mut left = self.innermost_loop(from).filter(is_left)?;
+        while let Some(parent) = self.loops[left].parent.filter(is_left) {
+            left = Some(self.loops[left].shortcut.to).filter(is_left).unwrap_or(parent);
+        }
+        Some(left)
+    }
+
     fn edge_list(&self, range: &Range<u32>) -> &[Position] {
         &self.edges[range.start as usize..range.end as usize]
     }
@@ -177,9 +195,7 @@ impl BlockOrder {
                 let (position, node) = (self.nodes.next_key(), forest.node(block));
                 next = node.next;
                 if node.is_header {
-                    let depth = open.map_or(0, |outer| self.loops[outer].depth) + 1;
-                    let data = LoopData { header: position, last: position, parent: open, depth };
-                    open = Some(self.loops.push(data));
+                    open = Some(self.add_loop(position, open));
                     next = node.first_member;
                 }
                 self.positions[block] = position.into();
@@ -187,7 +203,7 @@ impl BlockOrder {
                     block,
                     innermost: open.into(),
                     dominator: Position::ENTRY,
-                    shortcut: (Position::ENTRY, 0),
+                    shortcut: Shortcut::of_root(Position::ENTRY),
                     successors: 0..0,
                     predecessors: 0..0,
                 });
@@ -200,6 +216,17 @@ impl BlockOrder {
                 return;
             }
         }
+    }
+
+    fn add_loop(&mut self, header: Position, parent: Option<Loop>) -> Loop {
+        let loops = &mut self.loops;
+        let (depth, shortcut) = match parent {
+            Some(outer) => {
+                (loops[outer].depth + 1, Shortcut::below(outer, |it| loops[it].shortcut))
+            }
+            None => (1, Shortcut::of_root(loops.next_key())),
+        };
+        loops.push(LoopData { header, last: header, parent, depth, shortcut })
     }
 
     fn link(&mut self, function: &Function) {
@@ -253,18 +280,15 @@ impl BlockOrder {
     }
 
     fn set_dominator(&mut self, position: Position, dominator: Position) {
-        let (middle, lower) = self.nodes[dominator].shortcut;
-        let (top, upper) = self.nodes[middle].shortcut;
-        let node = &mut self.nodes[position];
-        node.dominator = dominator;
-        node.shortcut = if lower == upper { (top, lower + upper + 1) } else { (dominator, 1) };
+        self.nodes[position].shortcut = Shortcut::below(dominator, |it| self.nodes[it].shortcut);
+        self.nodes[position].dominator = dominator;
     }
 
     /// The latest block that dominates both.
     pub(crate) fn common_dominator(&self, mut a: Position, mut b: Position) -> Position {
         while a != b {
             let (earlier, later) = (a.min(b), &self.nodes[a.max(b)]);
-            let (shortcut, _) = later.shortcut;
+            let shortcut = later.shortcut.to;
             (a, b) = (earlier, if shortcut >= earlier { shortcut } else { later.dominator });
         }
         a
@@ -278,7 +302,7 @@ mod tests {
     use super::*;
 
     fn random_graph(random: &mut fastrand::Rng) -> Function {
-        let count = random.u32(2..12);
+        let count = if random.u8(..16) == 0 { 60 } else { random.u32(2..12) };
         let mut text = "function %f(i32) {\nblock0(v0: i32):\njump block1\n".to_owned();
         for block in 1..count {
             let [a, b] = [(); 2].map(|()| random.u32(1..count));
@@ -304,6 +328,12 @@ mod tests {
             for position in order.positions().skip(1) {
                 let dominator = order.block(order.dominator(position));
                 assert_eq!(Some(dominator), tree.idom(order.block(position)), "{function}");
+                for to in order.positions() {
+                    assert_eq!(
+                        order.outermost_left(position, to),
+                        order.loops_left(position, to).last()
+                    );
+                }
                 for &target in order.successors(position).iter().filter(|&&to| to <= position) {
                     let mut loops = order.loops_around(position).map(|id| order.loops()[id]);
                     assert!(loops.any(|data| data.header == target), "{function}");

@@ -16,9 +16,11 @@ pub use compiled::{CompiledPipeline, Counts, Kernel};
 pub use pass::{Pass, PassTimes};
 
 use self::link::Generated;
-use self::workers::{Crew, Worker, Workers};
+use self::workers::{Buffers, Crew, Worker, Workers};
 use crate::analysis::MemoryRegions;
 use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
+#[cfg(feature = "spirv")]
+use crate::spirv;
 use crate::{Error, Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
 use crate::{codegen, expand, ir, simplify, stages};
 
@@ -61,6 +63,32 @@ impl Compiler {
         self.target
     }
 
+    /// Translates the entry points of one pipeline, on the compiler's threads.
+    ///
+    /// Unlike [`spirv::Module::translate`] it limits their total size, and refuses most pipelines
+    /// that are too large before it translates anything. [`Error::shader`], if there is one, is an index
+    /// into `sources`.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Stage, Target, spirv};
+    ///
+    /// # let bytes = include_bytes!("../../tests/scenes/triangle/main.rgen.spv");
+    /// let module = spirv::Module::parse(bytes)?;
+    /// let source = spirv::Source::new(&module, module.entry_point("main", Stage::RayGen)?);
+    /// let shaders = Compiler::new(Target::Xe2).translate(&[source])?;
+    /// assert_eq!(shaders[0].stage, Stage::RayGen);
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    #[cfg(feature = "spirv")]
+    pub fn translate(&self, sources: &[spirv::Source]) -> Result<Vec<Shader>> {
+        let budget = spirv::Budget::new(sources)?;
+        let mut crew = self.workers.crew();
+        crew.expect(budget.expected);
+        crew.map(sources.iter().enumerate(), |_, (index, source)| {
+            budget.translate(source).map_err(|error| error.in_shader(index))
+        })
+    }
+
     /// Compiles a pipeline.
     pub fn compile(&self, pipeline: &Pipeline) -> Result<CompiledPipeline> {
         Ok(self.compile_timed(pipeline)?.0)
@@ -75,7 +103,7 @@ impl Compiler {
         let generated = crew.map(&mut program.kernels, |worker, kernel| {
             self.generate(kernel, options, worker, |_, _| {})
         })?;
-        let mut times = crew.finish();
+        let mut times = crew.times();
         let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
         Ok((compiled, times))
     }
@@ -172,15 +200,15 @@ impl Compiler {
 
         // Many shaders can share one large helper, so the total is known before any is inlined.
         let sizes = shaders.iter().map(|(_, it, growth)| it.function.dfg.num_insts() + growth);
-        let size = sizes.fold(0, usize::saturating_add);
-        Pipeline::check_size(size)?;
-        crew.expect(size);
+        ir::check_total(sizes.clone())?;
+        crew.expect(sizes.sum());
         if shaders.iter().any(|&(.., growth)| growth > 0) {
             crew.map(&mut shaders, |worker, (id, shader, _)| {
                 let inline = || ir::inline_prepared(shader, pipeline.helpers(*id));
                 worker.times.time(Pass::Inline, inline).map_err(|error| error.in_shader(id.index()))
             })?;
         }
+        ir::check_total_size(shaders.iter().map(|(_, shader, _)| &shader.function))?;
         Ok(shaders.into_iter().map(|(id, shader, _)| (id, shader)).collect())
     }
 
@@ -191,7 +219,14 @@ impl Compiler {
         shaders: Vec<(ShaderId, Shader)>,
         crew: &mut Crew,
     ) -> Result<Program> {
-        crew.time_alone(Pass::Lower, |crew| raytrace::lower(pipeline, shaders, self.target, crew))
+        crew.time_alone(Pass::Lower, |crew| {
+            let program = raytrace::lower(pipeline, shaders, self.target, crew)?;
+            // A kernel can hold several shaders.
+            for kernel in &program.kernels {
+                ir::check_size(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
+            }
+            Ok(program)
+        })
     }
 
     /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values, and from
@@ -231,10 +266,10 @@ impl Compiler {
         &self,
         kernel: &mut KernelSource,
         options: SyncOptions,
-        Worker { times, context, solver }: &mut Worker,
+        worker: &mut Worker,
         mut watch: impl FnMut(Pass, &dyn fmt::Display),
     ) -> Result<Generated> {
-        let shader = &mut kernel.shader;
+        let (shader, (times, Buffers { context, solver })) = (&mut kernel.shader, worker.parts());
         let generated = self.prepare_kernel(shader, options, Pass::Expand, times).and_then(|it| {
             let (plan, regions) = (it.0, it.1.expect("expansion gives the regions"));
             let mut lap = times.stopwatch();

@@ -13,8 +13,15 @@ use crate::codegen::{Context, Solver};
 const INSTRUCTIONS_PER_HELPER: usize = 1000;
 
 /// What one thread works with.
-pub(super) struct Worker {
+pub(super) struct Worker<'a> {
     pub times: PassTimes,
+    /// Taken when they are first needed, and given back with the worker.
+    buffers: Option<Buffers>,
+    workers: &'a Workers,
+}
+
+/// Those of the code generator.
+pub(super) struct Buffers {
     pub context: Context,
     pub solver: Solver,
 }
@@ -28,9 +35,8 @@ pub(super) struct Workers {
 
 /// The workers of one compilation.
 pub(super) struct Crew<'a> {
-    workers: &'a Workers,
     /// That of the calling thread. It also gathers the times of the others.
-    leader: Worker,
+    leader: Worker<'a>,
     /// How many more threads are worth starting.
     helpers: usize,
     /// How long the calling thread has been in [`Self::map`].
@@ -48,24 +54,38 @@ impl Workers {
     }
 
     pub(super) fn crew(&self) -> Crew<'_> {
-        Crew { workers: self, leader: self.hire(), helpers: 0, mapping: Duration::ZERO }
+        Crew { leader: self.hire(), helpers: 0, mapping: Duration::ZERO }
     }
 
-    fn hire(&self) -> Worker {
-        let context = lock(&self.idle).pop().unwrap_or_default();
-        Worker { times: PassTimes::default(), context, solver: Solver::default() }
+    fn hire(&self) -> Worker<'_> {
+        Worker { times: PassTimes::default(), buffers: None, workers: self }
     }
+}
 
-    fn dismiss(&self, worker: Worker) -> PassTimes {
-        lock(&self.idle).push(worker.context);
-        worker.times
+impl Worker<'_> {
+    pub(super) fn parts(&mut self) -> (&mut PassTimes, &mut Buffers) {
+        let buffers = self.buffers.get_or_insert_with(|| {
+            let context = lock(&self.workers.idle).pop().unwrap_or_default();
+            Buffers { context, solver: Solver::default() }
+        });
+        (&mut self.times, buffers)
+    }
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        // A panic may have left anything in them.
+        if let Some(buffers) = self.buffers.take().filter(|_| !thread::panicking()) {
+            lock(&self.workers.idle).push(buffers.context);
+        }
     }
 }
 
 impl Crew<'_> {
     /// Takes as many threads as this many instructions keep busy.
     pub(super) fn expect(&mut self, instructions: usize) {
-        self.helpers = (self.workers.threads.get() - 1).min(instructions / INSTRUCTIONS_PER_HELPER);
+        self.helpers =
+            (self.leader.workers.threads.get() - 1).min(instructions / INSTRUCTIONS_PER_HELPER);
     }
 
     /// The results in the order of the items, or the error of the first item that has one.
@@ -98,11 +118,11 @@ impl Crew<'_> {
                 }
             }
         };
-        let times = Mutex::new(PassTimes::default());
+        let (workers, times) = (self.leader.workers, Mutex::new(PassTimes::default()));
         let help = || {
-            let mut worker = self.workers.hire();
+            let mut worker = workers.hire();
             work(&mut worker);
-            lock(&times).add(&self.workers.dismiss(worker));
+            lock(&times).add(&worker.times);
         };
         thread::scope(|scope| {
             for _ in 0..helpers {
@@ -123,8 +143,8 @@ impl Crew<'_> {
         result
     }
 
-    /// Gives back the buffers, and says how long each pass took.
-    pub(super) fn finish(self) -> PassTimes {
-        self.workers.dismiss(self.leader)
+    /// How long each pass has taken.
+    pub(super) fn times(&self) -> PassTimes {
+        self.leader.times.clone()
     }
 }

@@ -5,12 +5,9 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::instructions;
 use super::verify::verify_body;
+use super::{MAX_SIZE, instructions};
 use crate::{Error, ErrorKind, Result, Target};
-
-/// The entities that inlining may add to one shader.
-const MAX_GROWTH: usize = 500_000;
 
 /// A function's name, however it is spelled at a definition or a call.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -96,8 +93,8 @@ impl<'a> CallGraph<'a> {
             let blame = |error: Error| error.at(caller, inst);
             let callee = self.resolve(caller, reference).map_err(blame)?;
             match sizes.get(&Name::of(callee)) {
-                Some(Some(size)) if visit.size + size > MAX_GROWTH => {
-                    let message = format!("inlining adds more than {MAX_GROWTH} instructions");
+                Some(Some(size)) if visit.size + size > MAX_SIZE => {
+                    let message = format!("inlining adds more than {MAX_SIZE} instructions");
                     return Err(blame(Error::new(ErrorKind::Limit, message)));
                 }
                 Some(Some(size)) => {

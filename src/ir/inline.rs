@@ -11,8 +11,8 @@ use cranelift_codegen::ir::{
 use super::call_graph::{CallGraph, helper_calls};
 use super::copy::{Copier, Imports, split_after};
 use super::desugar::{desugar, split_tail_call};
-use super::verify::{verify_context, verify_size};
-use super::{Shader, reachable_blocks};
+use super::verify::verify_context;
+use super::{Shader, check_size, reachable_blocks};
 use crate::{Result, Target};
 
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
@@ -53,7 +53,7 @@ pub(crate) fn inline_prepared(shader: &mut Shader, helpers: &[Function]) -> Resu
         Copier::new(function, callee, &mut imports).replace(call, &graph, &mut pending);
     }
     desugar(function);
-    verify_size(function, true)?;
+    check_size(function)?;
     verify_context(shader)
 }
 

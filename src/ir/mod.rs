@@ -13,6 +13,7 @@ mod module;
 mod print;
 mod region;
 mod shader;
+mod size;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -30,6 +31,7 @@ pub use intrinsic_table::Intrinsic;
 pub use module::Module;
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
+pub(crate) use size::{MAX_SIZE, check_size, check_total, check_total_size};
 pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};

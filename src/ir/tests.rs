@@ -101,7 +101,7 @@ fn recursion_and_blow_up_are_refused() {
 fn long_expansions_count_towards_the_size() {
     let roots: String = (1..1000).map(|n| format!("v{n} = sqrt v{}\n", n - 1)).collect();
     let text = raygen("", &format!("v1000 = f32const 0.0  v0 = splat.f32x32 v1000\n{roots}"));
-    assert_refused(&text, ErrorKind::Limit, 394, "expands to more than");
+    assert_refused(&text, ErrorKind::Limit, 121, "expands to more than");
 }
 
 #[test]

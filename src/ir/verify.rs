@@ -4,25 +4,20 @@ use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, DataFlowGraph, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
-    Value,
+    AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type, Value,
 };
 use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, contain, instructions,
-    unsigned_constant,
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, check_size, contain,
+    instructions, unsigned_constant,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
 const MAX_VECTOR_BITS: u32 = 1024;
 /// Of one block, with each vector lane counted.
 const MAX_PARAMETERS: u32 = 16_384;
-/// Instructions, as [`expanded_size`] counts them. Each takes most of a kilobyte to compile.
-const MAX_SIZE: u32 = 1_000_000;
-/// Of a scalar instruction: a 64-bit division.
-const LONGEST_EXPANSION: u32 = 250;
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
 /// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
@@ -37,7 +32,7 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
     if !(shader.is_as_translated() && suits_stage_and_target(shader, target)) {
         return in_full();
     }
-    verify_size(function, false).and_then(|()| verify_stack(function))?;
+    check_size(function).and_then(|()| verify_stack(function))?;
     debug_assert_eq!(in_full(), Ok(()));
     Ok(())
 }
@@ -71,7 +66,6 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         return Err(blame(advised(ErrorKind::Invalid, &first.message), first.location));
     }
     let mut tables = EntitySet::new();
-    let mut has_vectors = false;
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
@@ -86,7 +80,6 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
             for &result in function.dfg.inst_results(inst) {
                 let ty = function.dfg.value_type(result);
                 check_type(ty, target).map_err(|error| error.at(function, inst))?;
-                has_vectors |= ty.is_vector();
             }
             // Passes edit the edges of one branch at a time.
             if let InstructionData::BranchTable { table, .. } = function.dfg.insts[inst]
@@ -96,7 +89,7 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
             }
         }
     }
-    verify_size(function, has_vectors)
+    check_size(function)
 }
 
 /// The checks that depend on the stage, or on the arguments that a helper is given.
@@ -127,45 +120,6 @@ fn verify_stack(function: &Function) -> Result<()> {
     }
     let message = format!("the stack slots take more than {MAX_STACK_BYTES} bytes");
     Err(at_entity(Error::new(ErrorKind::Limit, message), function, AnyEntity::Function))
-}
-
-pub(super) fn verify_size(function: &Function, may_have_vectors: bool) -> Result<()> {
-    if !may_have_vectors && function.dfg.num_insts() <= (MAX_SIZE / LONGEST_EXPANSION) as usize {
-        return Ok(());
-    }
-    let mut size = 0;
-    for inst in instructions(function) {
-        size += expanded_size(&function.dfg, inst);
-        if size > MAX_SIZE {
-            let message = format!("the shader expands to more than {MAX_SIZE} instructions");
-            return Err(Error::new(ErrorKind::Limit, message).at(function, inst));
-        }
-    }
-    Ok(())
-}
-
-/// Roughly how many scalar instructions this one becomes.
-fn expanded_size(dfg: &DataFlowGraph, inst: Inst) -> u32 {
-    use Opcode::*;
-    let opcode = dfg.insts[inst].opcode();
-    if opcode.is_branch() {
-        return dfg
-            .inst_values(inst)
-            .map(|value| dfg.value_type(value).lane_count() - 1)
-            .sum::<u32>()
-            + 1;
-    }
-    let values = dfg.inst_results(inst).first().into_iter().chain(dfg.inst_args(inst).first());
-    let widest = values.map(|&value| dfg.value_type(value)).max_by_key(|ty| ty.lane_count());
-    let Some(ty) = widest else { return 1 };
-    let per_lane = match opcode {
-        Udiv | Urem | Sdiv | Srem if ty == I64 => LONGEST_EXPANSION,
-        Fdiv | Sqrt => 80,
-        Udiv | Urem | Sdiv | Srem | Swizzle => 30,
-        _ if ty.is_vector() => 2,
-        _ => 1,
-    };
-    per_lane * ty.lane_count()
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -53,8 +53,8 @@ type Moment = (Position, Phase);
 fn last_needed(segments: &Segments, save: &Save) -> Moment {
     let order = &segments.order;
     let moments = save.reloads.iter().map(|(_, reload)| {
-        let loops = order.loops_around(reload.position).map(|id| order.loops()[id]);
-        let outermost = loops.take_while(|data| !data.contains(save.point.position)).last();
+        let outermost =
+            order.outermost_left(reload.position, save.point.position).map(|id| order.loops()[id]);
         outermost.map_or((reload.position, Phase::Reloads), |data| (data.last, Phase::BackEdge))
     });
     moments.max().expect("a saved value is reloaded")

@@ -47,7 +47,7 @@ use self::sites::{SiteId, Sites};
 use self::source::Source;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{self, record};
-use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target};
+use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, ir};
 
 /// Promotes a function's locals and simplifies it.
 pub(crate) type Simplify<'a> = &'a mut dyn FnMut(&mut Function);
@@ -176,10 +176,7 @@ pub(crate) fn lower(
         Candidates { header: &header, sites: &sites, target, may_terminate: false };
     // Groups can pair each intersection shader with each any-hit shader.
     let second_slots: BTreeSet<_> = groups.iter().filter_map(|slots| slots[1]).collect();
-    second_slots.iter().try_fold(0, |before, &start| {
-        let total = before + candidates::size(start, &judges);
-        Pipeline::check_size(total).map(|()| total)
-    })?;
+    ir::check_total(second_slots.iter().map(|&start| candidates::size(start, &judges)))?;
     for start in second_slots {
         kernels.extend(candidates.lower(start, &judges)?);
     }

@@ -105,13 +105,9 @@ impl Pipeline {
     /// assert!(xelift::Pipeline::check_size(usize::MAX).is_err());
     /// ```
     pub fn check_size(instructions: usize) -> Result<()> {
-        const MOST: usize = 4_000_000;
-        if instructions <= MOST {
-            return Ok(());
-        }
-        let message = format!("the pipeline's shaders have more than {MOST} instructions in all");
-        Err(Error::new(ErrorKind::Limit, message))
+        crate::ir::check_total([instructions])
     }
+
     /// The limit of a software stack, and of the runtime values, in bytes.
     pub(super) const MAX_BYTES: u32 = (1 << 20) - 64;
 

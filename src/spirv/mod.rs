@@ -14,12 +14,14 @@
 
 // `module` indexes the words in one pass. `translate` walks an entry point, inlining as it goes
 // and splitting every value into scalars. `emit` turns operations on scalars into valid CLIF.
+mod budget;
 mod emit;
 mod faults;
 mod module;
 mod translate;
 mod words;
 
+pub(crate) use budget::Budget;
 pub use module::{EntryPoint, Module};
 
 use crate::{Result, Shader};
@@ -31,6 +33,27 @@ pub struct Specialization {
     pub id: u32,
     /// The value's bits, of which the constant takes the lowest. Any but 0 are true.
     pub bits: u64,
+}
+
+/// An entry point for [`Compiler::translate`](crate::Compiler::translate).
+#[derive(Clone, Copy, Debug)]
+pub struct Source<'a> {
+    module: &'a Module<'a>,
+    entry: &'a EntryPoint,
+    constants: &'a [Specialization],
+}
+
+impl<'a> Source<'a> {
+    /// One of the module's entry points, with the defaults of all specialization constants.
+    pub fn new(module: &'a Module<'a>, entry: &'a EntryPoint) -> Self {
+        Self { module, entry, constants: &[] }
+    }
+
+    /// Sets specialization constants. Those left out keep their defaults.
+    #[must_use]
+    pub fn with_constants(self, constants: &'a [Specialization]) -> Self {
+        Self { constants, ..self }
+    }
 }
 
 impl Module<'_> {
@@ -50,6 +73,7 @@ impl Module<'_> {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn translate(&self, entry: &EntryPoint, constants: &[Specialization]) -> Result<Shader> {
-        translate::translate(self, entry, constants)
+        let source = Source::new(self, entry).with_constants(constants);
+        Budget::new(&[source])?.translate(&source)
     }
 }

@@ -51,7 +51,6 @@ pub(crate) fn synchronise(
     let input_blocks = shader.function.dfg.num_blocks();
     let mut editor = Editor::new(shader);
     let order = prepare::prepare(&mut editor);
-    order.check_nesting(editor.function())?;
     let regions = MemoryRegions::compute(editor.shader, &editor.intrinsics);
 
     let mut skeleton = Skeleton::scan(editor.function(), &editor.intrinsics, &regions, order);

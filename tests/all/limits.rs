@@ -1,8 +1,8 @@
 //! Shapes whose cost would grow faster than their size are refused.
 
-use xelift::{Compiler, Error, ErrorKind, Group, Module, Pipeline, Target};
+use xelift::{CompiledPipeline, Compiler, Error, ErrorKind, Group, Module, Pipeline, Target};
 
-fn refusal(body: &str) -> Error {
+fn compile(body: &str) -> Result<CompiledPipeline, Error> {
     let text = format!(
         "function %main() {{
             ; stage: raygen
@@ -13,22 +13,24 @@ fn refusal(body: &str) -> Error {
             return
         }}"
     );
-    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
-    let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+    Compiler::new(Target::Xe2).compile(&Pipeline::from_modules([Module::parse(&text).unwrap()]))
+}
+
+fn refusal(body: &str) -> Error {
+    let error = compile(body).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
     error
 }
 
 #[test]
-fn loops_nested_too_deeply() {
+fn loops_nest_to_any_depth() {
     let depth = 4097;
     let enter = (1..=depth).map(|n| format!("jump block{n}\nblock{n}:\nstore v0, v0\n"));
     let leave = (1..=depth).rev().map(|n| {
         let exit = depth + n;
         format!("v{n} = load.i32 v0+8\nbrif v{n}, block{n}, block{exit}\nblock{exit}:\n")
     });
-    let error = refusal(&enter.chain(leave).collect::<String>());
-    assert_eq!(error.message(), "loops nest more than 4096 deep");
+    assert!(compile(&enter.chain(leave).collect::<String>()).unwrap().counts().sends > depth);
 }
 
 #[test]
@@ -57,6 +59,40 @@ fn many_shaders_that_share_a_call_tree() {
     let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
     assert!(error.message().starts_with("the pipeline's shaders"), "{error}");
+}
+
+/// Each division counts as 250 instructions, so a hit shader counts as 200,000.
+#[test]
+fn shaders_that_are_too_large_together() {
+    let divisions: String = (2..802).map(|n| format!("v{n} = udiv v1, v{}\n", n - 1)).collect();
+    let shader = |stage: &str, divisions: &str| {
+        format!(
+            "function %main() {{
+                ; stage: {stage}
+                fn0 = %xe_runtime_value(i32) -> i64
+                fn1 = %xe_execute_callable(i32, i64)
+                ss0 = explicit_slot 4
+            block0:
+                v0 = iconst.i32 0
+                v1 = call fn0(v0)
+                {divisions}
+                store v801, v1
+                v802 = stack_addr.i64 ss0
+                call fn1(v0, v802)
+                return
+            }}\n"
+        )
+    };
+    let refusal = |count| {
+        let text = shader("raygen", "v801 -> v1")
+            + &shader("closest_hit", &divisions).repeat(count)
+            + "function %leaf() {\n; stage: callable\nblock0:\nreturn\n}";
+        let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+        let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+        error.message().to_owned()
+    };
+    assert_eq!(refusal(2), "the code expands to more than 300000 instructions");
+    assert!(refusal(10).starts_with("the pipeline's shaders"));
 }
 
 #[test]

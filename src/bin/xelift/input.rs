@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Module, Pipeline, Shader, Target, spirv};
+use xelift::{Compiler, Module, Pipeline, Shader, Target, spirv};
 
 use crate::diagnostic::{Diagnostic, Result};
 
@@ -131,9 +131,9 @@ impl Sources<'_> {
             return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
         }
         let (mut modules, mut paths) = (Vec::new(), Vec::new());
-        let mut instructions = 0;
+        let (compiler, mut instructions) = (Compiler::new(self.input.target), 0);
         for path in &self.input.files {
-            let module = module(path, &self.contents[path], &mut instructions)?;
+            let module = module(&compiler, path, &self.contents[path], &mut instructions)?;
             paths.extend(module.shaders.iter().map(|_| path.as_path()));
             modules.push(module);
         }
@@ -145,19 +145,24 @@ impl Sources<'_> {
 }
 
 /// `instructions` counts those of all files so far.
-fn module(path: &Path, bytes: &[u8], instructions: &mut usize) -> Result<Module> {
+fn module(
+    compiler: &Compiler,
+    path: &Path,
+    bytes: &[u8],
+    instructions: &mut usize,
+) -> Result<Module> {
     let blame = |error| Diagnostic::compiler(&error, Some(path));
-    let mut count = |shader: &Shader| {
+    let count = |shader: &Shader| {
         *instructions += shader.function.dfg.num_insts();
         Pipeline::check_size(*instructions).map_err(blame)
     };
     if Format::of(path) == Format::SpirV {
         let binary = spirv::Module::parse(bytes).map_err(blame)?;
-        let shaders = binary.entry_points().iter().map(|entry| {
-            let shader = binary.translate(entry, &[]).map_err(blame)?;
-            count(&shader).map(|()| shader)
-        });
-        return Ok(Module { shaders: shaders.collect::<Result<_>>()?, helpers: Vec::new() });
+        let entries = binary.entry_points().iter();
+        let sources = Vec::from_iter(entries.map(|entry| spirv::Source::new(&binary, entry)));
+        let shaders = compiler.translate(&sources).map_err(blame)?;
+        shaders.iter().try_for_each(count)?;
+        return Ok(Module { shaders, helpers: Vec::new() });
     }
 
     let is_named_clif = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("clif"));

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 use cranelift_codegen::entity::SecondaryMap;
 
-use crate::analysis::{BlockOrder, Loop, Position};
+use crate::analysis::{BlockOrder, Position};
 use crate::codegen::mir::{Body, Class, MBlock, Terminator, VReg};
 
 #[derive(Clone, Copy)]
@@ -181,17 +181,14 @@ impl Intervals {
 
     /// A register that is live on entering or leaving a loop has to survive all its iterations.
     fn cover_loops(&mut self, body: &Body, order: &BlockOrder) {
-        let outermost_without = |inside: Position, outside: Position| -> Option<Loop> {
-            order.loops_around(inside).take_while(|&id| !order.loops()[id].contains(outside)).last()
-        };
         let mut disturbed = false;
         for interval in self.sorted.iter_mut().filter(|interval| interval.blocks_crossed() > 0) {
             let [first, last] =
                 [interval.first_block, interval.last_block].map(|b| body.blocks[b].position);
-            if let Some(entered) = outermost_without(last, first) {
+            if let Some(entered) = order.outermost_left(last, first) {
                 interval.end = self.spans[order.loops()[entered].last].1;
             }
-            if let Some(left) = outermost_without(first, last) {
+            if let Some(left) = order.outermost_left(first, last) {
                 interval.start = self.spans[order.loops()[left].header].0;
                 disturbed = true;
             }

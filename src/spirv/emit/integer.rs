@@ -7,9 +7,6 @@ use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Opcode, 
 use super::{Emitter, Scalar, Shared};
 use crate::ir::{bit_mask, unsigned_constant};
 
-/// How many additions of constants to look through in an index.
-const MOST_TERMS: usize = 16;
-
 pub(super) fn sign_extend(ty: Type, bits: u64) -> i64 {
     let unused = 64 - ty.bits();
     (bits << unused).cast_signed() >> unused
@@ -70,6 +67,7 @@ impl Emitter<'_> {
             (Iadd | Imul | Band | Bor | Bxor, Some(_), None) => self.integer(op, b, a),
             (Iadd | Isub | Bor | Bxor | Ishl | Ushr | Sshr, _, Some(0)) | (Imul, _, Some(1)) => a,
             (Imul | Band, _, Some(0)) => b,
+            (Isub, None, Some(step)) => self.iadd(a, a.like(step.cast_signed().wrapping_neg())),
             // A cursor that advances any number of times stays one term away from its start.
             (Iadd, None, Some(step))
                 if ty == I32
@@ -77,7 +75,7 @@ impl Emitter<'_> {
                     && sum != 0 =>
             {
                 let sum = (sum as u32).wrapping_add(step as u32);
-                self.integer(op, Scalar::Value(ty, start), Scalar::u32(sum))
+                self.iadd(Scalar::Value(ty, start), Scalar::u32(sum))
             }
             (Iadd | Imul | Ishl, ..) if ty == I32 => {
                 let [x, y] = [a, b].map(|operand| self.state.borrow_mut().value(operand));
@@ -91,19 +89,16 @@ impl Emitter<'_> {
     /// An `i32` as the sum of a value and a constant.
     fn terms(&self, scalar: Scalar) -> (Value, i32) {
         let state = &mut *self.state.borrow_mut();
-        let (mut value, mut sum) = (state.value(scalar), 0_i32);
+        let value = state.value(scalar);
         let dfg = &state.cursor.func.dfg;
-        for _ in 0..MOST_TERMS {
-            let data = dfg.value_def(value).inst().map(|inst| dfg.insts[inst]);
-            let Some(InstructionData::Binary { opcode, args: [rest, term] }) = data else { break };
-            sum = match (opcode, unsigned_constant(dfg, term)) {
-                (Opcode::Iadd, Some(term)) => sum.wrapping_add(term as i32),
-                (Opcode::Isub, Some(term)) => sum.wrapping_sub(term as i32),
-                _ => break,
-            };
-            value = rest;
+        match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
+            Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [rest, term] })
+                if let Some(term) = unsigned_constant(dfg, term) =>
+            {
+                (rest, term as i32)
+            }
+            _ => (value, 0),
         }
-        (value, sum)
     }
 
     /// `index * stride` in 32 bits, extended to 64.

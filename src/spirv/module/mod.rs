@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::SourceLoc;
 use spirv::ExecutionModel;
 
 pub(super) use self::functions::{BasicBlock, Function};
@@ -56,6 +57,10 @@ impl EntryPoint {
     /// The stage.
     pub fn stage(&self) -> Stage {
         self.stage
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
+        error.at_location(SourceLoc::new(self.offset))
     }
 }
 

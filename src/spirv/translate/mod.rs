@@ -32,7 +32,7 @@ use self::values::Values;
 use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
-use super::{EntryPoint, Module, Specialization};
+use super::{Module, Source, Specialization};
 use crate::{Result, Shader, Stage};
 
 struct Translator<'a> {
@@ -55,15 +55,13 @@ struct Translator<'a> {
     steps: usize,
 }
 
-pub(super) fn translate(
-    module: &Module,
-    entry: &EntryPoint,
-    constants: &[Specialization],
-) -> Result<Shader> {
+/// On average. It only sizes buffers and crews.
+pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
+
+/// The shader, and how many steps it took.
+pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result<(Shader, usize)> {
     let declaration = module.instruction(entry.offset)?;
-    Limit::INLINED_WORDS.check(entry.inlined_words).map_err(|error| declaration.blame(error))?;
-    // A guess, which only sizes buffers.
-    let expected = (entry.inlined_words / 4).min(1 << 12) + 32;
+    let expected = (entry.inlined_words / WORDS_PER_INSTRUCTION).min(1 << 12) + 32;
     let mut unrolling = Unrolling::Allowed;
     loop {
         let name = UserFuncName::testcase(function_name(entry.name()));
@@ -86,13 +84,12 @@ pub(super) fn translate(
             };
             let outcome = translator.run(declaration);
             unrolling = translator.unrolling;
-            outcome.map(|()| translator.local_bytes)
+            outcome.map(|()| (translator.local_bytes, translator.steps))
         };
         match outcome {
-            Ok(local_bytes) => {
-                return Ok(
-                    Shader::translated(function, entry.stage()).with_local_bytes(local_bytes)
-                );
+            Ok((local_bytes, steps)) => {
+                let shader = Shader::translated(function, entry.stage());
+                return Ok((shader.with_local_bytes(local_bytes), steps));
             }
             // A value that leaves an unrolled loop from several rounds has no one definition.
             Err(_) if unrolling == Unrolling::Used => unrolling = Unrolling::Forbidden,

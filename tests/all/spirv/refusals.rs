@@ -2,8 +2,8 @@
 
 use spirv::{BuiltIn, ExecutionMode, ExecutionModel, Op, StorageClass};
 use xelift::cranelift_codegen::{settings, verify_function};
-use xelift::spirv::Module;
-use xelift::{ErrorKind, Result, Shader, Stage};
+use xelift::spirv::{Module, Source};
+use xelift::{Compiler, ErrorKind, Pipeline, Result, Shader, Stage, Target};
 
 use super::assembler::{Assembler, Id, MAIN, string};
 
@@ -39,6 +39,10 @@ fn features_are_refused_by_name() {
     unsupported("GLCompute stage", |m| m.model = ExecutionModel::GLCompute);
     unsupported("RoundingModeRTZ", |m| {
         m.require(Op::ExecutionMode, &[MAIN, ExecutionMode::RoundingModeRTZ as u32, 32]);
+    });
+    unsupported("a float type of 8 bits", |m| {
+        let narrow = m.declare(Op::TypeFloat, &[8]);
+        m.value(Op::Undef, narrow, &[]);
     });
     unsupported("OpenCL.std", |m| {
         m.require(Op::ExtInstImport, &[&[0], &*string("OpenCL.std")].concat())
@@ -179,6 +183,75 @@ fn growth_is_limited() {
         let many = m.array(empty, u32::MAX);
         m.value(Op::Undef, many, &[]);
     });
+}
+
+#[test]
+fn entry_points_are_sized_before_any_is_translated() {
+    let bytes = assemble(|m| {
+        m.effect(Op::EmitVertex, &[]);
+        call_chain(m, 15, 2);
+    });
+    let module = Module::parse(&bytes).unwrap();
+    let sources = [Source::new(&module, &module.entry_points()[0]); 500];
+    let error = |count| Compiler::new(Target::Xe2).translate(&sources[..count]).unwrap_err();
+    assert_eq!((error(2).kind(), error(2).shader()), (ErrorKind::Unsupported, Some(0)));
+    assert!(error(500).message().contains("words in the entry points"));
+}
+
+#[test]
+fn threads_translate_alike() {
+    let module = Module::parse(include_bytes!("../../scenes/cornell/main.rgen.spv")).unwrap();
+    let entry = &module.entry_points()[0];
+    let compiler = Compiler::new(Target::Xe2).with_threads(2.try_into().unwrap());
+    let shaders = compiler.translate(&[Source::new(&module, entry); 8]).unwrap();
+    assert_eq!(shaders, vec![module.translate(entry, &[]).unwrap(); 8]);
+}
+
+#[test]
+fn a_phi_takes_any_number_of_predecessors() {
+    let cases = 10_000;
+    let module = assemble(|m| {
+        let (uint, x, merge) = (m.uint(), m.launch_x(), m.id());
+        let labels: Vec<_> = (0..cases).map(|_| m.id()).collect();
+        let targets = (1..cases).flat_map(|case| [case, labels[case as usize]]);
+        m.effect(Op::Switch, &[x, labels[0]].into_iter().chain(targets).collect::<Vec<_>>());
+        let mut operands = Vec::new();
+        for (case, &label) in (cases..).zip(&labels) {
+            m.effect(Op::Label, &[label]);
+            m.effect(Op::Branch, &[merge]);
+            operands.extend([m.number(case), label]);
+        }
+        m.effect(Op::Label, &[merge]);
+        let (chosen, buffer) = (m.value(Op::Phi, uint, &operands), m.buffer(uint, 0));
+        let pointer = m.element(buffer, uint, x);
+        m.effect(Op::Store, &[pointer, chosen]);
+    });
+    let text = translate(&module).unwrap().function.to_string();
+    let mut passed: Vec<_> = text.lines().filter(|line| line.contains("jump")).collect();
+    passed.dedup_by_key(|jump| jump.rsplit_once('=').unwrap().1);
+    assert_eq!(passed.len(), cases as usize);
+}
+
+#[test]
+fn a_translated_shader_is_checked_against_its_stage_and_target_and_after_a_change() {
+    let error = |shader: Shader, target| {
+        let module = xelift::Module { shaders: vec![shader], helpers: Vec::new() };
+        let pipeline = Pipeline::from_modules([module]);
+        Compiler::new(target).compile(&pipeline).unwrap_err().message().to_owned()
+    };
+    let shader = translate(&assemble(|m| {
+        let (uint, double, zero) = (m.uint(), m.declare(Op::TypeFloat, &[64]), m.number(0));
+        let flags = m.builtin(BuiltIn::IncomingRayFlagsKHR, uint);
+        let (wide, buffer) = (m.value(Op::ConvertUToF, double, &[flags]), m.buffer(uint, 0));
+        let (narrow, at) = (m.value(Op::ConvertFToU, uint, &[wide]), m.element(buffer, uint, zero));
+        m.effect(Op::Store, &[at, narrow]);
+    }));
+    let mut shader = shader.unwrap();
+    assert!(error(shader.clone(), Target::Xe2).contains("cannot be used in the stage raygen"));
+    shader.stage = Stage::Miss;
+    assert!(error(shader.clone(), Target::XeHpg).contains("f64 is not supported"));
+    shader.function.clear();
+    assert!(error(shader, Target::Xe2).contains("no blocks"));
 }
 
 #[test]
