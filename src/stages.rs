@@ -136,14 +136,13 @@ fn checker_failed(error: Error) -> Error {
 fn verify_kernel(shader: &Shader, target: Target) -> Result<()> {
     ir::verify(shader, target)?;
     let function = &shader.function;
-    let (dfg, layout) = (&function.dfg, &function.layout);
+    let dfg = &function.dfg;
     let intrinsics = Intrinsics::of(dfg);
-    let mut insts = layout.blocks().flat_map(|block| layout.block_insts(block));
     let needs_pipeline = |&inst: &_| {
         dfg.insts[inst].opcode().is_call()
             && intrinsics.called_by(dfg, inst).is_none_or(|called| called.is_high_level())
     };
-    match insts.find(needs_pipeline) {
+    match ir::instructions(function).find(needs_pipeline) {
         Some(call) => Err(Error::new(ErrorKind::Invalid, "this call has to be lowered first")
             .with_help("helpers and pipeline-level intrinsics need `Compiler`")
             .at(function, call)),

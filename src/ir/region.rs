@@ -1,6 +1,6 @@
 //! The memory regions that an access can lie in, and how it declares one.
 
-use cranelift_codegen::ir::{AliasRegionData, DataFlowGraph, MemFlagsData};
+use cranelift_codegen::ir::{AliasRegionData, DataFlowGraph, Inst, MemFlagsData};
 
 /// A kind of memory. It decides an access's fences and cache controls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -66,6 +66,17 @@ impl MemoryRegion {
             regions.push(AliasRegionData { user_id, description: self.name().into() })
         });
         flags.with_alias_region(Some(region))
+    }
+
+    /// Makes an access declare this region, in place of any other.
+    pub(crate) fn redeclare(self, dfg: &mut DataFlowGraph, access: Inst) {
+        if let Some(flags) = dfg.insts[access].memflags_data(dfg)
+            && let declared = self.declare(dfg, flags)
+            && let Ok(declared) = dfg.mem_flags.insert(declared)
+            && let Some(flags) = dfg.insts[access].memflags_mut()
+        {
+            *flags = declared;
+        }
     }
 
     /// The region that an access with these flags declares.

@@ -9,7 +9,7 @@ mod rewrite;
 
 pub use plan::RuntimeRegion;
 
-use crate::ir::{Intrinsic, Intrinsics, Shader};
+use crate::ir::{Intrinsic, Intrinsics, Shader, instructions};
 use crate::{Result, Target};
 
 /// Legalizes a verified shader and returns its plan. After an error the shader is as it was.
@@ -17,8 +17,7 @@ pub(crate) fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<Runtim
     use Intrinsic::{GlobalPtr, LocalPtr, RuntimeElement, RuntimeValue};
     let function = &shader.function;
     let intrinsics = Intrinsics::of(&function.dfg);
-    let layout = &function.layout;
-    let calls: Vec<_> = (layout.blocks().flat_map(|block| layout.block_insts(block)))
+    let calls: Vec<_> = instructions(function)
         .filter(|&inst| {
             let called = intrinsics.called_by(&function.dfg, inst);
             matches!(called, Some(GlobalPtr | LocalPtr | RuntimeValue | RuntimeElement))

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::emit::{Emitter, add_slot, block_arguments};
 use crate::analysis::{BlockOrder, LoopData};
+use crate::ir::instructions;
 
 const MAX_PARAMETERS: usize = 64;
 /// Each loop takes a walk over the whole function.
@@ -83,7 +84,7 @@ fn demote(function: &mut Function, header: Block, is_resume: &impl Fn(Block) -> 
 
 fn use_counts(function: &Function) -> SecondaryMap<Value, u32> {
     let mut counts = SecondaryMap::new();
-    for inst in function.layout.blocks().flat_map(|block| function.layout.block_insts(block)) {
+    for inst in instructions(function) {
         function.dfg.inst_values(inst).for_each(|value| counts[value] += 1);
     }
     counts

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, StackSlot, Type};
+use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, StackSlot, Type};
 use rustc_hash::FxHashMap;
 
 use super::crossings::{Crossings, Save};
@@ -167,31 +167,17 @@ impl Frame {
                     let address = e.add(bases[&segments.of(position)].base, offset);
                     e.replace(inst, &[address]);
                 }
-                redeclare(function, inst);
+                let dfg = &mut function.dfg;
+                let flags = dfg.insts[inst].memflags_data(dfg);
+                if flags.and_then(|it| MemoryRegion::declared_by(dfg, it))
+                    == Some(MemoryRegion::Private)
+                {
+                    MemoryRegion::SwStack.redeclare(dfg, inst);
+                }
             }
         }
         for slot in function.sized_stack_slots.values_mut() {
             slot.size = 0;
-        }
-    }
-}
-
-/// Makes an access that declares private memory declare the software stack.
-fn redeclare(function: &mut Function, inst: Inst) {
-    use InstructionData::*;
-    let dfg = &mut function.dfg;
-    let Some(old) = dfg.insts[inst].memflags_data(dfg) else { return };
-    if MemoryRegion::declared_by(dfg, old) == Some(MemoryRegion::Private) {
-        let new = MemoryRegion::SwStack.declare(dfg, old);
-        let new = dfg.mem_flags.insert_unchecked(new);
-        if let Load { flags, .. }
-        | Store { flags, .. }
-        | LoadNoOffset { flags, .. }
-        | StoreNoOffset { flags, .. }
-        | AtomicRmw { flags, .. }
-        | AtomicCas { flags, .. } = &mut dfg.insts[inst]
-        {
-            *flags = new;
         }
     }
 }

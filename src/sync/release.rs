@@ -2,7 +2,7 @@
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{DataFlowGraph, Inst, InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, Value};
 
 use super::edit::Editor;
 use super::ownership::{Owners, Ownership};
@@ -119,21 +119,11 @@ fn remove_releases(
             match (event, owners) {
                 (Event::Release(_), _) => function.layout.remove_inst(inst),
                 (Event::Store(MemoryRegion::Unknown), Owners::None) if only_application_remains => {
-                    declare(&mut function.dfg, inst, MemoryRegion::Application);
+                    MemoryRegion::Application.redeclare(&mut function.dfg, inst);
                 }
                 _ => {}
             }
         }
-    }
-}
-
-fn declare(dfg: &mut DataFlowGraph, access: Inst, region: MemoryRegion) {
-    if let Some(flags) = dfg.insts[access].memflags_data(dfg)
-        && let declared = region.declare(dfg, flags)
-        && let Ok(declared) = dfg.mem_flags.insert(declared)
-        && let Some(flags) = dfg.insts[access].memflags_mut()
-    {
-        *flags = declared;
     }
 }
 

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Sour
 use petgraph::Graph;
 
 use crate::analysis::{BlockOrder, Divergence, Frequencies, Frequency, Position, UniformBranches};
-use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, unsigned_constant};
+use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, instructions, unsigned_constant};
 use crate::sync::check_synchronisation;
 use crate::{ErrorKind, SyncOptions, Target};
 
@@ -45,10 +45,6 @@ pub fn synchronisation(data: &[u8]) {
     if let Some(region) = kernel.only_region {
         assert_least_cost(&without(&output, &fences), target, region);
     }
-}
-
-fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
-    function.layout.blocks().flat_map(|block| function.layout.block_insts(block))
 }
 
 fn inserted_fences(input: &Shader, output: &Shader) -> Vec<Inst> {

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Intrinsic, Intrinsics, unsigned_constant};
+use crate::ir::{Intrinsic, Intrinsics, instructions, unsigned_constant};
 
 /// How many instructions are looked through to find what a condition tests.
 const LOOK_THROUGH: usize = 32;
@@ -67,10 +67,10 @@ pub(super) struct Reasoner<'a> {
 
 impl<'a> Reasoner<'a> {
     pub(super) fn new(function: &'a Function, intrinsics: &'a Intrinsics) -> Self {
-        let (dfg, layout) = (&function.dfg, &function.layout);
+        let dfg = &function.dfg;
         let mut arguments = FxHashMap::<Value, Vec<Value>>::default();
         let (mut asked, mut useful) = (FxHashSet::default(), Vec::new());
-        for inst in layout.blocks().flat_map(|block| layout.block_insts(block)) {
+        for inst in instructions(function) {
             let data = &dfg.insts[inst];
             for call in data.branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
                 bindings(dfg, call)

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::{F32, I32};
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, Opcode, Value};
 
 use crate::abi::layout::{inline_data, record};
-use crate::ir::{Intrinsic, Intrinsics, Shader, unsigned_constant};
+use crate::ir::{Intrinsic, Intrinsics, Shader, instructions, unsigned_constant};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// More instructions than the widest vector of the narrowest lanes takes to rebuild.
@@ -149,8 +149,7 @@ impl<'a> View<'a> {
     }
 
     fn calls(&self) -> impl Iterator<Item = (Inst, Intrinsic)> {
-        let layout = &self.function.layout;
-        let insts = layout.blocks().flat_map(|block| layout.block_insts(block));
+        let insts = instructions(self.function);
         insts.filter_map(|inst| Some((inst, self.intrinsics.called_by(self.dfg, inst)?)))
     }
 
