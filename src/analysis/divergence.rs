@@ -357,3 +357,56 @@ impl Walk<'_> {
         self.splits.push(split);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `v0` differs by lane, and `v1` does not.
+    fn is_divergent(body: &str, value: usize) -> bool {
+        let text = format!(
+            "function %f() {{
+                fn0 = %xe_sync_stack_ptr() -> i64
+            block0:
+                v0 = call fn0()
+                v1 = iconst.i64 1
+                {body}
+                return
+            }}"
+        );
+        let function = cranelift_reader::parse_functions(&text).unwrap().remove(0);
+        let (intrinsics, order) = (Intrinsics::of(&function.dfg), BlockOrder::compute(&function));
+        Divergence::compute(&function, &intrinsics, &order, UniformBranches::Skip)
+            .is_divergent(Value::from_u32(value as u32))
+    }
+
+    #[test]
+    fn divergence_passes_through_any_number_of_iterations() {
+        for count in [2, 3 * MAX_WALKS] {
+            let list =
+                |item: &dyn Fn(usize) -> String| Vec::from_iter((0..count).map(item)).join(",");
+            let body = format!(
+                "jump block1({})\nblock1({}):\nbrif v1, block1({}), block2\nblock2:",
+                list(&|_| "v1".to_owned()),
+                list(&|at| format!("v{}: i64", 2 + at)),
+                list(&|at| format!("v{}", (3 + at) % (2 + count))),
+            );
+            assert!(is_divergent(&body, 2) && !is_divergent(&body, 1));
+        }
+    }
+
+    #[test]
+    fn a_value_diverges_by_leaving_any_divergent_loop() {
+        let nest = |depth: usize, outermost_test: &str| {
+            let enter = (1..=depth).map(|n| format!("jump block{n}\nblock{n}:\n"));
+            let leave = (1..=depth).rev().map(|n| {
+                let (test, exit) = (if n == 1 { outermost_test } else { "v1" }, depth + n);
+                format!("brif {test}, block{n}, block{exit}\nblock{exit}:\n")
+            });
+            let (enter, leave) = (String::from_iter(enter), String::from_iter(leave));
+            is_divergent(&format!("{enter}v2 = load.i64 v1\n{leave}v3 = iadd v2, v1"), 3)
+        };
+        assert!(!nest(3, "v1"));
+        assert!(nest(3, "v0") && nest(2 * MAX_LOOPS_LEFT, "v0"));
+    }
+}

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
 use super::loops::LoopForest;
-use crate::ir::destinations;
+use crate::ir::{Shortcut, destinations};
 
 /// A reachable block, by its place in a [`BlockOrder`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,29 +61,6 @@ struct Node {
     shortcut: Shortcut<Position>,
     successors: Range<u32>,
     predecessors: Range<u32>,
-}
-
-/// An ancestor in a tree. The spacing is that of Myers, "An Applicative Random-Access Stack" (1983),
-/// so any height takes logarithmically many steps.
-#[derive(Clone, Copy, Debug)]
-struct Shortcut<T> {
-    to: T,
-    levels: u32,
-}
-
-impl<T: Copy> Shortcut<T> {
-    fn of_root(root: T) -> Self {
-        Self { to: root, levels: 0 }
-    }
-
-    /// That of a child of `parent`, given those of its ancestors.
-    fn below(parent: T, of: impl Fn(T) -> Self) -> Self {
-        let (lower, upper) = (of(parent), of(of(parent).to));
-        match lower.levels == upper.levels {
-            true => Self { to: upper.to, levels: 2 * lower.levels + 1 },
-            false => Self { to: parent, levels: 1 },
-        }
-    }
 }
 
 impl BlockOrder {

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
 use super::origin::{Base, Bits, Origin};
 use crate::abi::layout::{globals, inline_data, record, stacks};
 use crate::ir::{
-    Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve,
+    Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve, sign_extend,
     unsigned_constant,
 };
 
@@ -257,8 +257,7 @@ impl Solver<'_> {
                 Origin::Number(of(arg).bits().masked(dfg.value_type(arg)))
             }
             InstructionData::Unary { opcode: Opcode::Sextend, arg } => {
-                let unused = 64 - dfg.value_type(arg).bits();
-                let extend = |bits: u64, _| ((bits << unused).cast_signed() >> unused) as u64;
+                let extend = |bits, _| sign_extend(dfg.value_type(arg), bits).cast_unsigned();
                 Origin::Number(of(arg).bits().bitwise(Bits::Exactly(0), extend))
             }
             InstructionData::Ternary {

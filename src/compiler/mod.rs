@@ -1,10 +1,12 @@
 //! The compiler as a whole, and the list of its passes.
 
 mod compiled;
+mod inspect;
 mod link;
 #[cfg(all(test, feature = "sim"))]
 mod mutation_tests;
 mod pass;
+mod shaders;
 mod workers;
 
 use std::fmt;
@@ -21,7 +23,7 @@ use crate::analysis::MemoryRegions;
 use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
 #[cfg(feature = "spirv")]
 use crate::spirv;
-use crate::{Error, Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
+use crate::{Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
 use crate::{codegen, expand, ir, simplify, stages};
 
 /// Compiles pipelines for one target.
@@ -66,7 +68,7 @@ impl Compiler {
     /// Translates the entry points of one pipeline, on the compiler's threads.
     ///
     /// Unlike [`spirv::Module::translate`] it limits their total size, and refuses most pipelines
-    /// that are too large before it translates anything. [`Error::shader`], if there is one, is an index
+    /// that are too large before it translates anything. [`Error::shader`](crate::Error::shader), if there is one, is an index
     /// into `sources`.
     ///
     /// ```
@@ -97,7 +99,7 @@ impl Compiler {
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
         let mut crew = self.workers.crew();
-        let shaders = self.read_shaders(pipeline, Pass::Inline, &mut crew)?;
+        let shaders = shaders::read(pipeline, self.target, Pass::Inline, &mut crew)?;
         let mut program = self.lower(pipeline, shaders, &mut crew)?;
         let options = sync_options(&program);
         let generated = crew.map(&mut program.kernels, |worker, kernel| {
@@ -106,110 +108,6 @@ impl Compiler {
         let mut times = crew.times();
         let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
         Ok((compiled, times))
-    }
-
-    /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
-    /// passes that make machine code, it is the CLIF that they start from.
-    ///
-    /// ```
-    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
-    ///
-    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
-    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
-    /// let text_after = |pass| compiler.run_until(&pipeline, pass).map(|all| all[0].to_string());
-    /// assert!(!text_after(Pass::Inline)?.contains("%xe_stack_id_release"));
-    /// assert!(text_after(Pass::Sync)?.contains("%xe_stack_id_release"));
-    /// # Ok::<(), xelift::Error>(())
-    /// ```
-    pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
-        let crew = &mut self.workers.crew();
-        let shaders = self.read_shaders(pipeline, last, crew)?;
-        if last < Pass::Lower {
-            return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
-        }
-        let program = self.lower(pipeline, shaders, crew)?;
-        let options = sync_options(&program);
-        crew.map(program.kernels, |worker, mut kernel| {
-            let outcome = self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times);
-            outcome.map_err(|error| kernel.blame(error)).map(|_| kernel.shader)
-        })
-    }
-
-    /// Each shader or kernel as text, after any pass.
-    ///
-    /// Up to [`Pass::Expand`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
-    /// Then come machine instructions in blocks, at first on virtual registers, and from
-    /// [`Pass::Scoreboard`] on the finished assembly.
-    ///
-    /// ```
-    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
-    ///
-    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
-    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
-    /// assert!(compiler.listings(&pipeline, Pass::Select)?[0].contains("send.btd"));
-    /// # Ok::<(), xelift::Error>(())
-    /// ```
-    pub fn listings(&self, pipeline: &Pipeline, after: Pass) -> Result<Vec<String>> {
-        if after <= Pass::Expand {
-            return Ok(self.run_until(pipeline, after)?.iter().map(Shader::to_string).collect());
-        }
-        if after >= Pass::Scoreboard {
-            let compiled = self.compile(pipeline)?;
-            let list = |it: &Kernel| Ok(format!("{}:\n{}", it.name, compiled.assembly(it)?));
-            return compiled.kernels().iter().map(list).collect();
-        }
-        let crew = &mut self.workers.crew();
-        let shaders = self.read_shaders(pipeline, Pass::Inline, crew)?;
-        let program = self.lower(pipeline, shaders, crew)?;
-        let options = sync_options(&program);
-        crew.map(program.kernels, |worker, mut kernel| {
-            let (name, mut text) = (kernel.shader.name(), String::new());
-            self.generate(&mut kernel, options, worker, |pass, blocks| {
-                if pass == after {
-                    text = format!("{name}:\n{blocks}");
-                }
-            })?;
-            Ok(text)
-        })
-    }
-
-    /// The passes for each shader.
-    fn read_shaders(
-        &self,
-        pipeline: &Pipeline,
-        last: Pass,
-        crew: &mut Crew,
-    ) -> Result<Vec<(ShaderId, Shader)>> {
-        let read = |times: &mut PassTimes, id| {
-            let input = pipeline.shader(id);
-            let mut shader = times
-                .time(Pass::Verify, || ir::verify(input, self.target).map(|()| input.clone()))?;
-            if last < Pass::Inline {
-                return Ok((id, shader, 0));
-            }
-            let growth = times.time(Pass::Inline, || {
-                ir::prepare_calls(&mut shader, pipeline.helpers(id), self.target)
-            })?;
-            Ok((id, shader, growth))
-        };
-        let ids = pipeline.check()?;
-        crew.expect(ids.iter().map(|&id| pipeline.shader(id).function.dfg.num_insts()).sum());
-        let mut shaders = crew.map(ids, |worker, id| {
-            read(&mut worker.times, id).map_err(|error: Error| error.in_shader(id.index()))
-        })?;
-
-        // Many shaders can share one large helper, so the total is known before any is inlined.
-        let sizes = shaders.iter().map(|(_, it, growth)| it.function.dfg.num_insts() + growth);
-        ir::check_total(sizes.clone())?;
-        crew.expect(sizes.sum());
-        if shaders.iter().any(|&(.., growth)| growth > 0) {
-            crew.map(&mut shaders, |worker, (id, shader, _)| {
-                let inline = || ir::inline_prepared(shader, pipeline.helpers(*id));
-                worker.times.time(Pass::Inline, inline).map_err(|error| error.in_shader(id.index()))
-            })?;
-        }
-        ir::check_total_size(shaders.iter().map(|(_, shader, _)| &shader.function))?;
-        Ok(shaders.into_iter().map(|(id, shader, _)| (id, shader)).collect())
     }
 
     /// The pass for the whole pipeline.
@@ -269,18 +167,16 @@ impl Compiler {
         worker: &mut Worker,
         mut watch: impl FnMut(Pass, &dyn fmt::Display),
     ) -> Result<Generated> {
-        let (shader, (times, Buffers { context, solver })) = (&mut kernel.shader, worker.parts());
-        let generated = self.prepare_kernel(shader, options, Pass::Expand, times).and_then(|it| {
-            let (plan, regions) = (it.0, it.1.expect("expansion gives the regions"));
-            let mut lap = times.stopwatch();
-            let code =
-                codegen::compile(shader, regions, self.target, context, solver, |step, now| {
-                    lap(Pass::of_step(step));
-                    watch(Pass::of_step(step), &now);
-                })?;
-            Ok(Generated { code, regions: plan })
+        let (times, Buffers { context, solver }) = worker.parts();
+        let prepared = self.prepare_kernel(&mut kernel.shader, options, Pass::Expand, times);
+        let (plan, regions) = prepared.map_err(|error| kernel.blame(error))?;
+        let (shader, regions) = (&mut kernel.shader, regions.expect("expansion gives the regions"));
+        let mut lap = times.stopwatch();
+        let code = codegen::compile(shader, regions, self.target, context, solver, |step, now| {
+            lap(Pass::of_step(step));
+            watch(Pass::of_step(step), &now);
         });
-        generated.map_err(|error| kernel.blame(error))
+        Ok(Generated { code: code.map_err(|error| kernel.blame(error))?, regions: plan })
     }
 }
 

@@ -1,9 +1,7 @@
 //! Appends instructions to a function, expanding each until it is native.
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{
-    BlockArg, Function, InstBuilder, InstBuilderBase, Layout, MemFlagsData, RelSourceLoc,
-};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{BlockArg, Function, InstBuilder, InstBuilderBase, MemFlagsData};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -11,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::memory::Space;
 use super::native;
 use crate::Target;
-use crate::ir::Intrinsics;
+use crate::ir::{Intrinsics, create_instruction};
 use crate::isle::*;
 
 include_rules!("expand");
@@ -27,27 +25,17 @@ pub(super) struct Expander<'a> {
     pub block: Block,
     pub target: Target,
     intrinsics: Intrinsics,
-    location: RelSourceLoc,
+    /// The instruction whose source location the new ones take.
+    original: Inst,
     replacements: SecondaryMap<Value, PackedOption<Value>>,
     lanes: FxHashMap<Value, Scalars>,
 }
 
 impl<'a> Expander<'a> {
-    /// Lays out the `reachable` blocks of `input`, empty and with scalar parameters.
-    pub(super) fn new(
-        function: &'a mut Function,
-        input: &Layout,
-        reachable: &[Block],
-        target: Target,
-    ) -> Self {
-        let mut is_reachable = EntitySet::new();
-        is_reachable.extend(reachable.iter().copied());
-        let mut lanes = FxHashMap::default();
-        for block in input.blocks().filter(|&block| is_reachable.contains(block)) {
-            function.layout.append_block(block);
-            if input.is_cold(block) {
-                function.layout.set_cold(block);
-            }
+    /// Gives the blocks of `order`, which must be empty, scalar parameters.
+    pub(super) fn new(function: &'a mut Function, order: &[Block], target: Target) -> Self {
+        let mut lanes = Vec::new();
+        for &block in order {
             let dfg = &mut function.dfg;
             if dfg.block_param_types(block).any(Type::is_vector) {
                 let parameters = dfg.detach_block_params(block).as_slice(&dfg.value_lists).to_vec();
@@ -55,16 +43,16 @@ impl<'a> Expander<'a> {
                     let ty = dfg.value_type(parameter);
                     let scalars =
                         (0..ty.lane_count()).map(|_| dfg.append_block_param(block, ty.lane_type()));
-                    lanes.insert(parameter, scalars.collect());
+                    lanes.push((parameter, scalars.collect()));
                 }
             }
         }
         let mut expander = Self {
             intrinsics: Intrinsics::of(&function.dfg),
             function,
-            block: reachable[0],
+            block: order[0],
             target,
-            location: RelSourceLoc::default(),
+            original: Inst::from_u32(0),
             replacements: SecondaryMap::new(),
             lanes: FxHashMap::default(),
         };
@@ -90,7 +78,7 @@ impl<'a> Expander<'a> {
     pub(super) fn visit(&mut self, inst: Inst, space: Space) {
         let replacements = &self.replacements;
         self.function.dfg.map_inst_values(inst, |it| replacements[it].expand().unwrap_or(it));
-        self.location = self.function.srclocs[inst];
+        self.original = inst;
         let opcode = self.dfg().insts[inst].opcode();
         if opcode.is_branch() {
             self.pass_scalars(inst);
@@ -116,20 +104,17 @@ impl<'a> Expander<'a> {
                     .zip(pair)
                     .for_each(|(old, new)| self.define(old, smallvec![new]));
             }
-            _ if self
-                .dfg()
-                .inst_args(inst)
-                .iter()
-                .chain(&results)
-                .any(|&it| self.type_of(it).is_vector()) =>
-            {
-                self.scalarize(inst)
-            }
+            _ if self.has_vector(inst) => self.scalarize(inst),
             _ => smallvec![self.expand(inst)],
         };
         if let Some(&result) = results.first() {
             self.define(result, scalars);
         }
+    }
+
+    fn has_vector(&self, inst: Inst) -> bool {
+        let mut values = self.dfg().inst_args(inst).iter().chain(self.dfg().inst_results(inst));
+        values.any(|&value| self.type_of(value).is_vector())
     }
 
     fn define(&mut self, value: Value, scalars: Scalars) {
@@ -173,12 +158,7 @@ impl<'a> Expander<'a> {
     }
 
     fn create(&mut self, data: InstructionData, controlling: Type) -> Inst {
-        let inst = self.function.dfg.make_inst(data);
-        self.function.dfg.make_inst_results(inst, controlling);
-        if !self.location.is_default() {
-            self.function.srclocs[inst] = self.location;
-        }
-        inst
+        create_instruction(self.function, data, controlling, self.original)
     }
 
     /// Builds an instruction that is native.

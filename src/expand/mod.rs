@@ -14,11 +14,11 @@ mod switch;
 mod tests;
 mod vector;
 
-use cranelift_codegen::ir::{Function, Layout};
+use cranelift_codegen::ir::Function;
 
 use self::expander::Expander;
 use crate::analysis::MemoryRegions;
-use crate::ir::{Intrinsics, Shader, reachable_blocks};
+use crate::ir::{Intrinsics, Shader, reachable_blocks, remove_unreachable, take_instructions};
 use crate::{Intrinsic, Target, simplify};
 
 /// Leaves a legalized shader with only the instructions that the selector takes. Returns its
@@ -52,8 +52,9 @@ fn rebuild(function: &mut Function, regions: Option<&MemoryRegions>, target: Tar
     function.dfg.resolve_all_aliases();
     let order = reachable_blocks(function);
     let spaces = memory::spaces(function, &order, regions);
-    let input = std::mem::replace(&mut function.layout, Layout::new());
-    let mut expander = Expander::new(function, &input, &order, target);
+    remove_unreachable(function, &order);
+    let input = take_instructions(function);
+    let mut expander = Expander::new(function, &order, target);
     for &block in &order {
         expander.block = block;
         for inst in input.block_insts(block) {

@@ -54,7 +54,7 @@ pub(super) fn helper_calls(function: &Function) -> Vec<(Inst, FuncRef)> {
 }
 
 /// Helpers by name.
-pub(super) struct CallGraph<'a> {
+pub(crate) struct CallGraph<'a> {
     helpers: FxHashMap<Name<'a>, &'a Function>,
 }
 
@@ -67,7 +67,7 @@ struct Visit<'a> {
 }
 
 impl<'a> CallGraph<'a> {
-    pub(super) fn new(helpers: &'a [Function]) -> Self {
+    pub(crate) fn new(helpers: &'a [Function]) -> Self {
         Self { helpers: helpers.iter().rev().map(|helper| (Name::of(helper), helper)).collect() }
     }
 

@@ -11,7 +11,10 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{MemoryRegion, reserve_instructions, resolve};
+use super::{MemoryRegion, intern_flags, reserve_instructions, resolve};
+
+/// How many of the caller's declarations to search for one that it can use again.
+const MOST_COMPARED: usize = 64;
 
 /// Appends copies of `blocks` to `to`, and returns the copy of each. They must include their own
 /// successors, and define each value before they use it.
@@ -158,7 +161,15 @@ impl InstructionMapper for Copier<'_, '_> {
                 }
                 _ => data.name.clone(),
             };
-            let signature = caller.import_signature(callee.dfg.signatures[data.signature].clone());
+            let signature = &callee.dfg.signatures[data.signature];
+            let mut first = caller.dfg.ext_funcs.iter().take(MOST_COMPARED);
+            let is_same = |it: &ExtFuncData| {
+                it.name == name && caller.dfg.signatures[it.signature] == *signature
+            };
+            if let Some((known, _)) = first.find(|(_, data)| is_same(data)) {
+                return known;
+            }
+            let signature = caller.import_signature(signature.clone());
             caller.import_function(ExtFuncData { name, signature, ..*data })
         })
     }
@@ -182,7 +193,7 @@ impl InstructionMapper for Copier<'_, '_> {
                 Some(region) => region.declare(&mut self.caller.dfg, flags),
                 None => flags.with_alias_region(None),
             };
-            self.caller.dfg.mem_flags.insert_unchecked(flags)
+            intern_flags(&mut self.caller.dfg, flags)
         })
     }
 

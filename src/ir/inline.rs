@@ -18,6 +18,7 @@ use crate::{Result, Target};
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
 /// only intrinsics, and only `trap`, `trapz`, `trapnz` and `return` end it.
 pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) -> Result<()> {
+    let helpers = &CallGraph::new(helpers);
     prepare_calls(shader, helpers, target)?;
     inline_prepared(shader, helpers)
 }
@@ -25,24 +26,23 @@ pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) 
 /// The first half of [`inline`], which returns how many instructions the second will add.
 pub(crate) fn prepare_calls(
     shader: &mut Shader,
-    helpers: &[Function],
+    helpers: &CallGraph,
     target: Target,
 ) -> Result<usize> {
     if shader.is_as_translated() {
         return Ok(0);
     }
     desugar(&mut shader.function);
-    CallGraph::new(helpers).check(&shader.function, target)
+    helpers.check(&shader.function, target)
 }
 
 /// The second half of [`inline`].
-pub(crate) fn inline_prepared(shader: &mut Shader, helpers: &[Function]) -> Result<()> {
+pub(crate) fn inline_prepared(shader: &mut Shader, graph: &CallGraph) -> Result<()> {
     let function = &mut shader.function;
     let calls = helper_calls(function);
     if calls.is_empty() {
         return Ok(());
     }
-    let graph = CallGraph::new(helpers);
 
     // Last call first, so that splitting a block moves each instruction only once.
     let mut pending: Vec<_> = (calls.into_iter())
@@ -50,7 +50,7 @@ pub(crate) fn inline_prepared(shader: &mut Shader, helpers: &[Function]) -> Resu
         .collect();
     let mut imports = Imports::default();
     while let Some((call, callee)) = pending.pop() {
-        Copier::new(function, callee, &mut imports).replace(call, &graph, &mut pending);
+        Copier::new(function, callee, &mut imports).replace(call, graph, &mut pending);
     }
     desugar(function);
     check_size(function)?;

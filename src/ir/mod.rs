@@ -6,13 +6,16 @@ mod call_graph;
 mod constant;
 mod copy;
 mod desugar;
+pub(crate) mod fold;
 mod inline;
 mod intrinsic;
 mod intrinsic_table;
 mod module;
 mod print;
+mod rebuild;
 mod region;
 mod shader;
+mod shortcut;
 mod size;
 #[cfg(test)]
 mod tests;
@@ -23,21 +26,25 @@ mod verify;
 
 pub(crate) use access::{Access, is_big_endian};
 pub use builder::{Ray, RecordIndices, XeBuilder};
-pub(crate) use constant::{bit_mask, signed_constant, unsigned_constant};
+pub(crate) use call_graph::CallGraph;
+pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_constant};
 pub(crate) use copy::{append_blocks, split_after};
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
 pub use module::Module;
+pub(crate) use rebuild::{
+    bitcast_of, create_instruction, intern_flags, reserve_instructions, take_instructions,
+};
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
+pub(crate) use shortcut::Shortcut;
 pub(crate) use size::{MAX_SIZE, check_size, check_total, check_total_size};
 pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
-    destinations, for_each_use, instructions, reachable_blocks, remove_unreachable,
-    reserve_instructions, resolve,
+    destinations, for_each_use, instructions, reachable_blocks, remove_unreachable, resolve,
 };
 pub(crate) use untrusted::contain;
 pub(crate) use verify::verify;

@@ -65,18 +65,6 @@ pub(crate) fn remove_unreachable(function: &mut Function, reachable: &[Block]) {
     }
 }
 
-/// Makes room for this many instructions in the layout, which must have a block, and in the source
-/// locations. Otherwise each grows by one at a time, through a call that Cranelift marks as cold.
-pub(crate) fn reserve_instructions(function: &mut Function, count: usize) {
-    let count = count.max(function.dfg.num_insts());
-    let (unused, layout) = (Inst::from_u32(count as u32), &mut function.layout);
-    if let Some(block) = layout.entry_block() {
-        layout.append_inst(unused, block);
-        layout.remove_inst(unused);
-    }
-    _ = &mut function.srclocs[unused];
-}
-
 /// Visits what `DataFlowGraph::inst_values` gives, without its chain of iterators.
 #[inline]
 pub(crate) fn for_each_use(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {

@@ -160,7 +160,7 @@ impl Branches {
             return None;
         }
 
-        values.original = branch.into();
+        values.original = branch;
         let layout = &mut values.function.layout;
         values.output = layout.inst_block(branch)?;
         layout.remove_inst(branch);

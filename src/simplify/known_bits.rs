@@ -3,8 +3,8 @@
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{InstructionData, Opcode, Type, Value};
 
-use super::fold::constant_bits;
 use crate::ir::bit_mask;
+use crate::ir::fold::constant_bits;
 
 #[derive(Clone, Copy)]
 struct Bits {

@@ -9,7 +9,6 @@ mod branch;
 mod dead_code;
 mod divisor;
 mod edges;
-mod fold;
 mod known_bits;
 mod locals;
 mod memory;

@@ -3,18 +3,17 @@
 use std::collections::hash_map::Entry;
 
 use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::condcodes::CondCode;
-use cranelift_codegen::ir::{Function, MemFlagsData};
-use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::dead_code::Kept;
+use super::divisor;
 use super::known_bits::KnownBits;
 use super::table::Table;
-use super::{divisor, fold};
 use crate::analysis::{BlockOrder, Position};
-use crate::ir::{Intrinsics, bit_mask};
+use crate::ir::{Intrinsics, bit_mask, bitcast_of, create_instruction, fold};
 use crate::isle::*;
 
 include_rules!("simplify");
@@ -35,7 +34,7 @@ pub(super) struct Values<'a> {
     pub source: Position,
     pub output: Block,
     /// The instruction whose source location the new ones take.
-    pub original: PackedOption<Inst>,
+    pub original: Inst,
     pub kept: Kept,
     /// What stands for each value of the input. For an alias that is its original, which may be
     /// replaced in turn.
@@ -62,7 +61,7 @@ impl<'a> Values<'a> {
             bits: KnownBits::new(dfg.num_values()),
             source: Position::ENTRY,
             output: order.block(Position::ENTRY),
-            original: None.into(),
+            original: Inst::new(0),
             kept: Kept { required: Vec::with_capacity(size), optional: Vec::with_capacity(size) },
             replacements: (0..dfg.num_values()).map(Value::new).map(original).collect(),
             numbered: Table::new(size),
@@ -110,7 +109,7 @@ impl<'a> Values<'a> {
     /// Moves on to an instruction of the input, and brings its operands up to date.
     #[inline]
     pub(super) fn start(&mut self, inst: Inst) {
-        self.original = inst.into();
+        self.original = inst;
         let current = |value: Value| {
             let first = self.replacements[value.index()];
             self.replacements.get(first.index()).copied().unwrap_or(first)
@@ -211,13 +210,9 @@ impl<'a> Values<'a> {
 
     /// An instruction that is not yet in the layout, and its result.
     fn create(&mut self, ty: Type, data: InstructionData) -> (Inst, Value) {
-        let (dfg, srclocs) = (&mut self.function.stencil.dfg, &mut self.function.stencil.srclocs);
-        let inst = dfg.make_inst(data);
-        dfg.make_inst_results(inst, controlling_type(dfg, ty, &data));
-        if let Some(location) = self.original.map(|it| srclocs[it]).filter(|it| !it.is_default()) {
-            srclocs[inst] = location;
-        }
-        (inst, dfg.first_result(inst))
+        let controlling = controlling_type(self.dfg(), ty, &data);
+        let inst = create_instruction(self.function, data, controlling, self.original);
+        (inst, self.dfg().first_result(inst))
     }
 
     fn apply_rules(&mut self, ty: Type, value: Value) -> Option<Value> {
@@ -254,8 +249,8 @@ impl<'a> Values<'a> {
         if self.dfg().value_type(arg) == ty {
             return arg;
         }
-        let flags = self.function.dfg.mem_flags.insert_unchecked(MemFlagsData::new());
-        self.build(ty, InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, flags })
+        let data = bitcast_of(&mut self.function.dfg, arg);
+        self.build(ty, data)
     }
 
     /// The halves of an `isplit`, in the form that the rules know.

@@ -4,7 +4,7 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Layout, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
 
 use super::branch::Branches;
 use super::dead_code;
@@ -13,7 +13,7 @@ use super::parameters::{Copies, find_copies};
 use super::values::Values;
 use crate::analysis::{BlockOrder, Position};
 use crate::ir::{
-    Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, reserve_instructions,
+    Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, take_instructions,
 };
 
 /// Simplifies a function, and removes its dead code. Says whether the graph changed in a way that
@@ -25,7 +25,7 @@ pub(super) fn rebuild(
 ) -> bool {
     let copies =
         if order.loops().is_empty() { Copies::new() } else { find_copies(function, order) };
-    let input = empty_blocks(function);
+    let input = take_instructions(function);
     let mut branches = Branches::new(copies, function.dfg.num_blocks());
     let mut values = Values::new(function, order, intrinsics);
     let mut memory = Memory::new();
@@ -68,20 +68,6 @@ pub(super) fn rebuild(
         remove_unreachable(function, &reachable_blocks(function));
     }
     branches.removed_an_edge || emptied_a_block
-}
-
-/// Leaves a function's blocks without instructions, and returns the layout that it had.
-fn empty_blocks(function: &mut Function) -> Layout {
-    let input = std::mem::replace(&mut function.layout, Layout::new());
-    for block in input.blocks() {
-        function.layout.append_block(block);
-        if input.is_cold(block) {
-            function.layout.set_cold(block);
-        }
-    }
-    // Rules add a few.
-    reserve_instructions(function, function.dfg.num_insts() * 9 / 8);
-    input
 }
 
 fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {

@@ -8,13 +8,13 @@ mod ssa;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{Function, InstBuilder, InstBuilderBase, Type, Value};
 
 use self::pieces::{Local, Piece, Plan};
 use self::ssa::Variables;
 use super::parameters;
 use crate::analysis::BlockOrder;
-use crate::ir::Access;
+use crate::ir::{Access, bitcast_of};
 
 /// Promotes every slot that it can, and shrinks those slots to nothing. Bytes that were never
 /// written read as zero. The walk tidies up what this builds, and its aliases.
@@ -138,6 +138,8 @@ impl Rewriter<'_, '_> {
         if self.cursor.func.dfg.value_type(value) == ty {
             return value;
         }
-        self.cursor.ins().bitcast(ty, MemFlagsData::new(), value)
+        let data = bitcast_of(&mut self.cursor.func.dfg, value);
+        let (inst, dfg) = self.cursor.ins().build(data, ty);
+        dfg.first_result(inst)
     }
 }

@@ -8,8 +8,8 @@ use cranelift_codegen::ir::{
 };
 
 use crate::analysis::{BlockOrder, Position};
+use crate::ir::fold::{constant_bits, evaluate};
 use crate::ir::{Access, destinations, is_big_endian, resolve};
-use crate::simplify::fold::{constant_bits, evaluate};
 
 /// How deep an index's expression of constants may be.
 const MAX_INDEX_DEPTH: u32 = 8;

@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 use super::pieces::{Piece, Plan};
 use crate::analysis::{BlockOrder, Position};
+use crate::ir::fold::constant_instruction;
 use crate::simplify::edges::incoming_edges;
-use crate::simplify::fold::constant_instruction;
 
 /// The values of pieces. Reads and writes must come in the order of the blocks.
 pub(super) struct Variables<'a> {

@@ -58,10 +58,7 @@ impl State<'_> {
         let Deferred { instructions, places } = &mut self.deferred;
         match places.last_mut().filter(|place| (place.block, place.after) == (block, after)) {
             Some(place) if place.kept < MOST_AT_ONE_PLACE => place.kept += 1,
-            Some(_) => {
-                let (inst, dfg) = self.cursor.ins().build(data, ty);
-                return Scalar::Value(ty, dfg.first_result(inst));
-            }
+            Some(_) => return self.build(ty, data),
             None => places.push(Place { block, after, kept: 1 }),
         }
         let (place, location) = (places.len() as u32 - 1, self.cursor.srcloc());

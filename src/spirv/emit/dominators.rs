@@ -7,6 +7,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Block;
 use cranelift_codegen::packed_option::PackedOption;
 
+use crate::ir::Shortcut;
+
 /// How many blocks were entered before one.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Time(u32);
@@ -23,9 +25,8 @@ pub(super) struct Dominators {
 #[derive(Clone, Copy, Default)]
 struct Node {
     parent: PackedOption<Block>,
-    /// A further ancestor, spaced so that a search takes logarithmic time (Myers, "An applicative
-    /// random-access stack").
-    skip: PackedOption<Block>,
+    /// The entry block has none.
+    shortcut: Option<Shortcut<Block>>,
     depth: u32,
     entered: Time,
     /// The header of the innermost loop around it, not counting its own.
@@ -62,14 +63,15 @@ impl Dominators {
         self.nodes[block].parent.expand().unwrap_or(self.entry())
     }
 
-    fn skip(&self, block: Block) -> Block {
-        self.nodes[block].skip.expand().unwrap_or(self.entry())
+    fn shortcut(&self, block: Block) -> Shortcut<Block> {
+        self.nodes[block].shortcut.unwrap_or(Shortcut::of_root(block))
     }
 
     /// The outermost dominator that was entered after `time`, as the block itself was.
     pub(super) fn first_after(&self, mut block: Block, time: Time) -> Block {
-        while let Some(above) =
-            [self.skip(block), self.parent(block)].into_iter().find(|&it| self.entered(it) > time)
+        while let Some(above) = [self.shortcut(block).to, self.parent(block)]
+            .into_iter()
+            .find(|&it| self.entered(it) > time)
         {
             block = above;
         }
@@ -107,14 +109,12 @@ impl Dominators {
     }
 
     pub(super) fn enter(&mut self, block: Block, is_header: bool) {
-        let (parent, depth) = (self.parent(block), |block| self.nodes[block].depth);
-        let (near, far) = (self.skip(parent), self.skip(self.skip(parent)));
-        let skip =
-            if depth(parent) - depth(near) == depth(near) - depth(far) { far } else { parent };
-        let (common, depth) = (self.common(parent), depth(parent) + 1);
+        let parent = self.parent(block);
+        let shortcut = Some(Shortcut::below(parent, |above| self.shortcut(above)));
+        let (common, depth) = (self.common(parent), self.nodes[parent].depth + 1);
         self.now.0 += 1;
         self.nodes[block] =
-            Node { skip: skip.into(), depth, entered: self.now, is_header, ..self.nodes[block] };
+            Node { shortcut, depth, entered: self.now, is_header, ..self.nodes[block] };
 
         self.path.resize(depth as usize + 1, block);
         let mut above = block;

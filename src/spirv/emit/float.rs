@@ -6,9 +6,9 @@ use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type};
 
-use super::integer::sign_extend;
 use super::{Emitter, Scalar};
 use crate::Intrinsic;
+use crate::ir::sign_extend;
 
 /// An `f32` or `f64` whose operators emit code.
 #[derive(Clone, Copy)]

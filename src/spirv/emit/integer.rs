@@ -1,44 +1,13 @@
 //! Integer and Boolean operations. Specialization constants rely on all of them folding.
 
+use std::cmp::Ordering;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type, Value};
 
 use super::{Emitter, Scalar, Shared};
-use crate::ir::{bit_mask, unsigned_constant};
-
-pub(super) fn sign_extend(ty: Type, bits: u64) -> i64 {
-    let unused = 64 - ty.bits();
-    (bits << unused).cast_signed() >> unused
-}
-
-/// A division by zero, which SPIR-V leaves undefined, gives zero.
-fn fold(op: Opcode, ty: Type, a: u64, b: u64) -> Option<u64> {
-    let (signed_a, signed_b) = (sign_extend(ty, a), sign_extend(ty, b));
-    let count = b as u32 & (ty.bits() - 1);
-    let bits = match op {
-        Opcode::Iadd => a.wrapping_add(b),
-        Opcode::Isub => a.wrapping_sub(b),
-        Opcode::Imul => a.wrapping_mul(b),
-        Opcode::Udiv | Opcode::Urem | Opcode::Sdiv | Opcode::Srem if b == 0 => 0,
-        Opcode::Udiv => a / b,
-        Opcode::Urem => a % b,
-        Opcode::Sdiv => signed_a.wrapping_div(signed_b).cast_unsigned(),
-        Opcode::Srem => signed_a.wrapping_rem(signed_b).cast_unsigned(),
-        Opcode::Band => a & b,
-        Opcode::Bor => a | b,
-        Opcode::Bxor => a ^ b,
-        Opcode::Ishl => a << count,
-        Opcode::Ushr => a >> count,
-        Opcode::Sshr => (signed_a >> count).cast_unsigned(),
-        Opcode::Umin => a.min(b),
-        Opcode::Umax => a.max(b),
-        Opcode::Smin => signed_a.min(signed_b).cast_unsigned(),
-        Opcode::Smax => signed_a.max(signed_b).cast_unsigned(),
-        _ => return None,
-    };
-    Some(bits & bit_mask(ty))
-}
+use crate::ir::{bitcast_of, fold, unsigned_constant};
 
 macro_rules! shorthands {
     ($($name:ident = $op:ident),*) => {$(
@@ -60,8 +29,8 @@ impl Emitter<'_> {
         if !self.accepts(ty.is_int() && (b.ty() == ty || is_shift && b.ty().is_int())) {
             return a;
         }
-        if let Some(bits) = a.bits().zip(b.bits()).and_then(|(a, b)| fold(op, ty, a, b)) {
-            return Scalar::Constant(ty, bits);
+        if let Some(bits) = a.number().zip(b.number()).and_then(|(a, b)| fold::binary(op, a, b)) {
+            return a.like(bits.cast_signed());
         }
         match (op, a.bits(), b.bits()) {
             (Iadd | Imul | Band | Bor | Bxor, Some(_), None) => self.integer(op, b, a),
@@ -119,12 +88,7 @@ impl Emitter<'_> {
     }
 
     pub(in crate::spirv) fn integer_unary(&self, op: Opcode, a: Scalar) -> Scalar {
-        match (op, a.bits()) {
-            _ if !self.accepts(a.ty().is_int()) => a,
-            (Opcode::Ineg, Some(bits)) => a.like(bits.cast_signed().wrapping_neg()),
-            (Opcode::Bnot, Some(bits)) => a.like(!bits.cast_signed()),
-            _ => self.instruction(op, a.ty(), [a]),
-        }
+        if self.accepts(a.ty().is_int()) { self.unary(op, a.ty(), a) } else { a }
     }
 
     pub(in crate::spirv) fn not(&self, condition: Scalar) -> Scalar {
@@ -136,21 +100,8 @@ impl Emitter<'_> {
         if !self.accepts(ty.is_int() && b.ty() == ty) {
             return Scalar::bool(false);
         }
-        if let (Some(a), Some(b)) = (a.bits(), b.bits()) {
-            let order = match condition.unsigned() == condition {
-                true => a.cmp(&b),
-                false => sign_extend(ty, a).cmp(&sign_extend(ty, b)),
-            };
-            return Scalar::bool(match condition {
-                IntCC::Equal => order.is_eq(),
-                IntCC::NotEqual => order.is_ne(),
-                IntCC::SignedLessThan | IntCC::UnsignedLessThan => order.is_lt(),
-                IntCC::SignedLessThanOrEqual | IntCC::UnsignedLessThanOrEqual => order.is_le(),
-                IntCC::SignedGreaterThan | IntCC::UnsignedGreaterThan => order.is_gt(),
-                IntCC::SignedGreaterThanOrEqual | IntCC::UnsignedGreaterThanOrEqual => {
-                    order.is_ge()
-                }
-            });
+        if let (Some(a), Some(b)) = (a.number(), b.number()) {
+            return Scalar::bool(fold::compare_integers(condition, a, b));
         }
         let state = &mut *self.state.borrow_mut();
         let (a, b) = (state.value(a), state.value(b));
@@ -167,13 +118,18 @@ impl Emitter<'_> {
 
     /// Widens by `extend`, or narrows.
     fn resize(&self, extend: Opcode, a: Scalar, ty: Type) -> Scalar {
-        match a.bits() {
+        match a.ty().bits().cmp(&ty.bits()) {
             _ if !self.accepts(a.ty().is_int() && ty.is_int()) => Scalar::zero(ty),
-            _ if a.ty() == ty => a,
-            Some(bits) if extend == Opcode::Sextend => Scalar::int(ty, sign_extend(a.ty(), bits)),
+            Ordering::Less => self.unary(extend, ty, a),
+            Ordering::Equal => a,
+            Ordering::Greater => self.unary(Opcode::Ireduce, ty, a),
+        }
+    }
+
+    fn unary(&self, op: Opcode, ty: Type, a: Scalar) -> Scalar {
+        match a.number().and_then(|a| fold::unary(op, ty, a)) {
             Some(bits) => Scalar::int(ty, bits.cast_signed()),
-            None if ty.bits() < a.ty().bits() => self.instruction(Opcode::Ireduce, ty, [a]),
-            None => self.instruction(extend, ty, [a]),
+            None => self.instruction(op, ty, [a]),
         }
     }
 
@@ -185,7 +141,8 @@ impl Emitter<'_> {
             None => {
                 let state = &mut *self.state.borrow_mut();
                 let a = state.value(a);
-                Scalar::Value(ty, state.cursor.ins().bitcast(ty, MemFlagsData::new(), a))
+                let data = bitcast_of(&mut state.cursor.func.dfg, a);
+                state.build(ty, data)
             }
         }
     }

@@ -54,7 +54,6 @@ impl Emitter<'_> {
         let address = if self.accepts(address.ty() == I64) { address } else { Scalar::zero(I64) };
         let State { flags, cursor, .. } = &mut *self.state.borrow_mut();
         let dfg = &mut cursor.func.dfg;
-        // Cranelift would hash the flags again for every load and store.
         let known = flags.iter().find(|known| (known.0, known.1) == (region, is_readonly));
         let interned = known.map(|known| known.2).unwrap_or_else(|| {
             let trusted = MemFlagsData::trusted();

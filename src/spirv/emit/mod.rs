@@ -15,11 +15,10 @@ use std::cell::{Cell, RefCell};
 
 use cranelift_codegen::cursor::{Cursor, CursorPosition, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64, INVALID};
+use cranelift_codegen::ir::types::{I8, I32, I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, FuncRef, Function, InstBuilder, InstructionData, MemFlags, Opcode, SourceLoc, StackSlot,
-    Type, Value, ValueList,
+    Block, FuncRef, Function, InstBuilder, InstBuilderBase, InstructionData, MemFlags, Opcode,
+    SourceLoc, StackSlot, Type, Value, ValueList,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -29,7 +28,7 @@ use self::deferred::DeferredRef;
 pub(super) use self::float::Real;
 pub(super) use self::memory::Access;
 use super::faults::Limit;
-use crate::ir::{Effect, Parameter, bit_mask, reserve_instructions};
+use crate::ir::{Effect, Parameter, bit_mask, fold, reserve_instructions};
 use crate::{Intrinsic, MemoryRegion, Result};
 
 /// One component of a value. A Boolean is an `i8` that is 0 or 1.
@@ -73,6 +72,10 @@ impl Scalar {
     /// An integer constant of the same type.
     pub(super) fn like(self, value: i64) -> Self {
         Self::int(self.ty(), value)
+    }
+
+    fn number(self) -> Option<fold::Number> {
+        self.bits().map(|bits| fold::Number { ty: self.ty(), bits })
     }
 
     pub(super) fn bits(self) -> Option<u64> {
@@ -264,6 +267,12 @@ impl<'f> Emitter<'f> {
 }
 
 impl State<'_> {
+    /// Appends an instruction whose one result has the type `ty`.
+    fn build(&mut self, ty: Type, data: InstructionData) -> Scalar {
+        let (inst, dfg) = self.cursor.ins().build(data, ty);
+        Scalar::Value(ty, dfg.first_result(inst))
+    }
+
     fn find_shared(&self, key: Shared) -> Option<Scalar> {
         let &(scalar, block) = self.shared.get(&key)?;
         self.dominators.dominates(block).then_some(scalar)
@@ -280,10 +289,10 @@ impl State<'_> {
     }
 
     fn materialize(&mut self, key: Shared, scalar: Scalar) -> Value {
+        let current = self.dominators.current();
         if let Some(Scalar::Value(_, known)) = self.find_shared(key) {
             return known;
         }
-        let current = self.dominators.current();
         let value = self.value_at(CursorPosition::After(current), scalar);
         self.shared.insert(key, (Scalar::Value(scalar.ty(), value), current));
         value
@@ -295,9 +304,10 @@ impl State<'_> {
         let mut cursor =
             FuncCursor::new(self.cursor.func).with_srcloc(location).at_position(position);
         match scalar {
-            Scalar::Constant(F32, bits) => cursor.ins().f32const(Ieee32::with_bits(bits as u32)),
-            Scalar::Constant(F64, bits) => cursor.ins().f64const(Ieee64::with_bits(bits)),
-            Scalar::Constant(ty, bits) => cursor.ins().iconst(ty, bits.cast_signed()),
+            Scalar::Constant(ty, bits) => {
+                let (inst, dfg) = cursor.ins().build(fold::constant_instruction(ty, bits), ty);
+                dfg.first_result(inst)
+            }
             Scalar::Slot(slot) => cursor.ins().stack_addr(I64, slot, 0),
             Scalar::Value(..) | Scalar::Deferred(..) => self.value(scalar),
         }

@@ -37,17 +37,9 @@ impl Translator<'_> {
             Op::VectorExtractDynamic => {
                 let (vector, index) =
                     (self.scalars(inst.argument(0)?)?, self.scalar(inst.argument(1)?)?);
-                let chosen = (0..).zip(vector).reduce(|(_, rest), (at, component)| {
-                    (
-                        at,
-                        emit.select(
-                            emit.icmp(IntCC::Equal, index, index.like(at)),
-                            component,
-                            rest,
-                        ),
-                    )
-                });
-                self.define(inst, chosen.map(|(_, component)| component))?;
+                let is_at = |at| emit.icmp(IntCC::Equal, index, index.like(at));
+                let choose = |(_, rest), (at, this)| (at, emit.select(is_at(at), this, rest));
+                self.define(inst, (0..).zip(vector).reduce(choose).map(|(_, chosen)| chosen))?;
             }
             Op::VectorInsertDynamic => {
                 let vector = self.scalars(inst.argument(0)?)?;

@@ -92,15 +92,11 @@ impl Translator<'_> {
                 self.define(inst, emit.call(Intrinsic::ReportIntersection, &args))?;
             }
             Op::IgnoreIntersectionKHR | Op::TerminateRayKHR => {
-                let is_ignored = inst.op == Op::IgnoreIntersectionKHR;
-                emit.call(
-                    if is_ignored {
-                        Intrinsic::IgnoreIntersection
-                    } else {
-                        Intrinsic::TerminateRay
-                    },
-                    &[],
-                );
+                let intrinsic = match inst.op {
+                    Op::IgnoreIntersectionKHR => Intrinsic::IgnoreIntersection,
+                    _ => Intrinsic::TerminateRay,
+                };
+                emit.call(intrinsic, &[]);
                 self.end_shader()?;
             }
             op if let Some(intrinsic) = query_action(op) => {

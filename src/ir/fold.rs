@@ -5,10 +5,10 @@ use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value};
 
-use crate::ir::bit_mask;
+use super::{bit_mask, sign_extend};
 
 /// The instruction that makes a scalar with these bits.
-pub(super) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
+pub(crate) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
     match ty {
         F32 => InstructionData::UnaryIeee32 {
             opcode: Opcode::F32const,
@@ -25,7 +25,7 @@ pub(super) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
 }
 
 /// The bits of the scalar that an instruction makes, if it is a constant.
-pub(super) fn constant_bits(data: &InstructionData) -> Option<u64> {
+pub(crate) fn constant_bits(data: &InstructionData) -> Option<u64> {
     match *data {
         InstructionData::UnaryImm { imm, .. } => Some(imm.bits().cast_unsigned()),
         InstructionData::UnaryIeee32 { imm, .. } => Some(imm.bits().into()),
@@ -35,13 +35,13 @@ pub(super) fn constant_bits(data: &InstructionData) -> Option<u64> {
 }
 
 /// The bits of the result, of type `ty`, if `known` gives those of all the operands.
-pub(super) fn evaluate(
+pub(crate) fn evaluate(
     dfg: &DataFlowGraph,
     ty: Type,
     data: &InstructionData,
     known: impl Fn(Value) -> Option<u64>,
 ) -> Option<u64> {
-    let scalar = |value| Some(Scalar { bits: known(value)?, ty: dfg.value_type(value) });
+    let scalar = |value| Some(Number { bits: known(value)?, ty: dfg.value_type(value) });
     let bits = match *data {
         _ if ty.is_vector() => return None,
         InstructionData::Unary { opcode, arg } => unary(opcode, ty, scalar(arg)?)?,
@@ -63,16 +63,16 @@ pub(super) fn evaluate(
     Some(bits & bit_mask(ty))
 }
 
+/// A scalar constant, zero-extended.
 #[derive(Clone, Copy)]
-struct Scalar {
-    bits: u64,
-    ty: Type,
+pub(crate) struct Number {
+    pub ty: Type,
+    pub bits: u64,
 }
 
-impl Scalar {
+impl Number {
     fn signed(self) -> i64 {
-        let unused = 64 - self.ty.bits();
-        (self.bits << unused).cast_signed() >> unused
+        sign_extend(self.ty, self.bits)
     }
 
     fn float(self) -> f64 {
@@ -95,7 +95,8 @@ fn float(ty: Type, value: f64) -> Option<u64> {
     (!value.is_nan()).then_some(bits)
 }
 
-fn unary(opcode: Opcode, ty: Type, a: Scalar) -> Option<u64> {
+/// The result has the type `ty`, and may have bits above it.
+pub(crate) fn unary(opcode: Opcode, ty: Type, a: Number) -> Option<u64> {
     use Opcode::*;
     let unused = 64 - ty.bits();
     Some(match opcode {
@@ -128,7 +129,8 @@ fn unary(opcode: Opcode, ty: Type, a: Scalar) -> Option<u64> {
     })
 }
 
-fn binary(opcode: Opcode, a: Scalar, b: Scalar) -> Option<u64> {
+/// The result may have bits above its type.
+pub(crate) fn binary(opcode: Opcode, a: Number, b: Number) -> Option<u64> {
     use Opcode::*;
     let width = a.ty.bits();
     let shift = b.bits as u32 % width;
@@ -166,7 +168,7 @@ fn binary(opcode: Opcode, a: Scalar, b: Scalar) -> Option<u64> {
     })
 }
 
-fn compare_integers(condition: IntCC, a: Scalar, b: Scalar) -> bool {
+pub(crate) fn compare_integers(condition: IntCC, a: Number, b: Number) -> bool {
     use IntCC::*;
     let is_unsigned = condition.unsigned() == condition;
     let order = if is_unsigned { a.bits.cmp(&b.bits) } else { a.signed().cmp(&b.signed()) };

@@ -1,0 +1,71 @@
+//! The code between the passes.
+
+use super::{Compiler, Kernel, Pass, shaders, sync_options};
+use crate::{Pipeline, Result, Shader};
+
+impl Compiler {
+    /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
+    /// passes that make machine code, it is the CLIF that they start from.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
+    ///
+    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
+    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
+    /// let text_after = |pass| compiler.run_until(&pipeline, pass).map(|all| all[0].to_string());
+    /// assert!(!text_after(Pass::Inline)?.contains("%xe_stack_id_release"));
+    /// assert!(text_after(Pass::Sync)?.contains("%xe_stack_id_release"));
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
+        let crew = &mut self.workers.crew();
+        let shaders = shaders::read(pipeline, self.target, last, crew)?;
+        if last < Pass::Lower {
+            return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
+        }
+        let program = self.lower(pipeline, shaders, crew)?;
+        let options = sync_options(&program);
+        crew.map(program.kernels, |worker, mut kernel| {
+            let outcome = self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times);
+            outcome.map_err(|error| kernel.blame(error)).map(|_| kernel.shader)
+        })
+    }
+
+    /// Each shader or kernel as text, after any pass.
+    ///
+    /// Up to [`Pass::Expand`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
+    /// Then come machine instructions in blocks, at first on virtual registers, and from
+    /// [`Pass::Scoreboard`] on the finished assembly.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
+    ///
+    /// let module = Module::parse("function %main() {\n ; stage: raygen\n block0:\n return\n }")?;
+    /// let (compiler, pipeline) = (Compiler::new(Target::Xe2), Pipeline::from_modules([module]));
+    /// assert!(compiler.listings(&pipeline, Pass::Select)?[0].contains("send.btd"));
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    pub fn listings(&self, pipeline: &Pipeline, after: Pass) -> Result<Vec<String>> {
+        if after <= Pass::Expand {
+            return Ok(self.run_until(pipeline, after)?.iter().map(Shader::to_string).collect());
+        }
+        if after >= Pass::Scoreboard {
+            let compiled = self.compile(pipeline)?;
+            let list = |it: &Kernel| Ok(format!("{}:\n{}", it.name, compiled.assembly(it)?));
+            return compiled.kernels().iter().map(list).collect();
+        }
+        let crew = &mut self.workers.crew();
+        let shaders = shaders::read(pipeline, self.target, Pass::Inline, crew)?;
+        let program = self.lower(pipeline, shaders, crew)?;
+        let options = sync_options(&program);
+        crew.map(program.kernels, |worker, mut kernel| {
+            let (name, mut text) = (kernel.shader.name(), String::new());
+            self.generate(&mut kernel, options, worker, |pass, blocks| {
+                if pass == after {
+                    text = format!("{name}:\n{blocks}");
+                }
+            })?;
+            Ok(text)
+        })
+    }
+}

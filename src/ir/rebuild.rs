@@ -1,0 +1,60 @@
+//! What the passes that append instructions one after another have in common.
+
+use cranelift_codegen::ir::{
+    DataFlowGraph, Function, Inst, InstructionData, Layout, MemFlags, MemFlagsData, Opcode, Type,
+    Value,
+};
+
+/// Leaves a function's blocks without instructions, and returns the layout that it had.
+pub(crate) fn take_instructions(function: &mut Function) -> Layout {
+    let input = std::mem::replace(&mut function.layout, Layout::new());
+    for block in input.blocks() {
+        function.layout.append_block(block);
+        if input.is_cold(block) {
+            function.layout.set_cold(block);
+        }
+    }
+    // Rules add a few.
+    reserve_instructions(function, function.dfg.num_insts() * 9 / 8);
+    input
+}
+
+/// Makes room for this many instructions in the layout, which must have a block, and in the source
+/// locations. Otherwise each grows by one at a time, through a call that Cranelift marks as cold.
+pub(crate) fn reserve_instructions(function: &mut Function, count: usize) {
+    let count = count.max(function.dfg.num_insts());
+    let (unused, layout) = (Inst::from_u32(count as u32), &mut function.layout);
+    if let Some(block) = layout.entry_block() {
+        layout.append_inst(unused, block);
+        layout.remove_inst(unused);
+    }
+    _ = &mut function.srclocs[unused];
+}
+
+/// An instruction that is not yet in the layout, with the source location of `original`.
+pub(crate) fn create_instruction(
+    function: &mut Function,
+    data: InstructionData,
+    controlling: Type,
+    original: Inst,
+) -> Inst {
+    let inst = function.dfg.make_inst(data);
+    function.dfg.make_inst_results(inst, controlling);
+    function.srclocs[inst] = function.srclocs[original];
+    inst
+}
+
+/// As `MemFlagsSet::insert`. A function has few flags, and comparing them beats its SipHash.
+pub(crate) fn intern_flags(dfg: &mut DataFlowGraph, data: MemFlagsData) -> MemFlags {
+    const MOST_COMPARED: u32 = 16;
+    let numbered = (0..MOST_COMPARED).filter_map(MemFlags::with_number);
+    let mut first = numbered.take_while(|&flags| dfg.mem_flags.is_valid(flags));
+    let known = first.find(|&flags| dfg.mem_flags[flags] == data);
+    known.unwrap_or_else(|| dfg.mem_flags.insert_unchecked(data))
+}
+
+/// A `bitcast` between scalars.
+pub(crate) fn bitcast_of(dfg: &mut DataFlowGraph, arg: Value) -> InstructionData {
+    let flags = intern_flags(dfg, MemFlagsData::new());
+    InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, flags }
+}
