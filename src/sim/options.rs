@@ -28,6 +28,8 @@ pub struct Options {
     pub fused_threads: bool,
     /// Whether a message may still be reading its sources after a branch has been taken.
     pub sources_outlast_jumps: bool,
+    /// Whether an unmasked indirect read must wait for its register even when no lane is active.
+    pub idle_reads_wait: bool,
     /// Xe-HPG: whether a thread that ends without the fence of Wa_22013689345 is a fault.
     pub demands_end_fence: bool,
     /// How many instructions one lane of a dispatch may see, in all the threads that it passes
@@ -56,6 +58,7 @@ impl Default for Options {
             null_shaders_spawn_handler: None,
             fused_threads: true,
             sources_outlast_jumps: true,
+            idle_reads_wait: true,
             demands_end_fence: true,
             instruction_limit: 1 << 24,
         }

@@ -270,8 +270,8 @@ impl Thread {
     ) -> Result<()> {
         if alu.is_indirect {
             let (mut accesses, size) = (step.accesses.clone(), step.exec.size);
-            // Mesa's broadcast of the first active lane reads a stray dword if there is none.
-            let read = if self.flow.active == 0 { 0 } else { enabled };
+            let is_excused = self.flow.active == 0 && !gpu.options.idle_reads_wait;
+            let read = if is_excused { 0 } else { enabled };
             for source in &alu.srcs {
                 source.cover_indirect(&self.registers, size, read, &mut accesses.reads)?;
             }
