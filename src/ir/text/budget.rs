@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::{Error, ErrorKind, Result};
 
 /// Names, numbers and comments.
-const MAX_WORDS: u64 = 4_000_000;
+const MAX_WORDS: u64 = 2_000_000;
 const MAX_FUNCTIONS: u32 = 1 << 16;
 /// The reader follows an alias to its end at every use.
 const MAX_ALIAS_CHAIN: usize = 256;

@@ -82,7 +82,7 @@ fn text_that_would_cost_the_reader_too_much_is_refused() {
         (" ".repeat(1 << 20) + "sig600000 fn600000", 1, "`fn600000` is too high"),
         (raygen(&aliases(257)), 6, "`v257` leads through more than 256"),
         ("{".repeat(70_000), 1, "65536 functions"),
-        (raygen(&"a ".repeat(4_000_000)), 4, "4000000 words"),
+        (raygen(&"a ".repeat(2_000_000)), 4, "2000000 words"),
     ] {
         let error = refusal(&text, Limit, line);
         assert!(error.message().contains(cause), "{error}");
