@@ -1,10 +1,10 @@
 //! The native instructions: those that the selector takes.
 
 use cranelift_codegen::ir::types::{F32, I32, I64};
-use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, types};
+use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, Type, types};
 
 use crate::Target;
-use crate::ir::{instructions, is_big_endian, unsigned_constant};
+use crate::ir::{instructions, is_big_endian, unsigned_constant, value_types};
 
 /// What one look at every instruction shows.
 pub(super) struct Survey {
@@ -16,11 +16,13 @@ pub(super) struct Survey {
 impl Survey {
     pub(super) fn of(function: &Function, target: Target) -> Self {
         let mut survey = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
-        let dfg = &function.dfg;
+        let (dfg, has_vectors) = (&function.dfg, value_types(&function.dfg).any(Type::is_vector));
         for inst in instructions(function) {
-            survey.is_native &= contains(dfg, inst, target);
-            survey.has_atomics |= is_atomic(dfg.insts[inst].opcode());
-            survey.has_stack_addresses |= dfg.insts[inst].opcode() == Opcode::StackAddr;
+            let opcode = dfg.insts[inst].opcode();
+            survey.is_native &=
+                !has_vectors && takes_any_scalar(opcode) || contains(dfg, inst, target);
+            survey.has_atomics |= is_atomic(opcode);
+            survey.has_stack_addresses |= opcode == Opcode::StackAddr;
         }
         survey
     }
@@ -29,6 +31,40 @@ impl Survey {
 pub(super) fn is_atomic(opcode: Opcode) -> bool {
     use Opcode::*;
     matches!(opcode, AtomicLoad | AtomicStore | AtomicRmw | AtomicCas)
+}
+
+#[inline]
+fn takes_any_scalar(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        Iconst
+            | F32const
+            | F64const
+            | Icmp
+            | Fcmp
+            | Select
+            | Uextend
+            | Sextend
+            | Ireduce
+            | Fadd
+            | Fsub
+            | Fmul
+            | Fma
+            | Fneg
+            | Fabs
+            | Fpromote
+            | Fdemote
+            | StackAddr
+            | Call
+            | Fence
+            | Jump
+            | Brif
+            | Return
+            | Trap
+            | Trapz
+            | Trapnz
+    )
 }
 
 /// Whether the selector takes an instruction. None that makes a vector is native, so those
@@ -41,9 +77,7 @@ pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool 
     let is_little_endian = || !data.memflags_data(dfg).is_some_and(is_big_endian);
     match data.opcode() {
         _ if ty.is_vector() => false,
-        Iconst | F32const | F64const | Icmp | Fcmp | Select | Uextend | Sextend | Ireduce
-        | Fadd | Fsub | Fmul | Fma | Fneg | Fabs | Fpromote | Fdemote | StackAddr | Call
-        | Fence | Jump | Brif | Return | Trap | Trapz | Trapnz => true,
+        opcode if takes_any_scalar(opcode) => true,
         Band | Bor | Bxor => ty.is_int(),
         Iadd | Isub | Imul | Bnot => ty == I32 || ty == I64,
         Ishl | Ushr | Sshr if ty == I64 => {

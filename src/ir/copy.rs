@@ -5,24 +5,45 @@ use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{
     Block, BlockCall, Constant, DynamicStackSlot, ExceptionTable, ExtFuncData, ExternalName,
     FuncRef, Function, GlobalValue, Immediate, Inst, JumpTable, JumpTableData, MemFlags, SigRef,
-    StackSlot, Value, ValueList,
+    Signature, StackSlot, Value, ValueList,
 };
+use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{MemoryRegion, intern_flags, reserve_instructions, resolve};
+use super::{MemoryRegion, intern_flags, remove_unreachable, reserve_instructions, resolve};
 
 /// How many of the caller's declarations to search for one that it can use again.
 const MOST_COMPARED: usize = 64;
 
+/// Cloning a whole function beats copying a part that has one in this many of its instructions.
+const CLONING_RATIO: usize = 5;
+
+/// The copy of each block.
+pub(crate) type BlockCopies = SecondaryMap<Block, PackedOption<Block>>;
+
+/// As [`append_blocks`], to a new function of the same name that takes and returns nothing.
+pub(crate) fn extract_blocks(from: &Function, blocks: &[Block]) -> (Function, BlockCopies) {
+    let signature = Signature::new(CallConv::Fast);
+    if count_instructions(from, blocks) * CLONING_RATIO < from.dfg.num_insts() {
+        let mut to = Function::with_name_signature(from.name.clone(), signature);
+        let copies = append_blocks(&mut to, from, blocks);
+        return (to, copies);
+    }
+    let mut to = from.clone();
+    to.signature = signature;
+    remove_unreachable(&mut to, blocks);
+    (to, blocks.iter().map(|&block| (block, block.into())).collect())
+}
+
+pub(crate) fn count_instructions(function: &Function, blocks: &[Block]) -> usize {
+    blocks.iter().map(|&block| function.layout.block_insts(block).count()).sum()
+}
+
 /// Appends copies of `blocks` to `to`, and returns the copy of each. They must include their own
 /// successors, and define each value before they use it.
-pub(crate) fn append_blocks(
-    to: &mut Function,
-    from: &Function,
-    blocks: &[Block],
-) -> SecondaryMap<Block, PackedOption<Block>> {
+pub(crate) fn append_blocks(to: &mut Function, from: &Function, blocks: &[Block]) -> BlockCopies {
     let mut imports = Imports::default();
     let mut copier = Copier::new(to, from, &mut imports);
     for &block in blocks {
@@ -64,7 +85,7 @@ pub(super) struct Copier<'a, 'h> {
     pub callee: &'h Function,
     imports: &'a mut Imports,
     pub values: SecondaryMap<Value, PackedOption<Value>>,
-    blocks: SecondaryMap<Block, PackedOption<Block>>,
+    blocks: BlockCopies,
     flags: SecondaryMap<MemFlags, Option<MemFlags>>,
     first_slot: usize,
 }

@@ -28,7 +28,9 @@ pub(crate) use access::{Access, is_big_endian};
 pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use call_graph::CallGraph;
 pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_constant};
-pub(crate) use copy::{append_blocks, split_after};
+pub(crate) use copy::{
+    BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
+};
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
@@ -45,6 +47,7 @@ pub(crate) use text::SourceFile;
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
     destinations, for_each_use, instructions, reachable_blocks, remove_unreachable, resolve,
+    value_types,
 };
 pub(crate) use untrusted::contain;
 pub(crate) use verify::verify;

@@ -5,9 +5,9 @@
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type, Value};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type};
 
-use super::{Effect, Intrinsics, instructions};
+use super::{Effect, Intrinsics, instructions, value_types};
 use crate::{Error, ErrorKind, Result};
 
 /// Of one shader or kernel, as [`size`] counts.
@@ -65,16 +65,18 @@ fn size(function: &Function) -> usize {
 /// Never less than [`size`], and far quicker.
 fn size_bound(function: &Function) -> usize {
     let dfg = &function.dfg;
-    let is_vector = |index| dfg.value_type(Value::new(index)).is_vector();
-    if (0..dfg.num_values()).any(is_vector) {
+    if value_types(dfg).any(Type::is_vector) {
         return usize::MAX;
     }
-    let bound = |index| match dfg.insts[Inst::new(index)].opcode() {
+    let of = |index| match dfg.insts[Inst::new(index)].opcode() {
         Opcode::Call => PROTOCOL_SIZE,
         opcode => scalar_size(opcode, I64),
     };
+    let longest = dfg.num_insts() * scalar_size(Opcode::Udiv, I64);
+    let expansions =
+        if longest < MAX_SIZE * 9 / 10 { longest } else { (0..dfg.num_insts()).map(of).sum() };
     // The lists hold the targets and the arguments of the branches.
-    (0..dfg.num_insts()).map(bound).sum::<usize>() + dfg.value_lists.capacity()
+    expansions + dfg.value_lists.capacity()
 }
 
 fn sizes(function: &Function) -> impl Iterator<Item = (Inst, usize)> {

@@ -1,18 +1,21 @@
 //! Walking a function without building its control-flow graph.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Value};
+use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Type, Value};
 
 /// Every instruction, in the order of the layout.
 pub(crate) fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
-    let layout = &function.layout;
-    let first_from = |block| {
-        let mut blocks = std::iter::successors(block, |&block| layout.next_block(block));
-        blocks.find_map(|block| layout.first_inst(block))
-    };
-    std::iter::successors(first_from(layout.entry_block()), move |&inst| {
-        layout.next_inst(inst).or_else(|| first_from(layout.next_block(layout.inst_block(inst)?)))
+    let (layout, mut blocks, mut next) = (&function.layout, function.layout.blocks(), None);
+    std::iter::from_fn(move || {
+        let inst = next.or_else(|| blocks.find_map(|block| layout.first_inst(block)))?;
+        next = layout.next_inst(inst);
+        Some(inst)
     })
+}
+
+/// The types of all values, also of those that are no longer in use.
+pub(crate) fn value_types(dfg: &DataFlowGraph) -> impl Iterator<Item = Type> {
+    (0..dfg.num_values() as u32).map(|number| dfg.value_type(Value::from_u32(number)))
 }
 
 /// Where a block's terminator leads, in its order.

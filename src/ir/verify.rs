@@ -1,17 +1,17 @@
 //! Checks that a shader is valid CLIF, and that xelift can compile it for a target.
 
-use cranelift_codegen::entity::{EntityRef, EntitySet};
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type, Value,
+    AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
 };
 use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
     Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, check_size, contain,
-    instructions, unsigned_constant,
+    instructions, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -40,7 +40,7 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
 /// What the front end leaves unchecked, apart from the limits.
 fn suits_stage_and_target(shader: &Shader, target: Target) -> bool {
     let dfg = &shader.function.dfg;
-    let has_doubles = || (0..dfg.num_values()).any(|it| dfg.value_type(Value::new(it)) == F64);
+    let has_doubles = || value_types(dfg).any(|ty| ty == F64);
     Intrinsics::of(dfg).declared().all(|intrinsic| check_stage(intrinsic, shader.stage).is_ok())
         && (target.description().has_64_bit_types || !has_doubles())
 }

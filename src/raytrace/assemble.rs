@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, UserFuncName, Value};
-use cranelift_codegen::packed_option::PackedOption;
 
 use super::body::Body;
 use super::emit::Emitter;
@@ -18,7 +17,7 @@ use super::split::store_words;
 use super::structures::control;
 use super::{KernelSource, Start};
 use crate::abi::layout::{inline_data, record};
-use crate::ir::append_blocks;
+use crate::ir::{BlockCopies, append_blocks, count_instructions, extract_blocks};
 use crate::{Intrinsic, Shader, Stage};
 
 /// The hardware gives the handler the type of the shader that was null: 0 for any hit, 1 for
@@ -39,18 +38,14 @@ pub(super) struct Assembler<'a> {
     pub continuations: u32,
 }
 
-/// The copy of each block of a body.
-type Blocks = SecondaryMap<Block, PackedOption<Block>>;
-/// Those of each body in the kernel.
-type Copies = BTreeMap<usize, Blocks>;
+/// Those of the blocks of each body in the kernel.
+type Copies = BTreeMap<usize, BlockCopies>;
 
 impl Assembler<'_> {
     /// The part of raygen that runs in the walker thread.
     pub(super) fn walker(&self, body: &Body) -> KernelSource {
-        let source = &body.shader.function;
-        let mut function = Function::new();
-        function.name = source.name.clone();
-        let blocks = append_blocks(&mut function, source, &blocks_from(body, vec![body.order[0]]));
+        let blocks = blocks_from(body, vec![body.order[0]]);
+        let (mut function, blocks) = extract_blocks(&body.shader.function, &blocks);
         Messages::default().depart(&mut function, body, &blocks);
         let shader = Shader::new(function, Stage::RayGen).with_local_bytes(body.shader.local_bytes);
         let starts = body.id.map(Start::Shader).into_iter().collect();
@@ -58,15 +53,9 @@ impl Assembler<'_> {
     }
 
     pub(super) fn spawned(&self, entrances: &[Entrance]) -> KernelSource {
-        let mut function = Function::new();
-        let entry = function.dfg.make_block();
-        function.layout.append_block(entry);
-        let mut copies = Copies::new();
-        for (index, roots) in self.roots(entrances) {
-            let body = &self.bodies[index];
-            let blocks = blocks_from(body, roots);
-            copies.insert(index, append_blocks(&mut function, &body.shader.function, &blocks));
-        }
+        let (mut function, copies) = self.copy_bodies(entrances);
+        let (entry, first) = (function.dfg.make_block(), function.layout.entry_block());
+        function.layout.insert_block(entry, first.expect("a body has a block"));
 
         let (mut dispatchers, mut messages) = (BTreeMap::new(), Messages::default());
         for (&index, blocks) in &copies {
@@ -87,6 +76,23 @@ impl Assembler<'_> {
         }
         self.enter(&mut Emitter::at_end(&mut function, entry), entrances, &copies);
         self.describe(function, entrances, &copies)
+    }
+
+    /// A function of all that the entrances lead to. It starts as the largest part, which is then
+    /// not copied an instruction at a time.
+    fn copy_bodies(&self, entrances: &[Entrance]) -> (Function, Copies) {
+        let source = |index: usize| &self.bodies[index].shader.function;
+        let roots = self.roots(entrances).into_iter();
+        let mut parts: Vec<_> =
+            roots.map(|(at, roots)| (at, blocks_from(&self.bodies[at], roots))).collect();
+        parts.sort_by_cached_key(|(index, blocks)| count_instructions(source(*index), blocks));
+        let (largest, blocks) = parts.pop().expect("a kernel has an entrance");
+        let (mut function, blocks) = extract_blocks(source(largest), &blocks);
+        let mut copies = Copies::from([(largest, blocks)]);
+        for (index, blocks) in parts {
+            copies.insert(index, append_blocks(&mut function, source(index), &blocks));
+        }
+        (function, copies)
     }
 
     /// For each body that the kernel can run, the blocks at which it can be entered.
@@ -239,7 +245,7 @@ struct Messages {
 }
 
 impl Messages {
-    fn depart(&mut self, function: &mut Function, body: &Body, blocks: &Blocks) {
+    fn depart(&mut self, function: &mut Function, body: &Body, blocks: &BlockCopies) {
         let send = |e: &mut Emitter, values: &[Value]| self.send(e, values.first().copied());
         replace_returns(function, body, &body.departures, blocks, send);
     }
@@ -267,7 +273,7 @@ fn replace_returns(
     function: &mut Function,
     body: &Body,
     returns: &[Inst],
-    blocks: &Blocks,
+    blocks: &BlockCopies,
     mut replace: impl FnMut(&mut Emitter, &[Value]),
 ) {
     let layout = &body.shader.function.layout;
