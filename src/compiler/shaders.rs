@@ -16,7 +16,7 @@ pub(super) fn read(
     crew: &mut Crew,
 ) -> Result<Vec<(ShaderId, Shader)>> {
     let ids = pipeline.check()?;
-    let size_of = |&id: &ShaderId| pipeline.shader(id).function.dfg.num_insts();
+    let size_of = |&id: &ShaderId| ir::SHADER_SIZE + pipeline.shader(id).function.dfg.num_insts();
     let total = AtomicUsize::new(ids.iter().map(size_of).sum());
     ir::check_total([total.load(Ordering::Relaxed)])?;
     crew.expect(total.load(Ordering::Relaxed));

@@ -13,7 +13,9 @@ use crate::{Error, ErrorKind, Result};
 /// Of one shader or kernel, as [`size`] counts.
 pub(crate) const MAX_SIZE: usize = 300_000;
 /// Of all the shaders of a pipeline.
-const MAX_PIPELINE_SIZE: usize = 2_000_000;
+const MAX_PIPELINE_SIZE: usize = 1_500_000;
+/// What a shader adds to a pipeline, besides its instructions.
+pub(crate) const SHADER_SIZE: usize = 50;
 /// Of a trace, a call, a report or a step of a ray query.
 const PROTOCOL_SIZE: usize = 50;
 /// Of a built-in or a descriptor.
@@ -54,7 +56,10 @@ pub(crate) fn check_total(sizes: impl IntoIterator<Item = usize>) -> Result<()> 
 pub(crate) fn check_total_size<'a>(
     functions: impl Iterator<Item = &'a Function> + Clone,
 ) -> Result<()> {
-    check_total(functions.clone().map(size_bound)).or_else(|_| check_total(functions.map(size)))
+    let check = |measure: fn(&Function) -> usize| {
+        check_total(functions.clone().flat_map(|function| [SHADER_SIZE, measure(function)]))
+    };
+    check(size_bound).or_else(|_| check(size))
 }
 
 /// Roughly how many scalar instructions a function becomes.

@@ -23,8 +23,10 @@ impl Budget {
             words = words.saturating_add(entry.inlined_words);
             Limit::INLINED_WORDS.check(words).map_err(|error| entry.blame(error))?;
         }
+        let instructions = sources.len() * ir::SHADER_SIZE;
+        ir::check_total([instructions])?;
         let expected = words / translate::WORDS_PER_INSTRUCTION;
-        Ok(Self { expected, steps: 0.into(), instructions: 0.into() })
+        Ok(Self { expected, steps: 0.into(), instructions: instructions.into() })
     }
 
     pub(crate) fn translate(&self, source: &Source) -> Result<Shader> {

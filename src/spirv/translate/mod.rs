@@ -80,7 +80,8 @@ pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result
                 unrolling,
                 is_exact: false,
                 local_bytes: 0,
-                steps: 0,
+                // Zeroing the table of IDs.
+                steps: module.bound() / 64,
             };
             let outcome = translator.run(declaration);
             unrolling = translator.unrolling;

@@ -196,6 +196,14 @@ fn entry_points_are_sized_before_any_is_translated() {
     let error = |count| Compiler::new(Target::Xe2).translate(&sources[..count]).unwrap_err();
     assert_eq!((error(2).kind(), error(2).shader()), (ErrorKind::Unsupported, Some(0)));
     assert!(error(500).message().contains("words in the entry points"));
+
+    let bytes = assemble(|m| m.effect(Op::EmitVertex, &[]));
+    let module = Module::parse(&bytes).unwrap();
+    let sources = vec![Source::new(&module, &module.entry_points()[0]); 40_000];
+    assert_eq!(
+        Compiler::new(Target::Xe2).translate(&sources).unwrap_err().kind(),
+        ErrorKind::Limit
+    );
 }
 
 #[test]
