@@ -50,7 +50,13 @@ fn main() -> Result<()> {
         let text = text(SHAPES[0].1, size);
         per_instruction(text.instructions, || Module::parse(&text.clif))
     })?;
-    println!("\nTwo threads compile many shaders {:.2} times as fast as one", two_thread_gain()?);
+    println!();
+    for size in [10_000, 100_000] {
+        let gain = two_thread_gain(size)?;
+        println!(
+            "Two threads compile {size} instructions of shaders {gain:.2} times as fast as one"
+        );
+    }
     Ok(())
 }
 
@@ -87,8 +93,8 @@ fn per_instruction<T>(instructions: usize, work: impl Fn() -> xelift::Result<T>)
     Ok(time.as_secs_f64() * 1e6 / instructions as f64)
 }
 
-fn two_thread_gain() -> Result<f64> {
-    let text = text(shapes::shaders, 10_000);
+fn two_thread_gain(size: usize) -> Result<f64> {
+    let text = text(shapes::shaders, size);
     let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
     let wall_time = |threads: usize| {
         let compiler = Compiler::new(Target::Xe2).with_threads(threads.try_into()?);

@@ -9,8 +9,8 @@ use super::{Pass, PassTimes};
 use crate::Result;
 use crate::codegen::{Context, Solver};
 
-/// Starting a thread for each step of a compilation costs as much as a few hundred instructions.
-const INSTRUCTIONS_PER_HELPER: usize = 1000;
+/// With fewer, starting and joining a thread for each step costs more than the thread saves.
+const INSTRUCTIONS_PER_HELPER: usize = 3000;
 
 /// What one thread works with.
 pub(super) struct Worker<'a> {
@@ -89,7 +89,10 @@ impl Crew<'_> {
     }
 
     /// The results in the order of the items, or the error of the first item that has one.
-    pub(super) fn map<I: IntoIterator<IntoIter: ExactSizeIterator + Send>, R: Send>(
+    pub(super) fn map<
+        I: IntoIterator<IntoIter: ExactSizeIterator + DoubleEndedIterator + Send>,
+        R: Send,
+    >(
         &mut self,
         items: I,
         job: impl Fn(&mut Worker, I::Item) -> Result<R> + Sync,
@@ -103,17 +106,19 @@ impl Crew<'_> {
         results
     }
 
+    /// The leader works from the front and the helpers from the back. So a shader tends to stay
+    /// with the thread whose heap it is in, and threads seldom wait for each other's allocator.
     fn share<T, R: Send>(
         &mut self,
         helpers: usize,
-        items: impl ExactSizeIterator<Item = T> + Send,
+        items: impl ExactSizeIterator<Item = T> + DoubleEndedIterator + Send,
         job: impl Fn(&mut Worker, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let mut results: Vec<_> = (0..items.len()).map(|_| None).collect();
         let queue = Mutex::new(items.zip(&mut results));
-        let work = |worker: &mut Worker| {
-            for (item, result) in std::iter::from_fn(|| lock(&queue).next()) {
-                if result.insert(job(worker, item)).is_err() {
+        let work = |worker: &mut Worker, take: fn(&mut _) -> _| {
+            for (item, result) in std::iter::from_fn(|| take(&mut *lock(&queue))) {
+                if Option::insert(result, job(worker, item)).is_err() {
                     break;
                 }
             }
@@ -121,7 +126,7 @@ impl Crew<'_> {
         let (workers, times) = (self.leader.workers, Mutex::new(PassTimes::default()));
         let help = || {
             let mut worker = workers.hire();
-            work(&mut worker);
+            work(&mut worker, DoubleEndedIterator::next_back);
             lock(&times).add(&worker.times);
         };
         thread::scope(|scope| {
@@ -129,7 +134,7 @@ impl Crew<'_> {
                 // If the system refuses a thread, the others do its share.
                 _ = thread::Builder::new().spawn_scoped(scope, help);
             }
-            work(&mut self.leader);
+            work(&mut self.leader, Iterator::next);
         });
         self.leader.times.add(&lock(&times));
         results.into_iter().flatten().collect()

@@ -14,17 +14,17 @@ pub(super) struct Kept {
     pub optional: Vec<Inst>,
 }
 
-/// Marks what the side effects need, and sweeps the rest. Says whether that left some block with
-/// only a jump.
+/// Marks what the side effects need, and sweeps the rest. Says whether that left only a jump in
+/// some block that had done work. One that held a constant is not worth another walk.
 pub(super) fn remove(function: &mut Function, kept: &Kept, incoming: &Incoming) -> bool {
     let live = live_values(function, kept, incoming);
     let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
     let mut emptied = false;
     for &inst in &kept.optional {
         if !dfg.inst_results(inst).iter().any(|&result| live[result]) {
-            let is_first = layout.prev_inst(inst).is_none();
-            let next = layout.next_inst(inst);
-            emptied |= is_first && next.is_some_and(|it| dfg.insts[it].opcode() == Opcode::Jump);
+            emptied |= layout.prev_inst(inst).is_none()
+                && layout.next_inst(inst).is_some_and(|it| dfg.insts[it].opcode() == Opcode::Jump)
+                && !dfg.inst_args(inst).is_empty();
             layout.remove_inst(inst);
         }
     }

@@ -20,7 +20,7 @@ fn names(compiled: &CompiledPipeline) -> Vec<&str> {
 #[test]
 fn any_thread_and_any_number_of_threads_give_the_same_bytes() {
     // A small pipeline would stay on the calling thread.
-    let long = shader("long", "miss", &"call %xe_fence()\n".repeat(1000));
+    let long = shader("long", "miss", &"call %xe_fence()\n".repeat(3000));
     let accept = shader("accept", "any_hit", "");
     let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY, &accept, &long, &long]);
     for target in Target::ALL {
