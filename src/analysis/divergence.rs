@@ -211,6 +211,10 @@ impl Walk<'_> {
 
     #[inline]
     fn is_divergent_at(&mut self, value: Value, position: Position) -> bool {
+        self.found.is_divergent(value) || self.turns_divergent_at(value, position)
+    }
+
+    fn turns_divergent_at(&mut self, value: Value, position: Position) -> bool {
         let value = resolve(&self.function.dfg, value);
         match self.found.values[value] {
             Lanes::SameIn(home) if self.leaves_divergently(home, position) => {

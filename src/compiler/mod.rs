@@ -85,7 +85,7 @@ impl Compiler {
     pub fn translate(&self, sources: &[spirv::Source]) -> Result<Vec<Shader>> {
         let budget = spirv::Budget::new(sources)?;
         let mut crew = self.workers.crew();
-        crew.expect(budget.expected);
+        crew.size_for(budget.expected);
         crew.map(sources.iter().enumerate(), |_, (index, source)| {
             budget.translate(source).map_err(|error| error.in_shader(index))
         })

@@ -19,7 +19,7 @@ pub(super) fn read(
     let size_of = |&id: &ShaderId| ir::SHADER_SIZE + pipeline.shader(id).function.dfg.num_insts();
     let total = AtomicUsize::new(ids.iter().map(size_of).sum());
     ir::check_total([total.load(Ordering::Relaxed)])?;
-    crew.expect(total.load(Ordering::Relaxed));
+    crew.size_for(total.load(Ordering::Relaxed));
 
     let modules = ids.chunk_by(|&a, &b| std::ptr::eq(pipeline.helpers(a), pipeline.helpers(b)));
     let modules =
@@ -44,7 +44,7 @@ pub(super) fn read(
         Ok((id, shader, (growth > 0).then_some(helpers)))
     })?;
 
-    crew.expect(total.into_inner());
+    crew.size_for(total.into_inner());
     let callers = shaders.iter_mut().filter_map(|(id, it, helpers)| Some((*id, it, (*helpers)?)));
     crew.map(Vec::from_iter(callers), |worker, (id, shader, helpers)| {
         let inlined = worker.times.time(Pass::Inline, || ir::inline_prepared(shader, helpers));

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::codegen::{Context, Solver};
 
 /// With fewer, starting and joining a thread for each step costs more than the thread saves.
-const INSTRUCTIONS_PER_HELPER: usize = 3000;
+const INSTRUCTIONS_PER_THREAD: usize = 3000;
 
 /// What one thread works with.
 pub(super) struct Worker<'a> {
@@ -38,7 +38,7 @@ pub(super) struct Crew<'a> {
     /// That of the calling thread. It also gathers the times of the others.
     leader: Worker<'a>,
     /// How many more threads are worth starting.
-    helpers: usize,
+    others: usize,
     /// How long the calling thread has been in [`Self::map`].
     mapping: Duration,
 }
@@ -54,7 +54,7 @@ impl Workers {
     }
 
     pub(super) fn crew(&self) -> Crew<'_> {
-        Crew { leader: self.hire(), helpers: 0, mapping: Duration::ZERO }
+        Crew { leader: self.hire(), others: 0, mapping: Duration::ZERO }
     }
 
     fn hire(&self) -> Worker<'_> {
@@ -83,9 +83,9 @@ impl Drop for Worker<'_> {
 
 impl Crew<'_> {
     /// Takes as many threads as this many instructions keep busy.
-    pub(super) fn expect(&mut self, instructions: usize) {
-        self.helpers =
-            (self.leader.workers.threads.get() - 1).min(instructions / INSTRUCTIONS_PER_HELPER);
+    pub(super) fn size_for(&mut self, instructions: usize) {
+        self.others =
+            (self.leader.workers.threads.get() - 1).min(instructions / INSTRUCTIONS_PER_THREAD);
     }
 
     /// The results in the order of the items, or the error of the first item that has one.
@@ -98,19 +98,19 @@ impl Crew<'_> {
         job: impl Fn(&mut Worker, I::Item) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let (items, start) = (items.into_iter(), Instant::now());
-        let results = match self.helpers.min(items.len().saturating_sub(1)) {
+        let results = match self.others.min(items.len().saturating_sub(1)) {
             0 => items.map(|item| job(&mut self.leader, item)).collect(),
-            helpers => self.share(helpers, items, job),
+            others => self.share(others, items, job),
         };
         self.mapping += start.elapsed();
         results
     }
 
-    /// The leader works from the front and the helpers from the back. So a shader tends to stay
+    /// The leader works from the front and the others from the back. So a shader tends to stay
     /// with the thread whose heap it is in, and threads seldom wait for each other's allocator.
     fn share<T, R: Send>(
         &mut self,
-        helpers: usize,
+        others: usize,
         items: impl ExactSizeIterator<Item = T> + DoubleEndedIterator + Send,
         job: impl Fn(&mut Worker, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
@@ -124,15 +124,15 @@ impl Crew<'_> {
             }
         };
         let (workers, times) = (self.leader.workers, Mutex::new(PassTimes::default()));
-        let help = || {
+        let join_in = || {
             let mut worker = workers.hire();
             work(&mut worker, DoubleEndedIterator::next_back);
             lock(&times).add(&worker.times);
         };
         thread::scope(|scope| {
-            for _ in 0..helpers {
+            for _ in 0..others {
                 // If the system refuses a thread, the others do its share.
-                _ = thread::Builder::new().spawn_scoped(scope, help);
+                _ = thread::Builder::new().spawn_scoped(scope, join_in);
             }
             work(&mut self.leader, Iterator::next);
         });

@@ -81,15 +81,11 @@ fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
             let halves = values.halves(arg, dfg.value_type(results[0]));
             return results.into_iter().zip(halves).for_each(|(old, new)| values.replace(old, new));
         }
-        InstructionData::CondTrap { opcode, arg, .. }
-            if values
-                .bits
-                .constant(arg)
-                .is_some_and(|it| (it == 0) != (opcode == Opcode::Trapz)) =>
-        {
-            return;
-        }
-        InstructionData::CondTrap { .. } | InstructionData::IntAddTrap { .. } => Effect::Acts,
+        InstructionData::CondTrap { opcode, arg, .. } => match values.bits.constant(arg) {
+            Some(test) if (test == 0) != (opcode == Opcode::Trapz) => return,
+            _ => Effect::Acts,
+        },
+        InstructionData::IntAddTrap { .. } => Effect::Acts,
         InstructionData::Call { func_ref, .. } => {
             values.intrinsics.get(func_ref).map_or(Effect::Barrier, |called| called.effect())
         }
