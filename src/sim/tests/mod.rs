@@ -225,7 +225,11 @@ struct Rig {
 
 impl Rig {
     fn new(target: Target, seed: u64, inputs: &[&[u32]]) -> Self {
-        let mut gpu = Simulator::new(target, Options { seed, ..Options::default() });
+        Self::with_options(target, Options { seed, ..Options::default() }, inputs)
+    }
+
+    fn with_options(target: Target, options: Options, inputs: &[&[u32]]) -> Self {
+        let mut gpu = Simulator::new(target, options);
         let buffer = gpu.allocate(64, 64).unwrap();
         let mut payload = buffer.to_le_bytes().to_vec();
         for (index, input) in inputs.iter().enumerate() {

@@ -140,7 +140,10 @@ fn an_indirect_operand_depends_on_what_it_reaches() {
         // With no lane active, the address is garbage and so may the value be.
         let [park, join] = [branch(BranchOp::Goto, 1, 2), branch(BranchOp::Join, 1, 0)];
         let stray = mov(r(12, D), indirect).scalar();
-        run(target, &[aim, load(10, 1), park, stray, join]).unwrap();
+        let idle = [aim, load(10, 1), park, stray, join];
+        assert_faults(run(target, &idle), FaultKind::MissingWait, "r10");
+        let lenient = Options { idle_reads_wait: false, ..Options::default() };
+        Rig::with_options(target, lenient, &[]).run(&idle).unwrap();
         assert_faults(run(target, &[aim, load(10, 1), stray]), FaultKind::MissingWait, "r10");
     }
 }
