@@ -20,7 +20,7 @@ const MAX_VECTOR_BITS: u32 = 1024;
 const MAX_PARAMETERS: u32 = 16_384;
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
-/// Checks a shader, but not the helpers that it calls: [`inline`](super::inline) does that.
+/// Checks a shader, but not the helpers that it calls: [`inline`](super::inline()) does that.
 pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
     let function = &shader.function;
     if !(function.signature.params.is_empty() && function.signature.returns.is_empty()) {
