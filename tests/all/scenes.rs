@@ -58,6 +58,39 @@ fn the_variables_of_a_crowded_loop_are_not_spilled() {
     assert!(spills < 160, "{spills}");
 }
 
+/// Twelve messages bring eight dwords each, of which four are used. Their runs leave too little
+/// room for 48 further values.
+#[test]
+fn merged_loads_give_up_their_runs_under_pressure() {
+    let lines = |line: fn(u32) -> String| (0..48).map(line).collect::<Vec<_>>().join("\n");
+    let loads = lines(|n| {
+        let offset = 128 * (n / 4) + [0, 12, 16, 28][n as usize % 4];
+        format!("v{} = load.f32 notrap aligned v4+{offset}", 100 + n)
+    });
+    let squares = lines(|n| format!("v{} = fmul v{1}, v{1}", 200 + n, 100 + n));
+    let sums = lines(|n| format!("v{} = fma v{}, v{}, v{}", 301 + n, 300 + n, 147 - n, 247 - n));
+    let text = format!(
+        "function %main() {{
+            ; stage: raygen
+            fn0 = %xe_launch_id(i32) -> i32
+        block0:
+            v0 = iconst.i32 0
+            v1 = call fn0(v0)
+            v4 = uextend.i64 v1
+            v300 = fcvt_from_uint.f32 v1
+            {loads}
+            {squares}
+            {sums}
+            store notrap aligned v348, v4
+            return
+        }}"
+    );
+    let pipeline = xelift::Pipeline::from_modules([xelift::Module::parse(&text).unwrap()]);
+    for target in Target::ALL {
+        assert_eq!(Compiler::new(target).compile(&pipeline).unwrap().counts().spills, 0);
+    }
+}
+
 /// `integers` stores dozens of words in a row through `results[cursor++]`, and a message takes eight.
 #[test]
 #[cfg(feature = "spirv")]

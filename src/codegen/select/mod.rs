@@ -146,14 +146,14 @@ impl Selector<'_> {
             if data.class == Class::Lanes || self.thread.holds(vreg) {
                 return half;
             }
-            if data.origin.is_none() {
-                data.origin = inst.into();
-            }
+            // Merged loads share a run, which is only given up if all of them leave it.
+            let origin = data.origin.expand().unwrap_or(inst);
+            data.origin = origin.into();
             // Lanes that have left a loop must keep their value while the others overwrite the slot.
             let outlives_slot =
                 half.is_uniform() && data.in_loop && self.facts.divergence.is_divergent(result);
             let demoted = match self.demoted {
-                Demoted::Some(insts) => insts.contains(inst),
+                Demoted::Some(insts) => insts.contains(origin),
                 Demoted::All => true,
             };
             if outlives_slot || demoted { self.builder.in_lanes(half) } else { half }
