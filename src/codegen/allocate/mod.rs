@@ -24,7 +24,7 @@ use super::registers::ALLOCATABLE;
 use crate::analysis::BlockOrder;
 use crate::isa::Grf;
 use crate::{Result, Target};
-use intervals::{Interval, Intervals, Peaks};
+use intervals::{Intervals, Live, Peaks};
 
 pub(super) use lanes::{Home, Problem};
 
@@ -35,6 +35,7 @@ const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
 /// Uniform values are spread over this many GRFs even if they fit in fewer.
 const SCALAR_SPREAD: usize = 4;
+const MOST_QWORDS_KEPT: usize = 12;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Location {
@@ -129,10 +130,20 @@ impl Allocator {
         is_placed
     }
 
+    /// The origins of the runs that are worth giving up. A qword has no unused part, and as two dwords
+    /// it would be put together again for each message, so a few of those stay.
     fn long_lived_runs(&self, body: &Body) -> EntitySet<Inst> {
-        let is_long_run =
-            |interval: &&Interval| matches!(interval.class, Class::Run(_)) && !interval.is_short();
-        let runs = self.intervals.sorted.iter().filter(is_long_run);
+        let long = self.intervals.sorted.iter().filter(|interval| !interval.is_short());
+        let mut qwords = Live::default();
+        let has_many_qwords = long.clone().filter(|it| it.class == Class::Run(2)).any(|interval| {
+            qwords.advance_to(interval, drop);
+            qwords.add(interval, ());
+            qwords.len() > MOST_QWORDS_KEPT
+        });
+        let runs = long.filter(|interval| match interval.class {
+            Class::Run(grfs) => grfs > 2 || has_many_qwords,
+            _ => false,
+        });
         let mut origins = EntitySet::new();
         origins.extend(runs.filter_map(|interval| body.vregs[interval.vreg].origin.expand()));
         origins
