@@ -83,6 +83,7 @@ pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};
 
 /// Compiles the manual's Rust.
-#[cfg(all(doctest, feature = "sim"))]
+#[cfg(all(doctest, feature = "sim", feature = "spirv"))]
 #[doc = include_str!("../docs/simulator.md")]
+#[doc = include_str!("../docs/spirv.md")]
 struct Manual;

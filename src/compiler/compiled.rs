@@ -98,11 +98,17 @@ impl CompiledPipeline {
     }
 
     /// The code of one of [`Self::kernels`].
+    ///
+    /// # Panics
+    /// If the kernel is another pipeline's, and lies past the end of this one's code.
     pub fn kernel_code(&self, kernel: &Kernel) -> &[u8] {
         &self.code[kernel.range.clone()]
     }
 
     /// One of [`Self::kernels`] in the syntax of Intel's assembler, which gives the same bytes back.
+    ///
+    /// # Panics
+    /// As [`Self::kernel_code`].
     pub fn assembly(&self, kernel: &Kernel) -> Result<String> {
         disassemble(self.target(), self.kernel_code(kernel))
     }

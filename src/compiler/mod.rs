@@ -68,8 +68,8 @@ impl Compiler {
     /// Translates the entry points of one pipeline, on the compiler's threads.
     ///
     /// Unlike [`spirv::Module::translate`] it limits their total size, and refuses most pipelines
-    /// that are too large before it translates anything. [`Error::shader`](crate::Error::shader), if there is one, is an index
-    /// into `sources`.
+    /// that are too large before it translates anything. If an error has a
+    /// [`shader`](crate::Error::shader), that is an index into `sources`.
     ///
     /// ```
     /// use xelift::{Compiler, Stage, Target, spirv};

@@ -82,6 +82,12 @@ impl Results for Value {
     }
 }
 
+/// Keeps others from implementing [`XeBuilder`], so that it can gain methods.
+#[expect(unnameable_types)]
+pub trait Sealed {}
+
+impl Sealed for FunctionBuilder<'_> {}
+
 macro_rules! builder {
     ($($intrinsic:ident = $method:ident($($argument:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {
         /// Extends [`FunctionBuilder`] with xelift's intrinsics.
@@ -101,7 +107,7 @@ macro_rules! builder {
         /// builder.ins().return_(&[]);
         /// let shader = Shader::new(function, Stage::Miss);
         /// ```
-        pub trait XeBuilder {
+        pub trait XeBuilder: Sealed {
             /// Calls any intrinsic. `result` is as for [`Intrinsic::import`].
             fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst;
 

@@ -19,9 +19,11 @@ pub(super) struct Shaders<'s> {
     pub ids: Vec<ShaderId>,
 }
 
+/// A CLIF file's shaders, which are in the pipeline already, sorted by name.
+type ByStage = BTreeMap<Stage, Vec<(String, ShaderId)>>;
+
 enum File<'a> {
-    /// Its shaders, which are in the pipeline already: by stage, and sorted by name.
-    Clif(BTreeMap<Stage, Vec<(String, ShaderId)>>),
+    Clif(ByStage),
     #[cfg(feature = "spirv")]
     SpirV(Box<crate::spirv::Module<'a>>),
     #[cfg(not(feature = "spirv"))]
@@ -45,18 +47,25 @@ impl<'s> Shaders<'s> {
         }
 
         let (mut files, mut instructions) = (BTreeMap::new(), 0);
-        for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
-            if let Entry::Vacant(entry) = files.entry(path) {
-                entry.insert(this.parse(path, &contents[path]).map_err(in_file(path))?);
+        for ShaderSource { path, .. } in &scene.shaders {
+            if let Entry::Vacant(entry) = files.entry(&**path) {
+                let file = this.parse(path, &contents[path], &mut instructions);
+                entry.insert(file.map_err(in_file(path))?);
             }
-            let id = this.find(index, &files[path])?;
-            let Shader { function, local_bytes, .. } = this.pipeline.shader(id);
-            if *local_bytes as usize > MAX_RECORD_BYTES {
+        }
+        let mut translated = this.translate(&files)?.into_iter();
+        for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
+            let id = match &files[&**path] {
+                File::Clif(by_stage) => this.find(index, by_stage)?,
+                File::SpirV(_) => {
+                    this.paths.push(path);
+                    this.pipeline.add_shader(translated.next().expect("each has been translated"))
+                }
+            };
+            if this.pipeline.shader(id).local_bytes as usize > MAX_RECORD_BYTES {
                 let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
                 return Err(this.blame(index, message).into());
             }
-            instructions += function.dfg.num_insts();
-            Pipeline::check_size(instructions).map_err(in_file(path))?;
             this.ids.push(id);
         }
         Ok(this)
@@ -66,14 +75,20 @@ impl<'s> Shaders<'s> {
         self.scene.origin.blame_span(self.scene.shader_spans.get(index).cloned(), message)
     }
 
-    fn parse<'a>(&mut self, path: &'s Path, bytes: &'a [u8]) -> Result<File<'a>, Error> {
+    /// `instructions` counts those of all CLIF files so far.
+    fn parse<'a>(
+        &mut self,
+        path: &'s Path,
+        bytes: &'a [u8],
+        instructions: &mut usize,
+    ) -> Result<File<'a>, Error> {
         if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif")) {
             #[cfg(feature = "spirv")]
             return crate::spirv::Module::parse(bytes).map(Box::new).map(File::SpirV);
             #[cfg(not(feature = "spirv"))]
             return Ok(File::SpirV(Default::default()));
         }
-        let mut by_stage = BTreeMap::<_, Vec<_>>::new();
+        let mut by_stage = ByStage::new();
         for id in self.pipeline.add_module(Module::parse(&String::from_utf8_lossy(bytes))?) {
             let shader = self.pipeline.shader(id);
             let stage = match shader.stage {
@@ -83,39 +98,63 @@ impl<'s> Shaders<'s> {
             };
             by_stage.entry(stage).or_default().push((shader.name(), id));
             self.paths.push(path);
+            *instructions += shader.function.dfg.num_insts();
         }
+        Pipeline::check_size(*instructions)?;
         by_stage.values_mut().for_each(|shaders| shaders.sort());
         Ok(File::Clif(by_stage))
     }
 
-    /// One of [`Scene::shaders`], in its file.
-    fn find(&mut self, index: usize, file: &File) -> Result<ShaderId, RunError> {
-        let ShaderSource { stage, path, entry, .. } = &self.scene.shaders[index];
-        let help = match file {
-            File::Clif(by_stage) => {
-                let shaders = by_stage.get(stage).map_or(&[][..], Vec::as_slice);
-                match (shaders, &shaders[shaders.partition_point(|(name, _)| name < entry)..]) {
-                    ([(_, only)], _) if entry == "main" => return Ok(*only),
-                    (_, [(name, id), ..]) if name == entry => return Ok(*id),
-                    ([], _) => format!("none of its functions has the comment `; stage: {stage}`"),
-                    _ => format!("`entry` can be {}", list(shaders.iter().map(|it| &*it.0))),
-                }
-            }
-            #[cfg(feature = "spirv")]
-            File::SpirV(module) => match module.entry_point(entry, *stage) {
-                Ok(entry) => {
-                    let shader =
-                        module.translate(entry, &self.scene.shaders[index].specializations());
-                    self.paths.push(path);
-                    return Ok(self.pipeline.add_shader(shader.map_err(in_file(path))?));
-                }
-                Err(error) => error.help().unwrap_or(error.message()).to_owned(),
-            },
-            #[cfg(not(feature = "spirv"))]
-            File::SpirV(_) => "xelift was built without its `spirv` feature".to_owned(),
+    /// One of [`Scene::shaders`], in its CLIF file.
+    fn find(&self, index: usize, by_stage: &ByStage) -> Result<ShaderId, SceneError> {
+        let ShaderSource { stage, entry, .. } = &self.scene.shaders[index];
+        let shaders = by_stage.get(stage).map_or(&[][..], Vec::as_slice);
+        let help = match (shaders, &shaders[shaders.partition_point(|(name, _)| name < entry)..]) {
+            ([(_, only)], _) if entry == "main" => return Ok(*only),
+            (_, [(name, id), ..]) if name == entry => return Ok(*id),
+            ([], _) => format!("none of its functions has the comment `; stage: {stage}`"),
+            _ => format!("`entry` can be {}", list(shaders.iter().map(|it| &*it.0))),
         };
-        let message = format!("`{}` has no {stage} shader called `{entry}`", path.display());
-        Err(self.blame(index, message).with_help(help).into())
+        Err(self.missing(index).with_help(help))
+    }
+
+    fn missing(&self, index: usize) -> SceneError {
+        let ShaderSource { stage, path, entry, .. } = &self.scene.shaders[index];
+        self.blame(index, format!("`{}` has no {stage} shader called `{entry}`", path.display()))
+    }
+
+    /// Those of [`Scene::shaders`] that are SPIR-V, in order. Translating them together limits their
+    /// total size before the work starts.
+    #[cfg(feature = "spirv")]
+    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<Shader>, RunError> {
+        let shaders = &self.scene.shaders;
+        let constants = Vec::from_iter(shaders.iter().map(ShaderSource::specializations));
+        let (mut sources, mut paths) = (Vec::new(), Vec::new());
+        for (index, ShaderSource { stage, path, entry, .. }) in shaders.iter().enumerate() {
+            let File::SpirV(module) = &files[&**path] else { continue };
+            let entry = module.entry_point(entry, *stage).map_err(|error| {
+                self.missing(index).with_help(error.help().unwrap_or(error.message()))
+            })?;
+            sources
+                .push(crate::spirv::Source::new(module, entry).with_constants(&constants[index]));
+            paths.push(path);
+        }
+        // The shaders do not depend on the target.
+        let translated = crate::Compiler::new(Default::default()).translate(&sources);
+        translated.map_err(|error| RunError::Compiler {
+            path: error.shader().map(|index| paths[index].clone()),
+            error,
+        })
+    }
+
+    #[cfg(not(feature = "spirv"))]
+    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<Shader>, RunError> {
+        let is_spirv = |it: &ShaderSource| matches!(files[&*it.path], File::SpirV(_));
+        let help = "xelift was built without its `spirv` feature";
+        match self.scene.shaders.iter().position(is_spirv) {
+            Some(index) => Err(self.missing(index).with_help(help).into()),
+            None => Ok(Vec::new()),
+        }
     }
 }
 

@@ -19,9 +19,11 @@ impl Budget {
     /// Refuses at once what is too large to be worth starting.
     pub(crate) fn new(sources: &[Source]) -> Result<Self> {
         let mut words = 0_usize;
-        for Source { entry, .. } in sources {
+        for (index, Source { entry, .. }) in sources.iter().enumerate() {
             words = words.saturating_add(entry.inlined_words);
-            Limit::INLINED_WORDS.check(words).map_err(|error| entry.blame(error))?;
+            Limit::INLINED_WORDS
+                .check(words)
+                .map_err(|error| entry.blame(error).in_shader(index))?;
         }
         let instructions = sources.len() * ir::SHADER_SIZE;
         ir::check_total([instructions])?;
