@@ -6,7 +6,7 @@ use cranelift_codegen::entity::PrimaryMap;
 use regalloc2::{Edit, ProgPoint};
 
 use super::allocate::{Allocator, Home};
-use super::footprint::Footprint;
+use super::footprint::{Footprint, Traffic};
 use super::mir::{Base, Body, MBlock, MInst, MOp, Operand, Request};
 use super::registers::{END_PAYLOAD, LANE_OFFSETS, SPILL_ADDRESSES, THREAD_HEADER};
 use super::select::{access, fence, immediate_offset, number_lanes};
@@ -182,12 +182,9 @@ impl Emitter<'_> {
         };
         let descriptor = access(op, DataSize::D32, MemoryRegion::Private, false)
             .with_lengths(1, (!spill).into());
-        let request = Request {
-            unit: Unit::Ugm,
-            descriptor,
-            src1_length: spill.into(),
-            offset: offset.unwrap_or(0),
-        };
+        let request =
+            Request::new(Unit::Ugm, descriptor, spill.into()).within(MemoryRegion::Private);
+        let request = Request { offset: offset.unwrap_or(0), ..request };
         self.push(&MInst::new(MOp::Send(request), self.masked(), dst, [addresses, data]));
     }
 
@@ -201,7 +198,7 @@ impl Emitter<'_> {
             self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
         }
         let descriptor = Message::EndOfThread.with_lengths(1, 0);
-        let request = Request { unit: Unit::Gateway, descriptor, src1_length: 0, offset: 0 };
+        let request = Request::new(Unit::Gateway, descriptor, 0);
         self.push(&MInst::new(
             MOp::Send(request),
             Exec::SCALAR,
@@ -223,7 +220,10 @@ impl Emitter<'_> {
             MOp::Deleted => return,
         };
         let MInst { exec, predicate, flag, .. } = *inst;
-        self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
+        let footprint = self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
+        if let MOp::Send(request) = &inst.op {
+            footprint.traffic = Some(Traffic::of(request));
+        }
     }
 
     fn append(&mut self, inst: Inst) -> &mut Footprint {

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::mir::{Request, Spaces};
 use crate::Target;
 use crate::isa::{
-    Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, MessageDescriptor, Operation,
-    Place, Reg, Send, Src, Unit,
+    Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, Message, MessageDescriptor,
+    Operation, Place, Reg, Send, Src, Unit,
 };
 
 /// GRFs come first, then these.
@@ -56,10 +57,30 @@ pub(super) fn is_ordered_in_pipe(resource: usize) -> bool {
     resource >= ACCUMULATOR.into()
 }
 
+/// What a message does to memory.
+#[derive(Clone, Copy)]
+pub(super) struct Traffic {
+    pub spaces: Spaces,
+    pub only_reads: bool,
+    /// Whether it goes to the sampler, or past L1.
+    pub is_slow: bool,
+}
+
+impl Traffic {
+    pub(super) fn of(request: &Request) -> Self {
+        let is_slow = match request.descriptor.message {
+            Message::Lsc(lsc) => lsc.cache.bypasses_l1(),
+            message => matches!(message, Message::Sample { .. }),
+        };
+        Self { spaces: request.spaces, only_reads: !request.has_effect(), is_slow }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub(super) struct Footprint {
     pub reads: Resources,
     pub writes: Resources,
+    pub traffic: Option<Traffic>,
     /// It waits for all in-order instructions before it.
     pub drains_before: bool,
     /// So does the next one.

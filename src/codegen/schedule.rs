@@ -7,10 +7,8 @@
 
 use super::emit::Blocks;
 use super::footprint::{Footprint, RESOURCES, for_each_bit};
-use crate::isa::{
-    AddressType, AluOp, Descriptor, Inst, LscOp, Message, MessageDescriptor, Operation, Place, Reg,
-    Send,
-};
+use super::mir::Spaces;
+use crate::isa::{AluOp, Inst, Operation, Place, Reg};
 
 type Cycle = u32;
 
@@ -20,7 +18,7 @@ const FLAG_LATENCY: Cycle = 16;
 const MATH_LATENCY: Cycle = 21;
 const SOURCES_FREE: Cycle = 12;
 const MESSAGE_LATENCY: Cycle = 50;
-const SAMPLER_LATENCY: Cycle = 214;
+const SLOW_MESSAGE_LATENCY: Cycle = 210;
 
 #[derive(Default)]
 pub(super) struct Scheduler {
@@ -34,21 +32,12 @@ pub(super) struct Scheduler {
 struct Clock {
     readable: [Cycle; RESOURCES],
     writable: [Cycle; RESOURCES],
-    /// For flat memory, and for scratch.
-    loadable: [Cycle; 2],
-    storable: [Cycle; 2],
+    loadable: [Cycle; Spaces::COUNT],
+    storable: [Cycle; Spaces::COUNT],
     /// Nothing may start before this.
     floor: Cycle,
     /// Everything so far has started before this.
     end: Cycle,
-}
-
-/// What an instruction does to memory.
-#[derive(Clone, Copy)]
-struct Traffic {
-    is_scratch: bool,
-    is_load: bool,
-    latency: Cycle,
 }
 
 impl Scheduler {
@@ -58,8 +47,8 @@ impl Scheduler {
         let mut clock = Clock {
             readable: never,
             writable: never,
-            loadable: [0; 2],
-            storable: [0; 2],
+            loadable: [0; Spaces::COUNT],
+            storable: [0; Spaces::COUNT],
             floor: 0,
             end: 0,
         };
@@ -70,10 +59,8 @@ impl Scheduler {
             for index in range.clone() {
                 let (inst, footprint) =
                     (&blocks.insts[index as usize], &blocks.footprints[index as usize]);
-                let traffic =
-                    if let Operation::Send(send) = &inst.op { Traffic::of(send) } else { None };
-                let cycle = self.take(clock.earliest(footprint, traffic) - start);
-                clock.start(start + cycle, inst, footprint, traffic);
+                let cycle = self.take(clock.earliest(footprint) - start);
+                clock.start(start + cycle, inst, footprint);
                 self.starting[cycle as usize] = index;
             }
             let mut next = range.start as usize;
@@ -102,26 +89,21 @@ impl Scheduler {
 }
 
 impl Clock {
-    fn earliest(&self, footprint: &Footprint, traffic: Option<Traffic>) -> Cycle {
+    fn earliest(&self, footprint: &Footprint) -> Cycle {
         let mut earliest = if footprint.is_pinned { self.end } else { self.floor };
         footprint.reads.for_each(|resource| earliest = earliest.max(self.readable[resource]));
         footprint.writes.for_each(|resource| earliest = earliest.max(self.writable[resource]));
-        traffic.map_or(earliest, |Traffic { is_scratch, is_load, .. }| {
-            earliest
-                .max(if is_load { self.loadable } else { self.storable }[usize::from(is_scratch)])
+        footprint.traffic.map_or(earliest, |traffic| {
+            let allowed = if traffic.only_reads { &self.loadable } else { &self.storable };
+            traffic.spaces.indices().fold(earliest, |earliest, space| earliest.max(allowed[space]))
         })
     }
 
-    fn start(
-        &mut self,
-        cycle: Cycle,
-        inst: &Inst,
-        footprint: &Footprint,
-        traffic: Option<Traffic>,
-    ) {
-        let next = cycle + 1;
+    fn start(&mut self, cycle: Cycle, inst: &Inst, footprint: &Footprint) {
+        let (next, traffic) = (cycle + 1, footprint.traffic);
         let (sources_free, ready) = match (traffic, &inst.op) {
-            (Some(traffic), _) => (cycle + SOURCES_FREE, cycle + traffic.latency),
+            (Some(it), _) if it.is_slow => (cycle + SOURCES_FREE, cycle + SLOW_MESSAGE_LATENCY),
+            (Some(_), _) => (cycle + SOURCES_FREE, cycle + MESSAGE_LATENCY),
             (None, Operation::Alu(alu)) => match (alu.op, alu.dst.place) {
                 (AluOp::Math(_), _) => (next, cycle + MATH_LATENCY),
                 (_, Place::Direct { reg: Reg::Null | Reg::Address, .. }) => {
@@ -140,36 +122,17 @@ impl Clock {
             self.readable[resource] = self.readable[resource].max(ready);
             self.writable[resource] = if traffic.is_some() { ready } else { next };
         });
-        if let Some(Traffic { is_scratch, is_load, .. }) = traffic {
-            let memory = usize::from(is_scratch);
-            self.storable[memory] = self.storable[memory].max(next);
-            if !is_load {
-                self.loadable[memory] = next;
+        if let Some(traffic) = traffic {
+            for space in traffic.spaces.indices() {
+                self.storable[space] = self.storable[space].max(next);
+                if !traffic.only_reads {
+                    self.loadable[space] = next;
+                }
             }
         }
         self.end = self.end.max(next);
         if footprint.is_pinned {
             self.floor = next;
         }
-    }
-}
-
-impl Traffic {
-    fn of(send: &Send) -> Option<Self> {
-        let Descriptor::Immediate(bits) = send.descriptor else { return None };
-        let message = MessageDescriptor::decode(send.unit, bits)?.message;
-        Some(Self {
-            is_scratch: matches!(message, Message::Lsc(lsc) if lsc.address == AddressType::SurfaceState),
-            is_load: match message {
-                Message::Lsc(lsc) => matches!(lsc.op, LscOp::Load(_)),
-                Message::Image { store, .. } => !store,
-                _ => matches!(message, Message::Sample { .. }),
-            },
-            latency: if let Message::Sample { .. } = message {
-                SAMPLER_LATENCY
-            } else {
-                MESSAGE_LATENCY
-            },
-        })
     }
 }

@@ -1,6 +1,7 @@
 //! Machine instructions before register allocation.
 
-use super::{Base, Operand};
+use super::{Base, Operand, Spaces};
+use crate::MemoryRegion;
 use crate::isa::{
     AluOp, Condition, Exec, Flag, LscOp, Message, MessageDescriptor, Predicate, PredicateControl,
     Reg, Unit,
@@ -48,9 +49,20 @@ pub(in crate::codegen) struct Request {
     pub src1_length: u8,
     /// What the hardware adds to every address.
     pub offset: i32,
+    /// The memory that it acts on.
+    pub spaces: Spaces,
 }
 
 impl Request {
+    /// One that may act on any memory.
+    pub fn new(unit: Unit, descriptor: MessageDescriptor, src1_length: u8) -> Self {
+        Self { unit, descriptor, src1_length, offset: 0, spaces: Spaces::of(MemoryRegion::Unknown) }
+    }
+
+    pub fn within(self, region: MemoryRegion) -> Self {
+        Self { spaces: Spaces::of(region), ..self }
+    }
+
     /// Whether it matters even if nothing reads its response.
     pub fn has_effect(&self) -> bool {
         match self.descriptor.message {

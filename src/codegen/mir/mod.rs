@@ -3,6 +3,7 @@
 
 mod inst;
 mod operand;
+mod spaces;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ use crate::analysis::Position;
 
 pub(super) use inst::{Cond, MInst, MOp, Request};
 pub(super) use operand::{Base, Operand, Pair};
+pub(super) use spaces::Spaces;
 
 /// A virtual register.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]

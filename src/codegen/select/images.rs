@@ -4,12 +4,12 @@ use cranelift_codegen::ir::{Inst, Value};
 use smallvec::SmallVec;
 
 use super::Selector;
-use crate::Intrinsic;
 use crate::codegen::mir::{Class, MInst, MOp, Operand, Pair, Request};
 use crate::isa::{
     AddressSize, AddressType, AluOp, CacheControl, Channels, DataSize, DataType, Lsc, LscOp,
     Message, SamplerOp, Shape, Unit,
 };
+use crate::{Intrinsic, MemoryRegion};
 
 /// The dwords of a sampler message's header.
 const TEXEL_OFFSETS: u32 = 2;
@@ -94,7 +94,7 @@ impl Selector<'_> {
         }
         let (response, src1_length) = if store { (0, 4) } else { (4, 0) };
         let descriptor = message.with_lengths(length, response);
-        let request = Request { unit, descriptor, src1_length, offset: 0 };
+        let request = Request::new(unit, descriptor, src1_length).within(MemoryRegion::Application);
         MInst::new(MOp::Send(request), self.builder.masked(), dst, [at, data])
     }
 
@@ -119,12 +119,8 @@ impl Selector<'_> {
         }
         let descriptor =
             Message::Sample { op, double_width: false, header: true }.with_lengths(1, 4);
-        let request = Request {
-            unit: Unit::Sampler,
-            descriptor,
-            src1_length: parameters.len() as u8,
-            offset: 0,
-        };
+        let request = Request::new(Unit::Sampler, descriptor, parameters.len() as u8)
+            .within(MemoryRegion::Application);
         let (parameters, dst) =
             (self.builder.payload(parameters), self.builder.register(Class::Run(4)));
         MInst::new(MOp::Send(request), self.builder.masked(), dst, [header, parameters])

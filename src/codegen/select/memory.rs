@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::builder::Builder;
 use super::merge::{Merged, Role, Stream};
 use super::{Selector, isle};
-use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request};
+use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request, Spaces};
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
     Message, Predicate, PredicateControl, Reg, Shape, Unit,
@@ -19,13 +19,14 @@ pub(super) struct Location {
     base: Pair,
     offset: i64,
     region: MemoryRegion,
+    spaces: Spaces,
     /// Whether adding the offset may carry out of the low dword.
     carries: bool,
 }
 
 impl Location {
     pub(super) fn new(base: Pair, offset: i64, region: MemoryRegion) -> Self {
-        Self { base, offset, region, carries: true }
+        Self { base, offset, region, spaces: Spaces::of(region), carries: true }
     }
 
     fn plus(self, bytes: i64) -> Self {
@@ -87,14 +88,11 @@ impl Builder<'_> {
         self.register(if grfs == 1 { Class::Lanes } else { Class::Run(grfs) })
     }
 
-    fn block_load(
-        &mut self,
-        dst: Operand,
-        address: Pair,
-        offset: i32,
-        message: Message,
-        dwords: u8,
-    ) -> MInst {
+    /// The message adds the location's offset.
+    fn block_load(&mut self, dst: Operand, from: Location, streams: bool, dwords: u8) -> MInst {
+        let Location { base: address, offset, region, spaces, .. } = from;
+        let message =
+            access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, streams);
         let starts_grf = |qword: &Operand| match qword.base {
             Base::Virtual(vreg) => {
                 self.body.vregs[vreg].class != Class::Scalar
@@ -108,7 +106,8 @@ impl Builder<'_> {
             payload
         });
         let descriptor = message.with_lengths(1, dwords.div_ceil(self.target.description().lanes));
-        let request = Request { unit: Unit::Ugm, descriptor, src1_length: 0, offset };
+        let request =
+            Request { offset: offset as i32, spaces, ..Request::new(Unit::Ugm, descriptor, 0) };
         MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
     }
 
@@ -125,9 +124,8 @@ impl Builder<'_> {
                 Some(added) => (globals, added),
                 None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
             };
-        let op = LscOp::Load(Shape::Transposed(dwords));
-        let message = access(op, DataSize::D32, MemoryRegion::Globals, false);
-        let load = self.block_load(dst, address, added, message, dwords);
+        let from = Location::new(address, added.into(), MemoryRegion::Globals);
+        let load = self.block_load(dst, from, false, dwords);
         self.push(load);
     }
 }
@@ -179,8 +177,11 @@ impl Selector<'_> {
     }
 
     fn send_merged(&mut self, merged: &Merged) {
-        let Stream { base, region, is_store, .. } = merged.stream;
-        let location = self.locate(base, merged.offset, region);
+        let Stream { base, region, is_store, readonly } = merged.stream;
+        let mut location = self.locate(base, merged.offset, region);
+        if readonly {
+            location.spaces = Spaces::of_constant(region);
+        }
         let members = &self.facts.survey.merges.members[merged.members.clone()];
         let lone_qword =
             members.len() == 1 && merged.dwords == 2 && region != MemoryRegion::Private;
@@ -219,9 +220,8 @@ impl Selector<'_> {
         let description = self.builder.target.description();
         let dst =
             self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
-        let op = LscOp::Load(Shape::Transposed(dwords));
-        let message = access(op, DataSize::D32, location.region, self.streams());
-        let mut load = self.builder.block_load(dst, address, added, message, dwords);
+        let from = Location { base: address, offset: added.into(), ..location };
+        let mut load = self.builder.block_load(dst, from, self.streams(), dwords);
         // Wa_1407528679: with no lane active, the address may be garbage.
         if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
             load.flag = self.builder.active_lanes();
@@ -306,14 +306,17 @@ impl Selector<'_> {
         {
             let (frame, slot) = self.stack_slot(stack_slot);
             let offset = i64::from(slot) + i64::from(start) + offset;
-            return Location { base: Pair::narrow(frame), offset, region, carries: false };
+            return Location {
+                carries: false,
+                ..Location::new(Pair::narrow(frame), offset, region)
+            };
         }
         let alignment = self.facts.regions.of_value(self.function, base).alignment;
         // Software stacks lie well inside an aligned 4 GiB.
         let stays = offset >= 0
             && region != MemoryRegion::Private
             && (offset < alignment.into() || region == MemoryRegion::SwStack);
-        Location { base: self.value(base), offset, region, carries: !stays }
+        Location { carries: !stays, ..Location::new(self.value(base), offset, region) }
     }
 
     /// A flat address, and the offset that is left for the message to add.
@@ -356,7 +359,13 @@ impl Selector<'_> {
         }
         let descriptor = access(op, size, location.region, self.streams())
             .with_lengths(address_length, response_length);
-        let request = Request { unit: Unit::Ugm, descriptor, src1_length, offset: added };
+        let request = Request {
+            unit: Unit::Ugm,
+            descriptor,
+            src1_length,
+            offset: added,
+            spaces: location.spaces,
+        };
         let dst = if response_length == 0 {
             Operand::NONE
         } else {

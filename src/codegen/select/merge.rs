@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 
 use crate::MemoryRegion;
 use crate::analysis::Divergence;
+use crate::codegen::mir::Spaces;
 
 /// Bounds on the search, which keep its cost linear.
 const OPEN_GROUPS: usize = 16;
@@ -96,13 +97,6 @@ pub(super) struct Merges {
     pub members: Vec<Member>,
 }
 
-fn may_overlap(a: MemoryRegion, b: MemoryRegion) -> bool {
-    use MemoryRegion::{Application, LocalArguments, Unknown};
-    // A shader table is a buffer of the application's.
-    let within = |a, b| a == Unknown || (a, b) == (Application, LocalArguments);
-    a == b || within(a, b) || within(b, a)
-}
-
 impl Merges {
     /// `resident` finds a range of the globals among those that are in registers.
     pub(super) fn plan(
@@ -165,10 +159,11 @@ impl Planner<'_> {
             let overlaps = |it: &Member| it.offset < member.end() && member.offset < it.end();
             let apart =
                 || other.is_store && other.base == stream.base && !members.iter().any(overlaps);
-            let ordered =
-                (stream.is_store || other.is_store) && !(stream.readonly || other.readonly);
+            let ordered = (stream.is_store || other.is_store)
+                && !(stream.readonly || other.readonly)
+                && Spaces::of(stream.region).overlap(Spaces::of(other.region));
             let is_full = *other == stream && members.len() == GROUP_MEMBERS;
-            is_full || ordered && may_overlap(stream.region, other.region) && !apart()
+            is_full || ordered && !apart()
         });
         if member.bytes < 4 || !is_aligned {
             return;

@@ -16,7 +16,7 @@ const STACK_ID_SHIFT: u32 = 16;
 /// A fence. Nothing reads `response`, but later messages wait for it.
 pub(in crate::codegen) fn fence(unit: Unit, fence: Fence, response: Operand) -> MInst {
     let descriptor = Message::Fence(fence).with_lengths(1, 1);
-    let request = Request { unit, descriptor, src1_length: 0, offset: 0 };
+    let request = Request::new(unit, descriptor, 0);
     MInst::new(MOp::Send(request), Exec::SCALAR, response, [Operand::grf(THREAD_HEADER)])
 }
 
@@ -64,7 +64,7 @@ impl Builder<'_> {
         let control = self.payload(&[control]);
         let descriptor =
             Message::TraceRay { simd16: self.is_simd16() }.with_lengths(1, synchronous.into());
-        let request = Request { unit: Unit::Rta, descriptor, src1_length: 1, offset: 0 };
+        let request = Request::new(Unit::Rta, descriptor, 1);
         self.push(MInst::new(MOp::Send(request), self.masked(), response, [header, control]));
     }
 
@@ -87,7 +87,7 @@ impl Builder<'_> {
         let ids = header.offset(self.target.grf_bytes()).with_stride(1);
         self.push(MInst::mov(self.unmasked(), ids, Operand::grf(STACK_IDS).with_stride(1)));
         let descriptor = Message::Spawn { simd16: self.is_simd16() }.with_lengths(2, 0);
-        let request = Request { unit: Unit::Btd, descriptor, src1_length: 2, offset: 0 };
+        let request = Request::new(Unit::Btd, descriptor, 2);
         MInst::new(MOp::Send(request), self.masked(), Operand::NONE, [header, records])
     }
 }

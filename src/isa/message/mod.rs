@@ -103,7 +103,6 @@ impl CacheControl {
     pub(crate) const STORE_WRITE_BACK: Self = Self(7 << 1);
 
     /// Whether the access goes past L1.
-    #[cfg(feature = "sim")]
     pub(crate) fn bypasses_l1(self) -> bool {
         matches!(self.0 >> 1, 1 | 2)
     }
