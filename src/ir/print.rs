@@ -3,8 +3,10 @@
 use std::fmt::{self, Write};
 
 use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, UserFuncName, Value};
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
+use rustc_hash::FxHashSet;
 
 use super::{Shader, reachable_blocks, remove_unreachable};
 
@@ -32,14 +34,25 @@ impl Shader {
         function.dfg.resolve_all_aliases();
         // Unreachable code can use a value before its definition, which the reader refuses.
         remove_unreachable(&mut function, &reachable_blocks(&self.function));
-        decorate_function(&mut Printer { shader: self, notes }, f, &function)
+        let called = called_declarations(&function);
+        decorate_function(&mut Printer { shader: self, notes, called }, f, &function)
     }
 }
 
-/// Adds what Cranelift's printer leaves out.
+fn called_declarations(function: &Function) -> FxHashSet<AnyEntity> {
+    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    let callees = insts.filter_map(|inst| match function.dfg.insts[inst] {
+        InstructionData::Call { func_ref, .. } => Some(func_ref),
+        _ => None,
+    });
+    callees.flat_map(|it| [it.into(), function.dfg.ext_funcs[it].signature.into()]).collect()
+}
+
+/// Adds what Cranelift's printer leaves out, and drops the declarations that passes leave unused.
 struct Printer<'a> {
     shader: &'a Shader,
     notes: &'a SecondaryMap<Inst, String>,
+    called: FxHashSet<AnyEntity>,
 }
 
 impl FuncWriter for Printer<'_> {
@@ -56,6 +69,21 @@ impl FuncWriter for Printer<'_> {
             writeln!(out, "    ; legalized: true")?;
         }
         self.super_preamble(out, function)
+    }
+
+    fn write_entity_definition(
+        &mut self,
+        out: &mut dyn Write,
+        function: &Function,
+        entity: AnyEntity,
+        value: &dyn fmt::Display,
+    ) -> fmt::Result {
+        match entity {
+            AnyEntity::FuncRef(_) | AnyEntity::SigRef(_) if !self.called.contains(&entity) => {
+                Ok(())
+            }
+            _ => self.super_entity_definition(out, function, entity, value),
+        }
     }
 
     fn write_block_header(

@@ -102,6 +102,12 @@ fn printed_clif_reads_back_to_the_same_figures() {
 }
 
 #[test]
+fn printed_clif_declares_only_what_it_calls() {
+    let text = Folder::with(&[]).stdout("compile $/scene.toml --emit synced");
+    assert!(text.contains("%xe_fence") && !text.contains("%xe_trace_ray"), "{text}");
+}
+
+#[test]
 fn a_second_run_of_a_pass_changes_nothing() {
     let folder = Folder::with(&[("a.clif", RAYGEN)]);
     for options in ["legalized", "synced", "legalized --target xe-hpg", "synced --target xe-hpg"] {
