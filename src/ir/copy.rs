@@ -37,6 +37,13 @@ pub(crate) fn extract_blocks(from: &Function, blocks: &[Block]) -> (Function, Bl
     (to, blocks.iter().map(|&block| (block, block.into())).collect())
 }
 
+/// A copy whose entities are numbered in the order of `blocks`, which are as for [`append_blocks`].
+pub(crate) fn renumbered(from: &Function, blocks: &[Block]) -> Function {
+    let mut to = Function::with_name_signature(from.name.clone(), from.signature.clone());
+    append_blocks(&mut to, from, blocks);
+    to
+}
+
 pub(crate) fn count_instructions(function: &Function, blocks: &[Block]) -> usize {
     blocks.iter().map(|&block| function.layout.block_insts(block).count()).sum()
 }

@@ -20,10 +20,12 @@ mod walk;
 use cranelift_codegen::ir::Function;
 
 use crate::analysis::BlockOrder;
-use crate::ir::Intrinsics;
+use crate::ir::{Intrinsics, renumbered};
 
 /// A further round pays only when the last one changed the shape of the graph.
 const MAX_ROUNDS: usize = 3;
+/// About as many blocks as fit in the cache.
+const NEARBY_BLOCKS: u32 = 2048;
 
 /// Simplifies a function, and leaves no unreachable block, nor any use of an alias.
 ///
@@ -35,9 +37,20 @@ pub(crate) fn run(function: &mut Function) {
 
 /// As [`run`], after turning every stack slot that it can into SSA values.
 pub(crate) fn promote_and_run(function: &mut Function) {
-    let order = BlockOrder::compute(function);
+    let mut order = BlockOrder::compute(function);
+    if is_scattered(&order) {
+        *function = renumbered(function, &Vec::from_iter(order.blocks()));
+        order = BlockOrder::compute(function);
+    }
     locals::promote(function, &order);
     walk_until_settled(function, order);
+}
+
+/// Whether walking the blocks jumps about in memory so much that every pass would miss the cache.
+fn is_scattered(order: &BlockOrder) -> bool {
+    let steps = order.blocks().zip(order.blocks().skip(1));
+    let leaps = steps.filter(|(from, to)| from.as_u32().abs_diff(to.as_u32()) > NEARBY_BLOCKS);
+    leaps.count() > order.len() / 4
 }
 
 fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {

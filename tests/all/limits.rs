@@ -1,4 +1,4 @@
-//! Shapes whose cost would grow faster than their size are refused.
+//! Large inputs compile, unless their cost would grow faster than their size.
 
 use xelift::{CompiledPipeline, Compiler, Error, ErrorKind, Group, Module, Pipeline, Target};
 
@@ -31,6 +31,22 @@ fn loops_nest_to_any_depth() {
         format!("v{n} = load.i32 v0+8\nbrif v{n}, block{n}, block{exit}\nblock{exit}:\n")
     });
     assert!(compile(&enter.chain(leave).collect::<String>()).unwrap().counts().sends > depth);
+}
+
+#[test]
+fn the_numbering_of_many_blocks_does_not_change_the_code() {
+    let chain = |stride: usize| {
+        let block = |n: usize| 1 + n * stride % 8191;
+        let steps = (1..4000).map(|n| {
+            let [then, merge] = [2 * n, 2 * n + 1].map(block);
+            format!(
+                "v{n} = load.i32 v0+{n}\nbrif v{n}, block{then}, block{merge}
+                block{then}:\nstore v{n}, v0\njump block{merge}\nblock{merge}:\n"
+            )
+        });
+        compile(&steps.collect::<String>()).unwrap()
+    };
+    assert!(chain(1) == chain(3001));
 }
 
 #[test]
