@@ -72,21 +72,26 @@ impl Allocator {
         self.intervals.compute(body, order, true);
         self.locations.clear();
         self.locations.resize(body.vregs.len());
-        let peaks = self.intervals.peaks();
+        let mut peaks = self.intervals.peaks();
         let Some(first) = self.place_scalars(peaks, target) else { return Ok(Outcome::Overfull) };
 
-        let end = start_of_share(peaks.dwords_on_edges).max(first);
-        if self.scan_all(peaks, first..end) {
-            let on_edges = self.intervals.sorted.iter().filter(|interval| interval.is_on_edge());
-            self.problem.solve(body, on_edges, end..ALLOCATABLE.end, solver)?;
-            return Ok(Outcome::Allocated);
+        loop {
+            let end = start_of_share(peaks.dwords_on_edges).max(first);
+            if self.scan_all(peaks, first..end) {
+                let on_edges = self.intervals.sorted.iter().filter(|it| it.is_on_edge());
+                self.problem.solve(body, on_edges, end..ALLOCATABLE.end, solver)?;
+                return Ok(Outcome::Allocated);
+            }
+            if self.intervals.joined.is_empty() {
+                break;
+            }
+            // A joined parameter holds its GRF all the way from its first argument.
+            self.intervals.compute(body, order, false);
+            peaks = self.intervals.peaks();
         }
 
-        if !self.intervals.joined.is_empty() {
-            self.intervals.compute(body, order, false);
-        }
         let all = self.intervals.sorted.iter();
-        let share = start_of_share(self.intervals.peaks().all_dwords).max(first);
+        let share = start_of_share(peaks.all_dwords).max(first);
         let limit = ALLOCATABLE.end - FEWEST_FOR_LANES;
         let runs = all.clone().filter(|interval| matches!(interval.class, Class::Run(_)));
         let end = scan::place_grfs(runs, first..limit, share.min(limit), &mut self.locations);
