@@ -30,6 +30,8 @@ pub(super) use lanes::{Home, Problem};
 
 /// regalloc2 gets this many GRFs however many the runs would like.
 const FEWEST_FOR_LANES: u8 = 16;
+/// The scan is tried in this many, since intervals can far overstate what regalloc2 needs.
+const FEWEST_FOR_SCAN: u8 = 16;
 /// Beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
 const SLACK: u8 = 6;
 const MOST_FOR_SCALARS: usize = 40;
@@ -76,7 +78,7 @@ impl Allocator {
         let Some(first) = self.place_scalars(peaks, target) else { return Ok(Outcome::Overfull) };
 
         loop {
-            let end = start_of_share(peaks.dwords_on_edges).max(first);
+            let end = start_of_share(peaks.dwords_on_edges).max(first + FEWEST_FOR_SCAN);
             if self.scan_all(peaks, first..end) {
                 let on_edges = self.intervals.sorted.iter().filter(|it| it.is_on_edge());
                 self.problem.solve(body, on_edges, end..ALLOCATABLE.end, solver)?;
