@@ -54,8 +54,76 @@ fn compiled_for_xe2(name: &str) -> xelift::CompiledPipeline {
 #[test]
 #[cfg(feature = "spirv")]
 fn the_variables_of_a_crowded_loop_are_not_spilled() {
-    let spills = compiled_for_xe2("pressure").counts().spills;
-    assert!(spills < 160, "{spills}");
+    assert_eq!(compiled_for_xe2("pressure").counts().spills, 0);
+}
+
+/// More variables than GRFs go round a loop that each lane leaves at a different time.
+#[test]
+fn spilled_variables_keep_their_values() {
+    const VARIABLES: u32 = 200;
+    const LANES: u32 = 20;
+    let each = |part: fn(u32) -> String| (0..VARIABLES).map(part).collect::<String>();
+    let first = each(|n| format!("v{} = iconst.i32 {n}\nv{} = iadd v2, v{0}\n", 100 + n, 1000 + n));
+    let [initial, carried, next] = [
+        each(|n| format!(", v{}", 1000 + n)),
+        each(|n| format!(", v{}: i32", 2000 + n)),
+        each(|n| format!(", v{}", 3000 + n)),
+    ];
+    let step =
+        each(|n| format!("v{} = iadd v{}, v{}\n", 3000 + n, 2000 + n, 2000 + (n + 7) % VARIABLES));
+    let stores = each(|n| format!("store notrap aligned v{}, v6+{}\n", 3000 + n, 4 * n));
+    let row = 4 * VARIABLES;
+    let shader = format!(
+        "function %main() {{
+            ; stage: raygen
+            fn0 = %xe_runtime_value(i32) -> i64
+            fn1 = %xe_launch_id(i32) -> i32
+        block0:
+            v0 = iconst.i32 0
+            v1 = call fn0(v0)
+            v2 = call fn1(v0)
+            {first}
+            jump block1(v2{initial})
+        block1(v10: i32{carried}):
+            {step}
+            v11 = iconst.i32 1
+            v12 = isub v10, v11
+            brif v10, block1(v12{next}), block2
+        block2:
+            v3 = iconst.i32 {row}
+            v4 = imul v2, v3
+            v5 = uextend.i64 v4
+            v6 = iadd v1, v5
+            {stores}
+            return
+        }}"
+    );
+    let expected = (0..LANES).flat_map(|lane| {
+        (0..=lane).fold(Vec::from_iter(lane..lane + VARIABLES), |old, _| {
+            old.iter().zip(old.iter().cycle().skip(7)).map(|(a, b)| a.wrapping_add(*b)).collect()
+        })
+    });
+
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path().join(name), bytes).unwrap();
+    let scene = format!(
+        "launch = {LANES}
+        raygen.shader = 'a.clif'
+        push_constants.address = 'rows'
+        buffer.rows.size = {}
+        output.rows = {{ expected = 'rows.bin', element = 'u32' }}",
+        row * LANES
+    );
+    write("scene.toml", scene.as_bytes());
+    write("a.clif", shader.as_bytes());
+    write("rows.bin", &Vec::from_iter(expected.flat_map(u32::to_le_bytes)));
+    check_scene(folder.path().join("scene.toml").to_str().unwrap(), 2);
+    assert!(spills(&shader).iter().all(|&count| count > 0));
+}
+
+fn spills(clif: &str) -> [u32; 2] {
+    let pipeline = xelift::Pipeline::from_modules([xelift::Module::parse(clif).unwrap()]);
+    Target::ALL.map(|target| Compiler::new(target).compile(&pipeline).unwrap().counts().spills)
 }
 
 /// Twelve messages bring eight dwords each, of which four are used. Their runs leave too little
@@ -85,10 +153,7 @@ fn merged_loads_give_up_their_runs_under_pressure() {
             return
         }}"
     );
-    let pipeline = xelift::Pipeline::from_modules([xelift::Module::parse(&text).unwrap()]);
-    for target in Target::ALL {
-        assert_eq!(Compiler::new(target).compile(&pipeline).unwrap().counts().spills, 0);
-    }
+    assert_eq!(spills(&text), [0, 0]);
 }
 
 /// `integers` stores dozens of words in a row through `results[cursor++]`, and a message takes eight.
