@@ -42,11 +42,7 @@ fn main() -> Result<()> {
         };
         row(label, SIZES.map(cell))
     };
-    let clif = |shape: shapes::Shape, size| {
-        let mut text = Text::default();
-        shape(&mut text, size);
-        text.clif.into_bytes()
-    };
+    let clif = |shape, size| Text::of(shape, size).clif.into_bytes();
     heading("Command, by instructions", &SIZES);
     for command in EMITS.map(compile) {
         growing(&format!("`{command}`"), &command, "a.clif", &|size| clif(SHAPES[0].1, size))?;

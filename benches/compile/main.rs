@@ -15,7 +15,7 @@ use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData};
 use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use xelift::{Compiler, Module, Pipeline, Shader, Stage, Target, XeBuilder};
 
-use shapes::{SHAPES, Shape, Text};
+use shapes::{SHAPES, Text};
 
 const SIZES: [usize; 4] = [100, 1_000, 10_000, 100_000];
 /// Each figure is the median of enough runs to compile this many instructions, and at least 5.
@@ -33,7 +33,7 @@ fn main() -> Result<()> {
         for target in Target::ALL {
             let compiler = Compiler::new(target);
             row(&format!("{name} | {target}"), |size| {
-                let text = text(shape, size);
+                let text = Text::of(shape, size);
                 let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
                 if only.is_some() {
                     eprintln!("{size}: {:?}", compiler.compile_timed(&pipeline)?.1);
@@ -47,7 +47,7 @@ fn main() -> Result<()> {
     }
     row("Building with `XeBuilder` |", |size| per_instruction(size, || Ok(build(size))))?;
     row("`Module::parse` |", |size| {
-        let text = text(SHAPES[0].1, size);
+        let text = Text::of(SHAPES[0].1, size);
         per_instruction(text.instructions, || Module::parse(&text.clif))
     })?;
     println!();
@@ -58,12 +58,6 @@ fn main() -> Result<()> {
         );
     }
     Ok(())
-}
-
-fn text(shape: Shape, size: usize) -> Text {
-    let mut text = Text::default();
-    shape(&mut text, size);
-    text
 }
 
 /// A shader in which one instruction in four calls an intrinsic.
@@ -94,7 +88,7 @@ fn per_instruction<T>(instructions: usize, work: impl Fn() -> xelift::Result<T>)
 }
 
 fn two_thread_gain(size: usize) -> Result<f64> {
-    let text = text(shapes::shaders, size);
+    let text = Text::of(shapes::shaders, size);
     let pipeline = Pipeline::from_modules([Module::parse(&text.clif)?]);
     let wall_time = |threads: usize| {
         let compiler = Compiler::new(Target::Xe2).with_threads(threads.try_into()?);

@@ -33,6 +33,12 @@ const ADDRESS: &str = "v5";
 const ID: &str = "v1";
 
 impl Text {
+    pub fn of(shape: Shape, size: usize) -> Self {
+        let mut text = Self::default();
+        shape(&mut text, size);
+        text
+    }
+
     fn line(&mut self, line: &str) {
         writeln!(self.clif, "{line}").expect("a string takes any text");
     }

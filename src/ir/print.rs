@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, UserFuncName
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
 use rustc_hash::FxHashSet;
 
-use super::{Shader, reachable_blocks, remove_unreachable};
+use super::{Shader, instructions, reachable_blocks, remove_unreachable};
 
 /// CLIF that [`Module::parse`](super::Module::parse) reads back.
 impl fmt::Display for Shader {
@@ -40,8 +40,7 @@ impl Shader {
 }
 
 fn called_declarations(function: &Function) -> FxHashSet<AnyEntity> {
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
-    let callees = insts.filter_map(|inst| match function.dfg.insts[inst] {
+    let callees = instructions(function).filter_map(|inst| match function.dfg.insts[inst] {
         InstructionData::Call { func_ref, .. } => Some(func_ref),
         _ => None,
     });

@@ -73,7 +73,7 @@ fn helpers_keep_their_lines_and_regions() {
             return v2
         }";
     let function = link(&text, Target::Xe2).unwrap().function;
-    let insts = function.layout.blocks().flat_map(|block| function.layout.block_insts(block));
+    let insts = super::instructions(&function);
     let regions: Vec<_> = insts
         .filter_map(|inst| function.dfg.insts[inst].memflags_data(&function.dfg))
         .map(|flags| MemoryRegion::declared_by(&function.dfg, flags).unwrap())

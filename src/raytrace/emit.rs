@@ -11,6 +11,7 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
+use crate::ir::intern_flags;
 use crate::ir::{bit_mask, split_after, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion};
 
@@ -209,7 +210,7 @@ impl<'f> Emitter<'f> {
     }
 
     fn with_flags(&mut self, base: Value, flags: MemFlagsData) -> Memory {
-        Memory { base, offset: 0, flags: self.func.dfg.mem_flags.insert_unchecked(flags) }
+        Memory { base, offset: 0, flags: intern_flags(&mut self.func.dfg, flags) }
     }
 
     pub(super) fn globals(&mut self) -> Memory {

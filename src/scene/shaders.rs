@@ -82,7 +82,7 @@ impl<'s> Shaders<'s> {
         bytes: &'a [u8],
         instructions: &mut usize,
     ) -> Result<File<'a>, Error> {
-        if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif")) {
+        if !is_clif(path) {
             #[cfg(feature = "spirv")]
             return crate::spirv::Module::parse(bytes).map(Box::new).map(File::SpirV);
             #[cfg(not(feature = "spirv"))]
@@ -167,6 +167,10 @@ impl ShaderSource {
         };
         self.constants.iter().map(constant).collect()
     }
+}
+
+pub(super) fn is_clif(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif"))
 }
 
 fn in_file(path: &Path) -> impl Fn(Error) -> RunError {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use cranelift_codegen::ir::{DataFlowGraph, ExternalName, Inst, InstructionData, Value};
 
+use super::shaders::is_clif;
 use super::{DescriptorKind, Resources, Scene, SceneError};
 use crate::sim::Fault;
 use crate::{CompiledPipeline, Intrinsic, Shader, ShaderTable};
@@ -62,8 +63,8 @@ pub(super) fn check_descriptors(
     let firmest = unmet.iter().min_by_key(|(_, _, need)| matches!(need, Need::Address));
     let Some(&(inst, (set, binding), need)) = firmest else { return Ok(()) };
 
-    let is_text = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif"));
-    let line = if is_text { format!(":{}", function.srcloc(inst).bits()) } else { String::new() };
+    let line =
+        if is_clif(path) { format!(":{}", function.srcloc(inst).bits()) } else { String::new() };
     let (what, kind) = need.describe();
     let state = match scene.bindings.contains_key(&(set, binding)) {
         true => "is bound to something else",

@@ -35,7 +35,7 @@ pub(super) fn prepare(editor: &mut Editor<'_>) -> BlockOrder {
     }
 
     let order = BlockOrder::compute(editor.function());
-    let reachable: Vec<_> = order.positions().map(|position| order.block(position)).collect();
+    let reachable: Vec<_> = order.blocks().collect();
     remove_unreachable(&mut editor.shader.function, &reachable);
     order
 }

@@ -94,7 +94,7 @@ impl Skeleton {
         order: BlockOrder,
     ) -> Self {
         let (mut events, mut ends) = (Vec::with_capacity(32), Vec::with_capacity(order.len()));
-        for block in order.positions().map(|position| order.block(position)) {
+        for block in order.blocks() {
             let event = |inst| Some((inst, Event::of(function, intrinsics, regions, inst)?));
             events.extend(function.layout.block_insts(block).filter_map(event));
             let terminator = function.layout.last_inst(block).expect("no verified block is empty");

@@ -32,6 +32,11 @@ impl Format {
     }
 }
 
+/// [`Format::of`] also takes files with other endings for CLIF.
+pub fn is_named_clif(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif"))
+}
+
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
     let read = || {
         let mut bytes = Vec::new();
@@ -165,10 +170,9 @@ fn module(
         return Ok(Module { shaders, helpers: Vec::new() });
     }
 
-    let is_named_clif = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("clif"));
     let module =
         Module::parse(&String::from_utf8_lossy(bytes)).map_err(|error| {
-            match is_named_clif {
+            match is_named_clif(path) {
         true => blame(error),
         false => blame(error).with_note(
             "this file was read as CLIF; SPIR-V must end in `.spv`, and `glslc` makes it from GLSL",

@@ -13,7 +13,7 @@ use xelift::Target;
 use xelift::filetest::{self, Outcome, Verdict};
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::input::read_file;
+use crate::input::{is_named_clif, read_file};
 use crate::output::{print, write_files};
 
 const EXAMPLES: &str = "\
@@ -87,10 +87,7 @@ impl Test {
                     let endless = || std::io::Error::other("its links lead in a circle");
                     Diagnostic::io("read", &path)(error.into_io_error().unwrap_or_else(endless))
                 })?;
-                let is_clif = entry
-                    .path()
-                    .extension()
-                    .is_some_and(|ending| ending.eq_ignore_ascii_case("clif"));
+                let is_clif = is_named_clif(entry.path());
                 if !entry.file_type().is_dir() && (is_clif || entry.depth() == 0) {
                     files.push(entry.into_path());
                 }

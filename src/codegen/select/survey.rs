@@ -42,8 +42,7 @@ impl Survey {
         let (mut wanted, mut writes_globals) = (Vec::with_capacity(32), false);
         let mut events = Vec::with_capacity(dfg.num_insts() / 2);
 
-        let blocks = order.positions().map(|position| order.block(position));
-        for inst in blocks.flat_map(|block| function.layout.block_insts(block)) {
+        for inst in order.blocks().flat_map(|block| function.layout.block_insts(block)) {
             for_each_use(dfg, inst, |value| uses[value] = uses[value].saturating_add(1));
             match dfg.insts[inst] {
                 InstructionData::StackAddr { stack_slot, .. } if slots[stack_slot].is_none() => {

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Function, SourceLoc};
 pub(super) use advice::advised;
 
 use self::budget::Budget;
-use super::{Stage, contain};
+use super::{Stage, contain, instructions};
 use crate::{Error, ErrorKind, Result};
 
 /// A file of CLIF, with all that a file test needs of it.
@@ -70,8 +70,7 @@ impl<'a> SourceFile<'a> {
         {
             // Errors about the function as a whole are shown here.
             function.params.ensure_base_srcloc(SourceLoc::new(definition.line));
-            let layout = &function.layout;
-            let insts: Vec<_> = layout.blocks().flat_map(|b| layout.block_insts(b)).collect();
+            let insts: Vec<_> = instructions(&function).collect();
             for inst in insts {
                 let location = details.map.location(inst.into()).unwrap_or(details.location);
                 function.set_srcloc(inst, SourceLoc::new(location.line_number as u32));
