@@ -1,5 +1,6 @@
 //! Writes a ray into a hardware stack.
 
+use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
@@ -117,4 +118,11 @@ fn insert(e: &mut Emitter, word: Option<Value>, value: Value, mask: u32, shift: 
 fn halves(e: &mut Emitter, value: Value) -> [Value; 2] {
     let high = e.shift_right(value, 32);
     [value, high].map(|half| e.ins().ireduce(I32, half))
+}
+
+/// 1 if a shader's distance `t` is no number, or lies outside the ray's interval.
+pub(super) fn is_outside(e: &mut Emitter, t: Value, t_min: Value, t_max: Value) -> Value {
+    let too_near = e.ins().fcmp(FloatCC::UnorderedOrLessThan, t, t_min);
+    let too_far = e.ins().fcmp(FloatCC::GreaterThan, t, t_max);
+    e.ins().bor(too_near, too_far)
 }
