@@ -1,6 +1,8 @@
 //! Any-hit and intersection shaders.
 
-use super::harness::{INDEX_AND_SKY, TRACE_ONCE, callee, raygen, run, shader};
+use std::fmt::Write;
+
+use super::harness::{INDEX_AND_SKY, TRACE_ONCE, callee, kernels, raygen, run, shader};
 
 /// Appends the hit's t, kind and attributes 0 and 5, a digit each.
 const DESCRIBE: &str = "
@@ -48,18 +50,92 @@ const DESCRIBE: &str = "
     }
 ";
 
-/// Column 3 has the any-hit shader, and column 4 shares its intersection shader but has none.
+/// As `%only_even`, but the kind goes through an array of 4 KiB, so all reports share one copy.
+fn only_even_with_array() -> String {
+    let body = "v1 = call %xe_hit_kind()
+                v2 = imul v1, #400
+                v3 = uextend.i64 v2
+                v4 = stack_addr.i64 ss3
+                v5 = iadd v4, v3
+                store #0, v4
+                store v1, v5
+                v6 = load.i32 v4
+                v7 = load.i32 v5
+                v8 = iadd v6, v7
+                call %append(v0, v8, #10)
+                v9 = band v8, #1
+                brif v9, block1, block2
+            block1:
+                call %xe_ignore_intersection()
+                return
+            block2:";
+    callee("with_array", "any_hit", body)
+}
+
+/// Column 3 has the any-hit shader, and column 4 shares its intersection shader but has none. The
+/// results must be the same whether the any-hit shader is copied or shared.
 fn run_reports(body: &str) -> [u32; 2] {
-    let shader = shader("shape", "intersection", body);
-    let records = "
-        miss = { shader = @sky }
-        hit = [
-          {},
-          { intersection = @shape, any_hit = @only_even, closest_hit = @describe },
-          { intersection = @shape, closest_hit = @describe },
-        ]";
-    let [_, _, _, judged, unjudged] = run(&[TRACE_ONCE, INDEX_AND_SKY, DESCRIBE, &shader], records);
-    [judged, unjudged]
+    let shaders = shader("shape", "intersection", body) + &only_even_with_array();
+    let [copied, shared] = ["only_even", "with_array"].map(|any_hit| {
+        let records = format!(
+            "miss = {{ shader = @sky }}
+            hit = [
+              {{}},
+              {{ intersection = @shape, any_hit = @{any_hit}, closest_hit = @describe }},
+              {{ intersection = @shape, closest_hit = @describe }},
+            ]"
+        );
+        let [.., judged, unjudged] =
+            run(&[TRACE_ONCE, INDEX_AND_SKY, DESCRIBE, &shaders], &records);
+        [judged, unjudged]
+    });
+    assert_eq!(copied, shared);
+    shared
+}
+
+#[test]
+fn values_and_queries_live_on_across_reports_in_a_loop() {
+    // Each turn reports kind 1 and then an even kind, 2 and later 4, a step nearer. The query's hit
+    // at t = 2 gives the last report.
+    let body = "v0 = call %report(#9.0, #1)
+                v1 = stack_addr.i64 ss0
+                call %query(#1, v1)
+                v2 = call %xe_ray_t_min()
+                jump block1(#2, #8.5)
+            block1(v3: i32, v4: f32):
+                v5 = fsub v4, v2
+                v6 = call %report(v5, #1)
+                v7 = iadd v3, #2
+                v8 = fsub v5, v2
+                v9 = call %report(v8, v3)
+                v10 = icmp ult v7, #6
+                brif v10, block1(v7, v8), block2
+            block2:
+                v11 = call %xe_query_proceed(v1)
+                v12 = call %xe_query_t(v1, #1)
+                v13 = call %report(v12, v7)";
+    assert_eq!(run_reports(body), [1_121_462_666, 2666]);
+}
+
+#[test]
+fn many_reports_share_the_code_and_the_slots_of_a_large_any_hit_shader() {
+    let mut long = "v1 = load.i32 v0\n".to_owned();
+    (1..300).for_each(|n| writeln!(long, "v{} = imul v{n}, v{n}", n + 1).unwrap());
+    for any_hit in [only_even_with_array(), callee("long", "any_hit", &(long + "store v300, v0"))] {
+        let [one, forty] = [1, 40].map(|count| {
+            let report = |n| format!("v{n} = call %xe_report_intersection(#{n}.0, v0)\n");
+            let reports = String::from_iter((1..=count).map(report));
+            let shape =
+                shader("shape", "intersection", &format!("v0 = call %xe_instance_id()\n{reports}"));
+            let kernels = kernels(&[TRACE_ONCE, &shape, &any_hit]);
+            let functions = || kernels.iter().map(|kernel| &kernel.function);
+            let slots = functions().flat_map(|function| function.sized_stack_slots.values());
+            let products = functions().map(|function| function.to_string().matches("imul").count());
+            (slots.map(|slot| slot.size).sum::<u32>(), products.sum::<usize>())
+        });
+        assert!(one.0 == 4096 || one.1 >= 299, "{one:?}");
+        assert_eq!(forty, one);
+    }
 }
 
 #[test]
