@@ -41,7 +41,9 @@ pub(crate) use rebuild::{
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};
 pub(crate) use shortcut::Shortcut;
-pub(crate) use size::{MAX_SIZE, SHADER_SIZE, check_size, check_total, check_total_size};
+pub(crate) use size::{
+    MAX_SIZE, SHADER_SIZE, check_size, check_total, check_total_size, size_or_bound,
+};
 pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};

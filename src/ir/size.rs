@@ -23,7 +23,7 @@ const INPUT_SIZE: usize = 5;
 
 /// Refuses a shader or kernel that is too large.
 pub(crate) fn check_size(function: &Function) -> Result<()> {
-    if size_bound(function) <= MAX_SIZE {
+    if size_bound(function, MAX_SIZE) <= MAX_SIZE {
         return Ok(());
     }
     let mut total = 0;
@@ -59,7 +59,7 @@ pub(crate) fn check_total_size<'a>(
     let check = |measure: fn(&Function) -> usize| {
         check_total(functions.clone().flat_map(|function| [SHADER_SIZE, measure(function)]))
     };
-    check(size_bound).or_else(|_| check(size))
+    check(|function| size_bound(function, MAX_SIZE)).or_else(|_| check(size))
 }
 
 /// Roughly how many scalar instructions a function becomes.
@@ -67,8 +67,14 @@ fn size(function: &Function) -> usize {
     sizes(function).map(|(_, size)| size).sum()
 }
 
-/// Never less than [`size`], and far quicker.
-fn size_bound(function: &Function) -> usize {
+/// The [`size`] of a function, or a quicker overestimate if that is at most `negligible`.
+pub(crate) fn size_or_bound(function: &Function, negligible: usize) -> usize {
+    let bound = size_bound(function, negligible);
+    if bound <= negligible { bound } else { size(function) }
+}
+
+/// Never less than [`size`], and far quicker. It is roughest where that leaves it below `goal`.
+fn size_bound(function: &Function, goal: usize) -> usize {
     let dfg = &function.dfg;
     if value_types(dfg).any(Type::is_vector) {
         return usize::MAX;
@@ -79,7 +85,7 @@ fn size_bound(function: &Function) -> usize {
     };
     let longest = dfg.num_insts() * scalar_size(Opcode::Udiv, I64);
     let expansions =
-        if longest < MAX_SIZE * 9 / 10 { longest } else { (0..dfg.num_insts()).map(of).sum() };
+        if longest < goal * 9 / 10 { longest } else { (0..dfg.num_insts()).map(of).sum() };
     // The lists hold the targets and the arguments of the branches.
     expansions + dfg.value_lists.capacity()
 }

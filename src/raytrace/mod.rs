@@ -184,11 +184,12 @@ pub(crate) fn lower(
     let in_bodies = bodies.iter_mut().map(|body| (&mut body.shader, false));
     let layout = globals::lower(in_kernels.chain(in_bodies), pipeline.min_runtime_value_bytes);
 
+    let may_terminate = candidates.may_terminate;
+    let spawned = grouping::group(&bodies, &mut sites, may_terminate);
     let continuations = layout.continuations;
     let assembler = Assembler { bodies: &bodies, sites: &sites, header: &header, continuations };
     let raygens = bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
     kernels.extend(raygens.map(|body| assembler.walker(body)));
-    let spawned = grouping::group(&bodies, &sites, candidates.may_terminate);
     kernels.extend(jobs.map(spawned, |entrances, _| Ok(assembler.spawned(&entrances)))?);
     kernels.sort_by_key(|kernel| kernel.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
     make_names_unique(&mut kernels);

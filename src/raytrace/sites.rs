@@ -71,6 +71,8 @@ pub(super) struct Sites {
     /// Whether a hit or miss shader can run within another of its stage.
     pub hits_nest: bool,
     callables_nest: bool,
+    /// Whether the callers' code is too large to share a kernel with the shaders that return to it.
+    pub callers_are_too_large: bool,
 }
 
 impl Sites {
@@ -97,7 +99,7 @@ impl Sites {
         };
         let hits_nest = nests(Stage::ClosestHit) || nests(Stage::Miss);
         let callables_nest = nests(Stage::Callable);
-        Self { all, families, hits_nest, callables_nest }
+        Self { all, families, hits_nest, callables_nest, callers_are_too_large: false }
     }
 
     pub(super) fn has(&self, channel: Channel) -> bool {
@@ -115,7 +117,7 @@ impl Sites {
 
     /// Whether a stage goes on with its caller's code in its own thread, instead of spawning it.
     pub(super) fn returns_directly(&self, stage: Stage) -> bool {
-        (1..=MAX_DIRECT_RETURNS).contains(&self.caller_count(stage))
+        !self.callers_are_too_large && (1..=MAX_DIRECT_RETURNS).contains(&self.caller_count(stage))
     }
 
     /// The dwords of the payload that some caller of a stage uses.

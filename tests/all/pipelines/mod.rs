@@ -3,6 +3,7 @@
 mod api;
 mod candidates;
 mod continuations;
+mod grouping;
 mod harness;
 mod queries;
 mod tables;

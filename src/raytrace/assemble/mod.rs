@@ -1,5 +1,7 @@
 //! Builds a kernel out of split bodies: its entrances, and the ways from each exit back to a caller.
 
+mod overlay;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_codegen::cursor::Cursor;
@@ -28,6 +30,17 @@ const SHADER_TYPES: u32 = 4;
 /// shader type.
 pub(crate) fn selector(entrance: usize) -> u32 {
     SHADER_TYPES + entrance as u32
+}
+
+/// At least as much as a kernel grows by, besides the body's own code, when it takes that body.
+pub(super) fn overhead(body: &Body, sites: &Sites) -> usize {
+    // A case of a switch, the choice of a record or a message, and a load or a store and an
+    // argument for each dword of the payload.
+    let way = |words: u32| 32 + 2 * words as usize;
+    let widest = sites.families.iter().map(|family| family.kind.words).max().unwrap_or(0);
+    let (entrances, exits) = (2, sites.callers(body.shader.stage).count().max(1));
+    // A site has its message, its entrance, and its case in a dispatcher.
+    (entrances + exits + 3 * body.calls.len()) * way(widest)
 }
 
 pub(super) struct Assembler<'a> {
@@ -89,9 +102,14 @@ impl Assembler<'_> {
         let (largest, blocks) = parts.pop().expect("a kernel has an entrance");
         let (mut function, blocks) = extract_blocks(source(largest), &blocks);
         let mut copies = Copies::from([(largest, blocks)]);
+        let mut slots = Vec::with_capacity(1 + parts.len());
+        slots.push(0..function.sized_stack_slots.len());
         for (index, blocks) in parts {
+            let first_slot = function.sized_stack_slots.len();
             copies.insert(index, append_blocks(&mut function, source(index), &blocks));
+            slots.push(first_slot..function.sized_stack_slots.len());
         }
+        overlay::overlay_slots(&mut function, &slots);
         (function, copies)
     }
 
@@ -178,7 +196,10 @@ impl Assembler<'_> {
         let value = |word| values[body.returned.rank(word).map_or(0, |rank| 1 + rank)];
         store_words(e, words, value, stack.at(area.payload()));
 
-        let id = e.shift_right(link, self.sites.link_shift(channel));
+        let id = match self.sites.callers(body.shader.stage).next() {
+            Some((_, only)) if !self.sites.needs_link(body.shader.stage) => e.int(only.sites.start),
+            _ => e.shift_right(link, self.sites.link_shift(channel)),
+        };
         let offset = e.shift_left(id, record::KSP_BYTES.ilog2());
         let globals = e.globals().base;
         let table = e.add(globals, self.continuations.into());
