@@ -39,6 +39,7 @@ pub(super) struct Instance {
 
 const GEOMETRY_MASK: u32 = 0xFF << 24;
 const OPAQUE: u32 = 1 << 30;
+const FORCE_OPAQUE: u8 = 4;
 const LAST_QUAD: u32 = 1 << 22;
 const LAST_BOXES: u32 = !0 << 19;
 
@@ -109,7 +110,9 @@ impl Instance {
         std::mem::swap(&mut to_world[3], &mut to_object[3]);
         let (low, high) = (root as u32, (root >> 32) as u32 & 0xFFFF);
         let flags = u32::from(self.flags) << 16;
-        let dwords = [u32::from(self.mask) << 24, self.sbt_offset, low, high | flags]
+        // Intel calls this bit unused, but Mesa sets it.
+        let opaque = if self.flags & FORCE_OPAQUE != 0 { OPAQUE } else { 0 };
+        let dwords = [u32::from(self.mask) << 24, self.sbt_offset | opaque, low, high | flags]
             .into_iter()
             .chain(floats(&to_object))
             .chain([low, high, self.custom_index, index])

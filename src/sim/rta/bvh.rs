@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::stack::MemRay;
+use super::line::Line;
 use super::{Fields, refuse};
 use crate::sim::fault::Result;
 use crate::sim::memory::Memory;
@@ -17,27 +17,6 @@ pub(super) enum NodeType {
     Quad = 4,
 }
 
-/// A ray in the precision that it is tested in, which keeps rounding from opening cracks.
-pub(super) struct Line {
-    origin: [f64; 3],
-    direction: [f64; 3],
-    t_min: f64,
-    mask: u8,
-}
-
-impl Line {
-    pub fn of(ray: &MemRay) -> Self {
-        let (origin, direction) = (ray.origin().map(f64::from), ray.direction().map(f64::from));
-        Self { origin, direction, t_min: ray.t_min().into(), mask: ray.mask() }
-    }
-
-    /// A ray with a NaN or an infinity would pass through every box.
-    pub fn is_finite(&self) -> bool {
-        self.origin.iter().chain(&self.direction).all(|value| value.is_finite())
-            && !self.t_min.is_nan()
-    }
-}
-
 /// A child whose box a ray passes through.
 #[derive(Clone, Copy)]
 pub(super) struct Child {
@@ -45,7 +24,7 @@ pub(super) struct Child {
     pub ty: NodeType,
     pub first_primitive: u32,
     /// Where the ray enters the box.
-    pub t: f64,
+    pub t: f32,
 }
 
 /// The children of an internal node that a ray meets, however far it goes.
@@ -60,30 +39,21 @@ pub(super) fn children(memory: &Memory, node: u64, line: &Line) -> Result<SmallV
         return Ok(children);
     }
     let corner = fields.vector(0);
-    let step =
-        |axis: usize| f64::from_bits(((1023 - 8 + bytes[18 + axis] as i8 as i64) as u64) << 52);
-    let steps = [step(0), step(1), step(2)];
+    let steps = [18, 19, 20].map(|at| 2_f64.powi(i32::from(bytes[at] as i8) - 8));
     let mut next = node.wrapping_add_signed(i64::from(fields.u32(12) as i32) * BLOCK as i64);
     for child in 0..6 {
         let (address, details) = (next, bytes[22 + child]);
         next = next.wrapping_add(u64::from(details & 3) * BLOCK);
-        let (mut enter, mut leave, mut axis) = (line.t_min, f64::INFINITY, 0);
-        while axis < 3 && enter <= leave {
-            let (lower, upper) = (bytes[28 + 12 * axis + child], bytes[34 + 12 * axis + child]);
-            let offset = corner[axis] as f64 - line.origin[axis];
-            let t_lower = (offset + lower as f64 * steps[axis]) / line.direction[axis];
-            let t_upper = (offset + upper as f64 * steps[axis]) / line.direction[axis];
-            let backwards = line.direction[axis].is_sign_negative();
-            let (near, far) = if backwards { (t_upper, t_lower) } else { (t_lower, t_upper) };
-            // A ray that lies in one of the planes gives a NaN, which changes nothing here.
-            enter = if near > enter { near } else { enter };
-            leave = if far < leave { far } else { leave };
-            if lower > upper {
-                leave = f64::NAN;
-            }
-            axis += 1;
+        let grid = |axis: usize| (bytes[28 + 12 * axis + child], bytes[34 + 12 * axis + child]);
+        if (0..3).map(grid).any(|(lower, upper)| lower > upper) {
+            continue;
         }
-        if enter <= leave && enter < f64::INFINITY {
+        let planes = |axis: usize| {
+            let (lower, upper) = grid(axis);
+            let plane = |byte: u8| (f64::from(corner[axis]) + f64::from(byte) * steps[axis]) as f32;
+            [plane(lower), plane(upper)]
+        };
+        if let Some(enter) = line.enter(planes) {
             let field = details >> 2 & 15;
             let (code, first_primitive) =
                 if bytes[16] == 0 { (field, 0) } else { (bytes[16], field) };
@@ -153,14 +123,6 @@ pub(super) struct Leaf {
     fields: Fields<64>,
 }
 
-/// Where a ray meets a triangle.
-pub(super) struct Crossing {
-    /// t, u and v.
-    pub parameters: [f32; 3],
-    /// Before any flipping by the instance.
-    pub is_front_face: bool,
-}
-
 impl Leaf {
     pub fn read(memory: &Memory, address: u64) -> Result<Self> {
         Ok(Self { address, fields: Fields::read(memory, address)? })
@@ -198,34 +160,8 @@ impl Leaf {
         triangle * (self.fields.u32(12) & 0xFFFF)
     }
 
-    /// Möller and Trumbore's test, with edges inside.
-    pub fn cross(&self, triangle: u32, line: &Line) -> Option<Crossing> {
+    pub fn vertices(&self, triangle: u32) -> [[f32; 3]; 3] {
         let corners = if triangle == 0 { 0b10_01_00 } else { self.fields.u32(12) >> 16 };
-        let vertex = |corner: u32| {
-            let [x, y, z] = self.fields.vector(16 + 12 * (corners >> (2 * corner) & 3) as usize);
-            [x as f64, y as f64, z as f64]
-        };
-        let base = vertex(0);
-        let (edge1, edge2) = (subtract(vertex(1), base), subtract(vertex(2), base));
-        let (normal, start) = (cross(edge1, edge2), subtract(line.origin, base));
-        let (determinant, moment) = (-dot(line.direction, normal), cross(start, line.direction));
-        let u = dot(edge2, moment) / determinant;
-        let v = -dot(edge1, moment) / determinant;
-        let t = dot(start, normal) / determinant;
-        let parameters = [t as f32, u.abs() as f32, v.abs() as f32];
-        (u >= 0.0 && v >= 0.0 && u + v <= 1.0 && t >= line.t_min)
-            .then_some(Crossing { parameters, is_front_face: determinant > 0.0 })
+        [0, 2, 4].map(|shift| self.fields.vector(16 + 12 * (corners >> shift & 3) as usize))
     }
-}
-
-fn subtract(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-    [a[0] - b[0], a[1] - b[1], a[2] - b[2]]
-}
-
-fn dot(a: [f64; 3], b: [f64; 3]) -> f64 {
-    a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-}
-
-fn cross(a: [f64; 3], b: [f64; 3]) -> [f64; 3] {
-    [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 }

@@ -4,6 +4,7 @@
 //! shader may save a stack and restore it elsewhere.
 
 mod bvh;
+mod line;
 mod stack;
 mod traversal;
 

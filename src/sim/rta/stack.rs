@@ -189,8 +189,9 @@ pub(super) struct Trail {
 }
 
 impl Trail {
-    /// Two ranks fit in each byte between the other fields and the checksum.
-    pub const DEEPEST: usize = 2 * (60 - 6);
+    /// Hardware's trail has three bits for each of this many internal nodes, on each BVH level.
+    pub const NODES_PER_LEVEL: usize = 29;
+    pub const DEEPEST: usize = 2 * Self::NODES_PER_LEVEL;
 
     pub fn start(salt: u8) -> Self {
         Self { salt, is_finished: false, level: 0, primitives: 0, ranks: SmallVec::new() }

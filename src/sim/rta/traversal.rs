@@ -5,7 +5,8 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::bvh::{self, BLOCK, Child, Instance, InstanceFlag, Leaf, Line, NodeType};
+use super::bvh::{self, BLOCK, Child, Instance, InstanceFlag, Leaf, NodeType};
+use super::line::Line;
 use super::refuse;
 use super::stack::{Hit, Intersection, MemRay, RayFlag, Trail};
 use crate::sim::fault::{Fault, Result};
@@ -36,6 +37,8 @@ struct Space<'a> {
     ray: &'a MemRay,
     line: Line,
     instance: Option<&'a Instance>,
+    /// How many nodes of the top level lie above this level's root.
+    root_depth: usize,
 }
 
 struct Walk<'a> {
@@ -70,7 +73,7 @@ impl Traversal {
 
 impl Walk<'_> {
     fn level(&mut self, ray: &MemRay, instance: Option<&Instance>, depth: usize) -> Walked {
-        let space = Space { ray, line: Line::of(ray), instance };
+        let space = Space { ray, line: Line::of(ray), instance, root_depth: depth };
         if ray.root() == 0 || !space.line.is_finite() {
             return Ok(Continue(()));
         }
@@ -89,8 +92,12 @@ impl Walk<'_> {
 
     /// Recurses at most [`Trail::DEEPEST`] times.
     fn node(&mut self, space: &Space, address: u64, depth: usize) -> Walked {
-        if depth == Trail::DEEPEST {
-            return Err(refuse(format!("the hierarchy is more than {depth} nodes deep")));
+        if depth - space.root_depth == Trail::NODES_PER_LEVEL {
+            return Err(refuse(format!(
+                "the node at {address:#x} lies below {} others of its hierarchy, which is deeper \
+                 than the hardware can follow",
+                Trail::NODES_PER_LEVEL
+            )));
         }
         self.visit()?;
         let mut children = bvh::children(self.memory, address, &space.line)?;
@@ -104,8 +111,7 @@ impl Walk<'_> {
             trail.ranks.get(depth).filter(|_| self.is_retracing).map_or(0, |&rank| rank.into());
         for (rank, child) in children.iter().enumerate().skip(first) {
             if !self.is_retracing {
-                // The comparison is in `f32`, as that of a triangle in the box would be.
-                if child.t as f32 > self.traversal.best.t() {
+                if child.t > self.traversal.best.t() {
                     continue;
                 }
                 let ranks = &mut self.traversal.trail.ranks;
@@ -198,7 +204,7 @@ impl Walk<'_> {
         }
 
         let (parameters, is_front_face, index_delta) = if is_triangle {
-            let crossing = leaf.cross(index, &space.line)?;
+            let crossing = space.line.cross(leaf.vertices(index))?;
             let t = crossing.parameters[0];
             let is_front_face = crossing.is_front_face != instance_has(InstanceFlag::FlipFacing);
             let cull = if is_front_face { RayFlag::CullFrontFaces } else { RayFlag::CullBackFaces };
