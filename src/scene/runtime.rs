@@ -151,9 +151,20 @@ impl<'s> Runtime<'s> {
     ) -> Result<Run, RunError> {
         self.check_descriptors(compiled)?;
         let gpu = &mut Simulator::new(compiled.target(), options);
-        let code_offset = code_offset(gpu);
         let resources = self.scene.upload(gpu, Leaves::Paired)?;
-        let mut table = |index| self.write_table(gpu, index, &resources, compiled, code_offset);
+        self.run_uploaded(compiled, gpu, &resources, progress)
+    }
+
+    /// The rest of [`Self::run`], once the resources are in the simulator's memory.
+    pub(super) fn run_uploaded(
+        &self,
+        compiled: &CompiledPipeline,
+        gpu: &mut Simulator,
+        resources: &Resources,
+        progress: impl FnMut(Progress),
+    ) -> Result<Run, RunError> {
+        let code_offset = code_offset(gpu);
+        let mut table = |index| self.write_table(gpu, index, resources, compiled, code_offset);
         let tables @ [raygen, miss, hit, callable] = [table(0)?, table(1)?, table(2)?, table(3)?];
         let description = Launch {
             size: self.scene.launch,
@@ -162,13 +173,13 @@ impl<'s> Runtime<'s> {
             hit,
             callable,
             runtime_values: resources.bytes(&self.scene.push_constants),
-            descriptors: self.bind(gpu, &resources)?,
+            descriptors: self.bind(gpu, resources)?,
         };
 
         let raygen = self.records[0][0].0.expect("a raygen record has a shader");
         let counts = launch(gpu, compiled, raygen, &description, progress).map_err(|error| {
             let RunError::Simulator(fault) = &error else { return error };
-            let cause = validate::explain_fault(self.scene, compiled, &resources, tables, fault);
+            let cause = validate::explain_fault(self.scene, compiled, resources, tables, fault);
             cause.map_or(error, RunError::Scene)
         })?;
         let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));
