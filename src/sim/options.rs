@@ -26,7 +26,8 @@ pub struct Options {
     /// Xe-HPG: whether a thread sometimes runs, with no lane active, code that only the thread
     /// fused with it needs. Such instructions are left out of the [`Counts`](super::Counts).
     pub fused_threads: bool,
-    /// Whether a message may still be reading its sources after a branch has been taken.
+    /// Whether a message may still be reading its sources after a branch that is taken, or that
+    /// leaves no lane active.
     pub sources_outlast_jumps: bool,
     /// Whether an unmasked indirect read must wait for its register even when no lane is active.
     pub idle_reads_wait: bool,

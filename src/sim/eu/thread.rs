@@ -347,9 +347,9 @@ impl Thread {
         self.flow.branch(jump, chosen << first, || is_fused && gpu.rng.u8(..4) == 0)?;
         if self.flow.ip != next {
             self.scoreboard.drain_pipes();
-            if !gpu.options.sources_outlast_jumps {
-                self.scoreboard.wait(&Wait::ALL_SOURCES);
-            }
+        }
+        if !gpu.options.sources_outlast_jumps && (self.flow.ip != next || self.flow.active == 0) {
+            self.scoreboard.wait(&Wait::ALL_SOURCES);
         }
         Ok(Outcome::Running)
     }
