@@ -1,4 +1,4 @@
-//! The ray-tracing unit on a deep hierarchy, against testing every triangle.
+//! The builder and the ray-tracing unit together, on hierarchies of many triangles.
 
 use std::fmt::Write;
 
@@ -117,4 +117,128 @@ fn every_candidate_comes_once_and_the_closest_hit_wins() {
         let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {}).unwrap();
         assert_eq!(run.outputs[0], expected, "{target}");
     }
+}
+
+/// Counts the candidates of the ray whose origin and direction are row `i` of a buffer.
+const COUNTER: &str = "
+function %main() {
+    ; stage: raygen
+    ss0 = explicit_slot 8
+    fn0 = %xe_launch_id(i32) -> i32
+    fn1 = %xe_descriptor_address(i32, i32, i32) -> i64
+    fn2 = %xe_query_initialize(i64, i64, i32, i32, f32, f32, f32, f32, f32, f32, f32, f32)
+    fn3 = %xe_query_proceed(i64) -> i8
+block0:
+    v0 = iconst.i32 0
+    v1 = iconst.i32 1
+    v2 = call fn0(v0)
+    v3 = call fn1(v0, v0, v0)
+    v4 = call fn1(v0, v1, v0)
+    v5 = iconst.i32 24
+    v6 = imul v2, v5
+    v7 = uextend.i64 v6
+    v8 = iadd v4, v7
+    v10 = load.f32 v8
+    v11 = load.f32 v8+4
+    v12 = load.f32 v8+8
+    v13 = load.f32 v8+12
+    v14 = load.f32 v8+16
+    v15 = load.f32 v8+20
+    v16 = f32const 0.0
+    v17 = f32const +Inf
+    v18 = stack_addr.i64 ss0
+    v19 = iconst.i32 0xff
+    call fn2(v18, v3, v0, v19, v10, v11, v12, v16, v13, v14, v15, v17)
+    jump block1(v0)
+block1(v20: i32):
+    v21 = call fn3(v18)
+    v22 = iadd v20, v1
+    brif v21, block1(v22), block2
+block2:
+    store v20, v8
+    return
+}";
+
+type Point = [f32; 3];
+
+/// Asserts that each ray, an origin and a direction, has just one candidate in `geometry`.
+fn assert_one_candidate(geometry: &str, rays: &[[Point; 2]]) {
+    let text = format!(
+        "launch = {}\nraygen.shader = 'main.clif'\nbuffer.rays.data = {{ f32 = {:?} }}\n\
+         output.rays = {{}}\nset.0 = {{ 0.acceleration_structure = 'world', 1.storage_buffer = 'rays' }}\n\
+         tlas.world = [{{ blas = 'all' }}]\n[[blas.all]]\nopaque = false\n{geometry}",
+        rays.len(),
+        rays.as_flattened().as_flattened(),
+    );
+    let scene = Scene::parse(&text, "scene.toml").unwrap();
+    let runtime = Runtime::with_files(&scene, |_| Ok(COUNTER.into())).unwrap();
+    for (seed, target) in (0..).zip(Target::ALL) {
+        let compiled = Compiler::new(target).compile(runtime.pipeline()).unwrap();
+        let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {}).unwrap();
+        for (row, ray) in run.outputs[0].chunks(24).zip(rays) {
+            assert_eq!(row[..4], 1_u32.to_le_bytes(), "{target}: {ray:?}");
+        }
+    }
+}
+
+#[test]
+fn a_ray_through_a_shared_edge_or_vertex_hits_once() {
+    const SIDE: usize = 7;
+    let mut rng = fastrand::Rng::with_seed(0);
+    // A sheet that is flat or bumpy, near the origin or far from it, and faces along each axis.
+    for (axis, corner, spacing, bumps) in
+        [(0, 0.0, 1.0, 0.0), (1, -3.0, 1.0, 0.1), (2, 1000.0, 0.25, 0.0), (2, 0.3, 0.7, 0.1)]
+    {
+        let mut vertex = |index: usize| {
+            let steps = [bumps * rng.f32(), (index % SIDE) as f32, (index / SIDE) as f32];
+            std::array::from_fn(|it| corner + spacing * steps[(it + 3 - axis) % 3])
+        };
+        let vertices: Vec<Point> = (0..SIDE * SIDE).map(&mut vertex).collect();
+        let cells = |range: std::ops::Range<usize>| {
+            range.clone().flat_map(move |row| range.clone().map(move |column| row * SIDE + column))
+        };
+        let halves = |at| [[at, at + 1, at + SIDE + 1], [at, at + SIDE + 1, at + SIDE]];
+        let indices: Vec<_> = cells(0..SIDE - 1).flat_map(halves).collect();
+
+        let mut rays = Vec::new();
+        for (at, step) in
+            cells(1..SIDE - 1).flat_map(|at| [0, 1, SIDE, SIDE + 1].map(|it| (at, it)))
+        {
+            let aim: Point =
+                std::array::from_fn(|it| vertices[at][it].midpoint(vertices[at + step][it]));
+            for (slant, distance) in
+                [(0.0, 1.0), (0.0, -1.0), (1.0, 0.5), (1.0, -2.0), (1.0, 3000.0)]
+            {
+                let mut offset: Point = [(); 3].map(|()| slant * distance * (rng.f32() - 0.5));
+                offset[axis] = distance;
+                let origin: Point = std::array::from_fn(|it| aim[it] + offset[it]);
+                rays.push([origin, std::array::from_fn(|it| aim[it] - origin[it])]);
+            }
+        }
+        assert_one_candidate(&format!("vertices = {vertices:?}\nindices = {indices:?}"), &rays);
+    }
+}
+
+#[test]
+fn a_ray_along_a_face_of_a_box_meets_that_box() {
+    let corners = [[0.0, 0.0], [0.0, 2.0], [2.0, 0.0], [2.0, 2.0], [0.0, 1.0], [1.0, 2.0]];
+    let rays = corners.map(|[x, y]| [[x, y, 5.0], [0.0, 0.0, -1.0]]);
+    assert_one_candidate("aabbs = [0, 0, 0, 2, 2, 0]", &rays);
+}
+
+#[test]
+fn triangles_in_geometric_progression_stay_within_the_depth() {
+    // Three arms, each of which would make a chain of nodes. The rays hit one arm's triangles.
+    let size = |step: i32| 1e-9 * 1.1_f32.powi(step);
+    let triangle = |(step, axis): (i32, usize)| {
+        [[1.0, 0.0, 0.0], [1.05, 0.0, 0.0], [1.0, 0.05, 0.0]].map(|mut corner: Point| {
+            corner.rotate_right(axis);
+            corner.map(|it| it * size(step))
+        })
+    };
+    let triangles: Vec<_> =
+        (0..580).flat_map(|step| [0, 1, 2].map(|axis| (step, axis))).map(triangle).collect();
+    let ray = |step| [[1.01, 0.01, 0.01].map(|it| it * size(step)), [0.0, 0.0, -1.0]];
+    let rays: Vec<_> = (0..580).step_by(7).map(ray).collect();
+    assert_one_candidate(&format!("vertices = {triangles:?}"), &rays);
 }

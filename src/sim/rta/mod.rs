@@ -6,6 +6,8 @@
 mod bvh;
 mod line;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod traversal;
 
 use std::ops::Range;
