@@ -51,7 +51,7 @@ static void open_device(void) {
         "VK_KHR_ray_tracing_pipeline", "VK_KHR_ray_tracing_maintenance1", "VK_KHR_shader_clock",
         "VK_KHR_ray_tracing_position_fetch", "VK_KHR_pipeline_executable_properties"};
     // Spelled out because Debian 12's headers are older than the extension.
-    struct { VkStructureType sType; void *pNext; VkBool32 on; } position_fetch = {1000481000};
+    struct { VkStructureType sType; void *pNext; VkBool32 on; } position_fetch = {.sType = 1000481000};
 #define FEATURES(name, suffix, type, next) \
     VkPhysicalDevice##suffix name = {TYPE(PHYSICAL_DEVICE_##type), .pNext = &next}
     FEATURES(clock, ShaderClockFeaturesKHR, SHADER_CLOCK_FEATURES_KHR, position_fetch);
@@ -111,7 +111,7 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
     static VkRayTracingShaderGroupCreateInfoKHR groups[MAX_ITEMS];
     static VkDescriptorSetLayoutBinding bindings[MAX_SETS][MAX_ITEMS];
     uint32_t binding_counts[MAX_SETS] = {0};
-    VkPushConstantRange push = {RAY_STAGES};
+    VkPushConstantRange push = {.stageFlags = RAY_STAGES};
     VkRayTracingPipelineCreateInfoKHR pipeline = {
         TYPE(RAY_TRACING_PIPELINE_CREATE_INFO_KHR), .pStages = stages, .pGroups = groups,
         .maxPipelineRayRecursionDepth = 2};
@@ -131,8 +131,8 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
                 .closestHitShader = c, .anyHitShader = d, .intersectionShader = e};
         } else if (sscanf(line, "binding %d %d %d %d", &a, &b, &c, &d) == 4 && (unsigned)a < MAX_SETS &&
                    binding_counts[a] < MAX_ITEMS) {
-            bindings[a][binding_counts[a]++] = (VkDescriptorSetLayoutBinding){b, c, d, RAY_STAGES};
-            if (a >= set_count) set_count = a + 1;
+            bindings[a][binding_counts[a]++] = (VkDescriptorSetLayoutBinding){b, c, d, RAY_STAGES, NULL};
+            if ((unsigned)a >= set_count) set_count = a + 1;
             descriptor_count += d;
         } else if (sscanf(line, "push %u", &push.size) != 1 && sscanf(line, "flags %u", &pipeline.flags) != 1 &&
                    sscanf(line, "depth %u", &pipeline.maxPipelineRayRecursionDepth) != 1) {

@@ -81,19 +81,21 @@ static struct drm_device *describe(void) {
 }
 
 int drmGetDevices2(uint32_t flags, struct drm_device **devices, int room) {
+    (void)flags;
     if (devices && room < 1) return 0;
     if (devices) devices[0] = describe();
     return 1;
 }
 
 int drmGetDevice2(int fd, uint32_t flags, struct drm_device **device) {
+    (void)flags;
     if (!is_stand_in(fd)) return -ENODEV;
     *device = describe();
     return 0;
 }
 
 void drmFreeDevice(struct drm_device **device) { *device = NULL; }
-void drmFreeDevices(struct drm_device **devices, int count) {}
+void drmFreeDevices(struct drm_device **devices, int count) { (void)devices, (void)count; }
 
 int open64(const char *path, int flags, ...) {
     if (!strcmp(path, node_name)) return fcntl(memory, F_DUPFD_CLOEXEC, 0);
@@ -132,7 +134,7 @@ static int answer_query(struct query *query) {
         const struct {
             uint64_t count;
             struct { uint16_t kind, instance; uint32_t page; uint64_t total, used, visible, rest[7]; } each[2];
-        } regions = {vram ? 2 : 1, {{0, 0, 4096, 32 * GIB}, {1, 1, page, vram, 0, vram}}};
+        } regions = {vram ? 2 : 1, {{0, 0, 4096, 32 * GIB, 0, 0, {0}}, {1, 1, page, vram, 0, vram, {0}}}};
         return reply(query, &regions, sizeof regions);
     }
     case CONFIG: {
@@ -148,7 +150,7 @@ static int answer_query(struct query *query) {
             uint64_t near_regions, far_regions;
             uint16_t version[4];
             uint64_t rest[7];
-        } gts = {1, {0}, 19200000, vram ? 2 : 1, vram != 0, {model->ip_major, model->ip_minor, model->revision}};
+        } gts = {1, {0}, 19200000, vram ? 2 : 1, vram != 0, {model->ip_major, model->ip_minor, model->revision}, {0}};
         return reply(query, &gts, sizeof gts);
     }
     case HWCONFIG: {
