@@ -68,7 +68,7 @@ fn run_xelift(scene: &Scene, target: Target, options: Options) -> Result<Outcome
     Ok((run.counts, run.outputs))
 }
 
-/// Runs with every check on. Mesa's code has three known faults; if one stops the run,
+/// Runs with every check on. Mesa's code has four known faults; if one stops the run,
 /// this says so and runs again without the one check that finds it.
 fn run_mesa(scene: &Scene, target: Target, mut options: Options) -> Result<Outcome> {
     loop {
@@ -79,7 +79,12 @@ fn run_mesa(scene: &Scene, target: Target, mut options: Options) -> Result<Outco
             FaultKind::MissingWait if fault.to_string().contains("r[a0.") => {
                 ("idle_reads_wait", &mut options.idle_reads_wait)
             }
-            FaultKind::MissingWait => ("sources_outlast_jumps", &mut options.sources_outlast_jumps),
+            FaultKind::MissingWait if fault.message().contains("may still be reading") => {
+                ("sources_outlast_jumps", &mut options.sources_outlast_jumps)
+            }
+            FaultKind::MissingWait if target == Target::XeHpg => {
+                ("fused_threads", &mut options.fused_threads)
+            }
             FaultKind::MissingFence => ("demands_end_fence", &mut options.demands_end_fence),
             _ => return outcome,
         };
