@@ -190,11 +190,14 @@ impl Emitter<'_> {
 
     fn end_thread(&mut self) {
         let description = self.target.description();
-        let unanswered = |inst: &MInst| {
-            matches!(inst.op, MOp::Send(r) if r.is_atomic()) && inst.dst.base == Base::None
+        let writes_past_l1_unanswered = |inst: &MInst| {
+            let MOp::Send(request) = inst.op else { return false };
+            let is_uncached =
+                matches!(request.descriptor.message, Message::Lsc(lsc) if lsc.cache.bypasses_l1());
+            is_uncached && inst.dst.base == Base::None
         };
-        // Wa_22013689345. None of our stores bypasses L1, which would need it too.
-        if description.fences_before_end && self.body.insts.iter().any(unanswered) {
+        // Wa_22013689345
+        if description.fences_before_end && self.body.insts.iter().any(writes_past_l1_unanswered) {
             self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
         }
         let descriptor = Message::EndOfThread.with_lengths(1, 0);

@@ -85,7 +85,8 @@ pub(super) struct Footprint {
     pub drains_before: bool,
     /// So does the next one.
     pub drains_after: bool,
-    /// It waits for every response. After it the stacks are someone else's, or the thread is gone.
+    /// It waits for every response. After it the stacks are someone else's, or the thread is gone;
+    /// or it is a fence, which must not overtake the atomic whose result it acquires.
     pub awaits_responses: bool,
     /// Nothing may move past it: it changes the thread's modes, or reads the time.
     pub is_pinned: bool,
@@ -171,7 +172,8 @@ impl Footprint {
         if send.is_fence() || (send.unit == Unit::Rta && response_length > 0) {
             self.writes.add(ORDER);
         }
-        self.awaits_responses = matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
+        self.awaits_responses =
+            send.is_fence() || matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
         // Wa_14013672992
         self.drains_before = send.end_of_thread && target.description().pads_end;
     }

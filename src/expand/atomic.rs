@@ -1,4 +1,5 @@
-//! Expands the atomics that the hardware lacks: private, narrow and big-endian ones, and `nand`.
+//! Expands the atomics that the hardware lacks: private and big-endian ones, narrow updates, and
+//! `nand`.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
@@ -23,6 +24,7 @@ pub(super) struct Atomic {
 
 #[derive(Clone, Copy)]
 enum Update {
+    Store(Value),
     Modify(AtomicRmwOp, Value),
     Swap { expected: Value, new: Value },
 }
@@ -31,7 +33,7 @@ impl Atomic {
     pub(super) fn of(dfg: &DataFlowGraph, inst: Inst, flags: MemFlagsData) -> Self {
         let (address, typed, update) = match dfg.insts[inst] {
             InstructionData::StoreNoOffset { args: [value, address], .. } => {
-                (address, value, Some(Update::Modify(AtomicRmwOp::Xchg, value)))
+                (address, value, Some(Update::Store(value)))
             }
             InstructionData::AtomicRmw { args: [address, value], op, .. } => {
                 (address, value, Some(Update::Modify(op, value)))
@@ -58,23 +60,34 @@ impl Expander<'_> {
         old
     }
 
-    /// Returns the old value.
-    pub(super) fn flat_atomic(&mut self, atomic: Atomic) -> Value {
+    /// Returns the old value, if the instruction has a result.
+    pub(super) fn flat_atomic(&mut self, atomic: Atomic) -> Option<Value> {
         let Atomic { address, ty, flags, update } = atomic;
-        match update {
-            _ if ty.bits() < 32 || is_big_endian(flags) => self.through_word(atomic),
-            None | Some(Update::Modify(AtomicRmwOp::Nand, _)) => self.through_word(atomic),
-            Some(Update::Modify(operation, value)) => {
+        let is_native = ty.bits() >= 32 && !is_big_endian(flags);
+        Some(match update {
+            None => {
+                let value = self.ins().atomic_load(ty, little_endian(flags), address);
+                self.in_order(flags, value)
+            }
+            Some(Update::Store(value)) => {
+                let value = self.in_order(flags, value);
+                self.ins().atomic_store(little_endian(flags), value, address);
+                return None;
+            }
+            Some(Update::Modify(operation, value))
+                if is_native && operation != AtomicRmwOp::Nand =>
+            {
                 self.ins().atomic_rmw(ty, flags, operation, address, value)
             }
-            Some(Update::Swap { expected, new }) => {
+            Some(Update::Swap { expected, new }) if is_native => {
                 self.ins().atomic_cas(flags, address, expected, new)
             }
-        }
+            Some(update) => self.through_word(atomic, update),
+        })
     }
 
     /// Reads the dword or qword that holds the value, and swaps in a changed one until that takes.
-    fn through_word(&mut self, atomic: Atomic) -> Value {
+    fn through_word(&mut self, atomic: Atomic, update: Update) -> Value {
         let flags = little_endian(atomic.flags);
         let word_type = if atomic.ty.bits() < 32 { I32 } else { atomic.ty };
         let misalignment = u64::from(word_type.bytes() - atomic.ty.bytes());
@@ -82,20 +95,16 @@ impl Expander<'_> {
         let byte = self.resize(I32, atomic.address);
         let byte = self.with_constant(Opcode::Band, byte, misalignment);
         let shift = self.with_constant(Opcode::Ishl, byte, 3);
-        let value_in = |this: &mut Self, word| {
-            let value = this.binary(Opcode::Ushr, word, shift);
-            let value = this.resize(atomic.ty, value);
-            this.in_order(atomic.flags, value)
-        };
 
         let first = self.ins().atomic_load(word_type, flags, address);
-        let Some(update) = atomic.update else { return value_in(self, first) };
         let [done, attempt] = [(); 2].map(|()| self.new_block());
         self.ins().jump(attempt, &[first.into()]);
 
         self.block = attempt;
         let word = self.function.dfg.append_block_param(attempt, word_type);
-        let old = value_in(self, word);
+        let old = self.binary(Opcode::Ushr, word, shift);
+        let old = self.resize(atomic.ty, old);
+        let old = self.in_order(atomic.flags, old);
         let new = self.updated(atomic, update, old);
         let [new, field] =
             [self.resize(word_type, new), self.constant(word_type, bit_mask(atomic.ty))]
@@ -114,6 +123,7 @@ impl Expander<'_> {
     /// What to store, in the byte order of memory.
     fn updated(&mut self, atomic: Atomic, update: Update, old: Value) -> Value {
         let new = match update {
+            Update::Store(value) => value,
             Update::Modify(operation, operand) => self.modified(operation, old, operand),
             Update::Swap { expected, new } => {
                 let matches = self.ins().icmp(IntCC::Equal, old, expected);

@@ -48,10 +48,11 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
 
 /// The handles are the first arguments.
 fn handle_count(intrinsic: Intrinsic) -> usize {
-    use Intrinsic::{ImageFetch, ImageLoad, ImageSample, ImageSize, ImageStore};
+    use Intrinsic::*;
     match intrinsic {
-        ImageLoad | ImageStore | ImageSize | ImageFetch => 1,
-        ImageSample => 2,
+        ImageLoad | ImageStore | CoherentImageLoad | CoherentImageStore => 1,
+        ImageSize | ImageFetch => 1,
+        ImageSample | ImageSampleGradients => 2,
         _ => 0,
     }
 }

@@ -64,11 +64,11 @@ impl Expander<'_> {
             None => {
                 let atomic = Atomic::of(self.dfg(), inst, flags);
                 let old = if region == Some(MemoryRegion::Private) {
-                    self.private_atomic(atomic)
+                    Some(self.private_atomic(atomic))
                 } else {
                     self.flat_atomic(atomic)
                 };
-                self.dfg().inst_results(inst).iter().map(|_| old).collect()
+                self.dfg().inst_results(inst).iter().filter_map(|_| old).collect()
             }
         }
     }

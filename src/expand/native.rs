@@ -91,10 +91,9 @@ pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool 
         Floor | Ceil | Trunc | Nearest => ty == F32,
         FcvtFromSint | FcvtFromUint => operand(0).bits() <= 32,
         Bitcast => !operand(0).is_vector(),
-        Load => is_little_endian(),
+        Load | AtomicLoad | AtomicStore => is_little_endian(),
         Store => is_little_endian() && !operand(0).is_vector(),
-        AtomicStore => is_little_endian() && operand(0).bits() >= 32,
-        AtomicLoad | AtomicCas | AtomicRmw => {
+        AtomicCas | AtomicRmw => {
             is_little_endian() && ty.bits() >= 32 && data.atomic_rmw_op() != Some(AtomicRmwOp::Nand)
         }
         _ => false,

@@ -108,6 +108,11 @@ impl Intrinsics {
 }
 
 impl Intrinsic {
+    pub(crate) fn accesses_storage_image(self) -> bool {
+        use Intrinsic::{CoherentImageLoad, CoherentImageStore, ImageLoad, ImageStore};
+        matches!(self, ImageLoad | ImageStore | CoherentImageLoad | CoherentImageStore)
+    }
+
     /// Finds or adds the declaration of this intrinsic in a function.
     ///
     /// `result` is the type for the intrinsics whose result type is the caller's choice; the

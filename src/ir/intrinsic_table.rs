@@ -153,6 +153,12 @@ intrinsics! {
         ImageLoad = xe_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32: Reads, ByLane;
         /// `(image, coordinates, x, y, z, r, g, b, a)`: writes the bits of a texel.
         ImageStore = xe_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32): Acts, Never;
+        /// As [`Self::ImageLoad`], but it sees the coherent stores of all other invocations.
+        CoherentImageLoad = xe_coherent_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32:
+            Acts, ByLane;
+        /// As [`Self::ImageStore`], but all other invocations can see it without a fence.
+        CoherentImageStore = xe_coherent_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32):
+            Acts, Never;
         /// `(image, level)`: width, height, depth or layers, and the number of levels.
         ImageSize = xe_image_size(I32, I32) -> I32 I32 I32 I32: Pure, ByLane;
         /// `(image, coordinates, x, y, z, level)`: the bits of a sampled image's texel.
@@ -162,6 +168,12 @@ intrinsics! {
         /// sample. `offsets` holds signed 4-bit texel offsets for u, v and r, from the top.
         ImageSample = xe_image_sample(I32, I32, [< 4096], [< 5], F32, F32, F32, F32, F32)
             -> I32 I32 I32 I32: Pure, ByLane;
+        /// `(image, sampler, offsets, coordinates, u, du/dx, du/dy, v, dv/dx, dv/dy, least level)`:
+        /// as [`Self::ImageSample`], for an image of one or two dimensions without layers. The
+        /// gradients choose the level and the anisotropy.
+        ImageSampleGradients = xe_image_sample_gradients(
+            I32, I32, [< 4096], [< 3], F32, F32, F32, F32, F32, F32, F32
+        ) -> I32 I32 I32 I32: Pure, ByLane;
     }
 
     "pipeline" {

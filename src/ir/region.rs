@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::{AliasRegionData, DataFlowGraph, Inst, MemFlagsData};
 
-/// A kind of memory. It decides an access's fences and cache controls.
+/// A kind of memory. It decides an access's fences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum MemoryRegion {
     /// The dispatch globals, runtime values included.

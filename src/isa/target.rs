@@ -46,9 +46,13 @@ pub(crate) struct Description {
     pub has_preemption: bool,
     /// Wa_22014559856: a thread sends at most one stack-ID release.
     pub releases_once: bool,
-    /// Whether the software stack is best kept out of L1 (raytracing.md 7).
-    pub streams_sw_stack: bool,
-    /// Wa_22013689345: a thread with an atomic that returns nothing ends with a fence.
+    /// Wa_18015444900: the most dwords that a lane moves in one message to scratch.
+    pub scratch_dwords: u8,
+    /// Wa_1809626530: `resinfo` must not be asked for a level that the image lacks.
+    pub bounds_size_queries: bool,
+    /// HSD 18038444588: image loads and stores of ray-tracing shaders must bypass L1.
+    pub ray_images_bypass_l1: bool,
+    /// Wa_22013689345: a thread ends with a fence if it has written past L1 without a response.
     pub fences_before_end: bool,
     /// Wa_14013672992 and Wa_16013338947: the last message drains the pipes, and a `nop` follows.
     pub pads_end: bool,
@@ -86,7 +90,9 @@ const XE_HPG: Description = Description {
     packs_cube_layers: false,
     has_preemption: false,
     releases_once: true,
-    streams_sw_stack: true,
+    scratch_dwords: 4,
+    bounds_size_queries: true,
+    ray_images_bypass_l1: false,
     fences_before_end: true,
     pads_end: true,
     drains_around_indirects: true,
@@ -108,7 +114,9 @@ const XE2: Description = Description {
     packs_cube_layers: true,
     has_preemption: true,
     releases_once: false,
-    streams_sw_stack: false,
+    scratch_dwords: 8,
+    bounds_size_queries: false,
+    ray_images_bypass_l1: true,
     fences_before_end: false,
     pads_end: false,
     drains_around_indirects: false,

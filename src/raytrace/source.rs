@@ -84,8 +84,7 @@ pub(super) fn index_of(sources: &[Source], id: ShaderId) -> usize {
 pub(super) fn may_access_images_twice(sources: &[Source]) -> bool {
     let mut accesses = sources.iter().flat_map(|source| {
         let calls = source.survey.calls.iter();
-        let accesses =
-            calls.filter(|call| matches!(call.1, Intrinsic::ImageLoad | Intrinsic::ImageStore));
+        let accesses = calls.filter(|call| call.1.accesses_storage_image());
         accesses.map(move |call| (source, call.0))
     });
     let is_hand_written = sources.iter().any(|source| source.is_hand_written);

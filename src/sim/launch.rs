@@ -11,6 +11,7 @@ use super::spawner::{Group, Spawner};
 use super::stack_ids::{Holdings, Pool, Ray, StackMap};
 use super::stores::Store;
 use super::surface::Heap;
+use super::units::StackPolicies;
 use super::{Simulator, noise};
 use crate::isa::Target;
 
@@ -32,6 +33,7 @@ pub(super) struct Gpu<'a> {
     /// One for each core.
     pub pools: Vec<Pool>,
     pub stack_map: StackMap,
+    pub stack_policies: StackPolicies,
     pub spawner: Spawner,
     pub null_shaders_spawn_handler: bool,
     pub counts: Counts,
@@ -67,6 +69,7 @@ impl<'a> Launch<'a> {
             target: *target,
             pools: options.dss_ids.iter().map(|_| Pool::new(options.stack_ids, rng)).collect(),
             stack_map: StackMap::new(&dispatch.stack_memory, options.dss_bound()),
+            stack_policies: StackPolicies::default(),
             spawner: Spawner::default(),
             null_shaders_spawn_handler: options.null_shaders_spawn_handler.unwrap_or(seeded_mode),
             counts: Counts::default(),

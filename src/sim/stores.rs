@@ -74,6 +74,8 @@ struct OpenFence {
 pub(super) struct PendingStores {
     logs: [Log; 2],
     fences: Vec<OpenFence>,
+    /// The position in the log of image stores up to which they land before the next turn.
+    uncached_images: usize,
 }
 
 impl PendingStores {
@@ -102,6 +104,13 @@ impl PendingStores {
         self.fences.push(OpenFence { port, response, covers: log.landed + log.stores.len() });
     }
 
+    /// An image store past L1 needs no fence to be seen in the end. It still may arrive after the
+    /// messages that follow it, so it waits for the thread's next turn.
+    pub(super) fn land_images_soon(&mut self) {
+        let log = &self.logs[Port::Typed as usize];
+        self.uncached_images = log.landed + log.stores.len();
+    }
+
     /// Lands the stores of every fence that has responded.
     pub(super) fn settle(&mut self, scoreboard: &Scoreboard) {
         self.fences.retain(|fence| {
@@ -113,7 +122,8 @@ impl PendingStores {
         });
     }
 
-    /// Lands the stores to `range`, and those before them, so that an atomic can follow.
+    /// Lands the stores to `range`, and those before them, so that an atomic or a store past L1
+    /// can follow.
     pub(super) fn land_before_atomic(&mut self, range: Range<u64>) {
         for log in &mut self.logs {
             if let Some(last) = log.stores.iter().rposition(|store| store.overlaps(&range)) {
@@ -146,11 +156,13 @@ impl PendingStores {
         for log in &mut self.logs {
             log.stores.iter_mut().for_each(|store| store.toggle(memory));
         }
+        self.logs[Port::Typed as usize].land_until(self.uncached_images);
     }
 
     /// Gives up the hidden stores of a thread that has ended, oldest first.
     pub(super) fn abandon(&mut self) -> Vec<Store> {
         self.fences.clear();
+        self.uncached_images = 0;
         self.logs.iter_mut().flat_map(|log| log.stores.drain(..)).collect()
     }
 }

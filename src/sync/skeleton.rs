@@ -42,7 +42,7 @@ impl Event {
         let region = || Some(regions.of_access(function, inst)?.region);
         match dfg.insts[inst].opcode() {
             Opcode::Call => Some(match intrinsics.called_by(dfg, inst)? {
-                Intrinsic::ImageStore => Self::ImageStore,
+                Intrinsic::ImageStore | Intrinsic::CoherentImageStore => Self::ImageStore,
                 Intrinsic::Fence => Self::Fence,
                 Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
                 Intrinsic::TraceSync => Self::TraceSync,

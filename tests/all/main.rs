@@ -3,10 +3,14 @@
 mod builder;
 #[cfg(feature = "sim")]
 mod calibration;
+#[cfg(all(feature = "sim", feature = "spirv"))]
+mod cases;
 #[cfg(feature = "cli")]
 mod command_line;
 #[cfg(feature = "sim")]
 mod examples;
+#[cfg(feature = "spirv")]
+mod hardware;
 mod limits;
 #[cfg(feature = "sim")]
 mod pipelines;

@@ -51,12 +51,15 @@ pub(in crate::codegen) struct Request {
     pub offset: i32,
     /// The memory that it acts on.
     pub spaces: Spaces,
+    /// Whether other invocations may write the memory meanwhile, so that even a load keeps its place.
+    pub is_coherent: bool,
 }
 
 impl Request {
     /// One that may act on any memory.
     pub fn new(unit: Unit, descriptor: MessageDescriptor, src1_length: u8) -> Self {
-        Self { unit, descriptor, src1_length, offset: 0, spaces: Spaces::of(MemoryRegion::Unknown) }
+        let spaces = Spaces::of(MemoryRegion::Unknown);
+        Self { unit, descriptor, src1_length, offset: 0, spaces, is_coherent: false }
     }
 
     pub fn within(self, region: MemoryRegion) -> Self {
@@ -66,6 +69,7 @@ impl Request {
     /// Whether it matters even if nothing reads its response.
     pub fn has_effect(&self) -> bool {
         match self.descriptor.message {
+            _ if self.is_coherent => true,
             Message::Lsc(lsc) => !matches!(lsc.op, LscOp::Load(_)),
             Message::Image { store, .. } => store,
             Message::Sample { .. } => false,
@@ -149,11 +153,13 @@ impl MInst {
         self.dst.ty.is_float() || self.dst.ty.bytes() == 8 || self.srcs[0].ty.bytes() == 8
     }
 
-    /// Whether its destination, if a dword, may have a stride of 2.
+    /// Whether its destination, if a dword, may have a stride of 2. A src2 that is no scalar would
+    /// need the same stride.
     pub fn can_spread(&self) -> bool {
         matches!(self.op, MOp::Alu(_) | MOp::Copy)
             && !self.aligns_sources()
             && !self.uses_accumulator()
+            && self.srcs[2].is_uniform()
     }
 
     /// Whether all its dword operands may have any stride and offset.

@@ -132,6 +132,8 @@ impl<'a> Builder<'a> {
                 _ if aligns => self.with_pitch(source, inst.dst.pitch()),
                 // The first two of three sources have no encoding for a stride of 2.
                 _ if three_source && index < 2 && source.stride > 1 => self.with_pitch(source, 4),
+                // The third has no region of its own: it lies as the destination does.
+                _ if three_source && index == 2 => self.with_pitch(source, inst.dst.pitch()),
                 _ => continue,
             };
         }

@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use super::Selector;
 use crate::codegen::mir::{Class, MInst, MOp, Operand, Pair, Request};
 use crate::isa::{
-    AddressSize, AddressType, AluOp, CacheControl, Channels, DataSize, DataType, Lsc, LscOp,
-    Message, SamplerOp, Shape, Unit,
+    AddressSize, AddressType, AluOp, CacheControl, Channels, Condition, DataSize, DataType, Fence,
+    Lsc, LscOp, Message, SamplerOp, Shape, Unit,
 };
 use crate::{Intrinsic, MemoryRegion};
 
@@ -17,21 +17,31 @@ const SAMPLER_STATE: u32 = 3;
 /// In the sampler state's offset: it is in the bindless heap.
 const BINDLESS_SAMPLER: u32 = 1;
 
-type Parts = SmallVec<[Operand; 5]>;
+/// The parameter of `sample_d` that holds the least level.
+const LEAST_LEVEL: usize = 7;
+
+type Parts = SmallVec<[Operand; 8]>;
 
 impl Selector<'_> {
     pub(super) fn image(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<()> {
         let (&image, arguments) = self.function.dfg.inst_args(inst).split_first()?;
+        let handle = self.builder.first_lane(self.dword(image));
+        // A `dc1` message has no cache control, so a coherent access evicts L1 instead.
+        let evicts = !self.builder.target.description().has_lsc_images;
+        if evicts && intrinsic == Intrinsic::CoherentImageLoad {
+            self.builder.fence(Unit::Tgm, Fence::DEVICE);
+        }
         let send = match (intrinsic, arguments) {
-            (Intrinsic::ImageLoad, [count, at @ ..]) => {
-                self.storage(self.first_few(*count, at)?, None)
+            (Intrinsic::ImageLoad | Intrinsic::CoherentImageLoad, [count, at @ ..]) => {
+                self.storage(intrinsic, self.first_few(*count, at)?, None)
             }
-            (Intrinsic::ImageStore, [count, rest @ ..]) => {
+            (Intrinsic::ImageStore | Intrinsic::CoherentImageStore, [count, rest @ ..]) => {
                 let (at, texel) = rest.split_at(3);
-                self.storage(self.first_few(*count, at)?, Some(texel))
+                self.storage(intrinsic, self.first_few(*count, at)?, Some(texel))
             }
             (Intrinsic::ImageSize, &[level]) => {
-                self.sample(SamplerOp::ResInfo, &[self.dword(level)], None)
+                let level = self.existing_level(handle, self.dword(level));
+                self.sample(SamplerOp::ResInfo, &[level], None)
             }
             (Intrinsic::ImageFetch, &[count, ref at @ .., level]) => {
                 let (mut parts, level) = (self.first_few(count, at)?, self.dword(level));
@@ -52,15 +62,42 @@ impl Selector<'_> {
                 }
                 self.sample(op, &parts, Some((sampler, offsets)))
             }
+            (Intrinsic::ImageSampleGradients, &[sampler, offsets, count, ref axes @ .., least]) => {
+                let count = 3 * self.dword(count).constant()?.max(1) as usize;
+                let mut parts: Parts = axes[..count].iter().map(|&it| self.dword(it)).collect();
+                if self.dword(least) != Operand::ZERO {
+                    parts.resize(LEAST_LEVEL, Operand::ZERO);
+                    parts.push(self.dword(least));
+                }
+                self.sample(SamplerOp::SampleD, &parts, Some((sampler, offsets)))
+            }
             _ => return None,
         };
-        let handle = self.builder.first_lane(self.dword(image));
-        self.builder.push(MInst { srcs: [send.srcs[0], send.srcs[1], handle], ..send });
+        self.send_to(handle, send);
+        if evicts && intrinsic == Intrinsic::CoherentImageStore {
+            self.builder.fence(Unit::Tgm, Fence::DEVICE);
+        }
         for (channel, &result) in (0..).zip(self.function.dfg.inst_results(inst)) {
             let texel = send.dst.offset(channel * self.builder.target.grf_bytes());
             self.bind(inst, result, Pair::narrow(texel));
         }
         Some(())
+    }
+
+    fn send_to(&mut self, handle: Operand, send: MInst) {
+        self.builder.push(MInst { srcs: [send.srcs[0], send.srcs[1], handle], ..send });
+    }
+
+    /// Wa_1809626530: clamps a level to those that the image has.
+    fn existing_level(&mut self, handle: Operand, level: Operand) -> Operand {
+        if level == Operand::ZERO || !self.builder.target.description().bounds_size_queries {
+            return level;
+        }
+        let query = self.sample(SamplerOp::ResInfo, &[Operand::ZERO], None);
+        self.send_to(handle, query);
+        let levels = query.dst.offset(3 * self.builder.target.grf_bytes());
+        let last = self.builder.add(levels, Operand::immediate(u32::MAX));
+        self.builder.extreme(Condition::Lt, level, last.view(DataType::Ud))
     }
 
     /// The coordinates that count. A message takes at least one.
@@ -69,13 +106,19 @@ impl Selector<'_> {
         Some(coordinates.iter().take(count).map(|&value| self.dword(value)).collect())
     }
 
-    fn storage(&mut self, coordinates: Parts, texel: Option<&[Value]>) -> MInst {
+    fn storage(
+        &mut self,
+        intrinsic: Intrinsic,
+        coordinates: Parts,
+        texel: Option<&[Value]>,
+    ) -> MInst {
         let (channels, store) = (Channels::ALL, texel.is_some());
         let (unit, message) = if self.builder.target.description().has_lsc_images {
             let shape = Shape::Channels(channels);
             let op = if store { LscOp::Store(shape) } else { LscOp::Load(shape) };
             let (address, address_size) = (AddressType::Bindless, AddressSize::A32);
-            let (data, cache) = (DataSize::D32, CacheControl::DEFAULT);
+            // HSD 18038444588: in ray-tracing stages even plain accesses bypass L1.
+            let (data, cache) = (DataSize::D32, CacheControl::L3_ONLY);
             (Unit::Tgm, Message::Lsc(Lsc { op, address, address_size, data, cache }))
         } else {
             (Unit::Dc1, Message::Image { store, channels, upper_lanes: false })
@@ -94,7 +137,10 @@ impl Selector<'_> {
         }
         let (response, src1_length) = if store { (0, 4) } else { (4, 0) };
         let descriptor = message.with_lengths(length, response);
-        let request = Request::new(unit, descriptor, src1_length).within(MemoryRegion::Application);
+        let request = Request {
+            is_coherent: intrinsic == Intrinsic::CoherentImageLoad,
+            ..Request::new(unit, descriptor, src1_length).within(MemoryRegion::Application)
+        };
         MInst::new(MOp::Send(request), self.builder.masked(), dst, [at, data])
     }
 

@@ -7,9 +7,7 @@ use crate::MemoryRegion;
 use crate::abi::layout::{inline_data, private};
 use crate::codegen::mir::{Base, Class, Cond, MInst, Operand, Pair};
 use crate::ir::Intrinsics;
-use crate::isa::{
-    self, AluOp, AtomicOp, Condition, DataType, Exec, FenceScope, Flush, MathFunction, Reg,
-};
+use crate::isa::{self, AluOp, AtomicOp, Condition, DataType, Exec, MathFunction, Reg};
 use crate::isle::*;
 
 include_rules!("lower");
@@ -26,8 +24,7 @@ type FenceKind = isa::Fence;
 const UGM: Port = Port::Ugm;
 const TGM: Port = Port::Tgm;
 const WITHIN_CORE: FenceKind = FenceKind::LOCAL;
-/// Evicting writes L1's dirty lines back and drops its stale ones.
-const WITHIN_DEVICE: FenceKind = FenceKind { scope: FenceScope::Gpu, flush: Flush::Evict };
+const WITHIN_DEVICE: FenceKind = FenceKind::DEVICE;
 
 /// `None` if no rule matches.
 pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
@@ -38,11 +35,6 @@ pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
         selector.bind(inst, result, pair);
     }
     Some(())
-}
-
-pub(super) fn base_and_offset(selector: &mut Selector, address: Value) -> (Value, i64) {
-    let rules::Displaced::By { base, offset } = rules::constructor_displaced(selector, address);
-    (base, offset)
 }
 
 impl<'a> Selector<'a> {
@@ -78,11 +70,8 @@ impl rules::Context for Selector<'_> {
         if order.loops().is_empty() {
             return Some(inst);
         }
-        // After a loop, a uniform operand no longer holds what a lane saw in its last iteration.
         let home = order.position(self.function.layout.inst_block(inst)?)?;
-        let reachable =
-            order.innermost_loop(home).is_none_or(|id| order.loops()[id].contains(self.position));
-        reachable.then_some(inst)
+        super::sees_operands(order, home, self.position).then_some(inst)
     }
 
     fn used_once(&mut self, value: Value) -> Option<Value> {
@@ -264,10 +253,6 @@ impl rules::Context for Selector<'_> {
         let (frame, start) = self.stack_slot(slot);
         let start = Operand::immediate(start.wrapping_add_signed(offset.into()));
         Pair::new(self.builder.add(frame, start), Operand::immediate(private::ADDRESS_TAG))
-    }
-
-    fn atomic0(&mut self, inst: Inst, op: &AtomicOp, address: Value) -> Pair {
-        self.atomic(inst, *op, address, &[])
     }
 
     fn atomic1(&mut self, inst: Inst, op: &AtomicOp, address: Value, x: Value) -> Pair {

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::builder::Builder;
 use super::merge::{Merged, Role, Stream};
+use super::transfer::{Transfer, base_and_offset};
 use super::{Selector, isle};
 use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request, Spaces};
 use crate::isa::{
@@ -22,11 +23,12 @@ pub(super) struct Location {
     spaces: Spaces,
     /// Whether adding the offset may carry out of the low dword.
     carries: bool,
+    is_coherent: bool,
 }
 
 impl Location {
     pub(super) fn new(base: Pair, offset: i64, region: MemoryRegion) -> Self {
-        Self { base, offset, region, spaces: Spaces::of(region), carries: true }
+        Self { base, offset, region, spaces: Spaces::of(region), carries: true, is_coherent: false }
     }
 
     fn plus(self, bytes: i64) -> Self {
@@ -34,18 +36,19 @@ impl Location {
     }
 }
 
-/// The LSC message that reads or writes a region (raytracing.md 7).
+/// The LSC message that reads or writes a region. Only what other invocations must see at once
+/// bypasses L1: one policy for all regions keeps an access of unknown region consistent with the
+/// rest (raytracing.md 7).
 pub(in crate::codegen) fn access(
     op: LscOp,
     data: DataSize,
     region: MemoryRegion,
-    streams: bool,
+    is_coherent: bool,
 ) -> Message {
-    let cache = match (op, streams && region == MemoryRegion::SwStack) {
-        (LscOp::Atomic(_), _) | (LscOp::Load(_), true) => CacheControl::L3_ONLY,
-        (LscOp::Store(_), true) => CacheControl::STORE_STREAMING,
-        (LscOp::Load(_), false) => CacheControl::LOAD_CACHED,
-        (LscOp::Store(_), false) => CacheControl::STORE_WRITE_BACK,
+    let cache = match op {
+        LscOp::Load(_) if !is_coherent => CacheControl::LOAD_CACHED,
+        LscOp::Store(_) if !is_coherent => CacheControl::STORE_WRITE_BACK,
+        _ => CacheControl::L3_ONLY,
     };
     let (address, address_size) = match region {
         MemoryRegion::Private => (AddressType::SurfaceState, AddressSize::A32),
@@ -89,10 +92,9 @@ impl Builder<'_> {
     }
 
     /// The message adds the location's offset.
-    fn block_load(&mut self, dst: Operand, from: Location, streams: bool, dwords: u8) -> MInst {
+    fn block_load(&mut self, dst: Operand, from: Location, dwords: u8) -> MInst {
         let Location { base: address, offset, region, spaces, .. } = from;
-        let message =
-            access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, streams);
+        let message = access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, false);
         let starts_grf = |qword: &Operand| match qword.base {
             Base::Virtual(vreg) => {
                 self.body.vregs[vreg].class != Class::Scalar
@@ -125,18 +127,16 @@ impl Builder<'_> {
                 None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
             };
         let from = Location::new(address, added.into(), MemoryRegion::Globals);
-        let load = self.block_load(dst, from, false, dwords);
+        let load = self.block_load(dst, from, dwords);
         self.push(load);
     }
 }
 
 impl Selector<'_> {
-    /// Lowers a load or a store. False for any other instruction.
+    /// Lowers a load or a store, atomic or not. False for any other instruction.
     pub(super) fn lower_access(&mut self, inst: Inst) -> bool {
-        let (address, offset, stored) = match self.function.dfg.insts[inst] {
-            InstructionData::Load { arg, offset, .. } => (arg, offset, None),
-            InstructionData::Store { args, offset, .. } => (args[1], offset, Some(args[0])),
-            _ => return false,
+        let Some(transfer) = Transfer::of(self.function, &self.facts.order, inst) else {
+            return false;
         };
         let merges = &self.facts.survey.merges;
         match merges.roles[inst] {
@@ -147,8 +147,12 @@ impl Selector<'_> {
                 self.bind_loaded(inst, low, low.offset(4));
             }
             Role::Alone => {
-                let location = self.locate(address, offset.into(), self.region_of(inst));
-                match stored {
+                let region = self.region_of(inst);
+                let location = Location {
+                    is_coherent: transfer.is_coherent(region),
+                    ..self.locate(transfer.base, transfer.offset, region)
+                };
+                match transfer.stored {
                     Some(value) => self.store_element(location, value),
                     None => self.load_element(location, inst),
                 }
@@ -164,12 +168,6 @@ impl Selector<'_> {
             .map_or(MemoryRegion::Unknown, |at| at.region)
     }
 
-    /// Whether an access to the software stack passes by L1. That suits a value that is saved once
-    /// and read once, but not a local array that a loop goes over.
-    fn streams(&self) -> bool {
-        self.builder.target.description().streams_sw_stack && !self.builder.in_loop
-    }
-
     fn bind_loaded(&mut self, inst: Inst, low: Operand, high: Operand) {
         let result = self.function.dfg.first_result(inst);
         let wide = self.function.dfg.value_type(result).bytes() == 8;
@@ -177,8 +175,8 @@ impl Selector<'_> {
     }
 
     fn send_merged(&mut self, merged: &Merged) {
-        let Stream { base, region, is_store, readonly } = merged.stream;
-        let mut location = self.locate(base, merged.offset, region);
+        let Stream { base, region, is_store, readonly, is_coherent } = merged.stream;
+        let mut location = Location { is_coherent, ..self.locate(base, merged.offset, region) };
         if readonly {
             location.spaces = Spaces::of_constant(region);
         }
@@ -221,7 +219,7 @@ impl Selector<'_> {
         let dst =
             self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
         let from = Location { base: address, offset: added.into(), ..location };
-        let mut load = self.builder.block_load(dst, from, self.streams(), dwords);
+        let mut load = self.builder.block_load(dst, from, dwords);
         // Wa_1407528679: with no lane active, the address may be garbage.
         if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
             load.flag = self.builder.active_lanes();
@@ -289,7 +287,7 @@ impl Selector<'_> {
                 Some(self.builder.payload(&parts))
             }
         };
-        let (base, offset) = isle::base_and_offset(self, address);
+        let (base, offset) = base_and_offset(self.function, &self.facts.order, inst, address);
         let location = self.locate(base, offset, self.region_of(inst));
         let data = data.map(|data| (data, grfs * op.operands()));
         let old = self.send_per_lane(LscOp::Atomic(op), size, location, data, grfs);
@@ -357,7 +355,7 @@ impl Selector<'_> {
         if data.base == addresses.base {
             addresses = self.builder.duplicate(addresses, address_length);
         }
-        let descriptor = access(op, size, location.region, self.streams())
+        let descriptor = access(op, size, location.region, location.is_coherent)
             .with_lengths(address_length, response_length);
         let request = Request {
             unit: Unit::Ugm,
@@ -365,6 +363,7 @@ impl Selector<'_> {
             src1_length,
             offset: added,
             spaces: location.spaces,
+            is_coherent: location.is_coherent,
         };
         let dst = if response_length == 0 {
             Operand::NONE

@@ -9,13 +9,17 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Inst, Value};
 use smallvec::SmallVec;
 
-use crate::MemoryRegion;
 use crate::analysis::Divergence;
 use crate::codegen::mir::Spaces;
+use crate::{MemoryRegion, Target};
 
 /// Bounds on the search, which keep its cost linear.
 const OPEN_GROUPS: usize = 16;
 const GROUP_MEMBERS: usize = 64;
+
+/// The most dwords that a message moves for each lane, and that a block load does (isa.md 7).
+const LANE_DWORDS: u8 = 8;
+const BLOCK_DWORDS: u8 = 64;
 
 /// What merging sees of a function, in the order of the layout.
 pub(super) enum Event {
@@ -30,7 +34,8 @@ pub(super) enum Event {
 pub(super) struct Access {
     pub stream: Stream,
     pub member: Member,
-    pub is_aligned: bool,
+    /// Whether it may share a message, which moves whole, aligned dwords.
+    pub can_merge: bool,
     /// The bytes of the globals that it loads, if they are known and whole dwords.
     pub globals: Option<Range<u32>>,
 }
@@ -42,6 +47,8 @@ pub(super) struct Stream {
     pub region: MemoryRegion,
     pub is_store: bool,
     pub readonly: bool,
+    /// Whether it bypasses L1. Such a message touches no byte that it was not asked for.
+    pub is_coherent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -103,9 +110,10 @@ impl Merges {
         events: &[Event],
         inst_count: usize,
         divergence: &Divergence,
+        target: Target,
         resident: impl Fn(&Range<u32>) -> Option<u32>,
     ) -> Self {
-        let mut planner = Planner { merges: Self::default(), open: Vec::new(), divergence };
+        let mut planner = Planner { merges: Self::default(), open: Vec::new(), divergence, target };
         planner.merges.roles.resize(inst_count);
         planner.merges.members.reserve(events.len());
         for event in events {
@@ -122,14 +130,24 @@ impl Merges {
     }
 
     /// Cuts a group into messages, each as long as it can be.
-    fn split(&mut self, Group { stream, members }: &mut Group, divergence: &Divergence) {
-        let Stream { base, region, is_store, .. } = *stream;
-        let uniform =
-            !is_store && region != MemoryRegion::Private && !divergence.is_divergent(base);
+    fn split(
+        &mut self,
+        Group { stream, members }: &mut Group,
+        divergence: &Divergence,
+        target: Target,
+    ) {
+        let Stream { base, region, is_store, is_coherent, .. } = *stream;
+        let (is_exact, is_scratch) = (is_store || is_coherent, region == MemoryRegion::Private);
+        let uniform = !is_exact && !is_scratch && !divergence.is_divergent(base);
+        let longest = match (uniform, is_scratch) {
+            (true, _) => BLOCK_DWORDS,
+            (false, true) => target.description().scratch_dwords,
+            (false, false) => LANE_DWORDS,
+        };
         members.sort_unstable_by_key(|member| member.offset);
         let mut rest = &members[..];
         while let Some(first) = rest.first() {
-            let (count, dwords) = longest_message(rest, is_store, uniform);
+            let (count, dwords) = longest_message(rest, longest.into(), is_exact);
             let (members, later) = rest.split_at(count);
             let indices = members.iter().map(|member| member.index);
             let sender = if is_store { indices.max() } else { indices.min() };
@@ -151,21 +169,26 @@ struct Planner<'a> {
     merges: Merges,
     open: Vec<Group>,
     divergence: &'a Divergence,
+    target: Target,
 }
 
 impl Planner<'_> {
-    fn add(&mut self, &Access { stream, member, is_aligned, .. }: &Access) {
+    fn add(&mut self, &Access { stream, member, can_merge, .. }: &Access) {
         self.close(|Group { stream: other, members }| {
             let overlaps = |it: &Member| it.offset < member.end() && member.offset < it.end();
-            let apart =
-                || other.is_store && other.base == stream.base && !members.iter().any(overlaps);
-            let ordered = (stream.is_store || other.is_store)
+            let is_coherent = stream.is_coherent || other.is_coherent;
+            let can_pass = match is_coherent {
+                true => *other == stream,
+                false => other.is_store && other.base == stream.base,
+            };
+            let apart = || can_pass && !members.iter().any(overlaps);
+            let ordered = (stream.is_store || other.is_store || is_coherent)
                 && !(stream.readonly || other.readonly)
                 && Spaces::of(stream.region).overlap(Spaces::of(other.region));
             let is_full = *other == stream && members.len() == GROUP_MEMBERS;
             is_full || ordered && !apart()
         });
-        if member.bytes < 4 || !is_aligned {
+        if !can_merge {
             return;
         }
         if let Some(group) = self.open.iter_mut().find(|group| group.stream == stream) {
@@ -182,19 +205,21 @@ impl Planner<'_> {
         self.open.retain_mut(|group| {
             let ends = ends(group);
             if ends {
-                self.merges.split(group, self.divergence);
+                self.merges.split(group, self.divergence, self.target);
             }
             !ends
         });
     }
 }
 
-/// How many of the members one message can serve, and its length in dwords.
-fn longest_message(members: &[Member], is_store: bool, uniform: bool) -> (usize, u8) {
-    let (longest, widest_hole) = match (is_store, uniform) {
-        (true, _) => (8, 0),
-        (false, false) => (8, 16),
-        (false, true) => (64, 64),
+/// How many of the members one message can serve, and its length in dwords. An exact message covers
+/// nothing but its members.
+fn longest_message(members: &[Member], longest: i64, is_exact: bool) -> (usize, u8) {
+    // A hole is cheaper than another message while it wastes little of this one.
+    let widest_hole = match longest {
+        _ if is_exact => 0,
+        ..=8 => 16,
+        _ => 64,
     };
     let first = members[0];
     let (mut best, mut end) = ((1, first.bytes / 4), first.end());
@@ -212,7 +237,7 @@ fn longest_message(members: &[Member], is_store: bool, uniform: bool) -> (usize,
         // A load may run on to a legal length only through bytes that are known to exist.
         let last_known = members.last().map_or(end, Member::end).min(end + widest_hole);
         let known = (last_known - first.offset).max(first.readable.into());
-        if dwords == span || (!is_store && 4 * dwords <= known) {
+        if dwords == span || (!is_exact && 4 * dwords <= known) {
             best = (index + 1, dwords);
         }
     }

@@ -17,6 +17,7 @@ mod messages;
 mod recent;
 mod survey;
 mod thread;
+mod transfer;
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Function, Inst, Value};
@@ -93,6 +94,12 @@ pub(super) fn select(facts: &Facts, demoted: &Demoted, body: &mut Body) -> Resul
     }
     thread::finish(selector.builder, facts);
     Ok(())
+}
+
+/// Whether code at `user` may read the operands of an instruction at `home`. After a loop, a uniform
+/// operand no longer holds what a lane saw in its last iteration.
+fn sees_operands(order: &BlockOrder, home: Position, user: Position) -> bool {
+    order.innermost_loop(home).is_none_or(|id| order.loops()[id].contains(user))
 }
 
 struct Selector<'a> {

@@ -4,14 +4,15 @@
 use std::ops::Range;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, InstructionData, StackSlot, Value};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, StackSlot, Value};
 
 use super::globals::Plan;
 use super::merge::{Access, Event, Member, Merges, Stream};
+use super::transfer::Transfer;
 use crate::abi::layout::globals;
 use crate::analysis::{Address, BlockOrder, Divergence, MemoryRegions};
 use crate::codegen::scratch_size;
-use crate::ir::{self, Effect, Intrinsics, for_each_use, unsigned_constant};
+use crate::ir::{Effect, Intrinsics, for_each_use, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion, Result, Target};
 
 pub(super) struct Survey {
@@ -70,8 +71,9 @@ impl Survey {
                     let address = regions.of_access(function, inst);
                     let in_globals = address.is_some_and(|at| at.region == MemoryRegion::Globals);
                     writes_globals |= in_globals && data.opcode().can_store();
+                    let transfer = Transfer::of(function, order, inst).zip(address);
                     let access =
-                        address.and_then(|at| describe(dfg, inst, at, events.len() as u32));
+                        transfer.map(|(it, at)| describe(inst, it, at, events.len() as u32));
                     wanted.extend(access.as_ref().and_then(|access| access.globals.clone()));
                     events.push(access.map_or(Event::Effect, Event::Access));
                 }
@@ -81,7 +83,7 @@ impl Survey {
         let frame_bytes = frame_bytes.next_multiple_of(frame_alignment) as u32;
         let globals = Plan::new(wanted, target);
         let resident = |range: &_| globals.find(range).filter(|_| !writes_globals);
-        let merges = Merges::plan(&events, dfg.num_insts(), divergence, resident);
+        let merges = Merges::plan(&events, dfg.num_insts(), divergence, target, resident);
         Ok(Self { uses, slots, frame_bytes, globals, merges })
     }
 }
@@ -106,20 +108,27 @@ pub(super) fn read_by(function: &Function, inst: Inst, intrinsic: Intrinsic) -> 
     })
 }
 
-/// `None` unless it is a plain load or store.
-fn describe(dfg: &DataFlowGraph, inst: Inst, address: Address, index: u32) -> Option<Access> {
-    let ir::Access { base, offset, flags, ty, is_store, .. } = ir::Access::of(dfg, inst)?;
-    let (region, bytes) = (address.region, ty.bytes());
+fn describe(inst: Inst, transfer: Transfer, address: Address, index: u32) -> Access {
+    let Transfer { base, offset, flags, ty, stored, is_atomic } = transfer;
+    let (region, bytes, is_store) = (address.region, ty.bytes(), stored.is_some());
+    let is_coherent = transfer.is_coherent(region);
     let start = address.offset.and_then(|offset| u32::try_from(offset).ok());
     let is_in_globals = |start: &u32| {
         let is_whole = start.is_multiple_of(4) && bytes >= 4;
-        region == MemoryRegion::Globals && !is_store && is_whole && *start < u32::MAX / 2
+        region == MemoryRegion::Globals
+            && !is_store
+            && !is_atomic
+            && is_whole
+            && *start < u32::MAX / 2
     };
     let readable = address.dereferenceable.unwrap_or(0);
-    Some(Access {
-        stream: Stream { base, region, is_store, readonly: flags.readonly() && !is_store },
-        member: Member { inst, offset: offset.into(), bytes: bytes.into(), index, readable },
-        is_aligned: flags.aligned() || address.alignment >= 4,
+    let readonly = flags.readonly() && !is_store && !is_atomic;
+    Access {
+        stream: Stream { base, region, is_store, readonly, is_coherent },
+        member: Member { inst, offset, bytes: bytes.into(), index, readable },
+        // A qword that is split into dwords is no longer atomic.
+        can_merge: (flags.aligned() || address.alignment >= 4)
+            && (bytes == 4 || bytes == 8 && !is_coherent),
         globals: start.filter(is_in_globals).map(|start| start..start + bytes),
-    })
+    }
 }

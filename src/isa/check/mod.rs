@@ -10,7 +10,8 @@ mod types;
 use std::fmt;
 
 use super::{
-    Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor, Operation, Send, Shape, Target,
+    AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor, Operation, Send,
+    Shape, Target,
 };
 
 /// A rule that an instruction breaks.
@@ -45,7 +46,7 @@ pub(crate) fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
             types::check(target, inst, alu)?;
             regions::check(target, inst.exec.size, alu)
         }
-        Operation::Send(send) => check_send(inst, send),
+        Operation::Send(send) => check_send(target, inst, send),
         Operation::Branch(_) | Operation::Sync { .. } | Operation::Nop => Ok(()),
     }
 }
@@ -53,7 +54,7 @@ pub(crate) fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
 /// A thread may be dispatched into the registers below this before the last message has left.
 const FIRST_END_OF_THREAD_GRF: Grf = Grf(112);
 
-fn check_send(inst: &Inst, send: &Send) -> Verdict {
+fn check_send(target: Target, inst: &Inst, send: &Send) -> Verdict {
     forbid(
         send.end_of_thread
             && send.src1.into_iter().chain([send.src0]).any(|grf| grf < FIRST_END_OF_THREAD_GRF),
@@ -69,12 +70,22 @@ fn check_send(inst: &Inst, send: &Send) -> Verdict {
             "the two sources of a send must not overlap",
         )?;
     }
-    let is_transposed = matches!(
-        MessageDescriptor::decode(send.unit, bits).map(|descriptor| descriptor.message),
-        Some(Message::Lsc(Lsc {
-            op: LscOp::Load(Shape::Transposed(_)) | LscOp::Store(Shape::Transposed(_)),
-            ..
-        }))
-    );
-    forbid(is_transposed && inst.exec.size != 1, "a transposed message must have one lane")
+    match MessageDescriptor::decode(send.unit, bits).map(|descriptor| descriptor.message) {
+        Some(Message::Lsc(lsc)) => check_lsc(target, inst, lsc),
+        _ => Ok(()),
+    }
+}
+
+fn check_lsc(target: Target, inst: &Inst, lsc: Lsc) -> Verdict {
+    let (LscOp::Load(shape) | LscOp::Store(shape)) = lsc.op else { return Ok(()) };
+    match shape {
+        Shape::Transposed(_) => {
+            require(inst.exec.size == 1, "a transposed message must have one lane")
+        }
+        Shape::Vector(length) if lsc.address == AddressType::SurfaceState => require(
+            length * (lsc.data.register_bytes() / 4) <= target.description().scratch_dwords,
+            "a lane moves too many dwords to or from scratch (Wa_18015444900)",
+        ),
+        _ => Ok(()),
+    }
 }

@@ -85,6 +85,12 @@ pub(super) fn check(target: Target, lanes: u8, alu: &Alu) -> Verdict {
                 if dst.ty.is_float() && !converts_half || dst.size() == 8 || execution_size == 8 {
                     check_aligned_lanes(lanes, dst, src)?;
                 }
+                if index == 2 {
+                    require(
+                        lies_like(lanes, dst, src),
+                        "src2 must be a scalar, or have dst's pitch and offset",
+                    )?;
+                }
                 if target == Target::Xe2 && index < 2 {
                     check_subdword(lanes, dst, src, index)?;
                 }
@@ -167,13 +173,18 @@ fn check_aligned_lanes(lanes: u8, dst: Operand, src: Operand) -> Verdict {
         }),
         "float and 64-bit instructions name no architecture register but null and accumulators",
     )?;
-    let offsets = src.offset().zip(dst.offset());
     require(
-        src.pitch(lanes) == Some(0)
-            || src.offset().is_none()
-            || src.pitch(lanes) == dst.pitch(lanes) && offsets.is_none_or(|(a, b)| a == b),
+        lies_like(lanes, dst, src),
         "sources of float and 64-bit instructions must be scalar, or have dst's pitch and offset",
     )
+}
+
+/// Whether a source is a scalar, or has each lane's element where `dst` has it.
+fn lies_like(lanes: u8, dst: Operand, src: Operand) -> bool {
+    let offsets = src.offset().zip(dst.offset());
+    src.pitch(lanes) == Some(0)
+        || src.offset().is_none()
+        || src.pitch(lanes) == dst.pitch(lanes) && offsets.is_none_or(|(a, b)| a == b)
 }
 
 /// Xe2 gathers spread bytes and words into a tighter dst only from matching positions.

@@ -163,7 +163,8 @@ fn multiplication() {
     bites(BOTH, "no modifier", of(negated(r(4, D)), r(8, W)), of(r(4, D), negated(r(8, W))));
     bites(BOTH, "accumulator", product, of(named(Reg::Accumulator(0), D), r(8, W)));
     bites(XE2, "dwords", typed(AluOp::Macl, &[D; 3]), typed(AluOp::Macl, &[D, D, W]));
-    bites(BOTH, "word src2", typed(Mad, &[D, D, D, W]), typed(Mad, &[D, D, W, D]));
+    let mad = |ty| alu(Mad, 8, &[r(0, D), r(4, D), r(8, D), r(12, ty).stride(4 / ty.bytes())]);
+    bites(BOTH, "word src2", mad(W), mad(D));
 }
 
 #[test]
@@ -206,6 +207,16 @@ fn bit_operations() {
 }
 
 #[test]
+fn src2_lies_like_dst() {
+    let add3 = |dst, src2| alu(AluOp::Add3, 4, &[dst, r(4, D), r(8, D), src2]);
+    let (packed, spread) = (r(0, D), r(0, D).stride(2));
+    bites(BOTH, "src2", add3(packed, r(12, D)), add3(packed, r(12, D).stride(2)));
+    bites(BOTH, "src2", add3(packed, r(12, D).at(4).stride(0)), add3(packed, r(12, D).at(4)));
+    bites(BOTH, "src2", add3(spread, r(12, D).stride(2)), add3(spread, r(12, D)));
+    bites(BOTH, "src2", add3(packed, r(12, W).stride(2)), add3(packed, r(12, W)));
+}
+
+#[test]
 fn wide_instructions_do_not_overwrite_their_sources() {
     for (targets, size) in [(HPG, 16), (XE2, 32)] {
         let over = |src| mov(size, r(0, D), src);
@@ -236,6 +247,8 @@ fn sends() {
     bites(BOTH, "r112", store(112, 120, true), store(112, 111, true));
     let block = |size| send(size, 0x0220_D580, 4, None, false);
     bites(BOTH, "transposed", block(1), block(8));
+    let from_scratch = |length: u32| send(8, 0x4200_0500 | length << 12, 4, None, false);
+    bites(HPG, "Wa_18015444900", from_scratch(3), from_scratch(4));
     let waiting =
         |usage| Inst { swsb: Swsb { distance: None, token: Some((Token(1), usage)) }, ..block(1) };
     bites(XE2, "annotation", waiting(TokenUse::Set), waiting(TokenUse::Dst));

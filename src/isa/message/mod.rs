@@ -82,6 +82,9 @@ pub(crate) struct Fence {
 impl Fence {
     /// Makes a thread's stores visible to the ray-tracing unit and threads of its Xe core.
     pub(crate) const LOCAL: Self = Self { scope: FenceScope::Local, flush: Flush::None };
+    /// Orders accesses for the whole device. Evicting writes L1's dirty lines back and drops its
+    /// stale ones.
+    pub(crate) const DEVICE: Self = Self { scope: FenceScope::Gpu, flush: Flush::Evict };
     /// Wa_22013689345: precedes the end of a thread whose writes may have bypassed L1.
     pub(crate) const BEFORE_END: Self = Self { scope: FenceScope::Tile, flush: Flush::Type6 };
 }
@@ -92,13 +95,12 @@ pub(crate) struct CacheControl(u8);
 
 impl CacheControl {
     /// Whatever the surface or the driver's state says.
+    #[cfg(test)]
     pub(crate) const DEFAULT: Self = Self(0);
     /// `uc.ca` for a load, `uc.wb` for a store or an atomic.
     pub(crate) const L3_ONLY: Self = Self(2 << 1);
     /// `ca.ca`
     pub(crate) const LOAD_CACHED: Self = Self(4 << 1);
-    /// `st.wb`
-    pub(crate) const STORE_STREAMING: Self = Self(6 << 1);
     /// `wb.wb`
     pub(crate) const STORE_WRITE_BACK: Self = Self(7 << 1);
 

@@ -147,3 +147,30 @@ fn storage_images_convert_and_ignore_what_is_outside() {
         assert_eq!(rig.gpu.read(address, 8).unwrap(), [128, 255, 0, 51].repeat(2));
     }
 }
+
+#[test]
+fn xe_hpg_is_not_asked_for_the_size_of_a_missing_level() {
+    let width = |target, level| {
+        let (mut rig, image) = rig(target, ImageKind::Plane, [4, 2, 1], 2, &[&[level]]);
+        let message =
+            Message::Sample { op: SamplerOp::ResInfo, double_width: false, header: false };
+        let send = send(Unit::Sampler, message, [(10, 4), (2, 1), NONE]).bindless();
+        rig.r10_after(&[set(Reg::Address, image), send]).map(|lanes| lanes[0])
+    };
+    assert_eq!([width(Target::XeHpg, 1), width(Target::Xe2, 2)], [Ok(2), Ok(0)]);
+    assert_faults(width(Target::XeHpg, 2), FaultKind::IllegalInstruction, "Wa_1809626530");
+}
+
+#[test]
+fn ray_tracing_shaders_on_xe2_do_not_cache_images() {
+    let outcome = |cache| {
+        let (mut rig, image) = rig(Target::Xe2, ImageKind::Plane, [4, 2, 1], 1, &[]);
+        rig.dispatch.stack_ids = true;
+        let message = lsc(LscOp::Load(Shape::Channels(Channels::ALL)), AddressType::Bindless);
+        let load = send(Unit::Tgm, message, [(10, 4), (2, 2), NONE]).cached(cache).bindless();
+        rig.run(&patiently(&[set(Reg::Address, image), load]))
+    };
+    assert_faults(outcome(CacheControl::DEFAULT), FaultKind::IllegalInstruction, "HSD 18038444588");
+    // The program gets as far as its end, without having released its stack IDs.
+    assert_faults(outcome(CacheControl::L3_ONLY), FaultKind::StackIdLeaked, "stack ID");
+}

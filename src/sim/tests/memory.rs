@@ -101,3 +101,15 @@ fn an_atomic_follows_its_threads_pending_store() {
     rig.run(&[store(1, 2, 1), increment]).unwrap();
     assert_eq!(rig.words(rig.buffer, 1), [42]);
 }
+
+#[test]
+fn a_load_after_an_acquiring_image_fence_needs_the_atomic_to_have_returned() {
+    let atomic = load(10, 1).cached(CacheControl::L3_ONLY).token(1, TokenUse::Set);
+    let (fence, later) = (fence(Unit::Tgm, Fence::DEVICE), load(11, 1).token(2, TokenUse::Set));
+    for target in Target::ALL {
+        let mut rig = Rig::new(target, 0, &[]);
+        rig.run(&[atomic, wait_for_all(), fence, later, wait_for_all()]).unwrap();
+        let hasty = rig.run(&[atomic, fence, later, wait_for_all()]);
+        assert_faults(hasty, FaultKind::MissingWait, "acquiring fence");
+    }
+}

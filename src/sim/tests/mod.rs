@@ -170,6 +170,17 @@ trait Modifiers: Sized {
         self.edit(|inst| inst.swsb.token = Some((Token(token), how)))
     }
 
+    fn cached(self, cache: CacheControl) -> Inst {
+        self.edit(|inst| {
+            let Operation::Send(send) = &mut inst.op else { panic!("only sends have policies") };
+            let Descriptor::Immediate(bits) = send.descriptor else { unreachable!() };
+            let mut descriptor = MessageDescriptor::decode(send.unit, bits).unwrap();
+            let Message::Lsc(lsc) = &mut descriptor.message else { panic!("no LSC message") };
+            lsc.cache = cache;
+            send.descriptor = Descriptor::Immediate(descriptor.encode());
+        })
+    }
+
     /// With the surface in `a0.0`.
     fn bindless(self) -> Inst {
         self.edit(|inst| match &mut inst.op {

@@ -190,3 +190,15 @@ fn spawning_for_ever_stops_at_the_limit() {
         (Options { instruction_limit: 2000, ..Options::default() }, patiently(&spawn()));
     assert_faults(launch(options, 2, &spawn, &spawn).1, FaultKind::InstructionLimit, "endless");
 }
+
+#[test]
+fn stacks_that_are_written_back_to_l1_are_not_read_past_it() {
+    let run = |cache| {
+        let store = store(40, 1, 1).cached(CacheControl::STORE_WRITE_BACK);
+        let accesses = [store, fence(Unit::Ugm, Fence::LOCAL), load(10, 40).cached(cache)];
+        let walker = patiently(&[&point_to_stack()[..], &accesses, &release()].concat());
+        launch(Options::default(), 1, &walker, &[]).1
+    };
+    run(CacheControl::LOAD_CACHED).unwrap();
+    assert_faults(run(CacheControl::L3_ONLY), FaultKind::MissingFence, "bypasses L1");
+}

@@ -24,12 +24,23 @@ pub(super) fn fetch(
 
 impl Delivery<'_, '_> {
     pub(super) fn lsc_image(&mut self, lsc: Lsc) -> Result<()> {
+        let must_bypass =
+            self.gpu.dispatch.stack_ids && self.gpu.target.description().ray_images_bypass_l1;
+        if must_bypass && !lsc.cache.bypasses_l1() {
+            return Err(Fault::illegal(
+                "the image accesses of ray-tracing shaders must bypass L1 (HSD 18038444588)",
+            ));
+        }
         match (lsc.op, lsc.address, lsc.data) {
             (LscOp::Load(Shape::Channels(channels)), AddressType::Bindless, DataSize::D32) => {
                 self.image(false, channels)
             }
             (LscOp::Store(Shape::Channels(channels)), AddressType::Bindless, DataSize::D32) => {
-                self.image(true, channels)
+                self.image(true, channels)?;
+                if lsc.cache.bypasses_l1() {
+                    self.thread.pending.land_images_soon();
+                }
+                Ok(())
             }
             _ => Err(Fault::unsupported("image messages other than bindless loads and stores")),
         }
@@ -53,6 +64,9 @@ impl Delivery<'_, '_> {
     fn image(&mut self, is_store: bool, channels: Channels) -> Result<()> {
         if self.lanes() > self.gpu.target.lanes() as usize {
             return Err(Fault::illegal("an image message is at most of the native width"));
+        }
+        if !is_store {
+            self.check_acquired(Port::Typed)?;
         }
         let image = self.gpu.heap.image(self.surface()?.0)?;
         let pitch = self.pitch(1);

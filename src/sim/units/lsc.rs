@@ -2,7 +2,7 @@
 
 use super::{Delivery, Part, Scratch};
 use crate::isa::{
-    AddressSize, AddressType, DataSize, ExtendedDescriptor, Lsc, LscOp, Shape, Target,
+    AddressSize, AddressType, CacheControl, DataSize, ExtendedDescriptor, Lsc, LscOp, Shape, Target,
 };
 use crate::sim::fault::{Fault, FaultKind, Result};
 use crate::sim::stack_ids::IdSet;
@@ -21,6 +21,7 @@ pub(super) struct Path {
     pub space: Space,
     pub addresses: [u64; 32],
     is_tracing: bool,
+    cache: CacheControl,
     /// The stack IDs whose memory it has read.
     read: IdSet,
 }
@@ -33,6 +34,9 @@ enum Access<'a> {
 impl Delivery<'_, '_> {
     pub(super) fn lsc(&mut self, lsc: Lsc) -> Result<()> {
         let mut path = self.path(lsc)?;
+        if matches!(lsc.op, LscOp::Load(_)) && path.space != Space::Scratch {
+            self.check_acquired(Port::Untyped)?;
+        }
         let has_result = self.extent(Part::Response).1 > 0;
         match lsc.op {
             LscOp::Load(Shape::Transposed(count)) => {
@@ -48,6 +52,9 @@ impl Delivery<'_, '_> {
         let thread = &mut *self.thread;
         if path.read != IdSet::EMPTY {
             thread.outstanding.note_load(&thread.scoreboard, self.response, path.read);
+        }
+        if has_result && (lsc.cache.bypasses_l1() || matches!(lsc.op, LscOp::Atomic(_))) {
+            thread.outstanding.note_atomic_read(&thread.scoreboard, self.response);
         }
         let goes_past_l1 = match lsc.op {
             LscOp::Load(_) => false,
@@ -104,7 +111,7 @@ impl Delivery<'_, '_> {
             };
         }
         let is_tracing = thread.outstanding.is_tracing(&thread.scoreboard);
-        Ok(Path { space, addresses, is_tracing, read: IdSet::EMPTY })
+        Ok(Path { space, addresses, is_tracing, cache: lsc.cache, read: IdSet::EMPTY })
     }
 
     /// A transposed message: consecutive elements, packed.
@@ -255,7 +262,20 @@ impl Delivery<'_, '_> {
             return Ok(());
         }
         let owner = self.check_rights(path, address, length, lane)?;
+        if owner != IdSet::EMPTY {
+            let is_store = matches!(access, Access::Store(_));
+            self.gpu.stack_policies.note(
+                &self.gpu.dispatch.stack_memory,
+                address,
+                path.cache,
+                is_store,
+            )?;
+        }
         match access {
+            Access::Store(bytes) if path.cache.bypasses_l1() && owner == IdSet::EMPTY => {
+                self.thread.pending.land_before_atomic(address..address + length as u64);
+                self.gpu.memory.write(address, &bytes[..length])
+            }
             Access::Load(bytes) => {
                 path.read.add(owner);
                 self.gpu.memory.read(address, &mut bytes[..length])

@@ -4,11 +4,13 @@ mod atomics;
 mod image;
 mod lsc;
 mod outstanding;
+mod policies;
 mod rays;
 mod sampler;
 mod scratch;
 
 pub(super) use outstanding::Outstanding;
+pub(super) use policies::StackPolicies;
 pub(super) use scratch::Scratch;
 
 use super::eu::{SendStep, Thread, Ticket};
@@ -16,7 +18,9 @@ use super::fault::{Fault, Result};
 use super::launch::Gpu;
 use super::noise;
 use super::stores::Port;
-use crate::isa::{AddressType, Exec, ExtendedDescriptor, Fence, FenceScope, LscOp, Message, Unit};
+use crate::isa::{
+    AddressType, Exec, ExtendedDescriptor, Fence, FenceScope, Flush, LscOp, Message, Unit,
+};
 
 /// A message in the hands of its unit, which finishes it at once. The scoreboard keeps the thread
 /// from telling.
@@ -85,12 +89,19 @@ impl Delivery<'_, '_> {
         if self.step.descriptor.response_length > 0 && fence.scope != FenceScope::Group {
             let port = if unit == Unit::Tgm { Port::Typed } else { Port::Untyped };
             self.thread.pending.fence(port, self.response);
+            if matches!(fence.flush, Flush::Evict | Flush::Invalidate) {
+                self.thread.outstanding.note_acquire(&self.thread.scoreboard, port);
+            }
             if port == Port::Untyped && fence.scope != FenceScope::Local {
                 self.thread.outstanding.note_wide_fence(self.response);
             }
         }
         self.spoil_response(0);
         Ok(())
+    }
+
+    fn check_acquired(&self, load: Port) -> Result<()> {
+        self.thread.outstanding.check_acquired(&self.thread.scoreboard, load)
     }
 
     /// The first dword of an operand, and its length in dwords. A null register has none.

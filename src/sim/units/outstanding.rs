@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::sim::eu::{Scoreboard, Ticket};
 use crate::sim::fault::{Fault, FaultKind, Result};
 use crate::sim::stack_ids::IdSet;
+use crate::sim::stores::Port;
 
 #[derive(Default)]
 pub(in crate::sim) struct Outstanding {
@@ -14,6 +15,10 @@ pub(in crate::sim) struct Outstanding {
     misled: u32,
     /// Synchronous traces, with the stacks that they work on.
     traces: Vec<(Ticket, Range<u64>)>,
+    /// Atomics and loads past L1, whose results a fence may acquire.
+    atomic_reads: Vec<Ticket>,
+    /// The atomic reads that a fence was sent ahead of, each with the port of that fence.
+    overtaken: Vec<(Ticket, Port)>,
     end_fence: EndFence,
 }
 
@@ -31,6 +36,8 @@ impl Outstanding {
         self.loads.clear();
         self.misled = 0;
         self.traces.clear();
+        self.atomic_reads.clear();
+        self.overtaken.clear();
         self.end_fence = EndFence::Needless;
     }
 
@@ -74,6 +81,30 @@ impl Outstanding {
         }
         let message =
             format!("address {address:#x} is in a sync stack whose trace has not responded");
+        Err(Fault::new(FaultKind::MissingWait, message))
+    }
+
+    pub(super) fn note_atomic_read(&mut self, scoreboard: &Scoreboard, response: Ticket) {
+        self.atomic_reads.retain(|&ticket| !scoreboard.is_done(ticket));
+        self.atomic_reads.push(response);
+    }
+
+    /// Notes a fence that drops the stale lines of L1.
+    pub(super) fn note_acquire(&mut self, scoreboard: &Scoreboard, port: Port) {
+        self.overtaken.extend(self.atomic_reads.iter().map(|&ticket| (ticket, port)));
+        self.overtaken.retain(|&(ticket, _)| !scoreboard.is_done(ticket));
+    }
+
+    /// Only the untyped port keeps an atomic, a fence and a load in order by itself.
+    pub(super) fn check_acquired(&self, scoreboard: &Scoreboard, load: Port) -> Result<()> {
+        let is_unordered = |&(ticket, fence): &(Ticket, Port)| {
+            !scoreboard.is_done(ticket) && (fence == Port::Typed || load == Port::Typed)
+        };
+        if !self.overtaken.iter().any(is_unordered) {
+            return Ok(());
+        }
+        let message = "the load follows an acquiring fence, but the atomic before that fence has \
+                       not returned";
         Err(Fault::new(FaultKind::MissingWait, message))
     }
 

@@ -48,7 +48,14 @@ impl Delivery<'_, '_> {
             channels.0 ^= 1 << channels.0.ilog2();
         }
         self.each_lane(|this, lane| {
-            let texel = lookup.answer(this.gpu.memory, op, this.parameters(&operands, lane))?;
+            let parameters = this.parameters(&operands, lane);
+            let is_bounded = this.gpu.target.description().bounds_size_queries;
+            if op == SamplerOp::ResInfo && is_bounded && parameters[0] >= lookup.image.levels {
+                return Err(Fault::illegal(
+                    "`resinfo` asks for a level that the image lacks (Wa_1809626530)",
+                ));
+            }
+            let texel = lookup.answer(this.gpu.memory, op, parameters)?;
             this.return_texel(response, channels, lane, texel);
             Ok(())
         })

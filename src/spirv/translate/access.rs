@@ -100,7 +100,13 @@ impl Translator<'_> {
             Place::Input(input) => {
                 self.values.scalars.extend(offsets.map(|at| input.read(emit, self.stage, at)));
             }
-            Place::Descriptor(binding) if self.is_handle(ty) => self.read_handles(binding, ty)?,
+            Place::Descriptor(binding) if self.is_handle(ty) => {
+                let first = self.values.scalars.len();
+                self.read_handles(binding, ty)?;
+                for &handle in &self.values.scalars[first..] {
+                    self.coherent_images.note(handle, pointer.shape.attributes.is_coherent);
+                }
+            }
             Place::PushConstants => {
                 for leaf in self.leaves(pointer.shape, Layout::Explicit)? {
                     let scalar = self.push_constant(pointer, leaf)?;

@@ -1,7 +1,8 @@
-//! Storage images, texel fetches and sampling at an explicit level.
+//! Storage images, texel fetches and sampling at an explicit level or by gradients.
 
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::{F32, I32};
+use rustc_hash::FxHashMap;
 use spirv::{Dim, ImageOperands, Op};
 
 use super::Translator;
@@ -20,6 +21,7 @@ struct Options {
     gradients: Option<[Id; 2]>,
     offset: Option<Id>,
     min_level: Option<Id>,
+    is_coherent: bool,
 }
 
 impl Options {
@@ -38,9 +40,10 @@ impl Options {
                 ImageOperands::MIN_LOD => options.min_level = Some(next()?),
                 ImageOperands::MAKE_TEXEL_AVAILABLE | ImageOperands::MAKE_TEXEL_VISIBLE => {
                     next()?;
+                    options.is_coherent = true;
                 }
+                ImageOperands::VOLATILE_TEXEL => options.is_coherent = true,
                 ImageOperands::NON_PRIVATE_TEXEL
-                | ImageOperands::VOLATILE_TEXEL
                 | ImageOperands::SIGN_EXTEND
                 | ImageOperands::ZERO_EXTEND
                 | ImageOperands::NONTEMPORAL => {}
@@ -48,6 +51,26 @@ impl Options {
             }
         }
         Ok(options)
+    }
+}
+
+/// The storage images whose variables are `Coherent` or `Volatile`. The decoration is not part of
+/// an image's type, so it has to follow the handle.
+#[derive(Default)]
+pub(super) struct CoherentImages {
+    by_handle: FxHashMap<Scalar, bool>,
+    is_any_coherent: bool,
+}
+
+impl CoherentImages {
+    pub(super) fn note(&mut self, handle: Scalar, is_coherent: bool) {
+        *self.by_handle.entry(handle).or_default() |= is_coherent;
+        self.is_any_coherent |= is_coherent;
+    }
+
+    /// A handle that has been through a phi or a select may be that of any image.
+    fn has(&self, handle: Scalar) -> bool {
+        self.by_handle.get(&handle).copied().unwrap_or(self.is_any_coherent)
     }
 }
 
@@ -91,17 +114,24 @@ impl<'a> Translator<'a> {
                 let options = Options::parse(inst, 4)?;
                 let mut args = self.texel(inst.argument(0)?, inst.argument(1)?, &options)?;
                 if inst.op == Op::ImageRead {
-                    return self
-                        .define_texel(inst, emit.call(Intrinsic::ImageLoad, &args))
-                        .map(|()| true);
+                    let load = match options.is_coherent || self.coherent_images.has(args[0]) {
+                        true => Intrinsic::CoherentImageLoad,
+                        false => Intrinsic::ImageLoad,
+                    };
+                    return self.define_texel(inst, emit.call(load, &args)).map(|()| true);
                 }
                 args.push(self.level(options.level)?);
                 self.define_texel(inst, emit.call(Intrinsic::ImageFetch, &args))
             }
             Op::ImageWrite => {
-                let mut args = self.texel(inst.id(0)?, inst.id(1)?, &Options::parse(inst, 3)?)?;
+                let options = Options::parse(inst, 3)?;
+                let mut args = self.texel(inst.id(0)?, inst.id(1)?, &options)?;
                 args.extend(self.channels(inst.id(2)?)?);
-                emit.call(Intrinsic::ImageStore, &args);
+                let store = match options.is_coherent || self.coherent_images.has(args[0]) {
+                    true => Intrinsic::CoherentImageStore,
+                    false => Intrinsic::ImageStore,
+                };
+                emit.call(store, &args);
                 Ok(())
             }
             Op::ImageSampleExplicitLod | Op::ImageSampleProjExplicitLod => self.sample(inst),
@@ -170,17 +200,27 @@ impl<'a> Translator<'a> {
             let divisor = *given.get(count).ok_or_else(too_few_coordinates)?;
             coordinates.iter_mut().for_each(|coordinate| *coordinate = *coordinate / divisor);
         }
+        let offsets = self.packed_offsets(options.offset)?;
+        let leading = [handle, sampler, Scalar::u32(offsets), Scalar::u32(count as u32)];
+        let zero = emit.number(F32, 0.0);
         let mut level = match (options.level, options.gradients) {
             (Some(level), _) => self.real(level)?,
+            (_, Some([along_x, along_y])) if image.dimensions() < 3 && !image.is_arrayed => {
+                let axes = [coordinates, self.reals(along_x)?, self.reals(along_y)?];
+                let mut args = Scalars::from_slice(&leading);
+                for axis in 0..2 {
+                    args.extend(axes.iter().map(|it| it.get(axis).unwrap_or(&zero).scalar));
+                }
+                args.push(options.min_level.map_or(Ok(zero), |id| self.real(id))?.scalar);
+                return self.define_texel(inst, emit.call(Intrinsic::ImageSampleGradients, &args));
+            }
             (_, Some(gradients)) => self.level_for(image, handle, &coordinates, gradients)?,
             _ => return Err(invalid(format!("{inst} has neither a level nor gradients"))),
         };
         if let Some(least) = options.min_level {
             level = level.max(self.real(least)?);
         }
-        let offsets = self.packed_offsets(options.offset)?;
-        coordinates.resize(4, emit.number(F32, 0.0));
-        let leading = [handle, sampler, Scalar::u32(offsets), Scalar::u32(count as u32)];
+        coordinates.resize(4, zero);
         let reals = coordinates.into_iter().chain([level]).map(|real| real.scalar);
         let args: Scalars = leading.into_iter().chain(reals).collect();
         self.define_texel(inst, emit.call(Intrinsic::ImageSample, &args))
@@ -196,6 +236,7 @@ impl<'a> Translator<'a> {
     }
 
     /// The level for isotropic filtering, by the formulas of Vulkan's "Scale Factor Operation".
+    /// `sample_d` is not for volumes, cubes or arrays (isa.md 8).
     fn level_for(
         &mut self,
         image: Image,
@@ -223,7 +264,16 @@ impl<'a> Translator<'a> {
     fn size(&mut self, inst: Instruction) -> Result<()> {
         let ((image, handle), emit) = (self.image(inst.argument(0)?)?, self.emit);
         let level = (inst.op == Op::ImageQuerySizeLod).then(|| inst.argument(1)).transpose()?;
-        let mut size = emit.call(Intrinsic::ImageSize, &[handle, self.level(level)?]);
+        let mut size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
+        let level = self.level(level)?;
+        if level != Scalar::u32(0) {
+            // Wa_1809626530 forbids asking for a level that may not exist. A null image stays empty.
+            let sides = if image.dim == Dim::DimCube { 2 } else { image.dimensions() };
+            for side in &mut size[..sides] {
+                let halved = emit.integer(Opcode::Umax, emit.ushr(*side, level), Scalar::u32(1));
+                *side = emit.integer(Opcode::Umin, *side, halved);
+            }
+        }
         if inst.op == Op::ImageQueryLevels {
             size.rotate_right(1);
         } else if image.dim == Dim::DimCube && image.is_arrayed && image.is_storage {

@@ -25,6 +25,7 @@ use rustc_hash::FxHashMap;
 use spirv::{ExecutionMode, Op};
 
 use self::control::Control;
+use self::images::CoherentImages;
 use self::phis::PhiIndex;
 use self::types::Types;
 use self::unrolling::Unrolling;
@@ -44,6 +45,7 @@ struct Translator<'a> {
     values: Values,
     control: Control<'a>,
     phis: PhiIndex,
+    coherent_images: CoherentImages,
     /// The stack slots of variables and tables, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
     slots: FxHashMap<(Id, u32), StackSlot>,
@@ -73,6 +75,7 @@ pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result
                 stage: entry.stage(),
                 emit: &Emitter::new(&mut function, expected),
                 types: Types::default(),
+                coherent_images: CoherentImages::default(),
                 values: Values::new(module.bound()),
                 control: Control::default(),
                 phis: PhiIndex::default(),

@@ -204,7 +204,7 @@ impl Walk<'_> {
         match self.intrinsics.called_by(dfg, inst) {
             Some(Intrinsic::Fence) => fence(state, false),
             Some(Intrinsic::ImageFence | Intrinsic::DeviceImageFence) => fence(state, true),
-            Some(Intrinsic::ImageStore) => {
+            Some(Intrinsic::ImageStore | Intrinsic::CoherentImageStore) => {
                 self.require_in_launch()?;
                 if self.options.images_accessed_later {
                     state.all().for_each(|lanes| _ = lanes.write(Written::Image, inst));
