@@ -40,6 +40,8 @@
 
 mod abi;
 mod analysis;
+#[cfg(all(test, feature = "cli"))]
+mod census;
 mod codegen;
 mod compiler;
 mod error;

@@ -200,6 +200,8 @@ impl Emitter<'_> {
         if description.fences_before_end && self.body.insts.iter().any(writes_past_l1_unanswered) {
             self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
         }
+        let whole = Exec::unmasked(description.lanes);
+        self.push(&MInst::mov(whole, dwords(END_PAYLOAD), dwords(THREAD_HEADER)));
         let descriptor = Message::EndOfThread.with_lengths(1, 0);
         let request = Request::new(Unit::Gateway, descriptor, 0);
         self.push(&MInst::new(

@@ -127,8 +127,8 @@ impl Footprint {
         if alu.condition.is_some() && alu.op != AluOp::Sel {
             writes.add(flag(inst.flag));
         }
-        let writes_address = matches!(alu.dst.place, Place::Direct { reg: Reg::Address, .. });
-        self.drains_before |= writes_address && target.description().drains_around_indirects;
+        self.drains_before |=
+            inst.writes(Reg::Address) && target.description().drains_around_indirects;
         (self.reads, self.writes) = (reads, writes);
     }
 

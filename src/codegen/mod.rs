@@ -154,11 +154,12 @@ fn encode(
     target: Target,
 ) -> Result<Code> {
     if cfg!(debug_assertions) {
-        for inst in insts {
-            isa::check(target, inst).map_err(|violation| {
-                Error::new(ErrorKind::Internal, format!("{violation}: {inst:?}"))
-            })?;
-        }
+        isa::check_kernel(target, insts).map_err(|(index, violation)| {
+            Error::new(
+                ErrorKind::Internal,
+                format!("{violation}: {}", insts[index].display(target)),
+            )
+        })?;
     }
     let mut bytes = Vec::with_capacity(16 * insts.len());
     isa::assemble(target, insts, &mut bytes);

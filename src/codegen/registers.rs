@@ -17,5 +17,5 @@ pub(super) const ALLOCATABLE: Range<u8> = 3..126;
 pub(super) const LANE_OFFSETS: Grf = Grf(126);
 /// The addresses of a spill or a fill.
 pub(super) const SPILL_ADDRESSES: Grf = Grf(127);
-/// The payload of the last message has to be in r112-r127. Its contents are ignored.
+/// The payload of the last message has to be in r112-r127. It is a copy of the thread's header.
 pub(super) const END_PAYLOAD: Grf = Grf(127);

@@ -12,7 +12,7 @@ use crate::isa::{AluOp, Inst, Operation, Place, Reg};
 
 type Cycle = u32;
 
-/// Estimates, from isa.md 12.
+/// Estimates, from isa.md 11.
 const ALU_LATENCY: Cycle = 11;
 const FLAG_LATENCY: Cycle = 16;
 const MATH_LATENCY: Cycle = 21;

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 
 use super::run::Lanes;
 use super::*;
-use crate::ErrorKind;
 use crate::isa::iga;
+use crate::{CompiledPipeline, ErrorKind};
 
 fn files() -> impl Iterator<Item = (PathBuf, String)> {
     let entries = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/filetests"));
@@ -31,10 +31,9 @@ fn every_file_test_passes() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-#[test]
-#[ignore = "needs iga64"]
-fn iga64_gives_the_bytes_of_every_file_test() {
-    let mut kernels = 0;
+/// The code of every function that compiles.
+pub(crate) fn compiled(target: Target) -> Vec<CompiledPipeline> {
+    let mut all = Vec::new();
     for (path, text) in files() {
         let Ok(file) = SourceFile::parse(&text) else { continue };
         let helpers = Helpers::of(&file);
@@ -48,21 +47,23 @@ fn iga64_gives_the_bytes_of_every_file_test() {
                 None => continue,
             };
             let may_fail = comments.any(|comment| comment.contains("error:"));
-            for (module, target) in modules.iter().flat_map(|it| Target::ALL.map(|on| (it, on))) {
-                let compiled = match listing::compile(module.clone(), target) {
-                    Ok(compiled) => compiled,
-                    Err(error) if may_fail || error.kind() == ErrorKind::Unsupported => continue,
+            for module in modules {
+                match listing::compile(module, target) {
+                    Ok(compiled) => all.push(compiled),
+                    Err(error) if may_fail || error.kind() == ErrorKind::Unsupported => {}
                     Err(error) => panic!("{}:{}: {error}", path.display(), definition.line),
-                };
-                for kernel in compiled.kernels() {
-                    let assembly = compiled.assembly(kernel).unwrap();
-                    iga::assert_assembles_to(target, &assembly, compiled.kernel_code(kernel));
-                    kernels += 1;
                 }
             }
         }
     }
-    assert!(kernels > 300, "only {kernels} kernels were compared");
+    assert!(all.len() > 150, "only {} functions compile", all.len());
+    all
+}
+
+#[test]
+#[ignore = "needs iga64"]
+fn iga64_gives_the_bytes_of_every_file_test() {
+    Target::ALL.into_iter().flat_map(compiled).for_each(|it| iga::assert_agrees(&it));
 }
 
 /// A file with an empty raygen shader.

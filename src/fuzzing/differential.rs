@@ -157,16 +157,19 @@ fn random_programs_keep_their_meaning() {
     super::seeded_inputs(100, 4096).for_each(|input| differential(&input));
 }
 
+/// The code of the seeded programs that are for a target.
+#[cfg(test)]
+pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPipeline> {
+    let generate = |input: Vec<u8>| Case::generate(&mut Unstructured::new(&input)).unwrap();
+    let cases = super::seeded_inputs(200, 4096).map(generate);
+    cases.filter(move |case| case.target == target).map(move |case| {
+        let module = Module { shaders: vec![case.shader], helpers: Vec::new() };
+        crate::Compiler::new(target).compile(&crate::Pipeline::from_modules([module])).unwrap()
+    })
+}
+
 #[test]
 #[ignore = "needs iga64"]
 fn iga64_gives_the_bytes_of_random_programs() {
-    use crate::{Compiler, Pipeline, isa::iga};
-    for input in super::seeded_inputs(200, 4096) {
-        let Case { target, shader, .. } = Case::generate(&mut Unstructured::new(&input)).unwrap();
-        let module = Module { shaders: vec![shader], helpers: Vec::new() };
-        let compiled = Compiler::new(target).compile(&Pipeline::from_modules([module])).unwrap();
-        let kernel = &compiled.kernels()[0];
-        let assembly = compiled.assembly(kernel).unwrap();
-        iga::assert_assembles_to(target, &assembly, compiled.kernel_code(kernel));
-    }
+    Target::ALL.into_iter().flat_map(compiled).for_each(|it| crate::isa::iga::assert_agrees(&it));
 }

@@ -1,12 +1,12 @@
 //! Generators and oracles. `fuzz/` drives them with libFuzzer, and `cargo test` with fixed seeds.
 
 #[cfg(feature = "sim")]
-mod differential;
+pub(crate) mod differential;
 mod encoding;
 pub(crate) mod interpreter;
 mod legalization;
 #[cfg(feature = "sim")]
-mod pipeline;
+pub(crate) mod pipeline;
 pub(crate) mod program;
 #[cfg(feature = "sim")]
 mod scene;

@@ -1,9 +1,9 @@
-//! Runs Intel's assembler, for tests. It needs only [`Target`], so integration tests include it too.
+//! Runs Intel's assembler, for tests.
 
 use std::fs;
 use std::process::Command;
 
-use crate::Target;
+use crate::{CompiledPipeline, Target};
 
 /// The bytes that `iga64 -a` makes of `text`. Panics if it is not on `PATH`, or refuses the text.
 pub(crate) fn assemble(target: Target, text: &str, flags: &[&str]) -> Vec<u8> {
@@ -31,4 +31,12 @@ pub(crate) fn assert_assembles_to(target: Target, listing: &str, code: &[u8]) {
         offset = bytes.end;
     }
     assert_eq!(code, expected);
+}
+
+/// Panics unless `iga64` turns the assembly of each kernel into its code.
+pub(crate) fn assert_agrees(compiled: &CompiledPipeline) {
+    for kernel in compiled.kernels() {
+        let assembly = compiled.assembly(kernel).unwrap();
+        assert_assembles_to(compiled.target(), &assembly, compiled.kernel_code(kernel));
+    }
 }

@@ -1,6 +1,6 @@
 //! One machine instruction, as the encoder takes it and the decoder gives it.
 
-use super::{Dst, Flag, Grf, Src};
+use super::{Dst, Flag, Grf, Place, Reg, Src};
 
 /// A machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,12 @@ impl Inst {
     /// Without a scoreboard annotation, either.
     pub(crate) fn unpredicated(exec: Exec, op: Operation) -> Self {
         Self { exec, predicate: None, flag: Flag::default(), swsb: Swsb::default(), op }
+    }
+
+    /// Whether it is an ALU instruction whose destination starts in this register.
+    pub(crate) fn writes(&self, register: Reg) -> bool {
+        let Operation::Alu(alu) = &self.op else { return false };
+        matches!(alu.dst.place, Place::Direct { reg, .. } if reg == register)
     }
 }
 

@@ -150,7 +150,7 @@ impl MInst {
 
     /// Whether the hardware wants its sources laid out as its destination is (isa.md 4).
     pub fn aligns_sources(&self) -> bool {
-        self.dst.ty.is_float() || self.dst.ty.bytes() == 8 || self.srcs[0].ty.bytes() == 8
+        [self.dst.ty, self.srcs[0].ty].iter().any(|ty| ty.is_float() || ty.bytes() == 8)
     }
 
     /// Whether its destination, if a dword, may have a stride of 2. A src2 that is no scalar would

@@ -215,7 +215,8 @@ impl Walk<'_> {
         let follows_drain = std::mem::replace(&mut self.must_drain, footprint.drains_after);
         let ends_loop =
             matches!(inst.op, Operation::Branch(Branch { op: BranchOp::GotoBackward, .. }));
-        let distance = if follows_drain || footprint.drains_before || ends_loop {
+        let drains = self.neighbours.first_writes_address(&inst) || footprint.drains_before;
+        let distance = if follows_drain || drains || ends_loop {
             Some(DRAIN)
         } else {
             self.pipes.distance(footprint, pipe, view)

@@ -3,7 +3,7 @@
 use super::builder::Builder;
 use crate::codegen::mir::{Cond, MInst, MOp, Operand};
 use crate::codegen::registers::THREAD_HEADER;
-use crate::isa::{AluOp, Condition, DataType, Exec, Flag};
+use crate::isa::{AluOp, Condition, DataType, Exec, Flag, Predicate, PredicateControl};
 
 impl Builder<'_> {
     /// A dword as the lowest active lane has it.
@@ -27,6 +27,18 @@ impl Builder<'_> {
         let exec = self.exec(index.is_uniform());
         self.push(MInst::new(MOp::Indirect { table_dwords }, exec, dst, [table, index]));
         dst
+    }
+
+    /// Wa_1407528679: a fused thread may run a block with no lane active, and a `(W)` message would
+    /// still go out, with whatever its address register holds.
+    pub fn send_unmasked(&mut self, mut send: MInst) {
+        let description = self.target.description();
+        if description.has_fused_threads && !self.body.blocks.is_empty() {
+            send.flag = self.active_lanes();
+            let control = PredicateControl::AnyOf(description.lanes);
+            send.predicate = Some(Predicate { control, invert: false });
+        }
+        self.push(send);
     }
 
     /// A flag with the bits of the active lanes set, and no others. `ce0` would count lanes that were

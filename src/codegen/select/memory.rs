@@ -10,7 +10,7 @@ use super::{Selector, isle};
 use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request, Spaces};
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
-    Message, Predicate, PredicateControl, Reg, Shape, Unit,
+    Message, Reg, Shape, Unit,
 };
 use crate::{MemoryRegion, Target};
 
@@ -219,14 +219,8 @@ impl Selector<'_> {
         let dst =
             self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
         let from = Location { base: address, offset: added.into(), ..location };
-        let mut load = self.builder.block_load(dst, from, dwords);
-        // Wa_1407528679: with no lane active, the address may be garbage.
-        if description.has_fused_threads && self.position != crate::analysis::Position::ENTRY {
-            load.flag = self.builder.active_lanes();
-            let control = PredicateControl::AnyOf(description.lanes);
-            load.predicate = Some(Predicate { control, invert: false });
-        }
-        self.builder.push(load);
+        let load = self.builder.block_load(dst, from, dwords);
+        self.builder.send_unmasked(load);
         dst
     }
 

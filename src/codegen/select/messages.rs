@@ -23,7 +23,7 @@ pub(in crate::codegen) fn fence(unit: Unit, fence: Fence, response: Operand) -> 
 impl Builder<'_> {
     pub(super) fn fence(&mut self, unit: Unit, kind: Fence) {
         let response = self.register(Class::Run(1));
-        self.push(fence(unit, kind, response));
+        self.send_unmasked(fence(unit, kind, response));
     }
 
     /// A run whose first GRF is zero.

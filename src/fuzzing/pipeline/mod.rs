@@ -45,10 +45,7 @@ fn compare(data: &[u8]) -> bool {
     let expected: Option<Vec<_>> = launch_ids.map(|id| model::evaluate(&program, id)).collect();
     let Some(expected) = expected else { return false };
 
-    let shaders = program.shaders.iter().enumerate();
-    let text: String =
-        shaders.map(|(index, it)| clif::build(&format!("s{index}"), it).to_string()).collect();
-    let description = describe(&program);
+    let (text, description) = (shaders(&program), describe(&program));
     let scene = Scene::parse(&description, "scene.toml").expect("the scene is valid");
     for target in Target::ALL {
         let run = Runtime::with_files(&scene, |_| Ok(text.clone().into())).and_then(|runtime| {
@@ -66,6 +63,22 @@ fn compare(data: &[u8]) -> bool {
         );
     }
     true
+}
+
+fn shaders(program: &Program) -> String {
+    let shaders = program.shaders.iter().enumerate();
+    shaders.map(|(index, it)| clif::build(&format!("s{index}"), it).to_string()).collect()
+}
+
+/// The code of the seeded pipelines.
+#[cfg(test)]
+pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPipeline> {
+    super::seeded_inputs(24, 4000).map(move |input| {
+        let program = Program::generate(&mut Unstructured::new(&input[2..])).unwrap();
+        let scene = Scene::parse(&describe(&program), "scene.toml").unwrap();
+        let runtime = Runtime::with_files(&scene, |_| Ok(shaders(&program).into())).unwrap();
+        Compiler::new(target).compile(runtime.pipeline()).unwrap()
+    })
 }
 
 fn describe(program: &Program) -> String {

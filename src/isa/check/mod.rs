@@ -2,12 +2,15 @@
 //! the encoding. Scoreboard annotations concern several instructions; the simulator checks those.
 
 mod encodable;
+mod kernel;
 mod regions;
 #[cfg(test)]
 mod tests;
 mod types;
 
 use std::fmt;
+
+pub(crate) use kernel::check_kernel;
 
 use super::{
     AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor, Operation, Send,

@@ -52,6 +52,22 @@ impl Operand {
     }
 }
 
+/// IGC keeps a float source in place even where dst is an integer. Mesa does not.
+pub(super) fn check_float_sources(lanes: u8, alu: &Alu) -> Verdict {
+    let dst =
+        Operand { place: alu.dst.place, region: Region::strided(alu.dst.stride), ty: alu.dst.ty };
+    let stays = |src: &Src| match *src {
+        Src::Reg { place, region, ty, .. } if ty.is_float() => {
+            lies_like(lanes, dst, Operand { place, region, ty })
+        }
+        _ => true,
+    };
+    require(
+        alu.sources().iter().all(stays),
+        "a float source must be a scalar, or have dst's pitch and offset",
+    )
+}
+
 pub(super) fn check(target: Target, lanes: u8, alu: &Alu) -> Verdict {
     if alu.op.is_extended() {
         return Ok(());
@@ -205,9 +221,9 @@ fn check_subdword(lanes: u8, dst: Operand, src: Operand, index: usize) -> Verdic
     )
 }
 
-/// An instruction wider than native runs as two halves, one after the other.
+/// An instruction whose dst spans two GRFs runs as two halves, one after the other.
 fn check_halves(target: Target, lanes: u8, dst: Operand, src: Operand) -> Verdict {
-    if u32::from(lanes) <= target.lanes() || dst.grf(target, 0) == dst.grf(target, lanes - 1) {
+    if dst.grf(target, 0) == dst.grf(target, lanes - 1) {
         return Ok(());
     }
     let mut written = (0..lanes / 2).filter_map(|lane| dst.bytes(target, lane));

@@ -222,6 +222,8 @@ fn wide_instructions_do_not_overwrite_their_sources() {
         let over = |src| mov(size, r(0, D), src);
         bites(targets, "second half", over(r(0, D)), over(r(0, D).stride(0)));
         bites(targets, "second half", over(r(1, W)), over(r(0, W)));
+        let spread = |src| mov(size / 2, r(0, D).stride(2), src);
+        bites(targets, "second half", spread(r(2, D)), spread(r(0, D)));
     }
 }
 
@@ -273,4 +275,112 @@ fn limits_of_the_encoding() {
     bites(XE2, "`AccWrEn`", add, edit(add, |alu| alu.writes_accumulator = true));
     let add3 = |src| alu(AluOp::Add3, 8, &[r(0, D), src, r(8, D), r(12, D)]);
     bites(BOTH, "region", add3(r(4, D).stride(2)), add3(r(4, D).region(0, 4, 1)));
+}
+
+fn unmasked(inst: Inst) -> Inst {
+    Inst { exec: Exec { no_mask: true, ..inst.exec }, ..inst }
+}
+
+fn draining(inst: Inst) -> Inst {
+    let distance = Some(Distance { pipe: WaitPipe::All, count: 1 });
+    Inst { swsb: Swsb { distance, token: None }, ..inst }
+}
+
+fn message(unit: Unit, message: Message, change: impl FnOnce(&mut Send)) -> Inst {
+    let mut send = Send {
+        unit,
+        dst: None,
+        src0: Grf(127),
+        src1: None,
+        src1_length: 0,
+        descriptor: Descriptor::Immediate(message.with_lengths(1, 0).encode()),
+        extended: ExtendedDescriptor::Immediate(0),
+        end_of_thread: message == Message::EndOfThread,
+        serialize: false,
+    };
+    change(&mut send);
+    let swsb = Swsb { distance: None, token: Some((Token(0), TokenUse::Set)) };
+    Inst { swsb, ..unmasked(inst(1, Operation::Send(send))) }
+}
+
+/// As [`bites`], for instructions that follow an unmasked one in a kernel.
+#[track_caller]
+fn bites_kernel(targets: &[Target], rule: &str, legal: &[Inst], illegal: &[Inst]) {
+    let kernel = |insts: &[Inst]| [&[unmasked(mov(8, r(1, Ud), r(2, Ud)))], insts].concat();
+    for &target in targets {
+        assert_eq!(check_kernel(target, &kernel(legal)), Ok(()));
+        let violation = check_kernel(target, &kernel(illegal)).expect_err(rule).1.to_string();
+        assert!(violation.contains(rule), "{violation}");
+    }
+}
+
+#[test]
+fn operands_that_only_one_compiler_restricts() {
+    let to_integer = |src| [mov(8, r(0, D), src)];
+    bites_kernel(BOTH, "float source", &to_integer(r(4, F)), &to_integer(r(4, F).stride(2)));
+    let product = |dword| [alu(AluOp::Mul, 8, &[r(0, D), dword, r(8, W)])];
+    bites_kernel(BOTH, "factor", &product(r(4, D)), &product(r(4, D).with(Modifier::Negate)));
+    let high = |dst| [alu(AluOp::Mach, 4, &[dst, r(4, D), r(8, D)])];
+    bites_kernel(BOTH, "implied accumulator", &high(r(0, D)), &high(r(0, D).at(16)));
+    let (grf, flag) = (r(4, Uw).stride(0), named(Reg::Flag(0), Uw).stride(0));
+    let sum = |a, b| [alu(AluOp::Add, 1, &[r(0, Uw), a, b])];
+    bites_kernel(BOTH, "only src0", &sum(flag, grf), &sum(grf, flag));
+}
+
+#[test]
+fn neighbours() {
+    let product = |dst| alu(AluOp::Mul, 16, &[dst, r(4, D), r(8, Uw).stride(2)]);
+    let (spread, packed) = (product(r(10, D).stride(2)), product(r(12, D)));
+    let plain = mov(8, r(20, Ud), r(21, Ud));
+    bites_kernel(XE2, "Wa_18035690555", &[spread, plain, packed], &[spread, packed]);
+
+    let branch = |op| inst(8, Operation::Branch(Branch { op, jip: 16, uip: 0 }));
+    let (join, repeat) = (branch(BranchOp::Join), branch(BranchOp::GotoBackward));
+    bites_kernel(XE2, "HSD 22020521218", &[join, plain, repeat], &[join, repeat]);
+
+    let state = draining(mov(1, r(0, Ud), named(Reg::State, Ud).stride(0)));
+    bites_kernel(BOTH, "`sr0`", &[state, draining(plain)], &[state, plain]);
+
+    let address = mov(1, named(Reg::Address, Uw), r(4, Uw).stride(0));
+    bites_kernel(BOTH, "first write", &[draining(address)], &[address]);
+    let place = Place::Indirect { word: 0, offset: 0 };
+    let read = mov(8, r(0, Ud), Operand(place, Region::SCALAR, Ud, Modifier::None));
+    bites_kernel(HPG, "Wa_16012292205", &[read, draining(plain)], &[read, plain]);
+    bites_kernel(HPG, "Wa_16012061344", &[read], &[predicated(read)]);
+
+    let violation = check_kernel(Target::XeHpg, &[plain]).unwrap_err().1;
+    assert!(violation.to_string().contains("Wa_14015360517"));
+}
+
+#[test]
+fn messages_that_only_one_compiler_restricts() {
+    let sample = |header, serialize| {
+        let sample = Message::Sample { op: SamplerOp::LdLz, double_width: false, header };
+        [message(Unit::Sampler, sample, |send| send.serialize = serialize)]
+    };
+    bites_kernel(HPG, "`Serialize`", &sample(true, true), &sample(true, false));
+    bites_kernel(XE2, "header", &sample(true, false), &sample(false, false));
+
+    let fence =
+        |flush| [message(Unit::Ugm, Message::Fence(Fence { flush, ..Fence::DEVICE }), |_| {})];
+    bites_kernel(BOTH, "Wa_14012437816", &fence(Flush::Evict), &fence(Flush::None));
+    bites_kernel(BOTH, "Wa_22017182272", &fence(Flush::Evict), &fence(Flush::Discard));
+
+    let load = |address, data, offset| {
+        let (op, address_size) = (LscOp::Load(Shape::Vector(1)), AddressSize::A32);
+        let lsc =
+            Message::Lsc(Lsc { op, address, address_size, data, cache: CacheControl::DEFAULT });
+        [message(Unit::Ugm, lsc, |send| send.extended = ExtendedDescriptor::flat_offset(offset))]
+    };
+    let scratch = |data| load(AddressType::SurfaceState, data, 0);
+    bites_kernel(BOTH, "Wa_15010203763", &scratch(DataSize::D32), &scratch(DataSize::D64));
+    let flat = |offset| load(AddressType::Flat, DataSize::D32, offset);
+    bites_kernel(XE2, "Wa_14020375314", &flat(12), &flat(11));
+
+    let copy = |from| unmasked(mov(8, r(127, Ud), r(from, Ud)));
+    let (end, nop) =
+        (message(Unit::Gateway, Message::EndOfThread, |_| {}), inst(1, Operation::Nop));
+    bites_kernel(XE2, "copy of r0", &[copy(0), end], &[copy(1), end]);
+    bites_kernel(HPG, "Wa_14013672992", &[copy(0), draining(end), nop], &[copy(0), end, nop]);
+    bites_kernel(HPG, "Wa_16013338947", &[copy(0), draining(end), nop], &[copy(0), draining(end)]);
 }

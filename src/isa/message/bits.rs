@@ -150,7 +150,6 @@ impl ExtendedDescriptor {
     }
 
     /// Xe2: the byte offset in the bits of a flat message's extended descriptor.
-    #[cfg(any(test, feature = "sim"))]
     pub(crate) fn decode_flat_offset(bits: u32) -> i32 {
         bits as i32 >> 12
     }

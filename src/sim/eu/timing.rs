@@ -1,4 +1,4 @@
-//! The cycle estimate (isa.md section 12), with IGC's figures.
+//! The cycle estimate (isa.md section 11), with IGC's figures.
 //!
 //! A thread runs as if alone on its execution unit. It issues one instruction a cycle, and stalls
 //! for a busy pipe and for the waits that the code carries.

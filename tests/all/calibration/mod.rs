@@ -3,40 +3,17 @@
 //! xelift's compiler and simulator could share a misreading of the hardware. IGC's code runs on
 //! real GPUs, so it must give right results here, and trip no check.
 
+mod ocloc;
 mod references;
 
-use std::fs;
-use std::process::Command;
-
 use object::{Object, ObjectSection};
-use references::{ITEMS, Item, KERNELS, Reference, SHARED_WORDS};
+use ocloc::{ITEMS, compile};
+use references::{Item, KERNELS, Reference, SHARED_WORDS};
 use xelift::Target;
 use xelift::sim::{Dispatch, Fault, Options, Simulator, Surface};
 
 /// What the output buffer holds before a run.
 const UNWRITTEN: u32 = 0x5EED;
-
-/// Compiles `kernels.cl` to an ELF file.
-fn compile(target: Target) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    let (source, binary) = (folder.path().join("kernels.cl"), folder.path().join("kernels.bin"));
-    fs::write(&source, include_str!("kernels.cl")).unwrap();
-    // By default IGC spills on DG2 through an older unit, which ray-tracing shaders do not use.
-    let options = format!(
-        "-cl-std=CL3.0 -cl-fp32-correctly-rounded-divide-sqrt -DLANES={} -DITEMS={ITEMS} \
-         -igc_opts 'VISAOptions=-lscNonStackSpill'",
-        target.lanes()
-    );
-    let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
-    let run = Command::new("ocloc")
-        .args(["compile", "-device", device, "-options", &options])
-        .args(["-file".as_ref(), source.as_os_str(), "-o".as_ref(), binary.as_os_str()])
-        .current_dir(folder.path())
-        .output()
-        .expect("ocloc should be on PATH");
-    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stdout));
-    fs::read(binary).unwrap()
-}
 
 /// A kernel's code, and its entry in `.ze_info`.
 struct Kernel<'a> {

@@ -2,9 +2,8 @@
 
 use half::f16;
 
-use super::UNWRITTEN;
+use super::{ITEMS, UNWRITTEN};
 
-pub const ITEMS: usize = 64;
 /// The words after the results, which all items share.
 pub const SHARED_WORDS: usize = ITEMS;
 
