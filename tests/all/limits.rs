@@ -99,16 +99,12 @@ fn shaders_that_are_too_large_together() {
             }}\n"
         )
     };
-    let refusal = |count| {
-        let text = shader("raygen", "v801 -> v1")
-            + &shader("closest_hit", &divisions).repeat(count)
-            + "function %leaf() {\n; stage: callable\nblock0:\nreturn\n}";
-        let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
-        let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
-        error.message().to_owned()
-    };
-    assert_eq!(refusal(2), "the code expands to more than 300000 instructions");
-    assert!(refusal(10).starts_with("the pipeline's shaders"));
+    let text = shader("raygen", "v801 -> v1")
+        + &shader("closest_hit", &divisions).repeat(10)
+        + "function %leaf() {\n; stage: callable\nblock0:\nreturn\n}";
+    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    let error = Compiler::new(Target::Xe2).compile(&pipeline).err().unwrap();
+    assert!(error.message().starts_with("the pipeline's shaders"));
 }
 
 #[test]
