@@ -71,6 +71,11 @@ impl<'e> Real<'e> {
         }
     }
 
+    /// Whether NaNs, infinities and the sign of zero must come out as IEEE 754 has them.
+    pub(in crate::spirv) fn is_exact(self) -> bool {
+        self.emit.exact.get()
+    }
+
     fn with(self, scalar: Scalar) -> Self {
         Self { scalar, ..self }
     }
@@ -197,20 +202,28 @@ impl<'e> Real<'e> {
     /// The lesser; if one is a NaN, the other.
     pub(in crate::spirv) fn min(self, other: Self) -> Self {
         let compute = || self.extreme(other, Intrinsic::MinNum, FloatCC::LessThan);
-        self.folded(other, f64::min).unwrap_or_else(compute)
+        self.folded(other, lesser).unwrap_or_else(compute)
     }
 
     /// The greater; if one is a NaN, the other.
     pub(in crate::spirv) fn max(self, other: Self) -> Self {
         let compute = || self.extreme(other, Intrinsic::MaxNum, FloatCC::GreaterThan);
-        self.folded(other, f64::max).unwrap_or_else(compute)
+        self.folded(other, |a, b| -lesser(-a, -b)).unwrap_or_else(compute)
     }
 
     fn extreme(self, other: Self, intrinsic: Intrinsic, wins: FloatCC) -> Self {
         if self.ty() == F32 {
             return self.with(self.emit.apply(intrinsic, &[self.scalar, other.scalar]));
         }
-        other.when(self.emit.or(other.compare(wins, self), self.is_nan()), self)
+        let emit = self.emit;
+        let winner = other.when(emit.or(other.compare(wins, self), self.is_nan()), self);
+        if !self.is_exact() {
+            return winner;
+        }
+        // Equal numbers can differ only in the sign of zero, and -0 is the lesser.
+        let merge = if wins == FloatCC::LessThan { Opcode::Bor } else { Opcode::Band };
+        let bits = emit.integer(merge, emit.bits_of(self.scalar), emit.bits_of(other.scalar));
+        self.with(emit.bitcast(bits, self.ty())).when(self.compare(FloatCC::Equal, other), winner)
     }
 
     pub(in crate::spirv) fn clamp(self, low: f64, high: f64) -> Self {
@@ -250,12 +263,42 @@ impl<'e> Real<'e> {
         self.emit.zero_extend(self.emit.instruction(op, wide, [self.scalar]), ty)
     }
 
+    /// Cuts an `f64` to the digits of an `f32`, and sets the last digit if any was lost. Rounding
+    /// that to half precision gives the same result as rounding the `f64` once.
+    fn rounded_to_odd(self) -> Self {
+        if self.ty() != F64 {
+            return self;
+        }
+        let (emit, bits) = (self.emit, self.emit.bits_of(self.scalar));
+        let lost = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
+        let carry = emit.iadd(emit.and(bits, bits.like(lost)), bits.like(lost));
+        self.with(emit.bitcast(emit.and(emit.or(bits, carry), bits.like(!lost)), F64))
+    }
+
+    /// `self * factor + addend` for half-precision operands, rounded to odd as
+    /// [`Self::rounded_to_odd`] does. Their product is exact in an `f32`.
+    pub(in crate::spirv) fn fused_for_half(self, factor: Self, addend: Self) -> Self {
+        let emit = self.emit;
+        let subtract = |a: Self, b| a.instruction(Opcode::Fsub, [a, b]);
+        let product = self.instruction(Opcode::Fmul, [self, factor]);
+        let sum = self.instruction(Opcode::Fadd, [product, addend]);
+        // Knuth's TwoSum gives the rounding error exactly.
+        let added = subtract(sum, product);
+        let errors = [subtract(product, subtract(sum, added)), subtract(addend, added)];
+        let error = self.instruction(Opcode::Fadd, errors);
+        let bits = emit.bits_of(sum.scalar);
+        let overshoot = emit.ushr(emit.xor(bits, emit.bits_of(error.scalar)), Scalar::u32(31));
+        let odd = emit.bitcast(emit.or(emit.isub(bits, overshoot), bits.like(1)), self.ty());
+        self.with(odd).when(self.like(0.0).is_below(error.abs()), sum)
+    }
+
     /// Rounds to the type. `i16` stands for half precision.
     pub(in crate::spirv) fn convert(self, ty: Type) -> Scalar {
         match (self.ty(), ty, self.constant()) {
             (from, to, _) if from == to => self.scalar,
             (_, I16, _) => {
-                self.emit.zero_extend(self.emit.apply(Intrinsic::ToHalf, &[self.convert(F32)]), I16)
+                let single = self.rounded_to_odd().convert(F32);
+                self.emit.zero_extend(self.emit.apply(Intrinsic::ToHalf, &[single]), I16)
             }
             _ if !self.emit.accepts(ty.is_float()) => Scalar::zero(ty),
             (_, _, Some(number)) => self.emit.number(ty, number).scalar,
@@ -263,6 +306,11 @@ impl<'e> Real<'e> {
             _ => self.emit.instruction(Opcode::Fdemote, F32, [self.scalar]),
         }
     }
+}
+
+/// As `f64::min`, which leaves open whether -0 is less than 0.
+fn lesser(a: f64, b: f64) -> f64 {
+    if a == b && a.is_sign_negative() || a < b || b.is_nan() { a } else { b }
 }
 
 impl Neg for Real<'_> {

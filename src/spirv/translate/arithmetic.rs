@@ -81,6 +81,9 @@ impl<'a> Translator<'a> {
             Op::FDiv => self.map_reals(inst, |[a, b]| a / b),
             Op::FRem => self.map_reals(inst, |[a, b]| remainder(a, b, Real::trunc)),
             Op::FMod => self.map_reals(inst, |[a, b]| remainder(a, b, Real::floor)),
+            Op::FmaKHR if self.result_lane(inst)? == I16 => {
+                self.map_reals(inst, |[a, b, c]| a.fused_for_half(b, c))
+            }
             Op::FmaKHR => self.map_reals(inst, |[a, b, c]| a.fused(b, c)),
             Op::QuantizeToF16 => self.map_reals(inst, |[a]| quantize(a)),
             Op::IsNan => self.map(inst, |[a]| emit.real(a).is_nan()),

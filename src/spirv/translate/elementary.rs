@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, LOG2_E, PI};
 
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, I32};
+use cranelift_codegen::ir::types::{F64, I32, I64};
 
 use crate::Intrinsic;
 use crate::spirv::emit::{Real, Scalar};
@@ -54,8 +54,23 @@ impl Real<'_> {
     }
 
     pub(super) fn sign(self) -> Self {
-        let unless_negative = self.like(1.0).when(self.like(0.0).is_below(self), self);
+        // The sign of a NaN may be any of 0, 1 and -1, but no NaN.
+        let zero = if self.is_exact() { self.like(0.0).copysign(self) } else { self };
+        let unless_negative = self.like(1.0).when(self.like(0.0).is_below(self), zero);
         self.like(-1.0).when(self.is_negative(), unless_negative)
+    }
+
+    /// The fraction and the whole part, which both have the number's sign.
+    pub(super) fn modf(self) -> (Self, Self) {
+        let whole = self.trunc();
+        // Infinity is whole, but subtracting it from itself gives a NaN.
+        let fraction = self.like(0.0).when(self.compare(FloatCC::Equal, whole), self - whole);
+        (fraction.copysign(self), whole)
+    }
+
+    /// The result of an odd function of this number, whose formula loses the sign of zero.
+    fn with_own_sign(self, result: Self) -> Self {
+        if self.is_exact() { result.copysign(self) } else { result }
     }
 
     /// The arctangent of a ratio between 0 and 1.
@@ -82,7 +97,11 @@ impl Real<'_> {
         let is_flat = small.compare(FloatCC::Equal, self.like(0.0));
         let angle = small.when(is_flat, ratio.min(self.like(1.0))).atan_of_ratio();
         let angle = (FRAC_PI_2 - angle).when(run.is_below(rise), angle);
-        (PI - angle).when(x.is_negative(), angle).copysign(self)
+        if !self.is_exact() {
+            return (PI - angle).when(x.is_negative(), angle).copysign(self);
+        }
+        let angle = (PI - angle).when(self.like(1.0).copysign(x).is_negative(), angle);
+        self.like(f64::NAN).when(self.compare(FloatCC::Unordered, x), angle.copysign(self))
     }
 
     /// By the half-angle formula, whose ratio needs no further reduction.
@@ -98,7 +117,7 @@ impl Real<'_> {
     }
 
     pub(super) fn sinh(self) -> Self {
-        (self.exp() - (-self).exp()) * 0.5
+        self.with_own_sign((self.exp() - (-self).exp()) * 0.5)
     }
 
     pub(super) fn cosh(self) -> Self {
@@ -107,8 +126,16 @@ impl Real<'_> {
 
     pub(super) fn tanh(self) -> Self {
         // Beyond 10 the result rounds to 1, and the exponential would soon overflow.
-        let growth = (self.clamp(-10.0, 10.0) * (2.0 * LOG2_E)).exp2();
-        (growth - 1.0) / (growth + 1.0)
+        const SATURATED: f64 = 10.0;
+        let formula = |x: Self| {
+            let growth = (x * (2.0 * LOG2_E)).exp2();
+            (growth - 1.0) / (growth + 1.0)
+        };
+        if !self.is_exact() {
+            return formula(self.clamp(-SATURATED, SATURATED));
+        }
+        // Clamping would turn a NaN into a number.
+        self.like(1.0).when(self.like(SATURATED).is_below(self.abs()), formula(self)).copysign(self)
     }
 
     pub(super) fn asinh(self) -> Self {
@@ -120,7 +147,7 @@ impl Real<'_> {
     }
 
     pub(super) fn atanh(self) -> Self {
-        ((1.0 + self) / (1.0 - self)).log2() * (0.5 * LN_2)
+        self.with_own_sign(((1.0 + self) / (1.0 - self)).log2() * (0.5 * LN_2))
     }
 
     /// The bits of the significand, and the bias of the exponent.
@@ -128,7 +155,8 @@ impl Real<'_> {
         if self.ty() == F64 { (52, 1023) } else { (23, 127) }
     }
 
-    /// The significand, of magnitude in [0.5, 1), and the exponent. Zero gives zero for both.
+    /// The significand, of magnitude in [0.5, 1), and the exponent. Zero, infinity and NaN give
+    /// themselves and 0.
     pub(super) fn frexp(self) -> (Self, Scalar) {
         let (emit, (digits, bias)) = (self.emit, self.format());
         let is_denormal = self.abs().is_below(self.like(2.0_f64.powi(1 - bias as i32)));
@@ -140,21 +168,34 @@ impl Real<'_> {
         let exponent = emit.isub(field, emit.select(is_denormal, excess(digits.into()), excess(0)));
         let rest = emit.and(bits, emit.integer_unary(Opcode::Bnot, mask));
         let significand = emit.bitcast(emit.or(rest, bits.like((bias - 1) << digits)), self.ty());
-        let is_zero = emit.icmp(IntCC::Equal, field, Scalar::u32(0));
-        (self.when(is_zero, emit.real(significand)), emit.select(is_zero, field, exponent))
+        // The field is all zeros or all ones just where the next one is below 2, modulo its size.
+        let next = emit.and(emit.iadd(field, field.like(1)), field.like(2 * bias + 1));
+        let is_special = emit.icmp(IntCC::UnsignedLessThan, next, field.like(2));
+        (
+            self.when(is_special, emit.real(significand)),
+            emit.select(is_special, field.like(0), exponent),
+        )
     }
 
-    /// Scales in two steps, so that each power of two is a normal number.
+    /// Scales by three powers of two, since two normal ones do not span the way from the greatest
+    /// number to zero. The last takes as much of the exponent as it can, so an earlier step rounds
+    /// only where the result is zero or infinite anyway.
     pub(super) fn ldexp(self, exponent: Scalar) -> Self {
         let (emit, (digits, bias)) = (self.emit, self.format());
-        let exponent = emit.sign_extend(exponent, self.ty().as_int());
-        let exponent = emit.integer(Opcode::Smax, exponent, exponent.like(2 - 2 * bias));
-        let exponent = emit.integer(Opcode::Smin, exponent, exponent.like(2 * bias));
-        let power = |exponent: Scalar| {
-            let bits = emit.shl(emit.iadd(exponent, exponent.like(bias)), Scalar::u32(digits));
-            emit.real(emit.bitcast(bits, self.ty()))
+        let clamp = |exponent: Scalar, steps: i64| {
+            let raised = emit.integer(Opcode::Smax, exponent, exponent.like(steps * (1 - bias)));
+            emit.integer(Opcode::Smin, raised, exponent.like(steps * bias))
         };
-        let half = emit.sshr(exponent, Scalar::u32(1));
-        self * power(half) * power(emit.isub(exponent, half))
+        let exponent = emit.sign_extend(exponent, if exponent.ty() == I64 { I64 } else { I32 });
+        let exponent = emit.sign_extend(clamp(exponent, 3), I32);
+        let power = |exponent: Scalar| {
+            let field =
+                emit.zero_extend(emit.iadd(exponent, exponent.like(bias)), self.ty().as_int());
+            emit.real(emit.bitcast(emit.shl(field, Scalar::u32(digits)), self.ty()))
+        };
+        let last = clamp(exponent, 1);
+        let rest = emit.isub(exponent, last);
+        let half = emit.sshr(rest, Scalar::u32(1));
+        self * power(half) * power(emit.isub(rest, half)) * power(last)
     }
 }

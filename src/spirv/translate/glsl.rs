@@ -38,10 +38,10 @@ impl<'a> Translator<'a> {
             Glsl::FClamp | Glsl::NClamp => {
                 self.map_reals(inst, |[x, low, high]| x.max(low).min(high))
             }
-            // This form is exact at both ends.
+            // Both forms are exact at both ends, but only the second keeps an infinite `x`.
             Glsl::FMix => self.map_reals(inst, |[x, y, a]| match a.constant() {
-                Some(_) => a.mul_add(y, (1.0 - a) * x),
-                None => a.mul_add(y, a.mul_add(-x, x)),
+                None if !a.is_exact() => a.mul_add(y, a.mul_add(-x, x)),
+                _ => a.mul_add(y, (1.0 - a) * x),
             }),
             Glsl::Step => {
                 self.map_reals(inst, |[edge, x]| x.like(0.0).when(x.is_below(edge), x.like(1.0)))
@@ -165,8 +165,8 @@ impl<'a> Translator<'a> {
         let (first, second) = self.map_to_pairs(inst, |[scalar]| {
             let x = emit.real(scalar);
             if let Glsl::Modf | Glsl::ModfStruct = op {
-                let whole = x.trunc();
-                ((x - whole).convert(scalar.ty()), whole.convert(lane))
+                let (fraction, whole) = x.modf();
+                (fraction.convert(scalar.ty()), whole.convert(lane))
             } else {
                 let (significand, exponent) = x.frexp();
                 (significand.convert(scalar.ty()), emit.sign_extend(exponent, lane))

@@ -146,8 +146,7 @@ impl Signature {
     }
 
     /// Each invocation loads one row.
-    fn on_variables(&self, inputs: usize) -> Vec<u8> {
-        let mut module = Assembler::new();
+    fn on_variables(&self, mut module: Assembler, inputs: usize) -> Vec<u8> {
         let row = module.launch_x();
         let cursor = |binding, length: usize| {
             let mut next = 0..;
@@ -174,8 +173,8 @@ impl Signature {
     }
 
     /// One invocation computes every row from constants, which the compiler may fold.
-    fn on_constants(&self, rows: &[Vec<u64>]) -> Vec<u8> {
-        let (mut module, mut next) = (Assembler::new(), 0..);
+    fn on_constants(&self, mut module: Assembler, rows: &[Vec<u64>]) -> Vec<u8> {
+        let mut next = 0..;
         let mut buffers = std::collections::BTreeMap::new();
         for row in rows {
             let mut row = row.iter();
@@ -193,13 +192,23 @@ impl Signature {
     /// Calls `judge` with the number of each row and the bits of its results: on every target, and
     /// for some rows again with constant operands.
     pub fn evaluate(&self, rows: &[Vec<u64>], judge: impl Fn(usize, &[u64]) -> Result<(), String>) {
+        self.evaluate_in(Assembler::new, rows, judge);
+    }
+
+    /// As [`Self::evaluate`], in modules that `start` begins.
+    pub fn evaluate_in(
+        &self,
+        start: impl Fn() -> Assembler,
+        rows: &[Vec<u64>],
+        judge: impl Fn(usize, &[u64]) -> Result<(), String>,
+    ) {
         const CONSTANT_ROWS: usize = 12;
         let check = |how: &dyn std::fmt::Display, step: usize, results: Vec<u64>| {
             for (row, results) in (0..).step_by(step).zip(results.chunks(self.outputs())) {
                 judge(row, results).unwrap_or_else(|why| panic!("{how}: {why}\n{self:?}"));
             }
         };
-        let module = self.on_variables(rows[0].len());
+        let module = self.on_variables(start(), rows[0].len());
         for &target in self.targets() {
             let outputs = rows.len() * self.outputs();
             check(&target, 1, launch(&module, target, rows.len(), &rows.concat(), outputs));
@@ -207,7 +216,11 @@ impl Signature {
         let step = rows.len().div_ceil(CONSTANT_ROWS) | 1;
         let some: Vec<_> = rows.iter().step_by(step).cloned().collect();
         let outputs = some.len() * self.outputs();
-        check(&"constants", step, launch(&self.on_constants(&some), Target::Xe2, 1, &[0], outputs));
+        check(
+            &"constants",
+            step,
+            launch(&self.on_constants(start(), &some), Target::Xe2, 1, &[0], outputs),
+        );
     }
 }
 

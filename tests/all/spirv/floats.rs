@@ -227,6 +227,25 @@ fn exponents_come_off_and_go_back_on() {
     }
 }
 
+/// Doubles or halves step by step, so that only the conversion to the type rounds.
+fn scaled(x: f64, exponent: f64) -> f64 {
+    let step = exponent.signum().exp2();
+    (0..exponent.abs().min(3000.0) as u32).fold(x, |x, _| x * step)
+}
+
+#[test]
+fn ldexp_spans_the_whole_range_of_every_width() {
+    let exponents = [0, 15, 24, 39, 40, 41, 127, 149, 252, 253, 269, 276, 277, 278, 279, 1000];
+    let exponents = exponents.into_iter().chain([2044, 2046, 2047, 2097, 2098, 2100, i32::MAX]);
+    let exponents = Vec::from_iter(exponents.flat_map(|n| [n, -n]).map(f64::from));
+    for (lane, greatest) in [(F16, 65_504.0), (F32, HUGE), (F64, 2e0_f64.powi(1023))] {
+        let numbers = [0.0, 1.0, lane.decode(1), -greatest, greatest / 256.0, INF];
+        let types = (Glsl::Ldexp.into(), &[lane.scalar(), I32.scalar()][..], &[lane.scalar()][..]);
+        let rows = combinations(&[&numbers, &exponents]);
+        check_rows(types, &rows, |x| (vec![scaled(x[0], x[1])], EXACT));
+    }
+}
+
 #[test]
 fn conversions_round_to_nearest() {
     let edges =

@@ -9,3 +9,4 @@ mod pipelines;
 mod precision;
 mod programs;
 mod refusals;
+mod specials;
