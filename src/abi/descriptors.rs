@@ -89,8 +89,8 @@ impl BindingStorage {
     }
 }
 
-/// After the fixed fields come the runtime values, the bindings, the KSPs of continuations, and
-/// last the descriptor tables, whose sizes only the launch knows.
+/// After the fixed fields come the runtime values, the bindings, the KSPs of continuations, the
+/// read-only data, and last the descriptor tables, whose sizes only the launch knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct GlobalsLayout {
     pub runtime_value_bytes: u32,

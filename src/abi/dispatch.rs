@@ -12,6 +12,12 @@ const ADDRESS_BITS: u32 = 48;
 /// Block loads read whole registers, which can reach this far past the last field.
 const GLOBALS_PADDING: usize = 256;
 const BVH_LEVELS: u32 = 2;
+/// Instruction prefetch reads up to 56 cache lines past the end of a kernel.
+const CODE_PADDING: u32 = 56 * 64;
+/// What BTD's queue takes for each Xe core. `3DSTATE_BTD` allows no other size.
+const BTD_BUFFER_BYTES: u64 = 128 << 10;
+/// `3DSTATE_BTD` has no room for the low ten bits of the buffer's address.
+const BTD_BUFFER_ALIGNMENT: u32 = 1 << 10;
 
 /// The size of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,12 +48,16 @@ pub struct Allocation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MemoryRequirements {
-    /// For the code image, in the instruction heap.
+    /// For the code image, in the instruction heap. It is larger than the image, since the hardware
+    /// prefetches past the end. The bytes there must be mapped, but can hold anything.
     pub code: Allocation,
     /// For [`Dispatch::globals`].
     pub globals: Allocation,
     /// For the stacks. It needs no initial contents, and must not cross a multiple of 4 GiB.
     pub stacks: Allocation,
+    /// For the memory-backed buffer of `3DSTATE_BTD`, in which spawned threads wait. It needs no
+    /// initial contents.
+    pub btd_buffer: Allocation,
     /// The scratch space of each hardware thread, in bytes.
     pub scratch_bytes: u32,
 }
@@ -129,6 +139,8 @@ pub(crate) struct Interface {
     pub layout: GlobalsLayout,
     /// The KSPs in the globals, each with its offset there.
     pub records: Vec<(u32, CodeOffset)>,
+    /// The shaders' read-only data, which the globals hold.
+    pub constant_data: Vec<u8>,
 }
 
 /// The parts of the stack allocation, as offsets into it. The sync stacks come first.
@@ -145,11 +157,19 @@ impl Interface {
         let allocation = |size, alignment: u32| Allocation { size, alignment: alignment.into() };
         let globals = self.application_globals(launch)?;
         Ok(MemoryRequirements {
-            code: allocation(self.code_bytes.into(), record::KERNEL_ALIGNMENT),
+            code: allocation(self.padded_code_bytes(), record::KERNEL_ALIGNMENT),
             globals: allocation(globals.len() as u64, globals::ALIGNMENT),
             stacks: allocation(self.stack_layout(topology)?.size, stacks::HARDWARE_STACK_BYTES),
+            btd_buffer: allocation(
+                BTD_BUFFER_BYTES * u64::from(topology.dss_bound),
+                BTD_BUFFER_ALIGNMENT,
+            ),
             scratch_bytes: self.scratch_bytes,
         })
+    }
+
+    fn padded_code_bytes(&self) -> u64 {
+        u64::from(self.code_bytes) + u64::from(CODE_PADDING)
     }
 
     pub(crate) fn dispatch(
@@ -236,6 +256,10 @@ impl Interface {
 
         let read = launch.runtime_values.len().min(self.layout.runtime_value_bytes as usize);
         put(&mut bytes, globals::RUNTIME_VALUES, &launch.runtime_values[..read]);
+        let start = bytes.len().next_multiple_of(globals::CONSTANT_ALIGNMENT as usize);
+        put(&mut bytes, globals::CONSTANT_DATA, &(start as u32).to_le_bytes());
+        bytes.resize(start, 0);
+        bytes.extend_from_slice(&self.constant_data);
         self.layout.write_descriptors(&launch.descriptors, &mut bytes)?;
         bytes.resize(bytes.len() + GLOBALS_PADDING, 0);
         Ok(bytes)
@@ -245,7 +269,7 @@ impl Interface {
         check_aligned("the code", placement.code_offset.into(), record::KERNEL_ALIGNMENT)?;
         check_aligned("the globals", placement.globals, globals::ALIGNMENT)?;
         check_aligned("the stacks", placement.stacks, stacks::HARDWARE_STACK_BYTES)?;
-        if placement.code_offset.checked_add(self.code_bytes).is_none() {
+        if u64::from(placement.code_offset) + self.padded_code_bytes() > 1 << 32 {
             return Err(invalid("the code ends more than 4 GiB past the instruction base address"));
         }
         if (placement.stacks & u64::from(u32::MAX)) + stack_bytes > 1 << 32 {

@@ -3,6 +3,8 @@
 /// The dispatch globals. Kernels only read them.
 pub(crate) mod globals {
     pub(crate) const ALIGNMENT: u32 = 256;
+    /// Of each constant in the read-only data. It suits a vector of four dwords.
+    pub(crate) const CONSTANT_ALIGNMENT: u32 = 16;
 
     /// u64: asynchronous stacks lie above it, synchronous ones below. Hardware reads it too.
     pub(crate) const MEM_BASE: u32 = 0;
@@ -36,6 +38,8 @@ pub(crate) mod globals {
     pub(crate) const CALLABLE_TABLE: u32 = 88;
     /// u32
     pub(crate) const CALLABLE_STRIDE: u32 = 96;
+    /// u32: from the globals to the shaders' read-only data.
+    pub(crate) const CONSTANT_DATA: u32 = 100;
     /// u64: the local arguments of the raygen record, for its continuations.
     pub(crate) const RAYGEN_ARGUMENTS: u32 = 104;
     /// KSP: a miss shader that only returns.

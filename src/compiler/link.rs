@@ -87,6 +87,7 @@ pub(super) fn link(
         sw_stack_bytes: program.sw_stack_bytes,
         layout: program.layout,
         records,
+        constant_data: program.constant_data,
     };
     Ok(CompiledPipeline {
         code,

@@ -6,6 +6,7 @@ mod link;
 #[cfg(all(test, feature = "sim"))]
 mod mutation_tests;
 mod pass;
+mod readonly;
 mod shaders;
 mod workers;
 
@@ -65,7 +66,8 @@ impl Compiler {
         self.target
     }
 
-    /// Translates the entry points of one pipeline, on the compiler's threads.
+    /// Translates the entry points of one pipeline on the compiler's threads, for a caller that
+    /// wants to change them. [`Pipeline::add_spirv`] is faster otherwise, and gives better code.
     ///
     /// Unlike [`spirv::Module::translate`] it limits their total size, and refuses most pipelines
     /// that are too large before it translates anything. If an error has a
@@ -83,11 +85,21 @@ impl Compiler {
     /// ```
     #[cfg(feature = "spirv")]
     pub fn translate(&self, sources: &[spirv::Source]) -> Result<Vec<Shader>> {
-        let budget = spirv::Budget::new(sources)?;
+        Ok(self.translate_from(sources, 0)?.into_iter().map(|it| it.shader).collect())
+    }
+
+    /// Errors number the sources from `first_index`.
+    #[cfg(feature = "spirv")]
+    pub(crate) fn translate_from(
+        &self,
+        sources: &[spirv::Source],
+        first_index: usize,
+    ) -> Result<Vec<spirv::Translation>> {
+        let budget = spirv::Budget::new(sources, first_index)?;
         let mut crew = self.workers.crew();
         crew.size_for(budget.expected);
         crew.map(sources.iter().enumerate(), |_, (index, source)| {
-            budget.translate(source).map_err(|error| error.in_shader(index))
+            budget.translate(source).map_err(|error| error.in_shader(first_index + index))
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::readonly::Writes;
 use super::workers::Crew;
 use super::{Pass, PassTimes};
 use crate::ir::{self, CallGraph};
@@ -26,7 +27,17 @@ pub(super) fn read(
         Vec::from_iter(modules.map(|ids| (ids, CallGraph::new(pipeline.helpers(ids[0])))));
     let inputs = modules.iter().flat_map(|(ids, helpers)| ids.iter().map(move |&id| (id, helpers)));
 
-    let prepare = |times: &mut PassTimes, input: &Shader, helpers| -> Result<_> {
+    let writes = Writes::of(pipeline, &ids);
+    let prepare = |times: &mut PassTimes, id, helpers| -> Result<_> {
+        let input = pipeline.shader(id);
+        if let Some(buffers) = pipeline.translated_buffers(id) {
+            return times.time(Pass::Verify, || {
+                ir::verify_translated(input, target)?;
+                let mut shader = input.clone();
+                writes.mark_readonly(&mut shader, buffers);
+                Ok((shader, 0))
+            });
+        }
         let verify = || ir::verify(input, target).map(|()| input.clone());
         let mut shader = times.time(Pass::Verify, verify)?;
         if last < Pass::Inline {
@@ -37,7 +48,7 @@ pub(super) fn read(
         Ok((shader, growth))
     };
     let mut shaders = crew.map(Vec::from_iter(inputs), |worker, (id, helpers)| {
-        let prepared = prepare(&mut worker.times, pipeline.shader(id), helpers);
+        let prepared = prepare(&mut worker.times, id, helpers);
         let (shader, growth) = prepared.map_err(|error| error.in_shader(id.index()))?;
         // Many shaders can share one large helper, so none is inlined until the total is known.
         ir::check_total([total.fetch_add(growth, Ordering::Relaxed), growth])?;

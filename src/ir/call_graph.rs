@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::verify::verify_body;
+use super::verify::verify_helper;
 use super::{MAX_SIZE, instructions};
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -108,7 +108,7 @@ impl<'a> CallGraph<'a> {
                         .with_help("every helper is inlined; use a loop or a callable shader"));
                 }
                 None => {
-                    verify_body(callee, target)?;
+                    verify_helper(callee, target)?;
                     sizes.insert(Name::of(callee), None);
                     let calls = helper_calls(callee);
                     stack.push(Visit { function: callee, calls, size: own_size(callee) });

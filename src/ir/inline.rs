@@ -29,9 +29,6 @@ pub(crate) fn prepare_calls(
     helpers: &CallGraph,
     target: Target,
 ) -> Result<usize> {
-    if shader.is_as_translated() {
-        return Ok(0);
-    }
     desugar(&mut shader.function);
     helpers.check(&shader.function, target)
 }

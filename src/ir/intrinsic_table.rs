@@ -291,6 +291,8 @@ intrinsics! {
         QueryTriangleVertex = xe_query_triangle_vertex(I64, [< 2], [< 3], [< 3]) -> F32:
             Reads, ByLane;
 
+        /// `(number)`: the address of a read-only copy of the function's constant of that number.
+        ConstantAddress = xe_constant_address([< u32::MAX]) -> I64: Pure, Never;
         /// `(set, binding, index)`: the address of a bound buffer or acceleration structure.
         DescriptorAddress = xe_descriptor_address([< SETS], [< BINDINGS], I32) -> I64:
             Pure, WithArguments;

@@ -1,6 +1,7 @@
 //! Cranelift IR as xelift uses it: shaders, intrinsics and memory regions.
 
 mod access;
+mod buffers;
 mod builder;
 mod call_graph;
 mod constant;
@@ -25,6 +26,7 @@ mod untrusted;
 mod verify;
 
 pub(crate) use access::{Access, is_big_endian};
+pub(crate) use buffers::{BindingKey, BufferUse};
 pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use call_graph::CallGraph;
 pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_constant};
@@ -48,10 +50,10 @@ pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
-    destinations, for_each_use, instructions, reachable_blocks, remove_unreachable, resolve,
-    value_types,
+    calls_to, destinations, for_each_use, instructions, reachable_blocks, remove_unreachable,
+    resolve, value_types,
 };
 pub(crate) use untrusted::contain;
-pub(crate) use verify::verify;
 #[cfg(any(test, feature = "cli"))]
 pub(crate) use verify::verify_body;
+pub(crate) use verify::{verify, verify_translated};

@@ -79,10 +79,9 @@ pub struct Shader {
     pub stage: Stage,
     /// The size of the local arguments in its shader record.
     pub local_bytes: u32,
-    /// Made by xelift's own front end, so it leaves the protocol to xelift.
-    pub(crate) translated: bool,
-    /// How many instructions that front end gave it.
-    pub(super) translated_size: Option<usize>,
+    /// Whether it leaves the protocol to xelift even though it calls no intrinsic that shows so, as
+    /// an empty miss shader from SPIR-V does. See `docs/pipelines.md`.
+    pub uses_convention: bool,
     /// It has been legalized, so it reaches that pass and the next without being simplified first.
     pub(crate) legalized: bool,
 }
@@ -90,27 +89,7 @@ pub struct Shader {
 impl Shader {
     /// A shader without local arguments.
     pub fn new(function: Function, stage: Stage) -> Self {
-        Self {
-            function,
-            stage,
-            local_bytes: 0,
-            translated: false,
-            translated_size: None,
-            legalized: false,
-        }
-    }
-
-    /// A shader from xelift's own front end.
-    #[cfg(feature = "spirv")]
-    pub(crate) fn translated(function: Function, stage: Stage) -> Self {
-        let translated_size = Some(function.dfg.num_insts());
-        Self { translated: true, translated_size, ..Self::new(function, stage) }
-    }
-
-    /// Whether it seems to be as the front end left it: valid CLIF, on scalars, that calls only
-    /// intrinsics and needs no desugaring.
-    pub(crate) fn is_as_translated(&self) -> bool {
-        self.translated_size == Some(self.function.dfg.num_insts())
+        Self { function, stage, local_bytes: 0, uses_convention: false, legalized: false }
     }
 
     /// Sets the size of the local arguments.

@@ -1,7 +1,11 @@
 //! Walking a function without building its control-flow graph.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockCall, DataFlowGraph, Function, Inst, Type, Value};
+use cranelift_codegen::ir::{
+    Block, BlockCall, DataFlowGraph, ExternalName, Function, Inst, InstructionData, Type, Value,
+};
+
+use super::Intrinsic;
 
 /// Every instruction, in the order of the layout.
 pub(crate) fn instructions(function: &Function) -> impl Iterator<Item = Inst> {
@@ -75,4 +79,15 @@ pub(crate) fn for_each_use(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMu
     for call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
         call.args(&dfg.value_lists).filter_map(|argument| argument.as_value()).for_each(&mut visit);
     }
+}
+
+/// The calls to one intrinsic, in layout order. A function that does not declare it is not walked.
+pub(crate) fn calls_to(function: &Function, intrinsic: Intrinsic) -> Vec<Inst> {
+    let name = intrinsic.name().as_bytes();
+    let is_it = |callee| matches!(&function.dfg.ext_funcs[callee].name, ExternalName::TestCase(it) if it.raw() == name);
+    if !function.dfg.ext_funcs.keys().any(is_it) {
+        return Vec::new();
+    }
+    let calls_it = |&inst: &Inst| matches!(function.dfg.insts[inst], InstructionData::Call { func_ref, .. } if is_it(func_ref));
+    instructions(function).filter(calls_it).collect()
 }

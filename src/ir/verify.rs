@@ -10,8 +10,8 @@ use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, check_size, contain,
-    instructions, unsigned_constant, value_types,
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, calls_to, check_size,
+    contain, instructions, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -28,12 +28,17 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
             .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
         return Err(at_entity(error, function, AnyEntity::Function));
     }
-    let in_full = || verify_body(function, target).and_then(|()| verify_context(shader));
-    if !(shader.is_as_translated() && suits_stage_and_target(shader, target)) {
-        return in_full();
+    verify_body(function, target).and_then(|()| verify_context(shader))
+}
+
+/// As [`verify`], for a shader that no caller has held since the SPIR-V front end made it. That
+/// gives valid CLIF on scalars, which calls only intrinsics and needs no desugaring.
+pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
+    if !suits_stage_and_target(shader, target) {
+        return verify(shader, target);
     }
-    check_size(function).and_then(|()| verify_stack(function))?;
-    debug_assert_eq!(in_full(), Ok(()));
+    check_size(&shader.function).and_then(|()| verify_stack(&shader.function))?;
+    debug_assert_eq!(verify(shader, target), Ok(()));
     Ok(())
 }
 
@@ -90,6 +95,18 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         }
     }
     check_size(function)
+}
+
+/// As [`verify_body`], for a function that is about to be inlined.
+pub(super) fn verify_helper(function: &Function, target: Target) -> Result<()> {
+    verify_body(function, target)?;
+    // The argument numbers a constant of the helper, which inlining leaves behind.
+    match calls_to(function, Intrinsic::ConstantAddress).first() {
+        Some(&call) => Err(unsupported("`%xe_constant_address` in a helper")
+            .with_help("call it in the shader, and pass the address")
+            .at(function, call)),
+        None => Ok(()),
+    }
 }
 
 /// The checks that depend on the stage, or on the arguments that a helper is given.
@@ -267,6 +284,11 @@ fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Res
         let Parameter::Constant { below } = *parameter else { continue };
         let which = || format!("argument {position} of `%{}`", intrinsic.name());
         match unsigned_constant(&function.dfg, argument) {
+            Some(value) if intrinsic == Intrinsic::ConstantAddress => {
+                if !function.dfg.constants.iter().any(|(it, _)| u64::from(it.as_u32()) == value) {
+                    return Err(invalid(format!("the function declares no `const{value}`")));
+                }
+            }
             Some(value) if value < below.into() => {}
             Some(value) => {
                 return Err(invalid(format!("{} is {value}, but must be below {below}", which())));

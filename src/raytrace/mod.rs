@@ -13,6 +13,7 @@ mod assemble;
 mod body;
 mod builtins;
 mod candidates;
+mod constant_data;
 mod crossings;
 mod demote;
 mod emit;
@@ -105,6 +106,8 @@ pub(crate) struct Program {
     /// The two slots of each group's identifier.
     pub groups: Vec<[Option<Start>; 2]>,
     pub layout: GlobalsLayout,
+    /// The shaders' read-only data.
+    pub constant_data: Vec<u8>,
     pub sw_stack_bytes: u32,
     /// Whether an invocation may access an image in two of its threads.
     pub images_accessed_later: bool,
@@ -133,10 +136,11 @@ impl Start {
 /// Lowers the pipeline's `shaders`, which are verified, inlined and sorted by ID.
 pub(crate) fn lower(
     pipeline: &Pipeline,
-    shaders: Vec<(ShaderId, Shader)>,
+    mut shaders: Vec<(ShaderId, Shader)>,
     target: Target,
     jobs: &mut impl Jobs,
 ) -> Result<Program> {
+    let constant_data = constant_data::lower(&mut shaders)?;
     let sources = source::examine(pipeline, shaders, jobs)?;
     let groups = pipeline.groups().map(|(_, group)| starts(group, &sources));
     let groups = groups.collect::<Result<Vec<_>>>()?;
@@ -195,7 +199,7 @@ pub(crate) fn lower(
     make_names_unique(&mut kernels);
 
     let sw_stack_bytes = sw_stack_bytes.max(own_stack_bytes.unwrap_or(0));
-    Ok(Program { kernels, groups, layout, sw_stack_bytes, images_accessed_later })
+    Ok(Program { kernels, groups, layout, constant_data, sw_stack_bytes, images_accessed_later })
 }
 
 fn starts(group: Group, sources: &[Source]) -> Result<[Option<Start>; 2]> {

@@ -2,6 +2,9 @@
 
 use cranelift_codegen::ir::Function;
 
+use crate::ir::BufferUse;
+#[cfg(feature = "spirv")]
+use crate::{Compiler, spirv};
 use crate::{Error, ErrorKind, Module, Result, Shader, Stage};
 
 /// A shader of a [`Pipeline`].
@@ -57,6 +60,16 @@ impl Group {
     }
 }
 
+/// Where a shader of a pipeline comes from.
+#[derive(Clone, Debug)]
+enum Origin {
+    /// The caller, who may have put anything in it. With the index of its helpers.
+    Caller(usize),
+    /// The SPIR-V front end, directly.
+    #[cfg_attr(not(feature = "spirv"), expect(dead_code))]
+    Translated(BufferUse),
+}
+
 /// Shaders that are compiled together, because they can call each other.
 ///
 /// ```
@@ -71,13 +84,12 @@ impl Group {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Pipeline {
-    /// Each with the index of its helpers.
-    shaders: Vec<(Shader, usize)>,
+    shaders: Vec<(Shader, Origin)>,
     helpers: Vec<Vec<Function>>,
     groups: Vec<Group>,
     /// How deeply traces nest, counting those of raygen as 1. The default is the most: 31.
     pub max_recursion_depth: u32,
-    /// How deeply callable shaders nest. The default is 8, and the most 31.
+    /// How deeply callable shaders nest. The default is 31, and the most 255.
     pub max_callable_depth: u32,
     /// The size of the software stack for shaders that call `xe_sw_stack_ptr` themselves. The
     /// default is 1024.
@@ -94,8 +106,12 @@ impl Default for Pipeline {
 }
 
 impl Pipeline {
-    /// The limit of [`Self::max_recursion_depth`] and [`Self::max_callable_depth`].
+    /// The limit of [`Self::max_recursion_depth`], and the default of both depths.
     pub const MAX_DEPTH: u32 = 31;
+
+    /// The limit of [`Self::max_callable_depth`], to which Vulkan sets none. A frame of 4 KiB at
+    /// each level would fill the largest software stack.
+    pub const MAX_CALLABLE_DEPTH: u32 = 255;
 
     /// Refuses more CLIF instructions than one pipeline may have once its helpers are inlined.
     /// The compiler asks this itself. Ask it while translating entry points to stop early, since
@@ -118,42 +134,48 @@ impl Pipeline {
             helpers: Vec::new(),
             groups: Vec::new(),
             max_recursion_depth: Self::MAX_DEPTH,
-            max_callable_depth: 8,
+            max_callable_depth: Self::MAX_DEPTH,
             hand_written_stack_bytes: 1024,
             min_runtime_value_bytes: 0,
         }
     }
 
-    /// A pipeline of all the shaders in these modules. Each general shader is a group; then
-    /// closest-hit and any-hit shaders pair up in order, and intersection shaders join the last
-    /// hit groups.
+    /// A pipeline of all the shaders in these modules, with [`Self::add_default_groups`].
     pub fn from_modules(modules: impl IntoIterator<Item = Module>) -> Self {
         let mut pipeline = Self::new();
-        let [mut closest_hits, mut any_hits, mut intersections] = [const { Vec::new() }; 3];
         for module in modules {
-            for shader in pipeline.add_module(module) {
-                match pipeline.shader(shader).stage {
-                    Stage::ClosestHit => closest_hits.push(shader),
-                    Stage::AnyHit => any_hits.push(shader),
-                    Stage::Intersection => intersections.push(shader),
-                    _ => _ = pipeline.add_group(Group::General(shader)),
-                }
+            pipeline.add_module(module);
+        }
+        pipeline.add_default_groups();
+        pipeline
+    }
+
+    /// Puts every shader so far into a new group. Each general shader is a group; then closest-hit
+    /// and any-hit shaders pair up in order, and intersection shaders join the last hit groups.
+    pub fn add_default_groups(&mut self) {
+        let [mut closest_hits, mut any_hits, mut intersections] = [const { Vec::new() }; 3];
+        for shader in (0..self.shaders.len()).map(ShaderId) {
+            match self.shader(shader).stage {
+                Stage::ClosestHit => closest_hits.push(shader),
+                Stage::AnyHit => any_hits.push(shader),
+                Stage::Intersection => intersections.push(shader),
+                _ => _ = self.add_group(Group::General(shader)),
             }
         }
         let count = closest_hits.len().max(any_hits.len()).max(intersections.len());
         let first_procedural = count - intersections.len();
-        pipeline.groups.extend((0..count).map(|index| Group::Hit {
+        self.groups.extend((0..count).map(|index| Group::Hit {
             closest_hit: closest_hits.get(index).copied(),
             any_hit: any_hits.get(index).copied(),
             intersection: index.checked_sub(first_procedural).map(|index| intersections[index]),
         }));
-        pipeline
     }
 
     /// Adds a module's shaders, in order. Only those that a group names are compiled.
     pub fn add_module(&mut self, module: Module) -> Vec<ShaderId> {
         let first = self.shaders.len();
-        self.shaders.extend(module.shaders.into_iter().map(|shader| (shader, self.helpers.len())));
+        let origin = Origin::Caller(self.helpers.len());
+        self.shaders.extend(module.shaders.into_iter().map(|shader| (shader, origin.clone())));
         self.helpers.push(module.helpers);
         (first..self.shaders.len()).map(ShaderId).collect()
     }
@@ -161,6 +183,37 @@ impl Pipeline {
     /// Adds a shader that calls no helpers.
     pub fn add_shader(&mut self, shader: Shader) -> ShaderId {
         self.add_module(Module { shaders: vec![shader], helpers: Vec::new() })[0]
+    }
+
+    /// Translates SPIR-V entry points on the compiler's threads, and adds them in order.
+    ///
+    /// Nobody can change these shaders, so they compile without Cranelift's verifier. If all the
+    /// pipeline's shaders come this way, the compiler also knows which storage buffers are constant.
+    /// After an error the pipeline is as it was, and the error's [`shader`](Error::shader) is the
+    /// index that the shader at fault would have had.
+    ///
+    /// ```
+    /// use xelift::{Compiler, Group, Pipeline, Stage, Target, spirv};
+    ///
+    /// # let bytes = include_bytes!("../../tests/scenes/triangle/main.rgen.spv");
+    /// let module = spirv::Module::parse(bytes)?;
+    /// let source = spirv::Source::new(&module, module.entry_point("main", Stage::RayGen)?);
+    /// let (compiler, mut pipeline) = (Compiler::new(Target::Xe2), Pipeline::new());
+    /// let shaders = pipeline.add_spirv(&compiler, &[source])?;
+    /// pipeline.add_group(Group::General(shaders[0]));
+    /// compiler.compile(&pipeline)?;
+    /// # Ok::<(), xelift::Error>(())
+    /// ```
+    #[cfg(feature = "spirv")]
+    pub fn add_spirv(
+        &mut self,
+        compiler: &Compiler,
+        sources: &[spirv::Source],
+    ) -> Result<Vec<ShaderId>> {
+        let first = self.shaders.len();
+        let translations = compiler.translate_from(sources, first)?.into_iter();
+        self.shaders.extend(translations.map(|it| (it.shader, Origin::Translated(it.buffers))));
+        Ok((first..self.shaders.len()).map(ShaderId).collect())
     }
 
     /// Adds a group. Compiling checks that its shaders have the right stages.
@@ -183,14 +236,25 @@ impl Pipeline {
     }
 
     pub(crate) fn helpers(&self, shader: ShaderId) -> &[Function] {
-        &self.helpers[self.shaders[shader.0].1]
+        match self.shaders[shader.0].1 {
+            Origin::Caller(index) => &self.helpers[index],
+            Origin::Translated(_) => &[],
+        }
+    }
+
+    /// How a shader uses buffers, if it has come straight from the SPIR-V front end.
+    pub(crate) fn translated_buffers(&self, shader: ShaderId) -> Option<&BufferUse> {
+        match &self.shaders[shader.0].1 {
+            Origin::Caller(_) => None,
+            Origin::Translated(buffers) => Some(buffers),
+        }
     }
 
     /// Checks the limits and the groups, and returns the shaders that groups name, in order.
     pub(crate) fn check(&self) -> Result<Vec<ShaderId>> {
         for (what, value, limit) in [
             ("recursion depth", self.max_recursion_depth, Self::MAX_DEPTH),
-            ("callable depth", self.max_callable_depth, Self::MAX_DEPTH),
+            ("callable depth", self.max_callable_depth, Self::MAX_CALLABLE_DEPTH),
             ("stack size", self.hand_written_stack_bytes, Self::MAX_BYTES),
             ("size of the runtime values", self.min_runtime_value_bytes, Self::MAX_BYTES),
         ] {

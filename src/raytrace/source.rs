@@ -59,7 +59,8 @@ pub(super) fn examine(
     })?;
 
     let has_convention = sources.iter().any(|source| {
-        source.shader.translated || source.survey.calls.iter().any(|call| needs_convention(call.1))
+        source.shader.uses_convention
+            || source.survey.calls.iter().any(|call| needs_convention(call.1))
     });
     for source in &mut sources {
         source.is_hand_written = source.follows_protocol()? || !has_convention;

@@ -58,6 +58,8 @@ pub struct Scene {
     pub launch: [u32; 3],
     /// How deeply traces nest, counting those of raygen as 1.
     pub max_recursion_depth: u32,
+    /// How deeply callable shaders nest.
+    pub max_callable_depth: u32,
     /// The runtime values, from dword 0.
     pub push_constants: Data,
     /// Each distinct shader once, in the order of first use.

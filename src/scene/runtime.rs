@@ -109,6 +109,7 @@ impl<'s> Runtime<'s> {
     ) -> Result<Self, RunError> {
         let Shaders { mut pipeline, paths, ids: mut shaders, .. } = Shaders::load(scene, read)?;
         pipeline.max_recursion_depth = scene.max_recursion_depth;
+        pipeline.max_callable_depth = scene.max_callable_depth;
         pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
 
         let mut groups = rustc_hash::FxHashMap::default();

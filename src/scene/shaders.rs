@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::read::{MAX_RECORD_BYTES, list};
 use super::{RunError, Scene, SceneError, ShaderSource};
-use crate::{Error, Module, Pipeline, Shader, ShaderId, Stage};
+use crate::{Error, Module, Pipeline, ShaderId, Stage};
 
 /// A pipeline without groups.
 pub(super) struct Shaders<'s> {
@@ -57,10 +57,7 @@ impl<'s> Shaders<'s> {
         for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
             let id = match &files[&**path] {
                 File::Clif(by_stage) => this.find(index, by_stage)?,
-                File::SpirV(_) => {
-                    this.paths.push(path);
-                    this.pipeline.add_shader(translated.next().expect("each has been translated"))
-                }
+                File::SpirV(_) => translated.next().expect("each has been translated"),
             };
             if this.pipeline.shader(id).local_bytes as usize > MAX_RECORD_BYTES {
                 let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
@@ -123,13 +120,13 @@ impl<'s> Shaders<'s> {
         self.blame(index, format!("`{}` has no {stage} shader called `{entry}`", path.display()))
     }
 
-    /// Those of [`Scene::shaders`] that are SPIR-V, in order. Translating them together limits their
-    /// total size before the work starts.
+    /// Adds the scene's SPIR-V shaders, in order. Translating them together limits their total size
+    /// before the work starts.
     #[cfg(feature = "spirv")]
-    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<Shader>, RunError> {
+    fn translate(&mut self, files: &BTreeMap<&Path, File>) -> Result<Vec<ShaderId>, RunError> {
         let shaders = &self.scene.shaders;
         let constants = Vec::from_iter(shaders.iter().map(ShaderSource::specializations));
-        let (mut sources, mut paths) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
         for (index, ShaderSource { stage, path, entry, .. }) in shaders.iter().enumerate() {
             let File::SpirV(module) = &files[&**path] else { continue };
             let entry = module.entry_point(entry, *stage).map_err(|error| {
@@ -137,18 +134,18 @@ impl<'s> Shaders<'s> {
             })?;
             sources
                 .push(crate::spirv::Source::new(module, entry).with_constants(&constants[index]));
-            paths.push(path);
+            self.paths.push(path);
         }
         // The shaders do not depend on the target.
-        let translated = crate::Compiler::new(Default::default()).translate(&sources);
-        translated.map_err(|error| RunError::Compiler {
-            path: error.shader().map(|index| paths[index].clone()),
+        let compiler = crate::Compiler::new(Default::default());
+        self.pipeline.add_spirv(&compiler, &sources).map_err(|error| RunError::Compiler {
+            path: error.shader().map(|index| self.paths[index].to_owned()),
             error,
         })
     }
 
     #[cfg(not(feature = "spirv"))]
-    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<Shader>, RunError> {
+    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<ShaderId>, RunError> {
         let is_spirv = |it: &ShaderSource| matches!(files[&*it.path], File::SpirV(_));
         let help = "xelift was built without its `spirv` feature";
         match self.scene.shaders.iter().position(is_spirv) {

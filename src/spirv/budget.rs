@@ -4,8 +4,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::faults::Limit;
-use super::{Source, translate};
-use crate::{Result, Shader, ir};
+use super::{Source, Translation, translate};
+use crate::{Result, ir};
 
 /// What a pipeline's entry points have cost so far, on all threads.
 pub(crate) struct Budget {
@@ -17,9 +17,9 @@ pub(crate) struct Budget {
 
 impl Budget {
     /// Refuses at once what is too large to be worth starting.
-    pub(crate) fn new(sources: &[Source]) -> Result<Self> {
+    pub(crate) fn new(sources: &[Source], first_index: usize) -> Result<Self> {
         let mut words = 0_usize;
-        for (index, Source { entry, .. }) in sources.iter().enumerate() {
+        for (index, Source { entry, .. }) in (first_index..).zip(sources) {
             words = words.saturating_add(entry.inlined_words);
             Limit::INLINED_WORDS
                 .check(words)
@@ -31,15 +31,18 @@ impl Budget {
         Ok(Self { expected, steps: 0.into(), instructions: instructions.into() })
     }
 
-    pub(crate) fn translate(&self, source: &Source) -> Result<Shader> {
-        let (shader, steps) = translate::translate(source)?;
+    pub(crate) fn translate(&self, source: &Source) -> Result<Translation> {
+        let (translation, steps) = translate::translate(source)?;
         let add = |total: &AtomicUsize, more| total.fetch_add(more, Ordering::Relaxed) + more;
         Limit::ALL_STEPS
             .check(add(&self.steps, steps))
             .and_then(|()| {
-                ir::check_total([add(&self.instructions, shader.function.dfg.num_insts())])
+                ir::check_total([add(
+                    &self.instructions,
+                    translation.shader.function.dfg.num_insts(),
+                )])
             })
             .map_err(|error| source.entry.blame(error))?;
-        Ok(shader)
+        Ok(translation)
     }
 }

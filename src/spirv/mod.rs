@@ -24,7 +24,14 @@ mod words;
 pub(crate) use budget::Budget;
 pub use module::{EntryPoint, Module};
 
+use crate::ir::BufferUse;
 use crate::{Result, Shader};
+
+/// What an entry point becomes.
+pub(crate) struct Translation {
+    pub shader: Shader,
+    pub buffers: BufferUse,
+}
 
 /// The value of one specialization constant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +42,7 @@ pub struct Specialization {
     pub bits: u64,
 }
 
-/// An entry point for [`Compiler::translate`](crate::Compiler::translate).
+/// An entry point for [`Pipeline::add_spirv`](crate::Pipeline::add_spirv).
 #[derive(Clone, Copy, Debug)]
 pub struct Source<'a> {
     module: &'a Module<'a>,
@@ -59,7 +66,8 @@ impl<'a> Source<'a> {
 impl Module<'_> {
     /// Translates one of this module's entry points, with everything that it calls.
     ///
-    /// The constants that `constants` leaves out keep their defaults.
+    /// The constants that `constants` leaves out keep their defaults. To compile the entry point
+    /// as it is, [`Pipeline::add_spirv`](crate::Pipeline::add_spirv) is faster and gives better code.
     ///
     /// ```
     /// use xelift::Stage;
@@ -74,6 +82,6 @@ impl Module<'_> {
     /// ```
     pub fn translate(&self, entry: &EntryPoint, constants: &[Specialization]) -> Result<Shader> {
         let source = Source::new(self, entry).with_constants(constants);
-        Budget::new(&[source])?.translate(&source)
+        Ok(Budget::new(&[source], 0)?.translate(&source)?.shader)
     }
 }

@@ -46,10 +46,21 @@ pub(super) struct Instruction<'a> {
 impl<'a> Instruction<'a> {
     #[inline]
     pub(super) fn read(words: &'a [Word], offset: u32) -> Result<Self> {
+        Self::decode(words, offset, None)
+    }
+
+    /// As [`Self::read`], but an unknown instruction is an `OpNop`, for the index to pass over.
+    #[inline]
+    pub(super) fn read_or_skip(words: &'a [Word], offset: u32) -> Result<Self> {
+        Self::decode(words, offset, Some(Op::Nop))
+    }
+
+    #[inline]
+    fn decode(words: &'a [Word], offset: u32, if_unknown: Option<Op>) -> Result<Self> {
         let start = offset as usize;
         let first = words.get(start).map_or(0, |&word| u32::from_le_bytes(word));
         let operands = words.get(start + 1..start + (first >> 16) as usize);
-        match (opcode(first & 0xffff), operands) {
+        match (opcode(first & 0xffff).or(if_unknown), operands) {
             (Some(op), Some(operands)) => Ok(Self { op, offset, first_argument: 2, operands }),
             _ => Err(unreadable(first, operands.is_some()).at_location(SourceLoc::new(offset))),
         }

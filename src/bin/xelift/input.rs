@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Compiler, Module, Pipeline, Shader, Target, spirv};
+use xelift::{Compiler, Module, Pipeline, ShaderId, Target, spirv};
 
 use crate::diagnostic::{Diagnostic, Result};
 
@@ -80,6 +80,11 @@ pub struct Input {
     #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(Pipeline::MAX_DEPTH)))]
     max_recursion_depth: Option<u32>,
+
+    /// How deeply callable shaders nest [default: the scene's, or 31 for loose files]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=i64::from(Pipeline::MAX_CALLABLE_DEPTH)))]
+    max_callable_depth: Option<u32>,
 }
 
 impl Input {
@@ -90,6 +95,8 @@ impl Input {
                 let mut scene = read_scene(path)?;
                 scene.max_recursion_depth =
                     self.max_recursion_depth.unwrap_or(scene.max_recursion_depth);
+                scene.max_callable_depth =
+                    self.max_callable_depth.unwrap_or(scene.max_callable_depth);
                 Some(scene)
             }
             files if files.iter().any(|path| Format::of(path) == Format::Scene) => {
@@ -135,39 +142,37 @@ impl Sources<'_> {
             let read = |path: &Path| Ok(self.contents[path].clone());
             return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
         }
-        let (mut modules, mut paths) = (Vec::new(), Vec::new());
+        let (mut pipeline, mut paths) = (Pipeline::new(), Vec::new());
         let (compiler, mut instructions) = (Compiler::new(self.input.target), 0);
         for path in &self.input.files {
-            let module = module(&compiler, path, &self.contents[path], &mut instructions)?;
-            paths.extend(module.shaders.iter().map(|_| path.as_path()));
-            modules.push(module);
+            for id in add_file(&mut pipeline, &compiler, path, &self.contents[path])? {
+                instructions += pipeline.shader(id).function.dfg.num_insts();
+                paths.push(path.as_path());
+            }
+            Pipeline::check_size(instructions)
+                .map_err(|error| Diagnostic::compiler(&error, Some(path)))?;
         }
-        let mut pipeline = Pipeline::from_modules(modules);
-        pipeline.max_recursion_depth =
-            self.input.max_recursion_depth.unwrap_or(Pipeline::MAX_DEPTH);
+        pipeline.add_default_groups();
+        let Input { max_recursion_depth, max_callable_depth, .. } = *self.input;
+        pipeline.max_recursion_depth = max_recursion_depth.unwrap_or(pipeline.max_recursion_depth);
+        pipeline.max_callable_depth = max_callable_depth.unwrap_or(pipeline.max_callable_depth);
         Ok(Loaded::Loose { pipeline, paths })
     }
 }
 
-/// `instructions` counts those of all files so far.
-fn module(
+/// Adds all the shaders of a loose file.
+fn add_file(
+    pipeline: &mut Pipeline,
     compiler: &Compiler,
     path: &Path,
     bytes: &[u8],
-    instructions: &mut usize,
-) -> Result<Module> {
+) -> Result<Vec<ShaderId>> {
     let blame = |error| Diagnostic::compiler(&error, Some(path));
-    let count = |shader: &Shader| {
-        *instructions += shader.function.dfg.num_insts();
-        Pipeline::check_size(*instructions).map_err(blame)
-    };
     if Format::of(path) == Format::SpirV {
         let binary = spirv::Module::parse(bytes).map_err(blame)?;
         let entries = binary.entry_points().iter();
         let sources = Vec::from_iter(entries.map(|entry| spirv::Source::new(&binary, entry)));
-        let shaders = compiler.translate(&sources).map_err(blame)?;
-        shaders.iter().try_for_each(count)?;
-        return Ok(Module { shaders, helpers: Vec::new() });
+        return pipeline.add_spirv(compiler, &sources).map_err(blame);
     }
 
     let module =
@@ -183,7 +188,7 @@ fn module(
         let help = "put a comment such as `; stage: raygen` inside a function's braces";
         return Err(Diagnostic::new("the file has no shader").at(path, None).with_help(help));
     }
-    module.shaders.iter().try_for_each(count).map(|()| module)
+    Ok(pipeline.add_module(module))
 }
 
 /// A pipeline that knows the file of each of its shaders.

@@ -2,6 +2,7 @@
 
 mod advice;
 mod budget;
+mod constants;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use cranelift_codegen::ir::{Function, SourceLoc};
 pub(super) use advice::advised;
 
 use self::budget::Budget;
+use self::constants::LongConstants;
 use super::{Stage, contain, instructions};
 use crate::{Error, ErrorKind, Result};
 
@@ -41,6 +43,7 @@ pub(crate) struct Definition<'a> {
     pub stage: Option<Stage>,
     pub local_bytes: u32,
     pub legalized: bool,
+    long_constants: LongConstants,
     /// The other comments from its opening brace to the next function's, `;` included.
     pub comments: Vec<Line<'a>>,
 }
@@ -75,6 +78,7 @@ impl<'a> SourceFile<'a> {
                 let location = details.map.location(inst.into()).unwrap_or(details.location);
                 function.set_srcloc(inst, SourceLoc::new(location.line_number as u32));
             }
+            std::mem::take(&mut definition.long_constants).restore(&mut function);
             definition.function = function;
         }
         Ok(file)
@@ -120,6 +124,12 @@ impl<'a> Scanner<'a> {
     }
 
     fn scan_code(&mut self, line: Line<'a>) -> Result<()> {
+        if let Some(definition) = self.file.definitions.last_mut().filter(|_| self.in_function)
+            && let Some(short) = definition.long_constants.take(line.text)
+        {
+            self.code.push_str(&short);
+            return self.budget.count_word();
+        }
         let word_length = |text: &str| {
             text.bytes().take_while(|&byte| byte.is_ascii_alphanumeric() || byte == b'_').count()
         };
@@ -154,6 +164,7 @@ impl<'a> Scanner<'a> {
             stage: None,
             local_bytes: 0,
             legalized: false,
+            long_constants: LongConstants::default(),
             comments: Vec::new(),
         });
         self.budget.begin_function()

@@ -182,8 +182,6 @@ impl Candidates<'_> {
             subroutine::merge_calls(function, callee, &[attributes.base, exit.payload.address]);
         }
 
-        // The any-hit shader has been verified already.
-        shader.translated = true;
         crate::ir::inline(&mut shader, helper.as_slice(), self.target)?;
         let function = &mut shader.function;
         let survey = Survey::of(function);

@@ -17,7 +17,7 @@ use toml::de::{DeTable, DeValue};
 use super::data::Scalar;
 use super::error::Origin;
 use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
-use crate::Stage;
+use crate::{Pipeline, Stage};
 pub(super) use node::list;
 use node::{Node, Result};
 
@@ -34,7 +34,8 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 pub(super) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
-const SETTINGS: [&str; 3] = ["launch", "max_recursion_depth", "push_constants"];
+const SETTINGS: [&str; 4] =
+    ["launch", "max_recursion_depth", "max_callable_depth", "push_constants"];
 const TABLES: [&str; 11] = [
     "raygen", "miss", "hit", "callable", "set", "buffer", "image", "texture", "blas", "tlas",
     "output",
@@ -175,9 +176,13 @@ impl<'a> Reader<'a> {
         let (shaders, shader_spans) = in_order.collect::<BTreeMap<_, _>>().into_values().unzip();
 
         let depth = root.optional("max_recursion_depth", |node| node.integer(0..=31))?;
+        let callable_depth = root.optional("max_callable_depth", |node| {
+            node.integer(0..=Pipeline::MAX_CALLABLE_DEPTH)
+        })?;
         Ok(Scene {
             launch: self.launch,
             max_recursion_depth: depth.unwrap_or(1),
+            max_callable_depth: callable_depth.unwrap_or(Pipeline::MAX_DEPTH),
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
             shaders,
             shader_spans,

@@ -80,6 +80,7 @@ fn mistakes_name_their_line() {
     for (text, message) in [
         ("lunch = 1", "unknown key `lunch`"),
         ("max_recursion_depth = 32", "an integer from 0 to 31"),
+        ("max_callable_depth = 256", "an integer from 0 to 255"),
         ("push_constants = = 1", "extra `=`"),
         ("push_constants.zeros = 257", "at most 256 bytes, not 257"),
         ("push_constants.u8 = [1,\n256]", "numbers that fit `u8`"),

@@ -45,6 +45,10 @@ impl Deferred {
         DeferredRef(self.instructions.len() as u32)
     }
 
+    pub(super) fn result(&self, reference: DeferredRef) -> Option<Value> {
+        self.instructions[reference.0 as usize].result
+    }
+
     pub(super) fn data(&self, reference: DeferredRef) -> InstructionData {
         self.instructions[reference.0 as usize].data
     }

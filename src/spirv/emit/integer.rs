@@ -75,15 +75,44 @@ impl Emitter<'_> {
         self.zero_extend(self.imul(index, Scalar::u32(stride)), I64)
     }
 
-    /// The same for an element that is about to be accessed, and so cannot have wrapped around.
-    /// That lets `a[i + 1]` be a constant away from `a[i]`, and share its message.
+    /// `index * stride` in 64 bits, for a signed index. The simplifier narrows the product again
+    /// where it knows that the index is small.
+    pub(in crate::spirv) fn signed_offset(&self, index: Scalar, stride: u32) -> Scalar {
+        self.imul(self.sign_extend(index, I64), Scalar::int(I64, stride.into()))
+    }
+
+    /// [`Self::byte_offset`] of an element that is about to be accessed.
     pub(in crate::spirv) fn accessed_offset(&self, index: Scalar, stride: u32) -> Scalar {
-        let (variable, constant) = self.terms(index);
-        let anchor = self.shared(Shared::Anchor(variable, stride), || index);
-        let distance = i64::from(constant.wrapping_sub(self.terms(anchor).1)) * i64::from(stride);
+        let key = Shared::Anchor(self.terms(index).0, stride);
+        self.anchored(key, index, stride, Self::byte_offset)
+    }
+
+    /// [`Self::signed_offset`] of an element behind `base` that is about to be accessed.
+    pub(in crate::spirv) fn accessed_signed_offset(
+        &self,
+        base: Scalar,
+        index: Scalar,
+        stride: u32,
+    ) -> Scalar {
+        let key = Shared::SignedAnchor(self.terms(index).0, stride, base);
+        self.anchored(key, index, stride, Self::signed_offset)
+    }
+
+    /// An index cannot have wrapped around between two elements that are both accessed. That lets
+    /// `a[i + 1]` be a constant away from `a[i]`, and share its message.
+    fn anchored(
+        &self,
+        key: Shared,
+        index: Scalar,
+        stride: u32,
+        offset: fn(&Self, Scalar, u32) -> Scalar,
+    ) -> Scalar {
+        let anchor = self.shared(key, || index);
+        let elements = self.terms(index).1.wrapping_sub(self.terms(anchor).1);
+        let distance = i64::from(elements) * i64::from(stride);
         match i16::try_from(distance) {
-            Ok(_) => self.iadd(self.byte_offset(anchor, stride), Scalar::int(I64, distance)),
-            Err(_) => self.byte_offset(index, stride),
+            Ok(_) => self.iadd(offset(self, anchor, stride), Scalar::int(I64, distance)),
+            Err(_) => offset(self, index, stride),
         }
     }
 

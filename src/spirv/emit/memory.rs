@@ -1,6 +1,6 @@
 //! Loads, stores, atomics and stack slots.
 
-use cranelift_codegen::cursor::{Cursor, CursorPosition, FuncCursor};
+use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     AtomicRmwOp, InstBuilder, InstructionData, MemFlags, MemFlagsData, Opcode, StackSlot,
@@ -24,25 +24,6 @@ impl Emitter<'_> {
     pub(in crate::spirv) fn create_slot(&self, size: u32, alignment: u32) -> StackSlot {
         let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, alignment.ilog2() as u8);
         self.state.borrow_mut().cursor.func.create_sized_stack_slot(data)
-    }
-
-    /// Stores constants at offsets of a slot, as the shader starts.
-    pub(in crate::spirv) fn fill_slot(&self, slot: StackSlot, contents: &[(Scalar, u32)]) {
-        if !self.accepts(contents.iter().all(|(scalar, _)| scalar.bits().is_some())) {
-            return;
-        }
-        let state = &mut *self.state.borrow_mut();
-        let start = state.cursor.func.layout.first_inst(state.dominators.entry());
-        let position =
-            start.map_or(CursorPosition::After(state.dominators.entry()), CursorPosition::At);
-        let (address, location) =
-            (state.value_at(position, Scalar::Slot(slot)), state.cursor.srcloc());
-        for &(scalar, offset) in contents {
-            let value = state.value_at(position, scalar);
-            let mut cursor =
-                FuncCursor::new(state.cursor.func).with_srcloc(location).at_position(position);
-            cursor.ins().store(MemFlagsData::trusted(), value, address, offset.cast_signed());
-        }
     }
 
     pub(in crate::spirv) fn access(

@@ -5,6 +5,7 @@
 
 mod blocks;
 mod cells;
+mod data;
 mod deferred;
 mod dominators;
 mod float;
@@ -17,8 +18,8 @@ use cranelift_codegen::cursor::{Cursor, CursorPosition, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::{I8, I32, I64, INVALID};
 use cranelift_codegen::ir::{
-    Block, FuncRef, Function, InstBuilder, InstBuilderBase, InstructionData, MemFlags, Opcode,
-    SourceLoc, StackSlot, Type, Value, ValueList,
+    Block, FuncRef, Function, Inst, InstBuilder, InstBuilderBase, InstructionData, MemFlags,
+    Opcode, SourceLoc, StackSlot, Type, Value, ValueList,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -96,6 +97,8 @@ enum Shared {
     Operation(Opcode, Value, Value),
     /// The first index with this variable part and stride that memory was accessed by.
     Anchor(Value, u32),
+    /// The same for a signed index from one device address, which is the last field.
+    SignedAnchor(Value, u32, Scalar),
 }
 
 pub(super) struct Emitter<'f> {
@@ -142,6 +145,17 @@ impl<'f> Emitter<'f> {
             reciprocal: None,
         };
         Self { state: RefCell::new(state), mismatch: Cell::new(false), exact: Cell::new(false) }
+    }
+
+    /// The instruction that a deferred scalar has become, if anything has used it.
+    pub(super) fn instruction_of(&self, scalar: Scalar) -> Option<Inst> {
+        let state = self.state.borrow();
+        let value = match scalar {
+            Scalar::Value(_, value) => value,
+            Scalar::Deferred(_, reference) => state.deferred.result(reference)?,
+            Scalar::Constant(..) | Scalar::Slot(_) => return None,
+        };
+        state.cursor.func.dfg.value_def(value).inst()
     }
 
     pub(super) fn set_location(&self, offset: u32) {

@@ -132,7 +132,7 @@ impl Module<'_> {
             if offset as usize == words.len() {
                 return Err(damaged("the module ends inside this function"));
             }
-            let inst = Instruction::read(words, offset)?;
+            let inst = Instruction::read_or_skip(words, offset)?;
             offset = inst.end();
             if inst.op == Op::FunctionEnd {
                 break;

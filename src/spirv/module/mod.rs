@@ -34,6 +34,8 @@ pub struct Module<'a> {
     foreign_entry_points: Vec<(String, ExecutionModel)>,
     /// The functions that have an execution mode, with its offset. Sorted.
     execution_modes: Vec<(u32, u32)>,
+    /// The first feature that the module declares and that is not supported.
+    first_unsupported: Option<Error>,
 }
 
 /// A ray-tracing shader in a [`Module`].
@@ -95,6 +97,8 @@ pub(super) enum Role {
     Glsl,
     /// Extended instructions that change no result.
     NonSemantic,
+    /// Extended instructions that are not supported, and the offset of their import.
+    ForeignSet(u32),
 }
 
 impl Module<'_> {
@@ -155,6 +159,12 @@ impl Module<'_> {
 
 fn foreign_stage(name: &str, model: ExecutionModel) -> Error {
     unsupported(format_args!("the {model:?} stage of entry point {name:?}"))
+}
+
+/// The refusal of an `OpExtInstImport`.
+pub(super) fn foreign_set(import: Instruction) -> Error {
+    let name = import.string(1).map_or("", |(name, _)| name);
+    unsupported(format_args!("the instruction set {}", name.escape_debug()))
 }
 
 impl fmt::Debug for Module<'_> {

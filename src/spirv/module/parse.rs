@@ -7,15 +7,15 @@ use cranelift_codegen::ir::SourceLoc;
 use spirv::{AddressingModel, Capability, ExecutionModel, Op};
 
 use super::functions::Scratch;
-use super::{EntryPoint, Module, Role, foreign_stage};
+use super::{EntryPoint, Module, Role, foreign_set, foreign_stage};
 use crate::spirv::faults::{Limit, damaged, invalid, unsupported};
 use crate::spirv::words::{Instruction, Word};
 use crate::{Error, ErrorKind, Result, Stage};
 
 const HEADER_WORDS: u32 = 5;
 
-/// The extensions that a module may declare. Where only a part of one is translated, the rest is
-/// refused when an entry point uses it.
+/// The extensions that are supported. Where only a part of one is translated, the rest is refused
+/// when an entry point uses it.
 const EXTENSIONS: &[&str] = &[
     "SPV_KHR_ray_tracing",
     "SPV_KHR_ray_query",
@@ -39,6 +39,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_vulkan_memory_model",
     "SPV_EXT_descriptor_indexing",
     "SPV_EXT_physical_storage_buffer",
+    "SPV_EXT_replicated_composites",
     "SPV_EXT_shader_atomic_float_add",
     "SPV_EXT_shader_atomic_float_min_max",
     "SPV_GOOGLE_decorate_string",
@@ -73,6 +74,7 @@ impl<'a> Module<'a> {
             entry_points: Vec::new(),
             foreign_entry_points: Vec::new(),
             execution_modes: Vec::new(),
+            first_unsupported: None,
         };
         module.ids.resize(words.len().min(bound as usize));
         module.index(&words)?;
@@ -83,17 +85,33 @@ impl<'a> Module<'a> {
                 None => invalid("the module has no entry point"),
             }));
         }
-        Ok(module)
+        // Only where there is one entry point is it certain who needs a feature. Otherwise each is
+        // refused for the instructions, types and built-ins that it uses.
+        let is_alone = module.entry_points.len() + module.foreign_entry_points.len() == 1;
+        module.first_unsupported.take().filter(|_| is_alone).map_or(Ok(module), Err)
     }
 
     fn index(&mut self, words: &[Word]) -> Result<()> {
         let mut scratch = Scratch::default();
         let mut offset = HEADER_WORDS;
         while (offset as usize) < words.len() {
-            let inst = Instruction::read(words, offset)?;
+            let inst = Instruction::read_or_skip(words, offset)?;
             let next = match inst.op {
                 Op::Function => self.index_function(words, inst, &mut scratch),
-                _ => self.index_declaration(inst).map(|()| inst.end()),
+                Op::Nop => {
+                    let unknown = Instruction::read(words, offset).err();
+                    self.first_unsupported = self.first_unsupported.take().or(unknown);
+                    Ok(inst.end())
+                }
+                _ => match self.index_declaration(inst) {
+                    Err(error)
+                        if error.kind() == ErrorKind::Unsupported && inst.op != Op::MemoryModel =>
+                    {
+                        self.first_unsupported.get_or_insert(inst.blame(error));
+                        Ok(inst.end())
+                    }
+                    outcome => outcome.map(|()| inst.end()),
+                },
             };
             offset = next.map_err(|error| inst.blame(error))?;
         }
@@ -106,7 +124,7 @@ impl<'a> Module<'a> {
     fn index_declaration(&mut self, inst: Instruction) -> Result<()> {
         match inst.op {
             Op::Name | Op::MemberName | Op::Source | Op::SourceContinued | Op::SourceExtension => {}
-            Op::String | Op::Line | Op::NoLine | Op::ModuleProcessed | Op::Nop => {}
+            Op::String | Op::Line | Op::NoLine | Op::ModuleProcessed => {}
             Op::DecorateString | Op::MemberDecorateString | Op::DecorateId => {}
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => {}
             Op::DecorationGroup | Op::TypeForwardPointer => {}
@@ -120,7 +138,11 @@ impl<'a> Module<'a> {
                     return Err(unsupported(format_args!("the extension {}", name.escape_debug())));
                 }
             }
-            Op::ExtInstImport => self.assign(inst.id(0)?, instruction_set(inst.string(1)?.0)?)?,
+            Op::ExtInstImport => {
+                let role = instruction_set(inst.string(1)?.0);
+                self.assign(inst.id(0)?, role.unwrap_or(Role::ForeignSet(inst.offset)))?;
+                role.ok_or_else(|| foreign_set(inst))?;
+            }
             Op::MemoryModel => match inst.enumerant(0, AddressingModel::from_u32)? {
                 AddressingModel::Logical | AddressingModel::PhysicalStorageBuffer64 => {}
                 model => return Err(unsupported(format_args!("the {model:?} addressing model"))),
@@ -137,7 +159,7 @@ impl<'a> Module<'a> {
                 self.assign(inst.id(0)?, Role::Global(inst.offset))?;
                 self.ids[inst.id(0)?].wide = op == Op::TypeInt && inst.word(1)? == 64;
             }
-            op if op.is_constant() || op == Op::Undef => {
+            op if op.is_constant() || matches!(op, Op::Undef | Op::UntypedVariableKHR) => {
                 self.assign(inst.result()?, Role::Global(inst.offset))?;
                 self.ids[inst.result()?].wide = self.ids[inst.result_type()?].wide;
             }
@@ -191,11 +213,10 @@ fn little_endian_words(bytes: &[u8]) -> Result<Cow<'_, [Word]>> {
     })
 }
 
-fn instruction_set(name: &str) -> Result<Role> {
+fn instruction_set(name: &str) -> Option<Role> {
     match name {
-        "GLSL.std.450" => Ok(Role::Glsl),
-        "DebugInfo" | "OpenCL.DebugInfo.100" => Ok(Role::NonSemantic),
-        _ if name.starts_with("NonSemantic.") => Ok(Role::NonSemantic),
-        _ => Err(unsupported(format_args!("the instruction set {}", name.escape_debug()))),
+        "GLSL.std.450" => Some(Role::Glsl),
+        "DebugInfo" | "OpenCL.DebugInfo.100" => Some(Role::NonSemantic),
+        _ => name.starts_with("NonSemantic.").then_some(Role::NonSemantic),
     }
 }

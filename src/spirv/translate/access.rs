@@ -11,11 +11,20 @@ use super::types::{Elements, Kind, Layout, Leaf, TypeRef};
 use crate::spirv::emit::{Access, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::Instruction;
-use crate::{Intrinsic, MemoryRegion, Result};
+use crate::{Error, Intrinsic, MemoryRegion, Result};
+
+/// The most local arguments in a shader record: Vulkan's least `maxShaderGroupStride`, less the
+/// identifier.
+const RECORD_BYTES: u32 = 4096 - 32;
 
 impl Translator<'_> {
     pub(super) fn load(&mut self, inst: Instruction) -> Result<()> {
         let pointer = with_operands(self.pointer(inst.argument(0)?)?, inst.optional(3));
+        // A structure may be loaded for the sake of its other members.
+        let pointee = &self.types[pointer.shape.ty];
+        if pointee.has_query && pointee.lane.is_some() {
+            return Err(copied_query());
+        }
         let ty = self.result_type(inst)?;
         let first = self.values.scalars.len();
         self.read(pointer)?;
@@ -24,7 +33,9 @@ impl Translator<'_> {
 
     pub(super) fn store(&mut self, inst: Instruction) -> Result<()> {
         let pointer = with_operands(self.pointer(inst.id(0)?)?, inst.optional(2));
-        if let Place::Constants(_) | Place::Table(_) = pointer.place {
+        if let Place::Constants(_) | Place::Table(_) = pointer.place
+            && !self.types[pointer.shape.ty].has_query
+        {
             // The one store of a table, which has had its contents from the start.
             return Ok(());
         }
@@ -67,6 +78,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn write(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
+        if self.types[pointer.shape.ty].has_query {
+            return Err(copied_query());
+        }
         if scalars.len() != self.types[pointer.shape.ty].scalars as usize {
             return Err(invalid("the stored value does not have the pointer's type"));
         }
@@ -100,7 +114,23 @@ impl Translator<'_> {
             Place::Input(input) => {
                 self.values.scalars.extend(offsets.map(|at| input.read(emit, self.stage, at)));
             }
+            Place::InputBlock(block) => {
+                for member in 0..self.types.member_count(ty) {
+                    let (shape, _) =
+                        self.types.member(pointer.shape, member.into(), Layout::Flat)?;
+                    let input = self.builtin(block, Some(member), shape.ty)?;
+                    self.read_at(Pointer::new(Place::Input(input), shape))?;
+                }
+            }
+            Place::Table(data) if let Dynamic::None = pointer.dynamic => {
+                for leaf in self.leaves(pointer.shape, Layout::Packed)? {
+                    let offset = pointer.offset + leaf.offset;
+                    let scalar = emit.read_data(data, offset, leaf.type_in_memory());
+                    self.values.scalars.push(self.for_register(leaf, scalar));
+                }
+            }
             Place::Descriptor(binding) if self.is_handle(ty) => {
+                self.note_handle(pointer);
                 let first = self.values.scalars.len();
                 self.read_handles(binding, ty)?;
                 for &handle in &self.values.scalars[first..] {
@@ -114,10 +144,11 @@ impl Translator<'_> {
                 }
             }
             place => {
-                let access = self.memory(pointer)?;
+                let access = self.locate(pointer, true)?;
                 for leaf in self.leaves(pointer.shape, place.layout())? {
                     let (access, offset) = self.leaf_access(pointer, access, leaf);
                     let scalar = emit.load(access, offset, leaf.type_in_memory());
+                    self.note_buffer_load(pointer, leaf, scalar);
                     self.values.scalars.push(self.for_register(leaf, scalar));
                 }
             }
@@ -125,7 +156,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn write_at(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
+    pub(super) fn write_at(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
         if let Place::Cells { first, has_one_store } = pointer.place {
             let is_final = has_one_store && !self.is_unrolling();
             for (at, &scalar) in (pointer.offset..).zip(scalars) {
@@ -140,13 +171,14 @@ impl Translator<'_> {
             if scalar.ty() != leaf.ty {
                 return Err(invalid("the stored value does not have the pointer's type"));
             }
+            self.note_slot_store(pointer, leaf, scalar);
             let (access, offset) = self.leaf_access(pointer, access, leaf);
             self.emit.store(access, offset, self.for_memory(leaf, scalar));
         }
         Ok(())
     }
 
-    pub(super) fn for_memory(&self, leaf: Leaf, scalar: Scalar) -> Scalar {
+    fn for_memory(&self, leaf: Leaf, scalar: Scalar) -> Scalar {
         if leaf.is_bool { self.emit.zero_extend(scalar, I32) } else { scalar }
     }
 
@@ -154,51 +186,62 @@ impl Translator<'_> {
         if leaf.is_bool { self.emit.icmp(IntCC::NotEqual, scalar, Scalar::u32(0)) } else { scalar }
     }
 
-    /// The address that a pointer into memory has, but for its constant offset.
-    pub(super) fn memory(&self, pointer: Pointer) -> Result<Access> {
-        self.locate(pointer, |index, stride| self.emit.accessed_offset(index, stride))
+    /// As [`Self::locate`], for a store or an atomic operation.
+    pub(super) fn memory(&mut self, pointer: Pointer) -> Result<Access> {
+        self.note_buffer_write(pointer);
+        self.locate(pointer, true)
     }
 
     /// The whole address, which need not be accessed.
     pub(super) fn address(&self, pointer: Pointer) -> Result<Scalar> {
-        let access = self.locate(pointer, |index, stride| self.emit.byte_offset(index, stride))?;
-        Ok(self.emit.advance(access, pointer.offset).address)
+        Ok(self.emit.advance(self.locate(pointer, false)?, pointer.offset).address)
     }
 
-    fn locate(&self, pointer: Pointer, offset: impl Fn(Scalar, u32) -> Scalar) -> Result<Access> {
+    /// The address that a pointer into memory has, but for its constant offset.
+    fn locate(&self, pointer: Pointer, is_accessed: bool) -> Result<Access> {
         let (emit, attributes) = (self.emit, pointer.shape.attributes);
-        let is_readonly = attributes.is_readonly && !attributes.is_coherent;
         let application = Some(MemoryRegion::Application);
         let (base, region, is_readonly) = match pointer.place {
-            Place::Slot(slot) | Place::Table(slot) | Place::Payload(slot) => {
-                (Scalar::Slot(slot), None, false)
-            }
+            Place::Slot(slot) | Place::Payload(slot) => (Scalar::Slot(slot), None, false),
+            Place::Table(data) => (emit.data_address(data), Some(MemoryRegion::Globals), true),
             Place::Incoming(intrinsic) => (emit.input(intrinsic, None, &[]), None, false),
             Place::ShaderRecord => (
                 emit.input(Intrinsic::LocalPtr, None, &[]),
                 Some(MemoryRegion::LocalArguments),
                 true,
             ),
+            // Only the whole pipeline shows whether a storage buffer is constant.
             Place::Descriptor(binding) => (
                 self.descriptor_field(Intrinsic::DescriptorAddress, binding),
                 application,
-                is_readonly,
+                attributes.is_uniform && !attributes.is_aliased && !attributes.is_coherent,
             ),
             // Another pointer to the same memory need not be decorated alike.
             Place::Address(address) => (address, application, false),
             _ => return Err(invalid("the pointer's storage class does not allow this")),
         };
-        let address = match pointer.dynamic {
-            Dynamic::Scaled { index, scale, .. } => emit.iadd(base, offset(index, scale)),
-            _ => base,
+        let Dynamic::Scaled { index, scale, .. } = pointer.dynamic else {
+            return Ok(emit.access(base, region, is_readonly));
         };
-        Ok(emit.access(address, region, is_readonly))
+        let offset = match (pointer.place, is_accessed) {
+            (Place::Address(_), true) => emit.accessed_signed_offset(base, index, scale),
+            (Place::Address(_), false) => emit.signed_offset(index, scale),
+            (_, true) => emit.accessed_offset(index, scale),
+            (_, false) => emit.byte_offset(index, scale),
+        };
+        Ok(emit.access(emit.iadd(base, offset), region, is_readonly))
     }
 
     fn leaf_access(&mut self, pointer: Pointer, mut access: Access, leaf: Leaf) -> (Access, u32) {
         let offset = pointer.offset.wrapping_add(leaf.offset);
         match pointer.place {
-            Place::ShaderRecord => self.local_bytes = self.local_bytes.max(end(pointer, leaf)),
+            // A record need only hold what is read, and an index may stay short of its array's end.
+            Place::ShaderRecord => {
+                let end = offset.saturating_add(leaf.type_in_memory().bytes());
+                if matches!(pointer.dynamic, Dynamic::None) && end <= RECORD_BYTES {
+                    self.local_bytes = self.local_bytes.max(end);
+                }
+            }
             Place::Descriptor(_) | Place::Address(_) => access.is_coherent = leaf.is_coherent,
             _ => {}
         }
@@ -228,12 +271,9 @@ impl Translator<'_> {
     }
 
     /// Whether values of the type are descriptors themselves, or arrays of them.
-    fn is_handle(&self, mut ty: TypeRef) -> bool {
-        while let Kind::Array { element, .. } = self.types[ty].kind {
-            ty = element;
-        }
+    fn is_handle(&self, ty: TypeRef) -> bool {
         matches!(
-            self.types[ty].kind,
+            self.types.innermost(ty),
             Kind::Image(_) | Kind::Sampler | Kind::SampledImage(_) | Kind::AccelerationStructure
         )
     }
@@ -259,6 +299,11 @@ impl Translator<'_> {
         }
         Ok(())
     }
+}
+
+fn copied_query() -> Error {
+    invalid("a ray query cannot be loaded, stored or copied")
+        .with_help("pass a pointer to the query, as `inout` does")
 }
 
 /// One of the places that a pointer with choices may point to.

@@ -20,6 +20,7 @@ impl Translator<'_> {
         let emit = self.emit;
         match inst.op {
             Op::CompositeConstruct | Op::SampledImage => self.construct(inst)?,
+            Op::CompositeConstructReplicateEXT => self.replicate(inst)?,
             Op::CompositeExtract => {
                 let whole = self.operand(inst.argument(0)?)?;
                 let (ty, offset) = self.part(whole.ty, inst.arguments_from(1))?;
@@ -98,6 +99,13 @@ impl Translator<'_> {
                 .extend_from_within(start as usize..(start + self.types[part].scalars) as usize);
         }
         self.define_from(inst, ty, first)
+    }
+
+    /// A composite whose every part is the one operand.
+    pub(super) fn replicate(&mut self, inst: Instruction) -> Result<()> {
+        let (ty, part) = (self.result_type(inst)?, self.scalars(inst.argument(0)?)?);
+        self.admit(ty)?;
+        self.define(inst, part.iter().copied().cycle().take(self.types[ty].scalars as usize))
     }
 
     /// Gives an instruction existing scalars as its result.

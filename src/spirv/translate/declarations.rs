@@ -61,6 +61,7 @@ impl<'a> Translator<'a> {
             Op::TypeArray => (1, 2),
             Op::TypeStruct => (1, usize::MAX),
             Op::ConstantComposite | Op::SpecConstantComposite => (2, usize::MAX),
+            Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => (2, 1),
             Op::SpecConstantOp => match inst.optional(2).and_then(Op::from_u32) {
                 Some(Op::CompositeExtract) => (3, 1),
                 Some(Op::CompositeInsert | Op::VectorShuffle) => (3, 2),
@@ -100,6 +101,9 @@ impl<'a> Translator<'a> {
                 self.define(inst, [Scalar::bool(value)])
             }
             Op::ConstantComposite | Op::SpecConstantComposite => self.construct(inst),
+            Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => {
+                self.replicate(inst)
+            }
             Op::ConstantNull | Op::Undef => self.define_zero(inst),
             Op::SpecConstantOp => {
                 let inner = inst.inner(inst.enumerant(2, Op::from_u32)?, 1);

@@ -5,7 +5,7 @@ use spirv::Op;
 use super::Translator;
 use crate::Result;
 use crate::spirv::faults::{invalid, unsupported};
-use crate::spirv::module::Role;
+use crate::spirv::module::{Role, foreign_set};
 use crate::spirv::words::Instruction;
 
 impl<'a> Translator<'a> {
@@ -38,6 +38,7 @@ impl<'a> Translator<'a> {
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => match self.module.role(inst.id(2)?) {
                 Role::Glsl => self.glsl(inst.inner(Op::ExtInst, 2)),
                 Role::NonSemantic => Ok(()),
+                Role::ForeignSet(offset) => Err(foreign_set(self.module.instruction(offset)?)),
                 _ => Err(invalid(format!("{} is not an instruction set", inst.id(2)?))),
             },
 

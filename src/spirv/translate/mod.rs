@@ -3,6 +3,7 @@
 mod access;
 mod arithmetic;
 mod atomics;
+mod buffers;
 mod composites;
 mod control;
 mod declarations;
@@ -14,6 +15,7 @@ mod linear;
 mod phis;
 mod pointers;
 mod rays;
+mod tables;
 mod types;
 mod unrolling;
 mod values;
@@ -24,16 +26,18 @@ use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 use spirv::{ExecutionMode, Op};
 
+use self::buffers::Buffers;
 use self::control::Control;
 use self::images::CoherentImages;
 use self::phis::PhiIndex;
+use self::tables::Tables;
 use self::types::Types;
 use self::unrolling::Unrolling;
 use self::values::Values;
 use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
-use super::{Module, Source, Specialization};
+use super::{Module, Source, Specialization, Translation};
 use crate::{Result, Shader, Stage};
 
 struct Translator<'a> {
@@ -46,9 +50,11 @@ struct Translator<'a> {
     control: Control<'a>,
     phis: PhiIndex,
     coherent_images: CoherentImages,
-    /// The stack slots of variables and tables, by ID and part. No function is active twice, so
+    /// The stack slots of variables and queries, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
     slots: FxHashMap<(Id, u32), StackSlot>,
+    tables: Tables,
+    buffers: Buffers,
     unrolling: Unrolling,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
@@ -61,7 +67,9 @@ struct Translator<'a> {
 pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
 
 /// The shader, and how many steps it took.
-pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result<(Shader, usize)> {
+pub(super) fn translate(
+    &Source { module, entry, constants }: &Source,
+) -> Result<(Translation, usize)> {
     let declaration = module.instruction(entry.offset)?;
     let expected = (entry.inlined_words / WORDS_PER_INSTRUCTION).min(1 << 12) + 32;
     let mut unrolling = Unrolling::Allowed;
@@ -80,6 +88,8 @@ pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result
                 control: Control::default(),
                 phis: PhiIndex::default(),
                 slots: FxHashMap::default(),
+                tables: Tables::default(),
+                buffers: Buffers::default(),
                 unrolling,
                 is_exact: false,
                 local_bytes: 0,
@@ -88,12 +98,14 @@ pub(super) fn translate(&Source { module, entry, constants }: &Source) -> Result
             };
             let outcome = translator.run(declaration);
             unrolling = translator.unrolling;
-            outcome.map(|()| (translator.local_bytes, translator.steps))
+            outcome
+                .map(|()| (translator.local_bytes, translator.steps, translator.finish_buffers()))
         };
         match outcome {
-            Ok((local_bytes, steps)) => {
-                let shader = Shader::translated(function, entry.stage());
-                return Ok((shader.with_local_bytes(local_bytes), steps));
+            Ok((local_bytes, steps, buffers)) => {
+                let mut shader = Shader::new(function, entry.stage()).with_local_bytes(local_bytes);
+                shader.uses_convention = true;
+                return Ok((Translation { shader, buffers }, steps));
             }
             // A value that leaves an unrolled loop from several rounds has no one definition.
             Err(_) if unrolling == Unrolling::Used => unrolling = Unrolling::Forbidden,
@@ -118,6 +130,7 @@ impl Translator<'_> {
             let inst = self.module.instruction(offset)?;
             self.execution_mode(inst).map_err(|error| inst.blame(error))?;
         }
+        self.emit.set_exact(self.is_exact);
         self.emit.set_location(declaration.offset);
         self.initialize_globals(declaration.ids_from(declaration.string(2)?.1))?;
         self.start(function)?;
@@ -125,7 +138,7 @@ impl Translator<'_> {
             self.emit.set_location(inst.offset);
             self.instruction(inst).and_then(|()| self.audit(inst)).map_err(|e| inst.blame(e))?;
         }
-        self.emit.check_size()
+        self.emit.check_size().map(|()| self.finish_tables())
     }
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Pointers, which stay symbolic until something is loaded or stored through them.
 
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{Opcode, StackSlot};
+use cranelift_codegen::ir::{Constant, Opcode, StackSlot};
 use smallvec::{SmallVec, smallvec};
 use spirv::{Op, StorageClass};
 
@@ -9,6 +9,7 @@ use super::Translator;
 use super::rays::Input;
 use super::types::{Elements, Kind, Layout, Shape};
 use super::values::{Meaning, Operand};
+use crate::ir::sign_extend;
 use crate::spirv::emit::{CellRef, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
@@ -24,9 +25,11 @@ pub(super) enum Place {
     /// A run of the translator's scalars.
     Constants(u32),
     Input(Input),
+    /// A structure whose members are built-ins, by the ID of its type.
+    InputBlock(Id),
     Slot(StackSlot),
-    /// A slot that holds constants from the start.
-    Table(StackSlot),
+    /// Read-only data, which the function holds in its pool of constants.
+    Table(Constant),
     /// An outgoing payload, or callable data.
     Payload(StackSlot),
     /// The caller's payload or the hit attributes, by the intrinsic that gives their address.
@@ -55,6 +58,9 @@ pub(super) struct Pointer {
     pub(super) dynamic: Dynamic,
     /// Whether dynamic indices select among constant offsets.
     pub(super) selects: bool,
+    /// Where the type holds ray queries beside other things: the index of a pointer that has taken
+    /// the same steps through the queries' slots.
+    pub(super) queries: Option<u32>,
     /// Whether the indices so far have only picked among descriptors.
     is_outermost: bool,
 }
@@ -62,7 +68,8 @@ pub(super) struct Pointer {
 #[derive(Clone, Copy)]
 pub(super) enum Dynamic {
     None,
-    /// `index * scale`, in 32 bits. It is at most `reach`, unless it is in a runtime array.
+    /// `index * scale`: signed and in 64 bits behind a device address, and otherwise in 32 bits.
+    /// It is at most `reach`, unless it is in a runtime array.
     Scaled {
         index: Scalar,
         scale: u32,
@@ -79,7 +86,9 @@ pub(super) enum Dynamic {
 impl Place {
     pub(super) fn layout(self) -> Layout {
         match self {
-            Self::Cells { .. } | Self::Constants(_) | Self::Input(_) => Layout::Flat,
+            Self::Cells { .. } | Self::Constants(_) | Self::Input(_) | Self::InputBlock(_) => {
+                Layout::Flat
+            }
             Self::Slot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => Layout::Packed,
             _ => Layout::Explicit,
         }
@@ -89,15 +98,28 @@ impl Place {
 impl Pointer {
     pub(super) fn new(place: Place, shape: Shape) -> Self {
         let selects = place.layout() == Layout::Flat;
-        Self { place, shape, offset: 0, dynamic: Dynamic::None, selects, is_outermost: true }
+        Self {
+            place,
+            shape,
+            offset: 0,
+            dynamic: Dynamic::None,
+            selects,
+            queries: None,
+            is_outermost: true,
+        }
     }
 }
 
 impl Translator<'_> {
     pub(super) fn define_pointer(&mut self, inst: Instruction, pointer: Pointer) -> Result<()> {
-        let meaning = Meaning::Pointer(self.result_type(inst)?, self.values.pointers.len() as u32);
-        self.values.pointers.push(pointer);
+        let meaning = Meaning::Pointer(self.result_type(inst)?, self.keep_pointer(pointer));
         self.bind(inst.result()?, meaning)
+    }
+
+    /// Returns its index among the translator's pointers.
+    pub(super) fn keep_pointer(&mut self, pointer: Pointer) -> u32 {
+        self.values.pointers.push(pointer);
+        self.values.pointers.len() as u32 - 1
     }
 
     #[inline]
@@ -140,10 +162,14 @@ impl Translator<'_> {
             }
             first = 2;
         }
+        let mut queries = pointer.queries.map(|index| self.values.pointers[index as usize]);
         for index in inst.arguments_from(first) {
             let index = self.scalar(index)?;
             self.step(&mut pointer, index)?;
+            queries = queries.filter(|_| self.types[pointer.shape.ty].has_query);
+            queries.as_mut().map_or(Ok(()), |queries| self.step(queries, index))?;
         }
+        pointer.queries = queries.map(|queries| self.keep_pointer(queries));
         self.define_pointer(inst, pointer)
     }
 
@@ -158,8 +184,7 @@ impl Translator<'_> {
 
     /// Moves a pointer by a signed number of strides, in 64 bits.
     fn displaced(&mut self, pointer: Pointer, count: Scalar, stride: u32) -> Result<Pointer> {
-        let bytes =
-            self.emit.imul(self.emit.sign_extend(count, I64), Scalar::int(I64, stride.into()));
+        let bytes = self.emit.signed_offset(count, stride);
         let address = self.emit.iadd(self.pointer_as_integer(pointer)?, bytes);
         Ok(Pointer::new(Place::Address(address), pointer.shape))
     }
@@ -170,8 +195,15 @@ impl Translator<'_> {
             let member =
                 index.bits().ok_or_else(|| invalid("a member's index is not a constant"))?;
             let (shape, offset) = self.types.member(pointer.shape, member, layout)?;
-            (pointer.shape, pointer.offset) = (shape, pointer.offset.wrapping_add(offset));
-            pointer.is_outermost = false;
+            match pointer.place {
+                Place::InputBlock(block) => {
+                    pointer.place =
+                        Place::Input(self.builtin(block, Some(member as u32), shape.ty)?);
+                }
+                Place::Address(_) => self.step_from_address(pointer, Scalar::u32(1), offset)?,
+                _ => pointer.offset = pointer.offset.wrapping_add(offset),
+            }
+            (pointer.shape, pointer.is_outermost) = (shape, false);
             return Ok(());
         }
         if let (Place::Descriptor(binding), true) = (&mut pointer.place, pointer.is_outermost) {
@@ -182,12 +214,35 @@ impl Translator<'_> {
             return Ok(());
         }
         let Elements { shape, stride, count } = self.types.elements(pointer.shape, layout)?;
-        if index.ty() == I64 && count.is_none() && matches!(pointer.place, Place::Address(_)) {
-            *pointer = self.displaced(*pointer, index, stride)?;
+        if let Place::Address(_) = pointer.place {
+            self.step_from_address(pointer, index, stride)?;
         } else {
             self.step_to_element(pointer, emit.zero_extend(index, I32), stride, count)?;
         }
         pointer.shape = shape;
+        Ok(())
+    }
+
+    /// A buffer behind a device address can be of any size, so no part of the sum may wrap at 32
+    /// bits. What the pointer's own fields cannot hold goes into its address.
+    fn step_from_address(
+        &mut self,
+        pointer: &mut Pointer,
+        index: Scalar,
+        stride: u32,
+    ) -> Result<()> {
+        let sum = |bits| {
+            let bytes = sign_extend(index.ty(), bits).checked_mul(stride.into())?;
+            // The other half of the range is left for the offsets within the value.
+            u32::try_from(i32::try_from(bytes.checked_add(pointer.offset.into())?).ok()?).ok()
+        };
+        if let Some(offset) = index.bits().and_then(sum) {
+            pointer.offset = offset;
+        } else if let (Dynamic::None, None, I32) = (pointer.dynamic, index.bits(), index.ty()) {
+            pointer.dynamic = Dynamic::Scaled { index, scale: stride, reach: 0 };
+        } else {
+            *pointer = self.displaced(*pointer, index, stride)?;
+        }
         Ok(())
     }
 

@@ -167,6 +167,7 @@ impl Translator<'_> {
     /// A query is named by its slot, so a dynamic index becomes a branch for each element.
     fn with_query(&mut self, id: Id, operation: impl Fn(Scalar) -> Scalars) -> Result<Scalars> {
         let (pointer, emit) = (self.pointer(id)?, self.emit);
+        let pointer = pointer.queries.map_or(pointer, |index| self.values.pointers[index as usize]);
         let ty = &self.types[pointer.shape.ty];
         let (Place::Constants(first), Kind::RayQuery) = (pointer.place, &ty.kind) else {
             return Err(invalid(format!("{id} is not a ray query")));

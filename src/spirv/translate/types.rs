@@ -61,7 +61,7 @@ pub(super) struct Image {
     pub(super) is_storage: bool,
 }
 
-/// Sizes saturate, and a runtime array has the greatest.
+/// Sizes saturate. A runtime array has the greatest size, and no scalars.
 #[derive(Clone)]
 pub(super) struct TypeInfo {
     pub(super) kind: Kind,
@@ -72,8 +72,10 @@ pub(super) struct TypeInfo {
     pub(super) parts: u32,
     pub(super) packed_size: u32,
     pub(super) packed_alignment: u32,
-    /// Whether it consists of ray queries.
-    pub(super) is_query: bool,
+    /// Whether it is or holds a ray query.
+    pub(super) has_query: bool,
+    /// Whether it is or holds a runtime array.
+    pub(super) is_unsized: bool,
     depth: u32,
 }
 
@@ -92,6 +94,10 @@ pub(super) struct Attributes {
     matrix_stride: Option<u32>,
     is_row_major: bool,
     pub(super) is_readonly: bool,
+    /// Whether it is in a uniform buffer.
+    pub(super) is_uniform: bool,
+    /// Whether other variables may name the same memory.
+    pub(super) is_aliased: bool,
     pub(super) is_coherent: bool,
 }
 
@@ -101,6 +107,7 @@ impl Attributes {
             Decoration::MatrixStride => self.matrix_stride = Some(value),
             Decoration::RowMajor => self.is_row_major = true,
             Decoration::NonWritable => self.is_readonly = true,
+            Decoration::Aliased => self.is_aliased = true,
             Decoration::Coherent | Decoration::Volatile => self.is_coherent = true,
             _ => {}
         }
@@ -144,6 +151,7 @@ pub(super) struct Leaf {
     pub(super) ty: Type,
     pub(super) offset: u32,
     pub(super) is_bool: bool,
+    pub(super) is_query: bool,
     pub(super) is_coherent: bool,
 }
 
@@ -184,7 +192,8 @@ impl Types {
         };
         let size = if kind == Kind::Bool { 4 } else { lane.bytes() };
         self.infos.push(TypeInfo {
-            is_query: kind == Kind::RayQuery,
+            has_query: kind == Kind::RayQuery,
+            is_unsized: false,
             kind,
             lane: Some(lane),
             scalars,
@@ -202,13 +211,14 @@ impl Types {
         element: TypeRef,
         count: Option<u32>,
     ) -> Result<TypeRef> {
-        let (element, count) = (self[element].clone(), count.unwrap_or(u32::MAX));
+        let (element, known) = (self[element].clone(), count.unwrap_or(0));
         Limit::TYPE_DEPTH.check(element.depth as usize + 1)?;
         Ok(self.infos.push(TypeInfo {
             kind,
-            scalars: element.scalars.saturating_mul(count),
-            parts: element.parts.saturating_mul(count).saturating_add(1),
-            packed_size: element.packed_size.saturating_mul(count),
+            scalars: element.scalars.saturating_mul(known),
+            parts: element.parts.saturating_mul(known).saturating_add(1),
+            packed_size: element.packed_size.saturating_mul(count.unwrap_or(u32::MAX)),
+            is_unsized: element.is_unsized || count.is_none(),
             depth: element.depth + 1,
             ..element
         }))
@@ -228,7 +238,8 @@ impl Types {
             parts: 1,
             packed_size: 0,
             packed_alignment: 1,
-            is_query: false,
+            has_query: false,
+            is_unsized: false,
             depth: 0,
         };
         let aligned = |size: u32, to| size.checked_next_multiple_of(to).unwrap_or(u32::MAX);
@@ -246,7 +257,8 @@ impl Types {
             info.parts = info.parts.saturating_add(member.parts);
             info.packed_size = packed_offset.saturating_add(member.packed_size);
             info.packed_alignment = info.packed_alignment.max(member.packed_alignment);
-            info.is_query |= member.is_query;
+            info.has_query |= member.has_query;
+            info.is_unsized |= member.is_unsized;
             info.depth = info.depth.max(member.depth + 1);
         }
         info.packed_size = aligned(info.packed_size, info.packed_alignment);
@@ -271,6 +283,18 @@ impl Types {
         matches!(self[ty].kind, Kind::Struct { .. })
     }
 
+    pub(super) fn member_count(&self, ty: TypeRef) -> u32 {
+        if let Kind::Struct { members } = &self[ty].kind { members.len() as u32 } else { 0 }
+    }
+
+    /// The type that an array's elements have in the end, or the type itself.
+    pub(super) fn innermost(&self, mut ty: TypeRef) -> &Kind {
+        while let Kind::Array { element, .. } = self[ty].kind {
+            ty = element;
+        }
+        &self[ty].kind
+    }
+
     /// A member of a structure, and its offset.
     pub(super) fn member(&self, outer: Shape, index: u64, layout: Layout) -> Result<(Shape, u32)> {
         let Kind::Struct { members } = &self[outer.ty].kind else { return Err(no_such_member()) };
@@ -283,6 +307,8 @@ impl Types {
         };
         let mut attributes = member.attributes;
         attributes.is_readonly |= outer.attributes.is_readonly;
+        attributes.is_uniform = outer.attributes.is_uniform;
+        attributes.is_aliased |= outer.attributes.is_aliased;
         attributes.is_coherent |= outer.attributes.is_coherent;
         Ok((Shape { ty: member.ty, attributes }, offset))
     }
@@ -343,6 +369,7 @@ impl Types {
                         ty: info.lane.unwrap_or(I64),
                         offset: offset.wrapping_add(index * stride),
                         is_bool: matches!(kind, Kind::Bool),
+                        is_query: matches!(kind, Kind::RayQuery),
                         is_coherent: shape.attributes.is_coherent,
                     });
                 }

@@ -97,7 +97,7 @@ impl<'a> Translator<'a> {
             Op::Load | Op::AccessChain | Op::InBoundsAccessChain | Op::Bitcast | Op::Phi => true,
             Op::CompositeConstruct | Op::CompositeExtract | Op::CompositeInsert => true,
             Op::VectorShuffle | Op::Line | Op::NoLine | Op::LoopMerge | Op::SelectionMerge => true,
-            op => op == Op::Branch,
+            op => matches!(op, Op::Branch | Op::CompositeConstructReplicateEXT),
         }
     }
 

@@ -7,7 +7,7 @@ use spirv::Decoration;
 
 use super::Translator;
 use super::pointers::Pointer;
-use super::types::{Kind, Layout, Leaves, Shape, TypeRef};
+use super::types::{Layout, Leaves, Shape, TypeRef};
 use crate::Result;
 use crate::spirv::emit::{Real, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
@@ -221,12 +221,16 @@ impl<'a> Translator<'a> {
 
     /// Checks that a type is small enough to be walked, and pays for the walk.
     pub(super) fn admit(&mut self, ty: TypeRef) -> Result<()> {
-        let info = &self.types[ty];
-        if let Kind::Array { count: None, .. } = info.kind {
+        if self.types[ty].is_unsized {
             return Err(invalid("a runtime array is used as a value"));
         }
-        Limit::PARTS.check(info.parts as usize)?;
-        self.spend(info.parts as usize)
+        self.pay_for_walk(ty)
+    }
+
+    fn pay_for_walk(&mut self, ty: TypeRef) -> Result<()> {
+        let parts = self.types[ty].parts as usize;
+        Limit::PARTS.check(parts)?;
+        self.spend(parts)
     }
 
     pub(super) fn leaves(&mut self, shape: Shape, layout: Layout) -> Result<Leaves> {
@@ -236,14 +240,16 @@ impl<'a> Translator<'a> {
         Ok(leaves)
     }
 
+    /// `OpUndef` can have any type, so this takes a runtime array too, as one without elements.
     pub(super) fn zeros(&mut self, ty: TypeRef) -> Result<Scalars> {
-        self.admit(ty)?;
+        self.pay_for_walk(ty)?;
         match self.types[ty].lane {
             Some(lane) => {
                 Ok(Scalars::from_elem(Scalar::zero(lane), self.types[ty].scalars as usize))
             }
             None => {
-                let leaves = self.leaves(ty.into(), Layout::Flat)?;
+                let mut leaves = Leaves::new();
+                self.types.leaves(ty.into(), Layout::Flat, 0, &mut leaves)?;
                 Ok(leaves.iter().map(|leaf| Scalar::zero(leaf.ty)).collect())
             }
         }

@@ -15,8 +15,6 @@ use crate::{Intrinsic, Result};
 
 /// The most scalars that a dynamic index reaches by comparing and selecting.
 pub(super) const SELECTED_SCALARS: u32 = 16;
-/// The same for constants, which would otherwise be stored first.
-const SELECTED_CONSTANTS: u32 = 64;
 /// The most scalars of one variable that are kept in registers.
 const REGISTER_SCALARS: u32 = 1024;
 
@@ -36,12 +34,17 @@ impl Translator<'_> {
     }
 
     fn pointee(&mut self, variable: Instruction) -> Result<TypeRef> {
+        let id = self.pointee_id(variable)?;
+        self.ty(id)
+    }
+
+    fn pointee_id(&mut self, variable: Instruction) -> Result<Id> {
         let ty = self.result_type(variable)?;
         match self.types[ty].kind {
             Kind::Pointer { pointee, .. }
                 if matches!(self.module.role(pointee), Role::Global(_)) =>
             {
-                self.ty(pointee)
+                Ok(pointee)
             }
             _ => Err(invalid("the type of a variable is not a pointer to a type")),
         }
@@ -63,12 +66,15 @@ impl Translator<'_> {
             StorageClass::Private => {
                 return Err(invalid("the entry point does not list this variable"));
             }
-            StorageClass::Input => Place::Input(self.builtin(id, ty)?),
+            StorageClass::Input if self.types.is_struct(ty) => {
+                Place::InputBlock(self.pointee_id(inst)?)
+            }
+            StorageClass::Input => Place::Input(self.builtin(id, None, ty)?),
             StorageClass::PushConstant => Place::PushConstants,
             StorageClass::ShaderRecordBufferKHR => Place::ShaderRecord,
             StorageClass::UniformConstant | StorageClass::StorageBuffer => self.descriptor(id)?,
             StorageClass::Uniform => {
-                attributes.is_readonly = true;
+                attributes.is_uniform = true;
                 self.descriptor(id)?
             }
             StorageClass::RayPayloadKHR | StorageClass::CallableDataKHR => {
@@ -92,8 +98,12 @@ impl Translator<'_> {
         self.define_pointer(inst, pointer)
     }
 
-    fn builtin(&self, id: Id, ty: TypeRef) -> Result<Input> {
-        let number = self.module.decoration(id, Decoration::BuiltIn);
+    /// The built-in that a variable is, or that a member of a structure type is.
+    pub(super) fn builtin(&self, id: Id, member: Option<u32>, ty: TypeRef) -> Result<Input> {
+        let mut decorations = self.module.decorations(id);
+        let number = decorations
+            .find(|link| (link.kind, link.member) == (Decoration::BuiltIn, member))
+            .map(|link| link.value);
         let number =
             number.ok_or_else(|| invalid("an input of a ray-tracing stage is no built-in"))?;
         let builtin = BuiltIn::from_u32(number);
@@ -124,33 +134,49 @@ impl Translator<'_> {
         Ok(*self.slots.entry((id, 0)).or_insert_with(create))
     }
 
-    /// A variable that only this invocation sees. One that is not local to a function may be written
-    /// many times by one instruction, as its function is inlined again.
+    /// A variable that only this invocation sees.
     fn own_variable(&mut self, inst: Instruction, ty: TypeRef, is_local: bool) -> Result<()> {
+        if self.types[ty].is_unsized {
+            return Err(invalid("a variable outside a buffer holds a runtime array"));
+        }
+        let has_query = self.types[ty].has_query;
+        let queries = has_query.then(|| self.queries(inst.result()?, ty)).transpose()?;
+        let pointer = match queries {
+            Some(queries) if self.types[ty].lane.is_some() => queries,
+            _ => {
+                let mut pointer = self.storage(inst, ty, is_local)?;
+                pointer.queries = queries.map(|queries| self.keep_pointer(queries));
+                pointer
+            }
+        };
+        self.define_pointer(inst, pointer)
+    }
+
+    /// The place of a variable's data. One that is not local to a function may be written many
+    /// times by one instruction, as its function is inlined again.
+    fn storage(&mut self, inst: Instruction, ty: TypeRef, is_local: bool) -> Result<Pointer> {
         let id = inst.result()?;
         let Usage { indexed, writes } = self.module.usage(id);
         let initializer = inst.optional(3).map(Id);
-        if self.types[ty].is_query {
-            return self.queries(inst, ty);
-        }
         if let (Writes::Never, Some(value)) | (Writes::Constant(value), None) =
             (writes, initializer)
             && let Some(pointer) = self.table(value, ty, indexed)?
         {
-            return self.define_pointer(inst, pointer);
+            return Ok(pointer);
         }
         let initial = initializer.map(|value| self.sized_value(value, ty)).transpose()?;
         if self.types[ty].scalars > if indexed { SELECTED_SCALARS } else { REGISTER_SCALARS } {
             let pointer = Pointer::new(Place::Slot(self.slot(id, ty)?), ty.into());
-            initial.map_or(Ok(()), |initial| self.write(pointer, &initial))?;
-            return self.define_pointer(inst, pointer);
+            return initial
+                .map_or(Ok(()), |initial| self.write_at(pointer, &initial))
+                .map(|()| pointer);
         }
         let initial = initial.map_or_else(|| self.zeros(ty), Ok)?;
         // A cell takes the memory of several scalars.
         self.spend(4 * initial.len())?;
         let first = self.emit.create_cells(&initial);
         let place = Place::Cells { first, has_one_store: is_local && writes != Writes::Often };
-        self.define_pointer(inst, Pointer::new(place, ty.into()))
+        Ok(Pointer::new(place, ty.into()))
     }
 
     fn sized_value(&mut self, id: Id, ty: TypeRef) -> Result<Scalars> {
@@ -161,44 +187,17 @@ impl Translator<'_> {
         }
     }
 
-    /// A variable that holds one constant whenever it holds anything.
-    fn table(&mut self, constant: Id, ty: TypeRef, is_indexed: bool) -> Result<Option<Pointer>> {
-        let operand = self.operand(constant)?;
-        let scalars = self.scalars_of(operand);
-        let count = self.types[ty].scalars;
-        if scalars.len() != count as usize || scalars.iter().any(|scalar| scalar.bits().is_none()) {
-            return Ok(None);
-        }
-        self.spend(count as usize)?;
-        if !is_indexed || count <= SELECTED_CONSTANTS {
-            return Ok(Some(Pointer::new(Place::Constants(operand.first), ty.into())));
-        }
-        let is_filled = self.slots.contains_key(&(constant, 0));
-        let slot = self.slot(constant, ty)?;
-        if !is_filled {
-            let leaves = self.leaves(ty.into(), Layout::Packed)?;
-            let contents = leaves.iter().zip(self.scalars_of(operand));
-            let contents =
-                contents.map(|(&leaf, &scalar)| (self.for_memory(leaf, scalar), leaf.offset));
-            self.emit.fill_slot(slot, &contents.collect::<Vec<_>>());
-        }
-        Ok(Some(Pointer::new(Place::Table(slot), ty.into())))
-    }
-
-    /// A ray query, or an array of them: constants that are the addresses of their own slots.
-    fn queries(&mut self, inst: Instruction, ty: TypeRef) -> Result<()> {
-        let id = inst.result()?;
-        if self.types[ty].lane.is_none() {
-            return Err(unsupported("a ray query inside a structure"));
-        }
-        self.admit(ty)?;
-        let slots = (0..self.types[ty].scalars).map(|part| {
-            Scalar::Slot(
-                *self.slots.entry((id, part)).or_insert_with(|| self.emit.create_slot(8, 8)),
-            )
+    /// A constant of the variable's type, in which each ray query is the address of its own slot.
+    fn queries(&mut self, variable: Id, ty: TypeRef) -> Result<Pointer> {
+        let leaves = self.leaves(ty.into(), Layout::Flat)?;
+        // Part 0 is the slot of the variable's data.
+        let scalars = leaves.iter().zip(1..).map(|(leaf, part)| match leaf.is_query {
+            true => Scalar::Slot(
+                *self.slots.entry((variable, part)).or_insert_with(|| self.emit.create_slot(8, 8)),
+            ),
+            false => Scalar::zero(leaf.ty),
         });
-        let slots: Scalars = slots.collect();
-        let first = self.push_value(ty, slots)?.first;
-        self.define_pointer(inst, Pointer::new(Place::Constants(first), ty.into()))
+        let scalars: Scalars = scalars.collect();
+        Ok(Pointer::new(Place::Constants(self.push_value(ty, scalars)?.first), ty.into()))
     }
 }

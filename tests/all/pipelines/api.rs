@@ -135,6 +135,16 @@ fn compiling_can_stop_after_any_pass() {
 }
 
 #[test]
+fn a_constant_must_be_the_shaders_own() {
+    let read = "v0 = call %xe_constant_address(#3)";
+    let error = compile(&[&shader("main", "raygen", read)]).unwrap_err();
+    assert!(error.message().contains("declares no `const3`"), "{error}");
+    let helper = format!("function %table() {{\nblock0:\n{read}\nreturn\n}}");
+    let error = compile(&[&shader("main", "raygen", "call %table()"), &helper]).unwrap_err();
+    assert!(error.message().contains("in a helper"), "{error}");
+}
+
+#[test]
 fn a_dispatch_is_checked() {
     let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY]);
     let groups: Vec<_> = pipeline.groups().map(|(id, _)| id).collect();
@@ -155,6 +165,8 @@ fn a_dispatch_is_checked() {
     let memory = compiled.memory(topology, &launch).unwrap();
     assert_eq!(memory.globals.size, dispatch.globals.len() as u64);
     assert_eq!(memory.stacks.size, 20 * 2048 * (256 + 256 + 16 + 64));
+    assert_eq!(memory.code.size, compiled.code().len() as u64 + 3584);
+    assert_eq!((memory.btd_buffer.size, memory.btd_buffer.alignment), (20 * (128 << 10), 1024));
 
     let refuses = |group, topology, launch: &Launch, placement, cause: &str| {
         let error = compiled.dispatch(group, topology, launch, placement).unwrap_err();
@@ -165,6 +177,7 @@ fn a_dispatch_is_checked() {
     refuses(groups[0], topology, &Launch::default(), placement, "set 0, binding 0");
     for (placement, cause) in [
         (Placement { globals: 64, ..placement }, "aligned to 256"),
+        (Placement { code_offset: 0_u32.wrapping_sub(3584), ..placement }, "more than 4 GiB"),
         (Placement { stacks: (1 << 32) - 256, ..placement }, "cross a multiple"),
     ] {
         refuses(groups[0], topology, &launch, placement, cause);

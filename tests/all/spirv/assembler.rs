@@ -138,6 +138,11 @@ impl Assembler {
         self.value(Op::CompositeExtract, uint, &[id, 0])
     }
 
+    /// An instruction of any number, without operands.
+    pub fn raw_effect(&mut self, opcode: u16) {
+        self.code.push(1 << 16 | u32::from(opcode));
+    }
+
     pub fn effect(&mut self, op: Op, operands: &[u32]) {
         append(&mut self.code, op, &[operands]);
     }

@@ -1,10 +1,12 @@
 //! The SPIR-V front end. Whole pipelines are in `scenes`.
 
 mod assembler;
+mod edited;
 mod evaluate;
 mod floats;
 mod integers;
 mod linear;
+mod memory;
 mod pipelines;
 mod precision;
 mod programs;

@@ -1,6 +1,6 @@
 //! What the scenes leave out, because the runner that gave their answers lacks it.
 
-use spirv::{BuiltIn, ExecutionModel, MemorySemantics, Op, Scope, StorageClass};
+use spirv::{BuiltIn, Decoration, ExecutionModel, MemorySemantics, Op, Scope, StorageClass};
 use xelift::Target;
 
 use super::assembler::{Assembler, Id};
@@ -65,6 +65,47 @@ fn the_clock_advances_across_a_barrier() {
     for target in Target::ALL {
         let elapsed = launch(&module, target, LANES, &[0], LANES);
         assert!(elapsed.iter().all(|ticks| (1..1 << 24).contains(ticks)), "{target}: {elapsed:?}");
+    }
+}
+
+#[test]
+fn a_block_of_builtins_is_loaded_whole_and_by_member() {
+    let mut m = Assembler::new();
+    let uint = m.uint();
+    let vector = m.declare(Op::TypeVector, &[uint, 3]);
+    let block = m.declare(Op::TypeStruct, &[vector, vector]);
+    for (member, builtin) in [(0, BuiltIn::LaunchSizeKHR), (1, BuiltIn::LaunchIdKHR)] {
+        m.require(Op::MemberDecorate, &[block, member, Decoration::BuiltIn as u32, builtin as u32]);
+    }
+    let inputs = m.global(StorageClass::Input, block);
+    let whole = m.value(Op::Load, block, &[inputs]);
+    let x = m.value(Op::CompositeExtract, uint, &[whole, 1, 0]);
+    let (pointer, zero) = (m.pointer(StorageClass::Input, uint), m.number(0));
+    let extent = m.value(Op::AccessChain, pointer, &[inputs, zero, x]);
+    let extent = m.value(Op::Load, uint, &[extent]);
+    store(&mut m, uint, x, extent);
+    let module = m.finish();
+    for target in Target::ALL {
+        assert_eq!(launch(&module, target, 3, &[0], 3), [3, 1, 1], "{target}");
+    }
+}
+
+#[test]
+fn replicated_composites_nest() {
+    let mut m = Assembler::new();
+    let (uint, seven, x) = (m.uint(), m.number(7), m.launch_x());
+    let vector = m.declare(Op::TypeVector, &[uint, 2]);
+    let (array, pair) = (m.array(vector, 3), m.declare(Op::TypeStruct, &[uint, uint]));
+    let sevens = m.declare(Op::ConstantCompositeReplicateEXT, &[vector, seven]);
+    let rows = m.declare(Op::SpecConstantCompositeReplicateEXT, &[array, sevens]);
+    let twice = m.value(Op::CompositeConstructReplicateEXT, pair, &[x]);
+    let terms =
+        [&[rows, 2, 1][..], &[twice, 1]].map(|path| m.value(Op::CompositeExtract, uint, path));
+    let sum = m.value(Op::IAdd, uint, &terms);
+    store(&mut m, uint, x, sum);
+    let module = m.finish();
+    for target in Target::ALL {
+        assert_eq!(launch(&module, target, 3, &[0], 3), [7, 8, 9], "{target}");
     }
 }
 

@@ -77,6 +77,88 @@ fn what_the_entry_point_does_not_use_is_ignored() {
 }
 
 #[test]
+fn only_the_entry_point_that_needs_a_feature_is_refused() {
+    const UNKNOWN: u16 = 0xfff0;
+    /// Takes the ID of the foreign instruction set.
+    type Use = fn(&mut Assembler, Id);
+    let uses: [(&str, Use); 2] = [
+        ("opcode 65520", |m, _| m.raw_effect(UNKNOWN)),
+        ("SPV_AMD_gcn_shader", |m, set| {
+            let uint = m.uint();
+            m.value(Op::ExtInst, uint, &[set, 3]);
+        }),
+    ];
+    for (name, use_feature) in uses {
+        let bytes = assemble(|m| {
+            let (set, other) = (m.id(), m.id());
+            m.require(Op::Capability, &[UNKNOWN.into()]);
+            m.require(Op::Extension, &string("SPV_AMD_gcn_shader"));
+            m.require(Op::ExtInstImport, &[&[set], &*string("SPV_AMD_gcn_shader")].concat());
+            m.require(Op::Decorate, &[other, UNKNOWN.into()]);
+            let start = [ExecutionModel::MissKHR as u32, other];
+            m.require(Op::EntryPoint, &[&start, &*string("other")].concat());
+            m.next_function(other);
+            use_feature(m, set);
+        });
+        let module = Module::parse(&bytes).unwrap();
+        let translate = |name, stage| module.translate(module.entry_point(name, stage)?, &[]);
+        translate("main", Stage::RayGen).unwrap();
+        let error = translate("other", Stage::Miss).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Unsupported && error.message().contains(name),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_runtime_array_can_be_undefined_but_not_loaded() {
+    let types = |m: &mut Assembler| {
+        let uint = m.uint();
+        let array = m.declare(Op::TypeRuntimeArray, &[uint]);
+        (uint, array, m.declare(Op::TypeStruct, &[uint, array]))
+    };
+    let undefined = assemble(|m| {
+        let (uint, array, block) = types(m);
+        m.value(Op::Undef, array, &[]);
+        let whole = m.declare(Op::Undef, &[block]);
+        m.value(Op::CompositeExtract, uint, &[whole, 0]);
+    });
+    translate(&undefined).unwrap();
+    for class in [StorageClass::StorageBuffer, StorageClass::Private] {
+        refused(ErrorKind::Invalid, "runtime array", |m| {
+            let (_, _, block) = types(m);
+            let variable = m.resource(class, block, 0);
+            m.value(Op::Load, block, &[variable]);
+        });
+    }
+}
+
+#[test]
+fn ray_queries_cannot_be_copied() {
+    let holders: [fn(&mut Assembler, Id) -> Id; 3] = [
+        |_, query| query,
+        |m, query| m.array(query, 2),
+        |m, query| m.declare(Op::TypeStruct, &[query]),
+    ];
+    for holder in holders {
+        for op in [Op::Load, Op::Undef, Op::CopyMemory] {
+            refused(ErrorKind::Invalid, "a ray query cannot be", |m| {
+                let query = m.declare(Op::TypeRayQueryKHR, &[]);
+                let ty = holder(m, query);
+                let [from, to] = [(); 2].map(|()| m.global(StorageClass::Private, ty));
+                let value = match op {
+                    Op::CopyMemory => return m.effect(op, &[to, from]),
+                    Op::Load => m.value(op, ty, &[from]),
+                    _ => m.declare(op, &[ty]),
+                };
+                m.effect(Op::Store, &[to, value]);
+            });
+        }
+    }
+}
+
+#[test]
 fn damaged_frames_give_their_offset() {
     let module = assemble(|_| {});
     for length in 0..module.len() {

@@ -1,0 +1,19 @@
+//! What a front end knows of a shader's buffers, which its CLIF cannot say.
+
+use std::collections::BTreeSet;
+
+use cranelift_codegen::ir::Inst;
+
+/// A descriptor set, and a binding in it.
+pub(crate) type BindingKey = (u32, u32);
+
+/// How one shader uses storage buffers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BufferUse {
+    /// The bindings that it writes through.
+    pub written: BTreeSet<BindingKey>,
+    /// Whether it writes through a device address or an aliased variable, which may reach any buffer.
+    pub writes_anywhere: bool,
+    /// Its loads from variables that are neither writable nor aliased.
+    pub readonly_loads: Vec<(Inst, BindingKey)>,
+}

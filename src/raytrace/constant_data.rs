@@ -1,0 +1,52 @@
+//! Gathers the shaders' read-only data, which the dispatch globals hold.
+
+use cranelift_codegen::ir::Constant;
+use cranelift_codegen::ir::types::I32;
+use rustc_hash::FxHashMap;
+
+use super::ShaderId;
+use super::emit::{Emitter, constant_argument};
+use crate::abi::layout::globals;
+use crate::ir::calls_to;
+use crate::{Error, ErrorKind, Intrinsic, Result, Shader};
+
+/// Offsets in the globals have 32 bits, and the descriptor tables come after the data.
+const MAX_BYTES: usize = 1 << 30;
+
+/// Lowers every `xe_constant_address`, and returns the data, in which equal constants lie once.
+///
+/// This comes before all else, since a constant's number means nothing once code has moved to
+/// another function. The globals have no layout yet, so shaders read where the data starts.
+pub(super) fn lower(shaders: &mut [(ShaderId, Shader)]) -> Result<Vec<u8>> {
+    let (mut data, mut offsets) = (Vec::new(), FxHashMap::default());
+    for (id, Shader { function, .. }) in shaders {
+        let mut own_offsets = FxHashMap::default();
+        for call in calls_to(function, Intrinsic::ConstantAddress) {
+            let constant = Constant::from_u32(constant_argument(function, call, 0));
+            let offset = *own_offsets.entry(constant).or_insert_with(|| {
+                let bytes = function.dfg.constants.get(constant);
+                *offsets.entry(bytes.clone()).or_insert_with(|| append(&mut data, bytes.as_slice()))
+            });
+            if data.len() > MAX_BYTES {
+                let message = format!("the shaders have more than {MAX_BYTES} bytes of constants");
+                let error = Error::new(ErrorKind::Limit, message).at(function, call);
+                return Err(error.in_shader(id.index()));
+            }
+            let e = &mut Emitter::before(function, call);
+            let globals = e.globals();
+            let start = e.load(I32, globals.at(globals::CONSTANT_DATA));
+            let start = e.index(globals.base, start);
+            let address = e.add(start, offset as i64);
+            e.replace(call, &[address]);
+        }
+    }
+    Ok(data)
+}
+
+/// Returns where the bytes start.
+fn append(data: &mut Vec<u8>, bytes: &[u8]) -> usize {
+    let offset = data.len().next_multiple_of(globals::CONSTANT_ALIGNMENT as usize);
+    data.resize(offset, 0);
+    data.extend_from_slice(bytes);
+    offset
+}
