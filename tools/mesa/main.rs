@@ -79,7 +79,10 @@ fn run_mesa(scene: &Scene, target: Target, mut options: Options) -> Result<Outco
             FaultKind::MissingWait if fault.to_string().contains("r[a0.") => {
                 ("idle_reads_wait", &mut options.idle_reads_wait)
             }
-            FaultKind::MissingWait if fault.message().contains("may still be reading") => {
+            FaultKind::MissingWait
+                if options.sources_outlast_jumps
+                    && fault.message().contains("may still be reading") =>
+            {
                 ("sources_outlast_jumps", &mut options.sources_outlast_jumps)
             }
             FaultKind::MissingWait if target == Target::XeHpg => {

@@ -147,3 +147,15 @@ fn an_indirect_operand_depends_on_what_it_reaches() {
         assert_faults(run(target, &[aim, load(10, 1), stray]), FaultKind::MissingWait, "r10");
     }
 }
+
+#[test]
+fn a_message_still_reads_its_sources_after_its_lanes_have_left() {
+    // No jump is taken: the lanes park at the next instruction.
+    let [park, join] = [branch(BranchOp::Goto, 1, 1), branch(BranchOp::Join, 1, 0)];
+    let insts = [load(10, 1), park, join, integer(1, 2)];
+    needs(&insts, "`$0.src`");
+    for target in Target::ALL {
+        let lenient = Options { sources_outlast_jumps: false, ..Options::default() };
+        Rig::with_options(target, lenient, &[]).run(&insts).unwrap();
+    }
+}

@@ -288,3 +288,36 @@ fn a_guarded_query_still_outlives_a_trace() {
     let results = run_raygen(&twice_round_a_trace(steps, other));
     assert_eq!(results, [909, 91_219, 91_329, 92_739, 92_749]);
 }
+
+/// A query that is chosen at run time always copies its whole stack, so it is the reference.
+#[test]
+fn randomly_guarded_operations_give_what_queries_chosen_at_run_time_give() {
+    for seed in 0..12 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut steps = "v12 = bxor v11, #1\n v13 = band v0, #1\n".to_owned();
+        for block in (20..).step_by(2).take(rng.usize(3..8)) {
+            let (query, column) = (rng.choice(["v4", "v4", "v5"]).unwrap(), rng.u32(1..5));
+            let operation = match rng.u32(..8) {
+                0 | 1 => format!("call %query(#{column}, {query})"),
+                2 => format!("v{block} = call %xe_query_proceed({query})"),
+                3 | 4 => format!("call %finish({query})\n call %describe({query}, v1)"),
+                5 => format!("call %xe_query_terminate({query})"),
+                6 => format!("call %describe({query}, v1)"),
+                _ => format!("call %trace(#{column}, v1)"),
+            };
+            let (guard, next) = (rng.choice(["v11", "v12", "v13"]).unwrap(), block + 1);
+            steps += &format!(
+                "brif {guard}, block{block}, block{next}
+                 block{block}:\n{operation}\n jump block{next}\n block{next}:\n"
+            );
+        }
+        let turns = format!(
+            "call %query(v0, v5)\n call %finish(v5)\n call %query(v0, v4)\n jump block10(#1)
+             block10(v11: i32):\n{steps} brif v11, block10(#0), block11\n block11:"
+        );
+        let known = "v4 = stack_addr.i64 ss1\n v5 = stack_addr.i64 ss2\n";
+        let chosen = "v4 = select v0, v2, v3\n v5 = select v0, v3, v2\n";
+        let [results, reference] = [known, chosen].map(|it| run_raygen(&format!("{it}{turns}")));
+        assert_eq!(results, reference, "{turns}");
+    }
+}
