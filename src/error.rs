@@ -3,27 +3,10 @@
 use std::fmt;
 
 use cranelift_codegen::ir::{Function, Inst, SourceLoc};
+pub use xelift_isa::ErrorKind;
 
 /// The result of a compiler call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// What sort of fault an [`Error`] reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// The input is not well-formed CLIF text or SPIR-V.
-    Syntax,
-    /// The program breaks a rule of the IR or of the pipeline.
-    Invalid,
-    /// The program is valid, but uses a type or feature that the target or xelift lacks.
-    Unsupported,
-    /// A path breaks the rules for stack IDs or fences.
-    Protocol,
-    /// The program is past a documented limit.
-    Limit,
-    /// xelift caught a fault of its own.
-    Internal,
-}
 
 /// Why a shader was refused, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,6 +87,14 @@ impl Error {
     /// SPIR-V, or whatever the front end that built the function set.
     pub fn location(&self) -> Option<SourceLoc> {
         Some(self.0.location).filter(|location| !location.is_default())
+    }
+}
+
+impl From<xelift_isa::Error> for Error {
+    fn from(cause: xelift_isa::Error) -> Self {
+        let mut error = Self::new(cause.kind(), cause.message());
+        error.0.help = cause.help().map(str::to_owned);
+        error
     }
 }
 

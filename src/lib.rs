@@ -52,15 +52,14 @@ pub mod filetest;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(test)]
+mod iga;
 mod ir;
-mod isa;
 mod isle;
 mod legalize;
 mod raytrace;
 #[cfg(feature = "sim")]
 pub mod scene;
-#[cfg(feature = "sim")]
-pub mod sim;
 mod simplify;
 #[cfg(feature = "spirv")]
 pub mod spirv;
@@ -70,6 +69,10 @@ mod sync;
 pub use cranelift_codegen;
 pub use cranelift_frontend;
 pub use target_lexicon;
+use xelift_isa as isa;
+#[cfg(feature = "sim")]
+#[doc(inline)]
+pub use xelift_sim as sim;
 
 pub use abi::{
     Allocation, BindingLayout, BindingStorage, Descriptor, Descriptors, Dispatch, Launch,
@@ -78,7 +81,7 @@ pub use abi::{
 pub use compiler::{CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder};
-pub use isa::Target;
+pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;
 pub use raytrace::{Group, GroupId, Pipeline, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};

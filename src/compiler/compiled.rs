@@ -110,7 +110,7 @@ impl CompiledPipeline {
     /// # Panics
     /// As [`Self::kernel_code`].
     pub fn assembly(&self, kernel: &Kernel) -> Result<String> {
-        disassemble(self.target(), self.kernel_code(kernel))
+        Ok(disassemble(self.target(), self.kernel_code(kernel))?)
     }
 
     /// The static figures of all kernels together.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use super::run::Lanes;
 use super::*;
-use crate::isa::iga;
+use crate::iga;
 use crate::{CompiledPipeline, ErrorKind};
 
 fn files() -> impl Iterator<Item = (PathBuf, String)> {

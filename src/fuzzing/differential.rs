@@ -171,5 +171,5 @@ pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPi
 #[test]
 #[ignore = "needs iga64"]
 fn iga64_gives_the_bytes_of_random_programs() {
-    Target::ALL.into_iter().flat_map(compiled).for_each(|it| crate::isa::iga::assert_agrees(&it));
+    Target::ALL.into_iter().flat_map(compiled).for_each(|it| crate::iga::assert_agrees(&it));
 }

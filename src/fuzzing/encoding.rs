@@ -259,6 +259,7 @@ impl Generator<'_> {
 mod tests {
     use super::*;
     use crate::fuzzing::seeded_inputs;
+    use crate::iga;
 
     #[test]
     fn decoding_inverts_encoding() {

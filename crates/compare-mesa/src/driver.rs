@@ -1,0 +1,149 @@
+//! Describes a scene to `tools/anv/trace-rays.c`, which makes the Vulkan calls.
+
+use std::fmt::Write;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use xelift::scene::{DescriptorKind, Resource, Resources, Scene};
+use xelift::sim::{Filter, Format, Wrap};
+use xelift::{Stage, Target};
+
+use crate::capture::Capture;
+
+/// A shader group: the general, closest-hit, any-hit and intersection shaders.
+pub type Group = [Option<usize>; 4];
+
+/// ANV's structures start with a header, which shaders skip to reach the root.
+pub const STRUCTURE_HEADER_BYTES: u64 = 256;
+
+/// Where a shader table will be.
+#[derive(Clone, Copy, Default)]
+pub struct Table {
+    pub address: u64,
+    pub stride: u64,
+    pub bytes: u64,
+}
+
+/// Has ANV compile the pipeline and submit the launch. The capture has a placeholder for each
+/// descriptor, in the order of the scene's bindings.
+pub fn trace_rays(
+    target: Target,
+    scene: &Scene,
+    resources: &Resources,
+    groups: &[Group],
+    tables: &[Table],
+) -> Result<Capture> {
+    let mut text = String::new();
+    describe_pipeline(&mut text, scene, resources, groups)?;
+    writeln!(text)?;
+    describe_launch(&mut text, scene, resources, tables)?;
+
+    let folder = tempfile::tempdir()?;
+    let description = folder.path().join("description");
+    fs::write(&description, text)?;
+    let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
+    let run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/anv/with-driver"))
+        .args([device, "trace-rays", "contents"])
+        .current_dir(&folder)
+        .stdin(File::open(description)?)
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start tools/anv/with-driver")?;
+    ensure!(run.status.success(), "ANV did not take the scene ({})", run.status);
+    Capture::new(&run.stdout, &fs::read(folder.path().join("contents"))?)
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+fn describe_pipeline(
+    out: &mut String,
+    scene: &Scene,
+    resources: &Resources,
+    groups: &[Group],
+) -> Result<()> {
+    for shader in &scene.shaders {
+        let path = std::path::absolute(&shader.path)?;
+        ensure!(path.extension() == Some("spv".as_ref()), "Mesa cannot compile {}", path.display());
+        let stage = match shader.stage {
+            Stage::RayGen => 0x100,
+            Stage::AnyHit => 0x200,
+            Stage::ClosestHit => 0x400,
+            Stage::Miss => 0x800,
+            Stage::Intersection => 0x1000,
+            Stage::Callable => 0x2000,
+            other => bail!("Vulkan has no {other} stage"),
+        };
+        writeln!(out, "stage {stage} {} {}", shader.entry, path.display())?;
+        for (id, bytes) in &shader.constants {
+            writeln!(out, "constant {id} {} {}", bytes.len(), little_endian(bytes))?;
+        }
+    }
+    for group in groups {
+        let kind = match group {
+            [Some(_), ..] => 0,
+            [.., None] => 1,
+            [.., Some(_)] => 2,
+        };
+        let [general, closest, any, intersection] = group.map(|at| at.map_or(-1, |at| at as i64));
+        writeln!(out, "group {kind} {general} {closest} {any} {intersection}")?;
+    }
+    for ((set, number), binding) in &scene.bindings {
+        let (kind, count) = (descriptor_type(binding.kind), resources.bound(binding).len());
+        writeln!(out, "binding {set} {number} {kind} {count}")?;
+    }
+    writeln!(out, "push {}", scene.push_constants.len().next_multiple_of(4))?;
+    Ok(writeln!(out, "depth {}", scene.max_recursion_depth)?)
+}
+
+fn describe_launch(
+    out: &mut String,
+    scene: &Scene,
+    resources: &Resources,
+    tables: &[Table],
+) -> Result<()> {
+    for ((set, number), binding) in &scene.bindings {
+        for (element, resource) in resources.bound(binding).enumerate() {
+            write!(out, "descriptor {set} {number} {element} {} ", descriptor_type(binding.kind))?;
+            match resource {
+                Resource::Buffer { size, .. } => writeln!(out, "{size} 0 0 0 0 0")?,
+                Resource::AccelerationStructure { .. } => {
+                    writeln!(out, "{STRUCTURE_HEADER_BYTES} 0 0 0 0 0")?;
+                }
+                Resource::Image { image, sampler } => {
+                    let format = if image.format == Format::Rgba8Unorm { 37 } else { 109 };
+                    let filter = u8::from(sampler.filter == Filter::Linear);
+                    let wrap = match sampler.wrap[0] {
+                        Wrap::Repeat => 0,
+                        Wrap::MirroredRepeat => 1,
+                        _ => 2,
+                    };
+                    let [width, height, _] = image.size;
+                    writeln!(out, "0 {format} {width} {height} {filter} {wrap}")?;
+                }
+            }
+        }
+    }
+    for dword in resources.bytes(&scene.push_constants).chunks(4) {
+        writeln!(out, "dword {}", little_endian(dword))?;
+    }
+    for Table { address, stride, bytes } in tables {
+        writeln!(out, "table {address} {stride} {bytes}")?;
+    }
+    let [width, height, depth] = scene.launch;
+    Ok(writeln!(out, "launch {width} {height} {depth}")?)
+}
+
+fn descriptor_type(kind: DescriptorKind) -> u32 {
+    match kind {
+        DescriptorKind::Sampler => 0,
+        DescriptorKind::CombinedImageSampler => 1,
+        DescriptorKind::SampledImage => 2,
+        DescriptorKind::StorageImage => 3,
+        DescriptorKind::UniformBuffer => 6,
+        DescriptorKind::StorageBuffer => 7,
+        DescriptorKind::AccelerationStructure => 1_000_150_000,
+    }
+}

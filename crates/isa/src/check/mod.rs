@@ -1,0 +1,94 @@
+//! The rules that hardware has and `iga64` does not enforce (isa.md section 4), and the limits of
+//! the encoding. Scoreboard annotations concern several instructions; the simulator checks those.
+
+mod encodable;
+mod kernel;
+mod regions;
+#[cfg(test)]
+mod tests;
+mod types;
+
+use std::fmt;
+
+pub use kernel::check_kernel;
+
+use super::{
+    AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor, Operation, Send,
+    Shape, Target,
+};
+
+/// A rule that an instruction breaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Violation(&'static str);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+type Verdict = Result<(), Violation>;
+
+fn require(holds: bool, rule: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(Violation(rule)) }
+}
+
+fn forbid(broken: bool, rule: &'static str) -> Verdict {
+    require(!broken, rule)
+}
+
+/// Finds the first rule that an instruction breaks.
+pub fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
+    encodable::check(target, inst)?;
+    require(
+        inst.exec.first_lane.is_multiple_of(inst.exec.size),
+        "the first lane must be a multiple of the execution size",
+    )?;
+    match &inst.op {
+        Operation::Alu(alu) => {
+            types::check(target, inst, alu)?;
+            regions::check(target, inst.exec.size, alu)
+        }
+        Operation::Send(send) => check_send(target, inst, send),
+        Operation::Branch(_) | Operation::Sync { .. } | Operation::Nop => Ok(()),
+    }
+}
+
+/// A thread may be dispatched into the registers below this before the last message has left.
+const FIRST_END_OF_THREAD_GRF: Grf = Grf(112);
+
+fn check_send(target: Target, inst: &Inst, send: &Send) -> Verdict {
+    forbid(
+        send.end_of_thread
+            && send.src1.into_iter().chain([send.src0]).any(|grf| grf < FIRST_END_OF_THREAD_GRF),
+        "the message that ends a thread must be in r112 to r127",
+    )?;
+    let Descriptor::Immediate(bits) = send.descriptor else { return Ok(()) };
+    if let Some(src1) = send.src1 {
+        let span = |grf: Grf, length: u8| (u32::from(grf.0), u32::from(grf.0) + u32::from(length));
+        let first = span(send.src0, MessageDescriptor::lengths(bits).0);
+        let second = span(src1, send.src1_length);
+        forbid(
+            first.0.max(second.0) < first.1.min(second.1),
+            "the two sources of a send must not overlap",
+        )?;
+    }
+    match MessageDescriptor::decode(send.unit, bits).map(|descriptor| descriptor.message) {
+        Some(Message::Lsc(lsc)) => check_lsc(target, inst, lsc),
+        _ => Ok(()),
+    }
+}
+
+fn check_lsc(target: Target, inst: &Inst, lsc: Lsc) -> Verdict {
+    let (LscOp::Load(shape) | LscOp::Store(shape)) = lsc.op else { return Ok(()) };
+    match shape {
+        Shape::Transposed(_) => {
+            require(inst.exec.size == 1, "a transposed message must have one lane")
+        }
+        Shape::Vector(length) if lsc.address == AddressType::SurfaceState => require(
+            length * (lsc.data.register_bytes() / 4) <= target.description().scratch_dwords,
+            "a lane moves too many dwords to or from scratch (Wa_18015444900)",
+        ),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,123 @@
+//! What a dispatch asks for, and what it reports.
+
+use std::ops::AddAssign;
+
+use xelift_isa::Target;
+
+use super::fault::{Fault, Result};
+
+/// A `COMPUTE_WALKER` command: a grid of groups, each of one thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dispatch {
+    /// The offset that the kernel was loaded at.
+    pub kernel: u32,
+    /// The number of groups along x, y and z.
+    pub groups: [u32; 3],
+    /// `BTD Mode`: whether each lane gets a stack ID, in r1, which it must hand on or release.
+    pub stack_ids: bool,
+    /// The start of each thread's registers: from r2 with stack IDs, otherwise from r1.
+    pub inline_data: Vec<u8>,
+    /// The lanes that are enabled in each thread. `None` is all of the target's native width.
+    pub lane_mask: Option<u32>,
+    /// The scratch space of each thread, spawned ones included; at most 256 KiB.
+    pub scratch_bytes: u32,
+    /// The memory that goes with stack IDs. Touching it without owning the ID is a fault, and so
+    /// is giving the ID away with a load or an unfenced store under way. Asynchronous stacks are
+    /// added at the first trace; hardware cannot know of the rest.
+    pub stack_memory: Vec<StackMemory>,
+}
+
+/// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackMemory {
+    /// The address of element 0.
+    pub base: u64,
+    /// The size of an element.
+    pub stride: u32,
+}
+
+impl Dispatch {
+    /// A ray-tracing launch: lanes get stack IDs, and `inline_data` arrives in r2.
+    pub fn rays(kernel: u32, groups: [u32; 3], inline_data: &[u8]) -> Self {
+        Self { stack_ids: true, ..Self::compute(kernel, groups, inline_data) }
+    }
+
+    /// A plain compute launch, with `payload` in the registers from r1 on.
+    pub fn compute(kernel: u32, groups: [u32; 3], payload: &[u8]) -> Self {
+        Self {
+            kernel,
+            groups,
+            stack_ids: false,
+            inline_data: payload.to_vec(),
+            lane_mask: None,
+            scratch_bytes: 0,
+            stack_memory: Vec::new(),
+        }
+    }
+
+    pub(super) fn group_count(&self) -> u64 {
+        self.groups.iter().fold(1, |count: u64, &groups| count.saturating_mul(groups.into()))
+    }
+
+    pub(super) fn lanes(&self, target: Target) -> u32 {
+        self.lane_mask.unwrap_or((1 << target.lanes()) - 1)
+    }
+
+    pub(super) fn validate(&self, target: Target) -> Result<()> {
+        let most_data = if self.stack_ids { 32 } else { 64 * target.grf_bytes() as usize };
+        let problem = if self.group_count() > 1 << 30 {
+            "has more than 2^30 groups".to_owned()
+        } else if self.inline_data.len() > most_data {
+            format!("has more than {most_data} bytes of inline data")
+        } else if self.scratch_bytes > 256 << 10 {
+            "asks for more than 256 KiB of scratch space".to_owned()
+        } else if self.lanes(target) == 0 {
+            "enables no lane".to_owned()
+        } else if self.stack_ids && self.lanes(target) > 0xFFFF {
+            "has stack IDs and more than 16 lanes".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Fault::usage(format!("the dispatch {problem}")))
+    }
+}
+
+/// The work that a dispatch executed. An instruction counts once for each thread that issues it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// All instructions, `sync` and `nop` included.
+    pub instructions: u64,
+    /// Of those, messages: fences and the end of the thread too.
+    pub sends: u64,
+    /// Of those, fences.
+    pub fences: u64,
+    /// Threads, from the walker and spawned.
+    pub threads: u64,
+    /// An estimate of the cycles from each thread's start to its end, summed. It compares code
+    /// with code; it does not predict a frame time.
+    pub cycles: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.instructions += other.instructions;
+        self.sends += other.sends;
+        self.fences += other.fences;
+        self.threads += other.threads;
+        self.cycles += other.cycles;
+    }
+}
+
+/// How far a dispatch has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The groups that the walker has started.
+    pub groups_started: u64,
+    /// All groups of the dispatch.
+    pub groups: u64,
+    /// The work so far.
+    pub counts: Counts,
+}

@@ -1,0 +1,148 @@
+//! What an instruction touches, where it runs, and what it waits for (isa.md section 6).
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+use xelift_isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, Unit, WaitPipe};
+
+use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS};
+use crate::fault::{Fault, Result};
+
+/// In the order of their numbers.
+pub(super) const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
+pub(super) const TOKENS: usize = Token::COUNT as usize;
+
+/// The bytes that a bit of an outline stands for.
+const GRANULE: usize = 32;
+// GRFs share the low bits of an outline. Each other kind of register has one of its own.
+const GRF_BITS: usize = 125;
+pub(super) const ACCUMULATOR_BIT: u128 = 1 << 125;
+pub(super) const FLAG_BIT: u128 = 1 << 126;
+pub(super) const CONTROL_BIT: u128 = 1 << 127;
+
+/// Some bytes of the registers.
+#[derive(Clone, Default)]
+pub(super) struct Footprint {
+    /// Footprints whose outlines share no bit share no byte.
+    pub outline: u128,
+    /// A granule's number, and a bit for each of its bytes.
+    granules: SmallVec<[(u16, u32); 6]>,
+}
+
+fn outline_of(granule: usize) -> u128 {
+    match granule * GRANULE {
+        ..ACCUMULATORS => 1 << (granule % GRF_BITS),
+        ACCUMULATORS..FLAGS => ACCUMULATOR_BIT,
+        FLAGS..CONTROL => FLAG_BIT,
+        _ => CONTROL_BIT,
+    }
+}
+
+impl Footprint {
+    pub fn add(&mut self, Range { mut start, end }: Range<usize>) {
+        while start < end.min(ADDRESS) {
+            let (granule, count) = (start / GRANULE, (end - start).min(GRANULE - start % GRANULE));
+            let bytes = u32::MAX >> (GRANULE - count) << (start % GRANULE);
+            match self.granules.iter_mut().find(|(other, _)| usize::from(*other) == granule) {
+                Some((_, known)) => *known |= bytes,
+                None => self.granules.push((granule as u16, bytes)),
+            }
+            self.outline |= outline_of(granule);
+            start += count;
+        }
+    }
+
+    /// A byte that both have, outside the registers whose outline is `ignored`.
+    pub fn shared_byte(&self, other: &Self, ignored: u128) -> Option<usize> {
+        if self.outline & other.outline & !ignored == 0 {
+            return None;
+        }
+        let theirs = other.granules.as_slice();
+        for &(granule, bytes) in self.granules.as_slice() {
+            for &(other, other_bytes) in theirs {
+                let shared = bytes & other_bytes;
+                if granule == other && shared != 0 && outline_of(granule.into()) & ignored == 0 {
+                    return Some(usize::from(granule) * GRANULE + shared.trailing_zeros() as usize);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// All that an instruction reads and writes.
+#[derive(Clone, Default)]
+pub(super) struct Accesses {
+    pub reads: Footprint,
+    pub writes: Footprint,
+}
+
+/// How others tell that an instruction has finished.
+#[derive(Clone, Copy)]
+pub(super) enum Track {
+    /// They need not.
+    None,
+    Pipe(u8),
+    /// `unit` is `None` for `math`.
+    Token {
+        token: u8,
+        unit: Option<Unit>,
+    },
+}
+
+impl Track {
+    pub fn of(target: Target, inst: &Inst) -> Result<Self> {
+        let send = if let Operation::Send(send) = inst.op { Some(send) } else { None };
+        if !inst.takes_token(target) || send.is_some_and(|send| send.end_of_thread) {
+            return Ok(inst.pipe(target).map_or(Self::None, |pipe| Self::Pipe(pipe as u8)));
+        }
+        let Some((Token(token), TokenUse::Set)) = inst.swsb.token else {
+            return Err(Fault::illegal(
+                "the instruction finishes out of order, but takes no token",
+            ));
+        };
+        Ok(Self::Token { token: token % Token::COUNT, unit: send.map(|send| send.unit) })
+    }
+}
+
+/// All that an instruction waits for before it starts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Wait {
+    /// A bit for each pipe in which it waits for the instruction `distance` back.
+    pub pipes: u8,
+    pub distance: u8,
+    /// A bit for each token. Those of `results` are in `sources` too.
+    pub sources: u16,
+    pub results: u16,
+}
+
+impl Wait {
+    pub const ALL_SOURCES: Self = Self { pipes: 0, distance: 0, sources: u16::MAX, results: 0 };
+
+    pub fn of(inst: &Inst) -> Self {
+        let mut wait = Self::default();
+        if let Some(distance) = inst.swsb.distance {
+            wait.distance = distance.count;
+            wait.pipes = match distance.pipe {
+                WaitPipe::All => (1 << PIPES.len()) - 1,
+                WaitPipe::One(pipe) => 1 << pipe as u8,
+                WaitPipe::Inferred => inst.inferred_pipe().map_or(0, |pipe| 1 << pipe as u8),
+            };
+        }
+        match inst.swsb.token {
+            Some((token, TokenUse::Src)) => wait.sources = 1 << (token.0 % Token::COUNT),
+            Some((token, _)) => wait.results = 1 << (token.0 % Token::COUNT),
+            None => {}
+        }
+        if let Operation::Sync { function, mask } = inst.op {
+            let tokens = mask.unwrap_or(u32::MAX) as u16;
+            match function {
+                SyncFunction::Nop => {}
+                SyncFunction::AllRead => wait.sources |= tokens,
+                SyncFunction::AllWrite => wait.results |= tokens,
+            }
+        }
+        wait.sources |= wait.results;
+        wait
+    }
+}

@@ -1,0 +1,217 @@
+//! A kernel, decoded and checked once so that running it is quick.
+
+use std::collections::BTreeMap;
+
+use xelift_isa::{
+    self as isa, Branch, BranchOp, Descriptor, Exec, Flag, Grf, Inst, Message, MessageDescriptor,
+    Operation, Predicate, Send, Target,
+};
+
+use super::alu::AluStep;
+use super::dependency::{Accesses, Track, Wait};
+use super::flow::Jump;
+use super::registers::FLAGS;
+use super::timing::Cost;
+use crate::fault::{Fault, FaultKind, Result};
+
+pub(crate) struct Kernel {
+    name: String,
+    pub(super) target: Target,
+    /// One for each instruction, then one that faults.
+    pub(super) steps: Vec<Step>,
+    /// For each step, its byte offset and what was decoded there.
+    listing: Vec<(u32, Result<Inst>)>,
+}
+
+/// An instruction in the form that runs.
+pub(super) struct Step {
+    pub exec: Exec,
+    pub predicate: Option<Predicate>,
+    pub flag: Flag,
+    pub wait: Wait,
+    pub track: Track,
+    pub cost: Cost,
+    /// Those that are known before it runs.
+    pub accesses: Accesses,
+    pub action: Action,
+}
+
+pub(super) enum Action {
+    Alu(AluStep),
+    Send(SendStep),
+    /// A send whose descriptor is in `a0`, so that it is prepared anew each time.
+    IndirectSend(Box<Inst>, Send),
+    Branch(Jump),
+    /// `sync` and `nop`.
+    Nothing,
+    Fault(Fault),
+}
+
+/// A send, with its descriptor decoded and its operands known to lie in the GRFs.
+#[derive(Clone, Copy)]
+pub(crate) struct SendStep {
+    pub send: Send,
+    pub descriptor: MessageDescriptor,
+    pub exec: Exec,
+}
+
+impl Kernel {
+    pub fn new(target: Target, name: &str, code: &[u8]) -> Self {
+        let mut listing = Vec::with_capacity(code.len() / 12);
+        let mut offset = 0;
+        while offset < code.len() {
+            let (inst, length) = match isa::decode(target, &code[offset..]) {
+                Ok((inst, length)) => (Ok(inst), length),
+                Err(error) => {
+                    let is_compacted = code.get(offset + 3).is_some_and(|byte| byte & 0x20 != 0);
+                    (Err(Fault::illegal(error.message())), if is_compacted { 8 } else { 16 })
+                }
+            };
+            listing.push((offset as u32, inst));
+            offset += length;
+        }
+        let ran_off =
+            Fault::new(FaultKind::ControlFlow, "the thread runs off the end of its kernel");
+        listing.push((code.len() as u32, Err(ran_off)));
+
+        let steps = listing.iter().map(|(offset, inst)| {
+            let exec = inst.as_ref().map_or(Exec::SCALAR, |inst| inst.exec);
+            let inst = inst.as_ref().map_err(Fault::clone);
+            let step = inst
+                .and_then(|inst| Step::new(target, inst, |branch| jump(&listing, *offset, branch)));
+            step.unwrap_or_else(|fault| Step::fault(exec, fault))
+        });
+        Self { name: name.to_owned(), target, steps: steps.collect(), listing }
+    }
+
+    /// The kernel and the step at an offset from the instruction base. A record can point into
+    /// the middle of a kernel, as hardware knows nothing of where one starts.
+    pub fn at(kernels: &BTreeMap<u32, Self>, offset: u32) -> Option<(&Self, usize)> {
+        let (start, kernel) = kernels.range(..=offset).next_back()?;
+        let instructions = &kernel.listing[..kernel.listing.len() - 1];
+        Some((kernel, instructions.binary_search_by_key(&(offset - start), |it| it.0).ok()?))
+    }
+
+    pub(super) fn offset(&self, step: usize) -> u32 {
+        self.listing[step].0
+    }
+
+    pub(super) fn text(&self, step: usize) -> Option<String> {
+        let text = self.listing[step].1.as_ref().ok()?.display(self.target);
+        Some(text.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
+    pub(super) fn blame(&self, fault: Fault, step: usize) -> Fault {
+        fault.at(&self.name, self.offset(step), self.text(step))
+    }
+}
+
+/// Resolves the targets of the branch at `offset`.
+fn jump(listing: &[(u32, Result<Inst>)], offset: u32, branch: Branch) -> Result<Jump> {
+    use BranchOp::*;
+    let fault = |message| Fault::new(FaultKind::ControlFlow, message);
+    let index = |distance: i32| {
+        let target = offset.checked_add_signed(distance);
+        let index = target.and_then(|at| listing.binary_search_by_key(&at, |entry| entry.0).ok());
+        index.ok_or_else(|| fault("a target of the branch is not the start of an instruction"))
+    };
+    let Branch { op, jip, uip } = branch;
+    let (here, jump) = (index(0)?, Jump { op, jip: index(jip)?, uip: index(uip)? });
+    let is_join = |index: usize| {
+        let is_join = |inst: &Inst| matches!(inst.op, Operation::Branch(Branch { op: Join, .. }));
+        listing[index].1.as_ref().is_ok_and(is_join)
+    };
+    let directions_fit = match op {
+        Jmpi => true,
+        While => jip <= 0,
+        GotoBackward => uip <= 0 && jip > 0,
+        Join | EndIf => jip > 0,
+        Goto | If | Else | Break | Continue | Halt => jip > 0 && uip >= jip,
+    };
+    match op {
+        _ if !directions_fit => Err(fault("the branch's targets lie in the wrong order")),
+        Goto if !is_join(jump.uip) => Err(fault("the `goto` parks lanes where there is no `join`")),
+        GotoBackward if !is_join(here + 1) => Err(fault("no `join` follows the `goto.b`")),
+        _ => Ok(jump),
+    }
+}
+
+impl Step {
+    fn new(target: Target, inst: &Inst, jump: impl FnOnce(Branch) -> Result<Jump>) -> Result<Self> {
+        isa::check(target, inst).map_err(|violation| Fault::illegal(violation.to_string()))?;
+        let mut accesses = Accesses::default();
+        let mut cost = Cost::of(target, inst, None);
+        let action = match inst.op {
+            Operation::Alu(alu) => Action::Alu(AluStep::new(target, inst, &alu, &mut accesses)?),
+            Operation::Send(send) => match send.descriptor {
+                Descriptor::Register => Action::IndirectSend(Box::new(*inst), send),
+                Descriptor::Immediate(bits) => {
+                    let step = SendStep::new(target, inst.exec, send, bits, &mut accesses)?;
+                    cost = Cost::of(target, inst, Some(step.descriptor));
+                    Action::Send(step)
+                }
+            },
+            Operation::Branch(branch) => Action::Branch(jump(branch)?),
+            Operation::Sync { .. } | Operation::Nop => Action::Nothing,
+        };
+        let Inst { exec, predicate, flag, .. } = *inst;
+        let (wait, track) = (Wait::of(inst), Track::of(target, inst)?);
+        Ok(Self { exec, predicate, flag, wait, track, cost, accesses, action })
+    }
+
+    /// The step of an [`Action::IndirectSend`] whose descriptor has turned out to be `bits`.
+    pub fn with_descriptor(target: Target, inst: &Inst, send: Send, bits: u32) -> Result<Self> {
+        let op = Operation::Send(Send { descriptor: Descriptor::Immediate(bits), ..send });
+        Self::new(target, &Inst { op, ..*inst }, |_| unreachable!("a send is no branch"))
+    }
+
+    fn fault(exec: Exec, fault: Fault) -> Self {
+        Self {
+            exec,
+            predicate: None,
+            flag: Flag::default(),
+            wait: Wait::default(),
+            track: Track::None,
+            cost: Cost::FREE,
+            accesses: Accesses::default(),
+            action: Action::Fault(fault),
+        }
+    }
+}
+
+/// The bytes of the flag that an instruction's lanes use.
+pub(super) fn flag_bytes(inst: &Inst) -> std::ops::Range<usize> {
+    let start = FLAGS + 2 * usize::from(inst.flag.0) + usize::from(inst.exec.first_lane / 8);
+    start..start + usize::from(inst.exec.size.div_ceil(8))
+}
+
+impl SendStep {
+    fn new(
+        target: Target,
+        exec: Exec,
+        send: Send,
+        bits: u32,
+        accesses: &mut Accesses,
+    ) -> Result<Self> {
+        let descriptor = MessageDescriptor::decode(send.unit, bits)
+            .ok_or_else(|| Fault::unsupported(format_args!("the message {bits:#010x}")))?;
+        let grf_bytes = target.grf_bytes() as usize;
+        let span = |grf: Option<Grf>, length: u8| match grf.map(|grf| usize::from(grf.0)) {
+            Some(first) if first + usize::from(length) > Grf::COUNT.into() => {
+                Err(Fault::illegal("an operand of the message runs past the last GRF"))
+            }
+            Some(first) => Ok(first * grf_bytes..(first + usize::from(length)) * grf_bytes),
+            None => Ok(0..0),
+        };
+        if descriptor.message == Message::EndOfThread && !send.end_of_thread {
+            return Err(Fault::illegal("the gateway's end-of-thread message lacks `EOT`"));
+        }
+        if descriptor.message != Message::EndOfThread && send.end_of_thread {
+            return Err(Fault::illegal("only a message to the gateway can end a thread"));
+        }
+        accesses.reads.add(span(Some(send.src0), descriptor.src0_length)?);
+        accesses.reads.add(span(send.src1, send.src1_length)?);
+        accesses.writes.add(span(send.dst, descriptor.response_length)?);
+        Ok(Self { send, descriptor, exec })
+    }
+}

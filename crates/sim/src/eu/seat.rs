@@ -1,0 +1,44 @@
+//! Where on the chip a thread runs (raytracing.md 1.2).
+
+use xelift_isa::Target;
+
+use crate::stack_ids::STACK_IDS;
+
+/// One hardware thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Seat {
+    /// The index of its core among those that exist.
+    pub core: usize,
+    pub dss: u8,
+    /// Bits 10:4 of its lanes' sync stack IDs.
+    thread: u32,
+}
+
+impl Seat {
+    pub fn random(target: Target, core: usize, dss: u8, rng: &mut fastrand::Rng) -> Self {
+        let possible = match target {
+            Target::XeHpg => 0b111_1111,
+            _ => 0b111_0111,
+        };
+        Self { core, dss, thread: rng.u32(..) & possible }
+    }
+
+    /// How many sync stacks lie between `memBase` and that of lane 0.
+    pub fn first_sync_stack(self) -> u64 {
+        (u32::from(self.dss) * STACK_IDS + (self.thread << 4)).into()
+    }
+
+    /// `sr0.0`, with garbage in the bits that say something else.
+    pub(super) fn state_register(self, target: Target, garbage: u32) -> u32 {
+        let (dss, thread) = (u32::from(self.dss), self.thread);
+        let (known, bits) = match target {
+            Target::XeHpg => {
+                let unit = (thread >> 6) << 7 | (thread >> 5 & 1) << 8 | (thread >> 3 & 3) << 4;
+                (0x3FB7, dss << 9 | unit | thread & 7)
+            }
+            // Bit 3 is zero, and Mesa counts on that.
+            _ => (0xFB7F, (dss / 4) << 11 | (dss % 4) << 8 | thread),
+        };
+        bits | garbage & !known
+    }
+}

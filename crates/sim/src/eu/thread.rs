@@ -1,0 +1,366 @@
+//! One thread: its payload, and the loop that runs its instructions.
+
+use xelift_isa::{AluOp, BranchOp, Grf, Inst, Message, PredicateControl, Send, Target};
+
+use super::alu::AluStep;
+use super::dependency::{Accesses, Wait};
+use super::float::Mode;
+use super::flow::{Flow, Jump};
+use super::kernel::{Action, Kernel, SendStep, Step};
+use super::registers::{self, Registers};
+use super::scoreboard::{Scoreboard, Ticket};
+use super::timing::Timing;
+use super::{Seat, lanes_of};
+use crate::dispatch::Dispatch;
+use crate::fault::{Fault, FaultKind, Result};
+use crate::launch::Gpu;
+use crate::spawner::Callee;
+use crate::stack_ids::Holdings;
+use crate::stores::PendingStores;
+use crate::units::{self, Outstanding, Scratch};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Running,
+    Ended,
+}
+
+pub(crate) struct Thread {
+    pub seat: Seat,
+    pub registers: Registers,
+    pub scoreboard: Scoreboard,
+    pub pending: PendingStores,
+    pub outstanding: Outstanding,
+    pub scratch: Scratch,
+    pub holdings: Holdings,
+    /// Its instructions so far, those that it ran for its fused partner included.
+    pub executed: u64,
+    target: Target,
+    dispatched: u32,
+    /// The age of its oldest lane when it started.
+    inherited_age: u64,
+    flow: Flow,
+    timing: Timing,
+    /// Picks the garbage that this thread sees.
+    garbage: u64,
+}
+
+impl Thread {
+    pub fn new(target: Target) -> Self {
+        Self {
+            seat: Seat::default(),
+            registers: Registers::new(target),
+            scoreboard: Scoreboard::default(),
+            pending: PendingStores::default(),
+            outstanding: Outstanding::default(),
+            scratch: Scratch::default(),
+            holdings: Holdings::default(),
+            executed: 0,
+            target,
+            dispatched: 0,
+            inherited_age: 0,
+            flow: Flow::default(),
+            timing: Timing::default(),
+            garbage: 0,
+        }
+    }
+
+    /// Begins anew, with the part of the payload that all threads have (raytracing.md 1.1).
+    pub fn start(&mut self, seat: Seat, lanes: u32, holdings: Holdings, rng: &mut fastrand::Rng) {
+        (self.seat, self.dispatched, self.holdings) = (seat, lanes, holdings);
+        (self.executed, self.garbage) = (0, rng.u64(..));
+        self.inherited_age = holdings.rays.iter().map(|ray| ray.age).max().unwrap_or(0);
+        self.flow.start(lanes);
+        self.timing = Timing::default();
+        self.scoreboard.finish_all();
+        self.outstanding.clear();
+        self.scratch.forget();
+
+        let registers = &mut self.registers;
+        registers.fill_with_garbage(self.garbage);
+        let r1 = 4 * registers.start(Grf(1));
+        for lane in lanes_of(holdings.lanes()) {
+            registers.set_narrow(r1 + 2 * lane, 2, holdings.rays[lane].stack_id.into());
+        }
+        let dwords = &mut registers.dwords;
+        dwords[5] = Scratch::HANDLE << 4 | dwords[5] & 0x3FF;
+        dwords[registers::CONTROL / 4] = Mode::AT_ENTRY.0;
+        dwords[registers::STATE / 4] = seat.state_register(self.target, rng.u32(..));
+        dwords[registers::STATE / 4 + 2] = lanes;
+        registers.set_narrow(registers::MESSAGE_STATE, 1, seat.dss.into());
+    }
+
+    pub fn start_at(&mut self, step: usize) {
+        self.flow.ip = step;
+    }
+
+    pub fn deliver_walker_payload(&mut self, group: [u32; 3], dispatch: &Dispatch) {
+        let registers = &mut self.registers;
+        [registers.dwords[1], registers.dwords[6], registers.dwords[7]] = group;
+        // The index of the thread in its group.
+        registers.set_narrow(8, 1, 0);
+        let start = 4 * registers.start(Grf(if dispatch.stack_ids { 2 } else { 1 }));
+        for (index, &byte) in dispatch.inline_data.iter().enumerate() {
+            registers.set_narrow(start + index, 1, byte.into());
+        }
+    }
+
+    pub fn deliver_spawn_payload(&mut self, callee: &Callee) {
+        let registers = &mut self.registers;
+        let shader_type = callee.shader_type.map_or(self.garbage as u32 >> 30, |ty| ty as u32);
+        registers.dwords[3] = registers.dwords[3] & !15 | shader_type;
+        let r2 = registers.start(Grf(2));
+        registers.set_qword(r2, callee.globals);
+        if let Some(local_arguments) = callee.local_arguments {
+            registers.set_qword(r2 + 2, local_arguments);
+        }
+    }
+
+    /// Runs up to `turn` instructions. Before and after, its unfenced stores are hidden.
+    pub fn run(&mut self, kernel: &Kernel, gpu: &mut Gpu, turn: u64) -> Result<Outcome> {
+        let limit = gpu.options.instruction_limit;
+        let allowance = limit.saturating_sub(self.inherited_age);
+        let stop = allowance.min(self.executed + turn);
+        let steps = &kernel.steps[..];
+        let mut outcome = Outcome::Running;
+        self.pending.show(gpu.memory);
+        while self.executed < stop && matches!(outcome, Outcome::Running) {
+            self.flow.arrive();
+            let index = self.flow.ip;
+            self.executed += 1;
+            outcome = match self.execute(kernel, &steps[index], gpu) {
+                Ok(outcome) => outcome,
+                Err(fault) => return Err(self.blame(kernel, index, fault)),
+            };
+        }
+        self.pending.settle(&self.scoreboard);
+        self.pending.hide(gpu.memory);
+        if outcome == Outcome::Ended {
+            gpu.counts.cycles += self.timing.clock;
+        } else if self.executed == allowance {
+            let message = format!("a lane has run {limit} instructions, so its loop seems endless");
+            return Err(self.blame(
+                kernel,
+                self.flow.ip,
+                Fault::new(FaultKind::InstructionLimit, message),
+            ));
+        }
+        Ok(outcome)
+    }
+
+    pub fn active_lanes(&self) -> u32 {
+        self.flow.active
+    }
+
+    #[cold]
+    fn blame(&self, kernel: &Kernel, index: usize, fault: Fault) -> Fault {
+        let exec = kernel.steps[index].exec;
+        let first = usize::from(exec.first_lane);
+        let lane = lanes_of(self.flow.active).find(|&lane| lane >= first && !exec.no_mask);
+        kernel.blame(fault.in_lane(lane.unwrap_or(first)), index)
+    }
+
+    /// The lanes that pass the predicate, the instruction's first lane lowest.
+    #[inline(always)]
+    fn predicate(&self, step: &Step, covered: u32) -> u32 {
+        let Some(predicate) = step.predicate else { return covered };
+        let (flag, first) = (self.registers.flag(step.flag), step.exec.first_lane);
+        let all_or_none = |holds: bool| if holds { u32::MAX } else { 0 };
+        let by_groups = |size: u8, flag: u32| {
+            let group = u32::MAX >> (32 - size);
+            let groups = (0..32).step_by(size.into()).map(|shift| group << shift);
+            groups.filter(|group| flag & group != 0).sum::<u32>()
+        };
+        let holds = match predicate.control {
+            PredicateControl::PerLane => flag >> first,
+            PredicateControl::AnyOf(size) => by_groups(size, flag) >> first,
+            PredicateControl::AllOf(size) => !by_groups(size, !flag) >> first,
+            PredicateControl::Any => all_or_none(flag >> first & covered != 0),
+            PredicateControl::All => all_or_none(!flag >> first & covered == 0),
+        };
+        covered & if predicate.invert { !holds } else { holds }
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, kernel: &Kernel, step: &Step, gpu: &mut Gpu) -> Result<Outcome> {
+        if let Action::IndirectSend(inst, send) = &step.action {
+            return self.execute_indirect_send(kernel, inst, *send, gpu);
+        }
+        let is_counted = self.flow.escorting_until.is_none();
+        if is_counted {
+            gpu.counts.instructions += 1;
+            self.timing.issue(&step.wait, step.track, step.cost);
+        }
+        let covered = u32::MAX >> (32 - step.exec.size);
+        let active = if step.exec.no_mask {
+            covered
+        } else {
+            self.flow.active >> step.exec.first_lane & covered
+        };
+        let chosen = self.predicate(step, covered);
+
+        match &step.action {
+            Action::Alu(alu) => {
+                let enabled = if matches!(alu.op, AluOp::Sel) { active } else { active & chosen };
+                if enabled == 0 {
+                    self.drop_step(step, active);
+                } else {
+                    self.alu(kernel, step, alu, enabled, chosen, gpu)?;
+                }
+            }
+            Action::Send(send) => {
+                if is_counted {
+                    gpu.counts.sends += 1;
+                    gpu.counts.fences +=
+                        matches!(send.descriptor.message, Message::Fence(_)) as u64;
+                }
+                if send.send.end_of_thread {
+                    return self.end(step);
+                } else if active & chosen == 0 {
+                    self.drop_step(step, active);
+                } else {
+                    self.send(kernel, step, send, active & chosen, gpu)?;
+                }
+            }
+            Action::Branch(jump) => return self.branch(step, *jump, covered, chosen, gpu),
+            Action::Nothing => self.scoreboard.wait(&step.wait),
+            Action::IndirectSend(..) => unreachable!("it was resolved above"),
+            Action::Fault(fault) => return Err(fault.clone()),
+        }
+        self.flow.ip += 1;
+        Ok(Outcome::Running)
+    }
+
+    #[inline(never)]
+    fn execute_indirect_send(
+        &mut self,
+        kernel: &Kernel,
+        inst: &Inst,
+        send: Send,
+        gpu: &mut Gpu,
+    ) -> Result<Outcome> {
+        let step = Step::with_descriptor(self.target, inst, send, self.registers.address_dword(0))?;
+        self.execute(kernel, &step, gpu)
+    }
+
+    /// An instruction with no enabled lane may be dropped together with its wait (isa.md 6.3).
+    /// Unless threads are fused, that takes a predicate: Mesa's code for Xe2 runs with no lane
+    /// active after a `halt` in a loop, and relies on the waits there.
+    fn drop_step(&mut self, step: &Step, active: u32) {
+        if active == 0 && !self.target.description().has_fused_threads {
+            self.scoreboard.wait(&step.wait);
+        }
+        self.scoreboard.pass(step.track);
+    }
+
+    #[inline(always)]
+    fn issue(&mut self, kernel: &Kernel, step: &Step, accesses: &Accesses) -> Result<Ticket> {
+        self.scoreboard.wait(&step.wait);
+        self.scoreboard.issue(kernel, self.flow.ip, step.track, accesses)
+    }
+
+    #[inline]
+    fn alu(
+        &mut self,
+        kernel: &Kernel,
+        step: &Step,
+        alu: &AluStep,
+        enabled: u32,
+        chosen: u32,
+        gpu: &Gpu,
+    ) -> Result<()> {
+        if alu.is_indirect {
+            let (mut accesses, size) = (step.accesses.clone(), step.exec.size);
+            let is_excused = self.flow.active == 0 && !gpu.options.idle_reads_wait;
+            let read = if is_excused { 0 } else { enabled };
+            for source in &alu.srcs {
+                source.cover_indirect(&self.registers, size, read, &mut accesses.reads)?;
+            }
+            alu.dst.cover_indirect(&self.registers, size, enabled, &mut accesses.writes)?;
+            self.scoreboard.note_indirect(&accesses);
+            self.issue(kernel, step, &accesses)?;
+        } else {
+            self.issue(kernel, step, &step.accesses)?;
+        }
+        if alu.reads_live_state {
+            self.refresh_live_state(kernel, gpu);
+        }
+        let run = match step.exec.size {
+            1 => AluStep::run::<1>,
+            2 => AluStep::run::<2>,
+            4 => AluStep::run::<4>,
+            8 => AluStep::run::<8>,
+            16 => AluStep::run::<16>,
+            _ => AluStep::run::<32>,
+        };
+        let flags = run(alu, &mut self.registers, enabled, chosen, gpu.options.seed)?;
+        if alu.sets_flag {
+            let first = step.exec.first_lane;
+            self.registers.set_flag(step.flag, enabled << first, flags << first);
+        }
+        Ok(())
+    }
+
+    fn refresh_live_state(&mut self, kernel: &Kernel, gpu: &Gpu) {
+        // `ce0` knows nothing of the dispatch mask.
+        let phantoms = if self.flow.active == 0 { 0 } else { (self.garbage >> 32) as u32 };
+        let registers = &mut self.registers;
+        registers.dwords[registers::CHANNEL_ENABLE / 4] =
+            self.flow.active | phantoms & !self.dispatched;
+        registers.dwords[registers::INSTRUCTION_POINTER / 4] = kernel.offset(self.flow.ip);
+        registers.set_qword(registers::TIMESTAMP / 4, gpu.counts.instructions);
+    }
+
+    fn send(
+        &mut self,
+        kernel: &Kernel,
+        step: &Step,
+        send: &SendStep,
+        enabled: u32,
+        gpu: &mut Gpu,
+    ) -> Result<()> {
+        if let Action::IndirectSend(..) = kernel.steps[self.flow.ip].action {
+            self.scoreboard.note_indirect(&step.accesses);
+        }
+        let response = self.issue(kernel, step, &step.accesses)?;
+        self.pending.settle(&self.scoreboard);
+        units::send(self, gpu, send, enabled, response)
+    }
+
+    fn branch(
+        &mut self,
+        step: &Step,
+        jump: Jump,
+        covered: u32,
+        chosen: u32,
+        gpu: &mut Gpu,
+    ) -> Result<Outcome> {
+        self.scoreboard.wait(&step.wait);
+        self.scoreboard.pass(step.track);
+        let first = step.exec.first_lane;
+        if jump.op != BranchOp::Jmpi && self.flow.active & !(covered << first) != 0 {
+            let lane = (self.flow.active & !(covered << first)).trailing_zeros() as usize;
+            let message = "an active lane lies outside the branch's execution size";
+            return Err(Fault::new(FaultKind::ControlFlow, message).in_lane(lane));
+        }
+        let is_fused = gpu.options.fused_threads && self.target.description().has_fused_threads;
+        let next = self.flow.ip + 1;
+        self.flow.branch(jump, chosen << first, || is_fused && gpu.rng.u8(..4) == 0)?;
+        if self.flow.ip != next {
+            self.scoreboard.drain_pipes();
+        }
+        if !gpu.options.sources_outlast_jumps && (self.flow.ip != next || self.flow.active == 0) {
+            self.scoreboard.wait(&Wait::ALL_SOURCES);
+        }
+        Ok(Outcome::Running)
+    }
+
+    /// The message's payload is ignored, so nothing depends on it.
+    fn end(&mut self, step: &Step) -> Result<Outcome> {
+        self.scoreboard.wait(&step.wait);
+        self.flow.check_none_parked()?;
+        self.holdings.check_none_left()?;
+        self.outstanding.check_end(&self.scoreboard)?;
+        Ok(Outcome::Ended)
+    }
+}

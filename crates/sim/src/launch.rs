@@ -1,0 +1,218 @@
+//! Runs one dispatch: starts threads, interleaves them, and lands their late stores.
+
+use std::collections::BTreeMap;
+
+use xelift_isa::Target;
+
+use super::dispatch::{Counts, Dispatch, Progress};
+use super::eu::{Kernel, Outcome, Seat, Thread, lanes_of};
+use super::fault::{Fault, Result};
+use super::memory::Memory;
+use super::options::{Grouping, Options};
+use super::spawner::{Group, Spawner};
+use super::stack_ids::{Holdings, Pool, Ray, StackMap};
+use super::stores::Store;
+use super::surface::Heap;
+use super::units::StackPolicies;
+use super::{Simulator, noise};
+
+/// How many threads take turns. More would cost cache and show little more.
+const RESIDENT_THREADS: usize = 3;
+/// The most instructions in one turn.
+const LONGEST_TURN: u64 = 4000;
+const PROGRESS_INTERVAL: u64 = 100_000;
+
+/// What all threads share.
+pub(super) struct Gpu<'a> {
+    pub target: Target,
+    pub options: &'a Options,
+    pub dispatch: &'a Dispatch,
+    pub kernels: &'a BTreeMap<u32, Kernel>,
+    pub heap: &'a Heap,
+    pub memory: &'a mut Memory,
+    pub rng: &'a mut fastrand::Rng,
+    /// One for each core.
+    pub pools: Vec<Pool>,
+    pub stack_map: StackMap,
+    pub stack_policies: StackPolicies,
+    pub spawner: Spawner,
+    pub null_shaders_spawn_handler: bool,
+    pub counts: Counts,
+}
+
+/// The unfenced stores of a thread that has ended.
+struct LateStores {
+    seat: Seat,
+    stores: Vec<Store>,
+}
+
+pub(super) struct Launch<'a> {
+    gpu: Gpu<'a>,
+    groups: u64,
+    groups_started: u64,
+    /// The walker starts at the first of these and advances by the second, modulo `groups`.
+    walk: (u64, u64),
+    running: Vec<(&'a Kernel, Box<Thread>)>,
+    /// Threads that have ended, kept for their buffers.
+    spare: Option<Box<Thread>>,
+    late: Vec<LateStores>,
+}
+
+impl<'a> Launch<'a> {
+    pub(super) fn new(simulator: &'a mut Simulator, dispatch: &'a Dispatch) -> Self {
+        let Simulator { target, options, memory, heap, kernels, rng } = simulator;
+        let groups = dispatch.group_count();
+        // A prime above any number of groups, so that the walk visits each once.
+        let step = if options.grouping == Grouping::Packed { 1 } else { (1 << 31) - 1 };
+        let walk = (rng.u64(..groups.max(1)), step);
+        let seeded_mode = noise::mix(options.seed, 1) % 2 == 1;
+        let gpu = Gpu {
+            target: *target,
+            pools: options.dss_ids.iter().map(|_| Pool::new(options.stack_ids, rng)).collect(),
+            stack_map: StackMap::new(&dispatch.stack_memory, options.dss_bound()),
+            stack_policies: StackPolicies::default(),
+            spawner: Spawner::default(),
+            null_shaders_spawn_handler: options.null_shaders_spawn_handler.unwrap_or(seeded_mode),
+            counts: Counts::default(),
+            options,
+            dispatch,
+            kernels,
+            heap,
+            memory,
+            rng,
+        };
+        Self { gpu, groups, groups_started: 0, walk, running: vec![], spare: None, late: vec![] }
+    }
+
+    pub(super) fn run(mut self, progress: &mut dyn FnMut(Progress)) -> Result<Counts> {
+        let offset = self.gpu.dispatch.kernel;
+        let walker = self.gpu.kernels.get(&offset);
+        let walker = walker.ok_or_else(|| Fault::usage(format!("no kernel is at {offset:#x}")))?;
+        let mut next_report = PROGRESS_INTERVAL;
+        loop {
+            while self.running.len() < RESIDENT_THREADS && self.start_thread(walker) {}
+            if self.running.is_empty() {
+                break;
+            }
+            self.run_turn()?;
+            let counts = self.gpu.counts;
+            if counts.instructions >= next_report {
+                next_report = counts.instructions + PROGRESS_INTERVAL;
+                let Self { groups_started, groups, .. } = self;
+                progress(Progress { groups_started, groups, counts });
+            }
+        }
+        while !self.late.is_empty() {
+            self.land_any();
+        }
+        Ok(self.gpu.counts)
+    }
+
+    fn run_turn(&mut self) -> Result<()> {
+        let index = self.gpu.rng.usize(..self.running.len());
+        let turn = self.gpu.rng.u64(1..=LONGEST_TURN);
+        let (kernel, thread) = &mut self.running[index];
+        if thread.run(kernel, &mut self.gpu, turn)? == Outcome::Ended {
+            let stores = thread.pending.abandon();
+            if !stores.is_empty() {
+                self.late.push(LateStores { seat: thread.seat, stores });
+            }
+            self.spare = Some(self.running.swap_remove(index).1);
+        }
+        if !self.late.is_empty() && self.gpu.rng.u8(..32) == 0 {
+            self.land_any();
+        }
+        Ok(())
+    }
+
+    fn land_any(&mut self) {
+        let index = self.gpu.rng.usize(..self.late.len());
+        self.land(index);
+    }
+
+    fn land(&mut self, index: usize) {
+        for mut store in self.late.swap_remove(index).stores {
+            store.toggle(self.gpu.memory);
+        }
+    }
+
+    /// Starts a thread if one is due, and says whether it did.
+    fn start_thread(&mut self, walker: &'a Kernel) -> bool {
+        let Gpu { spawner, rng, options, .. } = &mut self.gpu;
+        let grouping = options.grouping;
+        let impatient = grouping == Grouping::Scattered && rng.u8(..8) == 0;
+        let group = if impatient {
+            spawner.take_any(grouping, rng)
+        } else {
+            spawner.take_full(grouping, rng)
+        };
+        if let Some(group) = group {
+            self.start_spawned(&group);
+        } else if let Some(core) = self.core_for_walker() {
+            self.start_walker(walker, core);
+        } else if self.running.is_empty()
+            && let Some(group) = self.gpu.spawner.take_any(grouping, self.gpu.rng)
+        {
+            self.start_spawned(&group);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// A core with enough stack IDs for the next group, if a group is left.
+    fn core_for_walker(&mut self) -> Option<usize> {
+        let Gpu { dispatch, pools, rng, target, .. } = &mut self.gpu;
+        let needed = if dispatch.stack_ids { dispatch.lanes(*target).count_ones() } else { 0 };
+        let first = rng.usize(..pools.len());
+        let mut cores = (first..pools.len()).chain(0..first);
+        cores.find(|&core| self.groups_started < self.groups && pools[core].available() >= needed)
+    }
+
+    fn start_walker(&mut self, kernel: &'a Kernel, core: usize) {
+        let dispatch = self.gpu.dispatch;
+        let index = (self.walk.0 + self.groups_started * self.walk.1) % self.groups;
+        self.groups_started += 1;
+        let [width, height, _] = dispatch.groups.map(u64::from);
+        let group = [index % width, index / width % height, index / width / height];
+
+        let lanes = dispatch.lanes(self.gpu.target);
+        let mut holdings = Holdings::default();
+        if dispatch.stack_ids {
+            for lane in lanes_of(lanes) {
+                holdings.put(lane, Ray { stack_id: self.gpu.pools[core].take(), age: 0 });
+            }
+        }
+        let mut thread = self.seat_thread(core, lanes, holdings);
+        thread.deliver_walker_payload(group.map(|id| id as u32), dispatch);
+        self.running.push((kernel, thread));
+    }
+
+    fn start_spawned(&mut self, group: &Group) {
+        let mut thread = self.seat_thread(group.core, group.holdings.lanes(), group.holdings);
+        thread.deliver_spawn_payload(&group.callee);
+        let start = Kernel::at(self.gpu.kernels, group.callee.ksp.kernel());
+        let (kernel, step) = start.expect("the spawn was checked when it was sent");
+        thread.start_at(step);
+        self.running.push((kernel, thread));
+    }
+
+    fn seat_thread(&mut self, core: usize, lanes: u32, holdings: Holdings) -> Box<Thread> {
+        let dss = self.gpu.options.dss_ids[core];
+        let seat = loop {
+            let seat = Seat::random(self.gpu.target, core, dss, self.gpu.rng);
+            if self.running.iter().all(|(_, thread)| thread.seat != seat) {
+                break seat;
+            }
+        };
+        // D19: a thread's stores complete before its sync stacks go to another.
+        if let Some(index) = self.late.iter().position(|late| late.seat == seat) {
+            self.land(index);
+        }
+        self.gpu.counts.threads += 1;
+        let mut thread =
+            self.spare.take().unwrap_or_else(|| Box::new(Thread::new(self.gpu.target)));
+        thread.start(seat, lanes, holdings, self.gpu.rng);
+        thread
+    }
+}

@@ -1,0 +1,178 @@
+//! A strict simulator of the GPU, which runs encoded machine code.
+//!
+//! It is hostile on purpose, so that code which works only by luck fails. Registers and memory
+//! start as garbage, stores land late, order varies with a seed, and a missing wait, an illegal
+//! instruction or a lost stack ID stops the run with a [`Fault`]. It knows what hardware knows
+//! and nothing of xelift's conventions, so it runs the code of other compilers too.
+//!
+//! ```
+//! use xelift_isa::Target;
+//! use xelift_sim::{Dispatch, Options, Simulator};
+//!
+//! // (W) send.gtwy (1|M0) null r127 null:0 0x0 0x02000000 {EOT}
+//! let end_of_thread = 0x0000_0000_3000_7F0C_0000_0004_8000_0031_u128;
+//!
+//! let mut gpu = Simulator::new(Target::Xe2, Options::default());
+//! gpu.load_kernel("empty", 0, &end_of_thread.to_le_bytes())?;
+//! let counts = gpu.dispatch(&Dispatch::compute(0, [4, 2, 1], &[]))?;
+//! assert_eq!((counts.threads, counts.instructions), (8, 8));
+//! # Ok::<(), xelift_sim::Fault>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
+
+mod dispatch;
+mod eu;
+mod fault;
+mod launch;
+mod memory;
+mod noise;
+mod options;
+mod rta;
+mod spawner;
+mod stack_ids;
+mod stores;
+mod surface;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
+pub use fault::{Fault, FaultKind};
+pub use options::{Grouping, Options};
+pub use surface::{Filter, Format, Image, ImageKind, Sampler, Surface, Wrap};
+
+use xelift_isa::Target;
+
+use eu::Kernel;
+use fault::Result;
+use launch::Launch;
+use memory::Memory;
+use surface::Heap;
+
+/// One GPU, with its memory, its code and its bindless heap.
+pub struct Simulator {
+    target: Target,
+    options: Options,
+    memory: Memory,
+    heap: Heap,
+    /// By their offsets from the instruction base.
+    kernels: BTreeMap<u32, Kernel>,
+    rng: fastrand::Rng,
+}
+
+impl Simulator {
+    /// A GPU with nothing mapped and nothing loaded.
+    pub fn new(target: Target, options: Options) -> Self {
+        Self {
+            target,
+            memory: Memory::new(options.seed),
+            heap: Heap::default(),
+            kernels: BTreeMap::new(),
+            rng: fastrand::Rng::with_seed(options.seed),
+            options,
+        }
+    }
+
+    /// The generation that it simulates.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The options that it was made with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Maps `size` bytes of garbage at `address`. Memory costs nothing until it is written.
+    ///
+    /// Fails if the range overlaps mapped memory or is larger than 4 GiB.
+    pub fn map(&mut self, address: u64, size: u64) -> Result<()> {
+        self.memory.map(address, size)
+    }
+
+    /// Maps `size` bytes of garbage, with unmapped space on both sides, and returns their address.
+    ///
+    /// The address is canonical, above 4 GiB, and for odd seeds has bit 47 set. It is a multiple of
+    /// `alignment`, a power of two, and on purpose of no greater one. The range lies within one
+    /// aligned 4 GiB.
+    pub fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {
+        self.memory.allocate(size, alignment)
+    }
+
+    /// Copies `bytes` into mapped memory.
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.memory.write(address, bytes)
+    }
+
+    /// Copies `length` bytes out of mapped memory.
+    pub fn read(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        self.memory.read_to_vec(address, length)
+    }
+
+    /// Loads a kernel at `offset` from the instruction base, a multiple of 64, which is how a
+    /// [`Dispatch`] or a shader record refers to it. Faults call it `name`.
+    ///
+    /// Bytes that are no legal instruction are a fault only if a thread reaches them.
+    pub fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<()> {
+        if !offset.is_multiple_of(64) || u32::try_from(code.len()).is_err() {
+            let problem = "must start at a multiple of 64 and be smaller than 4 GiB";
+            return Err(Fault::usage(format!("kernel `{name}` {problem}")));
+        }
+        self.kernels.insert(offset, Kernel::new(self.target, name, code));
+        Ok(())
+    }
+
+    /// Puts a surface in the bindless heap, and returns its handle.
+    pub fn add_surface(&mut self, surface: Surface) -> Result<u32> {
+        let handle = self.heap.unused_handle();
+        self.set_surface(handle, surface).map(|()| handle)
+    }
+
+    /// Puts a surface at a handle of the caller's choice, a multiple of 64.
+    pub fn set_surface(&mut self, handle: u32, surface: Surface) -> Result<()> {
+        self.heap.set_surface(handle, surface)
+    }
+
+    /// Puts a sampler in the bindless heap, and returns its handle.
+    pub fn add_sampler(&mut self, sampler: Sampler) -> Result<u32> {
+        let handle = self.heap.unused_handle();
+        self.set_sampler(handle, sampler).map(|()| handle)
+    }
+
+    /// Puts a sampler at a handle of the caller's choice, a multiple of 32.
+    pub fn set_sampler(&mut self, handle: u32, sampler: Sampler) -> Result<()> {
+        self.heap.set_sampler(handle, sampler)
+    }
+
+    /// Runs a dispatch, and every thread that it spawns, to the end.
+    ///
+    /// After a fault, memory holds some of the dispatch's stores.
+    pub fn dispatch(&mut self, dispatch: &Dispatch) -> Result<Counts> {
+        self.dispatch_with_progress(dispatch, |_| {})
+    }
+
+    /// As [`Self::dispatch`], calling `progress` about once in 100,000 instructions.
+    pub fn dispatch_with_progress(
+        &mut self,
+        dispatch: &Dispatch,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Counts> {
+        self.options.validate()?;
+        dispatch.validate(self.target)?;
+        Launch::new(self, dispatch).run(&mut progress)
+    }
+}
+
+impl fmt::Debug for Simulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Simulator")
+            .field("target", &self.target)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,224 @@
+//! The flat address space. Pages are garbage, and take no room, until they are written.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::fault::{Fault, Result};
+use super::noise;
+
+const PAGE: usize = 4096;
+/// The largest mapping, and the span that an allocation stays within.
+const WINDOW: u64 = 1 << 32;
+/// Unmapped bytes after each allocation.
+const GUARD: u64 = 1 << 20;
+
+pub(super) struct Memory {
+    seed: u64,
+    /// Sorted and disjoint.
+    mappings: Vec<Mapping>,
+    /// The mapping of the last access, which the next lane's is likely to share.
+    recent: Cell<usize>,
+    /// The pages that have been written.
+    frames: Vec<u8>,
+    unallocated: u64,
+}
+
+struct Mapping {
+    start: u64,
+    size: u64,
+    /// For each page, one more than its index in `frames`, or zero.
+    frames: Vec<u32>,
+}
+
+/// The part of an access that lies in one page.
+struct Piece {
+    mapping: usize,
+    page: usize,
+    bytes: Range<usize>,
+}
+
+impl Memory {
+    pub(super) fn new(seed: u64) -> Self {
+        // In the upper half, an address unpacked from 48 bits needs its sign extended. The low
+        // dword starts with bit 31 set, to catch its being extended too.
+        let half: u64 = if seed % 2 == 1 { 0xFFFF_8000_0000_0000 } else { 0 };
+        let unallocated = half | (1 + noise::mix(seed, 0) % 0x3FFF) << 32 | 1 << 31;
+        Self { seed, mappings: Vec::new(), recent: Cell::new(0), frames: Vec::new(), unallocated }
+    }
+
+    pub(super) fn map(&mut self, start: u64, size: u64) -> Result<()> {
+        let refuse = |why| Fault::usage(format!("cannot map {size} bytes at {start:#x}: {why}"));
+        let end = start.checked_add(size).filter(|_| size <= WINDOW);
+        let end = end.ok_or_else(|| refuse("a mapping is at most 4 GiB, and does not wrap"))?;
+        if size == 0 {
+            return Ok(());
+        }
+        let index = self.mappings.partition_point(|mapping| mapping.start + mapping.size <= start);
+        if self.mappings.get(index).is_some_and(|next| next.start < end) {
+            return Err(refuse("some of them are mapped already"));
+        }
+        let frames = vec![0; size.div_ceil(PAGE as u64) as usize];
+        self.mappings.insert(index, Mapping { start, size, frames });
+        Ok(())
+    }
+
+    pub(super) fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {
+        if !alignment.is_power_of_two() || alignment > GUARD || size > WINDOW - alignment {
+            return Err(Fault::usage(format!(
+                "cannot allocate {size} bytes aligned to {alignment}: the size must be under \
+                 4 GiB, and the alignment a power of two up to 1 MiB"
+            )));
+        }
+        let mut start = self.unallocated.next_multiple_of(2 * alignment) + alignment;
+        if start % WINDOW + size > WINDOW {
+            start = start.next_multiple_of(WINDOW) + alignment;
+        }
+        self.map(start, size)?;
+        self.unallocated = start + size + GUARD;
+        Ok(start)
+    }
+
+    pub(super) fn read(&self, mut address: u64, mut out: &mut [u8]) -> Result<()> {
+        while !out.is_empty() {
+            let piece = self.piece(address, out.len())?;
+            let page = match self.mappings[piece.mapping].frames[piece.page] as usize {
+                0 => self.garbage(&piece),
+                frame => &self.frames[(frame - 1) * PAGE..],
+            };
+            let (head, rest) = out.split_at_mut(piece.bytes.end - piece.bytes.start);
+            head.copy_from_slice(&page[piece.bytes]);
+            address += head.len() as u64;
+            out = rest;
+        }
+        Ok(())
+    }
+
+    pub(super) fn read_array<const N: usize>(&self, address: u64) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    pub(super) fn read_to_vec(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let exhausted = |_| Fault::usage(format!("the host has no memory for {length} bytes"));
+        bytes.try_reserve_exact(length).map_err(exhausted)?;
+        for start in (0..length).step_by(PAGE) {
+            bytes.resize(start + PAGE.min(length - start), 0);
+            self.read(address + start as u64, &mut bytes[start..])?;
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.update(address, bytes.len(), |memory, part| memory.copy_from_slice(&bytes[part]))
+    }
+
+    /// Writes `bytes`, and leaves in them what memory held.
+    pub(super) fn swap(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.update(address, bytes.len(), |memory, part| memory.swap_with_slice(&mut bytes[part]))
+    }
+
+    fn update(
+        &mut self,
+        address: u64,
+        length: usize,
+        mut change: impl FnMut(&mut [u8], Range<usize>),
+    ) -> Result<()> {
+        let mut done = 0;
+        while done < length {
+            let piece = self.piece(address + done as u64, length - done)?;
+            let mut frame = self.mappings[piece.mapping].frames[piece.page] as usize;
+            if frame == 0 {
+                let exhausted = |_| Fault::usage("the host has no memory for another written page");
+                self.frames.try_reserve(PAGE).map_err(exhausted)?;
+                self.frames.extend_from_slice(self.garbage(&piece));
+                frame = self.frames.len() / PAGE;
+                self.mappings[piece.mapping].frames[piece.page] = frame as u32;
+            }
+            let (page, Range { start, end }) = ((frame - 1) * PAGE, piece.bytes);
+            change(&mut self.frames[page + start..page + end], done..done + end - start);
+            done += end - start;
+        }
+        Ok(())
+    }
+
+    fn garbage(&self, piece: &Piece) -> &'static [u8] {
+        let address = self.mappings[piece.mapping].start + (piece.page * PAGE) as u64;
+        noise::bytes(noise::mix(self.seed, address), PAGE)
+    }
+
+    #[inline]
+    fn piece(&self, address: u64, length: usize) -> Result<Piece> {
+        let holds = |index: usize| {
+            index < self.mappings.len()
+                && address.wrapping_sub(self.mappings[index].start) < self.mappings[index].size
+        };
+        let mut index = self.recent.get();
+        if !holds(index) {
+            index = self.mappings.partition_point(|mapping| mapping.start <= address);
+            index = index.saturating_sub(1);
+            if !holds(index) {
+                return Err(self.unmapped(address, index));
+            }
+            self.recent.set(index);
+        }
+        let mapping = &self.mappings[index];
+        let offset = address - mapping.start;
+        let start = offset as usize % PAGE;
+        let length = (length.min(PAGE - start) as u64).min(mapping.size - offset) as usize;
+        Ok(Piece { mapping: index, page: offset as usize / PAGE, bytes: start..start + length })
+    }
+
+    #[cold]
+    fn unmapped(&self, address: u64, below: usize) -> Fault {
+        let near = self
+            .mappings
+            .get(below)
+            .filter(|mapping| address.wrapping_sub(mapping.start + mapping.size) < GUARD / 2);
+        let hint = near.map_or(String::new(), |Mapping { start, size, .. }| {
+            format!("; it is byte {} of the {size} at {start:#x}", address - start)
+        });
+        Fault::unmapped(address, &hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FaultKind;
+
+    #[test]
+    fn garbage_is_stable_and_survives_a_neighbouring_write() {
+        let mut memory = Memory::new(3);
+        let start = memory.allocate(3 * PAGE as u64, 256).unwrap();
+        let mut expected = memory.read_to_vec(start, 3 * PAGE).unwrap();
+        assert!(expected.iter().any(|&byte| byte != expected[0]));
+        memory.write(start + PAGE as u64 - 2, &[1, 2, 3, 4]).unwrap();
+        expected[PAGE - 2..PAGE + 2].copy_from_slice(&[1, 2, 3, 4]);
+        assert_eq!(memory.read_to_vec(start, 3 * PAGE).unwrap(), expected);
+    }
+
+    #[test]
+    fn bounds_are_exact() {
+        let mut memory = Memory::new(0);
+        memory.map(0x1000, 10).unwrap();
+        assert!(memory.read_array::<10>(0x1000).is_ok());
+        for address in [0xFFF, 0x1007, u64::MAX] {
+            assert_eq!(memory.read_array::<4>(address).unwrap_err().kind(), FaultKind::Memory);
+        }
+        assert!(memory.read_to_vec(0x1000, usize::MAX).is_err());
+        assert!(memory.map(0xFFF, 2).is_err() && memory.map(u64::MAX, 2).is_err());
+    }
+
+    #[test]
+    fn allocations_are_no_more_aligned_than_asked_and_stay_in_one_window() {
+        let mut memory = Memory::new(1);
+        for size in [0, 1, 3 << 30, 3 << 30, 77] {
+            let start = memory.allocate(size, 16).unwrap();
+            assert_eq!(start % 32, 16);
+            assert_eq!(start >> 32, (start + size) >> 32);
+            assert_eq!(start >> 47, 0x1FFFF);
+        }
+        assert!(memory.frames.is_empty());
+    }
+}

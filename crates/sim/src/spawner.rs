@@ -1,0 +1,158 @@
+//! Bindless thread dispatch: lanes wait here, by shader record, to be made into threads.
+
+use xelift_isa::Target;
+
+use super::fault::{Fault, FaultKind, Result};
+use super::memory::Memory;
+use super::options::Grouping;
+use super::stack_ids::{Holdings, Ray};
+
+/// What a spawned thread finds in dword 3 of r0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ShaderType {
+    AnyHit,
+    ClosestHit,
+    Miss,
+    Intersection,
+}
+
+/// A kernel start pointer (raytracing.md 3.2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Ksp(u64);
+
+impl Ksp {
+    pub(super) fn kernel(self) -> u32 {
+        self.0 as u32 & !63
+    }
+
+    fn lanes(self) -> usize {
+        if self.0 & 1 << 4 == 0 { 16 } else { 8 }
+    }
+}
+
+/// All that the lanes of one spawned thread have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Callee {
+    pub ksp: Ksp,
+    pub globals: u64,
+    /// Undefined for the call-stack handler (D7).
+    pub local_arguments: Option<u64>,
+    /// Undefined for a spawn by software (D6).
+    pub shader_type: Option<ShaderType>,
+}
+
+impl Callee {
+    /// The shader whose KSP is at `address`, unless that is null.
+    pub(super) fn at(
+        memory: &Memory,
+        address: u64,
+        globals: u64,
+        shader_type: Option<ShaderType>,
+    ) -> Result<Option<Self>> {
+        if !address.is_multiple_of(8) {
+            let message = format!("the shader record at {address:#x} is not 8-aligned");
+            return Err(Fault::new(FaultKind::RayTracing, message));
+        }
+        let ksp = Ksp(u64::from_le_bytes(memory.read_array(address)?));
+        let local_arguments = Some(address.wrapping_add(8 * (ksp.0 & 7)));
+        Ok((ksp.0 != 0).then_some(Self { ksp, globals, local_arguments, shader_type }))
+    }
+
+    /// The call-stack handler, which stands in for null shaders.
+    pub(super) fn handler(
+        memory: &Memory,
+        globals: u64,
+        shader_type: Option<ShaderType>,
+    ) -> Result<Self> {
+        let handler = Self::at(memory, globals.wrapping_add(8), globals, shader_type)?;
+        handler.map(|handler| Self { local_arguments: None, ..handler }).ok_or_else(|| {
+            Fault::new(FaultKind::RayTracing, "the call-stack handler is needed, but is null")
+        })
+    }
+
+    pub(super) fn check(self, target: Target) -> Result<()> {
+        let problem = match self.ksp {
+            Ksp(bits) if bits & 1 << 3 != 0 => "asks for pushed arguments",
+            // Mesa puts Xe3's register count in bits 63:60 on every generation.
+            Ksp(bits) if bits << 4 >> 36 != 0 || bits & 1 << 5 != 0 => "has reserved bits set",
+            ksp if ksp.lanes() < target.lanes() as usize => "is narrower than the target",
+            _ => return Ok(()),
+        };
+        let message = format!("the kernel start pointer {:#x} {problem}", self.ksp.0);
+        Err(Fault::new(FaultKind::RayTracing, message))
+    }
+}
+
+struct Queue {
+    core: usize,
+    callee: Callee,
+    rays: Vec<Ray>,
+}
+
+/// A thread that is ready to start.
+pub(super) struct Group {
+    pub core: usize,
+    pub callee: Callee,
+    pub holdings: Holdings,
+}
+
+#[derive(Default)]
+pub(super) struct Spawner {
+    /// None is empty.
+    queues: Vec<Queue>,
+}
+
+impl Spawner {
+    pub(super) fn push(&mut self, core: usize, callee: Callee, ray: Ray) {
+        match self.queues.iter_mut().find(|queue| queue.callee == callee && queue.core == core) {
+            Some(queue) => queue.rays.push(ray),
+            None => self.queues.push(Queue { core, callee, rays: vec![ray] }),
+        }
+    }
+
+    /// A thread from a queue that can fill one, if there is such a queue.
+    pub(super) fn take_full(
+        &mut self,
+        grouping: Grouping,
+        rng: &mut fastrand::Rng,
+    ) -> Option<Group> {
+        let count = self.queues.len();
+        let first = rng.usize(..count.max(1));
+        let index = (first..count).chain(0..first).find(|&index| {
+            self.queues[index].rays.len() >= self.queues[index].callee.ksp.lanes()
+        })?;
+        Some(self.take(index, grouping, rng))
+    }
+
+    /// A thread from the longest queue, if any lane waits.
+    pub(super) fn take_any(
+        &mut self,
+        grouping: Grouping,
+        rng: &mut fastrand::Rng,
+    ) -> Option<Group> {
+        let index = (0..self.queues.len()).max_by_key(|&index| self.queues[index].rays.len())?;
+        Some(self.take(index, grouping, rng))
+    }
+
+    fn take(&mut self, index: usize, grouping: Grouping, rng: &mut fastrand::Rng) -> Group {
+        let queue = &mut self.queues[index];
+        let mut lanes: [usize; 16] = std::array::from_fn(|lane| lane);
+        let lanes = &mut lanes[..queue.callee.ksp.lanes()];
+        let mut count = lanes.len().min(queue.rays.len());
+        if grouping == Grouping::Scattered {
+            rng.shuffle(lanes);
+            if rng.u8(..4) == 0 {
+                count = rng.usize(1..=count);
+            }
+        }
+        let mut holdings = Holdings::default();
+        for (&lane, ray) in lanes.iter().zip(queue.rays.drain(..count)) {
+            holdings.put(lane, ray);
+        }
+        let group = Group { core: queue.core, callee: queue.callee, holdings };
+        if queue.rays.is_empty() {
+            self.queues.swap_remove(index);
+        }
+        group
+    }
+}

@@ -1,0 +1,115 @@
+//! Atomics (isa.md section 7).
+
+use xelift_isa::{AtomicOp, DataSize};
+
+use super::lsc::{Path, Space, check_alignment};
+use super::{Delivery, Part};
+use crate::fault::{Fault, Result};
+
+impl Delivery<'_, '_> {
+    pub(super) fn atomics(
+        &mut self,
+        path: &Path,
+        data: DataSize,
+        op: AtomicOp,
+        has_result: bool,
+    ) -> Result<()> {
+        let (size, per_lane) =
+            (usize::from(data.memory_bytes()), usize::from(data.register_bytes() / 4));
+        if data == DataSize::D8U32 {
+            return Err(Fault::illegal("there are no atomics on bytes"));
+        }
+        let pitch = self.pitch(per_lane);
+        let operands = self.operand(Part::Src1, usize::from(op.operands()) * pitch)?;
+        let results = self.operand(Part::Response, if has_result { pitch } else { 0 })?;
+        self.each_lane(|this, lane| {
+            let address = path.addresses[lane];
+            check_alignment(address, data)?;
+            let operand =
+                |index| this.thread.registers.qword(operands + index * pitch + lane * per_lane);
+            let operands = [operand(0), operand(usize::from(op.operands() / 2))];
+            let update = |bytes: &mut [u8]| {
+                let mut old = [0; 8];
+                old[..size].copy_from_slice(bytes);
+                let old = u64::from_le_bytes(old);
+                bytes.copy_from_slice(&apply(op, data, old, operands)?.to_le_bytes()[..size]);
+                Ok(old)
+            };
+            let old = match path.space {
+                Space::Scratch => update(this.scratch(address, size)?)?,
+                Space::Buffer { size: limit, .. } if address + size as u64 > limit.into() => 0,
+                Space::Buffer { address: base, .. } => {
+                    this.atomic(path, base.wrapping_add(address), size, lane, update)?
+                }
+                Space::Flat => this.atomic(path, address, size, lane, update)?,
+            };
+            if has_result {
+                let dwords = &mut this.thread.registers.dwords[results + lane * per_lane..];
+                dwords[..per_lane].copy_from_slice(&[old as u32, (old >> 32) as u32][..per_lane]);
+            }
+            Ok(())
+        })
+    }
+
+    /// Atomics are coherent with each other at once, so they are never pending.
+    fn atomic(
+        &mut self,
+        path: &Path,
+        address: u64,
+        size: usize,
+        lane: usize,
+        update: impl FnOnce(&mut [u8]) -> Result<u64>,
+    ) -> Result<u64> {
+        self.check_rights(path, address, size, lane)?;
+        let bytes = &mut [0; 8][..size];
+        self.gpu.memory.read(address, bytes)?;
+        self.thread.pending.land_before_atomic(address..address + size as u64);
+        let old = update(bytes)?;
+        self.gpu.memory.write(address, bytes).map(|()| old)
+    }
+}
+
+/// What an atomic leaves in memory. The operands may have garbage above the element's size.
+fn apply(op: AtomicOp, data: DataSize, old: u64, [first, second]: [u64; 2]) -> Result<u64> {
+    use AtomicOp::*;
+    let spare = 64 - 8 * u32::from(data.memory_bytes());
+    let first = first << spare >> spare;
+    let signed = |value: u64| (value << spare) as i64;
+    Ok(match op {
+        Increment => old.wrapping_add(1),
+        Decrement => old.wrapping_sub(1),
+        Load => old,
+        Exchange => first,
+        Add => old.wrapping_add(first),
+        Subtract => old.wrapping_sub(first),
+        SignedMin => std::cmp::min_by_key(old, first, |&value| signed(value)),
+        SignedMax => std::cmp::max_by_key(old, first, |&value| signed(value)),
+        UnsignedMin => old.min(first),
+        UnsignedMax => old.max(first),
+        CompareExchange => {
+            if old == first {
+                second
+            } else {
+                old
+            }
+        }
+        And => old & first,
+        Or => old | first,
+        Xor => old ^ first,
+        FloatAdd | FloatSubtract | FloatMin | FloatMax | FloatCompareExchange => {
+            if data != DataSize::D32 {
+                return Err(Fault::unsupported("float atomics of other than 32 bits"));
+            }
+            let [old, first, second] = [old, first, second].map(|bits| f32::from_bits(bits as u32));
+            let new = match op {
+                FloatAdd => old + first,
+                FloatSubtract => old - first,
+                FloatMin => old.min(first),
+                FloatMax => old.max(first),
+                _ if old == first => second,
+                _ => old,
+            };
+            new.to_bits().into()
+        }
+    })
+}

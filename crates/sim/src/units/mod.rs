@@ -1,0 +1,174 @@
+//! The shared units that messages go to.
+
+mod atomics;
+mod image;
+mod lsc;
+mod outstanding;
+mod policies;
+mod rays;
+mod sampler;
+mod scratch;
+
+pub(super) use outstanding::Outstanding;
+pub(super) use policies::StackPolicies;
+pub(super) use scratch::Scratch;
+
+use xelift_isa::{
+    AddressType, Exec, ExtendedDescriptor, Fence, FenceScope, Flush, LscOp, Message, Unit,
+};
+
+use super::eu::{SendStep, Thread, Ticket};
+use super::fault::{Fault, Result};
+use super::launch::Gpu;
+use super::noise;
+use super::stores::Port;
+
+/// A message in the hands of its unit, which finishes it at once. The scoreboard keeps the thread
+/// from telling.
+struct Delivery<'a, 'g> {
+    thread: &'a mut Thread,
+    gpu: &'a mut Gpu<'g>,
+    step: &'a SendStep,
+    /// The instruction's first lane lowest.
+    enabled: u32,
+    /// Done once the thread has waited for the response.
+    response: Ticket,
+}
+
+/// The operands of a send.
+#[derive(Clone, Copy)]
+enum Part {
+    Src0,
+    Src1,
+    Response,
+}
+
+pub(super) fn send(
+    thread: &mut Thread,
+    gpu: &mut Gpu,
+    step: &SendStep,
+    enabled: u32,
+    response: Ticket,
+) -> Result<()> {
+    if writes_shared_memory(step.descriptor.message) {
+        let Exec { no_mask, first_lane, .. } = step.exec;
+        let lanes = if no_mask { thread.active_lanes() } else { enabled << first_lane };
+        thread.outstanding.check_may_write(lanes)?;
+    }
+    let mut delivery = Delivery { thread, gpu, step, enabled, response };
+    match (step.descriptor.message, step.send.unit) {
+        (_, Unit::Slm) => Err(Fault::unsupported("shared local memory")),
+        (Message::Fence(fence), unit) => delivery.fence(fence, unit),
+        (Message::Lsc(lsc), Unit::Tgm) => delivery.lsc_image(lsc),
+        (Message::Lsc(lsc), _) => delivery.lsc(lsc),
+        (Message::Image { store, channels, upper_lanes }, _) => {
+            delivery.dc1_image(store, channels, upper_lanes)
+        }
+        (Message::Sample { op, double_width, header }, _) => {
+            delivery.sample(op, double_width, header)
+        }
+        (Message::TraceRay { simd16 }, _) => delivery.trace_ray(simd16),
+        (Message::Spawn { simd16 }, _) => delivery.spawn(simd16),
+        (Message::EndOfThread, _) => unreachable!("the thread sees to its own end"),
+    }
+}
+
+fn writes_shared_memory(message: Message) -> bool {
+    match message {
+        // Only scratch space is addressed by surface state.
+        Message::Lsc(lsc) => {
+            !matches!(lsc.op, LscOp::Load(_)) && lsc.address != AddressType::SurfaceState
+        }
+        Message::Image { store, .. } => store,
+        _ => false,
+    }
+}
+
+impl Delivery<'_, '_> {
+    fn fence(&mut self, fence: Fence, unit: Unit) -> Result<()> {
+        // Without a response there is nothing to wait for, and a group is narrower than a core.
+        if self.step.descriptor.response_length > 0 && fence.scope != FenceScope::Group {
+            let port = if unit == Unit::Tgm { Port::Typed } else { Port::Untyped };
+            self.thread.pending.fence(port, self.response);
+            if matches!(fence.flush, Flush::Evict | Flush::Invalidate) {
+                self.thread.outstanding.note_acquire(&self.thread.scoreboard, port);
+            }
+            if port == Port::Untyped && fence.scope != FenceScope::Local {
+                self.thread.outstanding.note_wide_fence(self.response);
+            }
+        }
+        self.spoil_response(0);
+        Ok(())
+    }
+
+    fn check_acquired(&self, load: Port) -> Result<()> {
+        self.thread.outstanding.check_acquired(&self.thread.scoreboard, load)
+    }
+
+    /// The first dword of an operand, and its length in dwords. A null register has none.
+    fn extent(&self, part: Part) -> (usize, usize) {
+        let SendStep { send, descriptor, .. } = self.step;
+        let (grf, length) = match part {
+            Part::Src0 => (Some(send.src0), descriptor.src0_length),
+            Part::Src1 => (send.src1, send.src1_length),
+            Part::Response => (send.dst, descriptor.response_length),
+        };
+        let registers = &self.thread.registers;
+        grf.map_or((0, 0), |grf| (registers.start(grf), usize::from(length) * registers.grf_dwords))
+    }
+
+    /// The first dword of an operand that must hold so many.
+    fn operand(&self, part: Part, dwords: usize) -> Result<usize> {
+        let (start, length) = self.extent(part);
+        if length >= dwords {
+            return Ok(start);
+        }
+        let name = ["src0", "src1", "the response"][part as usize];
+        let grf_dwords = self.thread.registers.grf_dwords;
+        let (has, needs) = (length / grf_dwords, dwords.div_ceil(grf_dwords));
+        Err(Fault::illegal(format!("{name} has {has} GRFs, but the message needs {needs}")))
+    }
+
+    /// The dwords from one component to the next, since each starts a GRF.
+    fn pitch(&self, dwords_per_lane: usize) -> usize {
+        (self.lanes() * dwords_per_lane).next_multiple_of(self.thread.registers.grf_dwords)
+    }
+
+    fn lanes(&self) -> usize {
+        self.step.exec.size.into()
+    }
+
+    /// Fills the response with garbage from a dword on.
+    fn spoil_response(&mut self, from: usize) {
+        let (start, length) = self.extent(Part::Response);
+        if from < length {
+            let garbage = noise::words(self.gpu.rng.u64(..), length - from);
+            self.thread.registers.dwords[start + from..start + length].copy_from_slice(garbage);
+        }
+    }
+
+    /// Does something for each enabled lane, and blames a fault on that lane.
+    #[inline]
+    fn each_lane(&mut self, mut action: impl FnMut(&mut Self, usize) -> Result<()>) -> Result<()> {
+        let mut lanes = self.enabled;
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros() as usize;
+            if let Err(fault) = action(self, lane) {
+                return Err(fault.in_lane(usize::from(self.step.exec.first_lane) + lane));
+            }
+            lanes &= lanes - 1;
+        }
+        Ok(())
+    }
+
+    /// The surface's handle, and the offset that is added to every address.
+    fn surface(&self) -> Result<(u32, i32)> {
+        // IGC leaves whatever r0 held in the low bits of the scratch surface.
+        let handle = |dword| self.thread.registers.address_dword(dword) & !63;
+        match self.step.send.extended {
+            ExtendedDescriptor::Register { dword, surface_offset: true } => Ok((handle(dword), 0)),
+            ExtendedDescriptor::RegisterWithOffset { dword, offset } => Ok((handle(dword), offset)),
+            _ => Err(Fault::unsupported("a surface that is not given in `a0` with `ExBSO`")),
+        }
+    }
+}

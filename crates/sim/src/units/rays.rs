@@ -1,0 +1,132 @@
+//! The messages that trace, spawn and release (raytracing.md sections 2 and 5).
+
+use super::{Delivery, Part};
+use crate::dispatch::StackMemory;
+use crate::eu::Kernel;
+use crate::fault::{Fault, FaultKind, Result};
+use crate::rta::{self, Globals, Request};
+use crate::spawner::Callee;
+use crate::stack_ids::{Ray, STACK_IDS};
+
+impl Delivery<'_, '_> {
+    pub(super) fn trace_ray(&mut self, simd16: bool) -> Result<()> {
+        self.check_width(simd16)?;
+        let header = self.operand(Part::Src0, 5)?;
+        let controls = self.operand(Part::Src1, self.lanes())?;
+        let registers = &self.thread.registers;
+        let globals = Globals::read(self.gpu.memory, registers.qword(header))?;
+        match registers.dwords[header + 4] {
+            0 => self.trace_async(&globals, controls),
+            1 => self.trace_sync(&globals, controls),
+            other => Err(Fault::illegal(format!("dword 4 of the trace's header is {other:#x}"))),
+        }
+    }
+
+    fn trace_async(&mut self, globals: &Globals, controls: usize) -> Result<()> {
+        let stacks = globals.async_stacks()?;
+        self.gpu.stack_map.add(stacks);
+        let StackMemory { base, stride } = stacks;
+        self.each_lane(|this, lane| {
+            let control = this.thread.registers.dwords[controls + lane];
+            let ray = this.give_away((control >> 16 & 0xFFF) as u16, lane)?;
+            let slot = u32::from(this.thread.seat.dss) * STACK_IDS + u32::from(ray.stack_id);
+            let request =
+                this.request(base.wrapping_add(u64::from(slot) * u64::from(stride)), control)?;
+            let spawns_handler = this.gpu.null_shaders_spawn_handler;
+            let callee = rta::trace_async(this.gpu.memory, globals, request, spawns_handler)?;
+            this.enqueue(callee, ray)
+        })
+    }
+
+    fn trace_sync(&mut self, globals: &Globals, controls: usize) -> Result<()> {
+        self.operand(Part::Response, 1)?;
+        let thread = &mut *self.thread;
+        thread.outstanding.is_tracing(&thread.scoreboard);
+        self.each_lane(|this, lane| {
+            let lane_in_thread = (usize::from(this.step.exec.first_lane) + lane) % 16;
+            let stack =
+                globals.sync_stack(this.thread.seat.first_sync_stack() + lane_in_thread as u64);
+            this.thread.outstanding.check_not_tracing_in(stack)?;
+            let request = this.request(stack, this.thread.registers.dwords[controls + lane])?;
+            this.thread.outstanding.note_trace(this.response, rta::stack_range(stack));
+            rta::trace_sync(this.gpu.memory, globals, request)
+        })?;
+        // D2
+        self.spoil_response(0);
+        Ok(())
+    }
+
+    /// What the unit is to do with a stack, all of which it must be able to see.
+    fn request(&mut self, stack: u64, control: u32) -> Result<Request> {
+        match self.thread.pending.within(rta::stack_range(stack)) {
+            Some(address) => Err(unfenced(address, "the ray-tracing unit reads that stack")),
+            None => Ok(Request { stack, control, salt: self.gpu.rng.u8(..) }),
+        }
+    }
+
+    pub(super) fn spawn(&mut self, simd16: bool) -> Result<()> {
+        self.check_width(simd16)?;
+        let grf_dwords = self.thread.registers.grf_dwords;
+        let header = self.operand(Part::Src0, 2 * grf_dwords)?;
+        let records = self.operand(Part::Src1, 2 * self.lanes())?;
+        let globals = self.thread.registers.qword(header);
+        let is_release = globals & 1 == 1;
+        if !is_release && !globals.is_multiple_of(64) {
+            return Err(Fault::illegal(format!("the globals at {globals:#x} are not 64-aligned")));
+        }
+        self.each_lane(|this, lane| {
+            let registers = &this.thread.registers;
+            let record = registers.qword(records + 2 * lane);
+            let ray = this.give_away(registers.word(4 * (header + grf_dwords) + 2 * lane), lane)?;
+            if is_release {
+                this.gpu.pools[this.thread.seat.core].release(ray.stack_id);
+                return Ok(());
+            }
+            let callee = match Callee::at(this.gpu.memory, record, globals, None)? {
+                Some(callee) => callee,
+                None => Callee::handler(this.gpu.memory, globals, None)?,
+            };
+            this.enqueue(callee, ray)
+        })
+    }
+
+    fn check_width(&self, simd16: bool) -> Result<()> {
+        let lanes = if simd16 { 16 } else { 8 };
+        if self.lanes() == lanes && lanes >= self.gpu.target.lanes() as usize {
+            return Ok(());
+        }
+        Err(Fault::illegal(format!(
+            "a message for {lanes} lanes does not fit this instruction or target"
+        )))
+    }
+
+    /// Takes a stack ID from the thread, which must have finished with its memory.
+    fn give_away(&mut self, id: u16, lane: usize) -> Result<Ray> {
+        let thread = &mut *self.thread;
+        let (ray, ids) = thread.holdings.give_away(id, lane)?;
+        if let Some(address) = thread.pending.owned_by(ids) {
+            return Err(unfenced(address, "the stack ID's next owner uses that memory"));
+        }
+        let lane_in_thread = usize::from(self.step.exec.first_lane) + lane;
+        thread.outstanding.note_hand_over(&thread.scoreboard, ids, lane_in_thread % 32);
+        Ok(Ray { age: ray.age + thread.executed, ..ray })
+    }
+
+    fn enqueue(&mut self, callee: Callee, ray: Ray) -> Result<()> {
+        callee.check(self.gpu.target)?;
+        let kernel = callee.ksp.kernel();
+        if Kernel::at(self.gpu.kernels, kernel).is_none() {
+            let message =
+                format!("a shader record points to {kernel:#x}, where there is no kernel");
+            return Err(Fault::new(FaultKind::RayTracing, message));
+        }
+        self.gpu.spawner.push(self.thread.seat.core, callee, ray);
+        Ok(())
+    }
+}
+
+fn unfenced(address: u64, why: &str) -> Fault {
+    let message =
+        format!("no fence has been waited for since the store to {address:#x}, and {why}");
+    Fault::new(FaultKind::MissingFence, message)
+}
