@@ -33,7 +33,8 @@ impl Limit {
     pub(super) const DECORATIONS: Self = Self { most: 255, what: "decorations on one ID" };
     pub(super) const ALL_DECORATIONS: Self = Self { most: 1 << 22, what: "decorations" };
     pub(super) const TYPE_DEPTH: Self = Self { most: 64, what: "levels of nested types" };
-    pub(super) const PARTS: Self = Self { most: 1 << 17, what: "parts in one value" };
+    /// A table of 256 × 256 vectors, as blue noise comes in, has a third of these.
+    pub(super) const PARTS: Self = Self { most: 1 << 20, what: "parts in one value" };
     pub(super) const VARIABLE_BYTES: Self = Self { most: 1 << 18, what: "bytes in one variable" };
     pub(super) const ATTRIBUTE_BYTES: Self = Self { most: 32, what: "bytes of hit attributes" };
     pub(super) const PUSH_BYTES: Self = Self { most: 1 << 16, what: "bytes of push constants" };

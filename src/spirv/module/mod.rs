@@ -78,6 +78,7 @@ struct Facts {
     usage: u32,
     /// Whether it was made from another pointer, and so may point to only a part of the variable.
     is_derived: bool,
+    is_parameter: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -20,6 +20,8 @@ pub(in crate::spirv) enum Writes {
     Never,
     /// One store of a whole constant, which is how glslang indexes a table.
     Constant(Id),
+    /// One store of a whole parameter, which is a table in the calls that pass a constant.
+    Parameter(Id),
     /// By one instruction, in the function itself.
     Once,
     Often,
@@ -61,7 +63,10 @@ impl Module<'_> {
         arguments: &mut Vec<Argument>,
     ) -> Result<()> {
         match inst.op {
-            Op::Variable | Op::FunctionParameter => self.track_variable(inst.result()?)?,
+            Op::Variable | Op::FunctionParameter => {
+                self.track_variable(inst.result()?)?;
+                self.ids[inst.result()?].is_parameter = inst.op == Op::FunctionParameter;
+            }
             Op::AccessChain | Op::InBoundsAccessChain | Op::CopyObject => {
                 let base = inst.argument(0)?;
                 let usage = self.ids[base].usage;
@@ -74,14 +79,19 @@ impl Module<'_> {
                 }
             }
             Op::Store => {
-                let value = Some(inst.id(1)?).filter(|&value| self.is_global(value));
-                self.track_write(inst.id(0)?, value);
+                let value = inst.id(1)?;
+                let write = match self.ids[value] {
+                    _ if self.is_global(value) => Writes::Constant(value),
+                    facts if facts.is_parameter => Writes::Parameter(value),
+                    _ => Writes::Once,
+                };
+                self.track_write(inst.id(0)?, write);
             }
-            Op::CopyMemory => self.track_write(inst.id(0)?, None),
+            Op::CopyMemory => self.track_write(inst.id(0)?, Writes::Once),
             Op::ExtInst if self.role(inst.id(2)?) == Role::Glsl => {
                 let op = GlslStd450Op::from_u32(inst.word(3)?);
                 if let Some(GlslStd450Op::Modf | GlslStd450Op::Frexp) = op {
-                    self.track_write(inst.id(5)?, None);
+                    self.track_write(inst.id(5)?, Writes::Once);
                 }
             }
             Op::FunctionCall => {
@@ -95,11 +105,11 @@ impl Module<'_> {
         Ok(())
     }
 
-    fn track_write(&mut self, pointer: Id, constant: Option<Id>) {
-        let constant = constant.filter(|_| !self.ids[pointer].is_derived);
+    fn track_write(&mut self, pointer: Id, write: Writes) {
+        let write = if self.ids[pointer].is_derived { Writes::Once } else { write };
         if let Some(usage) = self.usage_mut(pointer) {
             usage.writes = match usage.writes {
-                Writes::Never => constant.map_or(Writes::Once, Writes::Constant),
+                Writes::Never => write,
                 _ => Writes::Often,
             };
         }

@@ -1,8 +1,8 @@
 //! Variables that only ever hold one constant, and so belong in read-only data.
 //!
-//! Most say so in the module: they have an initializer and no store, or one store of a constant.
-//! The others are filled piece by piece, or from a copy, or in a callee. Those start as stack slots,
-//! and move once translation has seen all their stores. Either way a load may find the constant
+//! Most say so in the module: they have an initializer and no store, or one store of a constant or
+//! a parameter. The others are filled piece by piece, from a copy or in a callee. They start as stack
+//! slots, and move once translation has seen all their stores. Either way a load may find the constant
 //! before it is stored, which is as good as the undefined value that it would have found.
 
 use std::collections::BTreeMap;
@@ -23,8 +23,8 @@ type Contents = Vec<Option<u8>>;
 
 #[derive(Default)]
 pub(super) struct Tables {
-    /// The data that each constant has become.
-    placed: FxHashMap<Id, Constant>,
+    /// The data that each constant has become, by its first scalar and its type.
+    placed: FxHashMap<(u32, TypeRef), Constant>,
     /// Of each slot that has been stored to, or `None` once it is known to be no table.
     slots: BTreeMap<StackSlot, Option<Contents>>,
 }
@@ -43,15 +43,19 @@ fn bytes_of(contents: &Contents) -> Vec<u8> {
 }
 
 impl Translator<'_> {
-    /// The place of a variable that holds this constant whenever it holds anything.
+    /// The place of a variable that holds this value whenever it holds anything, unless the value
+    /// is no constant.
     pub(super) fn table(
         &mut self,
-        constant: Id,
+        value: Id,
         ty: TypeRef,
         is_indexed: bool,
     ) -> Result<Option<Pointer>> {
         let at = |place| Ok(Some(Pointer::new(place, ty.into())));
-        let operand = self.operand(constant)?;
+        let operand = self.operand(value)?;
+        if let Some(&data) = self.tables.placed.get(&(operand.first, ty)) {
+            return at(Place::Table(data));
+        }
         let scalars = self.scalars_of(operand);
         let count = self.types[ty].scalars;
         if scalars.len() != count as usize || scalars.iter().any(|scalar| scalar.bits().is_none()) {
@@ -61,16 +65,13 @@ impl Translator<'_> {
         if !is_indexed || count <= SELECTED_SCALARS {
             return at(Place::Constants(operand.first));
         }
-        if let Some(&data) = self.tables.placed.get(&constant) {
-            return at(Place::Table(data));
-        }
         let mut contents = Contents::new();
         let leaves = self.leaves(ty.into(), Layout::Packed)?;
         for (&leaf, &scalar) in leaves.iter().zip(self.scalars_of(operand)) {
             fill(&mut contents, leaf.offset, scalar, leaf);
         }
         let data = self.emit.add_data(bytes_of(&contents));
-        self.tables.placed.insert(constant, data);
+        self.tables.placed.insert((operand.first, ty), data);
         at(Place::Table(data))
     }
 

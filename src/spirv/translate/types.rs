@@ -12,7 +12,7 @@ use crate::Result;
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::Id;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct TypeRef(u32);
 entity_impl!(TypeRef);
 

@@ -158,8 +158,12 @@ impl Translator<'_> {
         let id = inst.result()?;
         let Usage { indexed, writes } = self.module.usage(id);
         let initializer = inst.optional(3).map(Id);
-        if let (Writes::Never, Some(value)) | (Writes::Constant(value), None) =
-            (writes, initializer)
+        let only_value = match (writes, initializer) {
+            (Writes::Never, Some(value)) | (Writes::Constant(value), None) => Some(value),
+            (Writes::Parameter(value), None) if is_local && indexed => Some(value),
+            _ => None,
+        };
+        if let Some(value) = only_value
             && let Some(pointer) = self.table(value, ty, indexed)?
         {
             return Ok(pointer);
