@@ -30,7 +30,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `spirv` | The module `spirv`, which translates SPIR-V |
-//! | `sim` | The modules `sim`, a strict simulator of the GPU, and `scene`, which runs scenes on it |
+//! | `sim` | The modules `sim`, a strict simulator of the GPU, `device`, the interface that it implements, and `scene`, which runs scenes on any device |
 //! | `cli` | The `xelift` command |
 //!
 //! All three are on by default. No GPU has run xelift's output.
@@ -69,6 +69,9 @@ mod sync;
 pub use cranelift_codegen;
 pub use cranelift_frontend;
 pub use target_lexicon;
+#[cfg(feature = "sim")]
+#[doc(inline)]
+pub use xelift_device as device;
 use xelift_isa as isa;
 #[cfg(feature = "sim")]
 #[doc(inline)]

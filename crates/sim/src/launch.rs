@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use xelift_device::{Counts, Dispatch, Progress};
 use xelift_isa::Target;
 
-use super::dispatch::{Counts, Dispatch, Progress};
 use super::eu::{Kernel, Outcome, Seat, Thread, lanes_of};
 use super::fault::{Fault, Result};
+use super::heap::Heap;
 use super::memory::Memory;
 use super::options::{Grouping, Options};
 use super::spawner::{Group, Spawner};
 use super::stack_ids::{Holdings, Pool, Ray, StackMap};
 use super::stores::Store;
-use super::surface::Heap;
 use super::units::StackPolicies;
 use super::{Simulator, noise};
 
@@ -60,7 +60,7 @@ pub(super) struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub(super) fn new(simulator: &'a mut Simulator, dispatch: &'a Dispatch) -> Self {
-        let Simulator { target, options, memory, heap, kernels, rng } = simulator;
+        let Simulator { target, options, memory, heap, kernels, rng, .. } = simulator;
         let groups = dispatch.group_count();
         // A prime above any number of groups, so that the walk visits each once.
         let step = if options.grouping == Grouping::Packed { 1 } else { (1 << 31) - 1 };
@@ -98,8 +98,7 @@ impl<'a> Launch<'a> {
             let counts = self.gpu.counts;
             if counts.instructions >= next_report {
                 next_report = counts.instructions + PROGRESS_INTERVAL;
-                let Self { groups_started, groups, .. } = self;
-                progress(Progress { groups_started, groups, counts });
+                progress(Progress::new(self.groups_started, self.groups, counts));
             }
         }
         while !self.late.is_empty() {

@@ -22,9 +22,9 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
-mod dispatch;
 mod eu;
 mod fault;
+mod heap;
 mod launch;
 mod memory;
 mod noise;
@@ -33,7 +33,6 @@ mod rta;
 mod spawner;
 mod stack_ids;
 mod stores;
-mod surface;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -41,27 +40,39 @@ mod units;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
-pub use fault::{Fault, FaultKind};
 pub use options::{Grouping, Options};
-pub use surface::{Filter, Format, Image, ImageKind, Sampler, Surface, Wrap};
+pub use xelift_device::{
+    Counts, Dispatch, Fault, FaultKind, Filter, Format, Image, ImageKind, Progress, Sampler,
+    StackMemory, Surface, Wrap,
+};
 
-use xelift_isa::Target;
+use xelift_device::{Device, Target};
 
 use eu::Kernel;
 use fault::Result;
+use heap::Heap;
 use launch::Launch;
 use memory::Memory;
-use surface::Heap;
+
+/// The alignment of a kernel's start.
+const KERNEL_ALIGNMENT: u64 = 64;
+/// The seed picks one of this many offsets for the first code, to show that code runs anywhere. It
+/// is prime, so that seeds with a common factor still give different offsets.
+const CODE_STARTS: u64 = 1021;
 
 /// One GPU, with its memory, its code and its bindless heap.
+///
+/// It is a [`Device`], and can also place memory, code and handles where its caller says, to replay
+/// what another driver set up.
 pub struct Simulator {
     target: Target,
     options: Options,
     memory: Memory,
     heap: Heap,
-    /// By their offsets from the instruction base.
+    /// The loaded kernels, by their offsets from the instruction base.
     kernels: BTreeMap<u32, Kernel>,
+    /// No code is loaded or reserved from this offset on.
+    code_end: u64,
     rng: fastrand::Rng,
 }
 
@@ -73,6 +84,7 @@ impl Simulator {
             memory: Memory::new(options.seed),
             heap: Heap::default(),
             kernels: BTreeMap::new(),
+            code_end: KERNEL_ALIGNMENT * (options.seed % CODE_STARTS),
             rng: fastrand::Rng::with_seed(options.seed),
             options,
         }
@@ -119,11 +131,13 @@ impl Simulator {
     ///
     /// Bytes that are no legal instruction are a fault only if a thread reaches them.
     pub fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<()> {
-        if !offset.is_multiple_of(64) || u32::try_from(code.len()).is_err() {
+        if !u64::from(offset).is_multiple_of(KERNEL_ALIGNMENT) || u32::try_from(code.len()).is_err()
+        {
             let problem = "must start at a multiple of 64 and be smaller than 4 GiB";
             return Err(Fault::usage(format!("kernel `{name}` {problem}")));
         }
         self.kernels.insert(offset, Kernel::new(self.target, name, code));
+        self.code_end = self.code_end.max(u64::from(offset) + code.len() as u64);
         Ok(())
     }
 
@@ -165,6 +179,58 @@ impl Simulator {
         self.options.validate()?;
         dispatch.validate(self.target)?;
         Launch::new(self, dispatch).run(&mut progress)
+    }
+}
+
+impl Device for Simulator {
+    fn target(&self) -> Target {
+        self.target
+    }
+
+    fn dss_bound(&self) -> u32 {
+        self.options.dss_bound()
+    }
+
+    fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {
+        Simulator::allocate(self, size, alignment)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        Simulator::write(self, address, bytes)
+    }
+
+    fn read(&self, address: u64, length: usize) -> Result<Vec<u8>> {
+        Simulator::read(self, address, length)
+    }
+
+    fn allocate_code(&mut self, size: u64) -> Result<u32> {
+        let start = self.code_end.next_multiple_of(KERNEL_ALIGNMENT);
+        let end = start.saturating_add(size.max(1));
+        if end > 1 << 32 {
+            return Err(Fault::usage(format!("the instruction heap has no room for {size} bytes")));
+        }
+        self.code_end = end;
+        Ok(start as u32)
+    }
+
+    fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<()> {
+        Simulator::load_kernel(self, name, offset, code)
+    }
+
+    fn add_surface(&mut self, surface: Surface) -> Result<u32> {
+        Simulator::add_surface(self, surface)
+    }
+
+    fn add_sampler(&mut self, sampler: Sampler) -> Result<u32> {
+        Simulator::add_sampler(self, sampler)
+    }
+
+    fn dispatch_with_progress(
+        &mut self,
+        dispatch: &Dispatch,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Counts> {
+        Simulator::dispatch_with_progress(self, dispatch, progress)
     }
 }
 

@@ -40,6 +40,7 @@ pub struct Options {
 
 /// How bindless thread dispatch makes threads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Grouping {
     /// At random times, often partly empty, and with lanes in random places.
     #[default]

@@ -1,6 +1,7 @@
 //! Stack IDs: each core's finite pool, and who may touch an ID's memory (raytracing.md 5).
 
-use super::dispatch::StackMemory;
+use xelift_device::StackMemory;
+
 use super::fault::{Fault, FaultKind, Result};
 
 /// How many each core has room for in memory.

@@ -8,7 +8,7 @@ use super::integer;
 use super::kernel::flag_bytes;
 use super::operand::{Operand, extend};
 use super::registers::{self, ACCUMULATOR_EXCESS, ACCUMULATORS, CONTROL, FLAGS, Registers};
-use crate::fault::{Fault, Result};
+use crate::fault::{Result, not_modelled};
 
 pub(super) struct AluStep {
     pub op: AluOp,
@@ -68,7 +68,7 @@ impl AluStep {
             && alu.op != AluOp::Mov
             && (alu.saturate || alu.condition == Some(Condition::Overflow))
         {
-            return Err(Fault::unsupported("the overflow of 64-bit arithmetic"));
+            return Err(not_modelled("the overflow of 64-bit arithmetic"));
         }
 
         let accumulator = Operand::implicit_accumulator(target, lanes, alu.dst);

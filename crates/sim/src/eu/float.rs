@@ -10,7 +10,7 @@ use super::alu::{AluStep, Results, compare};
 use super::integer;
 use super::operand::Operand;
 use super::registers::Registers;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, not_modelled};
 use crate::noise;
 
 /// `cr0.0`
@@ -267,7 +267,7 @@ pub(super) fn run<const N: usize>(
             return Ok(Results { flags: u32::MAX, ..finish(alu, values, None, mode) });
         }
         AluOp::Math(function) => approximate(function, alu.dst.ty, &a, seed),
-        AluOp::Madm => return Err(Fault::unsupported("the extra precision of `madm`")),
+        AluOp::Madm => return Err(not_modelled("the extra precision of `madm`")),
         _ => return Err(Fault::illegal("the operation takes integers")),
     };
     Ok(finish(alu, values, None, mode))

@@ -12,7 +12,7 @@ use super::dependency::{Accesses, Track, Wait};
 use super::flow::Jump;
 use super::registers::FLAGS;
 use super::timing::Cost;
-use crate::fault::{Fault, FaultKind, Result};
+use crate::fault::{Fault, FaultKind, Result, not_modelled};
 
 pub(crate) struct Kernel {
     name: String,
@@ -194,7 +194,7 @@ impl SendStep {
         accesses: &mut Accesses,
     ) -> Result<Self> {
         let descriptor = MessageDescriptor::decode(send.unit, bits)
-            .ok_or_else(|| Fault::unsupported(format_args!("the message {bits:#010x}")))?;
+            .ok_or_else(|| not_modelled(format_args!("the message {bits:#010x}")))?;
         let grf_bytes = target.grf_bytes() as usize;
         let span = |grf: Option<Grf>, length: u8| match grf.map(|grf| usize::from(grf.0)) {
             Some(first) if first + usize::from(length) > Grf::COUNT.into() => {

@@ -1,5 +1,6 @@
 //! One thread: its payload, and the loop that runs its instructions.
 
+use xelift_device::Dispatch;
 use xelift_isa::{AluOp, BranchOp, Grf, Inst, Message, PredicateControl, Send, Target};
 
 use super::alu::AluStep;
@@ -11,7 +12,6 @@ use super::registers::{self, Registers};
 use super::scoreboard::{Scoreboard, Ticket};
 use super::timing::Timing;
 use super::{Seat, lanes_of};
-use crate::dispatch::Dispatch;
 use crate::fault::{Fault, FaultKind, Result};
 use crate::launch::Gpu;
 use crate::spawner::Callee;

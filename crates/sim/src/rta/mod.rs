@@ -12,8 +12,9 @@ mod traversal;
 
 use std::ops::Range;
 
-use super::dispatch::StackMemory;
-use super::fault::{Fault, FaultKind, Result};
+use xelift_device::StackMemory;
+
+use super::fault::{Fault, FaultKind, Result, not_modelled};
 use super::memory::Memory;
 use super::noise;
 use super::spawner::{Callee, ShaderType};
@@ -77,7 +78,7 @@ impl Globals {
         let fields = Fields::read(memory, address)?;
         match fields.u32(24) & 7 {
             2 => Ok(Self { address, fields }),
-            _ => Err(Fault::unsupported("hierarchies of other than two levels")),
+            _ => Err(not_modelled("hierarchies of other than two levels")),
         }
     }
 
@@ -87,9 +88,7 @@ impl Globals {
             return Err(refuse(format!("a stride of {stride} bytes is too small for a stack")));
         }
         if self.fields.u32(20) & 0xFFF != STACK_IDS {
-            return Err(Fault::unsupported(format_args!(
-                "other than {STACK_IDS} stacks for each DSS"
-            )));
+            return Err(not_modelled(format_args!("other than {STACK_IDS} stacks for each DSS")));
         }
         Ok(StackMemory { base: self.fields.u64(0), stride })
     }
@@ -127,7 +126,7 @@ fn begin(memory: &Memory, globals: &Globals, request: Request) -> Result<Travers
     let level = (control & 7) as u8;
     let (best, trail) = match control >> 8 & 3 {
         0 if level == 0 => (Hit::none(ray.t_max()), Trail::start(salt)),
-        0 | 1 => return Err(Fault::unsupported("instancing in software")),
+        0 | 1 => return Err(not_modelled("instancing in software")),
         resume => {
             let trail = Trail::decode(part(stack::TRAIL)).ok_or_else(|| {
                 refuse("the trace resumes, but its stack holds no traversal that can go on")

@@ -9,7 +9,7 @@ use super::bvh::{self, BLOCK, Child, Instance, InstanceFlag, Leaf, NodeType};
 use super::line::Line;
 use super::refuse;
 use super::stack::{Hit, Intersection, MemRay, RayFlag, Trail};
-use crate::fault::{Fault, Result};
+use crate::fault::{Result, not_modelled};
 use crate::memory::Memory;
 
 /// Only a hierarchy whose nodes are shared without end takes a ray through more.
@@ -133,7 +133,7 @@ impl Walk<'_> {
 
     fn instance(&mut self, space: &Space, address: u64, depth: usize) -> Walked {
         if space.instance.is_some() {
-            return Err(Fault::unsupported("an instance inside an instance"));
+            return Err(not_modelled("an instance inside an instance"));
         }
         let instance = Instance::read(self.memory, address)?;
         if instance.mask() & space.ray.mask() == 0 {

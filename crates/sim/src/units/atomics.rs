@@ -4,7 +4,7 @@ use xelift_isa::{AtomicOp, DataSize};
 
 use super::lsc::{Path, Space, check_alignment};
 use super::{Delivery, Part};
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, not_modelled};
 
 impl Delivery<'_, '_> {
     pub(super) fn atomics(
@@ -98,7 +98,7 @@ fn apply(op: AtomicOp, data: DataSize, old: u64, [first, second]: [u64; 2]) -> R
         Xor => old ^ first,
         FloatAdd | FloatSubtract | FloatMin | FloatMax | FloatCompareExchange => {
             if data != DataSize::D32 {
-                return Err(Fault::unsupported("float atomics of other than 32 bits"));
+                return Err(not_modelled("float atomics of other than 32 bits"));
             }
             let [old, first, second] = [old, first, second].map(|bits| f32::from_bits(bits as u32));
             let new = match op {

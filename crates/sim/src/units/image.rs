@@ -1,14 +1,14 @@
 //! Loads from and stores to storage images (isa.md section 8).
 
+use xelift_device::{Image, Texel};
 use xelift_isa::{AddressType, Channels, DataSize, Lsc, LscOp, Shape};
 
 use super::{Delivery, Part};
 use crate::eu::lanes_of;
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, not_modelled};
 use crate::memory::Memory;
 use crate::stack_ids::IdSet;
 use crate::stores::Port;
-use crate::surface::{Image, Texel};
 
 /// Outside the image, all channels are zero.
 pub(super) fn fetch(
@@ -43,7 +43,7 @@ impl Delivery<'_, '_> {
                 }
                 Ok(())
             }
-            _ => Err(Fault::unsupported("image messages other than bindless loads and stores")),
+            _ => Err(not_modelled("image messages other than bindless loads and stores")),
         }
     }
 

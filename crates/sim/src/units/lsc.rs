@@ -5,7 +5,7 @@ use xelift_isa::{
 };
 
 use super::{Delivery, Part, Scratch};
-use crate::fault::{Fault, FaultKind, Result};
+use crate::fault::{Fault, FaultKind, Result, not_modelled};
 use crate::stack_ids::IdSet;
 use crate::stores::{Port, STORE_BYTES};
 
@@ -81,8 +81,8 @@ impl Delivery<'_, '_> {
                 }
                 (Space::Flat, ExtendedDescriptor::decode_flat_offset(bits))
             }
-            (AddressType::Flat, _) => return Err(Fault::unsupported("a flat message with `a0`")),
-            (AddressType::BindingTable, _) => return Err(Fault::unsupported("binding tables")),
+            (AddressType::Flat, _) => return Err(not_modelled("a flat message with `a0`")),
+            (AddressType::BindingTable, _) => return Err(not_modelled("binding tables")),
             (kind, _) => match self.surface()? {
                 (Scratch::HANDLE, offset) if kind == AddressType::SurfaceState => {
                     (Space::Scratch, offset)

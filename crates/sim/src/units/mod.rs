@@ -18,7 +18,7 @@ use xelift_isa::{
 };
 
 use super::eu::{SendStep, Thread, Ticket};
-use super::fault::{Fault, Result};
+use super::fault::{Fault, Result, not_modelled};
 use super::launch::Gpu;
 use super::noise;
 use super::stores::Port;
@@ -57,7 +57,7 @@ pub(super) fn send(
     }
     let mut delivery = Delivery { thread, gpu, step, enabled, response };
     match (step.descriptor.message, step.send.unit) {
-        (_, Unit::Slm) => Err(Fault::unsupported("shared local memory")),
+        (_, Unit::Slm) => Err(not_modelled("shared local memory")),
         (Message::Fence(fence), unit) => delivery.fence(fence, unit),
         (Message::Lsc(lsc), Unit::Tgm) => delivery.lsc_image(lsc),
         (Message::Lsc(lsc), _) => delivery.lsc(lsc),
@@ -168,7 +168,7 @@ impl Delivery<'_, '_> {
         match self.step.send.extended {
             ExtendedDescriptor::Register { dword, surface_offset: true } => Ok((handle(dword), 0)),
             ExtendedDescriptor::RegisterWithOffset { dword, offset } => Ok((handle(dword), offset)),
-            _ => Err(Fault::unsupported("a surface that is not given in `a0` with `ExBSO`")),
+            _ => Err(not_modelled("a surface that is not given in `a0` with `ExBSO`")),
         }
     }
 }

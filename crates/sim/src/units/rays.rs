@@ -1,7 +1,8 @@
 //! The messages that trace, spawn and release (raytracing.md sections 2 and 5).
 
+use xelift_device::StackMemory;
+
 use super::{Delivery, Part};
-use crate::dispatch::StackMemory;
 use crate::eu::Kernel;
 use crate::fault::{Fault, FaultKind, Result};
 use crate::rta::{self, Globals, Request};

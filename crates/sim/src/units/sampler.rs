@@ -1,12 +1,12 @@
 //! The sampler: fetches, filtered samples by level or by gradients, and sizes (isa.md section 8).
 
+use xelift_device::{Filter, Image, ImageKind, Sampler, Texel, Wrap};
 use xelift_isa::{Channels, SamplerOp};
 
 use super::image::fetch;
 use super::{Delivery, Part};
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, not_modelled};
 use crate::memory::Memory;
-use crate::surface::{Filter, Image, ImageKind, Sampler, Texel, Wrap};
 
 /// What a message says for all its lanes.
 struct Lookup {
@@ -37,7 +37,7 @@ impl Delivery<'_, '_> {
         let sampler = match (op, sampler) {
             (SamplerOp::Ld | SamplerOp::LdLz | SamplerOp::ResInfo, _) => Sampler::default(),
             (_, Some(handle)) => self.gpu.heap.sampler(handle)?,
-            (_, None) => return Err(Fault::unsupported("a sampler that is not given in a header")),
+            (_, None) => return Err(not_modelled("a sampler that is not given in a header")),
         };
         let offsets = [20, 24, 28].map(|shift| (controls << shift) as i32 >> 28);
         let lookup = Lookup { image: self.gpu.heap.image(self.surface()?.0)?, sampler, offsets };
@@ -142,18 +142,4 @@ fn taps(filter: Filter, position: f64) -> impl Iterator<Item = (i64, f64)> {
     let left = if filter == Filter::Linear { position - 0.5 } else { position.floor() };
     let (index, fraction) = (left.floor() as i64, left - left.floor());
     [(index, 1.0 - fraction), (index + 1, fraction)].into_iter().filter(|&(_, weight)| weight > 0.0)
-}
-
-impl Wrap {
-    fn apply(self, index: i64, size: i64) -> u32 {
-        let wrapped = match self {
-            Self::Repeat => index.rem_euclid(size),
-            Self::MirroredRepeat => {
-                let index = index.rem_euclid(2 * size);
-                index.min(2 * size - 1 - index)
-            }
-            Self::ClampToEdge => index.clamp(0, size - 1),
-        };
-        wrapped as u32
-    }
 }

@@ -1,18 +1,16 @@
-//! The bindless heap: what surface states and sampler states would say.
+//! Surfaces and samplers, in terms that do not depend on how a generation encodes their states.
 
 use half::f16;
-use rustc_hash::FxHashMap;
-
-use super::fault::{Fault, FaultKind, Result};
 
 /// What a surface handle refers to. The contents lie in mapped memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Surface {
     /// Raw bytes. Past `size`, loads give zero and stores do nothing.
     Buffer {
-        /// Of the first byte.
+        /// The address of the first byte.
         address: u64,
-        /// In bytes.
+        /// The size in bytes.
         size: u32,
     },
     /// Texels.
@@ -23,7 +21,7 @@ pub enum Surface {
 /// their rows and layers have no padding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
-    /// Of the first texel.
+    /// The address of the first texel.
     pub address: u64,
     /// How a texel is stored.
     pub format: Format,
@@ -68,16 +66,17 @@ pub enum Format {
 /// How an image is filtered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Sampler {
-    /// Between texels.
+    /// The filter between texels.
     pub filter: Filter,
-    /// Between levels.
+    /// The filter between mip levels.
     pub level_filter: Filter,
-    /// For u, v and r.
+    /// The wrap mode for each of u, v and r.
     pub wrap: [Wrap; 3],
 }
 
 /// What lies between two texels or two levels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Filter {
     /// The nearer one.
     #[default]
@@ -100,7 +99,7 @@ pub enum Wrap {
 }
 
 /// A texel's channels, as the bits that a shader sees.
-pub(super) type Texel = [u32; 4];
+pub type Texel = [u32; 4];
 
 impl Format {
     /// The size of a texel.
@@ -112,11 +111,14 @@ impl Format {
         }
     }
 
-    pub(super) fn is_integer(self) -> bool {
+    /// Whether shaders see its channels as integers, which cannot be filtered.
+    pub fn is_integer(self) -> bool {
         matches!(self, Self::Rgba32Uint | Self::R32Uint)
     }
 
-    pub(super) fn unpack(self, bytes: [u8; 16]) -> Texel {
+    /// The channels of the texel that starts `bytes`. A missing channel is 0, or 1 for alpha.
+    #[inline]
+    pub fn unpack(self, bytes: [u8; 16]) -> Texel {
         let bits = u128::from_le_bytes(bytes);
         [0, 1, 2, 3].map(|channel| match (self, channel) {
             (Self::Rgba8Unorm, _) => (f32::from(bytes[channel]) / 255.0).to_bits(),
@@ -130,8 +132,9 @@ impl Format {
         })
     }
 
-    /// Only the first [`Self::bytes`] of the result count.
-    pub(super) fn pack(self, texel: Texel) -> [u8; 16] {
+    /// A texel as it is stored. Only the first [`Self::bytes`] of the result count.
+    #[inline]
+    pub fn pack(self, texel: Texel) -> [u8; 16] {
         let channels = texel.iter().zip(0..).map(|(&bits, channel)| match self {
             Self::Rgba8Unorm => {
                 u128::from((f32::from_bits(bits) * 255.0).round_ties_even() as u8) << (8 * channel)
@@ -151,13 +154,16 @@ impl Image {
         Self { address, format, kind: ImageKind::Plane, size: [width, height, 1], levels: 1 }
     }
 
-    pub(super) fn level_size(&self, level: u32) -> [u32; 3] {
+    /// The width, height, and depth or layers of one of its mip levels.
+    #[inline]
+    pub fn level_size(&self, level: u32) -> [u32; 3] {
         let [width, height, depth] = self.size.map(|size| (size >> level).max(1));
         [width, height, if self.kind == ImageKind::Volume { depth } else { self.size[2] }]
     }
 
-    /// `None` outside the image.
-    pub(super) fn texel_address(&self, [x, y, z]: [u32; 3], level: u32) -> Option<u64> {
+    /// Where a texel is stored, or `None` if it lies outside the image.
+    #[inline]
+    pub fn texel_address(&self, [x, y, z]: [u32; 3], level: u32) -> Option<u64> {
         if level >= self.levels {
             return None;
         }
@@ -172,66 +178,18 @@ impl Image {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Heap {
-    surfaces: FxHashMap<u32, Surface>,
-    samplers: FxHashMap<u32, Sampler>,
-    /// Where the search for an unused handle goes on.
-    last_handle: u32,
-}
-
-impl Heap {
-    pub(super) fn unused_handle(&mut self) -> u32 {
-        loop {
-            self.last_handle += 64;
-            let handle = self.last_handle;
-            if !self.surfaces.contains_key(&handle) && !self.samplers.contains_key(&handle) {
-                return handle;
+impl Wrap {
+    /// The texel that `index` stands for, on an axis of `size` texels.
+    #[inline]
+    pub fn apply(self, index: i64, size: i64) -> u32 {
+        let wrapped = match self {
+            Self::Repeat => index.rem_euclid(size),
+            Self::MirroredRepeat => {
+                let index = index.rem_euclid(2 * size);
+                index.min(2 * size - 1 - index)
             }
-        }
+            Self::ClampToEdge => index.clamp(0, size - 1),
+        };
+        wrapped as u32
     }
-
-    pub(super) fn set_surface(&mut self, handle: u32, surface: Surface) -> Result<()> {
-        if !handle.is_multiple_of(64) {
-            return Err(Fault::usage(format!("surface handle {handle:#x} is not 64-aligned")));
-        }
-        if let Surface::Image(Image { size, levels, .. }) = surface
-            && !(size.iter().all(|size| (1..=16384).contains(size)) && (1..=15).contains(&levels))
-        {
-            return Err(Fault::usage("an image has sizes from 1 to 16384, and 1 to 15 levels"));
-        }
-        self.surfaces.insert(handle, surface);
-        Ok(())
-    }
-
-    pub(super) fn set_sampler(&mut self, handle: u32, sampler: Sampler) -> Result<()> {
-        if !handle.is_multiple_of(32) {
-            return Err(Fault::usage(format!("sampler handle {handle:#x} is not 32-aligned")));
-        }
-        self.samplers.insert(handle, sampler);
-        Ok(())
-    }
-
-    /// A buffer's address and size.
-    pub(super) fn buffer(&self, handle: u32) -> Result<(u64, u32)> {
-        match self.surfaces.get(&handle) {
-            Some(&Surface::Buffer { address, size }) => Ok((address, size)),
-            _ => Err(bad_handle(handle, "buffer")),
-        }
-    }
-
-    pub(super) fn image(&self, handle: u32) -> Result<Image> {
-        match self.surfaces.get(&handle) {
-            Some(&Surface::Image(image)) => Ok(image),
-            _ => Err(bad_handle(handle, "image")),
-        }
-    }
-
-    pub(super) fn sampler(&self, handle: u32) -> Result<Sampler> {
-        self.samplers.get(&handle).copied().ok_or_else(|| bad_handle(handle, "sampler"))
-    }
-}
-
-fn bad_handle(handle: u32, what: &str) -> Fault {
-    Fault::new(FaultKind::Memory, format!("no {what} has the handle {handle:#x}"))
 }

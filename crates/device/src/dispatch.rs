@@ -2,9 +2,16 @@
 
 use std::ops::AddAssign;
 
-use xelift_isa::Target;
+use crate::{Fault, Target};
 
-use super::fault::{Fault, Result};
+/// Vulkan's least `maxRayDispatchInvocationCount`, were each group a single lane.
+const MAX_GROUPS: u64 = 1 << 30;
+/// The room for inline data in a `COMPUTE_WALKER` command.
+const INLINE_DATA_BYTES: usize = 32;
+/// A compute payload may fill half of the register file, which leaves the kernel the other half.
+const MAX_PAYLOAD_REGISTERS: usize = 64;
+/// The largest size that the scratch surface's state can give a thread.
+const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 
 /// A `COMPUTE_WALKER` command: a grid of groups, each of one thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,9 +29,10 @@ pub struct Dispatch {
     pub lane_mask: Option<u32>,
     /// The scratch space of each thread, spawned ones included; at most 256 KiB.
     pub scratch_bytes: u32,
-    /// The memory that goes with stack IDs. Touching it without owning the ID is a fault, and so
-    /// is giving the ID away with a load or an unfenced store under way. Asynchronous stacks are
-    /// added at the first trace; hardware cannot know of the rest.
+    /// The runtime's arrays that are indexed by stack ID, for a device that checks their use.
+    /// Touching an element without owning its ID is a fault, and so is giving the ID away with a
+    /// load or an unfenced store under way. The asynchronous stacks need not be listed, since the
+    /// first trace shows where they are.
     pub stack_memory: Vec<StackMemory>,
 }
 
@@ -56,21 +64,28 @@ impl Dispatch {
         }
     }
 
-    pub(super) fn group_count(&self) -> u64 {
+    /// The number of groups in the whole grid.
+    pub fn group_count(&self) -> u64 {
         self.groups.iter().fold(1, |count: u64, &groups| count.saturating_mul(groups.into()))
     }
 
-    pub(super) fn lanes(&self, target: Target) -> u32 {
+    /// The mask of the lanes that are enabled in each thread.
+    pub fn lanes(&self, target: Target) -> u32 {
         self.lane_mask.unwrap_or((1 << target.lanes()) - 1)
     }
 
-    pub(super) fn validate(&self, target: Target) -> Result<()> {
-        let most_data = if self.stack_ids { 32 } else { 64 * target.grf_bytes() as usize };
-        let problem = if self.group_count() > 1 << 30 {
+    /// Refuses a dispatch that no device of this generation can start.
+    pub fn validate(&self, target: Target) -> Result<(), Fault> {
+        let most_data = if self.stack_ids {
+            INLINE_DATA_BYTES
+        } else {
+            MAX_PAYLOAD_REGISTERS * target.grf_bytes() as usize
+        };
+        let problem = if self.group_count() > MAX_GROUPS {
             "has more than 2^30 groups".to_owned()
         } else if self.inline_data.len() > most_data {
             format!("has more than {most_data} bytes of inline data")
-        } else if self.scratch_bytes > 256 << 10 {
+        } else if self.scratch_bytes > MAX_SCRATCH_BYTES {
             "asks for more than 256 KiB of scratch space".to_owned()
         } else if self.lanes(target) == 0 {
             "enables no lane".to_owned()
@@ -84,14 +99,17 @@ impl Dispatch {
 }
 
 /// The work that a dispatch executed. An instruction counts once for each thread that issues it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+///
+/// A device leaves at zero each figure that it cannot measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Counts {
     /// All instructions, `sync` and `nop` included.
     pub instructions: u64,
-    /// Of those, messages: fences and the end of the thread too.
+    /// The instructions that send a message, fences and the end of the thread included.
     pub sends: u64,
-    /// Of those, fences.
+    /// The messages that are fences.
     pub fences: u64,
     /// Threads, from the walker and spawned.
     pub threads: u64,
@@ -120,4 +138,11 @@ pub struct Progress {
     pub groups: u64,
     /// The work so far.
     pub counts: Counts,
+}
+
+impl Progress {
+    /// A report for the caller of a [`Device`](crate::Device).
+    pub fn new(groups_started: u64, groups: u64, counts: Counts) -> Self {
+        Self { groups_started, groups, counts }
+    }
 }

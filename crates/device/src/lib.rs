@@ -1,0 +1,67 @@
+//! The interface between a runtime and whatever executes its kernels: the simulator, or a GPU
+//! behind a kernel driver.
+//!
+//! A [`Device`] knows what hardware knows: memory, code, surfaces, samplers and the walker command
+//! that starts threads. Pipelines, descriptors and shader tables are the runtime's business.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs, missing_debug_implementations, unnameable_types)]
+
+mod dispatch;
+mod fault;
+mod surface;
+
+pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
+pub use fault::{Fault, FaultKind};
+pub use surface::{Filter, Format, Image, ImageKind, Sampler, Surface, Texel, Wrap};
+pub use xelift_isa::Target;
+
+/// One GPU, with one address space, one instruction heap and one bindless heap.
+///
+/// All that is allocated or added lasts until the device is dropped. Each call has taken effect
+/// when it returns, so a caller never flushes a cache or waits for a fence.
+pub trait Device {
+    /// The generation whose code it runs.
+    fn target(&self) -> Target;
+
+    /// One more than the highest ID of an Xe core (DSS). Stack memory is sized by this bound, which
+    /// exceeds the number of cores if some are fused off.
+    fn dss_bound(&self) -> u32;
+
+    /// Allocates `size` bytes with undefined contents, and returns their address.
+    ///
+    /// The address is a multiple of `alignment`, a power of two. The range lies within one aligned
+    /// 4 GiB, so that kernels can index it with 32-bit arithmetic.
+    fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64, Fault>;
+
+    /// Copies `bytes` into allocated memory.
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault>;
+
+    /// Copies `length` bytes out of allocated memory.
+    fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Fault>;
+
+    /// Reserves `size` bytes of the instruction heap, and returns their offset from the instruction
+    /// base, a multiple of 64. The size must include the padding that instruction prefetch reads.
+    fn allocate_code(&mut self, size: u64) -> Result<u32, Fault>;
+
+    /// Copies a kernel to `offset`, a multiple of 64 within a range from [`Self::allocate_code`].
+    /// A [`Dispatch`] or a shader record refers to the kernel by that offset, and a fault by `name`.
+    fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<(), Fault>;
+
+    /// Puts a surface in the bindless heap, and returns its handle.
+    fn add_surface(&mut self, surface: Surface) -> Result<u32, Fault>;
+
+    /// Puts a sampler in the bindless heap, and returns its handle.
+    fn add_sampler(&mut self, sampler: Sampler) -> Result<u32, Fault>;
+
+    /// Runs a dispatch, and every thread that it spawns, to the end. A long dispatch calls
+    /// `progress` now and then.
+    ///
+    /// The device provides the memory that kernels never address themselves: scratch space, and the
+    /// queue of spawned threads. After a fault, memory holds some of the dispatch's stores.
+    fn dispatch_with_progress(
+        &mut self,
+        dispatch: &Dispatch,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Counts, Fault>;
+}

@@ -1,0 +1,70 @@
+//! The bindless heap, which holds what surface states and sampler states would say.
+
+use rustc_hash::FxHashMap;
+use xelift_device::{Image, Sampler, Surface};
+
+use crate::fault::{Fault, FaultKind, Result};
+
+#[derive(Default)]
+pub(super) struct Heap {
+    surfaces: FxHashMap<u32, Surface>,
+    samplers: FxHashMap<u32, Sampler>,
+    /// Where the search for an unused handle goes on.
+    last_handle: u32,
+}
+
+impl Heap {
+    pub(super) fn unused_handle(&mut self) -> u32 {
+        loop {
+            self.last_handle += 64;
+            let handle = self.last_handle;
+            if !self.surfaces.contains_key(&handle) && !self.samplers.contains_key(&handle) {
+                return handle;
+            }
+        }
+    }
+
+    pub(super) fn set_surface(&mut self, handle: u32, surface: Surface) -> Result<()> {
+        if !handle.is_multiple_of(64) {
+            return Err(Fault::usage(format!("surface handle {handle:#x} is not 64-aligned")));
+        }
+        if let Surface::Image(Image { size, levels, .. }) = surface
+            && !(size.iter().all(|size| (1..=16384).contains(size)) && (1..=15).contains(&levels))
+        {
+            return Err(Fault::usage("an image has sizes from 1 to 16384, and 1 to 15 levels"));
+        }
+        self.surfaces.insert(handle, surface);
+        Ok(())
+    }
+
+    pub(super) fn set_sampler(&mut self, handle: u32, sampler: Sampler) -> Result<()> {
+        if !handle.is_multiple_of(32) {
+            return Err(Fault::usage(format!("sampler handle {handle:#x} is not 32-aligned")));
+        }
+        self.samplers.insert(handle, sampler);
+        Ok(())
+    }
+
+    /// A buffer's address and size.
+    pub(super) fn buffer(&self, handle: u32) -> Result<(u64, u32)> {
+        match self.surfaces.get(&handle) {
+            Some(&Surface::Buffer { address, size }) => Ok((address, size)),
+            _ => Err(bad_handle(handle, "buffer")),
+        }
+    }
+
+    pub(super) fn image(&self, handle: u32) -> Result<Image> {
+        match self.surfaces.get(&handle) {
+            Some(&Surface::Image(image)) => Ok(image),
+            _ => Err(bad_handle(handle, "image")),
+        }
+    }
+
+    pub(super) fn sampler(&self, handle: u32) -> Result<Sampler> {
+        self.samplers.get(&handle).copied().ok_or_else(|| bad_handle(handle, "sampler"))
+    }
+}
+
+fn bad_handle(handle: u32, what: &str) -> Fault {
+    Fault::new(FaultKind::Memory, format!("no {what} has the handle {handle:#x}"))
+}
