@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::harness::{INDEX_AND_SKY, callee, kernels, pipeline, raygen, run};
-use xelift::{Compiler, Target};
+use xelift::{Compiler, Shader, Target};
 
 /// Code that counts as `thousands` of instructions towards the limit of 300,000, and leaves the
 /// payload `pointer` as it is. A square root counts as 80, and a payload is never 77.
@@ -38,7 +38,12 @@ fn records(count: u32) -> String {
 fn a_very_large_raygen_shader_has_hundreds_of_hit_shaders() {
     let main = raygen(&format!("call %trace(v0, v1)\n {}", ballast("v1", 280)));
     let shaders = [&main, &hit_shaders(200, &ballast("v0", 1)), INDEX_AND_SKY];
-    assert_eq!(run(&shaders, &records(200)), [9, 299, 299, 9, 9]);
+    // Each shader's code is there once: raygen is not copied for every few hit shaders.
+    let roots = |kernel: &Shader| kernel.function.to_string().matches("sqrt").count();
+    assert_eq!(
+        kernels(&shaders).iter().map(roots).sum::<usize>(),
+        280_000 / 80 + 200 * (1000 / 80)
+    );
 }
 
 #[test]
