@@ -59,6 +59,8 @@ mod isle;
 mod legalize;
 mod raytrace;
 #[cfg(feature = "sim")]
+mod runtime;
+#[cfg(feature = "sim")]
 pub mod scene;
 mod simplify;
 #[cfg(feature = "spirv")]
@@ -78,8 +80,8 @@ use xelift_isa as isa;
 pub use xelift_sim as sim;
 
 pub use abi::{
-    Allocation, BindingLayout, BindingStorage, Descriptor, Descriptors, Dispatch, Launch,
-    MemoryRequirements, Placement, ShaderTable, StackArray, Topology,
+    Allocation, BindingLayout, BindingStorage, BindingUse, Descriptor, Descriptors, Dispatch,
+    Launch, MemoryRequirements, Placement, ResourceKind, ShaderTable, StackArray, Topology,
 };
 pub use compiler::{CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};

@@ -70,6 +70,7 @@ pub struct BindingLayout {
 
 /// How a binding's descriptors are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum BindingStorage {
     /// The descriptors themselves, since shaders index them only by small constants.
     Inline {

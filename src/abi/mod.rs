@@ -1,10 +1,12 @@
 //! What the compiler and the runtime agree on.
 
+mod binding_use;
 mod descriptors;
 mod dispatch;
 pub(crate) mod layout;
 mod record;
 
+pub use binding_use::{BindingUse, ResourceKind};
 pub(crate) use descriptors::GlobalsLayout;
 pub use descriptors::{BindingLayout, BindingStorage, Descriptor, Descriptors};
 pub(crate) use dispatch::Interface;

@@ -6,8 +6,8 @@ use std::ops::Range;
 use crate::abi::{CodeOffset, Interface, identifier};
 use crate::isa::disassemble;
 use crate::{
-    BindingLayout, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements, Placement,
-    Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
+    BindingLayout, BindingUse, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements,
+    Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
 };
 
 /// Static figures about machine code.
@@ -79,6 +79,7 @@ pub struct CompiledPipeline {
     pub(super) kernels: Vec<Kernel>,
     pub(super) groups: Vec<GroupEntries>,
     pub(super) interface: Interface,
+    pub(super) binding_uses: Vec<BindingUse>,
 }
 
 impl CompiledPipeline {
@@ -121,6 +122,12 @@ impl CompiledPipeline {
     /// The bindings that shaders use, sorted by set and binding.
     pub fn bindings(&self) -> &[BindingLayout] {
         &self.interface.layout.bindings
+    }
+
+    /// What shaders expect at each of [`Self::bindings`], sorted by set, binding and kind. A binding
+    /// can have several uses, and its descriptors must serve them all.
+    pub fn binding_uses(&self) -> &[BindingUse] {
+        &self.binding_uses
     }
 
     /// How many bytes of runtime values shaders can read.

@@ -94,6 +94,7 @@ pub(super) fn link(
         kernels,
         groups: program.groups.iter().map(group).collect(),
         interface,
+        binding_uses: program.binding_uses,
     })
 }
 

@@ -16,7 +16,7 @@ use cranelift_reader::{Comparison, Invocation, RunCommand, parse_run_command};
 use super::helpers::Helpers;
 use super::{Outcome, Verdict, guarded};
 use crate::ir::{Definition, Line, SourceFile, bit_mask, contain, verify_body};
-use crate::scene::{RunError, launch_raygen};
+use crate::runtime::{RunError, launch_raygen};
 use crate::sim::{Options, Simulator};
 use crate::{Error, ErrorKind, Intrinsic, Module, Shader, Stage, Target, XeBuilder};
 

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Function, Type};
 use super::interpreter::{Buffer, estimate, interpret};
 use super::program::{self, RUNTIME_DWORDS, SLOT_BYTES, interesting_bits};
 use crate::ir::{self, Intrinsic, Shader};
-use crate::scene::{RunError, launch_raygen};
+use crate::runtime::{RunError, launch_raygen};
 use crate::sim::{Options, Simulator};
 use crate::{Module, Target, expand, legalize, simplify};
 

@@ -10,6 +10,7 @@
 //! 6. [`grouping`] and [`assemble`] put the pieces together into kernels.
 
 mod assemble;
+mod binding_uses;
 mod body;
 mod builtins;
 mod candidates;
@@ -48,7 +49,7 @@ use self::sites::{SiteId, Sites};
 use self::source::Source;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{self, record};
-use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, ir};
+use crate::{BindingUse, Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, ir};
 
 /// Promotes a function's locals and simplifies it.
 pub(crate) type Simplify<'a> = &'a mut dyn FnMut(&mut Function);
@@ -106,6 +107,7 @@ pub(crate) struct Program {
     /// The two slots of each group's identifier.
     pub groups: Vec<[Option<Start>; 2]>,
     pub layout: GlobalsLayout,
+    pub binding_uses: Vec<BindingUse>,
     /// The shaders' read-only data.
     pub constant_data: Vec<u8>,
     pub sw_stack_bytes: u32,
@@ -144,6 +146,7 @@ pub(crate) fn lower(
     let sources = source::examine(pipeline, shaders, jobs)?;
     let groups = pipeline.groups().map(|(_, group)| starts(group, &sources));
     let groups = groups.collect::<Result<Vec<_>>>()?;
+    let mut binding_uses = binding_uses::find(&sources);
     let header = Header::new(&sources);
     let images_accessed_later = source::may_access_images_twice(&sources);
     let has_own_stack = |it: &Source| it.is_hand_written && it.survey.uses(Intrinsic::SwStackPtr);
@@ -187,6 +190,7 @@ pub(crate) fn lower(
     let in_kernels = kernels.iter_mut().enumerate().map(|(at, it)| (&mut it.shader, at < whole));
     let in_bodies = bodies.iter_mut().map(|body| (&mut body.shader, false));
     let layout = globals::lower(in_kernels.chain(in_bodies), pipeline.min_runtime_value_bytes);
+    binding_uses.retain(|it| layout.binding(it.set, it.binding).is_some());
 
     let may_terminate = candidates.may_terminate;
     let spawned = grouping::group(&bodies, &mut sites, may_terminate);
@@ -199,7 +203,15 @@ pub(crate) fn lower(
     make_names_unique(&mut kernels);
 
     let sw_stack_bytes = sw_stack_bytes.max(own_stack_bytes.unwrap_or(0));
-    Ok(Program { kernels, groups, layout, constant_data, sw_stack_bytes, images_accessed_later })
+    Ok(Program {
+        kernels,
+        groups,
+        layout,
+        binding_uses,
+        constant_data,
+        sw_stack_bytes,
+        images_accessed_later,
+    })
 }
 
 fn starts(group: Group, sources: &[Source]) -> Result<[Option<Start>; 2]> {

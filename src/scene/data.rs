@@ -9,12 +9,12 @@ use half::f16;
 /// [`Resources::bytes`](super::Resources::bytes) fills those in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Data {
-    pub(super) bytes: Vec<u8>,
-    pub(super) addresses: Vec<Address>,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) addresses: Vec<Address>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Address {
+pub(crate) struct Address {
     /// Within the data.
     pub position: usize,
     pub buffer: usize,
@@ -115,12 +115,12 @@ impl Scalar {
     }
 }
 
-pub(super) fn little_endian(bytes: &[u8]) -> u64 {
+pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 /// Reads a file, unless it has more than `limit` bytes.
-pub(super) fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+pub(crate) fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is a folder or a device, not a file"));

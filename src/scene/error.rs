@@ -26,7 +26,7 @@ impl SceneError {
         Self { place: Some((line, span)), ..self }
     }
 
-    pub(super) fn with_help(self, help: impl Into<Box<str>>) -> Self {
+    pub(crate) fn with_help(self, help: impl Into<Box<str>>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
@@ -68,13 +68,13 @@ impl fmt::Display for SceneError {
 impl std::error::Error for SceneError {}
 
 /// The text of a scene, for the mistakes that show only after it has been read.
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub path: PathBuf,
     pub text: String,
 }
 
 impl Origin {
-    pub(super) fn blame_span(&self, span: Option<Range<usize>>, message: String) -> SceneError {
+    pub(crate) fn blame_span(&self, span: Option<Range<usize>>, message: String) -> SceneError {
         let error = SceneError::new(&self.path, message);
         match span {
             Some(span) => error.at(&self.text, span),
@@ -83,7 +83,7 @@ impl Origin {
     }
 
     /// Blames the last of these nested keys that the scene has.
-    pub(super) fn blame(&self, keys: &[&str], message: String) -> SceneError {
+    pub(crate) fn blame(&self, keys: &[&str], message: String) -> SceneError {
         let root = DeTable::parse(&self.text).ok();
         let (mut table, mut span) = (root.as_ref().map(|root| root.get_ref()), None);
         for &wanted in keys {

@@ -1,8 +1,8 @@
 //! Scenes: one launch of a pipeline, written down in a `scene.toml` with its resources and the
 //! results that it should give. `docs/scenes.md` describes the format.
 //!
-//! Reading, uploading and judging a scene involve no compiler, so any runtime can share them.
-//! [`Runtime`] is xelift's.
+//! Reading a scene, uploading it and comparing its outputs involve no compiler, so any runtime can
+//! share them. [`Runtime`] is xelift's, and runs a scene on any [`Device`](crate::device::Device).
 //!
 //! ```
 //! use xelift::Target;
@@ -20,17 +20,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bvh;
-mod data;
-mod error;
-mod geometry;
-mod launch;
-mod output;
-mod read;
-mod runtime;
-mod shaders;
-mod upload;
-mod validate;
+pub(crate) mod data;
+pub(crate) mod error;
+pub(crate) mod geometry;
+pub(crate) mod output;
+pub(crate) mod read;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -39,15 +33,12 @@ use std::sync::Arc;
 
 pub use data::Data;
 pub use error::SceneError;
-pub use geometry::Leaves;
-#[cfg(any(test, feature = "cli", feature = "fuzzing"))]
-pub(crate) use launch::launch_raygen;
 pub use output::{Comparison, Output};
-pub use runtime::{Run, RunError, Runtime};
-pub use upload::{Resource, Resources};
+
+pub use crate::runtime::{Leaves, Resource, Resources, Run, RunError, Runtime};
 
 use crate::Stage;
-use crate::sim::{Format, Sampler};
+use crate::device::{Format, Sampler};
 use geometry::{Geometry, Instance};
 
 /// A checked scene.
@@ -76,15 +67,15 @@ pub struct Scene {
     pub bindings: BTreeMap<(u32, u32), Binding>,
     /// In the order of their names.
     pub outputs: Vec<Output>,
-    origin: Arc<error::Origin>,
-    /// Where each shader is first named.
-    shader_spans: Vec<Range<usize>>,
-    buffer_names: Vec<String>,
-    buffers: Vec<Buffer>,
+    pub(crate) origin: Arc<error::Origin>,
+    /// Where in the scene's text each shader is first named.
+    pub(crate) shader_spans: Vec<Range<usize>>,
+    pub(crate) buffer_names: Vec<String>,
+    pub(crate) buffers: Vec<Buffer>,
     /// Storage images, then textures.
-    images: Vec<Image>,
-    bottom_levels: Vec<Vec<Geometry>>,
-    top_levels: Vec<Vec<Instance>>,
+    pub(crate) images: Vec<Image>,
+    pub(crate) bottom_levels: Vec<Vec<Geometry>>,
+    pub(crate) top_levels: Vec<Vec<Instance>>,
 }
 
 impl Scene {
@@ -121,7 +112,7 @@ impl Scene {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct ShaderSource {
-    /// What its place in a record demands.
+    /// The stage that its record uses it as.
     pub stage: Stage,
     /// The file, joined to the scene's folder.
     pub path: PathBuf,
@@ -138,11 +129,11 @@ pub struct ShaderSource {
 pub struct Record {
     /// The shader of a raygen, miss or callable record.
     pub general: Option<usize>,
-    /// Of a hit record.
+    /// The closest-hit shader of a hit record.
     pub closest_hit: Option<usize>,
-    /// Of a hit record.
+    /// The any-hit shader of a hit record.
     pub any_hit: Option<usize>,
-    /// Of a hit record for AABBs.
+    /// The intersection shader of a hit record for AABBs.
     pub intersection: Option<usize>,
     /// The local arguments.
     pub data: Data,
@@ -158,14 +149,15 @@ impl Record {
 /// An array of descriptors. [`Resources::bound`] gives their contents.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
-    /// How shaders see them.
+    /// The type of each descriptor.
     pub kind: DescriptorKind,
     /// Indices of top-level structures, buffers or images, as the kind says.
-    resources: Vec<usize>,
+    pub(crate) resources: Vec<usize>,
 }
 
 /// A descriptor type, named as in Vulkan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum DescriptorKind {
     /// A top-level structure.
     AccelerationStructure,
@@ -184,16 +176,16 @@ pub enum DescriptorKind {
 }
 
 #[derive(Clone, Debug)]
-struct Buffer {
+pub(crate) struct Buffer {
     /// The bytes past the data are zero.
-    size: usize,
-    data: Data,
+    pub size: usize,
+    pub data: Data,
 }
 
 #[derive(Clone, Debug)]
-struct Image {
-    format: Format,
-    extent: [u32; 2],
-    sampler: Sampler,
-    texels: Buffer,
+pub(crate) struct Image {
+    pub format: Format,
+    pub extent: [u32; 2],
+    pub sampler: Sampler,
+    pub texels: Buffer,
 }

@@ -16,8 +16,8 @@ pub struct Output {
     pub name: String,
     /// The file to compare with.
     pub expected: Option<PathBuf>,
-    pub(super) storage: Storage,
-    pub(super) size: usize,
+    pub(crate) storage: Storage,
+    pub(crate) size: usize,
     /// Runs of components.
     pub(super) element: Vec<(Scalar, usize)>,
     /// The width and height, if there is an element for each pixel or invocation.
@@ -27,7 +27,7 @@ pub struct Output {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Storage {
+pub(crate) enum Storage {
     Buffer(usize),
     Image(usize),
 }

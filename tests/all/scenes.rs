@@ -1,8 +1,8 @@
 //! The SPIR-V scenes, against what Lavapipe makes of them.
 
-use xelift::scene::{Runtime, Scene};
-use xelift::sim::Options;
-use xelift::{Compiler, Target};
+use xelift::scene::{RunError, Runtime, Scene};
+use xelift::sim::{FaultKind, Options, Simulator};
+use xelift::{Compiler, ResourceKind, Target};
 
 /// Runs a scene with this many seeds on each target, and with other seeds on the other.
 pub fn check_scene(path: &str, seeds: u64) {
@@ -42,6 +42,39 @@ scenes! {
     addresses atomics builtins callables cornell cutout pressure ray_query reflections shadows
     spheres textures triangle
     control handwritten images integers layouts marching slang
+}
+
+#[test]
+fn scenes_share_a_device_without_disturbing_each_other() {
+    let gpu = &mut Simulator::new(Target::Xe2, Options { seed: 3, ..Options::default() });
+    for name in ["triangle", "protocol", "triangle"] {
+        let scene = Scene::load(format!("examples/{name}/scene.toml")).unwrap();
+        let runtime = Runtime::load(&scene).unwrap();
+        let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline()).unwrap();
+        let run = runtime.run_on(&compiled, gpu, |_| {}).unwrap();
+        assert!(scene.outputs[0].compare(&run.outputs[0]).unwrap().unwrap().passes(), "{name}");
+    }
+}
+
+#[test]
+fn a_device_of_another_generation_is_refused() {
+    let scene = Scene::load("examples/triangle/scene.toml").unwrap();
+    let runtime = Runtime::load(&scene).unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline()).unwrap();
+    let gpu = &mut Simulator::new(Target::XeHpg, Options::default());
+    let Err(RunError::Simulator(fault)) = runtime.run_on(&compiled, gpu, |_| {}) else { panic!() };
+    assert_eq!(fault.kind(), FaultKind::Usage);
+    assert_eq!(fault.message(), "the pipeline is compiled for xe2, but the device is xe-hpg");
+}
+
+#[test]
+fn a_compiled_pipeline_says_what_each_binding_must_be() {
+    use ResourceKind::{AccelerationStructure, Address, Image};
+    let scene = Scene::load("examples/triangle/scene.toml").unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
+    let compiled = compiled.unwrap();
+    let uses = compiled.binding_uses().iter().map(|it| (it.set, it.binding, it.kind));
+    assert!(uses.eq([(0, 0, Address), (0, 0, AccelerationStructure), (0, 1, Image)]));
 }
 
 #[cfg(feature = "spirv")]

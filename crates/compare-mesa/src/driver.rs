@@ -145,5 +145,6 @@ fn descriptor_type(kind: DescriptorKind) -> u32 {
         DescriptorKind::UniformBuffer => 6,
         DescriptorKind::StorageBuffer => 7,
         DescriptorKind::AccelerationStructure => 1_000_150_000,
+        _ => unreachable!("{kind:?} has no `VkDescriptorType` here"),
     }
 }

@@ -18,7 +18,7 @@ use super::data::Scalar;
 use super::error::Origin;
 use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
 use crate::{Pipeline, Stage};
-pub(super) use node::list;
+pub(crate) use node::list;
 use node::{Node, Result};
 
 pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -31,7 +31,7 @@ const MAX_MEMORY_BYTES: usize = 256 << 20;
 const MAX_INVOCATIONS: u64 = 1 << 30;
 const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 /// Vulkan's least `maxShaderGroupStride`, less the identifier.
-pub(super) const MAX_RECORD_BYTES: usize = 4096 - 32;
+pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
 const SETTINGS: [&str; 4] =

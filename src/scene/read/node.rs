@@ -23,7 +23,7 @@ pub(super) struct Node<'a> {
 }
 
 /// The first of the names, for a message.
-pub(in crate::scene) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter().map(|name| format!("`{name}`"));
     let mut listed: Vec<_> = names.by_ref().take(16).collect();
     listed.extend(names.next().map(|_| "…".to_owned()));

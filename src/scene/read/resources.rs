@@ -2,10 +2,10 @@
 
 use super::node::{Node, Result};
 use super::{MAX_MEMORY_BYTES, Reader};
+use crate::device::{Filter, Format, Sampler, Wrap};
 use crate::scene::data::{Address, Scalar, read_file};
 use crate::scene::output::{Storage, Tolerance};
 use crate::scene::{Buffer, Data, Image, Output};
-use crate::sim::{Filter, Format, Sampler, Wrap};
 
 const MAX_IMAGE_SIDE: u32 = 16_384;
 const FORMATS: [(&str, Format); 2] =

@@ -113,3 +113,13 @@ fn a_load_after_an_acquiring_image_fence_needs_the_atomic_to_have_returned() {
         assert_faults(hasty, FaultKind::MissingWait, "acquiring fence");
     }
 }
+
+#[test]
+fn reserved_code_overlaps_no_other_and_stays_in_the_heap() {
+    let mut gpu = Simulator::new(Target::Xe2, Options { seed: 5, ..Options::default() });
+    let first = gpu.allocate_code(100).unwrap();
+    assert_eq!(gpu.allocate_code(64).unwrap(), first + 128);
+    gpu.load_kernel("placed by hand", 1 << 20, &[0; 16]).unwrap();
+    assert_eq!(gpu.allocate_code(64).unwrap(), (1 << 20) + 64);
+    assert_eq!(gpu.allocate_code(1 << 32).unwrap_err().kind(), FaultKind::Usage);
+}

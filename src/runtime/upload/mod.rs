@@ -1,13 +1,14 @@
-//! A scene's resources in the simulator's memory.
+//! A scene's resources in a device's memory.
 
 #[cfg(all(test, feature = "spirv"))]
 mod intel_builder;
 
-use super::bvh::{self, BLOCK, Bounds, Leaf};
-use super::output::Storage;
-use super::{Binding, Buffer, Data, DescriptorKind, Leaves, Output, Scene};
-use crate::sim::{Fault, Image, Sampler, Simulator};
+use super::bvh::{self, BLOCK, Bounds, Leaf, Leaves};
+use crate::device::{Device, Fault, Image, Sampler};
+use crate::scene::output::Storage;
+use crate::scene::{Binding, Buffer, Data, DescriptorKind, Output, Scene};
 
+/// The most that Vulkan lets a device demand of a uniform or storage buffer.
 const BUFFER_ALIGNMENT: u64 = 256;
 
 /// What a descriptor refers to.
@@ -15,9 +16,9 @@ const BUFFER_ALIGNMENT: u64 = 256;
 pub enum Resource {
     /// A uniform or storage buffer.
     Buffer {
-        /// Of its first byte; a multiple of 256.
+        /// The address of its first byte, a multiple of 256.
         address: u64,
-        /// In bytes.
+        /// Its size in bytes.
         size: u32,
     },
     /// A top-level acceleration structure.
@@ -37,7 +38,7 @@ pub enum Resource {
 /// Where a scene's buffers, images and acceleration structures are.
 #[derive(Clone, Debug)]
 pub struct Resources {
-    /// Addresses and sizes.
+    /// The address and the size of each buffer.
     pub(super) buffers: Vec<(u64, u32)>,
     images: Vec<(Image, Sampler)>,
     roots: Vec<u64>,
@@ -46,7 +47,7 @@ pub struct Resources {
 impl Scene {
     /// Allocates and fills the buffers and images, and builds the acceleration structures. Making
     /// descriptors and shader tables is left to a runtime.
-    pub fn upload(&self, gpu: &mut Simulator, leaves: Leaves) -> Result<Resources, Fault> {
+    pub fn upload(&self, gpu: &mut dyn Device, leaves: Leaves) -> Result<Resources, Fault> {
         let mut resources = Resources { buffers: vec![], images: vec![], roots: vec![] };
         for buffer in &self.buffers {
             let address = gpu.allocate(buffer.size as u64, BUFFER_ALIGNMENT)?;
@@ -80,7 +81,7 @@ impl Scene {
     }
 }
 
-fn store_structure(gpu: &mut Simulator, leaves: &[Leaf]) -> Result<(u64, Bounds), Fault> {
+fn store_structure(gpu: &mut dyn Device, leaves: &[Leaf]) -> Result<(u64, Bounds), Fault> {
     let (bytes, bounds) = bvh::build(leaves);
     let root = gpu.allocate(bytes.len() as u64, BLOCK as u64)?;
     gpu.write(root, &bytes).map(|()| (root, bounds))
@@ -98,7 +99,7 @@ impl Resources {
         bytes
     }
 
-    fn fill(&self, gpu: &mut Simulator, address: u64, buffer: &Buffer) -> Result<(), Fault> {
+    fn fill(&self, gpu: &mut dyn Device, address: u64, buffer: &Buffer) -> Result<(), Fault> {
         const ZEROS: [u8; 4096] = [0; _];
         gpu.write(address, &self.bytes(&buffer.data))?;
         (buffer.data.len()..buffer.size).step_by(ZEROS.len()).try_for_each(|start| {
@@ -124,7 +125,7 @@ impl Resources {
     }
 
     /// What an output's buffer or image holds now.
-    pub fn read(&self, gpu: &Simulator, output: &Output) -> Result<Vec<u8>, Fault> {
+    pub fn read(&self, gpu: &dyn Device, output: &Output) -> Result<Vec<u8>, Fault> {
         let address = match output.storage {
             Storage::Buffer(index) => self.buffers[index].0,
             Storage::Image(index) => self.images[index].0.address,

@@ -1,5 +1,7 @@
 //! The internal nodes of an acceleration structure, in the hardware's format (raytracing.md 3.5).
 
+mod leaves;
+
 use std::ops::Range;
 
 use glam::DVec3;
@@ -7,14 +9,17 @@ use obvhs::aabb::Aabb;
 use obvhs::bvh2::Bvh2;
 use obvhs::ploc::{PlocBuilder, PlocSearchDistance, SortPrecision};
 
+pub use leaves::Leaves;
+
 /// The unit of a structure's sizes and offsets.
 pub(super) const BLOCK: usize = 64;
+/// The children of an internal node.
 const WIDTH: usize = 6;
 /// The most internal nodes above a leaf. Intel's builder stops here too, a little short of what the
 /// hardware can follow (raytracing.md 3.6).
 const MAX_DEPTH: u32 = 27;
 
-/// The hardware's numbers.
+/// The kinds of node, numbered as the hardware does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum NodeType {
     Internal = 0,
@@ -113,10 +118,10 @@ pub(super) fn build(leaves: &[Leaf]) -> (Vec<u8>, Bounds) {
     (bytes, bounds[0])
 }
 
-/// An internal node that has its place.
+/// An internal node whose position in the structure is decided.
 struct Node {
     subtree: Subtree,
-    /// 1 for the root.
+    /// Counted from 1 at the root.
     depth: u32,
     offset: usize,
     children: Vec<Child>,

@@ -5,8 +5,9 @@ use std::collections::btree_map::Entry;
 use std::io;
 use std::path::Path;
 
-use super::read::{MAX_RECORD_BYTES, list};
-use super::{RunError, Scene, SceneError, ShaderSource};
+use super::RunError;
+use crate::scene::read::{MAX_RECORD_BYTES, list};
+use crate::scene::{Scene, SceneError, ShaderSource};
 use crate::{Error, Module, Pipeline, ShaderId, Stage};
 
 /// A pipeline without groups.
@@ -15,7 +16,7 @@ pub(super) struct Shaders<'s> {
     pub pipeline: Pipeline,
     /// The file of each shader of the pipeline.
     pub paths: Vec<&'s Path>,
-    /// For each of [`Scene::shaders`].
+    /// The pipeline's ID for each of [`Scene::shaders`].
     pub ids: Vec<ShaderId>,
 }
 
@@ -72,7 +73,7 @@ impl<'s> Shaders<'s> {
         self.scene.origin.blame_span(self.scene.shader_spans.get(index).cloned(), message)
     }
 
-    /// `instructions` counts those of all CLIF files so far.
+    /// Parses one file. `instructions` is the total of all CLIF files so far, which has a limit.
     fn parse<'a>(
         &mut self,
         path: &'s Path,
@@ -102,7 +103,7 @@ impl<'s> Shaders<'s> {
         Ok(File::Clif(by_stage))
     }
 
-    /// One of [`Scene::shaders`], in its CLIF file.
+    /// Finds one of [`Scene::shaders`] in its CLIF file.
     fn find(&self, index: usize, by_stage: &ByStage) -> Result<ShaderId, SceneError> {
         let ShaderSource { stage, entry, .. } = &self.scene.shaders[index];
         let shaders = by_stage.get(stage).map_or(&[][..], Vec::as_slice);
@@ -160,7 +161,7 @@ impl ShaderSource {
     fn specializations(&self) -> Vec<crate::spirv::Specialization> {
         let constant = |(&id, bytes): (_, &Vec<u8>)| crate::spirv::Specialization {
             id,
-            bits: super::data::little_endian(bytes),
+            bits: crate::scene::data::little_endian(bytes),
         };
         self.constants.iter().map(constant).collect()
     }

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use glam::Vec3;
 
-use crate::scene::bvh::{BLOCK, NodeType};
+use crate::runtime::bvh::{BLOCK, NodeType};
 use crate::scene::geometry::{Geometry, Instance, Primitives};
 use crate::scene::{Leaves, Runtime, Scene};
 use crate::sim::{Options, Simulator};
