@@ -15,7 +15,7 @@ pub struct Data {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
-    /// Within the data.
+    /// The byte offset of the address within the data.
     pub position: usize,
     pub buffer: usize,
     pub offset: u64,

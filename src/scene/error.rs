@@ -13,17 +13,17 @@ pub struct SceneError {
     message: String,
     help: Option<Box<str>>,
     /// The line, and the bytes of the text.
-    place: Option<(usize, Range<usize>)>,
+    position: Option<(usize, Range<usize>)>,
 }
 
 impl SceneError {
     pub(super) fn new(path: &Path, message: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), message: message.into(), help: None, place: None }
+        Self { path: path.to_owned(), message: message.into(), help: None, position: None }
     }
 
     pub(super) fn at(self, text: &str, span: Range<usize>) -> Self {
         let line = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
-        Self { place: Some((line, span)), ..self }
+        Self { position: Some((line, span)), ..self }
     }
 
     pub(crate) fn with_help(self, help: impl Into<Box<str>>) -> Self {
@@ -47,12 +47,12 @@ impl SceneError {
 
     /// The line at fault, counted from 1.
     pub fn line(&self) -> Option<usize> {
-        self.place.as_ref().map(|(line, _)| *line)
+        self.position.as_ref().map(|(line, _)| *line)
     }
 
     /// The bytes at fault.
     pub fn span(&self) -> Option<Range<usize>> {
-        self.place.as_ref().map(|(_, span)| span.clone())
+        self.position.as_ref().map(|(_, span)| span.clone())
     }
 }
 

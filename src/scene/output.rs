@@ -1,4 +1,4 @@
-//! Judging the results of a run, and drawing them.
+//! Compares the results of a run with their expected files, and draws them.
 
 use std::fmt;
 use std::iter::repeat_n;
@@ -18,7 +18,7 @@ pub struct Output {
     pub expected: Option<PathBuf>,
     pub(crate) storage: Storage,
     pub(crate) size: usize,
-    /// Runs of components.
+    /// The components of an element, as runs of one type, each with its length.
     pub(super) element: Vec<(Scalar, usize)>,
     /// The width and height, if there is an element for each pixel or invocation.
     pub(super) grid: Option<[usize; 2]>,
@@ -56,16 +56,17 @@ impl Tolerance {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Comparison {
-    /// All elements.
+    /// The number of elements.
     pub elements: usize,
-    /// Those outside the tolerance.
+    /// How many elements are outside the tolerance.
     pub differing: usize,
-    /// How many may be.
+    /// How many elements may be outside the tolerance.
     pub allowed: usize,
     examples: Vec<String>,
 }
 
 impl Comparison {
+    /// Enough differing elements to show a pattern, in a report that stays short.
     const MAX_EXAMPLES: usize = 5;
 
     /// Whether the output is good enough.

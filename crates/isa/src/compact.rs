@@ -64,7 +64,8 @@ impl Table {
         (folded.wrapping_mul(self.multiplier) >> 56) as usize
     }
 
-    /// The index, in its place, of the entry that matches an instruction.
+    /// The index of the entry that matches an instruction, shifted to its field in the compacted
+    /// form.
     #[inline(always)]
     const fn find(&self, word: u128) -> Option<u128> {
         let index = self.slots[self.slot(word & self.mask)] % 32;

@@ -180,7 +180,7 @@ impl Decoder {
         Reg::from_code(self.target, number).ok_or(Unknown("register"))
     }
 
-    fn binary_source(self, fields: &binary::Source, extended: bool) -> Decoded<Src> {
+    fn binary_source(self, fields: &binary::SourceFields, extended: bool) -> Decoded<Src> {
         let word = self.word;
         if fields.is_immediate.is_set(word) {
             let ty = DataType::from_immediate_code(fields.ty.get(word)).ok_or(Unknown("type"))?;
@@ -208,7 +208,7 @@ impl Decoder {
         })
     }
 
-    fn ternary_source(self, fields: &ternary::Source, op: AluOp) -> Decoded<Src> {
+    fn ternary_source(self, fields: &ternary::SourceFields, op: AluOp) -> Decoded<Src> {
         let word = self.word;
         let ty = register_type(ternary::DST_TYPE.get(word) & 8 | fields.ty.get(word))?;
         if let Some((_, value)) = fields.immediate.filter(|(mark, _)| mark.is_set(word)) {

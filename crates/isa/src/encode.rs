@@ -51,7 +51,7 @@ impl Inst {
     }
 }
 
-/// 0 for 0, else the logarithm and one.
+/// How a stride is encoded: 0 for 0, and otherwise its base-2 logarithm plus one.
 const fn stride_code(stride: u8) -> u32 {
     u8::BITS - stride.leading_zeros()
 }
@@ -113,7 +113,7 @@ fn encode_place(target: Target, fields: PlaceFields, place: Place) -> u128 {
 }
 
 #[inline(always)]
-fn binary_source(target: Target, fields: &binary::Source, src: Src) -> u128 {
+fn binary_source(target: Target, fields: &binary::SourceFields, src: Src) -> u128 {
     match src {
         Src::None => 0,
         Src::Imm { bits, ty } => {
@@ -155,7 +155,7 @@ pub(super) const fn src2_stride(region: Region) -> u8 {
 }
 
 #[inline(always)]
-fn ternary_source(target: Target, fields: &ternary::Source, src: Src) -> u128 {
+fn ternary_source(target: Target, fields: &ternary::SourceFields, src: Src) -> u128 {
     match src {
         Src::None => 0,
         Src::Imm { bits, ty } => fields.immediate.map_or(0, |(mark, value)| {

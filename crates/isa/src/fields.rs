@@ -118,7 +118,7 @@ pub(super) mod operand {
     pub const NO_MME: u8 = 8;
 }
 
-/// Where an operand's place is.
+/// The fields that say where an operand starts.
 #[derive(Clone, Copy)]
 pub struct PlaceFields {
     pub operand: Field,
@@ -128,7 +128,7 @@ pub struct PlaceFields {
 }
 
 impl PlaceFields {
-    /// The same place in a three-source form or a send.
+    /// The fields of the same operand in a three-source form or a send.
     pub(super) const fn plain(self) -> Self {
         Self { operand: self.operand, indirect: None, odd_offset: None }
     }
@@ -154,10 +154,10 @@ pub(super) mod binary {
     pub const IMMEDIATE: Field = bits(127, 96);
     pub const IMMEDIATE_HIGH: Field = bits(95, 64);
 
-    pub struct Source {
+    pub struct SourceFields {
         pub place: PlaceFields,
         pub ty: Field,
-        /// By whether offsets are halved.
+        /// The field of the vertical stride, indexed by whether offsets are halved.
         pub vertical: [Field; 2],
         pub width: Field,
         pub horizontal: Field,
@@ -165,8 +165,8 @@ pub(super) mod binary {
         pub is_immediate: Field,
     }
 
-    pub const SOURCES: [Source; 2] = [
-        Source {
+    pub const SOURCES: [SourceFields; 2] = [
+        SourceFields {
             place: SRC0,
             ty: bits(43, 40),
             vertical: [bits(87, 84), bits(86, 84)],
@@ -175,7 +175,7 @@ pub(super) mod binary {
             modifier: bits(45, 44),
             is_immediate: bit(46),
         },
-        Source {
+        SourceFields {
             place: SRC1,
             ty: bits(91, 88),
             vertical: [bits(119, 116), bits(118, 116)],
@@ -198,10 +198,10 @@ pub(super) mod ternary {
     pub const BFN_CONDITION: Field = bits(45, 44);
     pub const VERTICAL_STRIDES: [u8; 4] = [0, 1, 4, 8];
 
-    pub struct Source {
+    pub struct SourceFields {
         pub place: PlaceFields,
         pub ty: Field,
-        /// Empty for src2.
+        /// The fields of the vertical stride, which src2 lacks.
         pub vertical: &'static [Field],
         pub horizontal: Field,
         pub modifier: Field,
@@ -209,8 +209,8 @@ pub(super) mod ternary {
         pub immediate: Option<(Field, Field)>,
     }
 
-    pub const SOURCES: [Source; 3] = [
-        Source {
+    pub const SOURCES: [SourceFields; 3] = [
+        SourceFields {
             place: SRC0.plain(),
             ty: bits(42, 40),
             vertical: &[bit(43), bit(35)],
@@ -218,7 +218,7 @@ pub(super) mod ternary {
             modifier: bits(45, 44),
             immediate: Some((bit(46), bits(79, 64))),
         },
-        Source {
+        SourceFields {
             place: SRC1.plain(),
             ty: bits(90, 88),
             vertical: &[bit(91), bit(83)],
@@ -226,7 +226,7 @@ pub(super) mod ternary {
             modifier: bits(87, 86),
             immediate: None,
         },
-        Source {
+        SourceFields {
             place: SRC2,
             ty: bits(82, 80),
             vertical: &[],
@@ -246,7 +246,7 @@ pub(super) mod send {
     pub const DESCRIPTOR: &[Field] =
         &[bits(123, 122), bits(71, 67), bits(55, 51), bits(121, 113), bits(91, 81)];
     pub const DESCRIPTOR_IN_REGISTER: Field = bit(48);
-    /// Bits 31:11.
+    /// Bits 31:11 of the extended descriptor.
     pub const EXTENDED: &[Field] = &[bits(127, 124), bits(97, 96), bits(65, 64), bits(47, 35)];
     pub const EXTENDED_IN_REGISTER: Field = bit(49);
     pub const EXTENDED_DWORD: Field = bits(42, 40);

@@ -14,7 +14,7 @@ pub struct Inst {
 }
 
 impl Inst {
-    /// Without a scoreboard annotation, either.
+    /// An instruction with no predicate and no scoreboard annotation.
     pub fn unpredicated(exec: Exec, op: Operation) -> Self {
         Self { exec, predicate: None, flag: Flag::default(), swsb: Swsb::default(), op }
     }
@@ -56,15 +56,15 @@ pub struct Predicate {
 /// Which flag bits decide for a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PredicateControl {
-    /// Its own.
+    /// The lane's own bit.
     PerLane,
-    /// Xe-HPG: any in its aligned group of this many.
+    /// Xe-HPG: any bit in the lane's aligned group of this many lanes.
     AnyOf(u8),
-    /// Xe-HPG: all in its aligned group of this many.
+    /// Xe-HPG: all bits in the lane's aligned group of this many lanes.
     AllOf(u8),
-    /// Xe2: any within the execution size.
+    /// Xe2: any bit within the execution size.
     Any,
-    /// Xe2: all within the execution size.
+    /// Xe2: all bits within the execution size.
     All,
 }
 
@@ -181,7 +181,7 @@ pub struct Send {
     pub dst: Option<Grf>,
     pub src0: Grf,
     pub src1: Option<Grf>,
-    /// In GRFs. The lengths of dst and src0 are in the descriptor.
+    /// The length of src1 in GRFs. The lengths of dst and src0 are in the descriptor.
     pub src1_length: u8,
     pub descriptor: Descriptor,
     pub extended: ExtendedDescriptor,
@@ -259,7 +259,7 @@ pub struct Swsb {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Distance {
     pub pipe: WaitPipe,
-    /// 1 to 7.
+    /// How many instructions back, from 1 to 7.
     pub count: u8,
 }
 
@@ -285,7 +285,7 @@ pub enum Pipe {
 pub struct Token(pub u8);
 
 impl Token {
-    /// How many a thread has, outside large-GRF mode.
+    /// How many tokens a thread has, outside large-GRF mode.
     pub const COUNT: u8 = 16;
 }
 

@@ -10,7 +10,7 @@ pub struct Multipliers([Option<Src1>; 2]);
 #[derive(Clone, Copy, Debug)]
 struct Src1 {
     op: AluOp,
-    /// The first and the last that it touches.
+    /// The first and the last GRF that src1 touches.
     grfs: [Grf; 2],
     /// Whether it is *flat* for IGC, which means at dst's pitch, and for Mesa, which means packed.
     /// Both also want it at dst's offset.

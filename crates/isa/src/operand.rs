@@ -5,7 +5,7 @@
 pub struct Grf(pub u8);
 
 impl Grf {
-    /// How many a thread has, outside large-GRF mode.
+    /// How many general registers a thread has, outside large-GRF mode.
     pub const COUNT: u8 = 128;
 }
 
@@ -163,7 +163,7 @@ pub enum Modifier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dst {
     pub place: Place,
-    /// In elements.
+    /// The distance between lanes, in elements.
     pub stride: u8,
     pub ty: DataType,
 }
@@ -171,7 +171,7 @@ pub struct Dst {
 /// A source operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Src {
-    /// Past the sources that the operation takes.
+    /// Fills the entries of `srcs` that the operation does not take.
     None,
     Reg {
         place: Place,

@@ -44,7 +44,8 @@ impl Inst {
         })
     }
 
-    /// Whether the annotation fits on this instruction. What does not goes on a `sync.nop` before.
+    /// Whether the annotation fits on this instruction. An annotation that does not fit goes on a
+    /// `sync.nop` before it.
     pub fn can_carry(&self, target: Target, swsb: Swsb) -> bool {
         let carrier = Carrier::of(target, self);
         // Mesa puts a lone distance on Xe2's last send, but `iga64` will not assemble that.

@@ -60,9 +60,9 @@ pub struct Description {
     pub drains_around_indirects: bool,
     /// Wa_18035690555 and HSD 22020521218: some instructions may not be neighbours.
     pub separates_neighbours: bool,
-    /// These add up to 2048 × the ID of the thread's Xe core.
+    /// The fields of `sr0.0` that add up to 2048 × the ID of the thread's Xe core.
     pub core_fields: &'static [StateField],
-    /// These add up to the ID of lane 0's synchronous stack within the core.
+    /// The fields of `sr0.0` that add up to the ID of lane 0's synchronous stack within the core.
     pub thread_fields: &'static [StateField],
 }
 

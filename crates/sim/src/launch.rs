@@ -5,21 +5,23 @@ use std::collections::BTreeMap;
 use xelift_device::{Counts, Dispatch, Progress};
 use xelift_isa::Target;
 
-use super::eu::{Kernel, Outcome, Seat, Thread, lanes_of};
+use super::eu::{DecodedKernel, Outcome, Thread, ThreadSlot, lanes_of};
 use super::fault::{Fault, Result};
 use super::heap::Heap;
 use super::memory::Memory;
 use super::options::{Grouping, Options};
-use super::spawner::{Group, Spawner};
-use super::stack_ids::{Holdings, Pool, Ray, StackMap};
+use super::spawner::{SpawnedThread, Spawner};
+use super::stack_ids::{HeldIds, Pool, Ray, StackMap};
 use super::stores::Store;
 use super::units::StackPolicies;
 use super::{Simulator, noise};
 
 /// How many threads take turns. More would cost cache and show little more.
 const RESIDENT_THREADS: usize = 3;
-/// The most instructions in one turn.
+/// The most instructions in one turn. Longer turns would interleave threads less, and shorter ones
+/// spend more time hiding and showing unfenced stores.
 const LONGEST_TURN: u64 = 4000;
+/// The instructions between two reports of progress: about 10 ms of an optimised build.
 const PROGRESS_INTERVAL: u64 = 100_000;
 
 /// What all threads share.
@@ -27,11 +29,11 @@ pub(super) struct Gpu<'a> {
     pub target: Target,
     pub options: &'a Options,
     pub dispatch: &'a Dispatch,
-    pub kernels: &'a BTreeMap<u32, Kernel>,
+    pub kernels: &'a BTreeMap<u32, DecodedKernel>,
     pub heap: &'a Heap,
     pub memory: &'a mut Memory,
     pub rng: &'a mut fastrand::Rng,
-    /// One for each core.
+    /// The free stack IDs of each core.
     pub pools: Vec<Pool>,
     pub stack_map: StackMap,
     pub stack_policies: StackPolicies,
@@ -42,7 +44,7 @@ pub(super) struct Gpu<'a> {
 
 /// The unfenced stores of a thread that has ended.
 struct LateStores {
-    seat: Seat,
+    slot: ThreadSlot,
     stores: Vec<Store>,
 }
 
@@ -50,10 +52,10 @@ pub(super) struct Launch<'a> {
     gpu: Gpu<'a>,
     groups: u64,
     groups_started: u64,
-    /// The walker starts at the first of these and advances by the second, modulo `groups`.
-    walk: (u64, u64),
-    running: Vec<(&'a Kernel, Box<Thread>)>,
-    /// Threads that have ended, kept for their buffers.
+    /// The index of the walker's first group, and the step to each next one, modulo `groups`.
+    group_order: (u64, u64),
+    running: Vec<(&'a DecodedKernel, Box<Thread>)>,
+    /// A thread that has ended, kept so that the next can reuse its buffers.
     spare: Option<Box<Thread>>,
     late: Vec<LateStores>,
 }
@@ -64,7 +66,7 @@ impl<'a> Launch<'a> {
         let groups = dispatch.group_count();
         // A prime above any number of groups, so that the walk visits each once.
         let step = if options.grouping == Grouping::Packed { 1 } else { (1 << 31) - 1 };
-        let walk = (rng.u64(..groups.max(1)), step);
+        let group_order = (rng.u64(..groups.max(1)), step);
         let seeded_mode = noise::mix(options.seed, 1) % 2 == 1;
         let gpu = Gpu {
             target: *target,
@@ -81,7 +83,15 @@ impl<'a> Launch<'a> {
             memory,
             rng,
         };
-        Self { gpu, groups, groups_started: 0, walk, running: vec![], spare: None, late: vec![] }
+        Self {
+            gpu,
+            groups,
+            groups_started: 0,
+            group_order,
+            running: vec![],
+            spare: None,
+            late: vec![],
+        }
     }
 
     pub(super) fn run(mut self, progress: &mut dyn FnMut(Progress)) -> Result<Counts> {
@@ -114,7 +124,7 @@ impl<'a> Launch<'a> {
         if thread.run(kernel, &mut self.gpu, turn)? == Outcome::Ended {
             let stores = thread.pending.abandon();
             if !stores.is_empty() {
-                self.late.push(LateStores { seat: thread.seat, stores });
+                self.late.push(LateStores { slot: thread.slot, stores });
             }
             self.spare = Some(self.running.swap_remove(index).1);
         }
@@ -136,7 +146,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Starts a thread if one is due, and says whether it did.
-    fn start_thread(&mut self, walker: &'a Kernel) -> bool {
+    fn start_thread(&mut self, walker: &'a DecodedKernel) -> bool {
         let Gpu { spawner, rng, options, .. } = &mut self.gpu;
         let grouping = options.grouping;
         let impatient = grouping == Grouping::Scattered && rng.u8(..8) == 0;
@@ -168,50 +178,51 @@ impl<'a> Launch<'a> {
         cores.find(|&core| self.groups_started < self.groups && pools[core].available() >= needed)
     }
 
-    fn start_walker(&mut self, kernel: &'a Kernel, core: usize) {
+    fn start_walker(&mut self, kernel: &'a DecodedKernel, core: usize) {
         let dispatch = self.gpu.dispatch;
-        let index = (self.walk.0 + self.groups_started * self.walk.1) % self.groups;
+        let index = (self.group_order.0 + self.groups_started * self.group_order.1) % self.groups;
         self.groups_started += 1;
         let [width, height, _] = dispatch.groups.map(u64::from);
         let group = [index % width, index / width % height, index / width / height];
 
         let lanes = dispatch.lanes(self.gpu.target);
-        let mut holdings = Holdings::default();
+        let mut held_ids = HeldIds::default();
         if dispatch.stack_ids {
             for lane in lanes_of(lanes) {
-                holdings.put(lane, Ray { stack_id: self.gpu.pools[core].take(), age: 0 });
+                held_ids.put(lane, Ray { stack_id: self.gpu.pools[core].take(), age: 0 });
             }
         }
-        let mut thread = self.seat_thread(core, lanes, holdings);
+        let mut thread = self.assign_slot(core, lanes, held_ids);
         thread.deliver_walker_payload(group.map(|id| id as u32), dispatch);
         self.running.push((kernel, thread));
     }
 
-    fn start_spawned(&mut self, group: &Group) {
-        let mut thread = self.seat_thread(group.core, group.holdings.lanes(), group.holdings);
+    fn start_spawned(&mut self, group: &SpawnedThread) {
+        let mut thread = self.assign_slot(group.core, group.held_ids.lanes(), group.held_ids);
         thread.deliver_spawn_payload(&group.callee);
-        let start = Kernel::at(self.gpu.kernels, group.callee.ksp.kernel());
+        let start = DecodedKernel::at(self.gpu.kernels, group.callee.ksp.kernel());
         let (kernel, step) = start.expect("the spawn was checked when it was sent");
         thread.start_at(step);
         self.running.push((kernel, thread));
     }
 
-    fn seat_thread(&mut self, core: usize, lanes: u32, holdings: Holdings) -> Box<Thread> {
+    fn assign_slot(&mut self, core: usize, lanes: u32, held_ids: HeldIds) -> Box<Thread> {
         let dss = self.gpu.options.dss_ids[core];
-        let seat = loop {
-            let seat = Seat::random(self.gpu.target, core, dss, self.gpu.rng);
-            if self.running.iter().all(|(_, thread)| thread.seat != seat) {
-                break seat;
+        let slot = loop {
+            let slot = ThreadSlot::random(self.gpu.target, core, dss, self.gpu.rng);
+            if self.running.iter().all(|(_, thread)| thread.slot != slot) {
+                break slot;
             }
         };
-        // D19: a thread's stores complete before its sync stacks go to another.
-        if let Some(index) = self.late.iter().position(|late| late.seat == seat) {
+        // A thread's stores complete before its slot, and so its sync stacks, go to another thread
+        // (raytracing.md D19).
+        if let Some(index) = self.late.iter().position(|late| late.slot == slot) {
             self.land(index);
         }
         self.gpu.counts.threads += 1;
         let mut thread =
             self.spare.take().unwrap_or_else(|| Box::new(Thread::new(self.gpu.target)));
-        thread.start(seat, lanes, holdings, self.gpu.rng);
+        thread.start(slot, lanes, held_ids, self.gpu.rng);
         thread
     }
 }

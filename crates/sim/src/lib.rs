@@ -48,7 +48,7 @@ pub use xelift_device::{
 
 use xelift_device::{Device, Target};
 
-use eu::Kernel;
+use eu::DecodedKernel;
 use fault::Result;
 use heap::Heap;
 use launch::Launch;
@@ -70,7 +70,7 @@ pub struct Simulator {
     memory: Memory,
     heap: Heap,
     /// The loaded kernels, by their offsets from the instruction base.
-    kernels: BTreeMap<u32, Kernel>,
+    kernels: BTreeMap<u32, DecodedKernel>,
     /// No code is loaded or reserved from this offset on.
     code_end: u64,
     rng: fastrand::Rng,
@@ -136,7 +136,7 @@ impl Simulator {
             let problem = "must start at a multiple of 64 and be smaller than 4 GiB";
             return Err(Fault::usage(format!("kernel `{name}` {problem}")));
         }
-        self.kernels.insert(offset, Kernel::new(self.target, name, code));
+        self.kernels.insert(offset, DecodedKernel::new(self.target, name, code));
         self.code_end = self.code_end.max(u64::from(offset) + code.len() as u64);
         Ok(())
     }

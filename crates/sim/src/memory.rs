@@ -9,12 +9,13 @@ use super::noise;
 const PAGE: usize = 4096;
 /// The largest mapping, and the span that an allocation stays within.
 const WINDOW: u64 = 1 << 32;
-/// Unmapped bytes after each allocation.
+/// The unmapped bytes after each allocation, so that even an index which is far too large faults
+/// instead of reaching a neighbour.
 const GUARD: u64 = 1 << 20;
 
 pub(super) struct Memory {
     seed: u64,
-    /// Sorted and disjoint.
+    /// The mapped ranges, sorted and disjoint.
     mappings: Vec<Mapping>,
     /// The mapping of the last access, which the next lane's is likely to share.
     recent: Cell<usize>,
@@ -31,7 +32,7 @@ struct Mapping {
 }
 
 /// The part of an access that lies in one page.
-struct Piece {
+struct PageSpan {
     mapping: usize,
     page: usize,
     bytes: Range<usize>,
@@ -142,13 +143,13 @@ impl Memory {
         Ok(())
     }
 
-    fn garbage(&self, piece: &Piece) -> &'static [u8] {
+    fn garbage(&self, piece: &PageSpan) -> &'static [u8] {
         let address = self.mappings[piece.mapping].start + (piece.page * PAGE) as u64;
         noise::bytes(noise::mix(self.seed, address), PAGE)
     }
 
     #[inline]
-    fn piece(&self, address: u64, length: usize) -> Result<Piece> {
+    fn piece(&self, address: u64, length: usize) -> Result<PageSpan> {
         let holds = |index: usize| {
             index < self.mappings.len()
                 && address.wrapping_sub(self.mappings[index].start) < self.mappings[index].size
@@ -166,7 +167,7 @@ impl Memory {
         let offset = address - mapping.start;
         let start = offset as usize % PAGE;
         let length = (length.min(PAGE - start) as u64).min(mapping.size - offset) as usize;
-        Ok(Piece { mapping: index, page: offset as usize / PAGE, bytes: start..start + length })
+        Ok(PageSpan { mapping: index, page: offset as usize / PAGE, bytes: start..start + length })
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use xelift_isa::Target;
 use super::fault::{Fault, FaultKind, Result};
 use super::memory::Memory;
 use super::options::Grouping;
-use super::stack_ids::{Holdings, Ray};
+use super::stack_ids::{HeldIds, Ray};
 
 /// What a spawned thread finds in dword 3 of r0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +35,10 @@ impl Ksp {
 pub(super) struct Callee {
     pub ksp: Ksp,
     pub globals: u64,
-    /// Undefined for the call-stack handler (D7).
+    /// The address of the record's local arguments. It is undefined for the call-stack handler
+    /// (raytracing.md D7).
     pub local_arguments: Option<u64>,
-    /// Undefined for a spawn by software (D6).
+    /// The shader type is undefined for a spawn by software (raytracing.md D6).
     pub shader_type: Option<ShaderType>,
 }
 
@@ -90,15 +91,15 @@ struct Queue {
 }
 
 /// A thread that is ready to start.
-pub(super) struct Group {
+pub(super) struct SpawnedThread {
     pub core: usize,
     pub callee: Callee,
-    pub holdings: Holdings,
+    pub held_ids: HeldIds,
 }
 
 #[derive(Default)]
 pub(super) struct Spawner {
-    /// None is empty.
+    /// The waiting lanes, in a queue for each core and callee. No queue is empty.
     queues: Vec<Queue>,
 }
 
@@ -115,7 +116,7 @@ impl Spawner {
         &mut self,
         grouping: Grouping,
         rng: &mut fastrand::Rng,
-    ) -> Option<Group> {
+    ) -> Option<SpawnedThread> {
         let count = self.queues.len();
         let first = rng.usize(..count.max(1));
         let index = (first..count).chain(0..first).find(|&index| {
@@ -129,12 +130,12 @@ impl Spawner {
         &mut self,
         grouping: Grouping,
         rng: &mut fastrand::Rng,
-    ) -> Option<Group> {
+    ) -> Option<SpawnedThread> {
         let index = (0..self.queues.len()).max_by_key(|&index| self.queues[index].rays.len())?;
         Some(self.take(index, grouping, rng))
     }
 
-    fn take(&mut self, index: usize, grouping: Grouping, rng: &mut fastrand::Rng) -> Group {
+    fn take(&mut self, index: usize, grouping: Grouping, rng: &mut fastrand::Rng) -> SpawnedThread {
         let queue = &mut self.queues[index];
         let mut lanes: [usize; 16] = std::array::from_fn(|lane| lane);
         let lanes = &mut lanes[..queue.callee.ksp.lanes()];
@@ -145,11 +146,11 @@ impl Spawner {
                 count = rng.usize(1..=count);
             }
         }
-        let mut holdings = Holdings::default();
+        let mut held_ids = HeldIds::default();
         for (&lane, ray) in lanes.iter().zip(queue.rays.drain(..count)) {
-            holdings.put(lane, ray);
+            held_ids.put(lane, ray);
         }
-        let group = Group { core: queue.core, callee: queue.callee, holdings };
+        let group = SpawnedThread { core: queue.core, callee: queue.callee, held_ids };
         if queue.rays.is_empty() {
             self.queues.swap_remove(index);
         }

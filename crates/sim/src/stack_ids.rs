@@ -4,7 +4,7 @@ use xelift_device::StackMemory;
 
 use super::fault::{Fault, FaultKind, Result};
 
-/// How many each core has room for in memory.
+/// How many stack IDs each core has room for in memory.
 pub(super) const STACK_IDS: u32 = 2048;
 /// No thread with stack IDs is wider.
 pub(super) const MOST_LANES: usize = 16;
@@ -13,16 +13,16 @@ pub(super) const MOST_LANES: usize = 16;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Ray {
     pub stack_id: u16,
-    /// The instructions of the threads that it has left.
+    /// How many instructions its earlier threads ran, for the limit that stops endless loops.
     pub age: u64,
 }
 
 /// One core's unused IDs.
 pub(super) struct Pool {
     released: Vec<u16>,
-    /// How many have never been used.
+    /// How many IDs have never been used.
     fresh: u32,
-    /// Scatters the fresh ones over the whole range.
+    /// Scatters the fresh IDs over the whole range.
     salt: u32,
 }
 
@@ -66,13 +66,13 @@ impl IdSet {
 
 /// The IDs that a thread arrived with, and which of them it still owns.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Holdings {
+pub(super) struct HeldIds {
     pub rays: [Ray; MOST_LANES],
     arrived: u16,
     owned: u16,
 }
 
-impl Holdings {
+impl HeldIds {
     pub(super) fn put(&mut self, lane: usize, ray: Ray) {
         self.rays[lane] = ray;
         self.arrived |= 1 << lane;
@@ -83,7 +83,8 @@ impl Holdings {
         self.arrived.into()
     }
 
-    /// Where `id` arrived, if it is still owned. Usually that is the lane that asks.
+    /// The lane that `id` arrived in, or a fault if the thread does not own it. `lane` is tried
+    /// first.
     fn find(&self, id: u16, lane: usize, action: impl Fn() -> String) -> Result<usize> {
         let holds =
             |set: u16, index: usize| set >> index & 1 == 1 && self.rays[index].stack_id == id;
@@ -140,7 +141,7 @@ impl StackMap {
         address: u64,
         length: usize,
         dss: u8,
-        holdings: &Holdings,
+        held_ids: &HeldIds,
         lane: usize,
     ) -> Result<IdSet> {
         for array in &self.arrays {
@@ -156,7 +157,7 @@ impl StackMap {
                 format!("is too near the end of the {stride} bytes of stack ID {id}")
             } else {
                 let action = || format!("address {address:#x} belongs to");
-                return Ok(IdSet(1 << holdings.find(id, lane, action)?));
+                return Ok(IdSet(1 << held_ids.find(id, lane, action)?));
             };
             let message = format!("address {address:#x} {problem}");
             return Err(Fault::new(FaultKind::StackIdNotOwned, message));

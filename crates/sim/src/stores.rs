@@ -14,10 +14,12 @@ use super::stack_ids::IdSet;
 
 /// The most that one entry holds: a lane's widest vector.
 pub(super) const STORE_BYTES: usize = 32;
-/// Past this many on one port, the oldest store lands by itself.
+/// Past this many stores on one port, the oldest lands by itself. The log is replayed at every
+/// turn, so a loop that stores without a fence would otherwise take quadratic time.
 const CAPACITY: usize = 4096;
 
-/// The ways to memory. A fence covers only its own.
+/// The data ports through which messages reach memory. A fence covers only the stores of its own
+/// port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Port {
     Untyped,
@@ -50,7 +52,7 @@ impl Store {
 #[derive(Default)]
 struct Log {
     stores: VecDeque<Store>,
-    /// How many have left its front.
+    /// How many stores have landed, and so left the front of the log.
     landed: usize,
 }
 
@@ -122,7 +124,7 @@ impl PendingStores {
         });
     }
 
-    /// Lands the stores to `range`, and those before them, so that an atomic or a store past L1
+    /// Lands the stores to `range`, and all earlier stores, so that an atomic or a store past L1
     /// can follow.
     pub(super) fn land_before_atomic(&mut self, range: Range<u64>) {
         for log in &mut self.logs {

@@ -144,7 +144,8 @@ enum Child {
 struct Subtree {
     /// A part of [`Tree::order`].
     leaves: Range<usize>,
-    /// The node of the binary tree that has just these leaves, unless they were divided evenly.
+    /// The node of the binary tree that has just these leaves, or `None` if they come from an even
+    /// division of a larger subtree.
     source: Option<usize>,
 }
 

@@ -21,14 +21,18 @@ use crate::{Pipeline, Stage};
 pub(crate) use node::list;
 use node::{Node, Result};
 
+/// Far above any scene whose large data is in files, and quick to parse.
 pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
-/// The TOML parser takes a kilobyte for each table.
+/// The TOML parser takes a kilobyte for each table, so this keeps it within `MAX_MEMORY_BYTES`.
 const MAX_KEYS: usize = 1 << 18;
 /// The least that anything with a name costs the simulator.
 const PAGE_BYTES: usize = 4096;
-/// For buffers, images, records and acceleration structures together.
+/// The limit on buffers, images, records and acceleration structures together. It keeps a mistyped
+/// size from exhausting the host's memory.
 const MAX_MEMORY_BYTES: usize = 256 << 20;
+/// Vulkan's least `maxRayDispatchInvocationCount`.
 const MAX_INVOCATIONS: u64 = 1 << 30;
+/// Vulkan 1.4's least `maxPushConstantsSize`.
 const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 /// Vulkan's least `maxShaderGroupStride`, less the identifier.
 pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
@@ -66,8 +70,8 @@ pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
     Reader::new(root)?.scene(root)
 }
 
-/// The limit that a text is past. Each key comes before a `=`, a `.` or a `]`, and the last kind
-/// costs little.
+/// The limit that a text is past. Keys are counted before parsing, by the `=` or `.` that follows
+/// each. A key that a `]` follows costs the parser little.
 fn check_size(text: &str) -> std::result::Result<(), String> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(format!("{} MiB", MAX_TEXT_BYTES >> 20));

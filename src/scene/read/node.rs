@@ -22,7 +22,7 @@ pub(super) struct Node<'a> {
     pub value: &'a Spanned<DeValue<'a>>,
 }
 
-/// The first of the names, for a message.
+/// Lists the first few names, for a message.
 pub(crate) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter().map(|name| format!("`{name}`"));
     let mut listed: Vec<_> = names.by_ref().take(16).collect();

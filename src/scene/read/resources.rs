@@ -7,6 +7,7 @@ use crate::scene::data::{Address, Scalar, read_file};
 use crate::scene::output::{Storage, Tolerance};
 use crate::scene::{Buffer, Data, Image, Output};
 
+/// The most that a surface state can describe.
 const MAX_IMAGE_SIDE: u32 = 16_384;
 const FORMATS: [(&str, Format); 2] =
     [("rgba8", Format::Rgba8Unorm), ("rgba32f", Format::Rgba32Float)];

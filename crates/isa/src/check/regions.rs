@@ -22,7 +22,7 @@ impl Operand {
         }
     }
 
-    /// Unknown for an indirect operand.
+    /// The operand's byte offset in its register, which is unknown if it is indirect.
     fn offset(self) -> Option<u32> {
         match self.place {
             Place::Direct { byte, .. } => Some(byte.into()),

@@ -6,9 +6,9 @@ mod bits;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MessageDescriptor {
     pub message: Message,
-    /// In GRFs.
+    /// The length of src0, in GRFs.
     pub src0_length: u8,
-    /// In GRFs.
+    /// The length of the response, in GRFs.
     pub response_length: u8,
 }
 
@@ -57,11 +57,11 @@ pub enum LscOp {
 /// The elements that a load or store moves for each address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shape {
-    /// 1, 2, 3, 4 or 8 for each lane; each component starts a GRF.
+    /// 1, 2, 3, 4 or 8 elements for each lane; each component starts a GRF.
     Vector(u8),
-    /// 1, 2, 3, 4, 8, 16, 32 or 64 from one address, packed.
+    /// 1, 2, 3, 4, 8, 16, 32 or 64 elements from one address, packed.
     Transposed(u8),
-    /// Some of four for each lane; each that is present starts a GRF.
+    /// Some of four channels for each lane; each channel that is present starts a GRF.
     Channels(Channels),
 }
 

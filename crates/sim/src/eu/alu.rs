@@ -2,7 +2,7 @@
 
 use xelift_isa::{Alu, AluOp, Condition, DataType, Inst, Modifier, Target};
 
-use super::dependency::Accesses;
+use super::dependency::DefUse;
 use super::float::{self, Mode};
 use super::integer;
 use super::kernel::flag_bytes;
@@ -16,7 +16,7 @@ pub(super) struct AluStep {
     pub srcs: [Operand; 3],
     pub condition: Option<Condition>,
     pub saturate: bool,
-    /// The one that it does not name.
+    /// The implicit accumulator, which the instruction uses without naming it.
     pub accumulator: Operand,
     pub writes_accumulator: bool,
     /// Whether a source is a `uq`, so that an `i64`'s top bit is no sign.
@@ -34,14 +34,14 @@ pub(super) struct AluStep {
 
 /// What an operation gives.
 pub(super) struct Results<const N: usize> {
-    /// In the destination's type, but perhaps with more bits.
+    /// Each lane's value, in the destination's type but perhaps with more bits.
     pub values: [i64; N],
     /// The lanes where the condition holds.
     pub flags: u32,
 }
 
 impl AluStep {
-    pub fn new(target: Target, inst: &Inst, alu: &Alu, accesses: &mut Accesses) -> Result<Self> {
+    pub fn new(target: Target, inst: &Inst, alu: &Alu, accesses: &mut DefUse) -> Result<Self> {
         let lanes = inst.exec.size;
         let mut dst = Operand::destination(target, lanes, alu.dst);
         let mut srcs = alu.srcs.map(|src| Operand::source(target, lanes, src));
@@ -79,7 +79,7 @@ impl AluStep {
         let sets_flag = alu.op.has_early_out()
             || alu.condition.is_some() && !matches!(alu.op, AluOp::Sel | AluOp::Csel);
 
-        let Accesses { reads, writes } = accesses;
+        let DefUse { reads, writes } = accesses;
         sources.iter().try_for_each(|src| src.cover(lanes, reads))?;
         dst.cover(lanes, writes)?;
         if matches!(alu.op, AluOp::Mac | AluOp::Mach | AluOp::Macl) {
@@ -122,8 +122,8 @@ impl AluStep {
         })
     }
 
-    /// Runs it in the `enabled` lanes, and returns the bits for the flag. For `sel`, `chosen` is
-    /// the predicate.
+    /// Runs the instruction in the `enabled` lanes, and returns the bits for the flag. For `sel`,
+    /// `chosen` is the predicate.
     pub fn run<const N: usize>(
         &self,
         registers: &mut Registers,
@@ -206,7 +206,7 @@ pub(super) fn compare<T: PartialOrd, const N: usize>(
 }
 
 impl<const N: usize> Results<N> {
-    /// Those of `cmp`.
+    /// The results of a `cmp` that holds in the lanes of `flags`.
     pub fn of_comparison(flags: u32) -> Self {
         Self { values: per_lane!(|i| if flags & 1 << i == 0 { 0 } else { -1 }), flags }
     }

@@ -8,28 +8,28 @@ use xelift_isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, U
 use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS};
 use crate::fault::{Fault, Result};
 
-/// In the order of their numbers.
+/// The in-order pipes, indexed by `Pipe as usize`.
 pub(super) const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
 pub(super) const TOKENS: usize = Token::COUNT as usize;
 
-/// The bytes that a bit of an outline stands for.
+/// The registers are divided into granules of this many bytes, each with a bit in a summary.
 const GRANULE: usize = 32;
-// GRFs share the low bits of an outline. Each other kind of register has one of its own.
+// GRFs share the low bits of a summary. Each other kind of register has a bit of its own.
 const GRF_BITS: usize = 125;
 pub(super) const ACCUMULATOR_BIT: u128 = 1 << 125;
 pub(super) const FLAG_BIT: u128 = 1 << 126;
 pub(super) const CONTROL_BIT: u128 = 1 << 127;
 
-/// Some bytes of the registers.
+/// A set of bytes of the registers.
 #[derive(Clone, Default)]
-pub(super) struct Footprint {
-    /// Footprints whose outlines share no bit share no byte.
-    pub outline: u128,
+pub(super) struct ByteSet {
+    /// A one-word Bloom filter: two sets whose summaries share no bit share no byte.
+    pub summary: u128,
     /// A granule's number, and a bit for each of its bytes.
     granules: SmallVec<[(u16, u32); 6]>,
 }
 
-fn outline_of(granule: usize) -> u128 {
+fn summary_of(granule: usize) -> u128 {
     match granule * GRANULE {
         ..ACCUMULATORS => 1 << (granule % GRF_BITS),
         ACCUMULATORS..FLAGS => ACCUMULATOR_BIT,
@@ -38,7 +38,7 @@ fn outline_of(granule: usize) -> u128 {
     }
 }
 
-impl Footprint {
+impl ByteSet {
     pub fn add(&mut self, Range { mut start, end }: Range<usize>) {
         while start < end.min(ADDRESS) {
             let (granule, count) = (start / GRANULE, (end - start).min(GRANULE - start % GRANULE));
@@ -47,21 +47,21 @@ impl Footprint {
                 Some((_, known)) => *known |= bytes,
                 None => self.granules.push((granule as u16, bytes)),
             }
-            self.outline |= outline_of(granule);
+            self.summary |= summary_of(granule);
             start += count;
         }
     }
 
-    /// A byte that both have, outside the registers whose outline is `ignored`.
+    /// A byte that is in both sets, outside the registers whose summary bits are in `ignored`.
     pub fn shared_byte(&self, other: &Self, ignored: u128) -> Option<usize> {
-        if self.outline & other.outline & !ignored == 0 {
+        if self.summary & other.summary & !ignored == 0 {
             return None;
         }
         let theirs = other.granules.as_slice();
         for &(granule, bytes) in self.granules.as_slice() {
             for &(other, other_bytes) in theirs {
                 let shared = bytes & other_bytes;
-                if granule == other && shared != 0 && outline_of(granule.into()) & ignored == 0 {
+                if granule == other && shared != 0 && summary_of(granule.into()) & ignored == 0 {
                     return Some(usize::from(granule) * GRANULE + shared.trailing_zeros() as usize);
                 }
             }
@@ -72,15 +72,15 @@ impl Footprint {
 
 /// All that an instruction reads and writes.
 #[derive(Clone, Default)]
-pub(super) struct Accesses {
-    pub reads: Footprint,
-    pub writes: Footprint,
+pub(super) struct DefUse {
+    pub reads: ByteSet,
+    pub writes: ByteSet,
 }
 
-/// How others tell that an instruction has finished.
+/// How later instructions can tell that an instruction has finished.
 #[derive(Clone, Copy)]
-pub(super) enum Track {
-    /// They need not.
+pub(super) enum Completion {
+    /// Nothing ever waits for it.
     None,
     Pipe(u8),
     /// `unit` is `None` for `math`.
@@ -90,7 +90,7 @@ pub(super) enum Track {
     },
 }
 
-impl Track {
+impl Completion {
     pub fn of(target: Target, inst: &Inst) -> Result<Self> {
         let send = if let Operation::Send(send) = inst.op { Some(send) } else { None };
         if !inst.takes_token(target) || send.is_some_and(|send| send.end_of_thread) {
@@ -111,7 +111,8 @@ pub(super) struct Wait {
     /// A bit for each pipe in which it waits for the instruction `distance` back.
     pub pipes: u8,
     pub distance: u8,
-    /// A bit for each token. Those of `results` are in `sources` too.
+    /// A bit for each token whose holder must have read its sources. It includes `results`, the
+    /// tokens whose holders must have finished.
     pub sources: u16,
     pub results: u16,
 }

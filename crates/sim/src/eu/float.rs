@@ -13,7 +13,7 @@ use super::registers::Registers;
 use crate::fault::{Fault, Result, not_modelled};
 use crate::noise;
 
-/// `cr0.0`
+/// The floating-point mode, as `cr0.0` holds it.
 #[derive(Clone, Copy)]
 pub(super) struct Mode(pub u32);
 
@@ -28,6 +28,7 @@ enum Rounding {
 impl Mode {
     /// Denormals are flushed, and on Xe2 the thread can be preempted.
     pub const AT_ENTRY: Self = Self(1 << 14);
+    /// The bits that keep denormals in half, single and double precision.
     const KEEPS_DENORMALS: u32 = 0x4C0;
 
     fn rounding(self) -> Rounding {
@@ -87,14 +88,15 @@ fn read<const N: usize>(source: &Operand, registers: &Registers, mode: Mode) -> 
     }
 }
 
-/// What `a + b`, rounded to `sum`, lost (Knuth's TwoSum).
+/// The error of rounding `a + b` to `sum` (Knuth's TwoSum).
 #[inline(always)]
 fn sum_error(a: f64, b: f64, sum: f64) -> f64 {
     let b_part = sum - a;
     (a - (sum - b_part)) + (b - b_part)
 }
 
-/// What a fused `a + b × c` lost (Boldo and Muller, "Exact and approximated error of the FMA").
+/// The rounding error of a fused `a + b × c` (Boldo and Muller, "Exact and approximated error of
+/// the FMA").
 fn fused_error(a: f64, b: f64, c: f64, result: f64) -> f64 {
     let product = b * c;
     let low = b.mul_add(c, -product);
@@ -207,7 +209,7 @@ pub(super) fn run<const N: usize>(
     let is_nearest = mode.rounding() == Rounding::Nearest;
     let add = |a: [f64; N], b: [f64; N], needs_error: bool| {
         let sums: [f64; N] = match mode.rounding() {
-            // Only so do opposites cancel to −0.
+            // Negating twice makes x + (−x) give −0, as rounding down demands.
             Rounding::Down => per_lane!(|i| -(-a[i] - b[i])),
             _ => per_lane!(|i| a[i] + b[i]),
         };
@@ -228,7 +230,8 @@ pub(super) fn run<const N: usize>(
 
     let values = match alu.op {
         AluOp::Mov => a,
-        // Rounding a sum twice to nearest is harmless, with so many bits to spare.
+        // Rounding a sum twice to nearest is harmless, because `f64` has more than twice the
+        // precision of `f32`.
         AluOp::Add => return Ok(add(a, source(1), !is_nearest)),
         AluOp::Mul if is_double => return Ok(multiply_add([-0.0; N], a, source(1))),
         AluOp::Mul => {

@@ -22,17 +22,18 @@ pub(super) struct Flow {
     /// The index of the next instruction.
     pub ip: usize,
     pub active: u32,
-    /// Lanes, by where they wake, the nearest last.
+    /// The masks of parked lanes, each with the instruction where they wake, the nearest last.
     parked: Vec<(usize, u32)>,
     next_wake: usize,
-    /// While the thread only keeps the one fused with it company: where it would be on its own.
-    pub escorting_until: Option<usize>,
+    /// While the thread runs with no active lane because its fused partner needs the code: the
+    /// instruction that it would have jumped to on its own.
+    pub idle_until: Option<usize>,
 }
 
 impl Flow {
     pub fn start(&mut self, lanes: u32) {
         self.parked.clear();
-        (self.ip, self.active, self.next_wake, self.escorting_until) = (0, lanes, NOWHERE, None);
+        (self.ip, self.active, self.next_wake, self.idle_until) = (0, lanes, NOWHERE, None);
     }
 
     /// Wakes the lanes that are parked at the next instruction.
@@ -42,10 +43,10 @@ impl Flow {
             self.active |= self.parked.pop().map_or(0, |(_, lanes)| lanes);
             self.next_wake = self.parked.last().map_or(NOWHERE, |&(at, _)| at);
         }
-        if let Some(until) = self.escorting_until
+        if let Some(until) = self.idle_until
             && self.ip >= until
         {
-            self.escorting_until = None;
+            self.idle_until = None;
         }
     }
 
@@ -77,7 +78,7 @@ impl Flow {
         match op {
             Jmpi => return self.jump(if chosen != 0 { jip } else { next }),
             Goto | Continue | Halt => self.park(yes, uip),
-            // UIP is the `while`, and these lanes sit that out too.
+            // UIP is the `while`, which the lanes that break must skip too.
             Break => self.park(yes, uip + 1),
             If => self.park(no, jip),
             Else => self.park(self.active, uip),
@@ -101,7 +102,7 @@ impl Flow {
             && self.next_wake >= without_lanes
             && partner_differs()
         {
-            self.escorting_until.get_or_insert(without_lanes);
+            self.idle_until.get_or_insert(without_lanes);
             self.jump(with_lanes)
         } else {
             self.jump(without_lanes)

@@ -185,7 +185,8 @@ fn two_results<const N: usize>(
     let whole: [i64; N] = match alu.op {
         AluOp::Addc => per_lane!(|i| a[i] as u32 as i64 + b[i] as u32 as i64),
         AluOp::Subb => per_lane!(|i| a[i] as u32 as i64 - b[i] as u32 as i64),
-        // A `mul` has left the product with src1's low word. This adds that with its high word.
+        // A `mul` has left the product with src1's low word. This adds the product with src1's high
+        // word.
         _ => {
             let low = alu.read_accumulator::<N>(registers);
             per_lane!(|i| low[i].wrapping_add(a[i].wrapping_mul(b[i] >> 16) << 16))
@@ -211,7 +212,7 @@ fn rotate_left(value: i64, count: i64, bits: u32) -> i64 {
     (value << count | value >> ((bits - count) % bits)) as i64
 }
 
-/// All ones if there is no bit to find.
+/// The position of the bit that `count` finds, or all ones if there is none.
 fn position(value: u32, count: fn(u32) -> u32) -> i64 {
     if value == 0 { -1 } else { count(value).into() }
 }

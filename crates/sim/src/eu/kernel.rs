@@ -8,16 +8,16 @@ use xelift_isa::{
 };
 
 use super::alu::AluStep;
-use super::dependency::{Accesses, Track, Wait};
+use super::dependency::{Completion, DefUse, Wait};
 use super::flow::Jump;
 use super::registers::FLAGS;
 use super::timing::Cost;
 use crate::fault::{Fault, FaultKind, Result, not_modelled};
 
-pub(crate) struct Kernel {
+pub(crate) struct DecodedKernel {
     name: String,
     pub(super) target: Target,
-    /// One for each instruction, then one that faults.
+    /// A step for each instruction, then one that faults if a thread runs off the end.
     pub(super) steps: Vec<Step>,
     /// For each step, its byte offset and what was decoded there.
     listing: Vec<(u32, Result<Inst>)>,
@@ -29,10 +29,10 @@ pub(super) struct Step {
     pub predicate: Option<Predicate>,
     pub flag: Flag,
     pub wait: Wait,
-    pub track: Track,
+    pub completion: Completion,
     pub cost: Cost,
-    /// Those that are known before it runs.
-    pub accesses: Accesses,
+    /// The registers that it reads and writes, apart from those of indirect operands.
+    pub accesses: DefUse,
     pub action: Action,
 }
 
@@ -55,7 +55,7 @@ pub(crate) struct SendStep {
     pub exec: Exec,
 }
 
-impl Kernel {
+impl DecodedKernel {
     pub fn new(target: Target, name: &str, code: &[u8]) -> Self {
         let mut listing = Vec::with_capacity(code.len() / 12);
         let mut offset = 0;
@@ -139,7 +139,7 @@ fn jump(listing: &[(u32, Result<Inst>)], offset: u32, branch: Branch) -> Result<
 impl Step {
     fn new(target: Target, inst: &Inst, jump: impl FnOnce(Branch) -> Result<Jump>) -> Result<Self> {
         isa::check(target, inst).map_err(|violation| Fault::illegal(violation.to_string()))?;
-        let mut accesses = Accesses::default();
+        let mut accesses = DefUse::default();
         let mut cost = Cost::of(target, inst, None);
         let action = match inst.op {
             Operation::Alu(alu) => Action::Alu(AluStep::new(target, inst, &alu, &mut accesses)?),
@@ -155,8 +155,8 @@ impl Step {
             Operation::Sync { .. } | Operation::Nop => Action::Nothing,
         };
         let Inst { exec, predicate, flag, .. } = *inst;
-        let (wait, track) = (Wait::of(inst), Track::of(target, inst)?);
-        Ok(Self { exec, predicate, flag, wait, track, cost, accesses, action })
+        let (wait, completion) = (Wait::of(inst), Completion::of(target, inst)?);
+        Ok(Self { exec, predicate, flag, wait, completion, cost, accesses, action })
     }
 
     /// The step of an [`Action::IndirectSend`] whose descriptor has turned out to be `bits`.
@@ -171,9 +171,9 @@ impl Step {
             predicate: None,
             flag: Flag::default(),
             wait: Wait::default(),
-            track: Track::None,
+            completion: Completion::None,
             cost: Cost::FREE,
-            accesses: Accesses::default(),
+            accesses: DefUse::default(),
             action: Action::Fault(fault),
         }
     }
@@ -191,7 +191,7 @@ impl SendStep {
         exec: Exec,
         send: Send,
         bits: u32,
-        accesses: &mut Accesses,
+        accesses: &mut DefUse,
     ) -> Result<Self> {
         let descriptor = MessageDescriptor::decode(send.unit, bits)
             .ok_or_else(|| not_modelled(format_args!("the message {bits:#010x}")))?;

@@ -23,14 +23,14 @@ mod kernel;
 mod operand;
 mod registers;
 mod scoreboard;
-mod seat;
 mod thread;
+mod thread_slot;
 mod timing;
 
-pub(super) use kernel::{Kernel, SendStep};
+pub(super) use kernel::{DecodedKernel, SendStep};
 pub(super) use scoreboard::{Scoreboard, Ticket};
-pub(super) use seat::Seat;
 pub(super) use thread::{Outcome, Thread};
+pub(super) use thread_slot::ThreadSlot;
 
 /// The numbers of the lanes in a mask.
 pub(super) fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {

@@ -4,7 +4,7 @@
 
 use xelift_isa::{DataType, Dst, Grf, Modifier, Place, Reg, Region, Src, Target};
 
-use super::dependency::Footprint;
+use super::dependency::ByteSet;
 use super::registers::{self, ADDRESS, Registers};
 use crate::fault::{Fault, Result};
 
@@ -20,9 +20,10 @@ enum Layout {
     Immediate(i64),
     /// The bits of a `v`, `uv` or `vf`.
     Vector(u32),
-    /// Consecutive dwords from this index: by far the commonest.
+    /// Consecutive dwords from this index. It is by far the commonest layout, so it has a fast
+    /// path.
     Dwords(u16),
-    /// In bytes.
+    /// Elements at a constant distance. The start and the pitch are in bytes.
     Strided {
         start: u16,
         pitch: u16,
@@ -39,7 +40,7 @@ enum Layout {
     },
 }
 
-/// The value of a type's bits as it travels.
+/// Extends the bits of an element to the `i64` that stands for it.
 #[inline(always)]
 pub(super) fn extend(bits: i64, ty: DataType) -> i64 {
     match ty {
@@ -96,7 +97,7 @@ impl Operand {
         )
     }
 
-    /// The same elements of the register so many bytes on.
+    /// The operand with the same layout, starting `bytes` later.
     pub fn moved(mut self, bytes: usize) -> Self {
         match &mut self.layout {
             Layout::Dwords(index) => *index += bytes as u16 / 4,
@@ -143,7 +144,7 @@ impl Operand {
     }
 
     /// Adds the bytes of a direct operand.
-    pub fn cover(&self, lanes: u8, footprint: &mut Footprint) -> Result<()> {
+    pub fn cover(&self, lanes: u8, byte_set: &mut ByteSet) -> Result<()> {
         let Some(start) = self.start() else { return Ok(()) };
         let size = usize::from(self.ty.bytes());
         let end = self.element(usize::from(lanes) - 1, |_| 0) + size;
@@ -151,10 +152,10 @@ impl Operand {
             return Err(Fault::illegal("an operand is misaligned or lies outside its register"));
         }
         match self.layout {
-            Layout::Dwords(_) | Layout::Strided { pitch: 0, .. } => footprint.add(start..end),
+            Layout::Dwords(_) | Layout::Strided { pitch: 0, .. } => byte_set.add(start..end),
             _ => (0..lanes.into())
                 .map(|lane| self.element(lane, |_| 0))
-                .for_each(|byte| footprint.add(byte..byte + size)),
+                .for_each(|byte| byte_set.add(byte..byte + size)),
         }
         Ok(())
     }
@@ -165,7 +166,7 @@ impl Operand {
         registers: &Registers,
         lanes: u8,
         enabled: u32,
-        footprint: &mut Footprint,
+        byte_set: &mut ByteSet,
     ) -> Result<()> {
         let Layout::Indirect { per_row, .. } = self.layout else { return Ok(()) };
         let (size, grf_bytes) = (usize::from(self.ty.bytes()), 4 * registers.grf_dwords);
@@ -181,7 +182,7 @@ impl Operand {
                 "makes the operand span more than two GRFs"
             } else {
                 if enabled >> lane & 1 == 1 {
-                    footprint.add(byte..byte + size);
+                    byte_set.add(byte..byte + size);
                 }
                 continue;
             };

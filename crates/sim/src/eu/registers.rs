@@ -4,9 +4,11 @@ use xelift_isa::{Flag, Grf, Reg, Target};
 
 use crate::noise;
 
-// Byte offsets. The GRFs come first, so an indirect address needs no translation.
+// The byte offsets of the registers in the array. The GRFs come first, so an indirect address needs
+// no translation.
 pub(super) const ACCUMULATORS: usize = Grf::COUNT as usize * 64;
-/// An integer in an accumulator has more than 32 bits. The rest are this far on.
+/// An integer in an accumulator has more than 32 bits. Its upper bits are stored this many bytes
+/// after its lower ones.
 pub(super) const ACCUMULATOR_EXCESS: usize = 512;
 pub(super) const FLAGS: usize = ACCUMULATORS + 2 * ACCUMULATOR_EXCESS;
 pub(super) const CONTROL: usize = FLAGS + 64;
@@ -37,7 +39,7 @@ pub(super) fn offset_of(target: Target, reg: Reg) -> usize {
     }
 }
 
-/// The register that a byte is in, of those that the scoreboard checks.
+/// The name of the register that holds a byte which the scoreboard checks.
 pub(super) fn name(target: Target, byte: usize) -> String {
     let grf_bytes = target.grf_bytes() as usize;
     match byte {
@@ -62,7 +64,7 @@ impl Registers {
         self.dwords.copy_from_slice(noise::words(key, END / 4));
     }
 
-    /// The index in `dwords` of a GRF's first.
+    /// The index in `dwords` of a GRF's first dword.
     pub fn start(&self, grf: Grf) -> usize {
         usize::from(grf.0) * self.grf_dwords
     }

@@ -1,47 +1,59 @@
 //! Checks, as a thread runs, that every register dependency has a wait (isa.md section 6).
 //!
 //! It lists the instructions that may not have finished: the last few of each pipe, and the holder
-//! of each token. The union of their outlines clears most new instructions at a glance; the rest
-//! are compared with each of them, byte by byte.
+//! of each token. Most new instructions share no bit with the summary of all the registers that
+//! those touch, and need no further check. The rest are compared with each listed instruction, byte
+//! by byte.
+//!
+//! For example:
+//!
+//! ```text
+//! send.ugm r10 r1      {$3}        token 3 is now busy, and its holder writes r10
+//! add      r11 r2  r3              touches neither r10 nor r1, so it passes
+//! mul      r12 r10 r11 {$3.dst}    frees token 3, but the `add` may still be writing r11: a fault
+//! ```
+//!
+//! With a wait for the integer pipe too, `I@1`, the `mul` passes.
 
 use xelift_isa::Unit;
 
 use super::dependency::{
-    ACCUMULATOR_BIT, Accesses, CONTROL_BIT, FLAG_BIT, PIPES, TOKENS, Track, Wait,
+    ACCUMULATOR_BIT, CONTROL_BIT, Completion, DefUse, FLAG_BIT, PIPES, TOKENS, Wait,
 };
-use super::kernel::Kernel;
+use super::kernel::DecodedKernel;
 use super::{lanes_of, registers};
 use crate::fault::{Fault, FaultKind, Result};
 
 /// An instruction further back in its pipe than this has finished.
 const PIPE_DEPTHS: [u64; PIPES.len()] = [10, 10, 14, 17];
 const PIPE_NAMES: [char; PIPES.len()] = ['I', 'F', 'L', 'M'];
-/// More than the deepest pipe holds.
+/// A power of two above the depth of the deepest pipe.
 const RING: usize = 32;
 
 /// Hardware orders the reading of a flag after any write to it.
 const ORDERED_EVERYWHERE: u128 = FLAG_BIT;
+/// The registers whose accesses hardware orders if both instructions are in one pipe.
 const ORDERED_WITHIN_A_PIPE: u128 = FLAG_BIT | ACCUMULATOR_BIT | CONTROL_BIT;
 
 /// An instruction that may not have finished.
 #[derive(Clone, Copy, Default)]
 struct Entry {
-    /// Outlines.
+    /// The summaries of the bytes that it reads and writes.
     reads: u128,
     writes: u128,
     step: usize,
-    /// Counts all that the thread has issued, from 1.
+    /// Its position among all the instructions that the thread has issued, from 1.
     serial: u64,
 }
 
 #[derive(Default)]
 struct PipeState {
-    /// By their numbers, modulo its length.
+    /// The pipe's latest instructions, each at its number in the pipe modulo `RING`.
     ring: [Entry; RING],
     issued: u64,
-    /// Those before this number have been waited for.
+    /// The instructions before this number have been waited for.
     waited: u64,
-    /// The outlines of at least the unfinished ones.
+    /// Summaries that cover at least the unfinished instructions.
     reads: u128,
     writes: u128,
 }
@@ -86,16 +98,16 @@ pub(crate) struct Scoreboard {
     units: [Option<Unit>; TOKENS],
     /// A bit for each token whose result has not been waited for.
     busy: u32,
-    /// The outlines of those tokens.
+    /// The summaries of what the holders of the busy tokens read and write.
     token_reads: u128,
     token_writes: u128,
     serial: u64,
     /// By serial number, the accesses of instructions that have indirect operands.
-    indirect: Vec<(u64, Accesses)>,
+    indirect: Vec<(u64, DefUse)>,
 }
 
 impl Scoreboard {
-    /// Makes it ready for another thread.
+    /// Makes the scoreboard ready for another thread.
     pub(super) fn finish_all(&mut self) {
         self.drain_pipes();
         (self.busy, self.token_reads, self.token_writes) = (0, 0, 0);
@@ -151,14 +163,14 @@ impl Scoreboard {
 
     /// Counts an instruction whose operands do not matter.
     #[inline]
-    pub(super) fn pass(&mut self, track: Track) {
-        if let Track::Pipe(pipe) = track {
+    pub(super) fn pass(&mut self, completion: Completion) {
+        if let Completion::Pipe(pipe) = completion {
             self.pipes[pipe as usize].push(Entry { reads: 0, writes: 0, step: 0, serial: 0 });
         }
     }
 
     /// Notes what the next instruction turned out to touch, in place of what its step says.
-    pub(super) fn note_indirect(&mut self, accesses: &Accesses) {
+    pub(super) fn note_indirect(&mut self, accesses: &DefUse) {
         if self.indirect.len() >= 4 * RING {
             let entries = self.pipes.iter().flat_map(|pipe| &pipe.ring).chain(&self.holders);
             let serials: Vec<u64> = entries.map(|entry| entry.serial).collect();
@@ -171,13 +183,13 @@ impl Scoreboard {
     #[inline(always)]
     pub(super) fn issue(
         &mut self,
-        kernel: &Kernel,
+        kernel: &DecodedKernel,
         step: usize,
-        track: Track,
-        accesses: &Accesses,
+        completion: Completion,
+        accesses: &DefUse,
     ) -> Result<Ticket> {
-        let (reads, writes) = (accesses.reads.outline, accesses.writes.outline);
-        let own = if let Track::Pipe(pipe) = track { pipe as usize } else { usize::MAX };
+        let (reads, writes) = (accesses.reads.summary, accesses.writes.summary);
+        let own = if let Completion::Pipe(pipe) = completion { pipe as usize } else { usize::MAX };
         let (mut written, mut read, mut clashes) = (self.token_writes, self.token_reads, 0);
         let mut index = 0;
         while index < PIPE_DEPTHS.len() {
@@ -191,16 +203,16 @@ impl Scoreboard {
             index += 1;
         }
         if clashes | reads & written & !ORDERED_EVERYWHERE | writes & (written | read) != 0 {
-            self.compare_with_each(kernel, track, accesses)?;
+            self.compare_with_each(kernel, completion, accesses)?;
         }
 
         self.serial += 1;
         let entry = Entry { reads, writes, step, serial: self.serial };
         let mut ticket = Ticket { token: 0, serial: self.serial };
-        match track {
-            Track::None => {}
-            Track::Pipe(_) => self.pipes[own].push(entry),
-            Track::Token { token, unit } => {
+        match completion {
+            Completion::None => {}
+            Completion::Pipe(_) => self.pipes[own].push(entry),
+            Completion::Token { token, unit } => {
                 ticket.token = token as usize;
                 (self.holders[ticket.token], self.units[ticket.token]) = (entry, unit);
                 self.busy |= 1 << token;
@@ -212,16 +224,21 @@ impl Scoreboard {
     }
 
     #[inline(never)]
-    fn compare_with_each(&mut self, kernel: &Kernel, track: Track, new: &Accesses) -> Result<()> {
-        let touched = new.reads.outline & !ORDERED_EVERYWHERE | new.writes.outline;
-        let may_clash = |reads, writes| writes & touched | reads & new.writes.outline != 0u128;
+    fn compare_with_each(
+        &mut self,
+        kernel: &DecodedKernel,
+        completion: Completion,
+        new: &DefUse,
+    ) -> Result<()> {
+        let touched = new.reads.summary & !ORDERED_EVERYWHERE | new.writes.summary;
+        let may_clash = |reads, writes| writes & touched | reads & new.writes.summary != 0u128;
         for index in 0..PIPES.len() {
             if !may_clash(self.pipes[index].reads, self.pipes[index].writes) {
                 continue;
             }
             self.pipes[index].keep(PIPE_DEPTHS[index]);
             let pipe = &self.pipes[index];
-            let is_own = matches!(track, Track::Pipe(own) if usize::from(own) == index);
+            let is_own = matches!(completion, Completion::Pipe(own) if usize::from(own) == index);
             let order = if is_own { Order::SamePipe } else { Order::None };
             for distance in 1..pipe.issued - pipe.waited + 1 {
                 let entry = &pipe.ring[(pipe.issued - distance) as usize % RING];
@@ -233,8 +250,7 @@ impl Scoreboard {
         }
         if may_clash(self.token_reads, self.token_writes) {
             for token in lanes_of(self.busy) {
-                let is_own =
-                    matches!(track, Track::Token { unit, .. } if unit == self.units[token]);
+                let is_own = matches!(completion, Completion::Token { unit, .. } if unit == self.units[token]);
                 let order = if is_own { Order::SameUnit } else { Order::None };
                 self.compare(kernel, &self.holders[token], new, order, |part| {
                     format!("${token}.{part}")
@@ -247,9 +263,9 @@ impl Scoreboard {
     /// `remedy` gives the wait for the earlier instruction's "src" or "dst".
     fn compare(
         &self,
-        kernel: &Kernel,
+        kernel: &DecodedKernel,
         entry: &Entry,
-        new: &Accesses,
+        new: &DefUse,
         order: Order,
         remedy: impl Fn(&str) -> String,
     ) -> Result<()> {

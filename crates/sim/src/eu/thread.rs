@@ -4,18 +4,18 @@ use xelift_device::Dispatch;
 use xelift_isa::{AluOp, BranchOp, Grf, Inst, Message, PredicateControl, Send, Target};
 
 use super::alu::AluStep;
-use super::dependency::{Accesses, Wait};
+use super::dependency::{DefUse, Wait};
 use super::float::Mode;
 use super::flow::{Flow, Jump};
-use super::kernel::{Action, Kernel, SendStep, Step};
+use super::kernel::{Action, DecodedKernel, SendStep, Step};
 use super::registers::{self, Registers};
 use super::scoreboard::{Scoreboard, Ticket};
 use super::timing::Timing;
-use super::{Seat, lanes_of};
+use super::{ThreadSlot, lanes_of};
 use crate::fault::{Fault, FaultKind, Result};
 use crate::launch::Gpu;
 use crate::spawner::Callee;
-use crate::stack_ids::Holdings;
+use crate::stack_ids::HeldIds;
 use crate::stores::PendingStores;
 use crate::units::{self, Outstanding, Scratch};
 
@@ -26,14 +26,14 @@ pub(crate) enum Outcome {
 }
 
 pub(crate) struct Thread {
-    pub seat: Seat,
+    pub slot: ThreadSlot,
     pub registers: Registers,
     pub scoreboard: Scoreboard,
     pub pending: PendingStores,
     pub outstanding: Outstanding,
     pub scratch: Scratch,
-    pub holdings: Holdings,
-    /// Its instructions so far, those that it ran for its fused partner included.
+    pub held_ids: HeldIds,
+    /// How many instructions it has run, including any for its fused partner.
     pub executed: u64,
     target: Target,
     dispatched: u32,
@@ -48,13 +48,13 @@ pub(crate) struct Thread {
 impl Thread {
     pub fn new(target: Target) -> Self {
         Self {
-            seat: Seat::default(),
+            slot: ThreadSlot::default(),
             registers: Registers::new(target),
             scoreboard: Scoreboard::default(),
             pending: PendingStores::default(),
             outstanding: Outstanding::default(),
             scratch: Scratch::default(),
-            holdings: Holdings::default(),
+            held_ids: HeldIds::default(),
             executed: 0,
             target,
             dispatched: 0,
@@ -66,10 +66,16 @@ impl Thread {
     }
 
     /// Begins anew, with the part of the payload that all threads have (raytracing.md 1.1).
-    pub fn start(&mut self, seat: Seat, lanes: u32, holdings: Holdings, rng: &mut fastrand::Rng) {
-        (self.seat, self.dispatched, self.holdings) = (seat, lanes, holdings);
+    pub fn start(
+        &mut self,
+        slot: ThreadSlot,
+        lanes: u32,
+        held_ids: HeldIds,
+        rng: &mut fastrand::Rng,
+    ) {
+        (self.slot, self.dispatched, self.held_ids) = (slot, lanes, held_ids);
         (self.executed, self.garbage) = (0, rng.u64(..));
-        self.inherited_age = holdings.rays.iter().map(|ray| ray.age).max().unwrap_or(0);
+        self.inherited_age = held_ids.rays.iter().map(|ray| ray.age).max().unwrap_or(0);
         self.flow.start(lanes);
         self.timing = Timing::default();
         self.scoreboard.finish_all();
@@ -79,15 +85,15 @@ impl Thread {
         let registers = &mut self.registers;
         registers.fill_with_garbage(self.garbage);
         let r1 = 4 * registers.start(Grf(1));
-        for lane in lanes_of(holdings.lanes()) {
-            registers.set_narrow(r1 + 2 * lane, 2, holdings.rays[lane].stack_id.into());
+        for lane in lanes_of(held_ids.lanes()) {
+            registers.set_narrow(r1 + 2 * lane, 2, held_ids.rays[lane].stack_id.into());
         }
         let dwords = &mut registers.dwords;
         dwords[5] = Scratch::HANDLE << 4 | dwords[5] & 0x3FF;
         dwords[registers::CONTROL / 4] = Mode::AT_ENTRY.0;
-        dwords[registers::STATE / 4] = seat.state_register(self.target, rng.u32(..));
+        dwords[registers::STATE / 4] = slot.state_register(self.target, rng.u32(..));
         dwords[registers::STATE / 4 + 2] = lanes;
-        registers.set_narrow(registers::MESSAGE_STATE, 1, seat.dss.into());
+        registers.set_narrow(registers::MESSAGE_STATE, 1, slot.dss.into());
     }
 
     pub fn start_at(&mut self, step: usize) {
@@ -117,7 +123,7 @@ impl Thread {
     }
 
     /// Runs up to `turn` instructions. Before and after, its unfenced stores are hidden.
-    pub fn run(&mut self, kernel: &Kernel, gpu: &mut Gpu, turn: u64) -> Result<Outcome> {
+    pub fn run(&mut self, kernel: &DecodedKernel, gpu: &mut Gpu, turn: u64) -> Result<Outcome> {
         let limit = gpu.options.instruction_limit;
         let allowance = limit.saturating_sub(self.inherited_age);
         let stop = allowance.min(self.executed + turn);
@@ -153,7 +159,7 @@ impl Thread {
     }
 
     #[cold]
-    fn blame(&self, kernel: &Kernel, index: usize, fault: Fault) -> Fault {
+    fn blame(&self, kernel: &DecodedKernel, index: usize, fault: Fault) -> Fault {
         let exec = kernel.steps[index].exec;
         let first = usize::from(exec.first_lane);
         let lane = lanes_of(self.flow.active).find(|&lane| lane >= first && !exec.no_mask);
@@ -182,14 +188,14 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn execute(&mut self, kernel: &Kernel, step: &Step, gpu: &mut Gpu) -> Result<Outcome> {
+    fn execute(&mut self, kernel: &DecodedKernel, step: &Step, gpu: &mut Gpu) -> Result<Outcome> {
         if let Action::IndirectSend(inst, send) = &step.action {
             return self.execute_indirect_send(kernel, inst, *send, gpu);
         }
-        let is_counted = self.flow.escorting_until.is_none();
+        let is_counted = self.flow.idle_until.is_none();
         if is_counted {
             gpu.counts.instructions += 1;
-            self.timing.issue(&step.wait, step.track, step.cost);
+            self.timing.issue(&step.wait, step.completion, step.cost);
         }
         let covered = u32::MAX >> (32 - step.exec.size);
         let active = if step.exec.no_mask {
@@ -234,7 +240,7 @@ impl Thread {
     #[inline(never)]
     fn execute_indirect_send(
         &mut self,
-        kernel: &Kernel,
+        kernel: &DecodedKernel,
         inst: &Inst,
         send: Send,
         gpu: &mut Gpu,
@@ -250,19 +256,19 @@ impl Thread {
         if active == 0 && !self.target.description().has_fused_threads {
             self.scoreboard.wait(&step.wait);
         }
-        self.scoreboard.pass(step.track);
+        self.scoreboard.pass(step.completion);
     }
 
     #[inline(always)]
-    fn issue(&mut self, kernel: &Kernel, step: &Step, accesses: &Accesses) -> Result<Ticket> {
+    fn issue(&mut self, kernel: &DecodedKernel, step: &Step, accesses: &DefUse) -> Result<Ticket> {
         self.scoreboard.wait(&step.wait);
-        self.scoreboard.issue(kernel, self.flow.ip, step.track, accesses)
+        self.scoreboard.issue(kernel, self.flow.ip, step.completion, accesses)
     }
 
     #[inline]
     fn alu(
         &mut self,
-        kernel: &Kernel,
+        kernel: &DecodedKernel,
         step: &Step,
         alu: &AluStep,
         enabled: u32,
@@ -301,7 +307,7 @@ impl Thread {
         Ok(())
     }
 
-    fn refresh_live_state(&mut self, kernel: &Kernel, gpu: &Gpu) {
+    fn refresh_live_state(&mut self, kernel: &DecodedKernel, gpu: &Gpu) {
         // `ce0` knows nothing of the dispatch mask.
         let phantoms = if self.flow.active == 0 { 0 } else { (self.garbage >> 32) as u32 };
         let registers = &mut self.registers;
@@ -313,7 +319,7 @@ impl Thread {
 
     fn send(
         &mut self,
-        kernel: &Kernel,
+        kernel: &DecodedKernel,
         step: &Step,
         send: &SendStep,
         enabled: u32,
@@ -336,7 +342,7 @@ impl Thread {
         gpu: &mut Gpu,
     ) -> Result<Outcome> {
         self.scoreboard.wait(&step.wait);
-        self.scoreboard.pass(step.track);
+        self.scoreboard.pass(step.completion);
         let first = step.exec.first_lane;
         if jump.op != BranchOp::Jmpi && self.flow.active & !(covered << first) != 0 {
             let lane = (self.flow.active & !(covered << first)).trailing_zeros() as usize;
@@ -359,7 +365,7 @@ impl Thread {
     fn end(&mut self, step: &Step) -> Result<Outcome> {
         self.scoreboard.wait(&step.wait);
         self.flow.check_none_parked()?;
-        self.holdings.check_none_left()?;
+        self.held_ids.check_none_left()?;
         self.outstanding.check_end(&self.scoreboard)?;
         Ok(Outcome::Ended)
     }

@@ -7,17 +7,18 @@ use xelift_isa::{
     Alu, AluOp, Inst, Message, MessageDescriptor, Operation, Place, Reg, Send, Src, Target, Unit,
 };
 
-use super::dependency::{PIPES, TOKENS, Track, Wait};
+use super::dependency::{Completion, PIPES, TOKENS, Wait};
 use super::lanes_of;
 
 /// An instruction's times, in cycles from its start.
 #[derive(Clone, Copy)]
 pub(super) struct Cost {
-    /// Until the next instruction can start.
+    /// The time until the next instruction can start.
     issue: u8,
-    /// Until its pipe can take another; for a token, until its sources are free.
+    /// The time until its pipe can take another instruction or, if it takes a token, until its
+    /// sources are free.
     busy: u8,
-    /// Until its result can be used.
+    /// The time until its result can be used.
     latency: u8,
 }
 
@@ -83,7 +84,7 @@ macro_rules! later {
 
 impl Timing {
     #[inline(always)]
-    pub fn issue(&mut self, wait: &Wait, track: Track, cost: Cost) {
+    pub fn issue(&mut self, wait: &Wait, completion: Completion, cost: Cost) {
         let mut start = self.clock;
         let mut pipe = 0;
         while wait.pipes >> pipe != 0 {
@@ -100,9 +101,9 @@ impl Timing {
                 start = later!(start, times[token]);
             }
         }
-        match track {
-            Track::None => {}
-            Track::Pipe(pipe) => {
+        match completion {
+            Completion::None => {}
+            Completion::Pipe(pipe) => {
                 let pipe = pipe as usize;
                 start = later!(start, self.pipe_free[pipe]);
                 self.pipe_free[pipe] = start + cost.busy as u64;
@@ -110,7 +111,7 @@ impl Timing {
                 finish[number % 8] = later!(start + cost.latency as u64, finish[(number + 7) % 8]);
                 self.issued[pipe] += 1;
             }
-            Track::Token { token, .. } => {
+            Completion::Token { token, .. } => {
                 let token = token as usize;
                 self.sources_free[token] = start + cost.busy as u64;
                 self.result_ready[token] = start + later!(cost.busy, cost.latency) as u64;

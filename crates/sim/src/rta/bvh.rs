@@ -27,7 +27,7 @@ pub(super) struct Child {
     pub t: f32,
 }
 
-/// The children of an internal node that a ray meets, however far it goes.
+/// The children of an internal node that a ray meets, whatever its `t_max`.
 pub(super) fn children(memory: &Memory, node: u64, line: &Line) -> Result<SmallVec<[Child; 6]>> {
     if !node.is_multiple_of(BLOCK) {
         return Err(refuse(format!("the node at {node:#x} is not 64-aligned")));

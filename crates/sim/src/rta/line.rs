@@ -18,10 +18,10 @@ pub(super) struct Line {
 }
 
 /// Where a ray meets a triangle.
-pub(super) struct Crossing {
-    /// t, u and v.
+pub(super) struct TriangleHit {
+    /// The distance t, and the barycentric coordinates u and v.
     pub parameters: [f32; 3],
-    /// Before any flipping by the instance.
+    /// Whether the ray meets the front, before any flag of the instance flips that.
     pub is_front_face: bool,
 }
 
@@ -72,7 +72,7 @@ impl Line {
 
     /// The watertight test of Woop, Benthin and Wald. Each vertex is projected by itself and the
     /// side of each edge is exact, so triangles agree about an edge or a vertex that they share.
-    pub fn cross(&self, vertices: [[f32; 3]; 3]) -> Option<Crossing> {
+    pub fn cross(&self, vertices: [[f32; 3]; 3]) -> Option<TriangleHit> {
         let [a, b, c] = vertices.map(|vertex| self.project(vertex));
         let edges = [(b, c), (c, a), (a, b)];
         let weights = edges.map(|(from, to)| determinant(from, to));
@@ -87,10 +87,10 @@ impl Line {
         }
         let t = ((weights[0] * a[2] + weights[1] * b[2] + weights[2] * c[2]) / area) as f32;
         let parameters = [t, (weights[1] / area).abs() as f32, (weights[2] / area).abs() as f32];
-        (t >= self.t_min).then_some(Crossing { parameters, is_front_face: area < 0.0 })
+        (t >= self.t_min).then_some(TriangleHit { parameters, is_front_face: area < 0.0 })
     }
 
-    /// A vertex's place beside the ray, and its distance along the ray.
+    /// A vertex's two coordinates across the ray, and its distance along the ray.
     fn project(&self, vertex: [f32; 3]) -> [f64; 3] {
         let [x, y, z] =
             self.axes.map(|axis| f64::from(vertex[axis]) - f64::from(self.origin[axis]));
@@ -99,7 +99,8 @@ impl Line {
     }
 }
 
-/// Of the first two coordinates, by Kahan's method, which gets the sign right and zero exactly.
+/// The 2 × 2 determinant of the first two coordinates, by Kahan's method, which gets the sign right
+/// and zero exactly.
 fn determinant(a: [f64; 3], b: [f64; 3]) -> f64 {
     let product = a[1] * b[0];
     a[0].mul_add(b[1], -product) - a[1].mul_add(b[0], -product)

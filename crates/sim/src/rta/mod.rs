@@ -146,7 +146,7 @@ fn begin(memory: &Memory, globals: &Globals, request: Request) -> Result<Travers
     Ok(Traversal { ray, best, trail, accepts_ties: globals.accepts_ties() })
 }
 
-/// Writes what a shader needs to judge a candidate, and what the unit needs to go on.
+/// Writes what a shader needs to accept or ignore a candidate, and what the unit needs to go on.
 fn present(
     memory: &mut Memory,
     stack: u64,

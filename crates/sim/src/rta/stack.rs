@@ -110,12 +110,12 @@ pub(super) struct Hit(Fields<32>);
 
 /// What the unit writes into a [`Hit`].
 pub(super) struct Intersection {
-    /// t, u and v.
+    /// The distance t, and the barycentric coordinates u and v.
     pub parameters: [f32; 3],
     pub leaf_type: NodeType,
     pub index_delta: u32,
     pub index_in_leaf: u32,
-    /// For a procedural primitive, whether it is opaque.
+    /// For a procedural primitive, this bit says instead whether it is opaque.
     pub is_front_face: bool,
     pub leaf: u64,
     pub instance: Option<u64>,
@@ -160,7 +160,7 @@ impl Intersection {
         for (index, value) in self.parameters.iter().enumerate() {
             fields.set(4 * index, &value.to_le_bytes());
         }
-        // D15: only a triangle arrives valid.
+        // Only a triangle candidate arrives with its valid bit set (raytracing.md D15).
         let bits = self.index_delta
             | u32::from(self.leaf_type == NodeType::Quad) << 16
             | (self.leaf_type as u32) << 17

@@ -12,7 +12,8 @@ use super::stack::{Hit, Intersection, MemRay, RayFlag, Trail};
 use crate::fault::{Result, not_modelled};
 use crate::memory::Memory;
 
-/// Only a hierarchy whose nodes are shared without end takes a ray through more.
+/// The most nodes that one ray may visit. Only a malformed hierarchy, whose nodes are shared over
+/// and over, takes more.
 const MOST_VISITS: u32 = 1 << 22;
 
 pub(super) struct Traversal {
@@ -22,18 +23,18 @@ pub(super) struct Traversal {
     pub accepts_ties: bool,
 }
 
-/// A primitive that a shader must judge.
+/// A primitive that an any-hit or intersection shader must accept or ignore.
 pub(super) struct Candidate {
     pub hit: Hit,
-    /// In the primitive's space.
+    /// The ray in the primitive's space.
     pub ray: MemRay,
 }
 
 /// Breaks with a candidate, or with none if the ray has been terminated.
-type Walked = Result<ControlFlow<Option<Candidate>>>;
+type Searched = Result<ControlFlow<Option<Candidate>>>;
 
-/// One of the two levels.
-struct Space<'a> {
+/// The top or the bottom level, with the ray in that level's space.
+struct BvhLevel<'a> {
     ray: &'a MemRay,
     line: Line,
     instance: Option<&'a Instance>,
@@ -41,7 +42,7 @@ struct Space<'a> {
     root_depth: usize,
 }
 
-struct Walk<'a> {
+struct TreeSearch<'a> {
     traversal: &'a mut Traversal,
     memory: &'a Memory,
     /// Whether it is still on its way back to the last candidate.
@@ -55,7 +56,7 @@ impl Traversal {
         if !self.trail.is_finished {
             let ray = MemRay::new(self.ray.bytes())?;
             let is_retracing = !self.trail.ranks.is_empty();
-            let mut walk = Walk { traversal: self, memory, is_retracing, visits: 0 };
+            let mut walk = TreeSearch { traversal: self, memory, is_retracing, visits: 0 };
             if let Break(Some(candidate)) = walk.level(&ray, None, 0)? {
                 return Ok(Some(candidate));
             }
@@ -71,9 +72,9 @@ impl Traversal {
     }
 }
 
-impl Walk<'_> {
-    fn level(&mut self, ray: &MemRay, instance: Option<&Instance>, depth: usize) -> Walked {
-        let space = Space { ray, line: Line::of(ray), instance, root_depth: depth };
+impl TreeSearch<'_> {
+    fn level(&mut self, ray: &MemRay, instance: Option<&Instance>, depth: usize) -> Searched {
+        let space = BvhLevel { ray, line: Line::of(ray), instance, root_depth: depth };
         if ray.root() == 0 || !space.line.is_finite() {
             return Ok(Continue(()));
         }
@@ -91,7 +92,7 @@ impl Walk<'_> {
     }
 
     /// Recurses at most [`Trail::DEEPEST`] times.
-    fn node(&mut self, space: &Space, address: u64, depth: usize) -> Walked {
+    fn node(&mut self, space: &BvhLevel, address: u64, depth: usize) -> Searched {
         if depth - space.root_depth == Trail::NODES_PER_LEVEL {
             return Err(refuse(format!(
                 "the node at {address:#x} lies below {} others of its hierarchy, which is deeper \
@@ -101,7 +102,8 @@ impl Walk<'_> {
         }
         self.visit()?;
         let mut children = bvh::children(self.memory, address, &space.line)?;
-        // D10: the order is not documented. Near ones first is quickest, so most rays get that.
+        // The order of children is undocumented (raytracing.md D10). Near ones first is quickest,
+        // so most rays get that.
         let trail = &mut self.traversal.trail;
         children.sort_by(|a, b| a.t.total_cmp(&b.t));
         if trail.salt.is_multiple_of(4) {
@@ -131,7 +133,7 @@ impl Walk<'_> {
         Ok(Continue(()))
     }
 
-    fn instance(&mut self, space: &Space, address: u64, depth: usize) -> Walked {
+    fn instance(&mut self, space: &BvhLevel, address: u64, depth: usize) -> Searched {
         if space.instance.is_some() {
             return Err(not_modelled("an instance inside an instance"));
         }
@@ -143,7 +145,7 @@ impl Walk<'_> {
     }
 
     /// The primitives from a child's first to one that is marked as the last.
-    fn list(&mut self, space: &Space, child: &Child) -> Walked {
+    fn list(&mut self, space: &BvhLevel, child: &Child) -> Searched {
         let tried = if self.is_retracing { self.traversal.trail.primitives } else { 0 };
         let mut leaf = Leaf::read(self.memory, child.address)?;
         let mut index = if child.ty == NodeType::Quad { 0 } else { child.first_primitive };
@@ -182,7 +184,7 @@ impl Walk<'_> {
     /// A primitive that the ray meets and no flag culls, and whether it is opaque.
     fn intersect(
         &self,
-        space: &Space,
+        space: &BvhLevel,
         leaf: &Leaf,
         ty: NodeType,
         index: u32,

@@ -2,14 +2,14 @@
 
 use xelift_isa::{AtomicOp, DataSize};
 
-use super::lsc::{Path, Space, check_alignment};
+use super::lsc::{AddressSpace, Addressing, check_alignment};
 use super::{Delivery, Part};
 use crate::fault::{Fault, Result, not_modelled};
 
 impl Delivery<'_, '_> {
     pub(super) fn atomics(
         &mut self,
-        path: &Path,
+        addressing: &Addressing,
         data: DataSize,
         op: AtomicOp,
         has_result: bool,
@@ -23,7 +23,7 @@ impl Delivery<'_, '_> {
         let operands = self.operand(Part::Src1, usize::from(op.operands()) * pitch)?;
         let results = self.operand(Part::Response, if has_result { pitch } else { 0 })?;
         self.each_lane(|this, lane| {
-            let address = path.addresses[lane];
+            let address = addressing.addresses[lane];
             check_alignment(address, data)?;
             let operand =
                 |index| this.thread.registers.qword(operands + index * pitch + lane * per_lane);
@@ -35,13 +35,17 @@ impl Delivery<'_, '_> {
                 bytes.copy_from_slice(&apply(op, data, old, operands)?.to_le_bytes()[..size]);
                 Ok(old)
             };
-            let old = match path.space {
-                Space::Scratch => update(this.scratch(address, size)?)?,
-                Space::Buffer { size: limit, .. } if address + size as u64 > limit.into() => 0,
-                Space::Buffer { address: base, .. } => {
-                    this.atomic(path, base.wrapping_add(address), size, lane, update)?
+            let old = match addressing.space {
+                AddressSpace::Scratch => update(this.scratch(address, size)?)?,
+                AddressSpace::Buffer { size: limit, .. }
+                    if address + size as u64 > limit.into() =>
+                {
+                    0
                 }
-                Space::Flat => this.atomic(path, address, size, lane, update)?,
+                AddressSpace::Buffer { address: base, .. } => {
+                    this.atomic(addressing, base.wrapping_add(address), size, lane, update)?
+                }
+                AddressSpace::Flat => this.atomic(addressing, address, size, lane, update)?,
             };
             if has_result {
                 let dwords = &mut this.thread.registers.dwords[results + lane * per_lane..];
@@ -54,13 +58,13 @@ impl Delivery<'_, '_> {
     /// Atomics are coherent with each other at once, so they are never pending.
     fn atomic(
         &mut self,
-        path: &Path,
+        addressing: &Addressing,
         address: u64,
         size: usize,
         lane: usize,
         update: impl FnOnce(&mut [u8]) -> Result<u64>,
     ) -> Result<u64> {
-        self.check_rights(path, address, size, lane)?;
+        self.check_rights(addressing, address, size, lane)?;
         let bytes = &mut [0; 8][..size];
         self.gpu.memory.read(address, bytes)?;
         self.thread.pending.land_before_atomic(address..address + size as u64);

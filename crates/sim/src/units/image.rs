@@ -10,7 +10,7 @@ use crate::memory::Memory;
 use crate::stack_ids::IdSet;
 use crate::stores::Port;
 
-/// Outside the image, all channels are zero.
+/// Reads a texel. Outside the image, all channels are zero.
 pub(super) fn fetch(
     memory: &Memory,
     image: &Image,
@@ -94,7 +94,8 @@ impl Delivery<'_, '_> {
         })
     }
 
-    /// A lane's parameters, from operands given as by [`Self::extent`]. Those left out are zero.
+    /// A lane's parameters, from operands given as by [`Self::extent`]. A parameter that the
+    /// message leaves out is zero.
     pub(super) fn parameters<const N: usize>(
         &self,
         operands: &[(usize, usize)],

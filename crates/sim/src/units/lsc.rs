@@ -11,15 +11,15 @@ use crate::stores::{Port, STORE_BYTES};
 
 /// What a message's addresses are relative to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Space {
+pub(super) enum AddressSpace {
     Flat,
     Buffer { address: u64, size: u32 },
     Scratch,
 }
 
-/// A message's way to memory, and what it has met there.
-pub(super) struct Path {
-    pub space: Space,
+/// How one message addresses memory, and which stacks it has read so far.
+pub(super) struct Addressing {
+    pub space: AddressSpace,
     pub addresses: [u64; 32],
     is_tracing: bool,
     cache: CacheControl,
@@ -27,32 +27,32 @@ pub(super) struct Path {
     read: IdSet,
 }
 
-enum Access<'a> {
+enum Transfer<'a> {
     Load(&'a mut [u8]),
     Store(&'a [u8]),
 }
 
 impl Delivery<'_, '_> {
     pub(super) fn lsc(&mut self, lsc: Lsc) -> Result<()> {
-        let mut path = self.path(lsc)?;
-        if matches!(lsc.op, LscOp::Load(_)) && path.space != Space::Scratch {
+        let mut addressing = self.addressing(lsc)?;
+        if matches!(lsc.op, LscOp::Load(_)) && addressing.space != AddressSpace::Scratch {
             self.check_acquired(Port::Untyped)?;
         }
         let has_result = self.extent(Part::Response).1 > 0;
         match lsc.op {
             LscOp::Load(Shape::Transposed(count)) => {
-                self.block(&mut path, lsc.data, count, false)?
+                self.block(&mut addressing, lsc.data, count, false)?
             }
             LscOp::Store(Shape::Transposed(count)) => {
-                self.block(&mut path, lsc.data, count, true)?
+                self.block(&mut addressing, lsc.data, count, true)?
             }
-            LscOp::Load(shape) => self.vectors(&mut path, lsc.data, shape, false)?,
-            LscOp::Store(shape) => self.vectors(&mut path, lsc.data, shape, true)?,
-            LscOp::Atomic(op) => self.atomics(&path, lsc.data, op, has_result)?,
+            LscOp::Load(shape) => self.vectors(&mut addressing, lsc.data, shape, false)?,
+            LscOp::Store(shape) => self.vectors(&mut addressing, lsc.data, shape, true)?,
+            LscOp::Atomic(op) => self.atomics(&addressing, lsc.data, op, has_result)?,
         }
         let thread = &mut *self.thread;
-        if path.read != IdSet::EMPTY {
-            thread.outstanding.note_load(&thread.scoreboard, self.response, path.read);
+        if addressing.read != IdSet::EMPTY {
+            thread.outstanding.note_load(&thread.scoreboard, self.response, addressing.read);
         }
         if has_result && (lsc.cache.bypasses_l1() || matches!(lsc.op, LscOp::Atomic(_))) {
             thread.outstanding.note_atomic_read(&thread.scoreboard, self.response);
@@ -63,13 +63,13 @@ impl Delivery<'_, '_> {
             LscOp::Atomic(_) => !has_result,
         };
         let needs_fence = self.gpu.target == Target::XeHpg && self.gpu.options.demands_end_fence;
-        if goes_past_l1 && needs_fence && path.space != Space::Scratch {
+        if goes_past_l1 && needs_fence && addressing.space != AddressSpace::Scratch {
             thread.outstanding.note_write_past_l1();
         }
         Ok(())
     }
 
-    fn path(&mut self, lsc: Lsc) -> Result<Path> {
+    fn addressing(&mut self, lsc: Lsc) -> Result<Addressing> {
         let description = self.gpu.target.description();
         if self.lanes() > 2 * usize::from(description.lanes) {
             return Err(Fault::illegal("a memory message is at most twice the native width"));
@@ -79,21 +79,21 @@ impl Delivery<'_, '_> {
                 if bits != 0 && !description.has_address_offsets {
                     return Err(Fault::illegal("this target has no immediate address offsets"));
                 }
-                (Space::Flat, ExtendedDescriptor::decode_flat_offset(bits))
+                (AddressSpace::Flat, ExtendedDescriptor::decode_flat_offset(bits))
             }
             (AddressType::Flat, _) => return Err(not_modelled("a flat message with `a0`")),
             (AddressType::BindingTable, _) => return Err(not_modelled("binding tables")),
             (kind, _) => match self.surface()? {
                 (Scratch::HANDLE, offset) if kind == AddressType::SurfaceState => {
-                    (Space::Scratch, offset)
+                    (AddressSpace::Scratch, offset)
                 }
                 (handle, offset) => {
                     let (address, size) = self.gpu.heap.buffer(handle)?;
-                    (Space::Buffer { address, size }, offset)
+                    (AddressSpace::Buffer { address, size }, offset)
                 }
             },
         };
-        if space != Space::Flat && lsc.address_size == AddressSize::A64 {
+        if space != AddressSpace::Flat && lsc.address_size == AddressSize::A64 {
             return Err(Fault::illegal("an offset into a surface has 32 bits"));
         }
         let start =
@@ -112,16 +112,22 @@ impl Delivery<'_, '_> {
             };
         }
         let is_tracing = thread.outstanding.is_tracing(&thread.scoreboard);
-        Ok(Path { space, addresses, is_tracing, cache: lsc.cache, read: IdSet::EMPTY })
+        Ok(Addressing { space, addresses, is_tracing, cache: lsc.cache, read: IdSet::EMPTY })
     }
 
     /// A transposed message: consecutive elements, packed.
-    fn block(&mut self, path: &mut Path, data: DataSize, count: u8, is_store: bool) -> Result<()> {
+    fn block(
+        &mut self,
+        addressing: &mut Addressing,
+        data: DataSize,
+        count: u8,
+        is_store: bool,
+    ) -> Result<()> {
         let dwords = usize::from(count) * usize::from(data.register_bytes() / 4);
         self.check_shape(data, true, dwords)?;
-        let address = path.addresses[0];
+        let address = addressing.addresses[0];
         // Mesa lets such a load go out with a stale address, since its surface bounds it.
-        if is_store || path.space == Space::Flat || self.thread.active_lanes() != 0 {
+        if is_store || addressing.space == AddressSpace::Flat || self.thread.active_lanes() != 0 {
             check_alignment(address, data)?;
         }
         let mut bytes = [0; 512];
@@ -134,12 +140,12 @@ impl Delivery<'_, '_> {
             }
             return (bytes.chunks(STORE_BYTES).zip((0..).step_by(STORE_BYTES))).try_for_each(
                 |(bytes, offset)| {
-                    self.access(path, address.wrapping_add(offset), 0, Access::Store(bytes))
+                    self.access(addressing, address.wrapping_add(offset), 0, Transfer::Store(bytes))
                 },
             );
         }
         let start = self.operand(Part::Response, dwords)?;
-        self.access(path, address, 0, Access::Load(bytes))?;
+        self.access(addressing, address, 0, Transfer::Load(bytes))?;
         for (index, bytes) in bytes.as_chunks().0.iter().enumerate() {
             self.thread.registers.dwords[start + index] = u32::from_le_bytes(*bytes);
         }
@@ -151,7 +157,7 @@ impl Delivery<'_, '_> {
     /// A message with an address for each lane.
     fn vectors(
         &mut self,
-        path: &mut Path,
+        addressing: &mut Addressing,
         data: DataSize,
         shape: Shape,
         is_store: bool,
@@ -186,10 +192,10 @@ impl Delivery<'_, '_> {
 
         self.each_lane(|this, lane| {
             if count > 1 {
-                check_alignment(path.addresses[lane], data)?;
+                check_alignment(addressing.addresses[lane], data)?;
             }
             for &(element, slot, length) in runs {
-                let address = path.addresses[lane].wrapping_add((element * size) as u64);
+                let address = addressing.addresses[lane].wrapping_add((element * size) as u64);
                 let first = start + slot * pitch + lane * per_lane;
                 let register = |dword: usize| match per_lane {
                     1 => first + dword * pitch,
@@ -202,10 +208,10 @@ impl Delivery<'_, '_> {
                         dword += 1;
                     }
                     let bytes = &dwords.as_flattened()[..length * size];
-                    this.access(path, address, lane, Access::Store(bytes))?;
+                    this.access(addressing, address, lane, Transfer::Store(bytes))?;
                 } else {
                     let bytes = &mut dwords.as_flattened_mut()[..length * size];
-                    this.access(path, address, lane, Access::Load(bytes))?;
+                    this.access(addressing, address, lane, Transfer::Load(bytes))?;
                     while dword < length * per_lane {
                         this.thread.registers.dwords[register(dword)] =
                             u32::from_le_bytes(dwords[dword]);
@@ -232,29 +238,29 @@ impl Delivery<'_, '_> {
     #[inline]
     fn access(
         &mut self,
-        path: &mut Path,
+        addressing: &mut Addressing,
         address: u64,
         lane: usize,
-        mut access: Access,
+        mut access: Transfer,
     ) -> Result<()> {
         let length = match &access {
-            Access::Load(bytes) => bytes.len(),
-            Access::Store(bytes) => bytes.len(),
+            Transfer::Load(bytes) => bytes.len(),
+            Transfer::Store(bytes) => bytes.len(),
         };
-        let (address, length) = match path.space {
-            Space::Flat => (address, length),
-            Space::Buffer { address: base, size } => {
-                if let Access::Load(bytes) = &mut access {
+        let (address, length) = match addressing.space {
+            AddressSpace::Flat => (address, length),
+            AddressSpace::Buffer { address: base, size } => {
+                if let Transfer::Load(bytes) = &mut access {
                     bytes.fill(0);
                 }
                 let room = u64::from(size).saturating_sub(address);
                 (base.wrapping_add(address), room.min(length as u64) as usize)
             }
-            Space::Scratch => {
+            AddressSpace::Scratch => {
                 let memory = self.scratch(address, length)?;
                 match access {
-                    Access::Load(bytes) => bytes.copy_from_slice(memory),
-                    Access::Store(bytes) => memory.copy_from_slice(bytes),
+                    Transfer::Load(bytes) => bytes.copy_from_slice(memory),
+                    Transfer::Store(bytes) => memory.copy_from_slice(bytes),
                 }
                 return Ok(());
             }
@@ -262,26 +268,26 @@ impl Delivery<'_, '_> {
         if length == 0 {
             return Ok(());
         }
-        let owner = self.check_rights(path, address, length, lane)?;
+        let owner = self.check_rights(addressing, address, length, lane)?;
         if owner != IdSet::EMPTY {
-            let is_store = matches!(access, Access::Store(_));
+            let is_store = matches!(access, Transfer::Store(_));
             self.gpu.stack_policies.note(
                 &self.gpu.dispatch.stack_memory,
                 address,
-                path.cache,
+                addressing.cache,
                 is_store,
             )?;
         }
         match access {
-            Access::Store(bytes) if path.cache.bypasses_l1() && owner == IdSet::EMPTY => {
+            Transfer::Store(bytes) if addressing.cache.bypasses_l1() && owner == IdSet::EMPTY => {
                 self.thread.pending.land_before_atomic(address..address + length as u64);
                 self.gpu.memory.write(address, &bytes[..length])
             }
-            Access::Load(bytes) => {
-                path.read.add(owner);
+            Transfer::Load(bytes) => {
+                addressing.read.add(owner);
                 self.gpu.memory.read(address, &mut bytes[..length])
             }
-            Access::Store(bytes) => self.thread.pending.store(
+            Transfer::Store(bytes) => self.thread.pending.store(
                 self.gpu.memory,
                 Port::Untyped,
                 address,
@@ -295,16 +301,16 @@ impl Delivery<'_, '_> {
     #[inline]
     pub(super) fn check_rights(
         &self,
-        path: &Path,
+        addressing: &Addressing,
         address: u64,
         length: usize,
         lane: usize,
     ) -> Result<IdSet> {
         let thread = &*self.thread;
-        if path.is_tracing {
+        if addressing.is_tracing {
             thread.outstanding.check_not_tracing_in(address)?;
         }
-        self.gpu.stack_map.owner(address, length, thread.seat.dss, &thread.holdings, lane)
+        self.gpu.stack_map.owner(address, length, thread.slot.dss, &thread.held_ids, lane)
     }
 
     pub(super) fn scratch(&mut self, offset: u64, length: usize) -> Result<&mut [u8]> {

@@ -23,15 +23,15 @@ use super::launch::Gpu;
 use super::noise;
 use super::stores::Port;
 
-/// A message in the hands of its unit, which finishes it at once. The scoreboard keeps the thread
-/// from telling.
+/// A message that its shared unit is executing. The unit finishes at once, which the thread cannot
+/// observe, since the scoreboard faults any use of the result before its wait.
 struct Delivery<'a, 'g> {
     thread: &'a mut Thread,
     gpu: &'a mut Gpu<'g>,
     step: &'a SendStep,
-    /// The instruction's first lane lowest.
+    /// The mask of enabled lanes, with the instruction's first lane in bit 0.
     enabled: u32,
-    /// Done once the thread has waited for the response.
+    /// Tells later whether the thread has waited for the response.
     response: Ticket,
 }
 
@@ -117,7 +117,7 @@ impl Delivery<'_, '_> {
         grf.map_or((0, 0), |grf| (registers.start(grf), usize::from(length) * registers.grf_dwords))
     }
 
-    /// The first dword of an operand that must hold so many.
+    /// The first dword of an operand that must hold at least `dwords`.
     fn operand(&self, part: Part, dwords: usize) -> Result<usize> {
         let (start, length) = self.extent(part);
         if length >= dwords {

@@ -1,4 +1,5 @@
-//! Messages that a thread must see finished before it does certain things.
+//! Messages that a thread must see finished before it hands over a stack ID, touches a stack that
+//! is being traced, acquires, or ends.
 
 use std::ops::Range;
 
@@ -12,7 +13,7 @@ pub(crate) struct Outstanding {
     /// Loads from the memory of stack IDs.
     loads: Vec<(Ticket, IdSet)>,
     /// The lanes that gave their IDs away during such a load.
-    misled: u32,
+    raced_lanes: u32,
     /// Synchronous traces, with the stacks that they work on.
     traces: Vec<(Ticket, Range<u64>)>,
     /// Atomics and loads past L1, whose results a fence may acquire.
@@ -34,7 +35,7 @@ enum EndFence {
 impl Outstanding {
     pub fn clear(&mut self) {
         self.loads.clear();
-        self.misled = 0;
+        self.raced_lanes = 0;
         self.traces.clear();
         self.atomic_reads.clear();
         self.overtaken.clear();
@@ -51,17 +52,17 @@ impl Outstanding {
     pub(super) fn note_hand_over(&mut self, scoreboard: &Scoreboard, ids: IdSet, lane: usize) {
         let is_late =
             |&(load, read): &(_, IdSet)| !scoreboard.is_done(load) && read.intersects(ids);
-        self.misled |= u32::from(self.loads.iter().any(is_late)) << lane;
+        self.raced_lanes |= u32::from(self.loads.iter().any(is_late)) << lane;
     }
 
     /// Mesa leaves such loads under way in lanes that do nothing more, which is harmless.
     pub(super) fn check_may_write(&self, lanes: u32) -> Result<()> {
-        if self.misled & lanes == 0 {
+        if self.raced_lanes & lanes == 0 {
             return Ok(());
         }
         let message = "the lane writes memory, though it gave its stack ID away before a load \
                        from that ID's memory had returned";
-        let lane = (self.misled & lanes).trailing_zeros() as usize;
+        let lane = (self.raced_lanes & lanes).trailing_zeros() as usize;
         Err(Fault::new(FaultKind::MissingWait, message).in_lane(lane))
     }
 
@@ -69,7 +70,7 @@ impl Outstanding {
         self.traces.push((response, stack));
     }
 
-    /// Forgets the traces that have responded, and says whether any is left.
+    /// Forgets the traces that have responded, and says whether a trace is still under way.
     pub(super) fn is_tracing(&mut self, scoreboard: &Scoreboard) -> bool {
         self.traces.retain(|&(ticket, _)| !scoreboard.is_done(ticket));
         !self.traces.is_empty()

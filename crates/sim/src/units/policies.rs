@@ -5,8 +5,8 @@ use xelift_isa::CacheControl;
 use crate::StackMemory;
 use crate::fault::{Fault, FaultKind, Result};
 
-/// The fence before a trace or a spawn flushes nothing, so what was written back to L1 is only
-/// certain to be found there.
+/// The fence before a trace or a spawn flushes nothing, so what was written back to L1 is certain
+/// to be seen only by loads that go through L1.
 #[derive(Default)]
 pub(crate) struct StackPolicies {
     /// The bases of the arrays that have been written with `wb.wb`.

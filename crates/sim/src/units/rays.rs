@@ -3,7 +3,7 @@
 use xelift_device::StackMemory;
 
 use super::{Delivery, Part};
-use crate::eu::Kernel;
+use crate::eu::DecodedKernel;
 use crate::fault::{Fault, FaultKind, Result};
 use crate::rta::{self, Globals, Request};
 use crate::spawner::Callee;
@@ -30,9 +30,9 @@ impl Delivery<'_, '_> {
         self.each_lane(|this, lane| {
             let control = this.thread.registers.dwords[controls + lane];
             let ray = this.give_away((control >> 16 & 0xFFF) as u16, lane)?;
-            let slot = u32::from(this.thread.seat.dss) * STACK_IDS + u32::from(ray.stack_id);
+            let stack = u32::from(this.thread.slot.dss) * STACK_IDS + u32::from(ray.stack_id);
             let request =
-                this.request(base.wrapping_add(u64::from(slot) * u64::from(stride)), control)?;
+                this.request(base.wrapping_add(u64::from(stack) * u64::from(stride)), control)?;
             let spawns_handler = this.gpu.null_shaders_spawn_handler;
             let callee = rta::trace_async(this.gpu.memory, globals, request, spawns_handler)?;
             this.enqueue(callee, ray)
@@ -46,18 +46,19 @@ impl Delivery<'_, '_> {
         self.each_lane(|this, lane| {
             let lane_in_thread = (usize::from(this.step.exec.first_lane) + lane) % 16;
             let stack =
-                globals.sync_stack(this.thread.seat.first_sync_stack() + lane_in_thread as u64);
+                globals.sync_stack(this.thread.slot.first_sync_stack() + lane_in_thread as u64);
             this.thread.outstanding.check_not_tracing_in(stack)?;
             let request = this.request(stack, this.thread.registers.dwords[controls + lane])?;
             this.thread.outstanding.note_trace(this.response, rta::stack_range(stack));
             rta::trace_sync(this.gpu.memory, globals, request)
         })?;
-        // D2
+        // The contents of the response are undocumented (raytracing.md D2).
         self.spoil_response(0);
         Ok(())
     }
 
-    /// What the unit is to do with a stack, all of which it must be able to see.
+    /// Makes one lane's request to the ray-tracing unit. Every store to its stack must have been
+    /// fenced.
     fn request(&mut self, stack: u64, control: u32) -> Result<Request> {
         match self.thread.pending.within(rta::stack_range(stack)) {
             Some(address) => Err(unfenced(address, "the ray-tracing unit reads that stack")),
@@ -80,7 +81,7 @@ impl Delivery<'_, '_> {
             let record = registers.qword(records + 2 * lane);
             let ray = this.give_away(registers.word(4 * (header + grf_dwords) + 2 * lane), lane)?;
             if is_release {
-                this.gpu.pools[this.thread.seat.core].release(ray.stack_id);
+                this.gpu.pools[this.thread.slot.core].release(ray.stack_id);
                 return Ok(());
             }
             let callee = match Callee::at(this.gpu.memory, record, globals, None)? {
@@ -104,7 +105,7 @@ impl Delivery<'_, '_> {
     /// Takes a stack ID from the thread, which must have finished with its memory.
     fn give_away(&mut self, id: u16, lane: usize) -> Result<Ray> {
         let thread = &mut *self.thread;
-        let (ray, ids) = thread.holdings.give_away(id, lane)?;
+        let (ray, ids) = thread.held_ids.give_away(id, lane)?;
         if let Some(address) = thread.pending.owned_by(ids) {
             return Err(unfenced(address, "the stack ID's next owner uses that memory"));
         }
@@ -116,12 +117,12 @@ impl Delivery<'_, '_> {
     fn enqueue(&mut self, callee: Callee, ray: Ray) -> Result<()> {
         callee.check(self.gpu.target)?;
         let kernel = callee.ksp.kernel();
-        if Kernel::at(self.gpu.kernels, kernel).is_none() {
+        if DecodedKernel::at(self.gpu.kernels, kernel).is_none() {
             let message =
                 format!("a shader record points to {kernel:#x}, where there is no kernel");
             return Err(Fault::new(FaultKind::RayTracing, message));
         }
-        self.gpu.spawner.push(self.thread.seat.core, callee, ray);
+        self.gpu.spawner.push(self.thread.slot.core, callee, ray);
         Ok(())
     }
 }

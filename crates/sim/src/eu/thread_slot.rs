@@ -4,9 +4,9 @@ use xelift_isa::Target;
 
 use crate::stack_ids::STACK_IDS;
 
-/// One hardware thread.
+/// A thread slot: the place in an execution unit that one hardware thread occupies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Seat {
+pub(crate) struct ThreadSlot {
     /// The index of its core among those that exist.
     pub core: usize,
     pub dss: u8,
@@ -14,7 +14,7 @@ pub(crate) struct Seat {
     thread: u32,
 }
 
-impl Seat {
+impl ThreadSlot {
     pub fn random(target: Target, core: usize, dss: u8, rng: &mut fastrand::Rng) -> Self {
         let possible = match target {
             Target::XeHpg => 0b111_1111,
