@@ -2,12 +2,16 @@
 
 mod divergence;
 mod frequency;
+mod known_bits;
 mod loops;
 mod order;
 mod origin;
+mod pointers;
 mod regions;
 
 pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use frequency::{Frequencies, Frequency, ONCE};
+pub(crate) use known_bits::KnownBits;
 pub(crate) use order::{BlockOrder, Loop, LoopData, Position};
+pub(crate) use pointers::{Pointer, Pointers, Root, base_and_offset};
 pub(crate) use regions::{Address, MemoryRegions};

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
 use super::loops::LoopForest;
-use crate::ir::{Shortcut, destinations};
+use crate::ir::{Edge, Incoming, Shortcut, destinations, no_edges};
 
 /// A reachable block, by its place in a [`BlockOrder`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -108,6 +108,18 @@ impl BlockOrder {
     /// One for each edge, in ascending order.
     pub(crate) fn predecessors(&self, position: Position) -> &[Position] {
         self.edge_list(&self.nodes[position].predecessors)
+    }
+
+    /// The edges into each block, in the order of [`Self::predecessors`].
+    pub(crate) fn incoming_edges(&self, function: &Function) -> Incoming {
+        let mut incoming = no_edges(function.dfg.num_blocks());
+        for position in self.positions() {
+            let Some(branch) = function.layout.last_inst(self.block(position)) else { continue };
+            for (index, &target) in (0..).zip(self.successors(position)) {
+                incoming[self.block(target)].push(Edge { branch, index });
+            }
+        }
+        incoming
     }
 
     /// The immediate dominator, which comes earlier. The entry block is its own.

@@ -4,15 +4,16 @@
 //! propagation, as in Wegman and Zadeck, "Constant Propagation with Conditional Branches" (1991).
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::types::{I8, I16, I32, I64};
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{
     Block, DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value,
 };
 
-use super::origin::{Base, Bits, Origin};
+use super::KnownBits;
+use super::origin::{Base, Origin};
 use crate::abi::layout::{globals, inline_data, record, stacks};
 use crate::ir::{
-    Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve, sign_extend,
+    Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve,
     unsigned_constant,
 };
 
@@ -46,7 +47,8 @@ impl MemoryRegions {
         let function = &shader.function;
         let mut origins = SecondaryMap::with_default(Origin::ANY_NUMBER);
         origins.resize(function.dfg.num_values());
-        let mut solver = Solver { function, intrinsics, stage: shader.stage, origins };
+        let mut solver =
+            Solver { function, intrinsics, stage: shader.stage, origins, widens: false };
         let blocks = reachable_blocks(function);
         let instructions = || blocks.iter().flat_map(|&block| function.layout.block_insts(block));
         if !solver.walk(&blocks) {
@@ -70,7 +72,8 @@ impl MemoryRegions {
         let data = &dfg.insts[inst];
         let pointer = self.origins[resolve(dfg, address(data)?)];
         let offset = i64::from(data.load_store_offset().unwrap_or(0)).cast_unsigned();
-        let derived = self.describe(function, pointer.add(Origin::Number(Bits::Exactly(offset))));
+        let derived =
+            self.describe(function, pointer.add(Origin::Number(KnownBits::constant(offset))));
 
         let declared = MemoryRegion::declared_by(dfg, data.memflags_data(dfg)?);
         Some(match (derived.region, declared) {
@@ -90,8 +93,9 @@ impl MemoryRegions {
     #[inline]
     fn describe(&self, function: &Function, origin: Origin) -> Address {
         let (offset, slot) = match origin {
-            Origin::Pointer(base, Bits::Exactly(offset)) => (Some(offset.cast_signed()), base.slot),
-            Origin::Pointer(base, Bits::Within(_)) => (None, base.slot),
+            Origin::Pointer(base, offset) => {
+                (offset.as_constant().map(u64::cast_signed), base.slot)
+            }
             _ => (None, None),
         };
         let region = origin.region();
@@ -151,6 +155,8 @@ struct Solver<'a> {
     intrinsics: &'a Intrinsics,
     stage: Stage,
     origins: SecondaryMap<Value, Origin>,
+    /// Whether a parameter that changes is widened, as it is once a loop has changed one.
+    widens: bool,
 }
 
 impl Solver<'_> {
@@ -172,6 +178,7 @@ impl Solver<'_> {
     }
 
     fn propagate(&mut self, mut work: Vec<Inst>) {
+        self.widens = true;
         let dfg = &self.function.dfg;
         let mut uses: Vec<(Value, Inst)> = work
             .iter()
@@ -206,16 +213,20 @@ impl Solver<'_> {
         };
         if dfg.insts[inst].opcode().is_branch() {
             for (parameter, argument) in passed_addresses(dfg, inst) {
-                let joined = self.origins[parameter].join(self.origin(argument));
+                let old = self.origins[parameter];
+                let joined = old.join(self.origin(argument));
+                let joined = if self.widens && joined != old { joined.widen() } else { joined };
                 update(&mut self.origins, parameter, joined);
             }
-        } else if let Some(origin) = self.evaluate(inst) {
-            let result = dfg.first_result(inst);
-            let origin = match (origin, dfg.value_type(result)) {
-                (_, I64) => origin,
-                (Origin::Number(bits), ty @ (I8 | I16 | I32)) => Origin::Number(bits.masked(ty)),
-                _ => return,
-            };
+        } else if let &[result] = dfg.inst_results(inst)
+            && let ty = dfg.value_type(result)
+            && ty.is_int()
+        {
+            let origin = if ty == I64 { self.follow_pointer(inst) } else { None };
+            let origin = origin.unwrap_or_else(|| {
+                let known = |value| self.origin(value).bits();
+                Origin::Number(KnownBits::of_result(dfg, ty, &dfg.insts[inst], known))
+            });
             update(&mut self.origins, result, origin);
         }
     }
@@ -224,19 +235,16 @@ impl Solver<'_> {
         self.origins[resolve(&self.function.dfg, value)]
     }
 
-    /// The origin of an instruction's result, if it is one that tells something.
+    /// The origin of an i64 result, if the instruction can make a pointer or pass one on.
     #[inline]
-    fn evaluate(&self, inst: Inst) -> Option<Origin> {
+    fn follow_pointer(&self, inst: Inst) -> Option<Origin> {
         let (dfg, of) = (&self.function.dfg, |value| self.origin(value));
         Some(match dfg.insts[inst] {
-            InstructionData::UnaryImm { imm, .. } => {
-                Origin::Number(Bits::Exactly(imm.bits().cast_unsigned()))
-            }
             InstructionData::StackAddr { stack_slot, offset, .. } => {
                 let align_shift = self.function.sized_stack_slots[stack_slot].align_shift.min(31);
                 let base =
                     Base { region: MemoryRegion::Private, align_shift, slot: Some(stack_slot) };
-                Origin::Pointer(base, Bits::Exactly(i64::from(offset).cast_unsigned()))
+                Origin::Pointer(base, KnownBits::constant(i64::from(offset).cast_unsigned()))
             }
             InstructionData::Call { .. } => self.base_pointer(inst)?,
             InstructionData::Binary { opcode, args: [a, b] } => match opcode {
@@ -244,22 +252,8 @@ impl Solver<'_> {
                 Opcode::Isub => of(a).subtract(of(b)),
                 Opcode::Bor => of(a).or(of(b)),
                 Opcode::Band => of(a).and(of(b)),
-                Opcode::Imul => Origin::Number(of(a).bits().multiply(of(b).bits())),
-                Opcode::Ishl => {
-                    let width = u64::from(dfg.value_type(a).bits().min(64));
-                    let shift = unsigned_constant(dfg, b);
-                    let factor = shift.map_or(Bits::ANY, |by| Bits::Exactly(1 << (by % width)));
-                    Origin::Number(of(a).bits().multiply(factor))
-                }
                 _ => return None,
             },
-            InstructionData::Unary { opcode: Opcode::Uextend, arg } => {
-                Origin::Number(of(arg).bits().masked(dfg.value_type(arg)))
-            }
-            InstructionData::Unary { opcode: Opcode::Sextend, arg } => {
-                let extend = |bits, _| sign_extend(dfg.value_type(arg), bits).cast_unsigned();
-                Origin::Number(of(arg).bits().bitwise(Bits::Exactly(0), extend))
-            }
             InstructionData::Ternary {
                 opcode: Opcode::Select | Opcode::SelectSpectreGuard,
                 args: [_, a, b],
@@ -272,7 +266,7 @@ impl Solver<'_> {
     fn base_pointer(&self, call: Inst) -> Option<Origin> {
         let pointer = |region, alignment: u32, offset: i64| {
             let base = Base { region, align_shift: alignment.ilog2() as u8, slot: None };
-            Origin::Pointer(base, Bits::Exactly(offset.cast_unsigned()))
+            Origin::Pointer(base, KnownBits::constant(offset.cast_unsigned()))
         };
         let globals = pointer(MemoryRegion::Globals, globals::ALIGNMENT, 0);
         let local_arguments = |offset| {

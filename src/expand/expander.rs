@@ -1,7 +1,7 @@
 //! Appends instructions to a function, expanding each until it is native.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{BlockArg, Function, InstBuilder, InstBuilderBase, MemFlagsData};
+use cranelift_codegen::ir::{Function, InstBuilder, InstBuilderBase, MemFlagsData};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::memory::Space;
 use super::native;
 use crate::Target;
-use crate::ir::{Intrinsics, create_instruction};
+use crate::ir::{Edge, Intrinsics, create_instruction};
 use crate::isle::*;
 
 include_rules!("expand");
@@ -135,15 +135,12 @@ impl<'a> Expander<'a> {
         if !dfg.inst_values(branch).any(|value| dfg.value_type(value).is_vector()) {
             return;
         }
-        let data = &mut dfg.insts[branch];
-        for call in data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables) {
-            let pool = &mut dfg.value_lists;
+        for edge in Edge::all_of(dfg, branch) {
             let mut arguments = Vec::new();
-            for value in call.args(pool).filter_map(|argument| argument.as_value()) {
+            for value in edge.arguments(dfg) {
                 arguments.extend_from_slice(self.lanes.get(&value).map_or(&[value], |lanes| lanes));
             }
-            *call =
-                BlockCall::new(call.block(pool), arguments.into_iter().map(BlockArg::Value), pool);
+            edge.redirect(dfg, edge.target(dfg), &arguments);
         }
     }
 

@@ -16,13 +16,13 @@ const QUICK_LOOK: u32 = 6;
 
 /// Afterwards, every handle is the same in all the lanes that are active where it is used.
 pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
-    if intrinsics.declared().all(|intrinsic| handle_count(intrinsic) == 0) {
+    if intrinsics.declared().all(|intrinsic| intrinsic.handle_count() == 0) {
         return;
     }
     let handles = |inst| {
         let called = intrinsics.called_by(&function.dfg, inst);
         called
-            .map_or(&[][..], |it| &function.dfg.inst_args(inst)[..handle_count(it)])
+            .map_or(&[][..], |it| &function.dfg.inst_args(inst)[..it.handle_count()])
             .iter()
             .copied()
     };
@@ -43,17 +43,6 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
     // From the end, so that each split moves only the instructions up to the previous one.
     for (inst, positions) in accesses.iter().rev().filter(|(_, positions)| !positions.is_empty()) {
         serve_in_rounds(function, *inst, positions);
-    }
-}
-
-/// The handles are the first arguments.
-fn handle_count(intrinsic: Intrinsic) -> usize {
-    use Intrinsic::*;
-    match intrinsic {
-        ImageLoad | ImageStore | CoherentImageLoad | CoherentImageStore => 1,
-        ImageSize | ImageFetch => 1,
-        ImageSample | ImageSampleGradients => 2,
-        _ => 0,
     }
 }
 

@@ -1,4 +1,7 @@
-//! Evaluates scalar instructions on constants.
+//! Constant folding, for the simplifier and the SPIR-V front end.
+//!
+//! No result depends on the host. IEEE 754 fixes the basic operations, the elementary functions
+//! come from the `libm` crate, and a result that is a NaN is not folded, since its bits vary.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
@@ -75,7 +78,7 @@ impl Number {
         sign_extend(self.ty, self.bits)
     }
 
-    fn float(self) -> f64 {
+    pub(crate) fn float(self) -> f64 {
         if self.ty == F32 {
             f32::from_bits(self.bits as u32).into()
         } else {
@@ -89,7 +92,7 @@ impl Number {
 }
 
 /// Rounding twice does no harm to the basic operations, since f64 has more than twice the digits
-/// of f32. NaNs are left to the hardware, so that the output does not depend on the host.
+/// of f32. `None` for a NaN.
 fn float(ty: Type, value: f64) -> Option<u64> {
     let bits = if ty == F32 { (value as f32).to_bits().into() } else { value.to_bits() };
     (!value.is_nan()).then_some(bits)
@@ -166,6 +169,33 @@ pub(crate) fn binary(opcode: Opcode, a: Number, b: Number) -> Option<u64> {
         Fdiv => float(a.ty, a.float() / b.float())?,
         _ => return None,
     })
+}
+
+/// The result of an arithmetic intrinsic, in the type of its operands. An approximate one gets the
+/// rounded true value, which the hardware may miss, so only a front end that allows both asks.
+#[cfg(feature = "spirv")]
+pub(crate) fn intrinsic(intrinsic: super::Intrinsic, operands: &[Number]) -> Option<u64> {
+    use super::Intrinsic::*;
+    // As `f64::min`, which leaves open whether -0 is less than 0.
+    let lesser = |a: f64, b: f64| {
+        if a == b && a.is_sign_negative() || a < b || b.is_nan() { a } else { b }
+    };
+    let (first, last) = (operands.first()?, operands.last()?);
+    let (x, y) = (first.float(), last.float());
+    let result = match intrinsic {
+        ApproxRecip => x.recip(),
+        ApproxSqrt => x.sqrt(),
+        ApproxRsqrt => x.sqrt().recip(),
+        ApproxExp2 => libm::exp2(x),
+        ApproxLog2 => libm::log2(x),
+        ApproxSin => libm::sin(x),
+        ApproxCos => libm::cos(x),
+        Fract => x - x.floor(),
+        MinNum => lesser(x, y),
+        MaxNum => -lesser(-x, -y),
+        _ => unreachable!("`{}` has no rule for folding", intrinsic.name()),
+    };
+    float(first.ty, result)
 }
 
 pub(crate) fn compare_integers(condition: IntCC, a: Number, b: Number) -> bool {

@@ -35,6 +35,57 @@ pub(crate) enum Returns {
     Declared,
 }
 
+/// The kind of operation that an intrinsic is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// Reads the runtime values, or the address of the globals or of the shader record.
+    Input,
+    /// A part of the hardware's protocol for stack IDs, traces and spawns.
+    Protocol,
+    Fence,
+    /// Observes the thread: its other lanes, or its clock.
+    Thread,
+    /// Computes a number, cannot fault, and takes about as long as this many instructions.
+    Arithmetic(u8),
+    /// Reads a storage image.
+    ImageRead,
+    /// Writes a storage image.
+    ImageWrite,
+    /// Reads a texel or the size of an image, without a sampler.
+    Texture,
+    /// Filters an image through a sampler.
+    Sample,
+    /// Runs other shaders, with its last argument as their payload.
+    ShaderCall,
+    /// Reports a hit, which runs the any-hit shader.
+    Report,
+    /// Ends an any-hit shader.
+    Verdict,
+    /// Reads the launch ID or size.
+    Launch,
+    /// Reads what a shader is told of its ray, its hit or its caller.
+    Builtin,
+    /// An operation on the ray query that its first argument names.
+    Query,
+    /// Gives the address of constant data.
+    Constant,
+    /// Reads a field of a descriptor.
+    Descriptor,
+}
+
+/// What it costs to rematerialize a result in a later thread, after a trace or a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remat {
+    /// Every thread has the value anyway.
+    Free,
+    /// About one instruction.
+    Cheap,
+    /// A load for each lane.
+    Load,
+    /// Calling again would give another result or cost too much, so the value is saved.
+    Save,
+}
+
 /// What a pass may do with a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
@@ -109,8 +160,18 @@ impl Intrinsics {
 
 impl Intrinsic {
     pub(crate) fn accesses_storage_image(self) -> bool {
-        use Intrinsic::{CoherentImageLoad, CoherentImageStore, ImageLoad, ImageStore};
-        matches!(self, ImageLoad | ImageStore | CoherentImageLoad | CoherentImageStore)
+        matches!(self.class(), Class::ImageRead | Class::ImageWrite)
+    }
+
+    /// How many of its first arguments are handles of an image or a sampler.
+    pub(crate) fn handle_count(self) -> usize {
+        use Class::*;
+        match self.class() {
+            ImageRead | ImageWrite | Texture => 1,
+            Sample => 2,
+            Input | Protocol | Fence | Thread | Arithmetic(_) | ShaderCall | Report | Verdict
+            | Launch | Builtin | Query | Constant | Descriptor => 0,
+        }
     }
 
     /// Finds or adds the declaration of this intrinsic in a function.

@@ -1,8 +1,12 @@
 //! Every intrinsic, in one table.
+//!
+//! Passes ask the columns instead of listing intrinsics, and no column has a default, so a new row
+//! has to answer every question.
 
 use cranelift_codegen::ir::types::{F32, I8, I32, I64};
 
-use super::{Effect, Parameter, Returns, Variation};
+use super::Stage::{self, AnyHit, Callable, ClosestHit, Intersection, Miss, RayGen};
+use super::{Class, Effect, Parameter, Remat, Returns, Variation};
 
 macro_rules! parameter {
     ([< $bound:expr]) => {
@@ -22,7 +26,8 @@ macro_rules! intrinsics {
     ($($level:literal {$(
         $(#[$doc:meta])*
         $variant:ident = $name:ident($($parameter:tt),*) $(-> $($result:ident)+)?:
-            $effect:ident, $variation:ident;
+            $class:ident $(($cost:literal))?, $effect:ident, $variation:ident, $remat:ident,
+            $stages:ident;
     )*})*) => {
         /// An operation of the GPU or of the pipeline. In CLIF it is a call to a reserved name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -60,6 +65,19 @@ macro_rules! intrinsics {
                 match self { $($(Self::$variant => returns!($($($result)+)?),)*)* }
             }
 
+            pub(crate) fn class(self) -> Class {
+                match self { $($(Self::$variant => Class::$class $(($cost))?,)*)* }
+            }
+
+            pub(crate) fn remat(self) -> Remat {
+                match self { $($(Self::$variant => Remat::$remat,)*)* }
+            }
+
+            /// The stages that may call it.
+            pub(crate) fn stages(self) -> &'static [Stage] {
+                match self { $($(Self::$variant => $stages,)*)* }
+            }
+
             pub(crate) fn effect(self) -> Effect {
                 match self { $($(Self::$variant => Effect::$effect,)*)* }
             }
@@ -76,104 +94,119 @@ const DWORDS: u32 = 1 << 16;
 const SETS: u32 = 32;
 const BINDINGS: u32 = u32::MAX;
 
+const ANY: &[Stage] = &Stage::ALL;
+const RAYGEN: &[Stage] = &[RayGen];
+const ANY_HIT: &[Stage] = &[AnyHit];
+const INTERSECTION: &[Stage] = &[Intersection];
+const TRACING: &[Stage] = &[RayGen, ClosestHit, Miss];
+const CALLING: &[Stage] = &[RayGen, ClosestHit, Miss, Callable];
+const WITH_PAYLOAD: &[Stage] = &[ClosestHit, AnyHit, Miss, Callable];
+const WITH_RAY: &[Stage] = &[ClosestHit, AnyHit, Miss, Intersection];
+const WITH_PRIMITIVE: &[Stage] = &[ClosestHit, AnyHit, Intersection];
+const WITH_HIT: &[Stage] = &[ClosestHit, AnyHit];
+
+// A row is `Variant = name(parameters) -> results: Class, Effect, Variation, Remat, stages;`.
 // `[< N]` is a constant below N, and `T` is the type that the declaration gives.
 intrinsics! {
     "kernel" {
         /// `()`: the address of the dispatch globals.
-        GlobalPtr = xe_global_ptr() -> I64: Pure, Never;
+        GlobalPtr = xe_global_ptr() -> I64: Input, Pure, Never, Free, ANY;
         /// `()`: the address of the shader record's local arguments.
-        LocalPtr = xe_local_ptr() -> I64: Pure, Never;
+        LocalPtr = xe_local_ptr() -> I64: Input, Pure, Never, Save, ANY;
         /// `(qword)`: a qword of r2.
-        InlineData = xe_inline_data([< 4]) -> I64: Pure, Never;
+        InlineData = xe_inline_data([< 4]) -> I64: Protocol, Pure, Never, Save, ANY;
         /// `(first)`: the runtime value at a dword.
-        RuntimeValue = xe_runtime_value([< DWORDS]) -> T: Pure, Never;
+        RuntimeValue = xe_runtime_value([< DWORDS]) -> T: Input, Pure, Never, Cheap, ANY;
         /// `(first, count, index)`: the runtime value at dword `first + index` of an array of
         /// `count` dwords. The index is clamped, unsigned, to the last whole element.
-        RuntimeElement = xe_runtime_element([< DWORDS], [< DWORDS], I32) -> T: Pure, WithArguments;
+        RuntimeElement = xe_runtime_element([< DWORDS], [< DWORDS], I32) -> T:
+            Input, Pure, WithArguments, Save, ANY;
         /// `()`: this lane's hardware stack for asynchronous traces.
-        AsyncStackPtr = xe_async_stack_ptr() -> I64: Pure, ByLane;
+        AsyncStackPtr = xe_async_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
         /// `()`: this lane's hardware stack for synchronous traces.
-        SyncStackPtr = xe_sync_stack_ptr() -> I64: Pure, ByLane;
+        SyncStackPtr = xe_sync_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
         /// `()`: this lane's software stack.
-        SwStackPtr = xe_sw_stack_ptr() -> I64: Pure, ByLane;
+        SwStackPtr = xe_sw_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
         /// `()`: this lane's hot zone.
-        HotZonePtr = xe_hot_zone_ptr() -> I64: Pure, ByLane;
+        HotZonePtr = xe_hot_zone_ptr() -> I64: Protocol, Pure, ByLane, Save, ANY;
         /// `(globals, control)`: hands the ray, and the stack ID, to the ray-tracing unit.
-        TraceAsync = xe_trace_async(I64, I32): Barrier, Never;
+        TraceAsync = xe_trace_async(I64, I32): Protocol, Barrier, Never, Save, ANY;
         /// `(globals, control)`: traverses the ray in the sync stack, and waits.
-        TraceSync = xe_trace_sync(I64, I32): Barrier, Never;
+        TraceSync = xe_trace_sync(I64, I32): Protocol, Barrier, Never, Save, ANY;
         /// `(globals, record)`: hands the stack ID to the shader whose KSP is at `record`.
-        BtdSpawn = xe_btd_spawn(I64, I64): Barrier, Never;
+        BtdSpawn = xe_btd_spawn(I64, I64): Protocol, Barrier, Never, Save, ANY;
         /// `()`: gives the stack ID back.
-        StackIdRelease = xe_stack_id_release(): Barrier, Never;
+        StackIdRelease = xe_stack_id_release(): Protocol, Barrier, Never, Save, ANY;
         /// `(condition)`: gives the stack ID back in the lanes where the condition is not zero.
-        StackIdReleaseIf = xe_stack_id_release_if(I8): Barrier, Never;
+        StackIdReleaseIf = xe_stack_id_release_if(I8): Protocol, Barrier, Never, Save, ANY;
         /// `()`: waits until this thread's stores are visible within its Xe core.
-        Fence = xe_fence(): Barrier, Never;
+        Fence = xe_fence(): Fence, Barrier, Never, Save, ANY;
         /// `()`: waits until this thread's image stores are visible within its Xe core.
-        ImageFence = xe_image_fence(): Barrier, Never;
+        ImageFence = xe_image_fence(): Fence, Barrier, Never, Save, ANY;
         /// `()`: orders image accesses for the whole device, as `fence` does loads and stores.
-        DeviceImageFence = xe_device_image_fence(): Barrier, Never;
+        DeviceImageFence = xe_device_image_fence(): Fence, Barrier, Never, Save, ANY;
         /// `()`: 1 if this lane of a walker thread lies inside the launch.
-        InLaunch = xe_in_launch() -> I8: Pure, ByLane;
+        InLaunch = xe_in_launch() -> I8: Protocol, Pure, ByLane, Save, RAYGEN;
         /// `(axis)`: the launch ID of this lane of a walker thread.
-        WalkerLaunchId = xe_walker_launch_id([< 3]) -> I32: Pure, ByLane;
+        WalkerLaunchId = xe_walker_launch_id([< 3]) -> I32: Protocol, Pure, ByLane, Save, RAYGEN;
         /// `(value)`: the value that the lowest active lane has.
-        FirstLane = xe_first_lane(I32) -> I32: Reads, Never;
+        FirstLane = xe_first_lane(I32) -> I32: Thread, Reads, Never, Save, ANY;
         /// `()`: the timestamp counter.
-        Clock = xe_clock() -> I64: Acts, Never;
+        Clock = xe_clock() -> I64: Thread, Acts, Never, Save, ANY;
 
         /// `(x)`: about 1 / x.
-        ApproxRecip = xe_approx_recip(F32) -> F32: Pure, WithArguments;
+        ApproxRecip = xe_approx_recip(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about the square root.
-        ApproxSqrt = xe_approx_sqrt(F32) -> F32: Pure, WithArguments;
+        ApproxSqrt = xe_approx_sqrt(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about 1 / the square root.
-        ApproxRsqrt = xe_approx_rsqrt(F32) -> F32: Pure, WithArguments;
+        ApproxRsqrt = xe_approx_rsqrt(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about 2 to the power x.
-        ApproxExp2 = xe_approx_exp2(F32) -> F32: Pure, WithArguments;
+        ApproxExp2 = xe_approx_exp2(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about the logarithm to base 2.
-        ApproxLog2 = xe_approx_log2(F32) -> F32: Pure, WithArguments;
+        ApproxLog2 = xe_approx_log2(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about the sine.
-        ApproxSin = xe_approx_sin(F32) -> F32: Pure, WithArguments;
+        ApproxSin = xe_approx_sin(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(x)`: about the cosine.
-        ApproxCos = xe_approx_cos(F32) -> F32: Pure, WithArguments;
+        ApproxCos = xe_approx_cos(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(a, b)`: the lesser; if one is a NaN, the other.
-        MinNum = xe_min_num(F32, F32) -> F32: Pure, WithArguments;
+        MinNum = xe_min_num(F32, F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(a, b)`: the greater; if one is a NaN, the other.
-        MaxNum = xe_max_num(F32, F32) -> F32: Pure, WithArguments;
+        MaxNum = xe_max_num(F32, F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(x)`: x - floor(x).
-        Fract = xe_fract(F32) -> F32: Pure, WithArguments;
+        Fract = xe_fract(F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(x)`: the nearest half-precision number, in the low 16 bits.
-        ToHalf = xe_to_half(F32) -> I32: Pure, WithArguments;
+        ToHalf = xe_to_half(F32) -> I32: Arithmetic(2), Pure, WithArguments, Save, ANY;
         /// `(bits)`: the value of the half-precision number in the low 16 bits.
-        FromHalf = xe_from_half(I32) -> F32: Pure, WithArguments;
+        FromHalf = xe_from_half(I32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
 
         /// `(image, coordinates, x, y, z)`: the bits of a storage image's texel. `coordinates`
         /// says how many of the three count.
-        ImageLoad = xe_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32: Reads, ByLane;
+        ImageLoad = xe_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32:
+            ImageRead, Reads, ByLane, Save, ANY;
         /// `(image, coordinates, x, y, z, r, g, b, a)`: writes the bits of a texel.
-        ImageStore = xe_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32): Acts, Never;
+        ImageStore = xe_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32):
+            ImageWrite, Acts, Never, Save, ANY;
         /// As [`Self::ImageLoad`], but it sees the coherent stores of all other invocations.
         CoherentImageLoad = xe_coherent_image_load(I32, [< 4], I32, I32, I32) -> I32 I32 I32 I32:
-            Acts, ByLane;
+            ImageRead, Acts, ByLane, Save, ANY;
         /// As [`Self::ImageStore`], but all other invocations can see it without a fence.
         CoherentImageStore = xe_coherent_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32):
-            Acts, Never;
+            ImageWrite, Acts, Never, Save, ANY;
         /// `(image, level)`: width, height, depth or layers, and the number of levels.
-        ImageSize = xe_image_size(I32, I32) -> I32 I32 I32 I32: Pure, ByLane;
+        ImageSize = xe_image_size(I32, I32) -> I32 I32 I32 I32: Texture, Pure, ByLane, Save, ANY;
         /// `(image, coordinates, x, y, z, level)`: the bits of a sampled image's texel.
         ImageFetch = xe_image_fetch(I32, [< 4], I32, I32, I32, I32) -> I32 I32 I32 I32:
-            Pure, ByLane;
+            Texture, Pure, ByLane, Save, ANY;
         /// `(image, sampler, offsets, coordinates, u, v, r, layer, level)`: the bits of a filtered
         /// sample. `offsets` holds signed 4-bit texel offsets for u, v and r, from the top.
         ImageSample = xe_image_sample(I32, I32, [< 4096], [< 5], F32, F32, F32, F32, F32)
-            -> I32 I32 I32 I32: Pure, ByLane;
+            -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
         /// `(image, sampler, offsets, coordinates, u, du/dx, du/dy, v, dv/dx, dv/dy, least level)`:
         /// as [`Self::ImageSample`], for an image of one or two dimensions without layers. The
         /// gradients choose the level and the anisotropy.
         ImageSampleGradients = xe_image_sample_gradients(
             I32, I32, [< 4096], [< 3], F32, F32, F32, F32, F32, F32, F32
-        ) -> I32 I32 I32 I32: Pure, ByLane;
+        ) -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
     }
 
     "pipeline" {
@@ -182,128 +215,148 @@ intrinsics! {
         /// address of a stack slot, or the incoming payload.
         TraceRay = xe_trace_ray(
             I64, I32, I32, I32, I32, I32, F32, F32, F32, F32, F32, F32, F32, F32, I64
-        ): Barrier, Never;
+        ): ShaderCall, Barrier, Never, Save, TRACING;
         /// `(index, data)`: runs a callable shader. `data` is given as a payload is.
-        ExecuteCallable = xe_execute_callable(I32, I64): Barrier, Never;
+        ExecuteCallable = xe_execute_callable(I32, I64): ShaderCall, Barrier, Never, Save, CALLING;
         /// `(t, kind)`: reports a hit with the current attributes; 1 if it was accepted.
-        ReportIntersection = xe_report_intersection(F32, I32) -> I8: Barrier, ByLane;
+        ReportIntersection = xe_report_intersection(F32, I32) -> I8:
+            Report, Barrier, ByLane, Save, INTERSECTION;
         /// `()`: ends an any-hit shader and rejects the candidate. Nothing after it runs.
-        IgnoreIntersection = xe_ignore_intersection(): Barrier, Never;
+        IgnoreIntersection = xe_ignore_intersection(): Verdict, Barrier, Never, Save, ANY_HIT;
         /// `()`: ends an any-hit shader, accepts the candidate and ends the traversal. Nothing
         /// after it runs.
-        TerminateRay = xe_terminate_ray(): Barrier, Never;
+        TerminateRay = xe_terminate_ray(): Verdict, Barrier, Never, Save, ANY_HIT;
         /// `()`: the address of the caller's payload or callable data.
-        IncomingPayloadPtr = xe_incoming_payload_ptr() -> I64: Pure, ByLane;
+        IncomingPayloadPtr = xe_incoming_payload_ptr() -> I64:
+            Builtin, Pure, ByLane, Save, WITH_PAYLOAD;
         /// `()`: the address of the 32 bytes of hit attributes.
-        HitAttributePtr = xe_hit_attribute_ptr() -> I64: Pure, ByLane;
+        HitAttributePtr = xe_hit_attribute_ptr() -> I64:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
 
         /// `(axis)`: the launch ID.
-        LaunchId = xe_launch_id([< 3]) -> I32: Pure, ByLane;
+        LaunchId = xe_launch_id([< 3]) -> I32: Launch, Pure, ByLane, Load, ANY;
         /// `(axis)`: the launch size.
-        LaunchSize = xe_launch_size([< 3]) -> I32: Pure, Never;
+        LaunchSize = xe_launch_size([< 3]) -> I32: Launch, Pure, Never, Cheap, ANY;
         /// `(axis)`: the ray's origin in world space.
-        WorldRayOrigin = xe_world_ray_origin([< 3]) -> F32: Pure, ByLane;
+        WorldRayOrigin = xe_world_ray_origin([< 3]) -> F32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `(axis)`: the ray's direction in world space.
-        WorldRayDirection = xe_world_ray_direction([< 3]) -> F32: Pure, ByLane;
+        WorldRayDirection = xe_world_ray_direction([< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `(axis)`: the ray's origin in object space.
-        ObjectRayOrigin = xe_object_ray_origin([< 3]) -> F32: Pure, ByLane;
+        ObjectRayOrigin = xe_object_ray_origin([< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `(axis)`: the ray's direction in object space.
-        ObjectRayDirection = xe_object_ray_direction([< 3]) -> F32: Pure, ByLane;
+        ObjectRayDirection = xe_object_ray_direction([< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `()`: where the ray's interval starts.
-        RayTMin = xe_ray_t_min() -> F32: Pure, ByLane;
+        RayTMin = xe_ray_t_min() -> F32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `()`: where the ray's interval ends now: at the hit, if there is one.
-        RayTMax = xe_ray_t_max() -> F32: Reads, ByLane;
+        RayTMax = xe_ray_t_max() -> F32: Builtin, Reads, ByLane, Save, WITH_RAY;
         /// `()`: the flags that the ray was traced with.
-        RayFlags = xe_ray_flags() -> I32: Pure, ByLane;
+        RayFlags = xe_ray_flags() -> I32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `()`: the mask that the ray was traced with.
-        CullMask = xe_cull_mask() -> I32: Pure, ByLane;
+        CullMask = xe_cull_mask() -> I32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `()`: 0xFE or 0xFF for a triangle's front or back, or the reported kind.
-        HitKind = xe_hit_kind() -> I32: Pure, ByLane;
+        HitKind = xe_hit_kind() -> I32: Builtin, Pure, ByLane, Save, WITH_HIT;
         /// `()`: the primitive's index in its geometry.
-        PrimitiveId = xe_primitive_id() -> I32: Pure, ByLane;
+        PrimitiveId = xe_primitive_id() -> I32: Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `()`: the geometry's index in its bottom-level structure.
-        GeometryIndex = xe_geometry_index() -> I32: Pure, ByLane;
+        GeometryIndex = xe_geometry_index() -> I32: Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `()`: the instance's index in the top-level structure.
-        InstanceId = xe_instance_id() -> I32: Pure, ByLane;
+        InstanceId = xe_instance_id() -> I32: Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `()`: the instance's custom index.
-        InstanceCustomIndex = xe_instance_custom_index() -> I32: Pure, ByLane;
+        InstanceCustomIndex = xe_instance_custom_index() -> I32:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `(column, row)`: an element of the instance's transform.
-        ObjectToWorld = xe_object_to_world([< 4], [< 3]) -> F32: Pure, ByLane;
+        ObjectToWorld = xe_object_to_world([< 4], [< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `(column, row)`: an element of the inverse of the instance's transform.
-        WorldToObject = xe_world_to_object([< 4], [< 3]) -> F32: Pure, ByLane;
+        WorldToObject = xe_world_to_object([< 4], [< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
         /// `(vertex, axis)`: a corner of the triangle, in object space.
-        TriangleVertex = xe_triangle_vertex([< 3], [< 3]) -> F32: Pure, ByLane;
+        TriangleVertex = xe_triangle_vertex([< 3], [< 3]) -> F32:
+            Builtin, Pure, ByLane, Save, WITH_HIT;
 
         /// `(query, structure, flags, cull_mask, origin × 3, t_min, direction × 3, t_max)`: starts
         /// a ray query. Any stack slot of its own names a query; only its address matters.
         QueryInitialize = xe_query_initialize(
             I64, I64, I32, I32, F32, F32, F32, F32, F32, F32, F32, F32
-        ): Acts, Never;
+        ): Query, Acts, Never, Save, ANY;
         /// `(query)`: traverses on; 1 if it stopped at a candidate.
-        QueryProceed = xe_query_proceed(I64) -> I8: Acts, ByLane;
+        QueryProceed = xe_query_proceed(I64) -> I8: Query, Acts, ByLane, Save, ANY;
         /// `(query)`: commits the candidate triangle.
-        QueryConfirm = xe_query_confirm(I64): Acts, Never;
+        QueryConfirm = xe_query_confirm(I64): Query, Acts, Never, Save, ANY;
         /// `(query, t)`: commits a hit on the candidate AABB.
-        QueryGenerate = xe_query_generate(I64, F32): Acts, Never;
+        QueryGenerate = xe_query_generate(I64, F32): Query, Acts, Never, Save, ANY;
         /// `(query)`: ends the traversal.
-        QueryTerminate = xe_query_terminate(I64): Acts, Never;
+        QueryTerminate = xe_query_terminate(I64): Query, Acts, Never, Save, ANY;
         /// `(query, axis)`: the ray's origin in world space.
-        QueryWorldRayOrigin = xe_query_world_ray_origin(I64, [< 3]) -> F32: Reads, ByLane;
+        QueryWorldRayOrigin = xe_query_world_ray_origin(I64, [< 3]) -> F32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, axis)`: the ray's direction in world space.
-        QueryWorldRayDirection = xe_query_world_ray_direction(I64, [< 3]) -> F32: Reads, ByLane;
+        QueryWorldRayDirection = xe_query_world_ray_direction(I64, [< 3]) -> F32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query)`: where the ray's interval starts.
-        QueryRayTMin = xe_query_ray_t_min(I64) -> F32: Reads, ByLane;
+        QueryRayTMin = xe_query_ray_t_min(I64) -> F32: Query, Reads, ByLane, Save, ANY;
         /// `(query)`: the ray's flags.
-        QueryRayFlags = xe_query_ray_flags(I64) -> I32: Reads, ByLane;
+        QueryRayFlags = xe_query_ray_flags(I64) -> I32: Query, Reads, ByLane, Save, ANY;
         /// `(query)`: 1 if the candidate AABB is opaque.
-        QueryCandidateOpaque = xe_query_candidate_opaque(I64) -> I8: Reads, ByLane;
+        QueryCandidateOpaque = xe_query_candidate_opaque(I64) -> I8:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: for a candidate, 0 triangle or 1 AABB; for the committed hit,
         /// 0 none, 1 triangle or 2 generated.
-        QueryType = xe_query_type(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryType = xe_query_type(I64, [< 2]) -> I32: Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: the distance of the hit.
-        QueryT = xe_query_t(I64, [< 2]) -> F32: Reads, ByLane;
+        QueryT = xe_query_t(I64, [< 2]) -> F32: Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, which)`: the weight of the second or third vertex.
-        QueryBarycentric = xe_query_barycentric(I64, [< 2], [< 2]) -> F32: Reads, ByLane;
+        QueryBarycentric = xe_query_barycentric(I64, [< 2], [< 2]) -> F32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: 1 if the triangle faces the ray.
-        QueryFrontFace = xe_query_front_face(I64, [< 2]) -> I8: Reads, ByLane;
+        QueryFrontFace = xe_query_front_face(I64, [< 2]) -> I8: Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: as [`Self::PrimitiveId`].
-        QueryPrimitiveId = xe_query_primitive_id(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryPrimitiveId = xe_query_primitive_id(I64, [< 2]) -> I32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: as [`Self::GeometryIndex`].
-        QueryGeometryIndex = xe_query_geometry_index(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryGeometryIndex = xe_query_geometry_index(I64, [< 2]) -> I32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: as [`Self::InstanceId`].
-        QueryInstanceId = xe_query_instance_id(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryInstanceId = xe_query_instance_id(I64, [< 2]) -> I32: Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: as [`Self::InstanceCustomIndex`].
-        QueryInstanceCustomIndex = xe_query_instance_custom_index(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryInstanceCustomIndex = xe_query_instance_custom_index(I64, [< 2]) -> I32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed)`: the instance's first hit record.
-        QueryInstanceSbtOffset = xe_query_instance_sbt_offset(I64, [< 2]) -> I32: Reads, ByLane;
+        QueryInstanceSbtOffset = xe_query_instance_sbt_offset(I64, [< 2]) -> I32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, axis)`: as [`Self::ObjectRayOrigin`].
-        QueryObjectRayOrigin = xe_query_object_ray_origin(I64, [< 2], [< 3]) -> F32: Reads, ByLane;
+        QueryObjectRayOrigin = xe_query_object_ray_origin(I64, [< 2], [< 3]) -> F32:
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, axis)`: as [`Self::ObjectRayDirection`].
         QueryObjectRayDirection = xe_query_object_ray_direction(I64, [< 2], [< 3]) -> F32:
-            Reads, ByLane;
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, column, row)`: as [`Self::ObjectToWorld`].
         QueryObjectToWorld = xe_query_object_to_world(I64, [< 2], [< 4], [< 3]) -> F32:
-            Reads, ByLane;
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, column, row)`: as [`Self::WorldToObject`].
         QueryWorldToObject = xe_query_world_to_object(I64, [< 2], [< 4], [< 3]) -> F32:
-            Reads, ByLane;
+            Query, Reads, ByLane, Save, ANY;
         /// `(query, committed, vertex, axis)`: as [`Self::TriangleVertex`].
         QueryTriangleVertex = xe_query_triangle_vertex(I64, [< 2], [< 3], [< 3]) -> F32:
-            Reads, ByLane;
+            Query, Reads, ByLane, Save, ANY;
 
         /// `(number)`: the address of a read-only copy of the function's constant of that number.
-        ConstantAddress = xe_constant_address([< u32::MAX]) -> I64: Pure, Never;
+        ConstantAddress = xe_constant_address([< u32::MAX]) -> I64:
+            Constant, Pure, Never, Save, ANY;
         /// `(set, binding, index)`: the address of a bound buffer or acceleration structure.
         DescriptorAddress = xe_descriptor_address([< SETS], [< BINDINGS], I32) -> I64:
-            Pure, WithArguments;
+            Descriptor, Pure, WithArguments, Cheap, ANY;
         /// `(set, binding, index)`: the size of a bound buffer, in bytes.
         DescriptorSize = xe_descriptor_size([< SETS], [< BINDINGS], I32) -> I32:
-            Pure, WithArguments;
+            Descriptor, Pure, WithArguments, Cheap, ANY;
         /// `(set, binding, index)`: the handle of a bound image.
         DescriptorImage = xe_descriptor_image([< SETS], [< BINDINGS], I32) -> I32:
-            Pure, WithArguments;
+            Descriptor, Pure, WithArguments, Cheap, ANY;
         /// `(set, binding, index)`: the handle of a bound sampler.
         DescriptorSampler = xe_descriptor_sampler([< SETS], [< BINDINGS], I32) -> I32:
-            Pure, WithArguments;
+            Descriptor, Pure, WithArguments, Cheap, ANY;
     }
 }

@@ -7,6 +7,7 @@ mod call_graph;
 mod constant;
 mod copy;
 mod desugar;
+mod edge;
 pub(crate) mod fold;
 mod inline;
 mod intrinsic;
@@ -33,12 +34,14 @@ pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_const
 pub(crate) use copy::{
     BlockCopies, append_blocks, count_instructions, extract_blocks, renumbered, split_after,
 };
+pub(crate) use edge::{Edge, Incoming, no_edges};
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
-pub(crate) use intrinsic::{Effect, Intrinsics, Parameter, Returns, Variation};
+pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
 pub use module::Module;
 pub(crate) use rebuild::{
     bitcast_of, create_instruction, intern_flags, reserve_instructions, take_instructions,
+    with_headroom,
 };
 pub use region::MemoryRegion;
 pub use shader::{Shader, Stage};

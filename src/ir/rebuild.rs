@@ -14,9 +14,13 @@ pub(crate) fn take_instructions(function: &mut Function) -> Layout {
             function.layout.set_cold(block);
         }
     }
-    // Rules add a few.
-    reserve_instructions(function, function.dfg.num_insts() * 9 / 8);
+    reserve_instructions(function, with_headroom(function.dfg.num_insts()));
     input
+}
+
+/// A capacity for `count` entities and the few that rules add. Too little only costs a reallocation.
+pub(crate) fn with_headroom(count: usize) -> usize {
+    count + count / 8
 }
 
 /// Makes room for this many instructions in the layout, which must have a block, and in the source

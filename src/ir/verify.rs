@@ -303,24 +303,7 @@ fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Res
 }
 
 fn check_stage(intrinsic: Intrinsic, stage: Stage) -> Result<()> {
-    use {Intrinsic::*, Stage::*};
-    let allowed: &[Stage] = match intrinsic {
-        InLaunch | WalkerLaunchId => &[RayGen],
-        TraceRay => &[RayGen, ClosestHit, Miss],
-        ExecuteCallable => &[RayGen, ClosestHit, Miss, Callable],
-        ReportIntersection => &[Intersection],
-        IgnoreIntersection | TerminateRay => &[AnyHit],
-        IncomingPayloadPtr => &[ClosestHit, AnyHit, Miss, Callable],
-        WorldRayOrigin | WorldRayDirection | RayTMin | RayTMax | RayFlags | CullMask => {
-            &[ClosestHit, AnyHit, Miss, Intersection]
-        }
-        HitAttributePtr | ObjectRayOrigin | ObjectRayDirection | PrimitiveId | GeometryIndex
-        | InstanceId | InstanceCustomIndex | ObjectToWorld | WorldToObject => {
-            &[ClosestHit, AnyHit, Intersection]
-        }
-        HitKind | TriangleVertex => &[ClosestHit, AnyHit],
-        _ => return Ok(()),
-    };
+    let allowed = intrinsic.stages();
     if allowed.contains(&stage) {
         return Ok(());
     }

@@ -12,9 +12,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::segments::{Point, Segment, Segments};
-use crate::Intrinsic;
 use crate::analysis::Position;
-use crate::ir::{Intrinsics, for_each_use};
+use crate::ir::{Intrinsics, Remat, for_each_use};
 
 /// The most that a value may cost, in about instructions, to be recomputed from nothing.
 const MAX_FREE_COST: u8 = 6;
@@ -165,15 +164,14 @@ impl<'a> Crossings<'a> {
 
     /// The cost of running an instruction again, if that gives the same result in any thread.
     fn own_cost(&self, function: &Function, inst: Inst) -> Option<u8> {
-        use {Intrinsic::*, Opcode::*};
+        use Opcode::*;
         let dfg = &function.dfg;
         if let Some(intrinsic) = self.intrinsics.called_by(dfg, inst) {
-            return match intrinsic {
-                GlobalPtr | AsyncStackPtr | SyncStackPtr | SwStackPtr => Some(0),
-                RuntimeValue | LaunchSize | DescriptorAddress | DescriptorSize
-                | DescriptorImage | DescriptorSampler => Some(1),
-                LaunchId => Some(LOAD_COST),
-                _ => None,
+            return match intrinsic.remat() {
+                Remat::Free => Some(0),
+                Remat::Cheap => Some(1),
+                Remat::Load => Some(LOAD_COST),
+                Remat::Save => None,
             };
         }
         match dfg.insts[inst] {

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::emit::{Emitter, add_slot, block_arguments};
 use crate::analysis::{BlockOrder, LoopData};
-use crate::ir::instructions;
+use crate::ir::{Edge, instructions};
 
 const MAX_PARAMETERS: usize = 64;
 /// Each loop takes a walk over the whole function.
@@ -123,23 +123,8 @@ fn own_jumps(function: &mut Function, branch: Inst, target: Block) -> Vec<Inst> 
     if function.dfg.insts[branch].opcode() == Opcode::Jump {
         return vec![branch];
     }
-    let dfg = &function.dfg;
-    let mut edges =
-        dfg.insts[branch].branch_destination(&dfg.jump_tables, &dfg.exception_tables).to_vec();
-    let mut jumps = Vec::new();
-    for edge in &mut edges {
-        if edge.block(&function.dfg.value_lists) == target {
-            let arguments: Vec<_> = edge.args(&function.dfg.value_lists).collect();
-            let middle = Emitter::before(function, branch).block(&[]);
-            jumps.push(Emitter::at_end(function, middle).ins().jump(target, &arguments));
-            *edge = function.dfg.block_call(middle, &[]);
-        }
-    }
-    let dfg = &mut function.dfg;
-    let place =
-        dfg.insts[branch].branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-    place.copy_from_slice(&edges);
-    jumps
+    let edges = Edge::between(&function.dfg, branch, target);
+    edges.into_iter().map(|edge| edge.split(function).1).collect()
 }
 
 /// Loads each chunk just before a block first needs it, and stores each as soon as it can.

@@ -9,23 +9,14 @@ use super::emit::{Emitter, constant_argument};
 use super::header;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{descriptor, globals, stacks};
-use crate::ir::{Intrinsics, instructions, unsigned_constant};
+use crate::ir::{Class, Intrinsics, instructions, unsigned_constant};
 use crate::{BindingStorage, Intrinsic, MemoryRegion, Shader, Stage};
 
 /// An array that is indexed further than this goes into a table.
 const MAX_INLINE_DESCRIPTORS: u64 = 8;
 
 pub(super) fn lowers(intrinsic: Intrinsic) -> bool {
-    use Intrinsic::*;
-    matches!(
-        intrinsic,
-        LaunchId
-            | LaunchSize
-            | DescriptorAddress
-            | DescriptorSize
-            | DescriptorImage
-            | DescriptorSampler
-    )
+    matches!(intrinsic.class(), Class::Launch | Class::Descriptor)
 }
 
 /// Lays out the globals for these shaders, and lowers their reads. Each comes with whether it is

@@ -5,10 +5,11 @@
 //! held the current thread. A value survives in its register exactly within its own segment.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use cranelift_codegen::packed_option::PackedOption;
 
 use crate::analysis::{BlockOrder, Position};
+use crate::ir::Edge;
 
 /// A segment, by its root.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -127,13 +128,8 @@ impl Segments {
     /// Passes `value` on every edge from `source` to `join`.
     pub(super) fn pass(&self, function: &mut Function, source: Point, join: Segment, value: Value) {
         let target = self.order.block(join.0);
-        let dfg = &mut function.dfg;
-        let edges = dfg.insts[source.inst]
-            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-        for edge in edges {
-            if edge.block(&dfg.value_lists) == target {
-                edge.append_argument(BlockArg::Value(value), &mut dfg.value_lists);
-            }
+        for edge in Edge::between(&function.dfg, source.inst, target) {
+            edge.append_argument(&mut function.dfg, value);
         }
     }
 }

@@ -18,22 +18,7 @@ pub(super) struct Source {
 
 /// Whether a shader that calls this takes the protocol into its own hands.
 fn is_protocol(intrinsic: Intrinsic) -> bool {
-    use Intrinsic::*;
-    matches!(
-        intrinsic,
-        InlineData
-            | AsyncStackPtr
-            | SyncStackPtr
-            | SwStackPtr
-            | HotZonePtr
-            | TraceAsync
-            | TraceSync
-            | BtdSpawn
-            | StackIdRelease
-            | StackIdReleaseIf
-            | InLaunch
-            | WalkerLaunchId
-    )
+    intrinsic.class() == crate::ir::Class::Protocol
 }
 
 /// Whether this works only under xelift's own calling convention.

@@ -1,16 +1,12 @@
 //! One walk over a shader: which intrinsics it calls, and what it does with payloads.
 
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{
-    DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Value,
-};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Value};
 
 use super::header::ATTRIBUTE_WORDS;
 use crate::Intrinsic;
-use crate::ir::{
-    Access, Intrinsics, for_each_use, reachable_blocks, remove_unreachable, resolve,
-    signed_constant,
-};
+use crate::analysis::Pointers;
+pub(super) use crate::analysis::{Pointer, Root};
+use crate::ir::{Access, Class, Intrinsics, for_each_use, reachable_blocks, remove_unreachable};
 
 /// A set of the first 64 dwords of a payload or of the hit attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,21 +66,6 @@ pub(super) struct Accesses {
     pub escapes: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Root {
-    Slot(StackSlot),
-    Payload,
-    Attributes,
-}
-
-/// An address within a known object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Pointer {
-    pub root: Root,
-    /// `None` unless it is constant.
-    pub offset: Option<i32>,
-}
-
 #[derive(Default)]
 pub(super) struct Survey {
     /// Each call to an intrinsic, after those that dominate it.
@@ -92,15 +73,14 @@ pub(super) struct Survey {
     pub returns: Vec<Inst>,
     pub payload: Accesses,
     pub attributes: Accesses,
-    pointers: SecondaryMap<Value, Option<Pointer>>,
+    pointers: Pointers,
 }
 
 impl Survey {
     /// Also deletes the blocks that cannot be reached, since no pass would lower them.
     pub(super) fn of(function: &mut Function) -> Self {
         let intrinsics = Intrinsics::of(&function.dfg);
-        let mut survey = Self::default();
-        survey.pointers.resize(function.dfg.num_values());
+        let mut survey = Self { pointers: Pointers::new(&function.dfg), ..Self::default() };
         let blocks = reachable_blocks(function);
         let is_given_pointers = [Intrinsic::IncomingPayloadPtr, Intrinsic::HitAttributePtr]
             .into_iter()
@@ -111,10 +91,8 @@ impl Survey {
                 let intrinsic = intrinsics.called_by(dfg, inst);
                 survey.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
                 survey.returns.extend((dfg.insts[inst].opcode() == Opcode::Return).then_some(inst));
-                match survey.derive(dfg, inst, intrinsic) {
-                    Some(pointer) => survey.pointers[dfg.first_result(inst)] = Some(pointer),
-                    None if is_given_pointers => survey.note_uses(dfg, inst, intrinsic),
-                    None => {}
+                if survey.pointers.visit(dfg, inst, intrinsic).is_none() && is_given_pointers {
+                    survey.note_uses(dfg, inst, intrinsic);
                 }
             }
         }
@@ -123,7 +101,7 @@ impl Survey {
     }
 
     pub(super) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
-        self.pointers[resolve(dfg, value)]
+        self.pointers.get(dfg, value)
     }
 
     /// The calls to one intrinsic.
@@ -165,38 +143,11 @@ impl Survey {
             }
         });
     }
-
-    fn derive(
-        &self,
-        dfg: &DataFlowGraph,
-        inst: Inst,
-        intrinsic: Option<Intrinsic>,
-    ) -> Option<Pointer> {
-        let start = |root| Some(Pointer { root, offset: Some(0) });
-        match (dfg.insts[inst], intrinsic) {
-            (_, Some(Intrinsic::IncomingPayloadPtr)) => start(Root::Payload),
-            (_, Some(Intrinsic::HitAttributePtr)) => start(Root::Attributes),
-            (InstructionData::StackAddr { stack_slot, offset, .. }, _) => {
-                Some(Pointer { root: Root::Slot(stack_slot), offset: Some(offset.into()) })
-            }
-            (InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] }, _) => {
-                let (base, addend) = match [a, b].map(|operand| self.pointer(dfg, operand)) {
-                    [Some(base), None] => (base, b),
-                    [None, Some(base)] => (base, a),
-                    _ => return None,
-                };
-                let addend = signed_constant(dfg, addend).and_then(|c| i32::try_from(c).ok());
-                let offset = base.offset.zip(addend).and_then(|(a, b)| a.checked_add(b));
-                Some(Pointer { offset, ..base })
-            }
-            _ => None,
-        }
-    }
 }
 
 /// Whether the intrinsic runs other shaders, with its last argument as their payload.
 pub(super) fn passes_payload(intrinsic: Option<Intrinsic>) -> bool {
-    matches!(intrinsic, Some(Intrinsic::TraceRay | Intrinsic::ExecuteCallable))
+    intrinsic.is_some_and(|it| it.class() == Class::ShaderCall)
 }
 
 fn touched(pointer: Pointer, access: &Access) -> Option<Words> {

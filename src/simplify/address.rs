@@ -45,7 +45,7 @@ fn split(values: &mut Values, value: Value, depth: u32) -> Option<(Value, u64)> 
     let depth = depth.checked_sub(1)?;
     let ty = values.dfg().value_type(value);
     let never_wraps = |values: &Values, a: Value, b: u64, bound: fn(u64, u64) -> Option<u64>| {
-        ty == I64 || bound(values.bits.possible(a), b).is_some_and(|it| it <= bit_mask(ty))
+        ty == I64 || bound(values.bits[a].possible(), b).is_some_and(|it| it <= bit_mask(ty))
     };
     match values.dfg().insts[values.dfg().value_def(value).inst()?] {
         InstructionData::StackAddr { opcode, stack_slot, offset } if i32::from(offset) != 0 => {
@@ -57,11 +57,11 @@ fn split(values: &mut Values, value: Value, depth: u32) -> Option<(Value, u64)> 
             Some((values.build(ty, InstructionData::Unary { opcode, arg }), constant))
         }
         InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] }
-            if never_wraps(values, a, values.bits.possible(b), u64::checked_add) =>
+            if never_wraps(values, a, values.bits[b].possible(), u64::checked_add) =>
         {
             let left = split(values, a, depth);
             let (a, first) = left.unwrap_or((a, 0));
-            if let Some(second) = values.bits.constant(b) {
+            if let Some(second) = values.bits[b].as_constant() {
                 return Some((a, first.wrapping_add(second)));
             }
             let (b, second) = split(values, b, depth).or(left.map(|_| (b, 0)))?;
@@ -71,7 +71,7 @@ fn split(values: &mut Values, value: Value, depth: u32) -> Option<(Value, u64)> 
             opcode: opcode @ (Opcode::Imul | Opcode::Ishl),
             args: [a, b],
         } => {
-            let factor = match values.bits.constant(b)? {
+            let factor = match values.bits[b].as_constant()? {
                 by if opcode == Opcode::Ishl => 1 << (by % u64::from(ty.bits())),
                 factor => factor,
             };

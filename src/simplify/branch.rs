@@ -1,16 +1,12 @@
 //! Simplifies control flow as the walk enters and leaves blocks.
 
-use cranelift_codegen::ir::types::F32;
-use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Inst, InstructionData, Opcode, Value, ValueDef,
-};
+use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value, ValueDef};
 use smallvec::SmallVec;
 
-use super::edges::{Edge, Incoming, no_edges};
 use super::parameters::Copies;
 use super::values::Values;
-use crate::analysis::Position;
-use crate::ir::{Effect, Intrinsic, Parameter};
+use crate::analysis::{KnownBits, Position};
+use crate::ir::{Class, Edge, Incoming, no_edges};
 
 /// A branch on which lanes disagree runs both arms, and about this many instructions of its own.
 const MAX_SPECULATED: usize = 6;
@@ -61,14 +57,14 @@ impl Branches {
         for (position, parameter) in parameters.into_iter().enumerate() {
             let arguments = || passed.iter().map(|arguments| arguments[position]);
             match (arguments().next(), self.copies[parameter].expand()) {
-                (None, None) => values.bound(parameter, u64::MAX),
+                (None, None) => values.assume(parameter, KnownBits::UNKNOWN),
                 (None, Some(original)) => values.replace(parameter, values.current(original)),
                 (Some(first), _) if arguments().all(|it| it == first) => {
                     values.replace(parameter, first)
                 }
-                (Some(_), _) => {
-                    let possible = arguments().fold(0, |all, it| all | values.bits.possible(it));
-                    values.bound(parameter, possible);
+                (Some(first), _) => {
+                    let bits = arguments().map(|it| values.bits[it]);
+                    values.assume(parameter, bits.fold(values.bits[first], KnownBits::join));
                 }
             }
         }
@@ -82,12 +78,14 @@ impl Branches {
                 let blocks = if is_reversed { [otherwise, then] } else { [then, otherwise] };
                 values.function.dfg.insts[terminator] =
                     InstructionData::Brif { opcode, arg, blocks };
-                values.bits.constant(arg).map(|condition| blocks[usize::from(condition == 0)])
+                values.bits[arg].as_constant().map(|condition| blocks[usize::from(condition == 0)])
             }
             InstructionData::BranchTable { arg, table, .. } => {
                 let table = &values.dfg().jump_tables[table];
                 let entry = |index| table.as_slice().get(index as usize).copied();
-                values.bits.constant(arg).map(|index| entry(index).unwrap_or(table.default_block()))
+                values.bits[arg]
+                    .as_constant()
+                    .map(|index| entry(index).unwrap_or(table.default_block()))
             }
             _ => None,
         };
@@ -134,9 +132,9 @@ impl Branches {
                 ValueDef::Param(owner, position) if owner == block => passed[position],
                 _ => value,
             };
-            let arguments = destination.args(&dfg.value_lists).map(|it| it.map_value(as_passed));
-            let arguments: SmallVec<[BlockArg; 8]> = arguments.collect();
-            edge.edit(dfg, |call, pool| *call = BlockCall::new(target, arguments, pool));
+            let arguments = destination.args(&dfg.value_lists).filter_map(|it| it.as_value());
+            let arguments: SmallVec<[Value; 8]> = arguments.map(as_passed).collect();
+            edge.redirect(dfg, target, &arguments);
             self.incoming[target].push(edge);
         }
         true
@@ -148,7 +146,7 @@ impl Branches {
         let branch = arms[0].entry.branch;
         let dfg = values.dfg();
         let InstructionData::Brif { arg: condition, .. } = dfg.insts[branch] else { return None };
-        if !arms[0].entry.is_first() {
+        if arms[0].entry.index != 0 {
             arms.reverse();
         }
         let [then, otherwise] = arms.each_ref().map(|arm| arm.exit.arguments(dfg));
@@ -240,13 +238,8 @@ fn speculation_cost(values: &Values, inst: Inst) -> Option<usize> {
         Iadd | Isub | Ineg | Iabs | Smin | Smax | Umin | Umax | Band | Bor | Bxor | Bnot | Ishl
         | Ushr | Sshr | Icmp | Select | Uextend | Sextend | Ireduce | Iconcat | Fadd | Fsub
         | Fmul | Fma | Fcmp | Floor | Ceil | Trunc | FcvtFromSint | FcvtFromUint | Imul => 1,
-        Call => match values.intrinsics.called_by(dfg, inst)? {
-            Intrinsic::MinNum | Intrinsic::MaxNum | Intrinsic::Fract => 1,
-            math if math.effect() == Effect::Pure
-                && math.parameters() == [Parameter::Value(F32)] =>
-            {
-                2
-            }
+        Call => match values.intrinsics.called_by(dfg, inst)?.class() {
+            Class::Arithmetic(instructions) => instructions.into(),
             _ => return None,
         },
         _ => return None,

@@ -3,8 +3,8 @@
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
 
-use super::edges::Incoming;
 use super::parameters::{self, Sources};
+use crate::ir::Incoming;
 
 /// The instructions that the walk put into the layout, terminators apart.
 pub(super) struct Kept {

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Type, Value};
 
 use super::address::Addresses;
 use super::values::Values;
-use crate::analysis::Position;
+use crate::analysis::{KnownBits, Position};
 use crate::ir::{Access, MemoryRegion, is_big_endian};
 
 /// Bounds the cost of each access.
@@ -90,7 +90,7 @@ impl Memory {
         if access.is_store {
             values.keep(inst);
         } else {
-            values.bound(access.value, u64::MAX);
+            values.assume(access.value, KnownBits::UNKNOWN);
             values.keep_if_used(inst);
         }
         if is_verbatim {

@@ -8,8 +8,6 @@ mod address;
 mod branch;
 mod dead_code;
 mod divisor;
-mod edges;
-mod known_bits;
 mod locals;
 mod memory;
 mod parameters;

@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, DataFlowGraph, Function, Value};
+use cranelift_codegen::ir::{Block, DataFlowGraph, Function, Value};
 use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
-use super::edges::{Edge, Incoming, incoming_edges};
 use crate::analysis::BlockOrder;
-use crate::ir::resolve;
+use crate::ir::{Edge, Incoming, resolve};
 
 /// Enough for loops nested deeper than shaders nest them. Past it, no parameter is trivial.
 const MAX_SWEEPS: usize = 16;
@@ -65,7 +64,7 @@ pub(super) fn find_copies(function: &Function, order: &BlockOrder) -> Copies {
         Copy(Value),
     }
     let dfg = &function.dfg;
-    let sources = Sources::of(dfg, order.blocks(), &incoming_edges(function, order));
+    let sources = Sources::of(dfg, order.blocks(), &order.incoming_edges(function));
     let mut numbers = SecondaryMap::from(vec![Number::Itself; dfg.num_values()]);
     let mut parameters = Vec::new();
     for block in order.blocks().skip(1) {
@@ -105,7 +104,7 @@ pub(super) fn find_copies(function: &Function, order: &BlockOrder) -> Copies {
 /// Turns the parameters that are copies into aliases. Says whether there were any.
 pub(super) fn remove_copies(function: &mut Function, order: &BlockOrder) -> bool {
     let copies = find_copies(function, order);
-    let incoming = incoming_edges(function, order);
+    let incoming = order.incoming_edges(function);
     let dfg = &mut function.dfg;
     for block in order.blocks().skip(1) {
         for parameter in retain(dfg, block, &incoming[block], |it| copies[it].is_none()) {
@@ -127,12 +126,10 @@ pub(super) fn retain(
     }
     let mut parameters = SmallVec::<[Value; 8]>::from_slice(dfg.block_params(block));
     for edge in edges {
-        edge.edit(dfg, |call, pool| {
-            let arguments: SmallVec<[BlockArg; 8]> = (call.args(pool).zip(&parameters))
-                .filter_map(|(argument, &parameter)| keep(parameter).then_some(argument))
-                .collect();
-            *call = BlockCall::new(block, arguments, pool);
-        });
+        let arguments: SmallVec<[Value; 8]> = (edge.arguments(dfg).into_iter().zip(&parameters))
+            .filter_map(|(argument, &parameter)| keep(parameter).then_some(argument))
+            .collect();
+        edge.redirect(dfg, block, &arguments);
     }
     dfg.detach_block_params(block);
     parameters.retain(|&mut parameter| {

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::condcodes::CondCode;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -10,10 +10,9 @@ use smallvec::SmallVec;
 
 use super::dead_code::Kept;
 use super::divisor;
-use super::known_bits::KnownBits;
 use super::table::Table;
-use crate::analysis::{BlockOrder, Position};
-use crate::ir::{Intrinsics, bit_mask, bitcast_of, create_instruction, fold};
+use crate::analysis::{BlockOrder, KnownBits, Position};
+use crate::ir::{Intrinsics, bit_mask, bitcast_of, create_instruction, fold, with_headroom};
 use crate::isle::*;
 
 include_rules!("simplify");
@@ -29,7 +28,8 @@ pub(super) struct Values<'a> {
     pub function: &'a mut Function,
     pub order: &'a BlockOrder,
     pub intrinsics: &'a Intrinsics,
-    pub bits: KnownBits,
+    /// For scalar integers, and for float constants.
+    pub bits: SecondaryMap<Value, KnownBits>,
     /// The block being read, and the one that it is appended to. They differ once blocks merge.
     pub source: Position,
     pub output: Block,
@@ -58,7 +58,7 @@ impl<'a> Values<'a> {
             _ => value,
         };
         Self {
-            bits: KnownBits::new(dfg.num_values()),
+            bits: vec![KnownBits::UNKNOWN; with_headroom(dfg.num_values())].into(),
             source: Position::ENTRY,
             output: order.block(Position::ENTRY),
             original: Inst::new(0),
@@ -85,15 +85,17 @@ impl<'a> Values<'a> {
         self.replacements[old.index()] = new;
     }
 
-    /// Notes the range of a value that no rule has seen defined.
-    pub(super) fn bound(&mut self, value: Value, possible: u64) {
-        self.bits.bound(value, self.dfg().value_type(value), possible);
+    /// Notes the known bits of a parameter, or of a result that is not numbered.
+    pub(super) fn assume(&mut self, value: Value, bits: KnownBits) {
+        let ty = self.dfg().value_type(value);
+        if ty.is_int() {
+            self.bits[value] = bits.truncate(ty);
+        }
     }
 
-    pub(super) fn bound_results(&mut self, inst: Inst, possible: u64) {
-        let dfg = &self.function.dfg;
-        for &result in dfg.inst_results(inst) {
-            self.bits.bound(result, dfg.value_type(result), possible);
+    pub(super) fn assume_results(&mut self, inst: Inst, bits: KnownBits) {
+        for index in 0..self.dfg().inst_results(inst).len() {
+            self.assume(self.dfg().inst_results(inst)[index], bits);
         }
     }
 
@@ -178,11 +180,13 @@ impl<'a> Values<'a> {
     ) -> Value {
         let mut key = data;
         if fold::constant_bits(&data).is_none() {
-            if let Some(bits) = fold::evaluate(self.dfg(), ty, &data, |it| self.bits.constant(it)) {
+            if let Some(bits) =
+                fold::evaluate(self.dfg(), ty, &data, |it| self.bits[it].as_constant())
+            {
                 return self.constant(ty, bits);
             }
             // Constants go on the right, where the rules look for them.
-            let is_constant = |value| self.bits.constant(value).is_some();
+            let is_constant = |value| self.bits[value].as_constant().is_some();
             match commuted(&data) {
                 Some((swapped, [a, _])) if is_constant(a) => (data, key) = (swapped, swapped),
                 Some((swapped, [a, b])) if a > b && !is_constant(b) => key = swapped,
@@ -199,8 +203,7 @@ impl<'a> Values<'a> {
         let (inst, result) = existing.unwrap_or_else(|| self.create(ty, data));
         self.function.dfg.insts[inst] = data;
         *self.numbered.definition(entry) = Some((result, self.source));
-        self.bits.define(result, ty, &data);
-        let Some(simpler) = self.apply_rules(ty, result) else {
+        let Some(simpler) = self.simplify(ty, result, &data) else {
             self.keep_if_used(inst);
             return result;
         };
@@ -215,12 +218,20 @@ impl<'a> Values<'a> {
         (inst, self.dfg().first_result(inst))
     }
 
-    fn apply_rules(&mut self, ty: Type, value: Value) -> Option<Value> {
-        if self.bits.constant(value).is_some() || ty.is_vector() || self.depth == MAX_RULE_DEPTH {
+    /// Notes the known bits of the value that `data` defines, and looks for a cheaper equal.
+    fn simplify(&mut self, ty: Type, value: Value, data: &InstructionData) -> Option<Value> {
+        if let Some(bits) = fold::constant_bits(data) {
+            self.bits[value] = KnownBits::constant(bits);
             return None;
         }
-        if self.bits.possible(value) == 0 {
-            return Some(self.constant(ty, 0));
+        if ty.is_int() {
+            self.bits[value] = KnownBits::of_result(self.dfg(), ty, data, |it| self.bits[it]);
+        }
+        if let Some(bits) = self.bits[value].as_constant() {
+            return Some(self.constant(ty, bits));
+        }
+        if ty.is_vector() || self.depth == MAX_RULE_DEPTH {
+            return None;
         }
         self.depth += 1;
         let simpler = rules::constructor_simplify(self, value);
@@ -315,15 +326,15 @@ impl rules::Context for Values<'_> {
     }
 
     fn possible_bits(&mut self, value: Value) -> u64 {
-        self.bits.possible(value) & bit_mask(self.dfg().value_type(value))
+        self.bits[value].possible() & bit_mask(self.dfg().value_type(value))
     }
 
     fn boolean(&mut self, value: Value) -> Option<Value> {
-        (self.bits.possible(value) <= 1).then_some(value)
+        (self.bits[value].possible() <= 1).then_some(value)
     }
 
     fn float_constant(&mut self, value: Value) -> Option<u64> {
-        self.bits.constant(value).filter(|_| self.dfg().value_type(value).is_float())
+        self.bits[value].as_constant().filter(|_| self.dfg().value_type(value).is_float())
     }
 
     fn float_from_bits(&mut self, ty: Type, bits: u64) -> Value {

@@ -11,7 +11,7 @@ use super::dead_code;
 use super::memory::Memory;
 use super::parameters::{Copies, find_copies};
 use super::values::Values;
-use crate::analysis::{BlockOrder, Position};
+use crate::analysis::{BlockOrder, KnownBits, Position};
 use crate::ir::{
     Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, take_instructions,
 };
@@ -81,7 +81,7 @@ fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
             let halves = values.halves(arg, dfg.value_type(results[0]));
             return results.into_iter().zip(halves).for_each(|(old, new)| values.replace(old, new));
         }
-        InstructionData::CondTrap { opcode, arg, .. } => match values.bits.constant(arg) {
+        InstructionData::CondTrap { opcode, arg, .. } => match values.bits[arg].as_constant() {
             Some(test) if (test == 0) != (opcode == Opcode::Trapz) => return,
             _ => Effect::Acts,
         },
@@ -104,7 +104,7 @@ fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
     let intrinsic = values.intrinsics.called_by(dfg, inst);
     // The intrinsics that return an i8 return 0 or 1.
     let is_test = intrinsic.is_some_and(|it| it.returns() == Returns::Fixed(&[I8]));
-    values.bound_results(inst, if is_test { 1 } else { u64::MAX });
+    values.assume_results(inst, if is_test { KnownBits::within(1) } else { KnownBits::UNKNOWN });
     match (effect, intrinsic) {
         (Effect::Pure, Some(intrinsic)) => values.number_call(inst, intrinsic),
         (Effect::Pure | Effect::Reads, _) => values.keep_if_used(inst),

@@ -1,13 +1,10 @@
 //! The edits that synchronisation makes to a function.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Function, Inst, InstBuilder, InstructionData, Opcode, Value,
-};
+use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
 use rustc_hash::FxHashMap;
 
-use super::skeleton::{Edge, Skeleton};
-use crate::ir::{Intrinsic, Intrinsics, Shader};
+use crate::ir::{Edge, Intrinsic, Intrinsics, Shader};
 
 pub(super) struct Editor<'a> {
     pub shader: &'a mut Shader,
@@ -46,54 +43,21 @@ impl<'a> Editor<'a> {
         (block, cursor.at_bottom(block).ins().return_(&[]))
     }
 
-    /// Changes one target of a branch.
-    pub(super) fn edit_edge(&mut self, branch: Inst, index: usize, call: BlockCall) {
-        let dfg = &mut self.shader.function.dfg;
-        let data = &mut dfg.insts[branch];
-        data.branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables)[index] = call;
-    }
-
-    pub(super) fn pass_argument(&mut self, skeleton: &Skeleton, edge: Edge, value: Value) {
-        let mut call = skeleton.block_call(self.function(), edge);
-        call.append_argument(BlockArg::Value(value), &mut self.shader.function.dfg.value_lists);
-        self.edit_edge(skeleton.terminator(edge.from), edge.index, call);
-    }
-
     /// Calls an intrinsic in just the lanes that take an edge.
-    pub(super) fn call_on_edge(&mut self, skeleton: &Skeleton, edge: Edge, intrinsic: Intrinsic) {
-        let branch = skeleton.terminator(edge.from);
-        if skeleton.order.successors(edge.from).len() == 1 {
-            self.call_before(branch, intrinsic, &[]);
+    pub(super) fn call_on_edge(&mut self, edge: Edge, intrinsic: Intrinsic) {
+        let dfg = &mut self.shader.function.dfg;
+        if Edge::all_of(dfg, edge.branch).nth(1).is_none() {
+            self.call_before(edge.branch, intrinsic, &[]);
             return;
         }
-        let destination = skeleton.block_call(self.function(), edge);
-        let lists = &self.function().dfg.value_lists;
-        // The entries of a jump table that lead to one place share a block.
+        // The entries of a jump table that lead to one target share a block.
         let key =
-            (destination.len(lists) == 0).then(|| (branch, destination.block(lists), intrinsic));
-        let block = key.and_then(|key| self.on_edges.get(&key).copied()).unwrap_or_else(|| {
-            let (block, jump) = self.detour(skeleton.order.block(edge.from), branch, destination);
-            self.call_before(jump, intrinsic, &[]);
-            self.on_edges.extend(key.map(|key| (key, block)));
-            block
-        });
-        let call = self.shader.function.dfg.block_call(block, &[]);
-        self.edit_edge(branch, edge.index, call);
-    }
-
-    /// Adds a block that only jumps to `destination`.
-    fn detour(&mut self, source: Block, branch: Inst, destination: BlockCall) -> (Block, Inst) {
-        let function = &mut self.shader.function;
-        let block = function.dfg.make_block();
-        function.layout.insert_block_after(block, source);
-        let target = destination.block(&function.dfg.value_lists);
-        if function.layout.is_cold(source) || function.layout.is_cold(target) {
-            function.layout.set_cold(block);
+            edge.arguments(dfg).is_empty().then(|| (edge.branch, edge.target(dfg), intrinsic));
+        if let Some(&shared) = key.and_then(|key| self.on_edges.get(&key)) {
+            return edge.redirect(dfg, shared, &[]);
         }
-        let jump =
-            function.dfg.make_inst(InstructionData::Jump { opcode: Opcode::Jump, destination });
-        function.layout.append_inst(jump, block);
-        function.set_srcloc(jump, function.srcloc(branch));
-        (block, jump)
+        let (block, jump) = edge.split(&mut self.shader.function);
+        self.call_before(jump, intrinsic, &[]);
+        self.on_edges.extend(key.map(|key| (key, block)));
     }
 }

@@ -12,7 +12,7 @@ use super::condition::Subject;
 use super::ownership::{Owners, Ownership};
 use super::places::Direction::{Backward, Forward};
 use super::places::{Hazards, Place, Places, Site};
-use super::skeleton::{Edge, Event, Skeleton};
+use super::skeleton::{Event, FlowEdge, Skeleton};
 use crate::analysis::{Address, Frequencies, MemoryRegions, ONCE, Position};
 use crate::ir::{Intrinsic, Intrinsics, Shader};
 
@@ -149,7 +149,7 @@ impl Kernel<'_> {
 
     /// One line for each way into the block that releases.
     fn why_release(&self, position: Position, release: Inst) -> String {
-        let lanes = |edge: Edge| {
+        let lanes = |edge: FlowEdge| {
             let fate = match self.ownership.on_edge(self.function, &self.skeleton, edge) {
                 Owners::None => "have handed their ID on",
                 Owners::All => "still own their ID",
@@ -168,7 +168,7 @@ impl Kernel<'_> {
         lines.join("\n")
     }
 
-    fn leaves_launch(&self, edge: Edge) -> bool {
+    fn leaves_launch(&self, edge: FlowEdge) -> bool {
         self.skeleton.taken_if(self.function, edge).is_some_and(|condition| {
             let Subject::NonZero(value) = condition.subject else { return false };
             let call = self.function.dfg.value_def(value).inst();

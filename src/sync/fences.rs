@@ -54,7 +54,7 @@ pub(super) fn insert(
         for place in places.places.values().filter(|place| (place.fenced & port).any()) {
             match place.site {
                 Site::Before(_, inst) => _ = editor.call_before(inst, fence, &[]),
-                Site::Edge(edge) => editor.call_on_edge(skeleton, edge, fence),
+                Site::Edge(edge) => editor.call_on_edge(skeleton.in_function(edge), fence),
             }
         }
     }

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{Function, Inst, ValueDef};
 use smallvec::{SmallVec, smallvec};
 
 use super::condition::{Condition, Subject};
-use super::skeleton::{Edge, Event, Skeleton};
+use super::skeleton::{Event, FlowEdge, Skeleton};
 use crate::analysis::Position;
 
 /// Bounds the cost of a function that copies a flag over and over. The newest marks are kept.
@@ -105,7 +105,7 @@ impl Ownership {
             });
             let edges = edges.filter(|&(_, owners, _)| owners != Owners::Unreached).collect();
             let fork = skeleton.order.dominator(block);
-            let parting = skeleton.taken_if(function, Edge { from: fork, index: 0 });
+            let parting = skeleton.taken_if(function, FlowEdge { from: fork, index: 0 });
             Meeting { function, skeleton, block, edges, parting }.state()
         })
     }
@@ -148,7 +148,12 @@ impl Ownership {
         self.at_exit[position].owners
     }
 
-    pub(super) fn on_edge(&self, function: &Function, skeleton: &Skeleton, edge: Edge) -> Owners {
+    pub(super) fn on_edge(
+        &self,
+        function: &Function,
+        skeleton: &Skeleton,
+        edge: FlowEdge,
+    ) -> Owners {
         let state = &self.at_exit[edge.from];
         let taken_if = (state.owners == Owners::Some).then(|| skeleton.taken_if(function, edge));
         let narrowed = taken_if.flatten().map(|condition| state.owners_where(condition));
@@ -172,7 +177,7 @@ struct Meeting<'a> {
     skeleton: &'a Skeleton,
     block: Position,
     /// Each with its owners and its marks.
-    edges: SmallVec<[(Edge, Owners, &'a [Condition]); 4]>,
+    edges: SmallVec<[(FlowEdge, Owners, &'a [Condition]); 4]>,
     /// What sends a lane along the first edge of the block's dominator.
     parting: Option<Condition>,
 }
@@ -201,14 +206,12 @@ impl Meeting<'_> {
     }
 
     /// A condition of this block, in terms of the arguments that an edge passes.
-    fn before(&self, edge: Edge, condition: Condition) -> Condition {
+    fn before(&self, edge: FlowEdge, condition: Condition) -> Condition {
         let dfg = &self.function.dfg;
         if let Subject::NonZero(value) = condition.subject
             && let ValueDef::Param(block, index) = dfg.value_def(value)
             && block == self.skeleton.order.block(self.block)
-            && let mut arguments =
-                self.skeleton.block_call(self.function, edge).args(&dfg.value_lists)
-            && let Some(argument) = arguments.nth(index).and_then(|argument| argument.as_value())
+            && let Some(argument) = self.skeleton.in_function(edge).argument(dfg, index)
         {
             return Condition::of(dfg, argument).negated_if(condition.negated);
         }
@@ -216,13 +219,13 @@ impl Meeting<'_> {
     }
 
     /// Whether a condition is a constant, or follows from the way that the dominator's branch went.
-    fn holds(&self, edge: Edge, condition: Condition) -> bool {
+    fn holds(&self, edge: FlowEdge, condition: Condition) -> bool {
         let (skeleton, order) = (self.skeleton, &self.skeleton.order);
         let implied = self.parting.filter(|parting| parting.subject == condition.subject);
         condition == Condition::TRUE
             || implied.is_some_and(|parting| {
                 let index = usize::from(parting != condition);
-                let arm = Edge { from: order.dominator(self.block), index };
+                let arm = FlowEdge { from: order.dominator(self.block), index };
                 let start = skeleton.target(arm);
                 arm == edge
                     || order.predecessors(start).len() == 1

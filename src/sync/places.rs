@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 use super::SyncOptions;
 use super::condition::Condition;
 use super::ownership::{Owners, Ownership};
-use super::skeleton::{Edge, Event, Skeleton};
+use super::skeleton::{Event, FlowEdge, Skeleton};
 use crate::analysis::Position;
 use crate::ir::MemoryRegion;
 
@@ -114,7 +114,7 @@ use Direction::{Backward, Forward};
 #[derive(Clone, Copy)]
 pub(super) enum Site {
     Before(Position, Inst),
-    Edge(Edge),
+    Edge(FlowEdge),
 }
 
 pub(super) struct PlaceData {

@@ -95,7 +95,7 @@ fn release_by_path(
     let owned = |&at: &Position| !tail.contains(at) && ownership.at_exit(at) == Owners::All;
     let edges = order.positions().filter(owned).flat_map(|from| skeleton.edges_from(from));
     for edge in edges.filter(|&edge| tail.contains(skeleton.target(edge))) {
-        editor.call_on_edge(skeleton, edge, Intrinsic::StackIdRelease);
+        editor.call_on_edge(skeleton.in_function(edge), Intrinsic::StackIdRelease);
     }
     let exits: Vec<_> = skeleton.exits().filter(owned).map(|exit| (exit, None)).collect();
     if let Some((end, _)) = merge_exits(editor, skeleton, &exits) {
@@ -195,7 +195,7 @@ impl Flags {
         }
         for (edge, owners) in passed {
             let flag = flags.at_end(editor, skeleton, edge.from, owners);
-            editor.pass_argument(skeleton, edge, flag);
+            skeleton.in_function(edge).append_argument(&mut editor.shader.function.dfg, flag);
         }
         flags
     }

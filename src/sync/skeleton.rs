@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{BlockCall, Function, Inst, InstructionData, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
 
 use super::condition::Condition;
 use crate::analysis::{BlockOrder, MemoryRegions, Position};
-use crate::ir::{Intrinsic, Intrinsics, MemoryRegion};
+use crate::ir::{Class, Edge, Intrinsic, Intrinsics, MemoryRegion};
 
 /// What an instruction means for stack IDs and fences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl Event {
         let region = || Some(regions.of_access(function, inst)?.region);
         match dfg.insts[inst].opcode() {
             Opcode::Call => Some(match intrinsics.called_by(dfg, inst)? {
-                Intrinsic::ImageStore | Intrinsic::CoherentImageStore => Self::ImageStore,
+                called if called.class() == Class::ImageWrite => Self::ImageStore,
                 Intrinsic::Fence => Self::Fence,
                 Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
                 Intrinsic::TraceSync => Self::TraceSync,
@@ -65,7 +65,7 @@ impl Event {
 
 /// The `index`th target of a block's terminator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Edge {
+pub(super) struct FlowEdge {
     pub from: Position,
     pub index: usize,
 }
@@ -75,7 +75,7 @@ pub(super) struct Skeleton {
     events: Vec<(Inst, Event)>,
     /// For each block, its terminator and the end of its events.
     ends: Vec<(Inst, usize)>,
-    edges_by_target: OnceCell<Vec<Edge>>,
+    edges_by_target: OnceCell<Vec<FlowEdge>>,
 }
 
 impl Skeleton {
@@ -125,11 +125,11 @@ impl Skeleton {
         self.order.positions().filter(|&position| self.order.successors(position).is_empty())
     }
 
-    pub(super) fn edges_from(&self, from: Position) -> impl Iterator<Item = Edge> + use<> {
-        (0..self.order.successors(from).len()).map(move |index| Edge { from, index })
+    pub(super) fn edges_from(&self, from: Position) -> impl Iterator<Item = FlowEdge> + use<> {
+        (0..self.order.successors(from).len()).map(move |index| FlowEdge { from, index })
     }
 
-    pub(super) fn edges_to(&self, to: Position) -> impl Iterator<Item = Edge> {
+    pub(super) fn edges_to(&self, to: Position) -> impl Iterator<Item = FlowEdge> {
         let edges = self.edges_by_target.get_or_init(|| {
             let mut edges: Vec<_> =
                 self.order.positions().flat_map(|from| self.edges_from(from)).collect();
@@ -140,18 +140,17 @@ impl Skeleton {
         edges[first..][..self.order.predecessors(to).len()].iter().copied()
     }
 
-    pub(super) fn target(&self, edge: Edge) -> Position {
+    pub(super) fn target(&self, edge: FlowEdge) -> Position {
         self.order.successors(edge.from)[edge.index]
     }
 
-    pub(super) fn block_call(&self, function: &Function, edge: Edge) -> BlockCall {
-        let dfg = &function.dfg;
-        let branch = &dfg.insts[self.terminator(edge.from)];
-        branch.branch_destination(&dfg.jump_tables, &dfg.exception_tables)[edge.index]
+    /// The same edge, in the form that can read and edit the function.
+    pub(super) fn in_function(&self, edge: FlowEdge) -> Edge {
+        Edge { branch: self.terminator(edge.from), index: edge.index as u32 }
     }
 
     /// What holds in the lanes that take an edge of a two-way branch.
-    pub(super) fn taken_if(&self, function: &Function, edge: Edge) -> Option<Condition> {
+    pub(super) fn taken_if(&self, function: &Function, edge: FlowEdge) -> Option<Condition> {
         match function.dfg.insts[self.terminator(edge.from)] {
             InstructionData::Brif { arg, .. } => {
                 Some(Condition::of(&function.dfg, arg).negated_if(edge.index == 1))

@@ -38,7 +38,7 @@ const HIT_FIELDS: [(Type, u32); 6] = [
 ];
 
 pub(super) fn is_query(intrinsic: Intrinsic) -> bool {
-    (Intrinsic::QueryInitialize..=Intrinsic::QueryTriangleVertex).contains(&intrinsic)
+    intrinsic.class() == crate::ir::Class::Query
 }
 
 pub(super) fn lower(function: &mut Function, survey: &Survey) -> Result<()> {

@@ -2,55 +2,51 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
-    Block, BlockCall, DataFlowGraph, Function, InstructionData, Opcode, Value, ValueDef,
+    Block, BlockCall, DataFlowGraph, Function, InstructionData, Opcode, Type, Value, ValueDef,
 };
 
-use crate::ir::{bit_mask, destinations, resolve, unsigned_constant};
+use crate::analysis::KnownBits;
+use crate::ir::{destinations, resolve, unsigned_constant};
 
 /// The facts are copied along each edge, so only the newest are kept.
 const MOST_FACTS: usize = 64;
 /// How far back a value is followed through its operands. naga's guards take four steps.
 const MOST_DEPTH: u32 = 6;
 
-/// The bits of an integer that are known.
+/// The known bits of an integer. A branch can also show that it is not zero.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Bits {
-    ones: u64,
-    zeros: u64,
-    /// Some bit is one, even if `ones` cannot say which.
+    known: KnownBits,
     is_nonzero: bool,
 }
 
 impl Bits {
-    const TRUE: Self = Self { ones: 0, zeros: 0, is_nonzero: true };
+    const TRUE: Self = Self { known: KnownBits::UNKNOWN, is_nonzero: true };
 
-    fn new(ones: u64, zeros: u64) -> Self {
-        Self { ones, zeros, is_nonzero: ones != 0 }
+    fn new(known: KnownBits) -> Self {
+        Self { known, is_nonzero: known.is_nonzero() }
     }
 
     fn constant(value: u64) -> Self {
-        Self::new(value, !value)
+        Self::new(KnownBits::constant(value))
     }
 
     /// What a branch on the value does, if that is known.
     fn truth(self) -> Option<bool> {
-        (self.is_nonzero || self.zeros == u64::MAX).then_some(self.is_nonzero)
+        (self.is_nonzero || self.known.possible() == 0).then_some(self.is_nonzero)
     }
 
     /// What holds for both.
     fn meet(self, other: Self) -> Self {
-        let is_nonzero = self.is_nonzero && other.is_nonzero;
-        Self { ones: self.ones & other.ones, zeros: self.zeros & other.zeros, is_nonzero }
-    }
-
-    fn xor(self, other: Self) -> Self {
-        let differing = self.ones & other.zeros | self.zeros & other.ones;
-        Self::new(differing, self.ones & other.ones | self.zeros & other.zeros)
+        Self {
+            known: self.known.join(other.known),
+            is_nonzero: self.is_nonzero && other.is_nonzero,
+        }
     }
 
     fn differs_from(self, other: Self) -> Option<bool> {
         let by_truth = self.truth().zip(other.truth()).is_some_and(|(a, b)| a != b);
-        if by_truth { Some(true) } else { self.xor(other).truth() }
+        if by_truth { Some(true) } else { Self::new(self.known ^ other.known).truth() }
     }
 }
 
@@ -137,39 +133,33 @@ impl PathFacts {
         let constant = || unsigned_constant(dfg, value).map(Bits::constant);
         let known = self.get(value).or_else(constant).or_else(|| {
             let (inst, depth) = (dfg.value_def(value).inst()?, depth.checked_sub(1)?);
-            let operand = |index: usize| self.evaluate(dfg, dfg.inst_args(inst)[index], depth);
-            derive(&dfg.insts[inst], operand)
+            derive(dfg, ty, &dfg.insts[inst], |operand| self.evaluate(dfg, operand, depth))
         });
         let bits = known.unwrap_or_default();
-        Bits { zeros: bits.zeros | !bit_mask(ty), ..bits }
+        Bits { known: bits.known.truncate(ty), ..bits }
     }
 }
 
-/// The result of an instruction, from the operand at each index.
-fn derive(data: &InstructionData, operand: impl Fn(usize) -> Bits) -> Option<Bits> {
-    Some(match data.opcode() {
-        Opcode::Band => {
-            let (a, b) = (operand(0), operand(1));
-            Bits::new(a.ones & b.ones, a.zeros | b.zeros)
+/// The result of an instruction. The cases that gain from `is_nonzero` come first.
+fn derive(
+    dfg: &DataFlowGraph,
+    ty: Type,
+    data: &InstructionData,
+    of: impl Fn(Value) -> Bits,
+) -> Option<Bits> {
+    Some(match *data {
+        InstructionData::Unary { opcode: Opcode::Uextend, arg } => of(arg),
+        InstructionData::Ternary { opcode: Opcode::Select, args: [condition, a, b] } => {
+            match of(condition).truth() {
+                Some(truth) => of(if truth { a } else { b }),
+                None => of(a).meet(of(b)),
+            }
         }
-        Opcode::Bor => {
-            let (a, b) = (operand(0), operand(1));
-            Bits::new(a.ones | b.ones, a.zeros & b.zeros)
-        }
-        Opcode::Bxor => operand(0).xor(operand(1)),
-        Opcode::Uextend => operand(0),
-        Opcode::Select => match operand(0).truth() {
-            Some(truth) => operand(if truth { 1 } else { 2 }),
-            None => operand(1).meet(operand(2)),
-        },
-        Opcode::Icmp => {
-            let wants_difference = match data.cond_code()? {
-                IntCC::Equal => false,
-                IntCC::NotEqual => true,
-                _ => return None,
-            };
-            Bits::constant((operand(0).differs_from(operand(1))? == wants_difference).into())
-        }
-        _ => return None,
+        InstructionData::IntCompare {
+            cond: cond @ (IntCC::Equal | IntCC::NotEqual),
+            args: [a, b],
+            ..
+        } => Bits::constant((of(a).differs_from(of(b))? == (cond == IntCC::NotEqual)).into()),
+        _ => Bits::new(KnownBits::of_result(dfg, ty, data, |it| of(it).known)),
     })
 }

@@ -3,16 +3,11 @@
 use std::ops::Range;
 
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap, entity_impl};
-use cranelift_codegen::ir::{
-    DataFlowGraph, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
-};
+use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot, Type, Value};
 
-use crate::analysis::{BlockOrder, Position};
-use crate::ir::fold::{constant_bits, evaluate};
-use crate::ir::{Access, destinations, is_big_endian, resolve};
+use crate::analysis::{BlockOrder, Pointer, Pointers, Position, Root};
+use crate::ir::{Access, destinations, is_big_endian};
 
-/// How deep an index's expression of constants may be.
-const MAX_INDEX_DEPTH: u32 = 8;
 /// Far more than the registers hold. A larger slot is better left in memory.
 const MAX_PIECES_PER_SLOT: usize = 256;
 /// Keeps the parameters of a block within the 65,535 that Cranelift can number.
@@ -92,7 +87,7 @@ impl Plan {
         let is_promoted = |slot| !uses.escaped.contains(slot);
         uses.accesses.retain(|local| is_promoted(local.slot));
         plan.accesses = uses.accesses;
-        let arithmetic = uses.arithmetic.into_iter().filter(|&(_, (slot, _))| is_promoted(slot));
+        let arithmetic = uses.arithmetic.into_iter().filter(|&(_, slot)| is_promoted(slot));
         plan.address_arithmetic = arithmetic.map(|(inst, _)| inst).collect();
         plan
     }
@@ -157,16 +152,12 @@ fn cut(lanes: &[Lane], pieces: &mut Vec<PieceData>) {
     }
 }
 
-/// A slot, and an offset into it.
-type Address = (StackSlot, u64);
-
 /// Follows the addresses of slots through a function.
 struct Uses<'a> {
     function: &'a Function,
-    /// The instructions that make an address.
-    arithmetic: Vec<(Inst, Address)>,
-    /// For each address, its index in `arithmetic`.
-    addresses: SecondaryMap<Value, Option<u32>>,
+    /// The instructions that make an address, each with the slot that the address lies in.
+    arithmetic: Vec<(Inst, StackSlot)>,
+    pointers: Pointers,
     escaped: EntitySet<StackSlot>,
     accesses: Vec<Local>,
     may_gain_from_copies: bool,
@@ -177,7 +168,7 @@ impl<'a> Uses<'a> {
         let mut uses = Self {
             function,
             arithmetic: Vec::with_capacity(function.sized_stack_slots.len()),
-            addresses: vec![None; function.dfg.num_values()].into(),
+            pointers: Pointers::new(&function.dfg),
             escaped: EntitySet::new(),
             accesses: Vec::with_capacity(function.dfg.num_insts() / 4),
             may_gain_from_copies: false,
@@ -204,9 +195,10 @@ impl<'a> Uses<'a> {
         }
         if let Some(access) = Access::of(dfg, inst) {
             self.visit_access(position, inst, access);
-        } else if let Some(address) = self.evaluate(data) {
-            self.addresses[dfg.first_result(inst)] = Some(self.arithmetic.len() as u32);
-            self.arithmetic.push((inst, address));
+        } else if let Some(Pointer { root: Root::Slot(slot), offset: Some(_) }) =
+            self.pointers.visit(dfg, inst, None)
+        {
+            self.arithmetic.push((inst, slot));
         } else {
             self.may_gain_from_copies |= opcode == Opcode::Iadd;
             arguments.iter().for_each(|&it| _ = self.escape(it));
@@ -218,7 +210,7 @@ impl<'a> Uses<'a> {
         let Some((slot, base)) = self.address(access.base) else { return };
         let Access { ty, is_store, .. } = access;
         let room = self.function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
-        match u32::try_from(base.wrapping_add_signed(access.offset.into())) {
+        match u32::try_from(i64::from(base) + i64::from(access.offset)) {
             Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
                 self.accesses.push(Local { inst, position, slot, offset, ty, is_store });
             }
@@ -226,27 +218,12 @@ impl<'a> Uses<'a> {
         }
     }
 
-    fn evaluate(&self, data: &InstructionData) -> Option<Address> {
-        let moved = |from, by, change: fn(u64, u64) -> u64| {
-            let (slot, offset) = self.address(from)?;
-            Some((slot, change(offset, constant(&self.function.dfg, by, MAX_INDEX_DEPTH)?)))
-        };
-        match *data {
-            InstructionData::StackAddr { stack_slot, offset, .. } => {
-                Some((stack_slot, i64::from(offset).cast_unsigned()))
-            }
-            InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] } => {
-                moved(a, b, u64::wrapping_add).or_else(|| moved(b, a, u64::wrapping_add))
-            }
-            InstructionData::Binary { opcode: Opcode::Isub, args: [a, b] } => {
-                moved(a, b, u64::wrapping_sub)
-            }
+    /// The slot that a value points into, and its constant offset there.
+    fn address(&self, value: Value) -> Option<(StackSlot, i32)> {
+        match self.pointers.get(&self.function.dfg, value)? {
+            Pointer { root: Root::Slot(slot), offset: Some(offset) } => Some((slot, offset)),
             _ => None,
         }
-    }
-
-    fn address(&self, value: Value) -> Option<Address> {
-        self.addresses[resolve(&self.function.dfg, value)].map(|it| self.arithmetic[it as usize].1)
     }
 
     /// If the value is an address, gives up on its slot and says so.
@@ -255,11 +232,4 @@ impl<'a> Uses<'a> {
         self.escaped.insert(slot);
         true
     }
-}
-
-/// The bits of an expression of constants.
-fn constant(dfg: &DataFlowGraph, value: Value, depth: u32) -> Option<u64> {
-    let (data, depth) = (&dfg.insts[dfg.value_def(value).inst()?], depth.checked_sub(1)?);
-    constant_bits(data)
-        .or_else(|| evaluate(dfg, dfg.value_type(value), data, |it| constant(dfg, it, depth)))
 }

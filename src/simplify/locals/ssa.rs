@@ -16,7 +16,6 @@ use smallvec::SmallVec;
 use super::pieces::{Piece, Plan};
 use crate::analysis::{BlockOrder, Position};
 use crate::ir::fold::constant_instruction;
-use crate::simplify::edges::incoming_edges;
 
 /// The values of pieces. Reads and writes must come in the order of the blocks.
 pub(super) struct Variables<'a> {
@@ -98,14 +97,14 @@ impl<'a> Variables<'a> {
         if self.parameters.is_empty() {
             return;
         }
-        let (order, incoming) = (self.order, incoming_edges(function, self.order));
+        let (order, incoming) = (self.order, self.order.incoming_edges(function));
         while let Some((block, piece)) = self.parameters.pop_front() {
             // Both lists are in the order of the sources.
             for (edge, &source) in
                 incoming[order.block(block)].iter().zip(order.predecessors(block))
             {
                 let value = self.read(function, source, piece);
-                edge.edit(&mut function.dfg, |call, pool| call.append_argument(value, pool));
+                edge.append_argument(&mut function.dfg, value);
             }
         }
     }

@@ -18,6 +18,7 @@ use smallvec::{SmallVec, smallvec};
 use super::dominators::Time;
 use super::{Emitter, Scalar, State};
 use crate::Result;
+use crate::ir::Edge;
 use crate::spirv::faults::Limit;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -204,10 +205,8 @@ impl State<'_> {
     fn append_argument(&mut self, branch: Inst, target: Block, argument: Scalar) {
         let value = self.value_at(CursorPosition::At(branch), argument);
         let dfg = &mut self.cursor.func.stencil.dfg;
-        let calls = dfg.insts[branch]
-            .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
-        if let Some(call) = calls.iter_mut().find(|call| call.block(&dfg.value_lists) == target) {
-            call.append_argument(value, &mut dfg.value_lists);
+        if let Some(edge) = Edge::all_of(dfg, branch).find(|edge| edge.target(dfg) == target) {
+            edge.append_argument(dfg, value);
         }
     }
 }

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type};
 
 use super::{Emitter, Scalar};
 use crate::Intrinsic;
-use crate::ir::sign_extend;
+use crate::ir::fold;
 
 /// An `f32` or `f64` whose operators emit code.
 #[derive(Clone, Copy)]
@@ -42,12 +42,9 @@ impl<'e> Emitter<'e> {
     pub(in crate::spirv) fn to_real(&'e self, integer: Scalar, signed: bool, ty: Type) -> Real<'e> {
         let ty = if ty == F64 { F64 } else { F32 };
         let op = if signed { Opcode::FcvtFromSint } else { Opcode::FcvtFromUint };
-        match integer.bits() {
+        match integer.number().and_then(|number| fold::unary(op, ty, number)) {
             _ if !self.accepts(integer.ty().is_int()) => self.number(ty, 0.0),
-            Some(bits) if integer.ty().bits() <= 32 => match signed {
-                true => self.number(ty, sign_extend(integer.ty(), bits) as f64),
-                false => self.number(ty, bits as f64),
-            },
+            Some(bits) => self.real(Scalar::Constant(ty, bits)),
             _ => self.real(self.instruction(op, ty, [integer])),
         }
     }
@@ -64,11 +61,7 @@ impl<'e> Real<'e> {
     }
 
     pub(in crate::spirv) fn constant(self) -> Option<f64> {
-        match self.scalar {
-            Scalar::Constant(F32, bits) => Some(f32::from_bits(bits as u32).into()),
-            Scalar::Constant(_, bits) => Some(f64::from_bits(bits)),
-            _ => None,
-        }
+        self.scalar.number().map(fold::Number::float)
     }
 
     /// Whether NaNs, infinities and the sign of zero must come out as IEEE 754 has them.
@@ -92,18 +85,25 @@ impl<'e> Real<'e> {
         }
     }
 
-    fn unary(self, op: Opcode, fold: fn(f64) -> f64) -> Self {
-        self.constant().map_or_else(|| self.instruction(op, [self]), |x| self.like(fold(x)))
+    fn unary(self, op: Opcode) -> Self {
+        match self.scalar.number() {
+            Some(x) => self.with(constant_or_nan(x.ty, fold::unary(op, x.ty, x))),
+            None => self.instruction(op, [self]),
+        }
     }
 
-    fn folded(self, other: Self, fold: fn(f64, f64) -> f64) -> Option<Self> {
-        Some(self.like(fold(self.constant()?, other.constant()?)))
+    /// The result of a binary instruction, if both operands are constant.
+    fn folded(self, other: Self, op: Opcode) -> Option<Self> {
+        let (a, b) = (self.scalar.number()?, other.scalar.number()?);
+        Some(self.with(constant_or_nan(a.ty, fold::binary(op, a, b))))
     }
 
     /// An intrinsic that only `f32` has.
-    pub(in crate::spirv) fn approximate(self, intrinsic: Intrinsic, fold: fn(f64) -> f64) -> Self {
-        let call = || self.with(self.emit.apply(intrinsic, &[self.scalar]));
-        self.constant().map_or_else(call, |x| self.like(fold(x)))
+    pub(in crate::spirv) fn approximate(self, intrinsic: Intrinsic) -> Self {
+        self.with(match self.scalar.number() {
+            Some(x) => constant_or_nan(x.ty, fold::intrinsic(intrinsic, &[x])),
+            None => self.emit.apply(intrinsic, &[self.scalar]),
+        })
     }
 
     /// The factors, if this is a product that a sum may absorb.
@@ -134,30 +134,30 @@ impl<'e> Real<'e> {
     pub(in crate::spirv) fn mul_add(self, factor: Self, addend: Self) -> Self {
         let is_trivial = |x: Self| matches!(x.constant(), Some(0.0 | 1.0 | -1.0));
         let is_simpler = is_trivial(self) || is_trivial(factor) || addend.is_loosely(0.0);
-        match is_simpler || self.emit.exact.get() || self.folded(factor, f64::mul).is_some() {
+        match is_simpler || self.emit.exact.get() || self.folded(factor, Opcode::Fmul).is_some() {
             true => self * factor + addend,
             false => self.fused(factor, addend),
         }
     }
 
     pub(in crate::spirv) fn abs(self) -> Self {
-        self.unary(Opcode::Fabs, f64::abs)
+        self.unary(Opcode::Fabs)
     }
 
     pub(in crate::spirv) fn floor(self) -> Self {
-        self.unary(Opcode::Floor, f64::floor)
+        self.unary(Opcode::Floor)
     }
 
     pub(in crate::spirv) fn ceil(self) -> Self {
-        self.unary(Opcode::Ceil, f64::ceil)
+        self.unary(Opcode::Ceil)
     }
 
     pub(in crate::spirv) fn trunc(self) -> Self {
-        self.unary(Opcode::Trunc, f64::trunc)
+        self.unary(Opcode::Trunc)
     }
 
     pub(in crate::spirv) fn round_even(self) -> Self {
-        self.unary(Opcode::Nearest, f64::round_ties_even)
+        self.unary(Opcode::Nearest)
     }
 
     pub(in crate::spirv) fn copysign(self, sign: Self) -> Self {
@@ -166,7 +166,7 @@ impl<'e> Real<'e> {
 
     pub(in crate::spirv) fn fract(self) -> Self {
         match self.ty() {
-            F32 => self.approximate(Intrinsic::Fract, |x| x - x.floor()),
+            F32 => self.approximate(Intrinsic::Fract),
             _ => self - self.floor(),
         }
     }
@@ -180,38 +180,39 @@ impl<'e> Real<'e> {
         if let Some((_, reciprocal)) = latest.filter(|&(divisor, _)| divisor == self.scalar) {
             return self.with(reciprocal);
         }
-        let reciprocal = self.approximate(Intrinsic::ApproxRecip, f64::recip);
+        let reciprocal = self.approximate(Intrinsic::ApproxRecip);
         self.emit.state.borrow_mut().reciprocal = Some((self.scalar, reciprocal.scalar));
         reciprocal
     }
 
     pub(in crate::spirv) fn sqrt(self) -> Self {
         match self.ty() {
-            F32 => self.approximate(Intrinsic::ApproxSqrt, f64::sqrt),
-            _ => self.unary(Opcode::Sqrt, f64::sqrt),
+            F32 => self.approximate(Intrinsic::ApproxSqrt),
+            _ => self.unary(Opcode::Sqrt),
         }
     }
 
     pub(in crate::spirv) fn rsqrt(self) -> Self {
         match self.ty() {
-            F32 => self.approximate(Intrinsic::ApproxRsqrt, |x| x.sqrt().recip()),
+            F32 => self.approximate(Intrinsic::ApproxRsqrt),
             _ => self.sqrt().recip(),
         }
     }
 
     /// The lesser; if one is a NaN, the other.
     pub(in crate::spirv) fn min(self, other: Self) -> Self {
-        let compute = || self.extreme(other, Intrinsic::MinNum, FloatCC::LessThan);
-        self.folded(other, lesser).unwrap_or_else(compute)
+        self.extreme(other, Intrinsic::MinNum, FloatCC::LessThan)
     }
 
     /// The greater; if one is a NaN, the other.
     pub(in crate::spirv) fn max(self, other: Self) -> Self {
-        let compute = || self.extreme(other, Intrinsic::MaxNum, FloatCC::GreaterThan);
-        self.folded(other, |a, b| -lesser(-a, -b)).unwrap_or_else(compute)
+        self.extreme(other, Intrinsic::MaxNum, FloatCC::GreaterThan)
     }
 
     fn extreme(self, other: Self, intrinsic: Intrinsic, wins: FloatCC) -> Self {
+        if let (Some(a), Some(b)) = (self.scalar.number(), other.scalar.number()) {
+            return self.with(constant_or_nan(a.ty, fold::intrinsic(intrinsic, &[a, b])));
+        }
         if self.ty() == F32 {
             return self.with(self.emit.apply(intrinsic, &[self.scalar, other.scalar]));
         }
@@ -294,30 +295,35 @@ impl<'e> Real<'e> {
 
     /// Rounds to the type. `i16` stands for half precision.
     pub(in crate::spirv) fn convert(self, ty: Type) -> Scalar {
-        match (self.ty(), ty, self.constant()) {
+        match (self.ty(), ty, self.scalar.number()) {
             (from, to, _) if from == to => self.scalar,
             (_, I16, _) => {
                 let single = self.rounded_to_odd().convert(F32);
                 self.emit.zero_extend(self.emit.apply(Intrinsic::ToHalf, &[single]), I16)
             }
             _ if !self.emit.accepts(ty.is_float()) => Scalar::zero(ty),
-            (_, _, Some(number)) => self.emit.number(ty, number).scalar,
-            (_, F64, _) => self.emit.instruction(Opcode::Fpromote, F64, [self.scalar]),
-            _ => self.emit.instruction(Opcode::Fdemote, F32, [self.scalar]),
+            (_, _, number) => {
+                let op = if ty == F64 { Opcode::Fpromote } else { Opcode::Fdemote };
+                match number {
+                    Some(number) => constant_or_nan(ty, fold::unary(op, ty, number)),
+                    None => self.emit.instruction(op, ty, [self.scalar]),
+                }
+            }
         }
     }
 }
 
-/// As `f64::min`, which leaves open whether -0 is less than 0.
-fn lesser(a: f64, b: f64) -> f64 {
-    if a == b && a.is_sign_negative() || a < b || b.is_nan() { a } else { b }
+/// What the folder made of float constants. It declines only a NaN, and SPIR-V allows any NaN.
+fn constant_or_nan(ty: Type, folded: Option<u64>) -> Scalar {
+    let quiet_nan = if ty == F64 { 0x7ff8_0000_0000_0000 } else { 0x7fc0_0000 };
+    Scalar::Constant(ty, folded.unwrap_or(quiet_nan))
 }
 
 impl Neg for Real<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.unary(Opcode::Fneg, f64::neg)
+        self.unary(Opcode::Fneg)
     }
 }
 
@@ -325,7 +331,7 @@ impl Add for Real<'_> {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        if let Some(sum) = self.folded(other, f64::add) {
+        if let Some(sum) = self.folded(other, Opcode::Fadd) {
             sum
         } else if other.is_loosely(0.0) {
             self
@@ -364,7 +370,7 @@ impl Mul for Real<'_> {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {
-        if let Some(product) = self.folded(other, f64::mul) {
+        if let Some(product) = self.folded(other, Opcode::Fmul) {
             product
         } else if self.constant().is_some() {
             other.mul(self)
@@ -375,7 +381,7 @@ impl Mul for Real<'_> {
         } else if other.is_loosely(0.0) {
             other
         } else if let Some([x, scale]) = other.constant().and_then(|_| self.factors())
-            && let Some(both) = scale.folded(other, f64::mul)
+            && let Some(both) = scale.folded(other, Opcode::Fmul)
             && both.constant().is_some_and(|both| (both as f32).is_normal())
         {
             x.mul(both)
@@ -395,7 +401,7 @@ impl Div for Real<'_> {
     type Output = Self;
 
     fn div(self, divisor: Self) -> Self {
-        match self.folded(divisor, f64::div) {
+        match self.folded(divisor, Opcode::Fdiv) {
             Some(quotient) => quotient,
             None if self.ty() == F32 => self.mul(divisor.recip()),
             None => self.instruction(Opcode::Fdiv, [self, divisor]),

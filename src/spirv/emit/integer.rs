@@ -4,10 +4,11 @@ use std::cmp::Ordering;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, Opcode, Type, Value};
 
 use super::{Emitter, Scalar, Shared};
-use crate::ir::{bitcast_of, fold, unsigned_constant};
+use crate::analysis::base_and_offset;
+use crate::ir::{bitcast_of, fold};
 
 macro_rules! shorthands {
     ($($name:ident = $op:ident),*) => {$(
@@ -59,15 +60,8 @@ impl Emitter<'_> {
     fn terms(&self, scalar: Scalar) -> (Value, i32) {
         let state = &mut *self.state.borrow_mut();
         let value = state.value(scalar);
-        let dfg = &state.cursor.func.dfg;
-        match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
-            Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [rest, term] })
-                if let Some(term) = unsigned_constant(dfg, term) =>
-            {
-                (rest, term as i32)
-            }
-            _ => (value, 0),
-        }
+        let split = base_and_offset(&state.cursor.func.dfg, value);
+        split.map_or((value, 0), |(rest, term)| (rest, term as i32))
     }
 
     /// `index * stride` in 32 bits, extended to 64.

@@ -17,19 +17,19 @@ const ARCTANGENT: [f64; 6] =
 
 impl Real<'_> {
     pub(super) fn sin(self) -> Self {
-        self.approximate(Intrinsic::ApproxSin, f64::sin)
+        self.approximate(Intrinsic::ApproxSin)
     }
 
     pub(super) fn cos(self) -> Self {
-        self.approximate(Intrinsic::ApproxCos, f64::cos)
+        self.approximate(Intrinsic::ApproxCos)
     }
 
     pub(super) fn exp2(self) -> Self {
-        self.approximate(Intrinsic::ApproxExp2, f64::exp2)
+        self.approximate(Intrinsic::ApproxExp2)
     }
 
     pub(super) fn log2(self) -> Self {
-        self.approximate(Intrinsic::ApproxLog2, f64::log2)
+        self.approximate(Intrinsic::ApproxLog2)
     }
 
     pub(super) fn exp(self) -> Self {
