@@ -1,7 +1,7 @@
 //! The execution unit: one thread's registers, lanes and instructions.
 
 /// `[value; N]` for each lane. It is a plain loop because closures and iterators make an
-/// unoptimised build, which is what tests run, several times slower.
+/// unoptimised build several times slower.
 macro_rules! per_lane {
     (|$lane:ident| $value:expr) => {{
         let mut values = [0 as _; N];
