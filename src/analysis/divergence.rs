@@ -1,9 +1,33 @@
 //! Which values and branches can differ between the active lanes of a thread.
 //!
-//! A thread runs the blocks in [`BlockOrder`], and all lanes in a loop finish an iteration before any
-//! starts the next. So lanes that a branch splits are together again at the first block that no
+//! A thread runs the blocks in [`BlockOrder`], and all lanes in a loop finish an iteration before
+//! any starts the next. So lanes that a branch splits are together again at the first block that no
 //! edge from the blocks between jumps over, and one walk in that order finds every place where
-//! lanes meet.
+//! lanes reconverge.
+//!
+//! A value is divergent for one of three reasons, each shown here:
+//!
+//! ```text
+//! block0:
+//!     v0 = xe_walker_launch_id(0)    divergent, as the table of intrinsics says
+//!     v1 = xe_runtime_value(0)       uniform
+//!     v2 = icmp ult v0, v1           divergent (1): an operand is
+//!     brif v2, block1, block2(v1)    a divergent branch: lanes are split until block2
+//! block1:
+//!     v3 = iadd v1, v1               uniform: the lanes that are active here agree on it
+//!     jump block2(v3)
+//! block2(v4):                        divergent (2): both arguments are uniform, but split lanes
+//!     jump block3(v1)                bring different ones
+//! block3(v5):
+//!     v6 = iadd v5, v1               the same in all lanes that are still in the loop
+//!     v7 = icmp ult v6, v0
+//!     brif v7, block3(v6), block4    lanes leave in different iterations
+//! block4:
+//!     store v6, ...                  divergent (3): each lane sees the v6 of its last iteration
+//! ```
+//!
+//! The third reason shows only at the use in block4, after the walk has passed v6. So v6 is marked
+//! and the walk repeats, which makes v5 divergent too.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
@@ -11,9 +35,11 @@ use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use super::{BlockOrder, Loop, Position};
 use crate::ir::{Effect, Intrinsics, Variation, destinations, resolve};
 
-/// Each walk may find only one more divergent parameter. Past this many, all loops diverge.
+/// Each walk may find only one more divergent parameter. Past this many, all loops diverge, which
+/// is safe. Halving or doubling it changes the code of no benchmark pipeline.
 const MAX_WALKS: usize = 32;
-/// A value that is used more loops away than this counts as divergent.
+/// A value that is used more loops away than this counts as divergent, which is safe and bounds the
+/// cost of each use. Halving or doubling it changes the code of no benchmark pipeline.
 const MAX_LOOPS_LEFT: usize = 32;
 
 /// How the hardware takes a branch whose condition is the same in all lanes.
@@ -28,18 +54,18 @@ pub(crate) enum UniformBranches {
 
 /// The values and branches that may differ by lane. All others are uniform.
 pub(crate) struct Divergence {
-    values: SecondaryMap<Value, Lanes>,
+    values: SecondaryMap<Value, Uniformity>,
     branches: EntitySet<Block>,
 }
 
-/// What the lanes hold.
+/// Whether the active lanes agree on a value.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Lanes {
+enum Uniformity {
     #[default]
-    Same,
-    /// The same within each iteration of this loop.
-    SameIn(Loop),
-    Different,
+    Uniform,
+    /// Uniform within each iteration of this loop.
+    UniformIn(Loop),
+    Divergent,
 }
 
 impl Divergence {
@@ -49,13 +75,13 @@ impl Divergence {
         order: &BlockOrder,
         uniform_branches: UniformBranches,
     ) -> Self {
-        let mut walk = Walk {
+        let mut propagation = Propagation {
             function,
             intrinsics,
             order,
             uniform_branches,
             found: Self {
-                values: vec![Lanes::Same; function.dfg.num_values()].into(),
+                values: vec![Uniformity::Uniform; function.dfg.num_values()].into(),
                 branches: EntitySet::new(),
             },
             splits: Vec::new(),
@@ -64,27 +90,27 @@ impl Divergence {
             again: true,
         };
         let mut walks = 0;
-        while std::mem::take(&mut walk.again) {
+        while std::mem::take(&mut propagation.again) {
             walks += 1;
             if walks == MAX_WALKS {
-                order.loops().keys().for_each(|id| walk.give_up_on(id));
+                order.loops().keys().for_each(|id| propagation.give_up_on(id));
             }
-            walk.splits.clear();
-            order.positions().for_each(|position| walk.visit_block(position));
+            propagation.splits.clear();
+            order.positions().for_each(|position| propagation.visit_block(position));
             // Only now is it known which loops diverge.
-            while let Some((argument, parameter, target)) = walk.carried_out.pop() {
-                if walk.is_divergent_at(argument, target) {
-                    walk.mark_passed(parameter);
+            while let Some((argument, parameter, target)) = propagation.carried_out.pop() {
+                if propagation.is_divergent_at(argument, target) {
+                    propagation.mark_passed(parameter);
                 }
             }
         }
-        walk.found
+        propagation.found
     }
 
-    /// A value that lanes carry out of a loop in different iterations counts as divergent inside the
-    /// loop too.
+    /// A value that lanes carry out of a loop in different iterations counts as divergent inside
+    /// the loop too.
     pub(crate) fn is_divergent(&self, value: Value) -> bool {
-        self.values[value] == Lanes::Different
+        self.values[value] == Uniformity::Divergent
     }
 
     /// Whether lanes may leave the block by different edges.
@@ -137,40 +163,41 @@ impl LoopFacts {
     }
 }
 
-struct Walk<'a> {
+struct Propagation<'a> {
     function: &'a Function,
     intrinsics: &'a Intrinsics,
     order: &'a BlockOrder,
     uniform_branches: UniformBranches,
     found: Divergence,
-    /// Later splits end sooner: one that outlasts an earlier one replaces it.
+    /// The open splits, as a stack. Later ones end sooner: a split that outlasts an earlier one
+    /// replaces it.
     splits: Vec<Split>,
     loops: SecondaryMap<Loop, LoopFacts>,
     /// The uniform arguments of edges that leave a loop, with their parameters and targets.
     carried_out: Vec<(Value, Value, Position)>,
-    /// A value that the walk has passed turned out divergent.
+    /// A value that the walk has passed turned out divergent, so it has to repeat.
     again: bool,
 }
 
-impl Walk<'_> {
+impl Propagation<'_> {
     fn visit_block(&mut self, position: Position) {
         let (function, order) = (self.function, self.order);
         let block = order.block(position);
         let entries = order.predecessors(position).partition_point(|&source| source < position);
         let (dfg, innermost) = (&function.dfg, order.innermost_loop(position));
         if self.apart_since(Point::at(position)) >= Some(order.dominator(position)) && entries > 1 {
-            self.define(dfg.block_params(block), Lanes::Different);
+            self.define(dfg.block_params(block), Uniformity::Divergent);
         } else if let Some(id) = innermost {
-            self.define(dfg.block_params(block), Lanes::SameIn(id));
+            self.define(dfg.block_params(block), Uniformity::UniformIn(id));
         }
         for inst in function.layout.block_insts(block) {
             if self.varies(inst, position) {
-                self.define(dfg.inst_results(inst), Lanes::Different);
+                self.define(dfg.inst_results(inst), Uniformity::Divergent);
                 if dfg.insts[inst].opcode().is_branch() {
                     self.found.branches.insert(block);
                 }
             } else if let Some(id) = innermost.filter(|_| !self.is_invariant(inst)) {
-                self.define(dfg.inst_results(inst), Lanes::SameIn(id));
+                self.define(dfg.inst_results(inst), Uniformity::UniformIn(id));
             }
         }
         self.follow_edges(position);
@@ -181,14 +208,15 @@ impl Walk<'_> {
     }
 
     /// What an earlier walk found divergent stays so.
-    fn define(&mut self, values: &[Value], lanes: Lanes) {
+    fn define(&mut self, values: &[Value], uniformity: Uniformity) {
         for &value in values {
             if !self.found.is_divergent(value) {
-                self.found.values[value] = lanes;
+                self.found.values[value] = uniformity;
             }
         }
     }
 
+    /// Whether an instruction's results, or the way that it branches, can differ by lane.
     fn varies(&mut self, inst: Inst, position: Position) -> bool {
         let dfg = &self.function.dfg;
         let mut by_argument = false;
@@ -217,11 +245,11 @@ impl Walk<'_> {
     fn turns_divergent_at(&mut self, value: Value, position: Position) -> bool {
         let value = resolve(&self.function.dfg, value);
         match self.found.values[value] {
-            Lanes::SameIn(home) if self.leaves_divergently(home, position) => {
+            Uniformity::UniformIn(home) if self.leaves_divergently(home, position) => {
                 self.mark_passed(value);
                 true
             }
-            lanes => lanes == Lanes::Different,
+            uniformity => uniformity == Uniformity::Divergent,
         }
     }
 
@@ -232,6 +260,7 @@ impl Walk<'_> {
         left.any(|(count, id)| count == MAX_LOOPS_LEFT || self.loops[id].diverges)
     }
 
+    /// Whether an instruction gives the same results in every iteration of any loop.
     fn is_invariant(&self, inst: Inst) -> bool {
         let dfg = &self.function.dfg;
         match self.intrinsics.called_by(dfg, inst) {
@@ -242,9 +271,10 @@ impl Walk<'_> {
         }
     }
 
+    /// Makes a value divergent whose definition the walk has already passed.
     fn mark_passed(&mut self, value: Value) {
-        self.again |=
-            std::mem::replace(&mut self.found.values[value], Lanes::Different) != Lanes::Different;
+        self.again |= std::mem::replace(&mut self.found.values[value], Uniformity::Divergent)
+            != Uniformity::Divergent;
     }
 
     fn follow_edges(&mut self, position: Position) {
@@ -265,7 +295,7 @@ impl Walk<'_> {
             for (argument, &parameter) in call.args(&dfg.value_lists).zip(parameters) {
                 match argument.as_value().filter(|&value| !self.is_divergent_at(value, position)) {
                     None if target <= position => self.mark_passed(parameter),
-                    None => self.found.values[parameter] = Lanes::Different,
+                    None => self.found.values[parameter] = Uniformity::Divergent,
                     Some(value) if is_exit => self.carried_out.push((value, parameter, target)),
                     Some(_) => {}
                 }
@@ -282,7 +312,8 @@ impl Walk<'_> {
         }
     }
 
-    /// Records the innermost loops that an edge leaves and enters. Closing them tells the others.
+    /// Records the innermost loops that an edge leaves and enters. [`Self::close_loop`] passes
+    /// that on to the loops around them.
     fn cross_loops(
         &mut self,
         from: Position,

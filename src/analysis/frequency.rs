@@ -14,17 +14,22 @@ pub(crate) type Frequency = u128;
 
 /// The frequency of the entry block.
 pub(crate) const ONCE: Frequency = 1 << 32;
-/// Reached at about 12 nested loops. It leaves room to scale frequencies and to add them up.
+/// The greatest frequency, reached at about 12 nested loops.
+/// It leaves room to scale frequencies and to add them up.
 const MAX: Frequency = ONCE << 60;
-/// A header runs this many times as often as the rarest place in its loop.
+/// A header runs this many times as often as the rarest block in its loop, so that four nested
+/// uniform branches still get different frequencies.
 const LOOP_RANGE: Frequency = 16;
-/// How many loops an edge into the middle of a nest counts for. It is more than [`MAX`] tells apart.
+/// How many loops an edge into the middle of a nest counts for. It is more than [`MAX`] tells
+/// apart.
 const MAX_ENTERED: usize = 16;
+/// How much likelier an ordinary edge is than a cold one. It is a guess: only the order of
+/// frequencies matters to their users.
 const COLD_ODDS: Frequency = 1024;
 
 /// The frequencies of one function.
 pub(crate) struct Frequencies {
-    /// With the index of the block's first edge.
+    /// Each block's frequency, and the index of its first edge in `edges`.
     blocks: SecondaryMap<Position, (Frequency, usize)>,
     edges: Vec<Frequency>,
 }

@@ -36,9 +36,9 @@ pub(super) struct Node {
 enum Progress {
     #[default]
     Unseen,
-    /// At this index of the search path.
+    /// The block is at this index of the search path.
     Open(u32),
-    /// With the header of some loop around it.
+    /// The search has left the block. This is the header of some loop around it.
     Finished(PackedOption<Block>),
 }
 

@@ -1,4 +1,9 @@
 //! The order in which a thread runs the blocks, with the graph, dominators and loops in its terms.
+//!
+//! Cranelift's analyses do not serve. Its reverse postorder does not keep a loop contiguous, which
+//! divergence and reconvergence rely on, and its loop analysis ignores irreducible loops. With this
+//! order at hand, dominators take one pass over the forward edges, and common dominators take
+//! logarithmic time; walking up the tree was quadratic for thousands of traps that share an exit.
 
 use std::ops::Range;
 
@@ -42,13 +47,13 @@ impl LoopData {
     }
 }
 
-/// The reachable blocks, ordered so that each loop is contiguous and every edge goes forward, except
-/// those from within a loop to its header. That holds for irreducible loops too: their other
+/// The reachable blocks, ordered so that each loop is contiguous and every edge goes forward,
+/// except those from within a loop to its header. That holds for irreducible loops too: their other
 /// entries are forward edges into the middle.
 pub(crate) struct BlockOrder {
     nodes: PrimaryMap<Position, Node>,
     positions: SecondaryMap<Block, PackedOption<Position>>,
-    /// The lists of successors, then those of predecessors.
+    /// All lists of successors, then all lists of predecessors.
     edges: Vec<Position>,
     loops: PrimaryMap<Loop, LoopData>,
     is_reducible: bool,
@@ -100,12 +105,12 @@ impl BlockOrder {
         self.positions[block].expand()
     }
 
-    /// One for each target of the terminator, in its order.
+    /// The targets of the block's terminator, in its order, with repeats.
     pub(crate) fn successors(&self, position: Position) -> &[Position] {
         self.edge_list(&self.nodes[position].successors)
     }
 
-    /// One for each edge, in ascending order.
+    /// The source of each edge into the block, in ascending order.
     pub(crate) fn predecessors(&self, position: Position) -> &[Position] {
         self.edge_list(&self.nodes[position].predecessors)
     }
@@ -247,7 +252,8 @@ impl BlockOrder {
     }
 
     /// One round of Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm", over the
-    /// forward edges. That is exact, and cheaper than Cranelift's tree, unless a loop is irreducible.
+    /// forward edges. That is exact, and cheaper than Cranelift's tree, unless a loop is
+    /// irreducible.
     fn find_dominators(&mut self, function: &Function) {
         for position in self.nodes.keys().skip(1) {
             let sources = self.predecessors(position).iter().copied();

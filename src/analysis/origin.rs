@@ -1,4 +1,5 @@
-//! The lattice of [`super::MemoryRegions`]: where an integer comes from, and which bits it can have.
+//! The lattice of [`super::MemoryRegions`]: where an integer comes from, and which bits it can
+//! have.
 
 use cranelift_codegen::ir::StackSlot;
 
@@ -10,7 +11,7 @@ use crate::ir::MemoryRegion;
 pub(super) struct Base {
     pub region: MemoryRegion,
     pub align_shift: u8,
-    /// Which slot, for private memory.
+    /// For private memory, the stack slot, unless it may be one of several.
     pub slot: Option<StackSlot>,
 }
 
@@ -26,11 +27,12 @@ impl Base {
 pub(super) enum Origin {
     /// No definition has reached it yet.
     Unreached,
-    /// From no known base. It serves as an index, or as an address of unknown region.
+    /// A value from no known base. It serves as an index, or as an address of unknown region.
     Number(KnownBits),
     /// A base and an offset.
     Pointer(Base, KnownBits),
-    /// From a base, in a way that loses the region. Adding it to a pointer can lead anywhere.
+    /// A value made from a base in a way that loses the region.
+    /// Adding it to a pointer can lead anywhere.
     Mixed,
 }
 

@@ -11,7 +11,8 @@ use crate::ir::fold::{constant_bits, evaluate};
 use crate::ir::{Intrinsic, resolve, sign_extend};
 
 /// How deep an expression of constants is evaluated. Indexing takes three levels (extend, scale,
-/// add), so this allows for nested arrays. Each level can double the work.
+/// add), so this allows for nested arrays. Each level can double the work. Halving or doubling it
+/// changes the code of no benchmark pipeline.
 const MAX_CONSTANT_DEPTH: u32 = 8;
 
 /// The operands of an addition or subtraction of a constant, as a base and a signed offset.

@@ -1,7 +1,8 @@
 //! Finds the memory region, offset and alignment of every address.
 //!
-//! One walk in reverse postorder settles a function without loop-carried addresses. The rest is sparse optimistic
-//! propagation, as in Wegman and Zadeck, "Constant Propagation with Conditional Branches" (1991).
+//! One walk in reverse postorder settles a function without loop-carried addresses. The rest is
+//! sparse optimistic propagation, as in Wegman and Zadeck, "Constant Propagation with Conditional
+//! Branches" (1991).
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::types::I64;
@@ -24,7 +25,7 @@ const KSP_ALIGNMENT: u32 = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     pub region: MemoryRegion,
-    /// In bytes from the start of the region, or of `slot`.
+    /// The offset in bytes from the start of the region, or of `slot`.
     pub offset: Option<i64>,
     /// A power of two that divides the address. An access's `aligned` flag is not counted.
     pub alignment: u32,

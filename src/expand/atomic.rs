@@ -18,7 +18,7 @@ pub(super) struct Atomic {
     pub address: Value,
     ty: Type,
     flags: MemFlagsData,
-    /// A load has none.
+    /// How it changes memory. `None` for a load.
     update: Option<Update>,
 }
 
@@ -86,7 +86,8 @@ impl Expander<'_> {
         })
     }
 
-    /// Reads the dword or qword that holds the value, and swaps in a changed one until that takes.
+    /// Reads the dword or qword that holds the value, and swaps in a changed one until a swap
+    /// succeeds.
     fn through_word(&mut self, atomic: Atomic, update: Update) -> Value {
         let flags = little_endian(atomic.flags);
         let word_type = if atomic.ty.bits() < 32 { I32 } else { atomic.ty };

@@ -6,7 +6,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::memory::Space;
+use super::memory::AddressSpace;
 use super::native;
 use crate::Target;
 use crate::ir::{Edge, Intrinsics, create_instruction};
@@ -74,8 +74,8 @@ impl<'a> Expander<'a> {
         self.dfg().value_type(value)
     }
 
-    /// Appends an instruction of the input. `space` says where it goes, if it is an access.
-    pub(super) fn visit(&mut self, inst: Inst, space: Space) {
+    /// Appends an instruction of the input. If it is an access, `space` is its address space.
+    pub(super) fn visit(&mut self, inst: Inst, space: AddressSpace) {
         let replacements = &self.replacements;
         self.function.dfg.map_inst_values(inst, |it| replacements[it].expand().unwrap_or(it));
         self.original = inst;
@@ -84,8 +84,8 @@ impl<'a> Expander<'a> {
             self.pass_scalars(inst);
         }
         let is_kept = match space {
-            Space::Private if native::is_atomic(opcode) => false,
-            Space::Either => false,
+            AddressSpace::Private if native::is_atomic(opcode) => false,
+            AddressSpace::Either => false,
             _ => native::contains(self.dfg(), inst, self.target),
         };
         if is_kept {

@@ -15,13 +15,13 @@ use crate::ir::{Access, MemoryRegion, is_big_endian};
 
 /// The address space of an access.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Space {
-    /// Also for the instructions that are no access.
+pub(super) enum AddressSpace {
+    /// The function has no private memory and no atomics, or the instruction is no access.
     #[default]
     Unexamined,
     Flat(MemoryRegion),
     Private,
-    /// Only the address can tell.
+    /// Private or flat, as the address's tag shows at run time.
     Either,
 }
 
@@ -29,15 +29,15 @@ pub(super) fn spaces(
     function: &Function,
     blocks: &[Block],
     regions: Option<&MemoryRegions>,
-) -> SecondaryMap<Inst, Space> {
+) -> SecondaryMap<Inst, AddressSpace> {
     let mut spaces = SecondaryMap::new();
     let Some(regions) = regions else { return spaces };
     for inst in blocks.iter().flat_map(|&block| function.layout.block_insts(block)) {
         spaces[inst] = match regions.of_access(function, inst).map(|address| address.region) {
             None => continue,
-            Some(MemoryRegion::Private) => Space::Private,
-            Some(MemoryRegion::Unknown) if regions.stack_address_escapes() => Space::Either,
-            Some(region) => Space::Flat(region),
+            Some(MemoryRegion::Private) => AddressSpace::Private,
+            Some(MemoryRegion::Unknown) if regions.stack_address_escapes() => AddressSpace::Either,
+            Some(region) => AddressSpace::Flat(region),
         };
     }
     spaces
@@ -45,14 +45,14 @@ pub(super) fn spaces(
 
 impl Expander<'_> {
     /// Expands a load, store or atomic, and returns what it reads.
-    pub(super) fn access(&mut self, inst: Inst, space: Space) -> Scalars {
+    pub(super) fn access(&mut self, inst: Inst, space: AddressSpace) -> Scalars {
         let flags = self.dfg().insts[inst].memflags_data(self.dfg()).expect("an access has flags");
         // Expansion may hide where the address came from.
         let region = match space {
-            Space::Either => return self.dispatch(inst),
-            Space::Unexamined | Space::Flat(MemoryRegion::Unknown) => None,
-            Space::Flat(region) => Some(region),
-            Space::Private => Some(MemoryRegion::Private),
+            AddressSpace::Either => return self.dispatch(inst),
+            AddressSpace::Unexamined | AddressSpace::Flat(MemoryRegion::Unknown) => None,
+            AddressSpace::Flat(region) => Some(region),
+            AddressSpace::Private => Some(MemoryRegion::Private),
         };
         let flags = region.map_or(flags, |region| region.declare(&mut self.function.dfg, flags));
         match Access::of(self.dfg(), inst) {
@@ -85,7 +85,7 @@ impl Expander<'_> {
         let [join, flat, private] = [(); 3].map(|()| self.new_block());
         self.ins().brif(is_private, private, &[], flat, &[]);
 
-        for (block, space) in [(private, Space::Private), (flat, Space::Unexamined)] {
+        for (block, space) in [(private, AddressSpace::Private), (flat, AddressSpace::Unexamined)] {
             self.block = block;
             let read = self.access(inst, space);
             for &value in &read[self.dfg().num_block_params(join)..] {

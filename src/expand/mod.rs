@@ -6,13 +6,13 @@
 mod atomic;
 mod cube_arrays;
 mod expander;
-mod handles;
 mod memory;
 mod native;
 mod switch;
 #[cfg(test)]
 mod tests;
 mod vector;
+mod waterfall;
 
 use cranelift_codegen::ir::Function;
 
@@ -22,19 +22,19 @@ use crate::ir::{Intrinsics, Shader, reachable_blocks, remove_unreachable, take_i
 use crate::{Intrinsic, Target, simplify};
 
 /// Leaves a legalized shader with only the instructions that the selector takes. Returns its
-/// regions, which are the `known` ones if nothing had to change.
+/// regions, which are `known` if nothing had to change.
 pub(crate) fn run(
     shader: &mut Shader,
     target: Target,
     known: Option<MemoryRegions>,
 ) -> MemoryRegions {
-    let survey = native::Survey::of(&shader.function, target);
+    let mix = native::InstructionMix::of(&shader.function, target);
     let mut intrinsics = Intrinsics::of(&shader.function.dfg);
     let mut regions = known.unwrap_or_else(|| MemoryRegions::compute(shader, &intrinsics));
     let has_private_work =
-        survey.has_stack_addresses && (survey.has_atomics || regions.stack_address_escapes());
-    if !survey.is_native || has_private_work {
-        let may_be_private = survey.has_stack_addresses || survey.has_atomics;
+        mix.has_stack_addresses && (mix.has_atomics || regions.stack_address_escapes());
+    if !mix.is_native || has_private_work {
+        let may_be_private = mix.has_stack_addresses || mix.has_atomics;
         rebuild(&mut shader.function, may_be_private.then_some(&regions), target);
         simplify::run(&mut shader.function);
         intrinsics = Intrinsics::of(&shader.function.dfg);
@@ -43,7 +43,7 @@ pub(crate) fn run(
     if target.description().packs_cube_layers && intrinsics.declares(Intrinsic::ImageSample) {
         cube_arrays::run(&mut shader.function, &intrinsics);
     }
-    handles::run(&mut shader.function, &intrinsics);
+    waterfall::run(&mut shader.function, &intrinsics);
     regions
 }
 

@@ -1,4 +1,4 @@
-//! The native instructions: those that the selector takes.
+//! The native instructions: the instructions that the selector takes.
 
 use cranelift_codegen::ir::types::{F32, I32, I64};
 use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, Type, types};
@@ -6,25 +6,25 @@ use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, 
 use crate::Target;
 use crate::ir::{instructions, is_big_endian, unsigned_constant, value_types};
 
-/// What one look at every instruction shows.
-pub(super) struct Survey {
+/// Which kinds of instruction a function has. Most functions turn out to need no expansion.
+pub(super) struct InstructionMix {
     pub is_native: bool,
     pub has_atomics: bool,
     pub has_stack_addresses: bool,
 }
 
-impl Survey {
+impl InstructionMix {
     pub(super) fn of(function: &Function, target: Target) -> Self {
-        let mut survey = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
+        let mut mix = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
         let (dfg, has_vectors) = (&function.dfg, value_types(&function.dfg).any(Type::is_vector));
         for inst in instructions(function) {
             let opcode = dfg.insts[inst].opcode();
-            survey.is_native &=
+            mix.is_native &=
                 !has_vectors && takes_any_scalar(opcode) || contains(dfg, inst, target);
-            survey.has_atomics |= is_atomic(opcode);
-            survey.has_stack_addresses |= opcode == Opcode::StackAddr;
+            mix.has_atomics |= is_atomic(opcode);
+            mix.has_stack_addresses |= opcode == Opcode::StackAddr;
         }
-        survey
+        mix
     }
 }
 
@@ -67,8 +67,8 @@ fn takes_any_scalar(opcode: Opcode) -> bool {
     )
 }
 
-/// Whether the selector takes an instruction. None that makes a vector is native, so those
-/// that only read one need no check.
+/// Whether the selector takes an instruction. No instruction that makes a vector is native, so an
+/// instruction that only reads a vector needs no check: the vector's definition fails it.
 pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool {
     use Opcode::*;
     let data = &dfg.insts[inst];

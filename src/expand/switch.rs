@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
 
 use super::expander::Expander;
 
-/// The first index that leads somewhere, and where. It covers those up to the next case.
+/// An index and its destination. The indices up to the next case's have the same destination.
 type Case = (u64, BlockCall);
 
 impl Expander<'_> {
@@ -24,7 +24,7 @@ impl Expander<'_> {
             .build(InstructionData::Jump { opcode: Opcode::Jump, destination }, types::INVALID);
     }
 
-    /// Where to go to choose among `cases`.
+    /// Emits the tests that choose among `cases`, and returns the destination that starts them.
     fn search(&mut self, index: Value, cases: &[Case]) -> BlockCall {
         if let [(_, only)] = cases {
             return *only;

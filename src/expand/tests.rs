@@ -9,7 +9,7 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Opcode, Type};
 use rustc_hash::FxHashSet;
 
-use super::native::Survey;
+use super::native::InstructionMix;
 use crate::fuzzing::interpreter::{Buffer, estimate, interpret};
 use crate::fuzzing::program::interesting_bits;
 use crate::fuzzing::seeded_inputs;
@@ -33,7 +33,7 @@ fn check(from: &str, to: &str, body: &str, target: Target) {
     let original = shader.function.clone();
     crate::simplify::run(&mut shader.function);
     super::run(&mut shader, target, None);
-    assert!(Survey::of(&shader.function, target).is_native, "{shader}");
+    assert!(InstructionMix::of(&shader.function, target).is_native, "{shader}");
 
     let ty = original.signature.params[0].value_type;
     for (ulp, input) in (-2..=2).cycle().zip(seeded_inputs(OPERANDS, 32)) {
@@ -145,7 +145,10 @@ fn whatever_the_verifier_accepts_becomes_native() {
             let mut shader = Shader::new(function.clone(), Stage::Miss);
             ir::inline(&mut shader, &[], Target::Xe2).unwrap();
             super::run(&mut shader, Target::Xe2, None);
-            assert!(Survey::of(&shader.function, Target::Xe2).is_native, "{function}{shader}");
+            assert!(
+                InstructionMix::of(&shader.function, Target::Xe2).is_native,
+                "{function}{shader}"
+            );
         }
     }
     assert!(accepted.len() > 1000, "only {} instructions were tried", accepted.len());

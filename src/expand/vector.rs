@@ -1,5 +1,5 @@
-//! Replaces each vector instruction with scalar ones. The lanes of the hardware are taken: they
-//! run different invocations.
+//! Replaces each vector instruction with scalar ones. The hardware's SIMD lanes cannot hold a
+//! vector's elements, since each lane runs an invocation of its own.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64};

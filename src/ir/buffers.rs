@@ -12,8 +12,9 @@ pub(crate) type BindingKey = (u32, u32);
 pub(crate) struct BufferUse {
     /// The bindings that it writes through.
     pub written: BTreeSet<BindingKey>,
-    /// Whether it writes through a device address or an aliased variable, which may reach any buffer.
+    /// Whether it writes through a device address or an aliased variable, which may reach any
+    /// buffer.
     pub writes_anywhere: bool,
-    /// Its loads from variables that are neither writable nor aliased.
+    /// The shader's loads from variables that are neither writable nor aliased.
     pub readonly_loads: Vec<(Inst, BindingKey)>,
 }

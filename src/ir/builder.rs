@@ -67,7 +67,7 @@ impl Argument for bool {
     }
 }
 
-/// What a method makes of a call's results.
+/// Converts the results of a call to the return type of its method.
 trait Results {
     fn of(results: &[Value]) -> Self;
 }

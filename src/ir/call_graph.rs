@@ -62,7 +62,7 @@ pub(crate) struct CallGraph<'a> {
 struct Visit<'a> {
     function: &'a Function,
     calls: Vec<(Inst, FuncRef)>,
-    /// With all the calls that are done inlined.
+    /// The function's size, with the calls that have been followed so far inlined.
     size: usize,
 }
 

@@ -232,3 +232,31 @@ fn compare_floats(condition: FloatCC, a: f64, b: f64) -> bool {
         UnorderedOrGreaterThanOrEqual => unordered || a >= b,
     }
 }
+
+#[cfg(all(test, feature = "spirv"))]
+mod tests {
+    use super::*;
+    use crate::Intrinsic;
+
+    #[test]
+    fn intrinsics_fold_to_the_rounded_true_value_and_never_to_a_nan() {
+        let fold = |called, operands: &[f32]| {
+            let number = |x: &f32| Number { ty: F32, bits: x.to_bits().into() };
+            intrinsic(called, &Vec::from_iter(operands.iter().map(number)))
+        };
+        for (called, x, bits) in [
+            (Intrinsic::ApproxSin, 1.0_f32, 0x3f57_6aa4),
+            (Intrinsic::ApproxSin, 1048576.0_f32, 0x3ea9_3666),
+            (Intrinsic::ApproxCos, 1.0_f32, 0x3f0a_5140),
+            (Intrinsic::ApproxExp2, 0.5_f32, 0x3fb5_04f3),
+            (Intrinsic::ApproxLog2, 10.0_f32, 0x4054_9a78),
+            (Intrinsic::ApproxRsqrt, 4.0_f32, 0x3f00_0000),
+            (Intrinsic::Fract, -0.25_f32, 0x3f40_0000),
+        ] {
+            assert_eq!(fold(called, &[x]), Some(bits), "{called:?} of {x}");
+        }
+        assert_eq!(fold(Intrinsic::ApproxLog2, &[-1.0]), None);
+        assert_eq!(fold(Intrinsic::MinNum, &[0.0, -0.0]), Some(0x8000_0000));
+        assert_eq!(fold(Intrinsic::MaxNum, &[f32::NAN, -0.0]), Some(0x8000_0000));
+    }
+}

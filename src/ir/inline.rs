@@ -1,7 +1,8 @@
 //! Inlines every call to a helper.
 //!
 //! Cranelift's own inliner drops source locations, copies every declaration at each call, merges
-//! alias regions by number, and takes quadratic time on a block of many calls.
+//! alias regions by number, and takes quadratic time on a block of many calls. Errors need the
+//! locations, and fences need the regions, which xelift tells apart by name.
 
 use cranelift_codegen::ir::instructions::InstructionMapper;
 use cranelift_codegen::ir::{

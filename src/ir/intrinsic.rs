@@ -93,20 +93,20 @@ pub(crate) enum Effect {
     Pure,
     /// Reads state that can change: delete it if unused, but neither merge nor move it.
     Reads,
-    /// Acts, but leaves what loads and stores see as it was.
+    /// Has side effects, but leaves what loads and stores see as it was.
     Acts,
-    /// Acts, and may read or write any memory.
+    /// Has side effects, and may read or write any memory.
     Barrier,
 }
 
 /// How the result differs between the lanes of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Variation {
-    /// Only where an argument does.
+    /// It differs only if an argument does.
     WithArguments,
-    /// Whatever the arguments are.
+    /// It may differ even if the arguments do not.
     ByLane,
-    /// Not at all.
+    /// It is the same in all active lanes.
     Never,
 }
 
@@ -136,7 +136,7 @@ impl Intrinsics {
         }
     }
 
-    /// Those that the function declares, which it must in order to call them.
+    /// The intrinsics that the function declares. It can call no others.
     pub(crate) fn declared(&self) -> impl Iterator<Item = Intrinsic> {
         self.by_reference.values().flatten().copied()
     }

@@ -32,7 +32,7 @@ pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use call_graph::CallGraph;
 pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_constant};
 pub(crate) use copy::{
-    BlockCopies, append_blocks, count_instructions, extract_blocks, renumbered, split_after,
+    BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
 };
 pub(crate) use edge::{Edge, Incoming, no_edges};
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};

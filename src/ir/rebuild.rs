@@ -18,7 +18,8 @@ pub(crate) fn take_instructions(function: &mut Function) -> Layout {
     input
 }
 
-/// A capacity for `count` entities and the few that rules add. Too little only costs a reallocation.
+/// A capacity for `count` entities and the few that rules add. Too little only costs a
+/// reallocation.
 pub(crate) fn with_headroom(count: usize) -> usize {
     count + count / 8
 }
@@ -48,13 +49,9 @@ pub(crate) fn create_instruction(
     inst
 }
 
-/// As `MemFlagsSet::insert`. A function has few flags, and comparing them beats its SipHash.
+/// The function's number for these flags.
 pub(crate) fn intern_flags(dfg: &mut DataFlowGraph, data: MemFlagsData) -> MemFlags {
-    const MOST_COMPARED: u32 = 16;
-    let numbered = (0..MOST_COMPARED).filter_map(MemFlags::with_number);
-    let mut first = numbered.take_while(|&flags| dfg.mem_flags.is_valid(flags));
-    let known = first.find(|&flags| dfg.mem_flags[flags] == data);
-    known.unwrap_or_else(|| dfg.mem_flags.insert_unchecked(data))
+    dfg.mem_flags.insert_unchecked(data)
 }
 
 /// A `bitcast` between scalars.

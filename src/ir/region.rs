@@ -4,6 +4,7 @@ use cranelift_codegen::ir::{AliasRegionData, DataFlowGraph, Inst, MemFlagsData};
 
 /// A kind of memory. It decides an access's fences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum MemoryRegion {
     /// The dispatch globals, runtime values included.
     Globals,

@@ -1,4 +1,4 @@
-//! Quick ways up a tree that grows at its leaves.
+//! Jump pointers, which find an ancestor in a dominator or loop tree in logarithmic time.
 
 /// An ancestor of a node. The spacing is that of Myers, "An Applicative Random-Access Stack"
 /// (1983), so any height takes logarithmically many steps.
@@ -13,7 +13,7 @@ impl<T: Copy> Shortcut<T> {
         Self { to: root, levels: 0 }
     }
 
-    /// That of a child of `parent`, given those of its ancestors.
+    /// The shortcut of a new child of `parent`. `of` gives the shortcut of any of its ancestors.
     pub(crate) fn below(parent: T, of: impl Fn(T) -> Self) -> Self {
         let (lower, upper) = (of(parent), of(of(parent).to));
         match lower.levels == upper.levels {

@@ -1,7 +1,7 @@
 //! How large a shader may be.
 //!
-//! Generating a kernel's code takes up to 1.4 KB for each unit of its size, and every instruction of
-//! a pipeline is held in up to three forms. The limits keep the sum well under 1 GB.
+//! Generating a kernel's code takes up to 1.4 KB for each unit of its size, and every instruction
+//! of a pipeline is held in up to three forms. The limits keep the sum well under 1 GB.
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
@@ -10,15 +10,15 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type};
 use super::{Effect, Intrinsics, instructions, value_types};
 use crate::{Error, ErrorKind, Result};
 
-/// Of one shader or kernel, as [`size`] counts.
+/// The greatest size of one shader or kernel, as [`size`] counts.
 pub(crate) const MAX_SIZE: usize = 300_000;
-/// Of all the shaders of a pipeline.
+/// The greatest size of all the shaders of a pipeline together.
 const MAX_PIPELINE_SIZE: usize = 1_500_000;
-/// What a shader adds to a pipeline, besides its instructions.
+/// What a shader adds to a pipeline besides its instructions: about its prologue and its return.
 pub(crate) const SHADER_SIZE: usize = 50;
-/// Of a trace, a call, a report or a step of a ray query.
+/// About how many instructions a trace, a call, a report or a step of a ray query is lowered to.
 const PROTOCOL_SIZE: usize = 50;
-/// Of a built-in or a descriptor.
+/// About how many instructions the read of a built-in or a descriptor is lowered to.
 const INPUT_SIZE: usize = 5;
 
 /// Refuses a shader or kernel that is too large.
@@ -84,6 +84,7 @@ fn size_bound(function: &Function, goal: usize) -> usize {
         opcode => scalar_size(opcode, I64),
     };
     let longest = dfg.num_insts() * scalar_size(Opcode::Udiv, I64);
+    // A tenth of the goal is left for the lists.
     let expansions =
         if longest < goal * 9 / 10 { longest } else { (0..dfg.num_insts()).map(of).sum() };
     // The lists hold the targets and the arguments of the branches.
@@ -113,6 +114,7 @@ fn expanded_size(dfg: &DataFlowGraph, intrinsics: &Intrinsics, inst: Inst) -> us
     scalar_size(opcode, ty.lane_type()).max(least) * lanes(widest)
 }
 
+/// About how many instructions `isle/expand` makes of one scalar instruction.
 fn scalar_size(opcode: Opcode, ty: Type) -> usize {
     use Opcode::*;
     match opcode {

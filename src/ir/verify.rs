@@ -15,9 +15,14 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result, Target};
 
+/// Vectors become scalars, so their width is bounded. This holds a 4 × 4 matrix of f64.
 const MAX_VECTOR_BITS: u32 = 1024;
-/// Of one block, with each vector lane counted.
+/// The most parameters of one block, with each vector lane counted. Cranelift can number 65,535,
+/// and passes add some.
 const MAX_PARAMETERS: u32 = 16_384;
+/// The most bytes in a shader's stack slots. It is far above the 256 KiB of a thread's scratch
+/// memory, since slots may yet be promoted or removed, and keeps sums of offsets well within 32
+/// bits.
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
 /// Checks a shader, but not the helpers that it calls: [`inline`](super::inline()) does that.

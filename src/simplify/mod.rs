@@ -1,29 +1,40 @@
 //! Machine-independent optimisation.
 //!
 //! Cranelift's e-graph suits SIMT badly: it copies pure code into each branch that uses it, and
-//! lanes that diverge run every copy. Here code stays where it was written, and one walk in
-//! dominator order numbers values, applies the rules of `isle/simplify`, and tidies control flow.
+//! lanes that diverge run every copy. Here code stays where it was written.
+//!
+//! [`sroa`] first turns stack slots into SSA values. The other optimisations share one [`walk`] in
+//! dominator order, so each sees what the others have done to the code before it:
+//!
+//! - [`gvn`] folds constants, numbers values and applies the rules of `isle/simplify`;
+//! - [`address`] moves constants into offsets, and [`load_forwarding`] removes loads;
+//! - [`branch`] folds branches and merges blocks, with [`if_convert`] and [`jump_threading`];
+//! - [`dce`] then removes what nothing needs.
+//!
+//! Where a limit cites the benchmark pipelines, it means the test scenes and the outside pipelines
+//! of `docs/performance.md`, 80 in all.
 
 mod address;
 mod branch;
-mod dead_code;
+mod dce;
 mod divisor;
-mod locals;
-mod memory;
+mod gvn;
+mod if_convert;
+mod jump_threading;
+mod load_forwarding;
 mod parameters;
-mod table;
-mod values;
+mod sroa;
+mod value_table;
 mod walk;
 
 use cranelift_codegen::ir::Function;
 
 use crate::analysis::BlockOrder;
-use crate::ir::{Intrinsics, renumbered};
+use crate::ir::Intrinsics;
 
-/// A further round pays only when the last one changed the shape of the graph.
+/// A further round pays only when the last one changed the shape of the graph. The third round
+/// changes 2 of the 80 benchmark pipelines, and further rounds none.
 const MAX_ROUNDS: usize = 3;
-/// About as many blocks as fit in the cache.
-const NEARBY_BLOCKS: u32 = 2048;
 
 /// Simplifies a function, and leaves no unreachable block, nor any use of an alias.
 ///
@@ -35,20 +46,9 @@ pub(crate) fn run(function: &mut Function) {
 
 /// As [`run`], after turning every stack slot that it can into SSA values.
 pub(crate) fn promote_and_run(function: &mut Function) {
-    let mut order = BlockOrder::compute(function);
-    if is_scattered(&order) {
-        *function = renumbered(function, &Vec::from_iter(order.blocks()));
-        order = BlockOrder::compute(function);
-    }
-    locals::promote(function, &order);
+    let order = BlockOrder::compute(function);
+    sroa::promote(function, &order);
     walk_until_settled(function, order);
-}
-
-/// Whether walking the blocks jumps about in memory so much that every pass would miss the cache.
-fn is_scattered(order: &BlockOrder) -> bool {
-    let steps = order.blocks().zip(order.blocks().skip(1));
-    let leaps = steps.filter(|(from, to)| from.as_u32().abs_diff(to.as_u32()) > NEARBY_BLOCKS);
-    leaps.count() > order.len() / 4
 }
 
 fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {

@@ -1,4 +1,4 @@
-//! Finds and removes needless block parameters.
+//! Finds and removes trivial phis: block parameters that can only ever hold one other value.
 
 use std::ops::Range;
 
@@ -10,37 +10,39 @@ use smallvec::SmallVec;
 use crate::analysis::BlockOrder;
 use crate::ir::{Edge, Incoming, resolve};
 
-/// Enough for loops nested deeper than shaders nest them. Past it, no parameter is trivial.
+/// It takes about one sweep for each level of nested loops. Past the limit, no parameter counts as
+/// trivial. Halving or doubling it changes the code of no benchmark pipeline.
 const MAX_SWEEPS: usize = 16;
 
 /// The arguments that each parameter is given, without aliases.
-pub(super) struct Sources {
+pub(super) struct PhiArguments {
     arguments: Vec<Value>,
-    /// For each block, those of its first parameter. Those of the others follow in turn.
+    /// For each block, where the arguments of its first parameter lie. Those of its other
+    /// parameters follow, in ranges of the same length.
     first: SecondaryMap<Block, Range<usize>>,
 }
 
-impl Sources {
+impl PhiArguments {
     pub(super) fn of(
         dfg: &DataFlowGraph,
         blocks: impl Iterator<Item = Block>,
         incoming: &Incoming,
     ) -> Self {
-        let mut sources =
+        let mut passed =
             Self { arguments: Vec::new(), first: SecondaryMap::with_capacity(dfg.num_blocks()) };
         for block in blocks {
             let &[filler, ..] = dfg.block_params(block) else { continue };
-            let (start, edges) = (sources.arguments.len(), &incoming[block]);
-            sources.first[block] = start..start + edges.len();
-            sources.arguments.resize(start + edges.len() * dfg.num_block_params(block), filler);
+            let (start, edges) = (passed.arguments.len(), &incoming[block]);
+            passed.first[block] = start..start + edges.len();
+            passed.arguments.resize(start + edges.len() * dfg.num_block_params(block), filler);
             for (index, edge) in edges.iter().enumerate() {
-                let places = sources.arguments[start + index..].iter_mut().step_by(edges.len());
-                for (place, argument) in places.zip(edge.arguments(dfg)) {
-                    *place = resolve(dfg, argument);
+                let column = passed.arguments[start + index..].iter_mut().step_by(edges.len());
+                for (entry, argument) in column.zip(edge.arguments(dfg)) {
+                    *entry = resolve(dfg, argument);
                 }
             }
         }
-        sources
+        passed
     }
 
     pub(super) fn get(&self, block: Block, position: usize) -> &[Value] {
@@ -64,13 +66,13 @@ pub(super) fn find_copies(function: &Function, order: &BlockOrder) -> Copies {
         Copy(Value),
     }
     let dfg = &function.dfg;
-    let sources = Sources::of(dfg, order.blocks(), &order.incoming_edges(function));
+    let passed = PhiArguments::of(dfg, order.blocks(), &order.incoming_edges(function));
     let mut numbers = SecondaryMap::from(vec![Number::Itself; dfg.num_values()]);
     let mut parameters = Vec::new();
     for block in order.blocks().skip(1) {
         for (position, &parameter) in dfg.block_params(block).iter().enumerate() {
             numbers[parameter] = Number::Anything;
-            parameters.push((parameter, sources.get(block, position)));
+            parameters.push((parameter, passed.get(block, position)));
         }
     }
 

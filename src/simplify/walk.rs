@@ -7,10 +7,10 @@ use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
 
 use super::branch::Branches;
-use super::dead_code;
-use super::memory::Memory;
+use super::dce;
+use super::gvn::Gvn;
+use super::load_forwarding::LoadForwarding;
 use super::parameters::{Copies, find_copies};
-use super::values::Values;
 use crate::analysis::{BlockOrder, KnownBits, Position};
 use crate::ir::{
     Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, take_instructions,
@@ -27,8 +27,8 @@ pub(super) fn rebuild(
         if order.loops().is_empty() { Copies::new() } else { find_copies(function, order) };
     let input = take_instructions(function);
     let mut branches = Branches::new(copies, function.dfg.num_blocks());
-    let mut values = Values::new(function, order, intrinsics);
-    let mut memory = Memory::new();
+    let mut gvn = Gvn::new(function, order, intrinsics);
+    let mut memory = LoadForwarding::new();
     let mut skipped = SecondaryMap::<Position, bool>::new();
 
     for position in order.positions() {
@@ -45,49 +45,49 @@ pub(super) fn rebuild(
         if order.is_header(position) {
             memory.forget_all();
         }
-        branches.enter(&mut values, position);
+        branches.enter(&mut gvn, position);
         let terminator = input.last_inst(block);
         for inst in input.block_insts(block) {
-            values.start(inst);
+            gvn.start(inst);
             if terminator == Some(inst) {
-                branches.leave(&mut values, inst);
+                branches.leave(&mut gvn, inst);
             } else {
-                visit(&mut values, &mut memory, inst);
+                visit(&mut gvn, &mut memory, inst);
             }
         }
     }
 
-    let kept = values.kept;
+    let kept = gvn.kept;
     for block in input.blocks() {
         if function.layout.first_inst(block).is_none() {
             function.layout.remove_block(block);
         }
     }
-    let emptied_a_block = dead_code::remove(function, &kept, &branches.incoming);
+    let emptied_a_block = dce::remove(function, &kept, &branches.incoming);
     if !order.is_reducible() {
         remove_unreachable(function, &reachable_blocks(function));
     }
     branches.removed_an_edge || emptied_a_block
 }
 
-fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
-    let dfg = values.dfg();
+fn visit(gvn: &mut Gvn, memory: &mut LoadForwarding, inst: Inst) {
+    let dfg = gvn.dfg();
     let effect = match dfg.insts[inst] {
         InstructionData::Load { .. } | InstructionData::Store { .. } => {
-            return memory.visit(values, inst);
+            return memory.visit(gvn, inst);
         }
         InstructionData::Unary { opcode: Opcode::Isplit, arg } => {
             let results = [0, 1].map(|index| dfg.inst_results(inst)[index]);
-            let halves = values.halves(arg, dfg.value_type(results[0]));
-            return results.into_iter().zip(halves).for_each(|(old, new)| values.replace(old, new));
+            let halves = gvn.halves(arg, dfg.value_type(results[0]));
+            return results.into_iter().zip(halves).for_each(|(old, new)| gvn.replace(old, new));
         }
-        InstructionData::CondTrap { opcode, arg, .. } => match values.bits[arg].as_constant() {
+        InstructionData::CondTrap { opcode, arg, .. } => match gvn.bits[arg].as_constant() {
             Some(test) if (test == 0) != (opcode == Opcode::Trapz) => return,
             _ => Effect::Acts,
         },
         InstructionData::IntAddTrap { .. } => Effect::Acts,
         InstructionData::Call { func_ref, .. } => {
-            values.intrinsics.get(func_ref).map_or(Effect::Barrier, |called| called.effect())
+            gvn.intrinsics.get(func_ref).map_or(Effect::Barrier, |called| called.effect())
         }
         InstructionData::LoadNoOffset { opcode: Opcode::AtomicLoad, .. }
         | InstructionData::StoreNoOffset { .. }
@@ -96,22 +96,22 @@ fn visit(values: &mut Values, memory: &mut Memory, inst: Inst) {
         | InstructionData::NullAry { opcode: Opcode::Fence } => Effect::Barrier,
         // Divisions and conversions never trap.
         _ => match *dfg.inst_results(inst) {
-            [result] => return values.number(inst, result),
+            [result] => return gvn.number(inst, result),
             _ => Effect::Pure,
         },
     };
 
-    let intrinsic = values.intrinsics.called_by(dfg, inst);
+    let intrinsic = gvn.intrinsics.called_by(dfg, inst);
     // The intrinsics that return an i8 return 0 or 1.
     let is_test = intrinsic.is_some_and(|it| it.returns() == Returns::Fixed(&[I8]));
-    values.assume_results(inst, if is_test { KnownBits::within(1) } else { KnownBits::UNKNOWN });
+    gvn.assume_results(inst, if is_test { KnownBits::within(1) } else { KnownBits::UNKNOWN });
     match (effect, intrinsic) {
-        (Effect::Pure, Some(intrinsic)) => values.number_call(inst, intrinsic),
-        (Effect::Pure | Effect::Reads, _) => values.keep_if_used(inst),
-        (Effect::Acts, _) => values.keep(inst),
+        (Effect::Pure, Some(intrinsic)) => gvn.number_call(inst, intrinsic),
+        (Effect::Pure | Effect::Reads, _) => gvn.keep_if_used(inst),
+        (Effect::Acts, _) => gvn.keep(inst),
         (Effect::Barrier, _) => {
             memory.forget_all();
-            values.keep(inst);
+            gvn.keep(inst);
         }
     }
 }

@@ -7,7 +7,8 @@ use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Value};
 
 use crate::ir::unsigned_constant;
 
-/// How many extensions and comparisons with zero are looked through.
+/// How many extensions and comparisons with zero are looked through. Halving or doubling it changes
+/// the code of no benchmark pipeline.
 const MAX_DEPTH: usize = 8;
 
 /// Something that is true or false in each lane.

@@ -9,7 +9,7 @@ use crate::ir::{Edge, Intrinsic, Intrinsics, Shader};
 pub(super) struct Editor<'a> {
     pub shader: &'a mut Shader,
     pub intrinsics: Intrinsics,
-    /// The blocks that were put on edges, by source, target and what they call.
+    /// The blocks that split edges, by branch, target and the intrinsic that they call.
     on_edges: FxHashMap<(Inst, Block, Intrinsic), Block>,
 }
 

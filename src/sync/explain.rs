@@ -9,10 +9,10 @@ use cranelift_codegen::ir::{Block, Function, Inst};
 
 use super::SyncOptions;
 use super::condition::Subject;
+use super::event_graph::{Event, EventGraph, FlowEdge};
+use super::insertion_points::Direction::{Backward, Forward};
+use super::insertion_points::{Hazards, InsertionPoint, InsertionPoints, Site};
 use super::ownership::{Owners, Ownership};
-use super::places::Direction::{Backward, Forward};
-use super::places::{Hazards, Place, Places, Site};
-use super::skeleton::{Event, FlowEdge, Skeleton};
 use crate::analysis::{Address, Frequencies, MemoryRegions, ONCE, Position};
 use crate::ir::{Intrinsic, Intrinsics, Shader};
 
@@ -23,12 +23,12 @@ use crate::ir::{Intrinsic, Intrinsics, Shader};
 pub struct Explanation {
     shader: Shader,
     notes: SecondaryMap<Inst, String>,
-    blocks: Vec<Picture>,
+    blocks: Vec<GraphNode>,
 }
 
 /// What the graph shows of a block.
 #[derive(Clone, Debug)]
-struct Picture {
+struct GraphNode {
     block: Block,
     lines: Vec<String>,
     /// Each with a label.
@@ -42,17 +42,17 @@ impl Explanation {
         let function = &shader.function;
         let intrinsics = Intrinsics::of(&function.dfg);
         let regions = MemoryRegions::compute(shader, &intrinsics);
-        let skeleton = Skeleton::of(function, &intrinsics, &regions);
-        let kernel = Kernel {
+        let graph = EventGraph::of(function, &intrinsics, &regions);
+        let explainer = Explainer {
             function,
-            ownership: Ownership::compute(function, &skeleton),
-            frequencies: super::fences::frequencies(function, &intrinsics, &skeleton),
+            ownership: Ownership::compute(function, &graph),
+            frequencies: super::fences::frequencies(function, &intrinsics, &graph),
             intrinsics,
             regions,
-            skeleton,
+            graph,
         };
-        let notes = kernel.notes();
-        let blocks = kernel.skeleton.order.positions().map(|at| kernel.picture(at)).collect();
+        let notes = explainer.notes();
+        let blocks = explainer.graph.order.positions().map(|at| explainer.graph_node(at)).collect();
         Self { shader: shader.clone(), notes, blocks }
     }
 
@@ -61,7 +61,7 @@ impl Explanation {
         fmt::from_fn(|f| {
             writeln!(f, "digraph {:?} {{", self.shader.name())?;
             writeln!(f, "    node [shape=box, style=filled, fontname=monospace]")?;
-            for Picture { block, lines, successors, colour } in &self.blocks {
+            for GraphNode { block, lines, successors, colour } in &self.blocks {
                 let label = lines.join("\\l");
                 writeln!(f, "    {block} [label=\"{label}\\l\", fillcolor={colour}]")?;
                 for (target, label) in successors {
@@ -79,26 +79,26 @@ impl fmt::Display for Explanation {
     }
 }
 
-struct Kernel<'a> {
+struct Explainer<'a> {
     function: &'a Function,
     intrinsics: Intrinsics,
     regions: MemoryRegions,
-    skeleton: Skeleton,
+    graph: EventGraph,
     ownership: Ownership,
     frequencies: Frequencies,
 }
 
-impl Kernel<'_> {
+impl Explainer<'_> {
     fn notes(&self) -> SecondaryMap<Inst, String> {
         let mut notes = SecondaryMap::new();
-        let order = &self.skeleton.order;
+        let order = &self.graph.order;
         for position in order.positions() {
             for inst in self.function.layout.block_insts(order.block(position)) {
                 if let Some(address) = self.regions.of_access(self.function, inst) {
                     notes[inst] = describe(address);
                 }
             }
-            for &(inst, event) in self.skeleton.events(position) {
+            for &(inst, event) in self.graph.events(position) {
                 if let Event::Release(_) = event {
                     notes[inst] = self.why_release(position, inst);
                 }
@@ -106,13 +106,13 @@ impl Kernel<'_> {
         }
 
         let options = SyncOptions::default();
-        let mut places = Places::new(self.function, &self.skeleton, &self.ownership, options);
-        places.find_hazards();
-        for (before, after) in places.places.keys().zip(places.places.keys().skip(1)) {
-            if let Site::Before(_, fence) = places.places[before].site
-                && places.stopped_before(after).any()
+        let mut points = InsertionPoints::new(self.function, &self.graph, &self.ownership, options);
+        points.find_hazards();
+        for (before, after) in points.all.keys().zip(points.all.keys().skip(1)) {
+            if let Site::Before(_, fence) = points.all[before].site
+                && points.stopped_before(after).any()
             {
-                notes[fence] = (self.why_fence(&places, fence, before, after))
+                notes[fence] = (self.why_fence(&points, fence, before, after))
                     .unwrap_or_else(|| "no trace, spawn or release needs this fence".to_owned());
             }
         }
@@ -121,20 +121,20 @@ impl Kernel<'_> {
 
     fn why_fence(
         &self,
-        places: &Places,
+        points: &InsertionPoints,
         fence: Inst,
-        before: Place,
-        after: Place,
+        before: InsertionPoint,
+        after: InsertionPoint,
     ) -> Option<String> {
-        let stopped = places.carried(before, Forward)
-            & places.stopped_before(after)
-            & places.carried(after, Backward);
+        let stopped = points.carried(before, Forward)
+            & points.stopped_before(after)
+            & points.carried(after, Backward);
         let kind = Hazards::EACH.into_iter().find(|&kind| (kind & stopped).any())?;
-        let store = places.witness(before, Forward, kind)?;
-        let message = places.witness(after, Backward, kind)?;
+        let store = points.witness(before, Forward, kind)?;
+        let message = points.witness(after, Backward, kind)?;
         let runs = |inst| {
             let block = self.function.layout.inst_block(inst)?;
-            Some(self.runs(self.skeleton.order.position(block)?))
+            Some(self.runs(self.graph.order.position(block)?))
         };
         Some(format!(
             "keeps {} from overtaking {}\n\
@@ -150,26 +150,26 @@ impl Kernel<'_> {
     /// One line for each way into the block that releases.
     fn why_release(&self, position: Position, release: Inst) -> String {
         let lanes = |edge: FlowEdge| {
-            let fate = match self.ownership.on_edge(self.function, &self.skeleton, edge) {
+            let fate = match self.ownership.on_edge(self.function, &self.graph, edge) {
                 Owners::None => "have handed their ID on",
                 Owners::All => "still own their ID",
                 _ => "may still own their ID",
             };
-            let way_in = self.skeleton.edges_to(edge.from).next();
+            let way_in = self.graph.edges_to(edge.from).next();
             if self.leaves_launch(edge) || way_in.is_some_and(|edge| self.leaves_launch(edge)) {
                 format!("lanes outside the launch {fate}")
             } else {
-                format!("lanes from {} {fate}", self.place(self.skeleton.terminator(edge.from)))
+                format!("lanes from {} {fate}", self.whereabouts(self.graph.terminator(edge.from)))
             }
         };
-        let mut lines = vec![format!("ends the invocation in {}", self.place(release))];
-        lines.extend(self.skeleton.edges_to(position).map(lanes));
+        let mut lines = vec![format!("ends the invocation in {}", self.whereabouts(release))];
+        lines.extend(self.graph.edges_to(position).map(lanes));
         lines.dedup();
         lines.join("\n")
     }
 
     fn leaves_launch(&self, edge: FlowEdge) -> bool {
-        self.skeleton.taken_if(self.function, edge).is_some_and(|condition| {
+        self.graph.taken_if(self.function, edge).is_some_and(|condition| {
             let Subject::NonZero(value) = condition.subject else { return false };
             let call = self.function.dfg.value_def(value).inst();
             condition.negated
@@ -177,23 +177,23 @@ impl Kernel<'_> {
         })
     }
 
-    fn picture(&self, position: Position) -> Picture {
-        let (skeleton, block) = (&self.skeleton, self.skeleton.order.block(position));
-        let events = skeleton.events(position).iter();
+    fn graph_node(&self, position: Position) -> GraphNode {
+        let (graph, block) = (&self.graph, self.graph.order.block(position));
+        let events = graph.events(position).iter();
         let shown = events.clone().filter(|(_, event)| !matches!(event, Event::Load(_)));
         let mut lines = vec![format!("{block}: runs {:.2}", self.runs(position))];
         lines.extend(shown.map(|&(inst, _)| self.name(inst) + &self.location(inst)));
-        let successors = skeleton.edges_from(position).map(|edge| {
-            let label = match self.ownership.on_edge(self.function, skeleton, edge) {
+        let successors = graph.edges_from(position).map(|edge| {
+            let label = match self.ownership.on_edge(self.function, graph, edge) {
                 Owners::None => "ID gone",
                 Owners::Some => "some own an ID",
                 _ => "",
             };
-            (skeleton.order.block(skeleton.target(edge)), label)
+            (graph.order.block(graph.target(edge)), label)
         });
         let is_fenced = events.clone().any(|&(_, event)| Hazards::stopped_by(event).any());
         let colour = if is_fenced { "gold" } else { "white" };
-        Picture { block, lines, successors: successors.collect(), colour }
+        GraphNode { block, lines, successors: successors.collect(), colour }
     }
 
     fn runs(&self, position: Position) -> f64 {
@@ -214,10 +214,10 @@ impl Kernel<'_> {
     }
 
     fn cite(&self, inst: Inst) -> String {
-        format!("{} ({})", self.name(inst), self.place(inst))
+        format!("{} ({})", self.name(inst), self.whereabouts(inst))
     }
 
-    fn place(&self, inst: Inst) -> String {
+    fn whereabouts(&self, inst: Inst) -> String {
         let block = self.function.layout.inst_block(inst).map(|block| block.to_string());
         block.unwrap_or_default() + &self.location(inst)
     }

@@ -11,11 +11,11 @@ use cranelift_codegen::ir::Function;
 
 use super::SyncOptions;
 use super::edit::Editor;
+use super::event_graph::{Event, EventGraph};
+use super::insertion_points::Direction::{Backward, Forward};
+use super::insertion_points::{Hazards, InsertionPoint, InsertionPoints, Site};
 use super::min_cut::{Arc, SINK, SOURCE, min_cut};
 use super::ownership::{Owners, Ownership};
-use super::places::Direction::{Backward, Forward};
-use super::places::{Hazards, Place, Places, Site};
-use super::skeleton::{Event, Skeleton};
 use crate::analysis::{Divergence, Frequencies, Frequency, UniformBranches};
 use crate::ir::{Intrinsic, Intrinsics};
 
@@ -25,12 +25,12 @@ const PORTS: [(Hazards, Intrinsic); 2] =
 
 pub(super) fn insert(
     editor: &mut Editor<'_>,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
     options: SyncOptions,
 ) {
     let (mut started, mut completed) = (Hazards::NONE, Hazards::NONE);
-    for &(_, event) in skeleton.all_events() {
+    for &(_, event) in graph.all_events() {
         started = started | Hazards::started_by(event, options);
         completed = completed | Hazards::completed_by(event);
     }
@@ -38,23 +38,23 @@ pub(super) fn insert(
         return;
     }
 
-    let mut places = Places::new(editor.function(), skeleton, ownership, options);
-    fence_within_blocks(&mut places);
-    places.find_hazards();
-    if open_hazards(&places).any() {
-        let frequencies = frequencies(editor.function(), &editor.intrinsics, skeleton);
-        let cost = |site| cost(site, skeleton, ownership, &frequencies);
-        let costs: Vec<_> = places.places.values().map(|place| cost(place.site)).collect();
+    let mut points = InsertionPoints::new(editor.function(), graph, ownership, options);
+    fence_within_blocks(&mut points);
+    points.find_hazards();
+    if open_hazards(&points).any() {
+        let frequencies = frequencies(editor.function(), &editor.intrinsics, graph);
+        let cost = |site| cost(site, graph, ownership, &frequencies);
+        let costs: Vec<_> = points.all.values().map(|point| cost(point.site)).collect();
         for (port, _) in PORTS {
-            Cutter { places: &mut places, costs: &costs, port }.fence_between_blocks();
+            Cutter { points: &mut points, costs: &costs, port }.fence_between_blocks();
         }
     }
 
     for (port, fence) in PORTS {
-        for place in places.places.values().filter(|place| (place.fenced & port).any()) {
-            match place.site {
+        for point in points.all.values().filter(|point| (point.fenced & port).any()) {
+            match point.site {
                 Site::Before(_, inst) => _ = editor.call_before(inst, fence, &[]),
-                Site::Edge(edge) => editor.call_on_edge(skeleton.in_function(edge), fence),
+                Site::Edge(edge) => editor.call_on_edge(graph.in_function(edge), fence),
             }
         }
     }
@@ -63,17 +63,17 @@ pub(super) fn insert(
 pub(super) fn frequencies(
     function: &Function,
     intrinsics: &Intrinsics,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
 ) -> Frequencies {
-    let order = &skeleton.order;
+    let order = &graph.order;
     let divergence = Divergence::compute(function, intrinsics, order, UniformBranches::Skip);
     Frequencies::compute(function, order, &divergence)
 }
 
-/// A place's frequency, with eight more bits to break a tie.
+/// An insertion point's frequency, with eight more bits to break a tie.
 fn cost(
     site: Site,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
     frequencies: &Frequencies,
 ) -> Frequency {
@@ -82,43 +82,43 @@ fn cost(
         Site::Before(position, _) => {
             // A fence at a predicated release would run even when no lane releases.
             let predicated = ownership.at_entry(position) == Owners::Some
-                && matches!(skeleton.events(position).last(), Some((_, Event::Release(_))));
+                && matches!(graph.events(position).last(), Some((_, Event::Release(_))));
             frequencies.block(position) << 8 | Frequency::from(predicated)
         }
     }
 }
 
 /// A store and its message in one block leave no choice but a fence between them.
-fn fence_within_blocks(places: &mut Places) {
+fn fence_within_blocks(points: &mut InsertionPoints) {
     let mut pending = Hazards::NONE;
-    for place in places.places.keys() {
-        pending = (pending & !places.stopped_before(place)) | places.seeds(place, Forward);
+    for point in points.all.keys() {
+        pending = (pending & !points.stopped_before(point)) | points.seeds(point, Forward);
         for (port, _) in PORTS {
-            if (pending & port & places.seeds(place, Backward)).any() {
-                places.places[place].fenced = places.places[place].fenced | port;
+            if (pending & port & points.seeds(point, Backward)).any() {
+                points.all[point].fenced = points.all[point].fenced | port;
                 pending = pending & !port;
             }
         }
-        if places.ends_block(place) {
+        if points.ends_block(point) {
             pending = Hazards::NONE;
         }
     }
 }
 
-fn open_hazards(places: &Places) -> Hazards {
-    places.places.keys().fold(Hazards::NONE, |open, place| open | places.passing(place))
+fn open_hazards(points: &InsertionPoints) -> Hazards {
+    points.all.keys().fold(Hazards::NONE, |open, point| open | points.passing(point))
 }
 
 /// Fences one port.
 struct Cutter<'a> {
-    places: &'a mut Places,
+    points: &'a mut InsertionPoints,
     costs: &'a [Frequency],
     port: Hazards,
 }
 
 impl Cutter<'_> {
     fn fence_between_blocks(&mut self) {
-        let open = open_hazards(self.places) & self.port;
+        let open = open_hazards(self.points) & self.port;
         let kinds: Vec<_> = Hazards::EACH.into_iter().filter(|&kind| (kind & open).any()).collect();
         if kinds.is_empty() {
             return;
@@ -134,51 +134,51 @@ impl Cutter<'_> {
         }
     }
 
-    fn cut_in_turn(&mut self, kinds: &[Hazards]) -> Vec<Place> {
+    fn cut_in_turn(&mut self, kinds: &[Hazards]) -> Vec<InsertionPoint> {
         for &kind in kinds {
             let mut chosen = self.chosen();
             chosen.extend(self.cut(kind));
             self.choose(&chosen);
         }
         let mut chosen = self.chosen();
-        chosen.sort_by_key(|place| Reverse(self.costs[place.index()]));
-        for place in chosen {
-            if !(self.places.reaching(place) & self.port).any() {
-                self.places.unfence(place, self.port);
+        chosen.sort_by_key(|point| Reverse(self.costs[point.index()]));
+        for point in chosen {
+            if !(self.points.reaching(point) & self.port).any() {
+                self.points.unfence(point, self.port);
             }
         }
         self.chosen()
     }
 
-    /// The cheapest places that together stop these hazards.
-    fn cut(&self, kinds: Hazards) -> Vec<Place> {
-        let places = &*self.places;
-        let passing = |place| places.passing(place) & kinds;
-        let open: Vec<_> = places.places.keys().filter(|&place| passing(place).any()).collect();
-        let arcs = open.iter().map(|&place| {
+    /// The cheapest insertion points that together stop these hazards.
+    fn cut(&self, kinds: Hazards) -> Vec<InsertionPoint> {
+        let points = &*self.points;
+        let passing = |point| points.passing(point) & kinds;
+        let open: Vec<_> = points.all.keys().filter(|&point| passing(point).any()).collect();
+        let arcs = open.iter().map(|&point| {
             let end = |direction, terminal| {
-                let is_terminal = (places.seeds(place, direction) & passing(place)).any();
-                if is_terminal { terminal } else { 2 + places.source(place, direction).index() }
+                let is_terminal = (points.seeds(point, direction) & passing(point)).any();
+                if is_terminal { terminal } else { 2 + points.source(point, direction).index() }
             };
-            let capacity = self.costs[place.index()];
+            let capacity = self.costs[point.index()];
             Arc { from: end(Forward, SOURCE), to: end(Backward, SINK), capacity }
         });
-        min_cut(2 + places.node_count(), arcs).into_iter().map(|arc| open[arc]).collect()
+        min_cut(2 + points.node_count(), arcs).into_iter().map(|arc| open[arc]).collect()
     }
 
-    fn chosen(&self) -> Vec<Place> {
-        let places = self.places.places.iter();
-        places.filter(|(_, data)| (data.fenced & self.port).any()).map(|(place, _)| place).collect()
+    fn chosen(&self) -> Vec<InsertionPoint> {
+        let points = self.points.all.iter();
+        points.filter(|(_, data)| (data.fenced & self.port).any()).map(|(point, _)| point).collect()
     }
 
-    fn choose(&mut self, chosen: &[Place]) {
-        let places = &mut self.places.places;
-        places.values_mut().for_each(|data| data.fenced = data.fenced & !self.port);
-        chosen.iter().for_each(|&place| places[place].fenced = places[place].fenced | self.port);
-        self.places.find_hazards();
+    fn choose(&mut self, chosen: &[InsertionPoint]) {
+        let points = &mut self.points.all;
+        points.values_mut().for_each(|data| data.fenced = data.fenced & !self.port);
+        chosen.iter().for_each(|&point| points[point].fenced = points[point].fenced | self.port);
+        self.points.find_hazards();
     }
 
-    fn price(&self, chosen: &[Place]) -> (Frequency, usize) {
-        (chosen.iter().map(|place| self.costs[place.index()]).sum(), chosen.len())
+    fn price(&self, chosen: &[InsertionPoint]) -> (Frequency, usize) {
+        (chosen.iter().map(|point| self.costs[point.index()]).sum(), chosen.len())
     }
 }

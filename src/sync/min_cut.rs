@@ -1,9 +1,9 @@
 //! The minimum cut that lies nearest the sink.
 //!
-//! This is Dinitz's algorithm ("Algorithm for Solution of a Problem of Maximum Flow in Networks with
-//! Power Estimation", 1970), with three changes. A first phase follows the order of the code, which
-//! leaves little to do. Distances are measured to the sink, so the last search is the cut. Any arc
-//! from the source may start a path, so one phase serves all stores.
+//! This is Dinitz's algorithm ("Algorithm for Solution of a Problem of Maximum Flow in Networks
+//! with Power Estimation", 1970), with three changes. A first phase follows the order of the code,
+//! which leaves little to do. Distances are measured to the sink, so the last search is the cut.
+//! Any arc from the source may start a path, so one phase serves all stores.
 
 use std::collections::VecDeque;
 
@@ -104,7 +104,8 @@ impl Network {
     }
 }
 
-/// A node on the path of a search, with the flow that can reach it and how much of that has gone on.
+/// A node on the path of a search, with the flow that can reach it and how much of that has gone
+/// on.
 #[derive(Clone, Copy)]
 struct Visit {
     node: usize,

@@ -1,26 +1,31 @@
 //! Inserts the stack-ID releases and the fences that a kernel needs.
 //!
+//! [`prepare`] gives each way for a lane to end a block of its own. [`event_graph`] reduces the
+//! kernel to what matters here, [`ownership`] finds which lanes own their ID, and [`validate`]
+//! refuses misuse. Then [`release`] inserts the releases, and [`fences`] chooses among the
+//! [`insertion_points`].
+//!
 //! The rules are those of `docs/hardware/raytracing.md`, sections 5 and 6.2.
 
 mod check;
 mod condition;
 mod edit;
+mod event_graph;
 mod explain;
 mod fences;
+mod insertion_points;
 mod min_cut;
 mod ownership;
-mod places;
 mod prepare;
 mod release;
-mod skeleton;
 mod validate;
 
 pub(crate) use check::{check_legal_form, check_legalization, check_synchronisation};
 pub use explain::Explanation;
 
 use self::edit::Editor;
+use self::event_graph::EventGraph;
 use self::ownership::Ownership;
-use self::skeleton::Skeleton;
 use crate::analysis::MemoryRegions;
 use crate::ir::Shader;
 use crate::{Result, Target};
@@ -53,14 +58,14 @@ pub(crate) fn synchronise(
     let order = prepare::prepare(&mut editor);
     let regions = MemoryRegions::compute(editor.shader, &editor.intrinsics);
 
-    let mut skeleton = Skeleton::scan(editor.function(), &editor.intrinsics, &regions, order);
-    let mut ownership = Ownership::compute(editor.function(), &skeleton);
-    validate::validate(editor.function(), stage, &skeleton, &ownership, input_blocks)?;
+    let mut graph = EventGraph::scan(editor.function(), &editor.intrinsics, &regions, order);
+    let mut ownership = Ownership::compute(editor.function(), &graph);
+    validate::validate(editor.function(), stage, &graph, &ownership, input_blocks)?;
 
-    if release::insert(&mut editor, target, &regions, &skeleton, &ownership) {
-        skeleton = Skeleton::of(editor.function(), &editor.intrinsics, &regions);
-        ownership = Ownership::compute(editor.function(), &skeleton);
+    if release::insert(&mut editor, target, &regions, &graph, &ownership) {
+        graph = EventGraph::of(editor.function(), &editor.intrinsics, &regions);
+        ownership = Ownership::compute(editor.function(), &graph);
     }
-    fences::insert(&mut editor, &skeleton, &ownership, options);
+    fences::insert(&mut editor, &graph, &ownership, options);
     Ok(regions)
 }

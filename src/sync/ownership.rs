@@ -9,10 +9,11 @@ use cranelift_codegen::ir::{Function, Inst, ValueDef};
 use smallvec::{SmallVec, smallvec};
 
 use super::condition::{Condition, Subject};
-use super::skeleton::{Event, FlowEdge, Skeleton};
+use super::event_graph::{Event, EventGraph, FlowEdge};
 use crate::analysis::Position;
 
 /// Bounds the cost of a function that copies a flag over and over. The newest marks are kept.
+/// Halving or doubling it changes the code of no benchmark pipeline.
 const MAX_MARKS: usize = 16;
 
 /// The lanes at a point that own their ID.
@@ -39,7 +40,7 @@ impl Owners {
 #[derive(Clone, Default, PartialEq)]
 struct State {
     owners: Owners,
-    /// Each of these is true in the owners and false in the other lanes.
+    /// The marks: conditions that are true in the owners and false in the other lanes.
     marks: SmallVec<[Condition; 1]>,
 }
 
@@ -85,33 +86,33 @@ pub(super) struct Ownership {
 }
 
 impl Ownership {
-    pub(super) fn compute(function: &Function, skeleton: &Skeleton) -> Self {
+    pub(super) fn compute(function: &Function, graph: &EventGraph) -> Self {
         // Most kernels never mix owners with other lanes, and so have no use for marks.
-        let plain = Self::solve(skeleton, |known, to| {
-            let sources = skeleton.order.predecessors(to).iter();
+        let plain = Self::solve(graph, |known, to| {
+            let sources = graph.order.predecessors(to).iter();
             State::unmarked(
                 sources.map(|&from| known.at_exit(from)).fold(Owners::Unreached, Owners::join),
             )
         });
         let is_predicated = |&(_, event): &(Inst, Event)| matches!(event, Event::Release(it) if it.subject != Subject::True);
-        if skeleton.order.positions().all(|position| plain.at_entry(position) != Owners::Some)
-            && !skeleton.all_events().iter().any(is_predicated)
+        if graph.order.positions().all(|position| plain.at_entry(position) != Owners::Some)
+            && !graph.all_events().iter().any(is_predicated)
         {
             return plain;
         }
-        Self::solve(skeleton, |known, block| {
-            let edges = skeleton.edges_to(block).map(|edge| {
-                (edge, known.on_edge(function, skeleton, edge), &known.at_exit[edge.from].marks[..])
+        Self::solve(graph, |known, block| {
+            let edges = graph.edges_to(block).map(|edge| {
+                (edge, known.on_edge(function, graph, edge), &known.at_exit[edge.from].marks[..])
             });
             let edges = edges.filter(|&(_, owners, _)| owners != Owners::Unreached).collect();
-            let fork = skeleton.order.dominator(block);
-            let parting = skeleton.taken_if(function, FlowEdge { from: fork, index: 0 });
-            Meeting { function, skeleton, block, edges, parting }.state()
+            let fork = graph.order.dominator(block);
+            let parting = graph.taken_if(function, FlowEdge { from: fork, index: 0 });
+            Join { function, graph, block, edges, parting }.state()
         })
     }
 
-    fn solve(skeleton: &Skeleton, arriving: impl Fn(&Self, Position) -> State) -> Self {
-        let order = &skeleton.order;
+    fn solve(graph: &EventGraph, arriving: impl Fn(&Self, Position) -> State) -> Self {
+        let order = &graph.order;
         let blocks = || SecondaryMap::with_capacity(order.len());
         let mut this = Self { at_entry: blocks(), at_exit: blocks() };
         loop {
@@ -129,7 +130,7 @@ impl Ownership {
                 }
                 if state != *known {
                     this.at_entry[position] = state.clone();
-                    skeleton.events(position).iter().for_each(|&(_, event)| _ = state.step(event));
+                    graph.events(position).iter().for_each(|&(_, event)| _ = state.step(event));
                     this.at_exit[position] = state;
                     changed = true;
                 }
@@ -151,11 +152,11 @@ impl Ownership {
     pub(super) fn on_edge(
         &self,
         function: &Function,
-        skeleton: &Skeleton,
+        graph: &EventGraph,
         edge: FlowEdge,
     ) -> Owners {
         let state = &self.at_exit[edge.from];
-        let taken_if = (state.owners == Owners::Some).then(|| skeleton.taken_if(function, edge));
+        let taken_if = (state.owners == Owners::Some).then(|| graph.taken_if(function, edge));
         let narrowed = taken_if.flatten().map(|condition| state.owners_where(condition));
         narrowed.filter(|&owners| owners != Owners::Unreached).unwrap_or(state.owners)
     }
@@ -163,28 +164,28 @@ impl Ownership {
     /// Each event of a block, with the owners among the lanes that take part in it.
     pub(super) fn at_events<'a>(
         &self,
-        skeleton: &'a Skeleton,
+        graph: &'a EventGraph,
         position: Position,
     ) -> impl Iterator<Item = (Inst, Event, Owners)> + use<'a> {
         let mut state = self.at_entry[position].clone();
-        skeleton.events(position).iter().map(move |&(inst, event)| (inst, event, state.step(event)))
+        graph.events(position).iter().map(move |&(inst, event)| (inst, event, state.step(event)))
     }
 }
 
-/// The start of a block.
-struct Meeting<'a> {
+/// The start of a block, where the states of its incoming edges are joined.
+struct Join<'a> {
     function: &'a Function,
-    skeleton: &'a Skeleton,
+    graph: &'a EventGraph,
     block: Position,
-    /// Each with its owners and its marks.
+    /// The incoming edges, each with its owners and its marks.
     edges: SmallVec<[(FlowEdge, Owners, &'a [Condition]); 4]>,
-    /// What sends a lane along the first edge of the block's dominator.
+    /// The condition that sends a lane along the first edge of the block's dominator.
     parting: Option<Condition>,
 }
 
-impl Meeting<'_> {
+impl Join<'_> {
     fn state(&self) -> State {
-        let (dfg, order) = (&self.function.dfg, &self.skeleton.order);
+        let (dfg, order) = (&self.function.dfg, &self.graph.order);
         let owners = self.edges.iter().map(|edge| edge.1).fold(Owners::Unreached, Owners::join);
         let parameters = dfg.block_params(order.block(self.block)).iter().rev();
         let flags = parameters.filter(|&&parameter| dfg.value_type(parameter).is_int());
@@ -210,8 +211,8 @@ impl Meeting<'_> {
         let dfg = &self.function.dfg;
         if let Subject::NonZero(value) = condition.subject
             && let ValueDef::Param(block, index) = dfg.value_def(value)
-            && block == self.skeleton.order.block(self.block)
-            && let Some(argument) = self.skeleton.in_function(edge).argument(dfg, index)
+            && block == self.graph.order.block(self.block)
+            && let Some(argument) = self.graph.in_function(edge).argument(dfg, index)
         {
             return Condition::of(dfg, argument).negated_if(condition.negated);
         }
@@ -220,13 +221,13 @@ impl Meeting<'_> {
 
     /// Whether a condition is a constant, or follows from the way that the dominator's branch went.
     fn holds(&self, edge: FlowEdge, condition: Condition) -> bool {
-        let (skeleton, order) = (self.skeleton, &self.skeleton.order);
+        let (graph, order) = (self.graph, &self.graph.order);
         let implied = self.parting.filter(|parting| parting.subject == condition.subject);
         condition == Condition::TRUE
             || implied.is_some_and(|parting| {
                 let index = usize::from(parting != condition);
                 let arm = FlowEdge { from: order.dominator(self.block), index };
-                let start = skeleton.target(arm);
+                let start = graph.target(arm);
                 arm == edge
                     || order.predecessors(start).len() == 1
                         && order.common_dominator(start, edge.from) == start

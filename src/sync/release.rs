@@ -5,68 +5,64 @@ use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Inst, InstBuilder, Opcode, Value};
 
 use super::edit::Editor;
+use super::event_graph::{Event, EventGraph};
 use super::ownership::{Owners, Ownership};
-use super::skeleton::{Event, Skeleton};
 use crate::Target;
 use crate::analysis::{MemoryRegions, Position};
 use crate::ir::{Intrinsic, MemoryRegion};
 
 /// Inserts the releases of a validated kernel, and turns its traps into returns. True if the
-/// skeleton has changed.
+/// event graph has changed.
 pub(super) fn insert(
     editor: &mut Editor<'_>,
     target: Target,
     regions: &MemoryRegions,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
 ) -> bool {
-    for terminator in skeleton.exits().map(|exit| skeleton.terminator(exit)) {
+    for terminator in graph.exits().map(|exit| graph.terminator(exit)) {
         if editor.function().dfg.insts[terminator].opcode() == Opcode::Trap {
             editor.shader.function.replace(terminator).return_(&[]);
         }
     }
     let releases_once = target.description().releases_once;
-    let complete = skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::None);
-    if complete && (!releases_once || has_only_a_final_release(editor, skeleton)) {
+    let complete = graph.exits().all(|exit| ownership.at_exit(exit) == Owners::None);
+    if complete && (!releases_once || has_only_a_final_release(editor, graph)) {
         return false;
     }
-    match shared_tail(skeleton, ownership).filter(|_| !releases_once) {
-        Some(tail) => release_by_path(editor, skeleton, ownership, &tail),
+    match shared_tail(graph, ownership).filter(|_| !releases_once) {
+        Some(tail) => release_by_path(editor, graph, ownership, &tail),
         None => {
-            if releases(skeleton).next().is_some() {
-                remove_releases(editor, regions, skeleton, ownership);
-                let skeleton = Skeleton::of(editor.function(), &editor.intrinsics, regions);
-                release_by_flag(
-                    editor,
-                    &skeleton,
-                    &Ownership::compute(editor.function(), &skeleton),
-                );
+            if releases(graph).next().is_some() {
+                remove_releases(editor, regions, graph, ownership);
+                let graph = EventGraph::of(editor.function(), &editor.intrinsics, regions);
+                release_by_flag(editor, &graph, &Ownership::compute(editor.function(), &graph));
             } else {
-                release_by_flag(editor, skeleton, ownership);
+                release_by_flag(editor, graph, ownership);
             }
         }
     }
     true
 }
 
-fn releases(skeleton: &Skeleton) -> impl Iterator<Item = Inst> {
-    let events = skeleton.all_events().iter();
+fn releases(graph: &EventGraph) -> impl Iterator<Item = Inst> {
+    let events = graph.all_events().iter();
     events.filter(|(_, event)| matches!(event, Event::Release(_))).map(|&(inst, _)| inst)
 }
 
 /// Whether there is no release, or a predicated one just before the only return.
-fn has_only_a_final_release(editor: &Editor<'_>, skeleton: &Skeleton) -> bool {
+fn has_only_a_final_release(editor: &Editor<'_>, graph: &EventGraph) -> bool {
     let function = editor.function();
-    releases(skeleton).all(|release| {
+    releases(graph).all(|release| {
         let next = function.layout.next_inst(release);
         editor.intrinsics.called_by(&function.dfg, release) == Some(Intrinsic::StackIdReleaseIf)
-            && skeleton.exits().map(|exit| skeleton.terminator(exit)).eq(next)
+            && graph.exits().map(|exit| graph.terminator(exit)).eq(next)
     })
 }
 
 /// The blocks from where owners meet other lanes onwards, if no lane can need its ID in them.
-fn shared_tail(skeleton: &Skeleton, ownership: &Ownership) -> Option<EntitySet<Position>> {
-    let order = &skeleton.order;
+fn shared_tail(graph: &EventGraph, ownership: &Ownership) -> Option<EntitySet<Position>> {
+    let order = &graph.order;
     let mut tail = EntitySet::new();
     let mut work: Vec<_> =
         order.positions().filter(|&at| ownership.at_exit(at) == Owners::Some).collect();
@@ -75,7 +71,7 @@ fn shared_tail(skeleton: &Skeleton, ownership: &Ownership) -> Option<EntitySet<P
     };
     while let Some(position) = work.pop() {
         if tail.insert(position) {
-            if skeleton.events(position).iter().any(needs_id) {
+            if graph.events(position).iter().any(needs_id) {
                 return None;
             }
             work.extend(order.successors(position));
@@ -87,18 +83,18 @@ fn shared_tail(skeleton: &Skeleton, ownership: &Ownership) -> Option<EntitySet<P
 /// Releases on the owners' edges into the shared tail, and in one block for all their own exits.
 fn release_by_path(
     editor: &mut Editor<'_>,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
     tail: &EntitySet<Position>,
 ) {
-    let order = &skeleton.order;
+    let order = &graph.order;
     let owned = |&at: &Position| !tail.contains(at) && ownership.at_exit(at) == Owners::All;
-    let edges = order.positions().filter(owned).flat_map(|from| skeleton.edges_from(from));
-    for edge in edges.filter(|&edge| tail.contains(skeleton.target(edge))) {
-        editor.call_on_edge(skeleton.in_function(edge), Intrinsic::StackIdRelease);
+    let edges = order.positions().filter(owned).flat_map(|from| graph.edges_from(from));
+    for edge in edges.filter(|&edge| tail.contains(graph.target(edge))) {
+        editor.call_on_edge(graph.in_function(edge), Intrinsic::StackIdRelease);
     }
-    let exits: Vec<_> = skeleton.exits().filter(owned).map(|exit| (exit, None)).collect();
-    if let Some((end, _)) = merge_exits(editor, skeleton, &exits) {
+    let exits: Vec<_> = graph.exits().filter(owned).map(|exit| (exit, None)).collect();
+    if let Some((end, _)) = merge_exits(editor, graph, &exits) {
         editor.call_before(end, Intrinsic::StackIdRelease, &[]);
     }
 }
@@ -107,15 +103,15 @@ fn release_by_path(
 fn remove_releases(
     editor: &mut Editor<'_>,
     regions: &MemoryRegions,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
 ) {
     // A store after a release is not to that ID's stacks. Saying so spares the later release a fence.
     let only_application_remains = !regions.stack_address_escapes()
-        && skeleton.all_events().iter().all(|&(_, event)| event != Event::TraceSync);
+        && graph.all_events().iter().all(|&(_, event)| event != Event::TraceSync);
     let function = &mut editor.shader.function;
-    for position in skeleton.order.positions() {
-        for (inst, event, owners) in ownership.at_events(skeleton, position) {
+    for position in graph.order.positions() {
+        for (inst, event, owners) in ownership.at_events(graph, position) {
             match (event, owners) {
                 (Event::Release(_), _) => function.layout.remove_inst(inst),
                 (Event::Store(MemoryRegion::Unknown), Owners::None) if only_application_remains => {
@@ -128,32 +124,33 @@ fn remove_releases(
 }
 
 /// Sends one predicated release from a single exit, in a kernel that has no other release.
-fn release_by_flag(editor: &mut Editor<'_>, skeleton: &Skeleton, ownership: &Ownership) {
-    if skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::None) {
+fn release_by_flag(editor: &mut Editor<'_>, graph: &EventGraph, ownership: &Ownership) {
+    if graph.exits().all(|exit| ownership.at_exit(exit) == Owners::None) {
         return;
     }
-    let flags = Flags::thread(editor, skeleton, ownership);
-    let all_own = skeleton.exits().all(|exit| ownership.at_exit(exit) == Owners::All);
-    let exits: Vec<_> = (skeleton.exits())
+    let flags = Flags::thread(editor, graph, ownership);
+    let all_own = graph.exits().all(|exit| ownership.at_exit(exit) == Owners::All);
+    let exits: Vec<_> = (graph.exits())
         .map(|exit| {
-            let flag = || flags.at_end(editor, skeleton, exit, ownership.at_exit(exit));
+            let flag = || flags.at_end(editor, graph, exit, ownership.at_exit(exit));
             (exit, (!all_own).then(flag))
         })
         .collect();
-    if let Some((end, flag)) = merge_exits(editor, skeleton, &exits) {
+    if let Some((end, flag)) = merge_exits(editor, graph, &exits) {
         let flag = flag.unwrap_or_else(|| editor.before(end).ins().iconst(I8, 1));
         editor.call_before(end, Intrinsic::StackIdReleaseIf, &[flag]);
     }
 }
 
-/// Leads these exits, with their flags if they have any, to one return. Gives that and the flag.
+/// Leads these exits, with their flags if they have any, to one return. Gives the return and its
+/// flag.
 fn merge_exits(
     editor: &mut Editor<'_>,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     exits: &[(Position, Option<Value>)],
 ) -> Option<(Inst, Option<Value>)> {
     let &(last, last_flag) = exits.last()?;
-    let (mut block, mut end) = (skeleton.order.block(last), skeleton.terminator(last));
+    let (mut block, mut end) = (graph.order.block(last), graph.terminator(last));
     if exits.len() == 1 {
         return Some((end, last_flag));
     }
@@ -165,8 +162,8 @@ fn merge_exits(
         (block, end) = editor.append_exit(end);
     }
     let function = &mut editor.shader.function;
-    for &(exit, flag) in exits.iter().filter(|&&(exit, _)| skeleton.terminator(exit) != end) {
-        function.replace(skeleton.terminator(exit)).jump(block, flag.map(Into::into).as_slice());
+    for &(exit, flag) in exits.iter().filter(|&&(exit, _)| graph.terminator(exit) != end) {
+        function.replace(graph.terminator(exit)).jump(block, flag.map(Into::into).as_slice());
     }
     Some((end, last_flag.map(|_| function.dfg.append_block_param(block, I8))))
 }
@@ -175,13 +172,13 @@ fn merge_exits(
 struct Flags(SecondaryMap<Position, Option<Value>>);
 
 impl Flags {
-    fn thread(editor: &mut Editor<'_>, skeleton: &Skeleton, ownership: &Ownership) -> Self {
-        let order = &skeleton.order;
+    fn thread(editor: &mut Editor<'_>, graph: &EventGraph, ownership: &Ownership) -> Self {
+        let order = &graph.order;
         let mut flags = Self(SecondaryMap::new());
         let mut passed = Vec::new();
         for position in order.positions().filter(|&at| ownership.at_entry(at) == Owners::Some) {
-            let edges: Vec<_> = (skeleton.edges_to(position))
-                .map(|edge| (edge, ownership.on_edge(editor.function(), skeleton, edge)))
+            let edges: Vec<_> = (graph.edges_to(position))
+                .map(|edge| (edge, ownership.on_edge(editor.function(), graph, edge)))
                 .collect();
             let inherited = flags.0[order.dominator(position)].filter(|&flag| {
                 edges.iter().all(|&(edge, owners)| {
@@ -194,8 +191,8 @@ impl Flags {
             });
         }
         for (edge, owners) in passed {
-            let flag = flags.at_end(editor, skeleton, edge.from, owners);
-            skeleton.in_function(edge).append_argument(&mut editor.shader.function.dfg, flag);
+            let flag = flags.at_end(editor, graph, edge.from, owners);
+            graph.in_function(edge).append_argument(&mut editor.shader.function.dfg, flag);
         }
         flags
     }
@@ -203,13 +200,13 @@ impl Flags {
     fn at_end(
         &self,
         editor: &mut Editor<'_>,
-        skeleton: &Skeleton,
+        graph: &EventGraph,
         position: Position,
         owners: Owners,
     ) -> Value {
         self.0[position].filter(|_| owners == Owners::Some).unwrap_or_else(|| {
             let owns = i64::from(owners == Owners::All);
-            editor.before(skeleton.terminator(position)).ins().iconst(I8, owns)
+            editor.before(graph.terminator(position)).ins().iconst(I8, owns)
         })
     }
 }

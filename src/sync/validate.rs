@@ -6,33 +6,33 @@ use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
 
 use super::condition::Condition;
+use super::event_graph::{Event, EventGraph};
 use super::ownership::{Owners, Ownership};
-use super::skeleton::{Event, Skeleton};
 use crate::analysis::Position;
 use crate::ir::{MemoryRegion, Stage};
 use crate::{Error, ErrorKind, Result};
 
-/// A longer path is shown by its two ends.
+/// A long path is shown as this many blocks from each end, so that the message stays readable.
 const PATH_ENDS: usize = 8;
 
 /// `input_blocks` is how many blocks the input had. Paths leave out those added since.
 pub(super) fn validate(
     function: &Function,
     stage: Stage,
-    skeleton: &Skeleton,
+    graph: &EventGraph,
     ownership: &Ownership,
     input_blocks: usize,
 ) -> Result<()> {
-    let paths = Paths { function, skeleton, ownership, input_blocks };
-    for position in skeleton.order.positions() {
-        for (inst, event, owners) in ownership.at_events(skeleton, position) {
+    let paths = Paths { function, graph, ownership, input_blocks };
+    for position in graph.order.positions() {
+        for (inst, event, owners) in ownership.at_events(graph, position) {
             if matches!(owners, Owners::None | Owners::Some)
                 && let Some(fault) = fault_without_id(event)
             {
                 return Err(paths.used_after_giving(position, inst, &fault));
             }
         }
-        let returns = function.dfg.insts[skeleton.terminator(position)].opcode() == Opcode::Return;
+        let returns = function.dfg.insts[graph.terminator(position)].opcode() == Opcode::Return;
         if returns && !stage.is_raygen() && ownership.at_exit(position) != Owners::None {
             return Err(paths.leaked(position, stage));
         }
@@ -56,7 +56,7 @@ fn gives_id(event: Event) -> bool {
 
 struct Paths<'a> {
     function: &'a Function,
-    skeleton: &'a Skeleton,
+    graph: &'a EventGraph,
     ownership: &'a Ownership,
     input_blocks: usize,
 }
@@ -64,7 +64,7 @@ struct Paths<'a> {
 impl Paths<'_> {
     fn used_after_giving(&self, position: Position, inst: Inst, fault: &str) -> Error {
         let giver = |at, before: Option<Inst>| {
-            let events = self.skeleton.events(at).iter().take_while(|it| Some(it.0) != before);
+            let events = self.graph.events(at).iter().take_while(|it| Some(it.0) != before);
             events.filter(|&&(_, event)| gives_id(event)).map(|&(inst, _)| inst).last()
         };
         let mut path = vec![position];
@@ -88,7 +88,7 @@ impl Paths<'_> {
         self.extend_to_entry(&mut path);
         self.error(&format!("the {stage} shader ends while it still owns its stack ID"), &path)
             .with_help("end every path with `%xe_btd_spawn` or `%xe_trace_async`")
-            .at(self.function, self.skeleton.terminator(position))
+            .at(self.function, self.graph.terminator(position))
     }
 
     fn callee_name(&self, call: Inst) -> Option<String> {
@@ -116,8 +116,8 @@ impl Paths<'_> {
         let mut leads_to = SecondaryMap::<Position, Option<Position>>::new();
         let mut queue = VecDeque::from([start]);
         while let Some(to) = queue.pop_front() {
-            for edge in self.skeleton.edges_to(to) {
-                let owners = self.ownership.on_edge(self.function, self.skeleton, edge);
+            for edge in self.graph.edges_to(to) {
+                let owners = self.ownership.on_edge(self.function, self.graph, edge);
                 if owners == avoided || leads_to[edge.from].is_some() {
                     continue;
                 }
@@ -133,7 +133,7 @@ impl Paths<'_> {
     }
 
     fn error(&self, fault: &str, reversed: &[Position]) -> Error {
-        let blocks = reversed.iter().rev().map(|&position| self.skeleton.order.block(position));
+        let blocks = reversed.iter().rev().map(|&position| self.graph.order.block(position));
         let mut names: Vec<_> = (blocks.filter(|block| block.index() < self.input_blocks))
             .map(|block| block.to_string())
             .collect();

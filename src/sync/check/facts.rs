@@ -10,7 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ir::{Intrinsic, Intrinsics, instructions, unsigned_constant};
 
-/// How many instructions are looked through to find what a condition tests.
+/// How many instructions are looked through to find what a condition tests. It is four times
+/// as many as the passes look through, so the checker understands every condition that they do.
 const LOOK_THROUGH: usize = 32;
 
 /// Whether a value is not zero, or whether it stands in a relation to a second.

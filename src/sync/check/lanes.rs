@@ -25,7 +25,7 @@ pub(crate) fn check_synchronisation(
     let blocks = reachable_blocks(function);
     let mut rank = SecondaryMap::new();
     blocks.iter().enumerate().for_each(|(index, &block)| rank[block] = index);
-    let mut walk = Walk {
+    let mut checker = LaneChecker {
         function,
         intrinsics: &intrinsics,
         regions: MemoryRegions::compute(shader, &intrinsics),
@@ -36,13 +36,13 @@ pub(crate) fn check_synchronisation(
         arrivals: SecondaryMap::new(),
         work: BTreeSet::new(),
     };
-    walk.follow_all_paths()?;
+    checker.follow_all_paths()?;
     if shader.stage.runs_in_walker() {
-        walk.reasoner.outside_launch = true;
-        walk.follow_all_paths()?;
+        checker.reasoner.outside_launch = true;
+        checker.follow_all_paths()?;
     }
     if target.description().releases_once {
-        walk.check_single_release(target)?;
+        checker.check_single_release(target)?;
     }
     Ok(())
 }
@@ -117,13 +117,13 @@ impl State {
     }
 }
 
-struct Walk<'a> {
+struct LaneChecker<'a> {
     function: &'a Function,
     intrinsics: &'a Intrinsics,
     regions: MemoryRegions,
     reasoner: Reasoner<'a>,
     options: SyncOptions,
-    /// In reverse postorder, which `rank` and `work` index.
+    /// The blocks in reverse postorder, which `rank` and `work` index.
     blocks: &'a [Block],
     rank: SecondaryMap<Block, usize>,
     arrivals: SecondaryMap<Block, State>,
@@ -134,7 +134,7 @@ fn breach(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Protocol, message)
 }
 
-impl Walk<'_> {
+impl LaneChecker<'_> {
     fn follow_all_paths(&mut self) -> Result<()> {
         self.arrivals.clear();
         self.arrivals[self.blocks[0]].owners = Some(Lanes::default());

@@ -1,4 +1,4 @@
-//! Finds the slots that can be promoted, and cuts them into pieces.
+//! Finds the slots that can be promoted, and cuts them into slices.
 
 use std::ops::Range;
 
@@ -8,26 +8,28 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot, Type, Value};
 use crate::analysis::{BlockOrder, Pointer, Pointers, Position, Root};
 use crate::ir::{Access, destinations, is_big_endian};
 
-/// Far more than the registers hold. A larger slot is better left in memory.
-const MAX_PIECES_PER_SLOT: usize = 256;
+/// A thread has 128 registers, so this many dwords cannot stay in them.
+/// A larger slot is better left in memory.
+const MAX_SLICES_PER_SLOT: usize = 256;
 /// Keeps the parameters of a block within the 65,535 that Cranelift can number.
-const MAX_PIECES: usize = 16_384;
-/// Every piece might need a parameter in every block. This bounds the product.
+const MAX_SLICES: usize = 16_384;
+/// Every slice might need a parameter in every block. This bounds the product. It only
+/// takes effect past 256 blocks, where it lowers [`MAX_SLICES`].
 const MAX_PARAMETERS: usize = 1 << 22;
 
 /// Some bytes of a slot that every access covers wholly or not at all.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Piece(u32);
-entity_impl!(Piece);
+pub(super) struct Slice(u32);
+entity_impl!(Slice);
 
 #[derive(Clone, Copy)]
-pub(super) struct PieceData {
+pub(super) struct SliceData {
     pub offset: u32,
     pub ty: Type,
 }
 
-/// A load or store at a known place in a slot.
-pub(super) struct Local {
+/// A load or store at a constant offset in a slot.
+pub(super) struct SlotAccess {
     pub inst: Inst,
     pub position: Position,
     pub slot: StackSlot,
@@ -36,52 +38,53 @@ pub(super) struct Local {
     pub is_store: bool,
 }
 
-/// What to promote.
+/// The slots to promote, and how they are cut.
 #[derive(Default)]
 pub(super) struct Plan {
     pub slots: Vec<StackSlot>,
-    /// In the order of the blocks.
-    pub accesses: Vec<Local>,
+    /// The accesses to `slots`, in the order of the blocks.
+    pub accesses: Vec<SlotAccess>,
     /// The instructions that compute the addresses of `accesses`.
     pub address_arithmetic: Vec<Inst>,
-    /// Some address is passed to a block, or indexed by a variable.
+    /// Some address is passed to a block, or indexed by a variable, so removing trivial phis may
+    /// let more slots be promoted.
     pub may_gain_from_copies: bool,
-    pub pieces: Vec<PieceData>,
-    /// Each slot's pieces are consecutive, in the order of their offsets.
-    pieces_of: SecondaryMap<StackSlot, Range<usize>>,
+    pub slices: Vec<SliceData>,
+    /// Each slot's slices are consecutive, in the order of their offsets.
+    slices_of: SecondaryMap<StackSlot, Range<usize>>,
 }
 
 impl Plan {
     pub(super) fn of(function: &Function, order: &BlockOrder) -> Self {
         let mut uses = Uses::of(function, order);
-        let mut lanes = Vec::with_capacity(uses.accesses.len());
+        let mut scalars = Vec::with_capacity(uses.accesses.len());
         for local in uses.accesses.iter().filter(|local| !uses.escaped.contains(local.slot)) {
             let ty = local.ty.lane_type();
             let offsets = (0..local.ty.lane_count()).map(|lane| local.offset + lane * ty.bytes());
-            lanes.extend(offsets.map(|offset| Lane {
+            scalars.extend(offsets.map(|offset| ScalarAccess {
                 slot: local.slot,
                 offset,
                 bytes: ty.bytes(),
                 ty,
             }));
         }
-        lanes.sort_by_key(Lane::place);
-        lanes.dedup_by_key(|lane| lane.place());
+        scalars.sort_by_key(ScalarAccess::key);
+        scalars.dedup_by_key(|scalar| scalar.key());
 
-        let mut rest = &lanes[..];
+        let mut rest = &scalars[..];
         let mut plan = Self { may_gain_from_copies: uses.may_gain_from_copies, ..Self::default() };
-        let max_pieces = MAX_PIECES.min(MAX_PARAMETERS / order.len());
+        let max_slices = MAX_SLICES.min(MAX_PARAMETERS / order.len());
         for (slot, data) in &function.sized_stack_slots {
             let own;
-            (own, rest) = rest.split_at(rest.partition_point(|lane| lane.slot == slot));
-            let first = plan.pieces.len();
-            cut(own, &mut plan.pieces);
-            if plan.pieces.len() > max_pieces.min(first + MAX_PIECES_PER_SLOT) {
-                plan.pieces.truncate(first);
+            (own, rest) = rest.split_at(rest.partition_point(|scalar| scalar.slot == slot));
+            let first = plan.slices.len();
+            cut(own, &mut plan.slices);
+            if plan.slices.len() > max_slices.min(first + MAX_SLICES_PER_SLOT) {
+                plan.slices.truncate(first);
                 uses.escaped.insert(slot);
             } else if data.size != 0 && !uses.escaped.contains(slot) {
                 plan.slots.push(slot);
-                plan.pieces_of[slot] = first..plan.pieces.len();
+                plan.slices_of[slot] = first..plan.slices.len();
             }
         }
         let is_promoted = |slot| !uses.escaped.contains(slot);
@@ -92,34 +95,34 @@ impl Plan {
         plan
     }
 
-    pub(super) fn piece(&self, piece: Piece) -> PieceData {
-        self.pieces[piece.index()]
+    pub(super) fn slice(&self, slice: Slice) -> SliceData {
+        self.slices[slice.index()]
     }
 
-    /// The pieces that make up some bytes of a slot.
-    pub(super) fn pieces_in(
+    /// The slices that make up some bytes of a slot.
+    pub(super) fn slices_in(
         &self,
         slot: StackSlot,
         start: u32,
         bytes: u32,
-    ) -> impl Iterator<Item = Piece> + use<> {
-        let range = self.pieces_of[slot].clone();
-        let pieces = &self.pieces[range.clone()];
-        let find = |offset| range.start + pieces.partition_point(|piece| piece.offset < offset);
-        (find(start)..find(start + bytes)).map(Piece::new)
+    ) -> impl Iterator<Item = Slice> + use<> {
+        let range = self.slices_of[slot].clone();
+        let slices = &self.slices[range.clone()];
+        let find = |offset| range.start + slices.partition_point(|slice| slice.offset < offset);
+        (find(start)..find(start + bytes)).map(Slice::new)
     }
 }
 
-/// A scalar that is accessed.
-struct Lane {
+/// A scalar access, or one lane of a vector access.
+struct ScalarAccess {
     slot: StackSlot,
     offset: u32,
     bytes: u32,
     ty: Type,
 }
 
-impl Lane {
-    fn place(&self) -> (StackSlot, u32, u32) {
+impl ScalarAccess {
+    fn key(&self) -> (StackSlot, u32, u32) {
         (self.slot, self.offset, self.bytes)
     }
 
@@ -128,25 +131,30 @@ impl Lane {
     }
 }
 
-/// Appends pieces that cover one slot's sorted lanes. A piece takes the type of a lane that it matches.
-fn cut(lanes: &[Lane], pieces: &mut Vec<PieceData>) {
-    if lanes.is_sorted_by(|a, b| a.end() <= b.offset) {
-        return pieces
-            .extend(lanes.iter().map(|&Lane { offset, ty, .. }| PieceData { offset, ty }));
+/// Appends slices that cover one slot's sorted accesses. A slice takes the type of an access that
+/// it matches exactly.
+fn cut(scalars: &[ScalarAccess], slices: &mut Vec<SliceData>) {
+    if scalars.is_sorted_by(|a, b| a.end() <= b.offset) {
+        return slices.extend(
+            scalars.iter().map(|&ScalarAccess { offset, ty, .. }| SliceData { offset, ty }),
+        );
     }
-    let mut cuts: Vec<_> = lanes.iter().flat_map(|lane| [lane.offset, lane.end()]).collect();
+    let mut cuts: Vec<_> =
+        scalars.iter().flat_map(|scalar| [scalar.offset, scalar.end()]).collect();
     cuts.sort_unstable();
     let mut offset = 0;
-    for lane in lanes {
-        offset = offset.max(lane.offset);
-        while offset < lane.end() {
+    for scalar in scalars {
+        offset = offset.max(scalar.offset);
+        while offset < scalar.end() {
             let room = cuts[cuts.partition_point(|&cut| cut <= offset)] - offset;
             let bytes = 1 << room.ilog2();
-            let ty = match lanes.binary_search_by_key(&(lane.slot, offset, bytes), Lane::place) {
-                Ok(index) => lanes[index].ty,
+            let ty = match scalars
+                .binary_search_by_key(&(scalar.slot, offset, bytes), ScalarAccess::key)
+            {
+                Ok(index) => scalars[index].ty,
                 Err(_) => Type::int_with_byte_size(bytes as u16).expect("a part of a scalar"),
             };
-            pieces.push(PieceData { offset, ty });
+            slices.push(SliceData { offset, ty });
             offset += bytes;
         }
     }
@@ -159,7 +167,7 @@ struct Uses<'a> {
     arithmetic: Vec<(Inst, StackSlot)>,
     pointers: Pointers,
     escaped: EntitySet<StackSlot>,
-    accesses: Vec<Local>,
+    accesses: Vec<SlotAccess>,
     may_gain_from_copies: bool,
 }
 
@@ -212,7 +220,7 @@ impl<'a> Uses<'a> {
         let room = self.function.sized_stack_slots[slot].size.checked_sub(ty.bytes());
         match u32::try_from(i64::from(base) + i64::from(access.offset)) {
             Ok(offset) if Some(offset) <= room && !is_big_endian(access.flags) => {
-                self.accesses.push(Local { inst, position, slot, offset, ty, is_store });
+                self.accesses.push(SlotAccess { inst, position, slot, offset, ty, is_store });
             }
             _ => _ = self.escaped.insert(slot),
         }

@@ -1,7 +1,7 @@
-//! Image accesses whose handles differ by lane.
+//! Waterfall loops, for image accesses whose handles differ by lane.
 //!
 //! A message names one image and one sampler (isa.md 8). So each such access becomes a loop, whose
-//! every round serves the lanes that have the same handles as the first lane still waiting.
+//! every iteration serves the lanes that have the same handles as the first lane still waiting.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -11,8 +11,9 @@ use crate::Intrinsic;
 use crate::analysis::{BlockOrder, Divergence, UniformBranches};
 use crate::ir::{Effect, Intrinsics, Variation, instructions};
 
-/// How far to trace a handle back before asking the full analysis.
-const QUICK_LOOK: u32 = 6;
+/// How far to trace a handle back before running the analysis of divergence. It only saves time:
+/// a descriptor with a constant index is a load or two from the globals, well within this depth.
+const MAX_QUICK_DEPTH: u32 = 6;
 
 /// Afterwards, every handle is the same in all the lanes that are active where it is used.
 pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
@@ -26,7 +27,7 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
             .iter()
             .copied()
     };
-    let is_in_doubt = |handle| !is_plainly_uniform(function, intrinsics, handle, QUICK_LOOK);
+    let is_in_doubt = |handle| !is_plainly_uniform(function, intrinsics, handle, MAX_QUICK_DEPTH);
     let doubtful: Vec<Inst> =
         instructions(function).filter(|&inst| handles(inst).any(is_in_doubt)).collect();
     if doubtful.is_empty() {
@@ -42,7 +43,7 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
         doubtful.iter().map(|&inst| (inst, differing(inst))).collect();
     // From the end, so that each split moves only the instructions up to the previous one.
     for (inst, positions) in accesses.iter().rev().filter(|(_, positions)| !positions.is_empty()) {
-        serve_in_rounds(function, *inst, positions);
+        emit_waterfall_loop(function, *inst, positions);
     }
 }
 
@@ -67,13 +68,14 @@ fn is_plainly_uniform(
     follows_arguments && dfg.inst_args(inst).iter().all(is_uniform)
 }
 
-fn serve_in_rounds(function: &mut Function, access: Inst, handles: &[usize]) {
+/// `handles` are the positions of the divergent arguments of `access`.
+fn emit_waterfall_loop(function: &mut Function, access: Inst, handles: &[usize]) {
     let first_lane = Intrinsic::FirstLane.import(&mut function.dfg, None);
     let mut cursor = FuncCursor::new(function).at_inst(access);
     cursor.use_srcloc(access);
-    let round = cursor.func.dfg.make_block();
-    cursor.ins().jump(round, &[]);
-    cursor.insert_block(round);
+    let header = cursor.func.dfg.make_block();
+    cursor.ins().jump(header, &[]);
+    cursor.insert_block(header);
     let mut is_served = None;
     for &position in handles {
         let own = cursor.func.dfg.inst_args(access)[position];
@@ -97,6 +99,6 @@ fn serve_in_rounds(function: &mut Function, access: Inst, handles: &[usize]) {
         cursor.insert_block(skip);
     }
     let done = cursor.func.dfg.make_block();
-    cursor.ins().brif(is_served, done, &[], round, &[]);
+    cursor.ins().brif(is_served, done, &[], header, &[]);
     cursor.insert_block(done);
 }

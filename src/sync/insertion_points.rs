@@ -1,7 +1,7 @@
-//! The places where a fence can go, and the hazards that pass through each.
+//! The insertion points where a fence can go, and the hazards that pass through each.
 //!
-//! A place is the stretch of a block between two events, or an edge. A hazard is a path from a
-//! store to a message that must not overtake it, with no fence on the way.
+//! An insertion point is the stretch of a block between two events, or an edge. A hazard is a path
+//! from a store to a message that must not overtake it, with no fence on the way.
 
 use std::collections::VecDeque;
 use std::ops::{BitAnd, BitOr, Not};
@@ -13,8 +13,8 @@ use rustc_hash::FxHashSet;
 
 use super::SyncOptions;
 use super::condition::Condition;
+use super::event_graph::{Event, EventGraph, FlowEdge};
 use super::ownership::{Owners, Ownership};
-use super::skeleton::{Event, FlowEdge, Skeleton};
 use crate::analysis::Position;
 use crate::ir::MemoryRegion;
 
@@ -30,7 +30,7 @@ impl Hazards {
     pub(super) const IMAGE: Self = Self(8);
     pub(super) const EACH: [Self; 4] =
         [Self::HAND_ON, Self::TRACE_SYNC, Self::RELEASE, Self::IMAGE];
-    /// Those that a fence on the UGM port ends.
+    /// The hazards that a fence on the UGM port ends.
     pub(super) const MEMORY: Self = Self(7);
 
     pub(super) fn any(self) -> bool {
@@ -91,40 +91,41 @@ impl Not for Hazards {
     }
 }
 
+/// An index into [`InsertionPoints::all`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(u32);
-entity_impl!(Place);
+pub(super) struct InsertionPoint(u32);
+entity_impl!(InsertionPoint);
 
-/// What places join: an event, or the start or the end of a block.
+/// What lies between insertion points: an event, or the start or the end of a block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Node(u32);
 entity_impl!(Node);
 
-/// Which way a search goes. It indexes the pairs below.
+/// Which way a search goes. It indexes the arrays of two in [`PointData`] and `NodeData`.
 #[derive(Clone, Copy)]
 pub(super) enum Direction {
-    /// From stores.
+    /// With the control flow, from the stores.
     Forward,
-    /// From messages.
+    /// Against the control flow, from the messages.
     Backward,
 }
 use Direction::{Backward, Forward};
 
-/// Where in the function a place is.
+/// Where in the function a point is.
 #[derive(Clone, Copy)]
 pub(super) enum Site {
     Before(Position, Inst),
     Edge(FlowEdge),
 }
 
-pub(super) struct PlaceData {
+pub(super) struct PointData {
     pub site: Site,
-    /// What the fences chosen for this place stop.
+    /// The hazards that the fences chosen for this point stop.
     pub fenced: Hazards,
     /// The node that a search in each direction comes from.
     source: [Node; 2],
-    /// The next place with the same `source`.
-    sibling: [PackedOption<Place>; 2],
+    /// The next point with the same `source`.
+    sibling: [PackedOption<InsertionPoint>; 2],
     /// The hazards that can concern the lanes here.
     possible: Hazards,
 }
@@ -137,33 +138,34 @@ struct NodeData {
     stops: Hazards,
     /// The hazards that a search in each direction carries on from here.
     carried: [Hazards; 2],
-    first_place: [PackedOption<Place>; 2],
+    first_point: [PackedOption<InsertionPoint>; 2],
 }
 
-pub(super) struct Places {
-    pub places: PrimaryMap<Place, PlaceData>,
-    /// In the order of the code.
+/// All insertion points of a kernel, as the arcs of a graph whose nodes are its events.
+pub(super) struct InsertionPoints {
+    pub all: PrimaryMap<InsertionPoint, PointData>,
+    /// The nodes, in the order of the code.
     nodes: PrimaryMap<Node, NodeData>,
     work: Vec<(Node, Hazards)>,
 }
 
-impl Places {
-    /// The places of each block are consecutive and in order. Call [`Self::find_hazards`] next.
+impl InsertionPoints {
+    /// The points of each block are consecutive and in order. Call [`Self::find_hazards`] next.
     pub(super) fn new(
         function: &Function,
-        skeleton: &Skeleton,
+        graph: &EventGraph,
         ownership: &Ownership,
         options: SyncOptions,
     ) -> Self {
-        let order = &skeleton.order;
-        let size = 2 * order.len() + skeleton.all_events().len();
+        let order = &graph.order;
+        let size = 2 * order.len() + graph.all_events().len();
         let nodes = vec![NodeData::default(); size].into();
-        let mut this = Self { places: PrimaryMap::with_capacity(size), nodes, work: Vec::new() };
+        let mut this = Self { all: PrimaryMap::with_capacity(size), nodes, work: Vec::new() };
 
-        let start = |at: Position| Node::new(2 * at.index() + skeleton.events_before(at));
+        let start = |at: Position| Node::new(2 * at.index() + graph.events_before(at));
         for position in order.positions() {
             let mut last = start(position);
-            for &(inst, event) in skeleton.events(position) {
+            for &(inst, event) in graph.events(position) {
                 let seeds = [Hazards::started_by(event, options), Hazards::completed_by(event)];
                 let stops = Hazards::stopped_by(event);
                 if (seeds[0] | seeds[1] | stops).any() {
@@ -171,15 +173,15 @@ impl Places {
                     last = this.append(last, Site::Before(position, inst), node);
                 }
             }
-            let site = Site::Before(position, skeleton.terminator(position));
+            let site = Site::Before(position, graph.terminator(position));
             let end = this.append(last, site, NodeData::default());
-            for edge in skeleton.edges_from(position) {
+            for edge in graph.edges_from(position) {
                 // Lanes without an ID take no part in a later release, even a predicated one.
-                let possible = match ownership.on_edge(function, skeleton, edge) {
+                let possible = match ownership.on_edge(function, graph, edge) {
                     Owners::None => Hazards::TRACE_SYNC,
                     _ => !Hazards::NONE,
                 };
-                this.link([end, start(skeleton.target(edge))], Site::Edge(edge), possible);
+                this.link([end, start(graph.target(edge))], Site::Edge(edge), possible);
             }
         }
         this
@@ -193,49 +195,49 @@ impl Places {
     }
 
     fn link(&mut self, source: [Node; 2], site: Site, possible: Hazards) {
-        let place = self.places.next_key().into();
+        let point = self.all.next_key().into();
         let sibling = [0, 1]
-            .map(|way| std::mem::replace(&mut self.nodes[source[way]].first_place[way], place));
-        self.places.push(PlaceData { site, fenced: Hazards::NONE, source, sibling, possible });
+            .map(|way| std::mem::replace(&mut self.nodes[source[way]].first_point[way], point));
+        self.all.push(PointData { site, fenced: Hazards::NONE, source, sibling, possible });
     }
 
     pub(super) fn node_count(&self) -> usize {
         self.nodes.len()
     }
 
-    /// The node before a place for [`Forward`], and the one after it for [`Backward`].
-    pub(super) fn source(&self, place: Place, direction: Direction) -> Node {
-        self.places[place].source[direction as usize]
+    /// The node before a point for [`Forward`], and the one after it for [`Backward`].
+    pub(super) fn source(&self, point: InsertionPoint, direction: Direction) -> Node {
+        self.all[point].source[direction as usize]
     }
 
-    /// The hazards that start just before a place, or that are completed just after it.
-    pub(super) fn seeds(&self, place: Place, direction: Direction) -> Hazards {
-        self.nodes[self.source(place, direction)].seeds[direction as usize]
+    /// The hazards that start just before a point, or that are completed just after it.
+    pub(super) fn seeds(&self, point: InsertionPoint, direction: Direction) -> Hazards {
+        self.nodes[self.source(point, direction)].seeds[direction as usize]
     }
 
-    /// What an existing fence just before a place stops.
-    pub(super) fn stopped_before(&self, place: Place) -> Hazards {
-        self.nodes[self.source(place, Forward)].stops
+    /// The hazards that an existing fence just before a point stops.
+    pub(super) fn stopped_before(&self, point: InsertionPoint) -> Hazards {
+        self.nodes[self.source(point, Forward)].stops
     }
 
-    /// Whether no event of the same block follows a place.
-    pub(super) fn ends_block(&self, place: Place) -> bool {
-        self.nodes[self.source(place, Backward)].inst.is_none()
+    /// Whether no event of the same block follows a point.
+    pub(super) fn ends_block(&self, point: InsertionPoint) -> bool {
+        self.nodes[self.source(point, Backward)].inst.is_none()
     }
 
-    /// The hazards that would pass through a place if it had no fence.
-    pub(super) fn reaching(&self, place: Place) -> Hazards {
-        self.carried(place, Forward) & self.carried(place, Backward) & self.places[place].possible
+    /// The hazards that would pass through a point if it had no fence.
+    pub(super) fn reaching(&self, point: InsertionPoint) -> Hazards {
+        self.carried(point, Forward) & self.carried(point, Backward) & self.all[point].possible
     }
 
-    /// The hazards that pass through a place.
-    pub(super) fn passing(&self, place: Place) -> Hazards {
-        self.reaching(place) & !self.places[place].fenced
+    /// The hazards that pass through a point.
+    pub(super) fn passing(&self, point: InsertionPoint) -> Hazards {
+        self.reaching(point) & !self.all[point].fenced
     }
 
-    /// What a search brings to a place.
-    pub(super) fn carried(&self, place: Place, direction: Direction) -> Hazards {
-        self.nodes[self.source(place, direction)].carried[direction as usize]
+    /// The hazards that a search brings to a point.
+    pub(super) fn carried(&self, point: InsertionPoint, direction: Direction) -> Hazards {
+        self.nodes[self.source(point, direction)].carried[direction as usize]
     }
 
     pub(super) fn find_hazards(&mut self) {
@@ -249,25 +251,25 @@ impl Places {
     }
 
     /// Takes a chosen fence away, and keeps the hazards up to date.
-    pub(super) fn unfence(&mut self, place: Place, fence: Hazards) {
-        self.places[place].fenced = self.places[place].fenced & !fence;
+    pub(super) fn unfence(&mut self, point: InsertionPoint, fence: Hazards) {
+        self.all[point].fenced = self.all[point].fenced & !fence;
         for direction in [Forward, Backward] {
-            self.work.push(self.cross(place, direction, self.carried(place, direction)));
+            self.work.push(self.cross(point, direction, self.carried(point, direction)));
             self.spread(direction);
         }
     }
 
-    /// The nearest store or message from which a search brings one of these hazards to a place.
+    /// The nearest store or message from which a search brings one of these hazards to a point.
     pub(super) fn witness(
         &self,
-        place: Place,
+        point: InsertionPoint,
         direction: Direction,
         hazards: Hazards,
     ) -> Option<Inst> {
         let way = direction as usize;
         let against = if let Forward = direction { Backward } else { Forward };
         let mut seen = FxHashSet::default();
-        let mut queue = VecDeque::from([(self.source(place, direction), hazards)]);
+        let mut queue = VecDeque::from([(self.source(point, direction), hazards)]);
         while let Some((node, hazards)) = queue.pop_front() {
             let data = &self.nodes[node];
             if (data.seeds[way] & hazards).any() {
@@ -281,15 +283,20 @@ impl Places {
         None
     }
 
-    fn leaving(&self, node: Node, direction: Direction) -> impl Iterator<Item = Place> {
+    fn leaving(&self, node: Node, direction: Direction) -> impl Iterator<Item = InsertionPoint> {
         let way = direction as usize;
-        let first = self.nodes[node].first_place[way].expand();
-        std::iter::successors(first, move |&place| self.places[place].sibling[way].expand())
+        let first = self.nodes[node].first_point[way].expand();
+        std::iter::successors(first, move |&point| self.all[point].sibling[way].expand())
     }
 
-    /// The node beyond a place, and which of these hazards get past both.
-    fn cross(&self, place: Place, direction: Direction, hazards: Hazards) -> (Node, Hazards) {
-        let data = &self.places[place];
+    /// The node beyond a point, and which of these hazards get past both.
+    fn cross(
+        &self,
+        point: InsertionPoint,
+        direction: Direction,
+        hazards: Hazards,
+    ) -> (Node, Hazards) {
+        let data = &self.all[point];
         let beyond = data.source[1 - direction as usize];
         (beyond, hazards & data.possible & !(data.fenced | self.nodes[beyond].stops))
     }

@@ -1,4 +1,4 @@
-//! The instructions that have been numbered.
+//! The hash table of GVN: from an instruction to the value that it computes.
 //!
 //! A `HashMap` costs twice as much here, and crafted constants could make all its keys collide.
 
@@ -11,7 +11,8 @@ use rustc_hash::FxBuildHasher;
 
 use crate::analysis::Position;
 
-/// How far into a bucket to look. An entry beyond that only costs a repeated instruction.
+/// How far into a bucket to look. An entry beyond that only costs a repeated instruction. Halving
+/// or doubling it changes the code of no benchmark pipeline.
 const MAX_PROBES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,18 +21,18 @@ entity_impl!(Entry);
 
 struct EntryData {
     key: (Type, InstructionData),
-    /// Its latest value, and the source block that defined that.
+    /// The instruction's latest value, and the source block that defined the value.
     definition: Option<(Value, Position)>,
     next: PackedOption<Entry>,
 }
 
 /// A hash table that never grows, with a list in each bucket.
-pub(super) struct Table {
+pub(super) struct ValueTable {
     buckets: Vec<PackedOption<Entry>>,
     entries: PrimaryMap<Entry, EntryData>,
 }
 
-impl Table {
+impl ValueTable {
     pub(super) fn new(instructions: usize) -> Self {
         let buckets = vec![None.into(); (2 * instructions).next_power_of_two()];
         Self { buckets, entries: PrimaryMap::with_capacity(instructions) }

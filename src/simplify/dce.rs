@@ -1,21 +1,21 @@
-//! Removes the instructions and parameters that nothing needs.
+//! Dead-code elimination (DCE): removes the instructions and parameters that nothing needs.
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
 
-use super::parameters::{self, Sources};
+use super::parameters::{self, PhiArguments};
 use crate::ir::Incoming;
 
 /// The instructions that the walk put into the layout, terminators apart.
 pub(super) struct Kept {
-    /// Those that act.
+    /// The instructions with side effects.
     pub required: Vec<Inst>,
-    /// Those that are there for their results alone.
+    /// The instructions that are there for their results alone.
     pub optional: Vec<Inst>,
 }
 
-/// Marks what the side effects need, and sweeps the rest. Says whether that left only a jump in
-/// some block that had done work. One that held a constant is not worth another walk.
+/// Marks what the side effects need, and sweeps the rest. Says whether a block was left with only
+/// a jump, which another walk can thread. A block that only held a constant is not worth that walk.
 pub(super) fn remove(function: &mut Function, kept: &Kept, incoming: &Incoming) -> bool {
     let live = live_values(function, kept, incoming);
     let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
@@ -36,7 +36,7 @@ pub(super) fn remove(function: &mut Function, kept: &Kept, incoming: &Incoming) 
 
 fn live_values(function: &Function, kept: &Kept, incoming: &Incoming) -> SecondaryMap<Value, bool> {
     let (dfg, layout) = (&function.dfg, &function.layout);
-    let sources = Sources::of(dfg, layout.blocks(), incoming);
+    let passed = PhiArguments::of(dfg, layout.blocks(), incoming);
     let mut live = SecondaryMap::from(vec![false; dfg.num_values()]);
     let mut work = Vec::with_capacity(dfg.num_values());
     let mut mark = |work: &mut Vec<Value>, values: &[Value]| {
@@ -52,7 +52,7 @@ fn live_values(function: &Function, kept: &Kept, incoming: &Incoming) -> Seconda
     }
     while let Some(value) = work.pop() {
         match dfg.value_def(value) {
-            ValueDef::Param(block, position) => mark(&mut work, sources.get(block, position)),
+            ValueDef::Param(block, position) => mark(&mut work, passed.get(block, position)),
             definition => mark(&mut work, dfg.inst_args(definition.unwrap_inst())),
         }
     }

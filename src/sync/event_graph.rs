@@ -1,4 +1,4 @@
-//! A kernel reduced to its control flow, memory accesses, fences and messages.
+//! The event graph: a kernel reduced to its control flow, memory accesses, fences and messages.
 
 use std::cell::OnceCell;
 
@@ -70,7 +70,8 @@ pub(super) struct FlowEdge {
     pub index: usize,
 }
 
-pub(super) struct Skeleton {
+/// The blocks of a kernel, each with its events in order.
+pub(super) struct EventGraph {
     pub order: BlockOrder,
     events: Vec<(Inst, Event)>,
     /// For each block, its terminator and the end of its events.
@@ -78,7 +79,7 @@ pub(super) struct Skeleton {
     edges_by_target: OnceCell<Vec<FlowEdge>>,
 }
 
-impl Skeleton {
+impl EventGraph {
     pub(super) fn of(
         function: &Function,
         intrinsics: &Intrinsics,
@@ -149,7 +150,7 @@ impl Skeleton {
         Edge { branch: self.terminator(edge.from), index: edge.index as u32 }
     }
 
-    /// What holds in the lanes that take an edge of a two-way branch.
+    /// The condition that holds in the lanes that take an edge of a two-way branch.
     pub(super) fn taken_if(&self, function: &Function, edge: FlowEdge) -> Option<Condition> {
         match function.dfg.insts[self.terminator(edge.from)] {
             InstructionData::Brif { arg, .. } => {

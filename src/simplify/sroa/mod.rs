@@ -1,16 +1,16 @@
-//! Turns stack slots into SSA values.
+//! Scalar replacement of aggregates (SROA): turns stack slots into SSA values.
 //!
 //! A slot whose address is only ever loaded from or stored to, at constant offsets, is cut wherever
-//! an access starts or ends. Each piece becomes a variable.
+//! an access starts or ends. Each slice becomes an SSA variable.
 
-mod pieces;
+mod slices;
 mod ssa;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Function, InstBuilder, InstBuilderBase, Type, Value};
 
-use self::pieces::{Local, Piece, Plan};
+use self::slices::{Plan, Slice, SlotAccess};
 use self::ssa::Variables;
 use super::parameters;
 use crate::analysis::BlockOrder;
@@ -59,7 +59,7 @@ struct Rewriter<'a, 'f> {
     cursor: FuncCursor<'a>,
     variables: &'a mut Variables<'f>,
     plan: &'a Plan,
-    local: &'a Local,
+    local: &'a SlotAccess,
 }
 
 impl Rewriter<'_, '_> {
@@ -71,9 +71,9 @@ impl Rewriter<'_, '_> {
                 value = self.cursor.ins().extractlane(value, lane as u8);
             }
             let start = self.local.offset + lane * lane_type.bytes();
-            for piece in self.plan.pieces_in(self.local.slot, start, lane_type.bytes()) {
-                let part = self.extract(value, piece, start);
-                self.variables.write(self.local.position, piece, part);
+            for slice in self.plan.slices_in(self.local.slot, start, lane_type.bytes()) {
+                let part = self.extract(value, slice, start);
+                self.variables.write(self.local.position, slice, part);
             }
         }
     }
@@ -95,9 +95,9 @@ impl Rewriter<'_, '_> {
         let ty = access.ty.lane_type();
         let start = self.local.offset + lane * ty.bytes();
         let mut whole = None;
-        for piece in self.plan.pieces_in(self.local.slot, start, ty.bytes()) {
-            let mut part = self.variables.read(self.cursor.func, self.local.position, piece);
-            let data = self.plan.piece(piece);
+        for slice in self.plan.slices_in(self.local.slot, start, ty.bytes()) {
+            let mut part = self.variables.read(self.cursor.func, self.local.position, slice);
+            let data = self.plan.slice(slice);
             if data.ty.bits() < ty.bits() {
                 part = self.bitcast(data.ty.as_int(), part);
                 part = self.cursor.ins().uextend(ty.as_int(), part);
@@ -109,7 +109,7 @@ impl Rewriter<'_, '_> {
             }
             whole = Some(part);
         }
-        let value = self.bitcast(ty, whole.expect("pieces cover every access"));
+        let value = self.bitcast(ty, whole.expect("slices cover every access"));
         match access.is_signed {
             _ if ty == result_type => value,
             true => self.cursor.ins().sextend(result_type, value),
@@ -117,9 +117,9 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// The bytes of `piece`, out of a scalar that is stored at `start`.
-    fn extract(&mut self, mut value: Value, piece: Piece, start: u32) -> Value {
-        let data = self.plan.piece(piece);
+    /// The bytes of `slice`, out of a scalar that is stored at `start`.
+    fn extract(&mut self, mut value: Value, slice: Slice, start: u32) -> Value {
+        let data = self.plan.slice(slice);
         let ty = self.cursor.func.dfg.value_type(value);
         if data.ty.bits() < ty.bits() {
             value = self.bitcast(ty.as_int(), value);

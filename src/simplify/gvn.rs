@@ -1,4 +1,4 @@
-//! Value numbering, and the Rust side of the rules in `isle/simplify`.
+//! Global value numbering (GVN) with constant folding, and the Rust side of `isle/simplify`.
 
 use std::collections::hash_map::Entry;
 
@@ -8,44 +8,47 @@ use cranelift_codegen::ir::condcodes::CondCode;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::dead_code::Kept;
+use super::dce::Kept;
 use super::divisor;
-use super::table::Table;
+use super::value_table::ValueTable;
 use crate::analysis::{BlockOrder, KnownBits, Position};
 use crate::ir::{Intrinsics, bit_mask, bitcast_of, create_instruction, fold, with_headroom};
 use crate::isle::*;
 
 include_rules!("simplify");
 
-/// How deep rules may apply to what other rules build.
+/// How deep rules may apply to what other rules build, which bounds the stack. Halving or doubling
+/// it changes the code of no benchmark pipeline.
 const MAX_RULE_DEPTH: u32 = 8;
 
 /// An intrinsic, the type of its first result, and its arguments.
 type Call = (Intrinsic, Type, SmallVec<[Value; 4]>);
 
-/// Appends pure instructions to a function, unless it has their value already.
-pub(super) struct Values<'a> {
+/// Appends pure instructions to a function, unless a dominating block already computes their value.
+pub(super) struct Gvn<'a> {
     pub function: &'a mut Function,
     pub order: &'a BlockOrder,
     pub intrinsics: &'a Intrinsics,
     /// For scalar integers, and for float constants.
     pub bits: SecondaryMap<Value, KnownBits>,
-    /// The block being read, and the one that it is appended to. They differ once blocks merge.
+    /// The block of the input that is being read.
     pub source: Position,
+    /// The block that instructions are appended to. It differs from `source` once blocks merge.
     pub output: Block,
     /// The instruction whose source location the new ones take.
     pub original: Inst,
     pub kept: Kept,
-    /// What stands for each value of the input. For an alias that is its original, which may be
-    /// replaced in turn.
+    /// The replacement of each value of the input. For an alias it is the alias's original, which
+    /// may be replaced in turn.
     replacements: Vec<Value>,
-    numbered: Table,
-    /// Each with the source block that defined it.
+    numbered: ValueTable,
+    /// The calls to pure intrinsics, each with the source block that holds it.
     calls: FxHashMap<Call, (Inst, Position)>,
+    /// How many rules are being applied, one inside another.
     depth: u32,
 }
 
-impl<'a> Values<'a> {
+impl<'a> Gvn<'a> {
     pub(super) fn new(
         function: &'a mut Function,
         order: &'a BlockOrder,
@@ -64,7 +67,7 @@ impl<'a> Values<'a> {
             original: Inst::new(0),
             kept: Kept { required: Vec::with_capacity(size), optional: Vec::with_capacity(size) },
             replacements: (0..dfg.num_values()).map(Value::new).map(original).collect(),
-            numbered: Table::new(size),
+            numbered: ValueTable::new(size),
             calls: FxHashMap::with_capacity_and_hasher(dfg.ext_funcs.len(), FxBuildHasher),
             depth: 0,
             function,
@@ -103,7 +106,7 @@ impl<'a> Values<'a> {
         self.current(value) != value
     }
 
-    /// What stands for a value of the input that has been defined, and is no alias.
+    /// The replacement of a value of the input. The value must be defined already, and be no alias.
     pub(super) fn current(&self, value: Value) -> Value {
         self.replacements[value.index()]
     }
@@ -129,20 +132,20 @@ impl<'a> Values<'a> {
         self.function.layout.append_inst(inst, self.output);
     }
 
-    /// Appends an instruction that acts.
+    /// Appends an instruction that has side effects.
     pub(super) fn keep(&mut self, inst: Inst) {
         self.append(inst);
         self.kept.required.push(inst);
     }
 
-    /// Appends an instruction that will go again unless something needs a result of it.
+    /// Appends an instruction that DCE removes unless something needs one of its results.
     pub(super) fn keep_if_used(&mut self, inst: Inst) {
         self.append(inst);
         self.kept.optional.push(inst);
     }
 
-    /// Whether what the source block `origin` defined can be used here.
-    pub(super) fn sees(&self, origin: Position) -> bool {
+    /// Whether the source block `origin` dominates the current one, so that its values can be used.
+    pub(super) fn is_dominated_by(&self, origin: Position) -> bool {
         self.order.dominates(origin, self.source)
     }
 
@@ -195,7 +198,7 @@ impl<'a> Values<'a> {
         }
         let entry = self.numbered.entry(ty, &key);
         if let Some((value, origin)) = *self.numbered.definition(entry)
-            && self.sees(origin)
+            && self.is_dominated_by(origin)
         {
             return value;
         }
@@ -314,7 +317,7 @@ fn commuted(data: &InstructionData) -> Option<(InstructionData, [Value; 2])> {
     Some((swapped, operands))
 }
 
-impl rules::Context for Values<'_> {
+impl rules::Context for Gvn<'_> {
     rewrite_prelude_methods!();
 
     fn make_inst(&mut self, ty: Type, data: &InstructionData) -> Value {
