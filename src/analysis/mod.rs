@@ -13,5 +13,7 @@ pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use frequency::{Frequencies, Frequency, ONCE};
 pub(crate) use known_bits::KnownBits;
 pub(crate) use order::{BlockOrder, Loop, LoopData, Position};
-pub(crate) use pointers::{Pointer, Pointers, Root, base_and_offset};
+#[cfg(feature = "spirv")]
+pub(crate) use pointers::base_and_offset;
+pub(crate) use pointers::{Pointer, Pointers, Root};
 pub(crate) use regions::{Address, MemoryRegions};
