@@ -57,6 +57,8 @@ mod iga;
 mod ir;
 mod isle;
 mod legalize;
+mod lower;
+mod pipeline;
 mod raytrace;
 #[cfg(feature = "sim")]
 mod runtime;
@@ -88,7 +90,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use ir::{Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder};
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;
-pub use raytrace::{Group, GroupId, Pipeline, ShaderId};
+pub use pipeline::{Group, GroupId, Pipeline, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};
 

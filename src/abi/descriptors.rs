@@ -12,9 +12,9 @@ use crate::{Error, ErrorKind, Result};
 pub enum Descriptor {
     /// A uniform or storage buffer.
     Buffer {
-        /// Of its first byte.
+        /// The address of its first byte.
         address: u64,
-        /// In bytes.
+        /// The size in bytes.
         size: u32,
     },
     /// A top-level acceleration structure.
@@ -64,7 +64,7 @@ pub struct BindingLayout {
     pub binding: u32,
     /// In bytes from the start of the dispatch globals.
     pub offset: u32,
-    /// What lies there.
+    /// What lies at that offset.
     pub storage: BindingStorage,
 }
 

@@ -38,7 +38,7 @@ impl Topology {
 /// A piece of memory that the runtime provides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Allocation {
-    /// In bytes.
+    /// The size in bytes.
     pub size: u64,
     /// A power of two that must divide its address.
     pub alignment: u64,
@@ -65,9 +65,9 @@ pub struct MemoryRequirements {
 /// A table of shader records: each a group's identifier, then its local arguments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ShaderTable {
-    /// Of record 0; a multiple of 16.
+    /// The address of record 0; a multiple of 16.
     pub address: u64,
-    /// From one record to the next; a multiple of 16, below 65,536.
+    /// The bytes from one record to the next; a multiple of 16, below 65,536.
     pub stride: u32,
 }
 
@@ -122,7 +122,7 @@ pub struct Dispatch {
 /// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct StackArray {
-    /// Of element 0.
+    /// The address of element 0.
     pub address: u64,
     /// The size of an element.
     pub stride: u32,

@@ -3,7 +3,7 @@
 /// The dispatch globals. Kernels only read them.
 pub(crate) mod globals {
     pub(crate) const ALIGNMENT: u32 = 256;
-    /// Of each constant in the read-only data. It suits a vector of four dwords.
+    /// The alignment of each constant in the read-only data. It suits a vector of four dwords.
     pub(crate) const CONSTANT_ALIGNMENT: u32 = 16;
 
     /// u64: asynchronous stacks lie above it, synchronous ones below. Hardware reads it too.
@@ -18,9 +18,9 @@ pub(crate) mod globals {
     pub(crate) const BVH_LEVELS: u32 = 24;
     /// u32, for the hardware: 1 if a hit as far away as the best so far replaces it.
     pub(crate) const DEPTH_TEST_LESS_EQUAL: u32 = 28;
-    /// u64: the software stack of slot 0.
+    /// u64: the first software stack.
     pub(crate) const SW_STACK_BASE: u32 = 32;
-    /// u64: the hot zone of slot 0.
+    /// u64: the first hot zone.
     pub(crate) const HOT_ZONE_BASE: u32 = 40;
     /// u32: from one software stack to the next.
     pub(crate) const SW_STACK_STRIDE: u32 = 48;
@@ -72,13 +72,13 @@ pub(crate) mod inline_data {
 
 /// Shader records.
 pub(crate) mod record {
-    /// Of every record in a shader table.
+    /// The alignment of every record in a shader table.
     pub(crate) const ALIGNMENT: u32 = 16;
     /// The local arguments follow the identifier.
     pub(crate) const IDENTIFIER_BYTES: u32 = 32;
     /// An identifier starts with two kernel start pointers (KSPs).
     pub(crate) const KSP_BYTES: u32 = 8;
-    /// Of the code that a KSP points to.
+    /// The alignment of the code that a KSP points to.
     pub(crate) const KERNEL_ALIGNMENT: u32 = 64;
 }
 
@@ -103,7 +103,7 @@ pub(crate) mod descriptor {
 /// The memory that belongs to stack IDs. All of it lies within one aligned 4 GiB, so arithmetic on
 /// its addresses never carries out of the low dword.
 ///
-/// The slot of a stack ID is `DSS × STACKS_PER_DSS + ID`.
+/// In each array of stacks, the index of a stack ID is `DSS × STACKS_PER_DSS + ID`.
 pub(crate) mod stacks {
     pub(crate) const STACKS_PER_DSS: u32 = 2048;
     /// The size, stride and alignment of both kinds of hardware stack.
@@ -112,7 +112,7 @@ pub(crate) mod stacks {
     pub(crate) const HOT_ZONE_BYTES: u32 = 16;
     /// 3 × u32 in a hot zone, where hand-written shaders pass the launch ID.
     pub(crate) const HOT_ZONE_LAUNCH_ID: u32 = 4;
-    /// Of every software stack.
+    /// The alignment of every software stack.
     pub(crate) const SW_STACK_ALIGNMENT: u32 = 64;
 }
 

@@ -19,17 +19,17 @@ pub(super) fn ksp(entry: Option<CodeOffset>, image: u32, target: Target) -> u64 
     entry.map_or(0, |entry| u64::from(image.wrapping_add(entry.0)) | width | arguments)
 }
 
-/// The identifier of a group with these entries in its two slots.
+/// The identifier of a group whose two KSPs point to these entries.
 pub(crate) fn identifier(
-    slots: [Option<CodeOffset>; 2],
+    entries: [Option<CodeOffset>; 2],
     image: u32,
     target: Target,
 ) -> [u8; IDENTIFIER_BYTES as usize] {
     let mut identifier = [0; _];
-    for (slot, entry) in (0..).zip(slots) {
-        // Each slot lies one KSP nearer to the local arguments.
-        let ksp = ksp(entry, image, target).saturating_sub(slot.into());
-        put(&mut identifier, slot * KSP_BYTES, &ksp.to_le_bytes());
+    for (index, entry) in (0..).zip(entries) {
+        // The second KSP lies one KSP nearer to the local arguments.
+        let ksp = ksp(entry, image, target).saturating_sub(index.into());
+        put(&mut identifier, index * KSP_BYTES, &ksp.to_le_bytes());
     }
     identifier
 }
@@ -40,8 +40,8 @@ mod tests {
 
     #[test]
     fn identifiers_hold_offset_width_and_distance_to_the_arguments() {
-        let slots = [Some(CodeOffset(0x40)), Some(CodeOffset(0x1c0))];
-        let narrow = identifier(slots, 0x1000, Target::XeHpg);
+        let entries = [Some(CodeOffset(0x40)), Some(CodeOffset(0x1c0))];
+        let narrow = identifier(entries, 0x1000, Target::XeHpg);
         assert_eq!(narrow[..16], [0x54, 0x10, 0, 0, 0, 0, 0, 0, 0xd3, 0x11, 0, 0, 0, 0, 0, 0]);
         let wide = identifier([Some(CodeOffset(0)), None], 0, Target::Xe2);
         assert_eq!((wide[0], &wide[1..]), (4, &[0; 31][..]));

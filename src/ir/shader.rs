@@ -6,6 +6,7 @@ use cranelift_codegen::ir::Function;
 
 /// What starts a shader's thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Stage {
     /// Ray generation, in the thread that the walker starts.
     RayGen,

@@ -2,7 +2,7 @@
 //!
 //! Each trace or call becomes a call that takes and returns the dwords of the payload, and the
 //! shader returns its link and the dwords that it may have changed. Simplification can then see
-//! which dwords and which values matter, before anything is given a place in memory.
+//! which dwords and which values matter, before anything is given an address.
 
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I32;
@@ -13,44 +13,54 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 
-use super::builtins::Geometry;
-use super::emit::{Emitter, add_prologue, declare};
 use super::header::{Channel, Header};
-use super::inputs::{self, Payload};
-use super::source::Source;
-use super::survey::{Pointer, Root, Survey, Words, passes_payload};
-use super::{ShaderId, Simplify, query};
+use super::input::InputShader;
+use super::prologue::{self, Payload};
 use crate::ir::instructions;
-use crate::{Error, Intrinsic, Result, Shader, Stage};
+use crate::lower::builtins::Geometry;
+use crate::lower::emit::{Emitter, add_prologue, declare};
+use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
+use crate::lower::query;
+use crate::{Error, Intrinsic, Result, Shader, ShaderId, Stage};
 
-pub(super) struct Body {
-    /// `None` for the empty shaders that stand in for null records.
-    pub id: Option<ShaderId>,
+/// A shader in the form of a function, for the simplifier to work on.
+pub(crate) struct UnsimplifiedBody {
+    id: Option<ShaderId>,
     pub shader: Shader,
-    /// The dwords of the payload that each exit returns, after the link.
-    pub returned: Words,
-    /// Whether it overwrites its own channel's memory, by tracing or calling through it.
-    pub reuses_channel: bool,
-    /// The value of a local payload's dword until something is stored there.
-    pub undefined: Value,
-    /// The calls that suspend it.
-    pub calls: Vec<(Inst, Channel)>,
-    /// Its `return` instructions.
-    pub exits: Vec<Inst>,
-    /// Once it is split: the `return` at each site. That of a call gives the record to spawn.
-    pub departures: Vec<Inst>,
-    /// Once it is split: its blocks, each after those that dominate it.
-    pub order: Vec<Block>,
-    /// Its number of instructions.
-    pub size: usize,
+    returned: DwordSet,
+    reuses_channel: bool,
 }
 
-impl Body {
-    pub(super) fn new(source: Source, header: &Header, simplify: Simplify) -> Result<Self> {
-        let sites: Vec<_> = source.sites().collect();
+/// A simplified body, with the instructions that splitting looks for.
+pub(crate) struct Body {
+    /// `None` for the empty shaders that stand in for null records.
+    pub(super) id: Option<ShaderId>,
+    pub(super) shader: Shader,
+    /// The dwords of the payload that each exit returns, after the link.
+    pub(super) returned: DwordSet,
+    /// Whether the shader overwrites its own channel's memory, by tracing or calling through it.
+    pub(super) reuses_channel: bool,
+    /// The value of a local payload's dword until something is stored there.
+    pub(super) undefined: Value,
+    /// The traces and calls.
+    pub(super) calls: Vec<(Inst, Channel)>,
+    /// The `return` instructions that end the shader.
+    pub(super) exits: Vec<Inst>,
+    /// After splitting: the `return` that stands for each trace or call. For a call, its argument
+    /// is the record to spawn.
+    pub(super) suspend_points: Vec<Inst>,
+    /// After splitting: the blocks, each after its dominators.
+    pub(super) order: Vec<Block>,
+    /// The number of instructions.
+    pub(super) size: usize,
+}
+
+impl UnsimplifiedBody {
+    pub(super) fn new(input: InputShader, header: &Header) -> Result<Self> {
+        let sites: Vec<_> = input.sites().collect();
         let local_words: Vec<_> =
-            sites.iter().map(|site| site.1.and_then(|at| source.local_words(at))).collect();
-        let Source { id, mut shader, survey, geometry, .. } = source;
+            sites.iter().map(|site| site.1.and_then(|at| input.local_words(at))).collect();
+        let InputShader { id, mut shader, info, geometry, .. } = input;
         let (function, stage) = (&mut shader.function, shader.stage);
         let channel = Channel::of_stage(stage);
         let area = header.area(channel);
@@ -58,30 +68,30 @@ impl Body {
         let reuses_channel = sites.iter().any(|site| Channel::of_call(site.0) == channel);
         let forwards = sites.iter().any(|site| site.1.is_some_and(|at| at.root == Root::Payload));
         let returned = match () {
-            () if header.by_reference || stage == Stage::RayGen => Words::default(),
-            () if reuses_channel || forwards => Words::first(area.words),
-            () => survey.payload.stored,
+            () if header.by_reference || stage == Stage::RayGen => DwordSet::default(),
+            () if reuses_channel || forwards => DwordSet::first(area.words),
+            () => info.payload.stored,
         };
 
         let prologue = add_prologue(function);
-        query::lower(function, &survey).map_err(|error| error.in_shader(id.index()))?;
+        query::lower(function, &info).map_err(|error| error.in_shader(id.index()))?;
         let geometry = geometry.unwrap_or(Geometry::Triangles);
-        inputs::receive_builtins(function, &survey, prologue, stage, geometry);
+        prologue::receive_builtins(function, &info, prologue, stage, geometry);
         let undefined = add_undefined(function);
         let e = &mut Emitter::before(function, prologue);
         if stage == Stage::RayGen {
-            inputs::publish_launch_id(e, header);
+            prologue::publish_launch_id(e, header);
         } else {
             let stack = e.sw_stack();
             let link = e.load(I32, stack.at(area.link));
-            let needed = returned.or(survey.payload.loaded);
-            let payload = inputs::receive_payload(e, header, channel, needed);
-            inputs::substitute(function, &survey, Intrinsic::IncomingPayloadPtr, payload.address);
-            return_payload(function, &survey, link, payload, returned);
+            let needed = returned.or(info.payload.loaded);
+            let payload = prologue::receive_payload(e, header, channel, needed);
+            prologue::substitute(function, &info, Intrinsic::IncomingPayloadPtr, payload.address);
+            return_payload(function, &info, link, payload, returned);
         }
 
         let (mut local_payloads, mut callees) = (Vec::new(), Callees::default());
-        let calls = survey.calls.iter().filter(|call| passes_payload(Some(call.1)));
+        let calls = info.calls.iter().filter(|call| passes_payload(Some(call.1)));
         for ((&(call, intrinsic), site), words) in calls.zip(&sites).zip(local_words) {
             let words = (!header.by_reference).then(|| words.unwrap_or(area.words));
             if let (Some(Pointer { root: Root::Slot(slot), .. }), Some(_)) = (site.1, words) {
@@ -95,10 +105,11 @@ impl Body {
             mark_undefined(&mut Emitter::before(function, prologue), slot, undefined);
         }
 
-        simplify(function);
-        Ok(Self::find_parts(Some(id), shader, returned, reuses_channel))
+        Ok(Self { id: Some(id), shader, returned, reuses_channel })
     }
+}
 
+impl Body {
     /// A shader that only returns.
     pub(super) fn empty(stage: Stage, name: &str, header: &Header) -> Self {
         let mut function = Function::new();
@@ -110,7 +121,8 @@ impl Body {
         let stack = e.sw_stack();
         let link = e.load(I32, stack.at(header.area(Channel::of_stage(stage)).link));
         e.ins().return_(&[link]);
-        Self::find_parts(None, Shader::new(function, stage), Words::default(), false)
+        let (shader, returned) = (Shader::new(function, stage), DwordSet::default());
+        Self::new(UnsimplifiedBody { id: None, shader, returned, reuses_channel: false })
     }
 
     pub(super) fn channel(&self) -> Channel {
@@ -121,12 +133,9 @@ impl Body {
         self.id.iter().fold(error, |error, id| error.in_shader(id.index()))
     }
 
-    fn find_parts(
-        id: Option<ShaderId>,
-        shader: Shader,
-        returned: Words,
-        reuses_channel: bool,
-    ) -> Self {
+    /// Indexes a body that the simplifier has finished with.
+    pub(crate) fn new(body: UnsimplifiedBody) -> Self {
+        let UnsimplifiedBody { id, shader, returned, reuses_channel } = body;
         let (dfg, layout) = (&shader.function.dfg, &shader.function.layout);
         let entry = layout.entry_block().expect("a body has a block");
         let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);
@@ -144,7 +153,7 @@ impl Body {
             }
         }
         let undefined = dfg.block_params(entry)[0];
-        let (departures, order) = (Vec::new(), Vec::new());
+        let (suspend_points, order) = (Vec::new(), Vec::new());
         Self {
             id,
             shader,
@@ -153,7 +162,7 @@ impl Body {
             undefined,
             calls,
             exits,
-            departures,
+            suspend_points,
             order,
             size,
         }
@@ -164,37 +173,40 @@ fn callee_name(channel: Channel) -> ExternalName {
     ExternalName::testcase(if channel == Channel::Ray { "trace" } else { "call" })
 }
 
-/// A parameter, because nothing can fold that.
+/// Adds the value that stands for "undefined". It is a parameter of the function, so that the
+/// simplifier cannot fold it into a constant, and sites can still tell which dwords were never set.
 fn add_undefined(function: &mut Function) -> Value {
     let entry = function.layout.entry_block().expect("a body has a block");
     function.signature.params.push(AbiParam::new(I32));
     function.dfg.append_block_param(entry, I32)
 }
 
+/// Fills a local payload with the undefined value.
 fn mark_undefined(e: &mut Emitter, slot: StackSlot, undefined: Value) {
     let size = &mut e.func.sized_stack_slots[slot].size;
     *size = size.next_multiple_of(4);
-    let words = (*size / 4).min(Words::CAPACITY);
+    let words = (*size / 4).min(DwordSet::CAPACITY);
     let data = &mut e.func.sized_stack_slots[slot];
     data.align_shift = data.align_shift.max(2);
-    let local = e.slot(slot);
+    let local = e.stack_slot(slot);
     for word in 0..words {
         e.store(undefined, local.at(4 * word));
     }
 }
 
+/// Gives the function one exit, which returns the link and the `returned` dwords of the payload.
 fn return_payload(
     function: &mut Function,
-    survey: &Survey,
+    info: &ShaderInfo,
     link: Value,
     payload: Payload,
-    returned: Words,
+    returned: DwordSet,
 ) {
     let results = vec![I32; 1 + returned.iter().count()];
     function.signature.returns = results.into_iter().map(AbiParam::new).collect();
-    let Some(&last) = survey.returns.last() else { return };
+    let Some(&last) = info.returns.last() else { return };
     let exit = Emitter::before(function, last).block(&[]);
-    for &inst in &survey.returns {
+    for &inst in &info.returns {
         function.replace(inst).jump(exit, &[]);
     }
     let location = function.srcloc(last);
@@ -202,7 +214,7 @@ fn return_payload(
     e.set_srcloc(location);
     let mut values = vec![link];
     if let Some(slot) = payload.slot {
-        let copy = e.slot(slot);
+        let copy = e.stack_slot(slot);
         values.extend(returned.iter().map(|word| e.load(I32, copy.at(4 * word))));
     }
     e.ins().return_(&values);
@@ -225,7 +237,7 @@ fn pass_payload(
     let payload = e.local(address);
     match words {
         Some(words) => arguments.extend((0..words).map(|word| e.load(I32, payload.at(4 * word)))),
-        None => arguments.push(inputs::reference_to(e, address)),
+        None => arguments.push(prologue::reference_to(e, address)),
     }
 
     let callee = *callees.entry((channel, words)).or_insert_with(|| {

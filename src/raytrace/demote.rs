@@ -10,18 +10,19 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::emit::{Emitter, add_slot, block_arguments};
 use crate::analysis::{BlockOrder, LoopData};
 use crate::ir::{Edge, instructions};
+use crate::lower::emit::{Emitter, add_stack_slot, block_arguments};
 
+/// Half the registers. A loop needs the other half for its own work.
 const MAX_PARAMETERS: usize = 64;
-/// Each loop takes a walk over the whole function.
+/// Each demoted loop takes a walk over the whole function, so a bound keeps the pass linear.
 const MAX_LOOPS: usize = 8;
 /// The dwords that one message moves.
 const CHUNK: u32 = 8;
 
-/// The dword of the slot that stands for each of some parameters.
-type Cells = FxHashMap<Value, u32>;
+/// For each demoted parameter, the index of its dword in the stack slot.
+type DwordIndices = FxHashMap<Value, u32>;
 
 /// `is_resume` tells the blocks whose parameters come from another thread.
 pub(super) fn demote_parameters(function: &mut Function, is_resume: impl Fn(Block) -> bool) {
@@ -45,32 +46,35 @@ pub(super) fn demote_parameters(function: &mut Function, is_resume: impl Fn(Bloc
 fn demote(function: &mut Function, header: Block, is_resume: &impl Fn(Block) -> bool) {
     let dfg = &function.dfg;
     let dwords = dfg.block_params(header).iter().filter(|&&it| dfg.value_type(it).bytes() == 4);
-    let cells: Cells = dwords.copied().zip(0..).collect();
-    let slot = add_slot(function, 4 * cells.len() as u32);
+    let indices: DwordIndices = dwords.copied().zip(0..).collect();
+    let slot = add_stack_slot(function, 4 * indices.len() as u32);
     let (graph, use_counts) = (ControlFlowGraph::with_function(function), use_counts(function));
 
     // A join that only passes a parameter on to the header gives that up as well, unless it still
-    // reads what the cell held.
+    // reads what the dword held.
     let mut stores = FxHashMap::<Block, Vec<(u32, Value)>>::default();
-    let mut pending = vec![(header, cells.clone())];
+    let mut pending = vec![(header, indices.clone())];
     while let Some((block, demoted)) = pending.pop() {
         for (source, mut passed) in remove_parameters(function, &graph, block, &demoted) {
-            passed.retain(|(cell, value)| cells.get(value) != Some(cell));
+            passed.retain(|(dword, value)| indices.get(value) != Some(dword));
             if source != header && !is_resume(source) {
                 let dfg = &function.dfg;
                 let operands =
                     function.layout.block_insts(source).flat_map(|it| dfg.inst_values(it));
                 let used = operands.chain(passed.iter().map(|&(_, value)| value));
-                let still_read: FxHashSet<_> = used.filter_map(|value| cells.get(&value)).collect();
+                let still_read: FxHashSet<_> =
+                    used.filter_map(|value| indices.get(&value)).collect();
                 let is_own = |value| {
-                    !cells.contains_key(&value)
+                    !indices.contains_key(&value)
                         && matches!(dfg.value_def(value), ValueDef::Param(block, _) if block == source)
                 };
-                let only_passed = |&mut (cell, value): &mut _| {
-                    is_own(value) && use_counts[value] == 1 && !still_read.contains(&cell)
+                let only_passed = |&mut (dword, value): &mut _| {
+                    is_own(value) && use_counts[value] == 1 && !still_read.contains(&dword)
                 };
-                let onward: Cells =
-                    passed.extract_if(.., only_passed).map(|(cell, value)| (value, cell)).collect();
+                let onward: DwordIndices = passed
+                    .extract_if(.., only_passed)
+                    .map(|(dword, value)| (value, dword))
+                    .collect();
                 pending.extend((!onward.is_empty()).then_some((source, onward)));
             }
             stores.insert(source, passed);
@@ -78,7 +82,7 @@ fn demote(function: &mut Function, header: Block, is_resume: &impl Fn(Block) -> 
     }
     for block in function.layout.blocks().collect::<Vec<_>>() {
         let stores = stores.remove(&block).unwrap_or_default();
-        BlockRewriter::new(function, block, slot, &cells, &stores).run(function, block, stores);
+        BlockRewriter::new(function, block, slot, &indices, &stores).run(function, block, stores);
     }
 }
 
@@ -90,12 +94,12 @@ fn use_counts(function: &Function) -> SecondaryMap<Value, u32> {
     counts
 }
 
-/// Gives each block that jumps here, with what it no longer passes for each cell.
+/// Gives each block that jumps here, with what it no longer passes for each dword.
 fn remove_parameters(
     function: &mut Function,
     graph: &ControlFlowGraph,
     block: Block,
-    demoted: &Cells,
+    demoted: &DwordIndices,
 ) -> Vec<(Block, Vec<(u32, Value)>)> {
     let parameters = function.dfg.block_params(block).to_vec();
     function.dfg.detach_block_params(block);
@@ -108,7 +112,7 @@ fn remove_parameters(
         let (mut kept, mut passed) = (Vec::new(), Vec::new());
         for (parameter, argument) in parameters.iter().zip(function.dfg.inst_values(jump)) {
             match demoted.get(parameter) {
-                Some(&cell) => passed.push((cell, argument)),
+                Some(&dword) => passed.push((dword, argument)),
                 None => kept.push(argument),
             }
         }
@@ -130,7 +134,7 @@ fn own_jumps(function: &mut Function, branch: Inst, target: Block) -> Vec<Inst> 
 /// Loads each chunk just before a block first needs it, and stores each as soon as it can.
 struct BlockRewriter<'a> {
     slot: StackSlot,
-    cells: &'a Cells,
+    indices: &'a DwordIndices,
     /// For each chunk, the parameters that the block uses and has not loaded yet.
     unloaded: FxHashMap<u32, Vec<(u32, Value)>>,
     copies: FxHashMap<Value, Value>,
@@ -141,19 +145,19 @@ impl<'a> BlockRewriter<'a> {
         function: &Function,
         block: Block,
         slot: StackSlot,
-        cells: &'a Cells,
+        indices: &'a DwordIndices,
         stores: &[(u32, Value)],
     ) -> Self {
         let operands =
             function.layout.block_insts(block).flat_map(|it| function.dfg.inst_values(it));
         let used = operands.chain(stores.iter().map(|&(_, value)| value));
         let mut used: Vec<_> =
-            used.filter_map(|value| Some((*cells.get(&value)?, value))).collect();
+            used.filter_map(|value| Some((*indices.get(&value)?, value))).collect();
         used.sort_unstable();
         used.dedup();
         let chunks = used.chunk_by(|a, b| a.0 / CHUNK == b.0 / CHUNK);
         let unloaded = chunks.map(|chunk| (chunk[0].0 / CHUNK, chunk.to_vec())).collect();
-        Self { slot, cells, unloaded, copies: FxHashMap::default() }
+        Self { slot, indices, unloaded, copies: FxHashMap::default() }
     }
 
     fn run(mut self, function: &mut Function, block: Block, mut stores: Vec<(u32, Value)>) {
@@ -177,9 +181,9 @@ impl<'a> BlockRewriter<'a> {
             while let Some(chunk) = chunks.next_if(|chunk| ready(chunk) <= Some(index)) {
                 let values: Vec<_> = chunk.iter().map(|&(_, value)| self.read(e, value)).collect();
                 self.load(e, chunk[0].0 / CHUNK);
-                let slot = e.slot(self.slot);
-                for (&(cell, _), value) in chunk.iter().zip(values) {
-                    e.store(value, slot.at(4 * cell));
+                let slot = e.stack_slot(self.slot);
+                for (&(dword, _), value) in chunk.iter().zip(values) {
+                    e.store(value, slot.at(4 * dword));
                 }
             }
             let operands: Vec<_> = e.func.dfg.inst_values(inst).collect();
@@ -189,17 +193,17 @@ impl<'a> BlockRewriter<'a> {
     }
 
     fn read(&mut self, e: &mut Emitter, value: Value) -> Value {
-        let Some(cell) = self.cells.get(&value) else { return value };
-        self.load(e, cell / CHUNK);
+        let Some(dword) = self.indices.get(&value) else { return value };
+        self.load(e, dword / CHUNK);
         self.copies[&value]
     }
 
     fn load(&mut self, e: &mut Emitter, chunk: u32) {
         let Some(parameters) = self.unloaded.remove(&chunk) else { return };
-        let slot = e.slot(self.slot);
-        for (cell, parameter) in parameters {
+        let slot = e.stack_slot(self.slot);
+        for (dword, parameter) in parameters {
             let ty = e.func.dfg.value_type(parameter);
-            self.copies.insert(parameter, e.load(ty, slot.at(4 * cell)));
+            self.copies.insert(parameter, e.load(ty, slot.at(4 * dword)));
         }
     }
 }

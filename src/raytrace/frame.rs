@@ -8,33 +8,33 @@ use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, StackSlot, Type};
 use rustc_hash::FxHashMap;
 
-use super::crossings::{Crossings, Save};
-use super::emit::{Emitter, Memory};
-use super::segments::{Point, Segment, Segments};
+use super::live_values::{LiveValues, Save};
+use super::regions::{ContinuationRegions, Point, Region};
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
 use crate::analysis::Position;
+use crate::lower::emit::{Emitter, Memory};
 use crate::{Error, ErrorKind, MemoryRegion, Result};
 
 /// The most that one message moves for a lane.
 const MESSAGE_BYTES: u32 = 32;
 /// In a block that saves more than this, each value is stored as soon as it exists, to free its
-/// register.
+/// register. Up to a quarter of the registers can wait, so that their stores merge.
 const MAX_HELD_BACK: usize = 32;
 
-/// A save, and where it goes.
-struct Cell {
+/// A saved value, and its offset in the frame.
+struct FrameValue {
     save: Save,
     offset: u32,
-    /// Whether it is stored where it is defined, if that is in the same block.
+    /// Whether the value is stored where it is defined, if that is in the same block.
     is_early: bool,
 }
 
 /// The saved values, then the local variables that stayed in memory.
 pub(super) struct Frame {
-    /// Neighbours that fit one message.
-    messages: Vec<Vec<Cell>>,
-    slots: SecondaryMap<StackSlot, u32>,
-    /// The offset just past it.
+    /// The saved values, in runs of neighbours that fit one message.
+    messages: Vec<Vec<FrameValue>>,
+    stack_slots: SecondaryMap<StackSlot, u32>,
+    /// The offset just past the frame.
     pub end: u32,
 }
 
@@ -49,9 +49,9 @@ enum Phase {
 
 type Moment = (Position, Phase);
 
-/// Every path from a save to its reloads stays within the blocks from the save up to this.
-fn last_needed(segments: &Segments, save: &Save) -> Moment {
-    let order = &segments.order;
+/// Every path from a save to its reloads stays within the blocks from the save up to this moment.
+fn last_needed(regions: &ContinuationRegions, save: &Save) -> Moment {
+    let order = &regions.order;
     let moments = save.reloads.iter().map(|(_, reload)| {
         let outermost =
             order.outermost_left(reload.position, save.point.position).map(|id| order.loops()[id]);
@@ -73,10 +73,10 @@ fn stored_type(ty: Type) -> Type {
 
 impl Frame {
     /// Values that are saved together and reloaded together become neighbours, in order of use.
-    /// Such a group takes the place of those that are not reloaded again.
+    /// Such a group reuses the memory of groups that are not reloaded again.
     pub(super) fn lay_out(
         function: &Function,
-        segments: &Segments,
+        regions: &ContinuationRegions,
         mut saves: Vec<Save>,
         start: u32,
     ) -> Result<Self> {
@@ -90,7 +90,7 @@ impl Frame {
                 .then_with(|| function.layout.pp_cmp(first.inst, other.inst))
         });
 
-        let mut frame = Self { messages: Vec::new(), slots: SecondaryMap::new(), end: start };
+        let mut frame = Self { messages: Vec::new(), stack_slots: SecondaryMap::new(), end: start };
         // A stack of groups: when each is last needed, and where it ends.
         let mut in_use: Vec<(Moment, u32)> = Vec::new();
         for group in saves.chunk_by(|a, b| a.point.position == b.point.position) {
@@ -102,14 +102,14 @@ impl Frame {
             let first_message = frame.messages.len();
             for save in group {
                 let offset = reserve(&mut end, bytes(save), bytes(save).min(SW_STACK_ALIGNMENT));
-                let cell = Cell { save: save.clone(), offset, is_early };
+                let value = FrameValue { save: save.clone(), offset, is_early };
                 match frame.messages[first_message..].last_mut() {
-                    Some(cells) if end - cells[0].offset <= MESSAGE_BYTES => cells.push(cell),
-                    _ => frame.messages.push(vec![cell]),
+                    Some(values) if end - values[0].offset <= MESSAGE_BYTES => values.push(value),
+                    _ => frame.messages.push(vec![value]),
                 }
             }
             in_use.push((
-                group.iter().map(|save| last_needed(segments, save)).fold(now, Ord::max),
+                group.iter().map(|save| last_needed(regions, save)).fold(now, Ord::max),
                 end,
             ));
             frame.end = frame.end.max(end);
@@ -122,49 +122,50 @@ impl Frame {
                 );
                 return Err(Error::new(ErrorKind::Unsupported, message).in_function(function));
             }
-            frame.slots[slot] = reserve(&mut frame.end, data.size, 1 << data.align_shift.max(2));
+            frame.stack_slots[slot] =
+                reserve(&mut frame.end, data.size, 1 << data.align_shift.max(2));
         }
         Ok(frame)
     }
 
-    /// `bases` has the memory that offsets count from, in each segment.
+    /// `bases` has the memory that offsets count from, in each region.
     pub(super) fn emit(
         &self,
         function: &mut Function,
-        segments: &Segments,
-        bases: &FxHashMap<Segment, Memory>,
-        mut crossings: Crossings,
+        regions: &ContinuationRegions,
+        bases: &FxHashMap<Region, Memory>,
+        mut live: LiveValues,
     ) {
-        for cells in &self.messages {
-            reload(function, segments, bases, cells, &mut crossings);
+        for values in &self.messages {
+            reload(function, regions, bases, values, &mut live);
         }
-        for Cell { save, offset, is_early } in self.messages.iter().flatten() {
-            let base = bases[&segments.of(save.point.position)];
+        for FrameValue { save, offset, is_early } in self.messages.iter().flatten() {
+            let base = bases[&regions.of(save.point.position)];
             store(function, save, *is_early, base.at(*offset));
         }
-        crossings.rewrite(function);
+        live.rewrite(function);
         if function.sized_stack_slots.values().any(|slot| slot.size > 0) {
-            self.move_slots(function, segments, bases);
+            self.move_stack_slots(function, regions, bases);
         }
     }
 
     /// Scratch memory belongs to a thread, so locals cannot stay there.
-    fn move_slots(
+    fn move_stack_slots(
         &self,
         function: &mut Function,
-        segments: &Segments,
-        bases: &FxHashMap<Segment, Memory>,
+        regions: &ContinuationRegions,
+        bases: &FxHashMap<Region, Memory>,
     ) {
-        for position in segments.order.positions() {
+        for position in regions.order.positions() {
             let insts: Vec<_> =
-                function.layout.block_insts(segments.order.block(position)).collect();
+                function.layout.block_insts(regions.order.block(position)).collect();
             for inst in insts {
                 if let InstructionData::StackAddr { stack_slot, offset, .. } =
                     function.dfg.insts[inst]
                 {
                     let e = &mut Emitter::before(function, inst);
-                    let offset = i64::from(self.slots[stack_slot]) + i64::from(offset);
-                    let address = e.add(bases[&segments.of(position)].base, offset);
+                    let offset = i64::from(self.stack_slots[stack_slot]) + i64::from(offset);
+                    let address = e.add(bases[&regions.of(position)].base, offset);
                     e.replace(inst, &[address]);
                 }
                 let dfg = &mut function.dfg;
@@ -193,29 +194,29 @@ fn store(function: &mut Function, save: &Save, is_early: bool, to: Memory) {
     e.store(value, to);
 }
 
-/// In each segment, loads all that it needs of one message's cells at one point.
+/// In each region, loads all that it needs of one message's values at one point.
 fn reload(
     function: &mut Function,
-    segments: &Segments,
-    bases: &FxHashMap<Segment, Memory>,
-    cells: &[Cell],
-    crossings: &mut Crossings,
+    regions: &ContinuationRegions,
+    bases: &FxHashMap<Region, Memory>,
+    values: &[FrameValue],
+    live: &mut LiveValues,
 ) {
-    let mut points = BTreeMap::<Segment, Point>::new();
-    for &(segment, point) in cells.iter().flat_map(|cell| &cell.save.reloads) {
-        let known = points.entry(segment).or_insert(point);
-        *known = segments.meet(function, *known, point);
+    let mut points = BTreeMap::<Region, Point>::new();
+    for &(region, point) in values.iter().flat_map(|value| &value.save.reloads) {
+        let known = points.entry(region).or_insert(point);
+        *known = regions.meet(function, *known, point);
     }
-    for Cell { save, offset, .. } in cells {
+    for FrameValue { save, offset, .. } in values {
         let ty = function.dfg.value_type(save.value);
-        for (segment, _) in &save.reloads {
-            let point = segments.leave_loops(function, points[segment], segment.0);
+        for (region, _) in &save.reloads {
+            let point = regions.leave_loops(function, points[region], region.0);
             let e = &mut Emitter::before(function, point.inst);
-            let mut copy = e.load(stored_type(ty), bases[segment].at(*offset));
+            let mut copy = e.load(stored_type(ty), bases[region].at(*offset));
             if stored_type(ty) != ty {
                 copy = e.ins().ireduce(ty, copy);
             }
-            crossings.provide(save.value, *segment, copy);
+            live.provide(save.value, *region, copy);
         }
     }
 }

@@ -3,17 +3,18 @@
 //! A shader that returns directly needs its callers' code in its own kernel. Rather than give each
 //! shader a copy of that, many shaders share one kernel, and each has an entrance of its own.
 
-use super::Start;
-use super::assemble::overhead;
 use super::body::Body;
 use super::header::Channel;
+use super::program::Start;
 use super::sites::Sites;
 use crate::Stage;
 use crate::ir::{MAX_SIZE, size_or_bound};
 
-/// A kernel takes further shaders until it has this many instructions, or until the callers' code
-/// is this small a part of it. Larger kernels are slower to compile.
+/// A kernel takes further shaders until it has this many instructions. Larger kernels are slower
+/// to compile, and this size still lets the shaders of a small renderer share one.
 const KERNEL_SIZE: usize = 4000;
+/// A kernel may also grow to this many times the callers' code. The copies of that code then add
+/// at most about a quarter to the other shaders.
 const SHARED_CODE_RATIO: usize = 5;
 /// Each further kernel has another copy of the callers' code. Past this size the copies would be
 /// most of the pipeline, and shaders spawn their callers instead.
@@ -21,7 +22,7 @@ const MAX_COPIED_SIZE: usize = MAX_SIZE / 2;
 
 /// A way into a kernel, and the body that it leads to.
 #[derive(Clone, Copy)]
-pub(super) struct Entrance {
+pub(crate) struct Entrance {
     pub start: Start,
     pub body: usize,
 }
@@ -105,7 +106,7 @@ impl Returns {
     }
 }
 
-/// At least what each body adds to a kernel, as the limit on a kernel's size counts.
+/// An upper bound on what each body adds to a kernel, in the units of [`MAX_SIZE`].
 fn weigh(bodies: &[Body], sites: &Sites) -> Vec<usize> {
     // Most pipelines are far below the limit, and need no exact count.
     let negligible = MAX_SIZE / 4 / bodies.len().max(1);
@@ -126,4 +127,15 @@ fn direct_returns_fit(bodies: &[Body], sites: &Sites, weights: &[usize]) -> bool
         }
     }
     shared + others <= MAX_SIZE || shared <= MAX_COPIED_SIZE && shared + largest <= MAX_SIZE
+}
+
+/// An upper bound on the instructions that join a body to the rest of its kernel.
+fn overhead(body: &Body, sites: &Sites) -> usize {
+    // A case of a switch, the choice of a record or a message, and a load or a store and an
+    // argument for each dword of the payload.
+    let way = |words: u32| 32 + 2 * words as usize;
+    let widest = sites.families.iter().map(|family| family.kind.words).max().unwrap_or(0);
+    let (entrances, exits) = (2, sites.callers(body.shader.stage).count().max(1));
+    // A site has its message, its entrance, and its case in a dispatcher.
+    (entrances + exits + 3 * body.calls.len()) * way(widest)
 }

@@ -1,55 +1,42 @@
-//! Lowers a pipeline's shaders to kernels that use only low-level intrinsics.
+//! Links the shaders of a ray-tracing pipeline into kernels that use only low-level intrinsics.
 //!
-//! `docs/pipelines.md` describes the calling convention. In order:
+//! `docs/pipelines.md` describes the calling convention. Each step takes the result of the last:
 //!
-//! 1. [`source`] finds out what each shader uses, and [`header`] gives payloads their place.
-//! 2. [`body`] makes functions of the shaders that can trace or call, and simplifies them.
-//! 3. [`sites`] works out who can return to whom, and which dwords of a payload matter.
-//! 4. [`candidates`] lowers any-hit and intersection shaders.
-//! 5. [`split`] cuts the bodies at their sites, and saves what crosses them.
-//! 6. [`grouping`] and [`assemble`] put the pieces together into kernels.
+//! 1. [`InputShader`]: each shader with what it uses, and with its convention.
+//! 2. [`Linker::new`] lays out the [`header`] of the software stack, and [`Body::new`] makes an
+//!    ordinary function of each shader that can trace, call or be returned from.
+//! 3. [`Linker::split`] finds the call [`sites`], and splits the bodies there into continuations.
+//! 4. [`SplitPipeline::lower_hit_shaders`] makes kernels of any-hit and intersection shaders.
+//! 5. [`SplitPipeline::lower_globals`] lowers descriptors and the launch.
+//! 6. [`SplitPipeline::assemble`] groups the bodies into kernels, and joins them up.
+//!
+//! No step simplifies. The caller does, after step 1 where pointers are opaque, and after step 2.
 
 mod assemble;
-mod binding_uses;
 mod body;
-mod builtins;
-mod candidates;
-mod constant_data;
-mod crossings;
 mod demote;
-mod emit;
 mod frame;
-mod globals;
 mod grouping;
 mod header;
-mod inputs;
-mod pipeline;
-mod query;
-mod ray;
-mod segments;
+mod hit_shaders;
+mod input;
+mod linker;
+mod live_values;
+mod program;
+mod prologue;
+mod regions;
 mod sites;
-mod source;
 mod split;
-mod structures;
-mod survey;
 
-use std::collections::BTreeSet;
+pub(crate) use body::{Body, UnsimplifiedBody};
+pub(crate) use input::InputShader;
+pub(crate) use linker::{Linker, SplitPipeline};
+pub(crate) use program::{KernelSource, Program, Start, selector};
 
-use cranelift_codegen::ir::{Function, UserFuncName};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::Function;
 
-pub(crate) use assemble::selector;
-pub use pipeline::{Group, GroupId, Pipeline, ShaderId};
-
-use self::assemble::Assembler;
-use self::body::Body;
-use self::candidates::Candidates;
-use self::header::{Channel, Header};
-use self::sites::{SiteId, Sites};
-use self::source::Source;
-use crate::abi::GlobalsLayout;
-use crate::abi::layout::{self, record};
-use crate::{BindingUse, Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, ir};
+use crate::lower::ConstantPool;
+use crate::{Pipeline, Result, Shader, ShaderId, Target};
 
 /// Promotes a function's locals and simplifies it.
 pub(crate) type Simplify<'a> = &'a mut dyn FnMut(&mut Function);
@@ -64,77 +51,6 @@ pub(crate) trait Jobs {
     ) -> Result<Vec<R>>;
 }
 
-/// Something that a KSP can point to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Start {
-    /// The call-stack handler, which the hardware spawns in place of a null shader.
-    Handler,
-    /// A shader that only returns, which software spawns in place of a null one.
-    Empty(Channel),
-    Shader(ShaderId),
-    /// An intersection shader with an any-hit shader inlined.
-    Procedural {
-        intersection: ShaderId,
-        any_hit: ShaderId,
-    },
-    /// The code after a trace or a call.
-    Resume(SiteId),
-}
-
-/// A kernel, before the passes that each kernel goes through by itself.
-pub(crate) struct KernelSource {
-    pub shader: Shader,
-    /// Its entrances.
-    pub starts: Vec<Start>,
-    /// The shaders that its code comes from.
-    pub shaders: Vec<ShaderId>,
-}
-
-impl KernelSource {
-    fn whole(id: ShaderId, shader: Shader) -> Self {
-        Self { shader, starts: vec![Start::Shader(id)], shaders: vec![id] }
-    }
-
-    /// Says which shader is at fault, if the kernel has only one.
-    pub(crate) fn blame(&self, error: Error) -> Error {
-        if let [only] = self.shaders[..] { error.in_shader(only.index()) } else { error }
-    }
-}
-
-/// A lowered pipeline.
-pub(crate) struct Program {
-    pub kernels: Vec<KernelSource>,
-    /// The two slots of each group's identifier.
-    pub groups: Vec<[Option<Start>; 2]>,
-    pub layout: GlobalsLayout,
-    pub binding_uses: Vec<BindingUse>,
-    /// The shaders' read-only data.
-    pub constant_data: Vec<u8>,
-    pub sw_stack_bytes: u32,
-    /// Whether an invocation may access an image in two of its threads.
-    pub images_accessed_later: bool,
-}
-
-impl Start {
-    fn shader(self) -> Option<ShaderId> {
-        match self {
-            Self::Shader(shader) | Self::Procedural { intersection: shader, .. } => Some(shader),
-            _ => None,
-        }
-    }
-
-    /// Where the globals hold its KSP, unless shader records do.
-    pub(crate) fn place(self, globals: &GlobalsLayout) -> Option<u32> {
-        match self {
-            Self::Handler => Some(layout::globals::CALL_STACK_HANDLER),
-            Self::Empty(Channel::Ray) => Some(layout::globals::EMPTY_MISS),
-            Self::Empty(Channel::Callable) => Some(layout::globals::EMPTY_CALLABLE),
-            Self::Resume(site) => Some(globals.continuations + site * record::KSP_BYTES),
-            Self::Shader(_) | Self::Procedural { .. } => None,
-        }
-    }
-}
-
 /// Lowers the pipeline's `shaders`, which are verified, inlined and sorted by ID.
 pub(crate) fn lower(
     pipeline: &Pipeline,
@@ -142,111 +58,28 @@ pub(crate) fn lower(
     target: Target,
     jobs: &mut impl Jobs,
 ) -> Result<Program> {
-    let constant_data = constant_data::lower(&mut shaders)?;
-    let sources = source::examine(pipeline, shaders, jobs)?;
-    let groups = pipeline.groups().map(|(_, group)| starts(group, &sources));
-    let groups = groups.collect::<Result<Vec<_>>>()?;
-    let mut binding_uses = binding_uses::find(&sources);
-    let header = Header::new(&sources);
-    let images_accessed_later = source::may_access_images_twice(&sources);
-    let has_own_stack = |it: &Source| it.is_hand_written && it.survey.uses(Intrinsic::SwStackPtr);
-    let own_stack_bytes =
-        sources.iter().any(has_own_stack).then_some(pipeline.hand_written_stack_bytes);
-
-    let (mut kernels, mut bodies, mut judges) = (Vec::new(), Vec::new(), Vec::new());
-    for mut source in sources {
-        match source.shader.stage {
-            _ if source.is_hand_written => {
-                kernels.push(KernelSource::whole(source.id, source.shader))
-            }
-            Stage::RayGen if source.sites().next().is_none() => {
-                query::lower(&mut source.shader.function, &source.survey)
-                    .map_err(|error| error.in_shader(source.id.index()))?;
-                kernels.push(KernelSource::whole(source.id, source.shader));
-            }
-            Stage::AnyHit | Stage::Intersection => judges.push(source),
-            _ => bodies.push(source),
-        }
+    let mut constants = ConstantPool::default();
+    for (id, shader) in &mut shaders {
+        constants.lower(&mut shader.function).map_err(|error| error.in_shader(id.index()))?;
     }
-    let mut bodies = jobs.map(bodies, |source, simplify| Body::new(source, &header, simplify))?;
-    let mut sites = Sites::find(&bodies, &header);
-    for (stage, name) in [(Stage::Miss, "call_stack_handler"), (Stage::Callable, "empty_callable")]
-    {
-        if sites.has(Channel::of_stage(stage)) {
-            bodies.push(Body::empty(stage, name, &header));
+    let inputs = jobs.map(shaders, |(id, shader), simplify| {
+        let mut input = InputShader::new(id, shader);
+        if input.has_opaque_pointers() {
+            simplify(&mut input.shader.function);
+            input = InputShader::new(id, input.shader);
         }
-    }
-    let sw_stack_bytes = split::split_all(pipeline, &mut bodies, &mut sites, &header)?;
-
-    let whole = kernels.len();
-    let mut candidates =
-        Candidates { header: &header, sites: &sites, target, may_terminate: false };
-    // Groups can pair each intersection shader with each any-hit shader.
-    let second_slots: BTreeSet<_> = groups.iter().filter_map(|slots| slots[1]).collect();
-    ir::check_total(second_slots.iter().map(|&start| candidates::size(start, &judges)))?;
-    for start in second_slots {
-        kernels.extend(candidates.lower(start, &judges)?);
-    }
-    let in_kernels = kernels.iter_mut().enumerate().map(|(at, it)| (&mut it.shader, at < whole));
-    let in_bodies = bodies.iter_mut().map(|body| (&mut body.shader, false));
-    let layout = globals::lower(in_kernels.chain(in_bodies), pipeline.min_runtime_value_bytes);
-    binding_uses.retain(|it| layout.binding(it.set, it.binding).is_some());
-
-    let may_terminate = candidates.may_terminate;
-    let spawned = grouping::group(&bodies, &mut sites, may_terminate);
-    let continuations = layout.continuations;
-    let assembler = Assembler { bodies: &bodies, sites: &sites, header: &header, continuations };
-    let raygens = bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
-    kernels.extend(raygens.map(|body| assembler.walker(body)));
-    kernels.extend(jobs.map(spawned, |entrances, _| Ok(assembler.spawned(&entrances)))?);
-    kernels.sort_by_key(|kernel| kernel.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
-    make_names_unique(&mut kernels);
-
-    let sw_stack_bytes = sw_stack_bytes.max(own_stack_bytes.unwrap_or(0));
-    Ok(Program {
-        kernels,
-        groups,
-        layout,
-        binding_uses,
-        constant_data,
-        sw_stack_bytes,
-        images_accessed_later,
-    })
-}
-
-fn starts(group: Group, sources: &[Source]) -> Result<[Option<Start>; 2]> {
-    let (closest_hit, any_hit, intersection) = match group {
-        Group::General(shader) => return Ok([Some(Start::Shader(shader)), None]),
-        Group::Hit { closest_hit, any_hit, intersection } => (closest_hit, any_hit, intersection),
-    };
-    let source = |id| &sources[source::index_of(sources, id)];
-    let second = match (intersection.map(source), any_hit.map(source)) {
-        (Some(outer), Some(inner)) if outer.is_hand_written != inner.is_hand_written => {
-            let message = "an intersection shader and its any-hit shader must both follow the \
-                           protocol by hand, or neither";
-            let error = Error::new(ErrorKind::Invalid, message).in_function(&outer.shader.function);
-            return Err(error.in_shader(outer.id.index()));
-        }
-        (Some(outer), Some(inner)) if !outer.is_hand_written => {
-            Some(Start::Procedural { intersection: outer.id, any_hit: inner.id })
-        }
-        _ => intersection.or(any_hit).map(Start::Shader),
-    };
-    Ok([closest_hit.map(Start::Shader), second])
-}
-
-/// The first kernel of each name keeps it, and later ones get `_2`, `_3` and so on.
-fn make_names_unique(kernels: &mut [KernelSource]) {
-    let names: Vec<_> = kernels.iter().map(|kernel| kernel.shader.name()).collect();
-    let mut uses: FxHashMap<&str, u32> = names.iter().map(|name| (name.as_str(), 0)).collect();
-    for (kernel, name) in kernels.iter_mut().zip(&names) {
-        let mut number = uses[name.as_str()] + 1;
-        if number > 1 {
-            while uses.contains_key(format!("{name}_{number}").as_str()) {
-                number += 1;
-            }
-            kernel.shader.function.name = UserFuncName::testcase(format!("{name}_{number}"));
-        }
-        uses.insert(name, number);
-    }
+        Ok(input)
+    })?;
+    let (linker, inputs) = Linker::new(pipeline, inputs)?;
+    let bodies = jobs.map(inputs, |input, simplify| {
+        let mut body: UnsimplifiedBody = linker.make_body(input)?;
+        simplify(&mut body.shader.function);
+        Ok(Body::new(body))
+    })?;
+    let mut split: SplitPipeline = linker.split(bodies)?;
+    split.lower_hit_shaders(target)?;
+    let layout = split.lower_globals();
+    let groups = split.group();
+    let spawned = jobs.map(groups, |entrances, _| Ok(split.assemble(&entrances, &layout)))?;
+    Ok(split.finish(spawned, layout, constants))
 }

@@ -10,18 +10,18 @@ use cranelift_codegen::ir::{Block, Function, Inst, Value};
 
 use super::body::Body;
 use super::header::{Channel, Header};
-use super::structures::ray_flags::{ALL, SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
-use super::survey::Words;
 use crate::Stage;
 use crate::ir::{for_each_use, instructions, unsigned_constant};
+use crate::lower::info::DwordSet;
+use crate::lower::structures::ray_flags::{ALL, SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
 
-/// With more places than this to return to, the lanes of a thread would scatter too widely, and
-/// BTD does better by regrouping them.
+/// With more sites than this to return to, each lane of the widest thread could go its own way, and
+/// BTD does better by regrouping the lanes.
 const MAX_DIRECT_RETURNS: usize = 16;
-/// A link keeps at most this many bits for the top of the stack.
+/// A link keeps at most this many bits for the top of the stack, which cover the largest stack.
 const TOP_BITS: u32 = 20;
 
-/// A site's number, which is also its place in [`Sites::all`].
+/// A site's number, which is also its index in [`Sites::all`].
 pub(super) type SiteId = u32;
 
 /// A trace or a call.
@@ -29,26 +29,26 @@ pub(super) struct Site {
     /// The index of its body.
     pub body: usize,
     pub call: Inst,
-    pub kind: Kind,
+    pub kind: SiteKind,
     /// The ray flags, if they are constant.
     pub flags: Option<u32>,
     /// The dwords of the payload that are stored for the callee.
-    pub passed: Words,
-    /// Those that are used afterwards.
-    pub used: Words,
+    pub passed: DwordSet,
+    /// The dwords of the payload that the caller uses afterwards.
+    pub used: DwordSet,
     /// Once the body is split: where it resumes, given each dword of the payload and then the link.
     pub resume: Option<Block>,
 }
 
 /// Sites of one kind most likely share a payload type, and the same stages return to them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Kind {
+pub(super) struct SiteKind {
     pub channel: Channel,
     skips_closest_hit: bool,
     pub words: u32,
 }
 
-impl Kind {
+impl SiteKind {
     fn reaches(self, stage: Stage) -> bool {
         match stage {
             Stage::ClosestHit => self.channel == Channel::Ray && !self.skips_closest_hit,
@@ -59,15 +59,16 @@ impl Kind {
 }
 
 /// All sites of one kind.
-pub(super) struct Family {
-    pub kind: Kind,
+pub(super) struct SiteFamily {
+    pub kind: SiteKind,
     pub sites: Range<SiteId>,
-    pub used: Words,
+    pub used: DwordSet,
 }
 
+/// Every trace and call of a pipeline, sorted by kind.
 pub(super) struct Sites {
     pub all: Vec<Site>,
-    pub families: Vec<Family>,
+    pub families: Vec<SiteFamily>,
     /// Whether a hit or miss shader can run within another of its stage.
     pub hits_nest: bool,
     callables_nest: bool,
@@ -90,8 +91,8 @@ impl Sites {
         for members in all.chunk_by(|a, b| a.kind == b.kind) {
             let sites = end..end + members.len() as SiteId;
             end = sites.end;
-            let used = members.iter().fold(Words::default(), |used, site| used.or(site.used));
-            families.push(Family { kind: members[0].kind, sites, used });
+            let used = members.iter().fold(DwordSet::default(), |used, site| used.or(site.used));
+            families.push(SiteFamily { kind: members[0].kind, sites, used });
         }
         let nests = |stage| {
             all.iter()
@@ -107,7 +108,7 @@ impl Sites {
     }
 
     /// The families that a stage can return to, with their indices.
-    pub(super) fn callers(&self, stage: Stage) -> impl Iterator<Item = (usize, &Family)> {
+    pub(super) fn callers(&self, stage: Stage) -> impl Iterator<Item = (usize, &SiteFamily)> {
         self.families.iter().enumerate().filter(move |(_, family)| family.kind.reaches(stage))
     }
 
@@ -121,8 +122,8 @@ impl Sites {
     }
 
     /// The dwords of the payload that some caller of a stage uses.
-    pub(super) fn used_after(&self, stage: Stage) -> Words {
-        self.callers(stage).fold(Words::default(), |used, (_, family)| used.or(family.used))
+    pub(super) fn used_after(&self, stage: Stage) -> DwordSet {
+        self.callers(stage).fold(DwordSet::default(), |used, (_, family)| used.or(family.used))
     }
 
     /// Whether a stage cannot return without its link.
@@ -175,9 +176,9 @@ fn describe(
     let flags = (channel == Channel::Ray).then(|| unsigned_constant(dfg, arguments[1])).flatten();
     let flags = flags.map(|flags| flags as u32 & ALL);
     let skips_closest_hit = flags.is_some_and(|flags| flags & SKIP_CLOSEST_HIT != 0);
-    let kind = Kind { channel, skips_closest_hit, words: results.len() as u32 };
+    let kind = SiteKind { channel, skips_closest_hit, words: results.len() as u32 };
 
-    let words_where = |values: &[Value], test: &dyn Fn(Value) -> bool| -> Words {
+    let words_where = |values: &[Value], test: &dyn Fn(Value) -> bool| -> DwordSet {
         (0..).zip(values).filter(|&(_, &value)| test(value)).map(|(word, _)| word).collect()
     };
     let used = words_where(results, &|value| used_values[value]);

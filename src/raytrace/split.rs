@@ -1,28 +1,65 @@
-//! Splits bodies at their traces and calls.
+//! Continuation splitting: cuts bodies at their traces and calls.
 //!
-//! Afterwards each site has made all its stores and ends with a `return`, which stands for its
-//! message. The block that resumes after it has no predecessor and uses no earlier value.
+//! A trace ends its thread, and the code after it runs in another thread, which has none of the
+//! first thread's registers. So each value that is live across the trace is either rematerialized,
+//! or saved in the shader's frame on the software stack. Take this body, whose payload is one dword:
+//!
+//! ```text
+//! block0:
+//!     v0 = call %xe_runtime_value(0)      ; cheap to compute again
+//!     v1 = load.f32 v0                    ; not so: the memory may change
+//!     v2 = call %trace(ray.., v9)         ; takes and returns the payload
+//!     v3 = fadd v1, v2
+//!     store v3, v0
+//!     return
+//! ```
+//!
+//! 1. A block is cut after each call, and the call's results become the new block's parameters.
+//! 2. [`ContinuationRegions`] finds the parts that run in one thread: here `block0` and `block1`.
+//! 3. [`LiveValues`] finds that `block1` uses `v0` and `v1`, and rematerializes `v0`.
+//! 4. [`Frame`] gives `v1` an offset, and emits its save and its reload.
+//! 5. The call becomes its stores and a *suspend point*: a `return` that stands for the message.
+//!
+//! ```text
+//! block0:
+//!     v0 = call %xe_runtime_value(0)
+//!     v1 = load.f32 v0
+//!     store v1, sw_stack+20               ; the save
+//!     store v9, sw_stack+16               ; the payload
+//!     store ray.., async_stack+64
+//!     return                              ; the suspend point
+//!
+//! block1(v2, link):                       ; has no predecessor, and uses no earlier value
+//!     v4 = load.f32 sw_stack+20           ; the reload
+//!     v3 = fadd v4, v2
+//!     v5 = call %xe_runtime_value(0)      ; rematerialized
+//!     store v3, v5
+//!     call %xe_stack_id_release()
+//!     return
+//! ```
+//!
+//! `assemble` then turns each suspend point into a message, and has the hit and miss shaders jump
+//! to `block1`, or spawn it.
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Pipeline;
 use super::body::Body;
-use super::crossings::Crossings;
 use super::demote::demote_parameters;
-use super::emit::{Emitter, Memory};
 use super::frame::Frame;
 use super::header::{Channel, Header};
-use super::ray::Ray;
-use super::segments::{Segment, Segments};
+use super::live_values::LiveValues;
+use super::regions::{ContinuationRegions, Region};
 use super::sites::{SiteId, Sites};
-use super::survey::Words;
 use crate::abi::layout::globals;
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
 use crate::analysis::Position;
 use crate::ir::{Access, Intrinsics, reachable_blocks, split_after};
-use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result, Stage};
+use crate::lower::emit::{Emitter, Memory};
+use crate::lower::info::DwordSet;
+use crate::lower::ray::Ray;
+use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Pipeline, Result, Stage};
 
 /// Splits every body, and returns the size of the software stack.
 ///
@@ -79,7 +116,7 @@ struct Splitter<'a> {
 }
 
 impl Splitter<'_> {
-    /// Returns where the frame ends. A moving one is laid out from 0.
+    /// Returns where the frame ends. A moving frame is laid out from 0.
     fn split(mut self, body: &mut Body, start: u32) -> Result<u32> {
         self.drop_unneeded_arguments(body);
         let function = &mut body.shader.function;
@@ -90,7 +127,7 @@ impl Splitter<'_> {
         let resumes = self.cut_blocks(function, &body.calls);
         let resume_blocks: FxHashSet<_> = resumes.iter().map(|&(_, block)| block).collect();
         demote_parameters(function, |block| resume_blocks.contains(&block));
-        let segments = Segments::find(function, &resumes);
+        let regions = ContinuationRegions::find(function, &resumes);
 
         let area = self.header.area(Channel::of_stage(self.stage));
         let intrinsics = Intrinsics::of(&function.dfg);
@@ -103,9 +140,9 @@ impl Splitter<'_> {
             })
         };
         let is_stable = |inst| !body.reuses_channel && reads_own_channel(inst);
-        let mut crossings = Crossings::find(function, &segments, is_stable);
-        let saves = crossings.resolve(function);
-        let frame = Frame::lay_out(function, &segments, saves, start)?;
+        let mut live = LiveValues::find(function, &regions, is_stable);
+        let saves = live.resolve(function);
+        let frame = Frame::lay_out(function, &regions, saves, start)?;
 
         // A moving frame can start wherever another one ends.
         let is_below_moving = self.ids.iter().any(|&id| self.sites.carries_top(self.channel(id)));
@@ -113,16 +150,16 @@ impl Splitter<'_> {
         let offsets = self
             .sites
             .has_moving_frame(self.stage)
-            .then(|| self.frame_offsets(function, &segments, end));
-        let bases = frame_bases(function, &segments, offsets.as_ref());
-        frame.emit(function, &segments, &bases, crossings);
+            .then(|| self.frame_offsets(function, &regions, end));
+        let bases = frame_bases(function, &regions, offsets.as_ref());
+        frame.emit(function, &regions, &bases, live);
 
         for &id in self.ids {
             let call = self.sites.all[id as usize].call;
             let block = function.layout.inst_block(call);
-            let position = block.and_then(|block| segments.order.position(block));
-            let offset = offsets.as_ref().zip(position).map(|(all, at)| all[&segments.of(at)]);
-            body.departures.push(self.depart(
+            let position = block.and_then(|block| regions.order.position(block));
+            let offset = offsets.as_ref().zip(position).map(|(all, at)| all[&regions.of(at)]);
+            body.suspend_points.push(self.suspend(
                 &mut Emitter::before(function, call),
                 id,
                 offset,
@@ -134,7 +171,7 @@ impl Splitter<'_> {
                 Emitter::before(function, exit).call(Intrinsic::StackIdRelease, &[]);
             }
         }
-        body.order = segments.order.positions().map(|it| segments.order.block(it)).collect();
+        body.order = regions.order.positions().map(|it| regions.order.block(it)).collect();
         Ok(end)
     }
 
@@ -142,7 +179,7 @@ impl Splitter<'_> {
         self.sites.all[id as usize].kind.channel
     }
 
-    /// Replaces what nobody will look at by zero, so that it is not saved.
+    /// Replaces the arguments and results that no shader reads by zero, so that they are not saved.
     fn drop_unneeded_arguments(&self, body: &mut Body) {
         let function = &mut body.shader.function;
         let mut keep_only = |inst: Inst, is_needed: &mut dyn Iterator<Item = bool>| {
@@ -202,43 +239,42 @@ impl Splitter<'_> {
         (id << self.sites.link_shift(channel)).wrapping_add(top)
     }
 
-    /// Where a moving frame starts, in each segment.
+    /// Where a moving frame starts, in each region.
     fn frame_offsets(
         &self,
         function: &mut Function,
-        segments: &Segments,
+        regions: &ContinuationRegions,
         frame_end: u32,
-    ) -> FxHashMap<Segment, Value> {
+    ) -> FxHashMap<Region, Value> {
         let mut offsets = FxHashMap::default();
         let channel = Channel::of_stage(self.stage);
-        let e = &mut at_top(function, segments.order.block(Position::ENTRY));
+        let e = &mut at_top(function, regions.order.block(Position::ENTRY));
         let stack = e.sw_stack();
         let link = e.load(I32, stack.at(self.header.area(channel).link));
         let top = e.and(link, (1 << self.sites.link_shift(channel)) - 1);
-        offsets.insert(Segment(Position::ENTRY), top);
+        offsets.insert(Region(Position::ENTRY), top);
 
         for &id in self.ids {
             let resume = self.sites.all[id as usize].resume.expect("the body is cut");
             let link = *function.dfg.block_params(resume).last().expect("the link is passed");
             let constant = i64::from(self.link_constant(id, frame_end));
             let offset = at_top(function, resume).add(link, -constant);
-            offsets.extend(segments.order.position(resume).map(|root| (Segment(root), offset)));
+            offsets.extend(regions.order.position(resume).map(|root| (Region(root), offset)));
         }
-        let joins = || segments.all().filter(|&segment| segments.is_join(segment));
+        let joins = || regions.all().filter(|&region| regions.is_join(region));
         for join in joins() {
-            offsets
-                .insert(join, function.dfg.append_block_param(segments.order.block(join.0), I32));
+            offsets.insert(join, function.dfg.append_block_param(regions.order.block(join.0), I32));
         }
         for join in joins() {
-            for source in segments.sources(function, join) {
-                segments.pass(function, source, join, offsets[&segments.of(source.position)]);
+            for source in regions.predecessors(function, join) {
+                regions.pass(function, source, join, offsets[&regions.of(source.position)]);
             }
         }
         offsets
     }
 
-    /// Replaces a site's call by its stores and a departure.
-    fn depart(
+    /// Replaces a site's call by its stores and a suspend point.
+    fn suspend(
         &self,
         e: &mut Emitter,
         id: SiteId,
@@ -285,7 +321,12 @@ fn callable_record(e: &mut Emitter, index: Value) -> Value {
     unless_null(e, record, globals::EMPTY_CALLABLE)
 }
 
-pub(super) fn store_words(e: &mut Emitter, words: Words, value: impl Fn(u32) -> Value, to: Memory) {
+pub(super) fn store_words(
+    e: &mut Emitter,
+    words: DwordSet,
+    value: impl Fn(u32) -> Value,
+    to: Memory,
+) {
     for word in words.iter() {
         e.store(value(word), to.at(4 * word));
     }
@@ -308,19 +349,19 @@ fn at_top(function: &mut Function, block: Block) -> Emitter<'_> {
 
 fn frame_bases(
     function: &mut Function,
-    segments: &Segments,
-    offsets: Option<&FxHashMap<Segment, Value>>,
-) -> FxHashMap<Segment, Memory> {
-    let base = |segment: Segment| {
-        let offset = offsets.map(|offsets| offsets[&segment]);
+    regions: &ContinuationRegions,
+    offsets: Option<&FxHashMap<Region, Value>>,
+) -> FxHashMap<Region, Memory> {
+    let base = |region: Region| {
+        let offset = offsets.map(|offsets| offsets[&region]);
         let definition = offset.and_then(|offset| function.dfg.value_def(offset).inst());
         let mut e = match definition.and_then(|inst| function.layout.next_inst(inst)) {
             Some(next) => Emitter::before(function, next),
-            None => at_top(function, segments.order.block(segment.0)),
+            None => at_top(function, regions.order.block(region.0)),
         };
         let stack = e.sw_stack().base;
         let base = offset.map_or(stack, |offset| e.index(stack, offset));
-        (segment, e.memory(base, MemoryRegion::SwStack))
+        (region, e.memory(base, MemoryRegion::SwStack))
     };
-    segments.all().map(base).collect()
+    regions.all().map(base).collect()
 }

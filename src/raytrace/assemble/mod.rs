@@ -11,38 +11,18 @@ use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, UserFuncName, Value};
 
 use super::body::Body;
-use super::emit::Emitter;
 use super::grouping::Entrance;
 use super::header::Header;
-use super::sites::{Family, SiteId, Sites};
+use super::program::{KernelSource, Start, selector};
+use super::sites::{SiteFamily, SiteId, Sites};
 use super::split::store_words;
-use super::structures::control;
-use super::{KernelSource, Start};
 use crate::abi::layout::{inline_data, record};
 use crate::ir::{BlockCopies, append_blocks, count_instructions, extract_blocks};
+use crate::lower::emit::Emitter;
+use crate::lower::structures::control;
 use crate::{Intrinsic, Shader, Stage};
 
-/// The hardware gives the handler the type of the shader that was null: 0 for any hit, 1 for
-/// closest hit, 2 for miss and 3 for intersection.
-const SHADER_TYPES: u32 = 4;
-
-/// What an entrance's stub leaves for the kernel, unless it is the handler's, which leaves the
-/// shader type.
-pub(crate) fn selector(entrance: usize) -> u32 {
-    SHADER_TYPES + entrance as u32
-}
-
-/// At least as much as a kernel grows by, besides the body's own code, when it takes that body.
-pub(super) fn overhead(body: &Body, sites: &Sites) -> usize {
-    // A case of a switch, the choice of a record or a message, and a load or a store and an
-    // argument for each dword of the payload.
-    let way = |words: u32| 32 + 2 * words as usize;
-    let widest = sites.families.iter().map(|family| family.kind.words).max().unwrap_or(0);
-    let (entrances, exits) = (2, sites.callers(body.shader.stage).count().max(1));
-    // A site has its message, its entrance, and its case in a dispatcher.
-    (entrances + exits + 3 * body.calls.len()) * way(widest)
-}
-
+/// Builds the kernels of one pipeline.
 pub(super) struct Assembler<'a> {
     pub bodies: &'a [Body],
     pub sites: &'a Sites,
@@ -51,7 +31,7 @@ pub(super) struct Assembler<'a> {
     pub continuations: u32,
 }
 
-/// Those of the blocks of each body in the kernel.
+/// For the index of each body in a kernel, the kernel's copies of its blocks.
 type Copies = BTreeMap<usize, BlockCopies>;
 
 impl Assembler<'_> {
@@ -59,12 +39,13 @@ impl Assembler<'_> {
     pub(super) fn walker(&self, body: &Body) -> KernelSource {
         let blocks = blocks_from(body, vec![body.order[0]]);
         let (mut function, blocks) = extract_blocks(&body.shader.function, &blocks);
-        Messages::default().depart(&mut function, body, &blocks);
+        Messages::default().suspend(&mut function, body, &blocks);
         let shader = Shader::new(function, Stage::RayGen).with_local_bytes(body.shader.local_bytes);
         let starts = body.id.map(Start::Shader).into_iter().collect();
         KernelSource { shader, starts, shaders: body.id.into_iter().collect() }
     }
 
+    /// The kernel that BTD spawns for these entrances.
     pub(super) fn spawned(&self, entrances: &[Entrance]) -> KernelSource {
         let (mut function, copies) = self.copy_bodies(entrances);
         let (entry, first) = (function.dfg.make_block(), function.layout.entry_block());
@@ -73,7 +54,7 @@ impl Assembler<'_> {
         let (mut dispatchers, mut messages) = (BTreeMap::new(), Messages::default());
         for (&index, blocks) in &copies {
             let body = &self.bodies[index];
-            messages.depart(&mut function, body, blocks);
+            messages.suspend(&mut function, body, blocks);
             replace_returns(&mut function, body, &body.exits, blocks, |e, values| {
                 if self.sites.returns_directly(body.shader.stage) {
                     self.return_directly(e, body, values, &mut dispatchers);
@@ -136,7 +117,7 @@ impl Assembler<'_> {
         }
     }
 
-    /// A site's body, and where that resumes.
+    /// A site's body, and the block that resumes after the site.
     fn resume(&self, id: SiteId) -> (usize, Block) {
         let site = &self.sites.all[id as usize];
         (site.body, site.resume.expect("the bodies are split"))
@@ -171,7 +152,7 @@ impl Assembler<'_> {
     }
 
     /// Sends each lane on to its site. All shaders share this, so that the lanes meet here first.
-    fn dispatch(&self, e: &mut Emitter, family: &Family, block: Block, copies: &Copies) {
+    fn dispatch(&self, e: &mut Emitter, family: &SiteFamily, block: Block, copies: &Copies) {
         let values = e.func.dfg.block_params(block).to_vec();
         let shift = self.sites.link_shift(family.kind.channel);
         let cases: Vec<_> = family.sites.clone().map(|id| (id << shift, id)).collect();
@@ -206,6 +187,7 @@ impl Assembler<'_> {
         e.index(table, offset)
     }
 
+    /// Emits the kernel's first block, which branches on the entrance that the thread came in by.
     fn enter(&self, e: &mut Emitter, entrances: &[Entrance], copies: &Copies) {
         let qword = e.read(Intrinsic::InlineData, &[inline_data::SPAWNED_SELECTOR]);
         let chosen = e.ins().ireduce(I32, qword);
@@ -229,6 +211,7 @@ impl Assembler<'_> {
         });
     }
 
+    /// Gives a finished function its name and its stage.
     fn describe(
         &self,
         mut function: Function,
@@ -266,9 +249,9 @@ struct Messages {
 }
 
 impl Messages {
-    fn depart(&mut self, function: &mut Function, body: &Body, blocks: &BlockCopies) {
+    fn suspend(&mut self, function: &mut Function, body: &Body, blocks: &BlockCopies) {
         let send = |e: &mut Emitter, values: &[Value]| self.send(e, values.first().copied());
-        replace_returns(function, body, &body.departures, blocks, send);
+        replace_returns(function, body, &body.suspend_points, blocks, send);
     }
 
     /// Spawns `record`, or without one starts a traversal.
@@ -320,7 +303,7 @@ fn pass_over_null_candidate_shader(e: &mut Emitter, shader_type: Value, only_ret
     e.ins().return_(&[]);
 }
 
-/// The blocks of a body that these reach, each after those that dominate it.
+/// The blocks of a body that the `pending` blocks reach, each after its dominators.
 fn blocks_from(body: &Body, mut pending: Vec<Block>) -> Vec<Block> {
     let function = &body.shader.function;
     let mut reached = EntitySet::with_capacity(function.dfg.num_blocks());

@@ -74,6 +74,7 @@ fn loose_shaders_pair_up_in_order() {
         Group::Hit { closest_hit, any_hit, intersection } => {
             [closest_hit, any_hit, intersection].map(|shader| Some(shader?.index()))
         }
+        _ => panic!("{group:?} is not a default group"),
     };
     let groups: Vec<_> = pipeline(&[&shaders]).groups().map(indices).collect();
     assert_eq!(groups, [[Some(2), None, None], [Some(0), Some(4), None], [Some(3), None, Some(1)]]);

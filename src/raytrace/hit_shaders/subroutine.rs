@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::BlockOrder;
 use crate::ir::{for_each_use, instructions, resolve};
-use crate::raytrace::emit::{Emitter, add_slot};
+use crate::lower::emit::{Emitter, add_stack_slot};
 
 /// Merges all calls to `callee`. `common` are their last arguments, which are the same for each
 /// call and are defined in the prologue.
@@ -67,7 +67,7 @@ fn repair_ssa(function: &mut Function) {
             let copy = rematerialize(function, original, user).unwrap_or_else(|| {
                 let slot = *slots.entry(original).or_insert_with(|| save(function, original));
                 let e = &mut Emitter::before(function, user);
-                let (ty, saved) = (e.func.dfg.value_type(original), e.slot(slot));
+                let (ty, saved) = (e.func.dfg.value_type(original), e.stack_slot(slot));
                 e.load(ty, saved)
             });
             copies.insert(value, copy);
@@ -96,13 +96,13 @@ fn rematerialize(function: &mut Function, value: Value, user: Inst) -> Option<Va
 
 /// Stores a value to a new slot, straight after its definition.
 fn save(function: &mut Function, value: Value) -> StackSlot {
-    let slot = add_slot(function, function.dfg.value_type(value).bytes());
+    let slot = add_stack_slot(function, function.dfg.value_type(value).bytes());
     let next = match function.dfg.value_def(value) {
         ValueDef::Param(block, _) => function.layout.first_inst(block),
         definition => function.layout.next_inst(definition.unwrap_inst()),
     };
     let e = &mut Emitter::before(function, next.expect("a block has a terminator"));
-    let saved = e.slot(slot);
+    let saved = e.stack_slot(slot);
     e.store(value, saved);
     slot
 }

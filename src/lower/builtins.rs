@@ -2,10 +2,10 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, I32, I64};
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::emit::{Emitter, Memory, constant_argument};
+use super::emit::{Emitter, Memory};
 use super::structures::{hit, instance, primitive, ray, stack, status};
 use crate::{Intrinsic, MemoryRegion};
 
@@ -14,21 +14,22 @@ const HIT_KIND_BACK: u32 = 0xFF;
 
 /// The kinds of leaf that a hit can lie in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Geometry {
+pub(crate) enum Geometry {
     Triangles,
     Procedural,
     Either,
 }
 
 impl Geometry {
-    pub(super) fn or(self, other: Self) -> Self {
+    /// The geometry of a shader that serves both.
+    pub(crate) fn or(self, other: Self) -> Self {
         if self == other { self } else { Self::Either }
     }
 }
 
 /// Reads the ray and one of its two hits. What it has loaded once it does not load again, so all
 /// its code must run straight through.
-pub(super) struct Reader {
+pub(crate) struct HitReader {
     stack: Memory,
     committed: bool,
     geometry: Geometry,
@@ -37,13 +38,13 @@ pub(super) struct Reader {
     pub reported_kind: Option<Memory>,
 }
 
-impl Reader {
-    pub(super) fn new(stack: Memory, committed: bool, geometry: Geometry) -> Self {
+impl HitReader {
+    pub(crate) fn new(stack: Memory, committed: bool, geometry: Geometry) -> Self {
         Self { stack, committed, geometry, fields: FxHashMap::default(), reported_kind: None }
     }
 
     /// The value of a builtin with these constant arguments, or `None` for any other intrinsic.
-    pub(super) fn builtin(
+    pub(crate) fn builtin(
         &mut self,
         e: &mut Emitter,
         builtin: Intrinsic,
@@ -81,21 +82,21 @@ impl Reader {
         })
     }
 
-    pub(super) fn ray(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
+    pub(crate) fn ray(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
         self.field(e, ty, stack::WORLD_RAY + offset)
     }
 
-    pub(super) fn hit(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
+    pub(crate) fn hit(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
         let hit = if self.committed { stack::COMMITTED_HIT } else { stack::POTENTIAL_HIT };
         self.field(e, ty, hit + offset)
     }
 
-    pub(super) fn status_has(&mut self, e: &mut Emitter, bit: u32) -> Value {
+    pub(crate) fn status_has(&mut self, e: &mut Emitter, bit: u32) -> Value {
         let status = self.hit(e, I32, hit::STATUS);
         e.test(status, bit)
     }
 
-    pub(super) fn instance(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
+    pub(crate) fn instance(&mut self, e: &mut Emitter, ty: Type, offset: u32) -> Value {
         let leaf = self.leaf(e, hit::INSTANCE_LEAF);
         e.load(ty, leaf.at(offset))
     }
@@ -210,30 +211,4 @@ impl Reader {
 fn within_leaf(e: &mut Emitter, leaf: Memory, offset: Value) -> Memory {
     let address = e.index(leaf.base, offset);
     e.constant_memory(address, MemoryRegion::Application)
-}
-
-/// Replaces the builtins among `calls` by values that are read before `prologue`, since a nested
-/// trace overwrites the hardware stack. `special` can overrule the reader.
-pub(super) fn hoist(
-    function: &mut Function,
-    calls: &[(Inst, Intrinsic)],
-    prologue: Inst,
-    reader: &mut Reader,
-    mut special: impl FnMut(&mut Emitter, &mut Reader, Intrinsic, u32) -> Option<Value>,
-) {
-    let mut known = FxHashMap::default();
-    for &(call, intrinsic) in calls {
-        if function.layout.inst_block(call).is_none() {
-            continue;
-        }
-        let constants = [0, 1].map(|position| constant_argument(function, call, position));
-        let e = &mut Emitter::before(function, prologue);
-        let value = *known.entry((intrinsic, constants)).or_insert_with(|| {
-            special(e, reader, intrinsic, constants[0])
-                .or_else(|| reader.builtin(e, intrinsic, constants))
-        });
-        if let Some(value) = value {
-            e.replace(call, &[value]);
-        }
-    }
 }

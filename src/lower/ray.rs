@@ -10,7 +10,7 @@ use crate::abi::layout::globals;
 use crate::ir::unsigned_constant;
 
 /// The arguments that a trace and a ray query share.
-pub(super) struct Ray<'a> {
+pub(crate) struct Ray<'a> {
     pub structure: Value,
     pub flags: Value,
     pub cull_mask: Value,
@@ -22,9 +22,9 @@ pub(super) struct Ray<'a> {
 
 impl<'a> Ray<'a> {
     /// How many arguments of `xe_trace_ray` come before the payload.
-    pub(super) const TRACE_ARGUMENTS: usize = 14;
+    pub(crate) const TRACE_ARGUMENTS: usize = 14;
 
-    pub(super) fn of_trace(arguments: &'a [Value]) -> Self {
+    pub(crate) fn of_trace(arguments: &'a [Value]) -> Self {
         let records = Some([arguments[3], arguments[4], arguments[5]]);
         let geometry = &arguments[6..Self::TRACE_ARGUMENTS];
         Self {
@@ -36,7 +36,7 @@ impl<'a> Ray<'a> {
         }
     }
 
-    pub(super) fn of_query(arguments: &'a [Value]) -> Self {
+    pub(crate) fn of_query(arguments: &'a [Value]) -> Self {
         let geometry = &arguments[4..];
         Self {
             structure: arguments[1],
@@ -47,12 +47,12 @@ impl<'a> Ray<'a> {
         }
     }
 
-    pub(super) fn t_max(&self) -> Value {
+    pub(crate) fn t_max(&self) -> Value {
         self.geometry[7]
     }
 
     /// Writes all 16 dwords of the world ray, in order, so that they merge into two messages.
-    pub(super) fn store(&self, e: &mut Emitter, stack: Memory) {
+    pub(crate) fn store(&self, e: &mut Emitter, stack: Memory) {
         let zero = e.int(0);
         let [root_low, root_high] = halves(e, self.structure);
         let root_high = e.and(root_high, 0xFFFF);
@@ -121,7 +121,7 @@ fn halves(e: &mut Emitter, value: Value) -> [Value; 2] {
 }
 
 /// 1 if a shader's distance `t` is no number, or lies outside the ray's interval.
-pub(super) fn is_outside(e: &mut Emitter, t: Value, t_min: Value, t_max: Value) -> Value {
+pub(crate) fn is_outside(e: &mut Emitter, t: Value, t_min: Value, t_max: Value) -> Value {
     let too_near = e.ins().fcmp(FloatCC::UnorderedOrLessThan, t, t_min);
     let too_far = e.ins().fcmp(FloatCC::GreaterThan, t, t_max);
     e.ins().bor(too_near, too_far)

@@ -1,17 +1,18 @@
-//! Gives a shader its payload, attributes and builtins.
+//! The code at the start of a shader, which receives its payload, attributes and builtins.
 //!
 //! A payload is passed as if in registers: the shader copies it into a local variable, and copies
 //! back what it changed. Promotion then leaves only the dwords that matter.
 
 use cranelift_codegen::ir::types::{F32, I32, I64};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Value};
+use rustc_hash::FxHashMap;
 
-use super::builtins::{self, Geometry, Reader};
-use super::emit::{Emitter, Memory, add_slot};
-use super::header::{self, ATTRIBUTE_WORDS, ATTRIBUTES_IN_HIT, Channel, Header};
-use super::structures::{hit, ray};
-use super::survey::{Survey, Words};
+use super::header::{self, ATTRIBUTES_IN_HIT, Channel, Header};
 use crate::abi::layout::globals;
+use crate::lower::builtins::{Geometry, HitReader};
+use crate::lower::emit::{Emitter, Memory, add_stack_slot, constant_argument};
+use crate::lower::info::{ATTRIBUTE_WORDS, DwordSet, ShaderInfo};
+use crate::lower::structures::{hit, ray};
 use crate::{Intrinsic, Stage};
 
 /// A shader's view of its caller's payload.
@@ -27,7 +28,7 @@ pub(super) fn receive_payload(
     e: &mut Emitter,
     header: &Header,
     channel: Channel,
-    words: Words,
+    words: DwordSet,
 ) -> Payload {
     let area = header.area(channel);
     let stack = e.sw_stack();
@@ -35,15 +36,15 @@ pub(super) fn receive_payload(
         let offset = e.load(I32, stack.at(area.payload()));
         return Payload { address: e.index(stack.base, offset), slot: None };
     }
-    let slot = add_slot(e.func, 4 * area.words);
-    let copy = e.slot(slot);
+    let slot = add_stack_slot(e.func, 4 * area.words);
+    let copy = e.stack_slot(slot);
     e.copy(words.iter(), stack.at(area.payload()), copy);
     Payload { address: copy.base, slot: Some(slot) }
 }
 
 /// Makes every call to an intrinsic stand for `value`.
-pub(super) fn substitute(function: &mut Function, survey: &Survey, of: Intrinsic, value: Value) {
-    for call in survey.calls_to(of) {
+pub(super) fn substitute(function: &mut Function, info: &ShaderInfo, of: Intrinsic, value: Value) {
+    for call in info.calls_to(of) {
         Emitter::before(function, call).replace(call, &[value]);
     }
 }
@@ -51,13 +52,13 @@ pub(super) fn substitute(function: &mut Function, survey: &Survey, of: Intrinsic
 /// Copies the attributes that a hit shader reads into a local variable.
 pub(super) fn receive_attributes(
     e: &mut Emitter,
-    reader: &mut Reader,
-    words: Words,
+    reader: &mut HitReader,
+    words: DwordSet,
     geometry: Geometry,
 ) -> Memory {
-    let slot = add_slot(e.func, 4 * ATTRIBUTE_WORDS);
-    let copy = e.slot(slot);
-    let in_hit = Words::first(ATTRIBUTES_IN_HIT);
+    let slot = add_stack_slot(e.func, 4 * ATTRIBUTE_WORDS);
+    let copy = e.stack_slot(slot);
+    let in_hit = DwordSet::first(ATTRIBUTES_IN_HIT);
     for word in words.and(in_hit).iter() {
         let value = reader.hit(e, F32, hit::BARYCENTRICS + 4 * word);
         e.store(value, copy.at(4 * word));
@@ -72,21 +73,21 @@ pub(super) fn receive_attributes(
 /// Reads, before `prologue`, all that a later thread of the shader could no longer find.
 pub(super) fn receive_builtins(
     function: &mut Function,
-    survey: &Survey,
+    info: &ShaderInfo,
     prologue: Inst,
     stage: Stage,
     geometry: Geometry,
 ) {
     let e = &mut Emitter::before(function, prologue);
-    let mut reader = Reader::new(e.async_stack(), stage == Stage::ClosestHit, geometry);
+    let mut reader = HitReader::new(e.async_stack(), stage == Stage::ClosestHit, geometry);
     if stage == Stage::ClosestHit {
         reader.reported_kind = Some(e.sw_stack().at(header::HIT_KIND));
-        if survey.uses(Intrinsic::HitAttributePtr) {
-            let copy = receive_attributes(e, &mut reader, survey.attributes_read(), geometry);
-            substitute(function, survey, Intrinsic::HitAttributePtr, copy.base);
+        if info.uses(Intrinsic::HitAttributePtr) {
+            let copy = receive_attributes(e, &mut reader, info.attributes_read(), geometry);
+            substitute(function, info, Intrinsic::HitAttributePtr, copy.base);
         }
     }
-    builtins::hoist(function, &survey.calls, prologue, &mut reader, |e, reader, builtin, axis| {
+    hoist_builtins(function, &info.calls, prologue, &mut reader, |e, reader, builtin, axis| {
         Some(match (builtin, stage) {
             (Intrinsic::LaunchId, Stage::RayGen) => e.read(Intrinsic::WalkerLaunchId, &[axis]),
             // The same in all lanes, which a saved copy would not be known to be.
@@ -115,4 +116,30 @@ pub(super) fn reference_to(e: &mut Emitter, payload: Value) -> Value {
     let stack = e.sw_stack().base;
     let offset = e.ins().isub(payload, stack);
     e.ins().ireduce(I32, offset)
+}
+
+/// Replaces the builtins among `calls` by values that are read before `prologue`, since a nested
+/// trace overwrites the hardware stack. `special` can overrule the reader.
+pub(super) fn hoist_builtins(
+    function: &mut Function,
+    calls: &[(Inst, Intrinsic)],
+    prologue: Inst,
+    reader: &mut HitReader,
+    mut special: impl FnMut(&mut Emitter, &mut HitReader, Intrinsic, u32) -> Option<Value>,
+) {
+    let mut known = FxHashMap::default();
+    for &(call, intrinsic) in calls {
+        if function.layout.inst_block(call).is_none() {
+            continue;
+        }
+        let constants = [0, 1].map(|position| constant_argument(function, call, position));
+        let e = &mut Emitter::before(function, prologue);
+        let value = *known.entry((intrinsic, constants)).or_insert_with(|| {
+            special(e, reader, intrinsic, constants[0])
+                .or_else(|| reader.builtin(e, intrinsic, constants))
+        });
+        if let Some(value) = value {
+            e.replace(call, &[value]);
+        }
+    }
 }

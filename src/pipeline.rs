@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Module, Result, Shader, Stage};
 
 /// A shader of a [`Pipeline`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ShaderId(pub(super) usize);
+pub struct ShaderId(usize);
 
 impl ShaderId {
     /// Shaders are numbered from 0 in the order that they were added.
@@ -31,6 +31,7 @@ impl GroupId {
 
 /// What one shader record runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Group {
     /// A raygen, miss or callable shader, or a hand-written continuation.
     General(ShaderId),
@@ -38,7 +39,7 @@ pub enum Group {
     Hit {
         /// Runs for the nearest hit.
         closest_hit: Option<ShaderId>,
-        /// Judges each candidate that is not opaque.
+        /// Accepts or ignores each candidate hit that is not opaque.
         any_hit: Option<ShaderId>,
         /// Reports the candidates within an AABB.
         intersection: Option<ShaderId>,
@@ -46,7 +47,7 @@ pub enum Group {
 }
 
 impl Group {
-    /// Its shaders, each with the stage that its place demands.
+    /// Its shaders, each with the stage that its position in the group demands.
     fn members(self) -> impl Iterator<Item = (ShaderId, Option<Stage>)> {
         let members = match self {
             Self::General(shader) => [(Some(shader), None), (None, None), (None, None)],
@@ -124,8 +125,9 @@ impl Pipeline {
         crate::ir::check_total([instructions])
     }
 
-    /// The limit of a software stack, and of the runtime values, in bytes.
-    pub(super) const MAX_BYTES: u32 = (1 << 20) - 64;
+    /// The limit of a software stack, and of the runtime values, in bytes. A link has 20 bits for
+    /// the top of the stack, which is a multiple of 64.
+    pub(crate) const MAX_BYTES: u32 = (1 << 20) - 64;
 
     /// A pipeline without shaders.
     pub fn new() -> Self {
@@ -195,7 +197,7 @@ impl Pipeline {
     /// ```
     /// use xelift::{Compiler, Group, Pipeline, Stage, Target, spirv};
     ///
-    /// # let bytes = include_bytes!("../../tests/scenes/triangle/main.rgen.spv");
+    /// # let bytes = include_bytes!("../tests/scenes/triangle/main.rgen.spv");
     /// let module = spirv::Module::parse(bytes)?;
     /// let source = spirv::Source::new(&module, module.entry_point("main", Stage::RayGen)?);
     /// let (compiler, mut pipeline) = (Compiler::new(Target::Xe2), Pipeline::new());

@@ -2,85 +2,88 @@
 
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Value};
 
-use super::header::ATTRIBUTE_WORDS;
 use crate::Intrinsic;
 use crate::analysis::Pointers;
-pub(super) use crate::analysis::{Pointer, Root};
+pub(crate) use crate::analysis::{Pointer, Root};
 use crate::ir::{Access, Class, Intrinsics, for_each_use, reachable_blocks, remove_unreachable};
+
+/// The hit attributes take at most 32 bytes, as in Vulkan.
+pub(crate) const ATTRIBUTE_WORDS: u32 = 8;
 
 /// A set of the first 64 dwords of a payload or of the hit attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Words(u64);
+pub(crate) struct DwordSet(u64);
 
-impl Words {
-    pub(super) const CAPACITY: u32 = u64::BITS;
+impl DwordSet {
+    pub(crate) const CAPACITY: u32 = u64::BITS;
 
     /// The dwords below `count`.
-    pub(super) fn first(count: u32) -> Self {
+    pub(crate) fn first(count: u32) -> Self {
         Self(!u64::MAX.unbounded_shl(count))
     }
 
-    pub(super) fn contains(self, word: u32) -> bool {
+    pub(crate) fn contains(self, word: u32) -> bool {
         self.0.unbounded_shr(word) & 1 != 0
     }
 
-    /// How many come before `word`, if that is in the set.
-    pub(super) fn rank(self, word: u32) -> Option<usize> {
+    /// How many members come before `word`, if `word` is a member.
+    pub(crate) fn rank(self, word: u32) -> Option<usize> {
         self.contains(word).then(|| self.and(Self::first(word)).0.count_ones() as usize)
     }
 
-    /// One more than the highest.
-    pub(super) fn end(self) -> u32 {
+    /// One more than the highest member.
+    pub(crate) fn end(self) -> u32 {
         Self::CAPACITY - self.0.leading_zeros()
     }
 
-    pub(super) fn iter(self) -> impl Iterator<Item = u32> {
+    pub(crate) fn iter(self) -> impl Iterator<Item = u32> {
         (0..self.end()).filter(move |&word| self.contains(word))
     }
 
-    pub(super) fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    pub(super) fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
 
-    pub(super) fn without(self, other: Self) -> Self {
+    pub(crate) fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 }
 
-impl FromIterator<u32> for Words {
+impl FromIterator<u32> for DwordSet {
     fn from_iter<I: IntoIterator<Item = u32>>(words: I) -> Self {
         Self(words.into_iter().fold(0, |bits, word| bits | 1 << word))
     }
 }
 
-/// What a shader does through one pointer.
+/// The dwords that a shader loads and stores through one pointer.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Accesses {
-    pub loaded: Words,
-    pub stored: Words,
-    /// Whether it is also used in a way that cannot be followed, or beyond [`Words::CAPACITY`].
+pub(crate) struct DwordAccesses {
+    pub loaded: DwordSet,
+    pub stored: DwordSet,
+    /// Whether the pointer is also used in a way that cannot be followed, or beyond [`DwordSet::CAPACITY`].
     pub escapes: bool,
 }
 
+/// What lowering needs to know about one shader.
 #[derive(Default)]
-pub(super) struct Survey {
-    /// Each call to an intrinsic, after those that dominate it.
+pub(crate) struct ShaderInfo {
+    /// Each call to an intrinsic, after the calls that dominate it.
     pub calls: Vec<(Inst, Intrinsic)>,
     pub returns: Vec<Inst>,
-    pub payload: Accesses,
-    pub attributes: Accesses,
+    pub payload: DwordAccesses,
+    pub attributes: DwordAccesses,
     pointers: Pointers,
 }
 
-impl Survey {
+impl ShaderInfo {
     /// Also deletes the blocks that cannot be reached, since no pass would lower them.
-    pub(super) fn of(function: &mut Function) -> Self {
+    pub(crate) fn of(function: &mut Function) -> Self {
         let intrinsics = Intrinsics::of(&function.dfg);
-        let mut survey = Self { pointers: Pointers::new(&function.dfg), ..Self::default() };
+        let mut info = Self { pointers: Pointers::new(&function.dfg), ..Self::default() };
         let blocks = reachable_blocks(function);
         let is_given_pointers = [Intrinsic::IncomingPayloadPtr, Intrinsic::HitAttributePtr]
             .into_iter()
@@ -89,32 +92,33 @@ impl Survey {
         for &block in &blocks {
             for inst in function.layout.block_insts(block) {
                 let intrinsic = intrinsics.called_by(dfg, inst);
-                survey.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
-                survey.returns.extend((dfg.insts[inst].opcode() == Opcode::Return).then_some(inst));
-                if survey.pointers.visit(dfg, inst, intrinsic).is_none() && is_given_pointers {
-                    survey.note_uses(dfg, inst, intrinsic);
+                info.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
+                info.returns.extend((dfg.insts[inst].opcode() == Opcode::Return).then_some(inst));
+                if info.pointers.visit(dfg, inst, intrinsic).is_none() && is_given_pointers {
+                    info.note_uses(dfg, inst, intrinsic);
                 }
             }
         }
         remove_unreachable(function, &blocks);
-        survey
+        info
     }
 
-    pub(super) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
+    pub(crate) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
         self.pointers.get(dfg, value)
     }
 
     /// The calls to one intrinsic.
-    pub(super) fn calls_to(&self, wanted: Intrinsic) -> impl DoubleEndedIterator<Item = Inst> {
+    pub(crate) fn calls_to(&self, wanted: Intrinsic) -> impl DoubleEndedIterator<Item = Inst> {
         self.calls.iter().filter(move |call| call.1 == wanted).map(|call| call.0)
     }
 
-    pub(super) fn uses(&self, intrinsic: Intrinsic) -> bool {
+    pub(crate) fn uses(&self, intrinsic: Intrinsic) -> bool {
         self.calls_to(intrinsic).next().is_some()
     }
 
-    pub(super) fn attributes_read(&self) -> Words {
-        let all = Words::first(ATTRIBUTE_WORDS);
+    /// The dwords of the hit attributes that the shader may load.
+    pub(crate) fn attributes_read(&self) -> DwordSet {
+        let all = DwordSet::first(ATTRIBUTE_WORDS);
         if self.attributes.escapes { all } else { self.attributes.loaded.and(all) }
     }
 
@@ -146,12 +150,12 @@ impl Survey {
 }
 
 /// Whether the intrinsic runs other shaders, with its last argument as their payload.
-pub(super) fn passes_payload(intrinsic: Option<Intrinsic>) -> bool {
+pub(crate) fn passes_payload(intrinsic: Option<Intrinsic>) -> bool {
     intrinsic.is_some_and(|it| it.class() == Class::ShaderCall)
 }
 
-fn touched(pointer: Pointer, access: &Access) -> Option<Words> {
+fn touched(pointer: Pointer, access: &Access) -> Option<DwordSet> {
     let start = u32::try_from(pointer.offset?.checked_add(access.offset)?).ok()?;
     let end = (start + access.ty.bytes()).div_ceil(4);
-    (end <= Words::CAPACITY).then(|| (start / 4..end).collect())
+    (end <= DwordSet::CAPACITY).then(|| (start / 4..end).collect())
 }

@@ -1,8 +1,8 @@
-//! Cuts a function into segments, each of which certainly runs within one thread.
+//! Divides a function into continuation regions, each of which certainly runs within one thread.
 //!
-//! A segment is a subtree of the dominator tree. Its root is the entry, a block that resumes after
-//! a call, or a join that different segments lead to: where SSA form would define a variable that
-//! held the current thread. A value survives in its register exactly within its own segment.
+//! A region is a subtree of the dominator tree. Its root is the entry, a block that resumes after
+//! a call, or a join that different regions lead to: where SSA form would define a variable that
+//! held the current thread. A value survives in its register exactly within its own region.
 
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
@@ -11,43 +11,44 @@ use cranelift_codegen::packed_option::PackedOption;
 use crate::analysis::{BlockOrder, Position};
 use crate::ir::Edge;
 
-/// A segment, by its root.
+/// A continuation region, named by its root.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Segment(pub Position);
+pub(super) struct Region(pub Position);
 
-/// The place just before an instruction.
+/// The program point just before an instruction.
 #[derive(Clone, Copy)]
 pub(super) struct Point {
     pub position: Position,
     pub inst: Inst,
 }
 
-pub(super) struct Segments {
+/// The continuation region of each block.
+pub(super) struct ContinuationRegions {
     pub order: BlockOrder,
     roots: SecondaryMap<Position, Position>,
     resumes: EntitySet<Position>,
-    /// The call that ends a block, but for the jump to where it resumes.
+    /// For each block that ends with a call and a jump to where the call resumes, that call.
     calls: SecondaryMap<Position, PackedOption<Inst>>,
 }
 
-impl Segments {
+impl ContinuationRegions {
     /// `calls` has each call with the block that resumes after it.
     pub(super) fn find(function: &Function, calls: &[(Inst, Block)]) -> Self {
-        let mut segments = Self {
+        let mut regions = Self {
             order: BlockOrder::compute(function),
             roots: SecondaryMap::with_default(Position::ENTRY),
             resumes: EntitySet::new(),
             calls: SecondaryMap::new(),
         };
         for &(call, resume) in calls {
-            let position = segments.order.position(resume).expect("simplified code is reachable");
-            segments.resumes.insert(position);
-            segments.calls[segments.order.dominator(position)] = call.into();
+            let position = regions.order.position(resume).expect("simplified code is reachable");
+            regions.resumes.insert(position);
+            regions.calls[regions.order.dominator(position)] = call.into();
         }
-        // Back edges are assumed to stay in their segment until a round shows otherwise.
-        let mut known_roots = segments.resumes.clone();
-        while segments.refine(&mut known_roots) {}
-        segments
+        // Back edges are assumed to stay in their region until a round shows otherwise.
+        let mut known_roots = regions.resumes.clone();
+        while regions.refine(&mut known_roots) {}
+        regions
     }
 
     fn refine(&mut self, known_roots: &mut EntitySet<Position>) -> bool {
@@ -69,19 +70,20 @@ impl Segments {
         changed
     }
 
-    pub(super) fn of(&self, position: Position) -> Segment {
-        Segment(self.roots[position])
+    pub(super) fn of(&self, position: Position) -> Region {
+        Region(self.roots[position])
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = Segment> {
-        self.order.positions().filter(|&position| self.roots[position] == position).map(Segment)
+    pub(super) fn all(&self) -> impl Iterator<Item = Region> {
+        self.order.positions().filter(|&position| self.roots[position] == position).map(Region)
     }
 
-    pub(super) fn is_join(&self, Segment(root): Segment) -> bool {
+    /// Whether a region starts where other regions meet, and not where a thread starts.
+    pub(super) fn is_join(&self, Region(root): Region) -> bool {
         root != Position::ENTRY && !self.resumes.contains(root)
     }
 
-    /// The last place in a block that its thread can still act at.
+    /// The last point in a block at which its thread is still running.
     pub(super) fn end_of(&self, function: &Function, position: Position) -> Point {
         let last = || function.layout.last_inst(self.order.block(position));
         let inst = self.calls[position].expand().or_else(last).expect("a block has a terminator");
@@ -111,22 +113,22 @@ impl Segments {
         if position == point.position { point } else { self.end_of(function, position) }
     }
 
-    /// The last block of `segment` that dominates `position`.
-    pub(super) fn last_within(&self, segment: Segment, mut position: Position) -> Position {
-        while self.of(position) != segment {
+    /// The last block of `region` that dominates `position`.
+    pub(super) fn last_within(&self, region: Region, mut position: Position) -> Position {
+        while self.of(position) != region {
             position = self.order.dominator(self.roots[position]);
         }
         position
     }
 
     /// The ends of the blocks that lead to a join, each once.
-    pub(super) fn sources(&self, function: &Function, join: Segment) -> Vec<Point> {
+    pub(super) fn predecessors(&self, function: &Function, join: Region) -> Vec<Point> {
         let sources = self.order.predecessors(join.0).chunk_by(|a, b| a == b);
         sources.map(|edges| self.end_of(function, edges[0])).collect()
     }
 
     /// Passes `value` on every edge from `source` to `join`.
-    pub(super) fn pass(&self, function: &mut Function, source: Point, join: Segment, value: Value) {
+    pub(super) fn pass(&self, function: &mut Function, source: Point, join: Region, value: Value) {
         let target = self.order.block(join.0);
         for edge in Edge::between(&function.dfg, source.inst, target) {
             edge.append_argument(&mut function.dfg, value);

@@ -18,7 +18,7 @@ use super::is_query;
 use super::path_facts::PathFacts;
 use crate::Intrinsic;
 use crate::analysis::{BlockOrder, Position};
-use crate::raytrace::survey::{Survey, passes_payload};
+use crate::lower::info::{ShaderInfo, passes_payload};
 
 /// How many blocks and branch arguments the second pass may visit in one shader. Each suspect can
 /// take a walk over the whole shader, and this keeps the sum below a second. The suspects that are
@@ -66,12 +66,12 @@ struct Graph<'f> {
 /// `query_of` gives the query that an operation acts on.
 pub(super) fn analyze(
     function: &Function,
-    survey: &Survey,
+    info: &ShaderInfo,
     query_of: impl Fn(Inst) -> StackSlot,
 ) -> Findings {
     let order = BlockOrder::compute(function);
     let mut events = SecondaryMap::<Position, Vec<Event>>::new();
-    for &(call, intrinsic) in &survey.calls {
+    for &(call, intrinsic) in &info.calls {
         let event = match intrinsic {
             Intrinsic::QueryInitialize => Event::Initialize(query_of(call)),
             Intrinsic::QueryProceed => Event::Proceed(query_of(call), call),

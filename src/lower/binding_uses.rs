@@ -2,25 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::Inst;
+use cranelift_codegen::ir::{Function, Inst};
 
 use super::emit::constant_argument;
-use super::source::Source;
+use super::info::ShaderInfo;
+use crate::abi::GlobalsLayout;
 use crate::ir::{Intrinsics, resolve};
-use crate::{BindingUse, Intrinsic, ResourceKind};
+use crate::{BindingUse, Intrinsic, ResourceKind, ShaderId};
 
-/// Each distinct use once, sorted by set, binding and kind.
-pub(super) fn find(sources: &[Source]) -> Vec<BindingUse> {
-    let mut uses = BTreeMap::new();
-    for source in sources {
-        let function = &source.shader.function;
+/// The first use of each set, binding and kind.
+#[derive(Default)]
+pub(crate) struct BindingUses(BTreeMap<(u32, u32, ResourceKind), BindingUse>);
+
+impl BindingUses {
+    pub(crate) fn add(&mut self, shader: ShaderId, function: &Function, info: &ShaderInfo) {
         let (dfg, intrinsics) = (&function.dfg, Intrinsics::of(&function.dfg));
         let structure = |call: Inst, position: usize| {
             let read = dfg.value_def(resolve(dfg, dfg.inst_args(call)[position])).inst()?;
             (intrinsics.called_by(dfg, read) == Some(Intrinsic::DescriptorAddress))
                 .then_some((read, ResourceKind::AccelerationStructure))
         };
-        let reads = source.survey.calls.iter().filter_map(|&(call, intrinsic)| match intrinsic {
+        let reads = info.calls.iter().filter_map(|&(call, intrinsic)| match intrinsic {
             Intrinsic::DescriptorAddress => Some((call, ResourceKind::Address)),
             Intrinsic::DescriptorSize => Some((call, ResourceKind::Buffer)),
             Intrinsic::DescriptorImage => Some((call, ResourceKind::Image)),
@@ -31,10 +33,14 @@ pub(super) fn find(sources: &[Source]) -> Vec<BindingUse> {
         });
         for (read, kind) in reads {
             let [set, binding] = [0, 1].map(|position| constant_argument(function, read, position));
-            let (shader, location) = (source.id, function.srcloc(read));
+            let location = function.srcloc(read);
             let first = BindingUse { set, binding, kind, shader, location };
-            uses.entry((set, binding, kind)).or_insert(first);
+            self.0.entry((set, binding, kind)).or_insert(first);
         }
     }
-    uses.into_values().collect()
+
+    /// The uses in order, without the uses of bindings that only dead code read.
+    pub(crate) fn finish(self, layout: &GlobalsLayout) -> Vec<BindingUse> {
+        self.0.into_values().filter(|it| layout.binding(it.set, it.binding).is_some()).collect()
+    }
 }

@@ -1,8 +1,7 @@
-//! Lowers the shaders that judge a candidate hit: any-hit shaders, and intersection shaders with
-//! their any-hit shader inlined.
+//! Lowers any-hit shaders, and intersection shaders with their any-hit shader inlined.
 //!
-//! Each becomes one kernel with one exit. Its verdict, and all that it has accepted, stay in
-//! registers until then.
+//! Each becomes one kernel with one exit. Its *verdict*, which says how the traversal goes on, and
+//! the hit that it has accepted stay in registers until then.
 
 mod subroutine;
 
@@ -13,19 +12,20 @@ use cranelift_codegen::ir::{
     AbiParam, Block, ExternalName, FuncRef, Function, Inst, InstBuilder, UserFuncName, Value,
 };
 
-use super::builtins::{self, Geometry, Reader};
-use super::emit::{Emitter, Memory, add_prologue, add_slot, declare};
-use super::header::{self, ATTRIBUTE_WORDS, ATTRIBUTES_IN_HIT, Channel, Header};
-use super::inputs::{self, Payload, substitute};
-use super::ray::is_outside;
+use super::header::{self, ATTRIBUTES_IN_HIT, Channel, Header};
+use super::input::{InputShader, index_of};
+use super::program::{KernelSource, Start};
+use super::prologue::{self, Payload, substitute};
 use super::sites::Sites;
-use super::source::{Source, index_of};
 use super::split::unless_null;
-use super::structures::ray_flags::{SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
-use super::structures::{control, hit, ray, stack, status};
-use super::survey::{Accesses, Survey, Words};
-use super::{KernelSource, Start, query};
 use crate::abi::layout::{globals, record};
+use crate::lower::builtins::{Geometry, HitReader};
+use crate::lower::emit::{Emitter, Memory, add_prologue, add_stack_slot, declare};
+use crate::lower::info::{ATTRIBUTE_WORDS, DwordAccesses, DwordSet, ShaderInfo};
+use crate::lower::query;
+use crate::lower::ray::is_outside;
+use crate::lower::structures::ray_flags::{SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
+use crate::lower::structures::{control, hit, ray, stack, status};
 use crate::{Intrinsic, Result, Shader, Stage, Target};
 
 /// A verdict is the control value to send, or else this, for which the hardware has no message.
@@ -36,13 +36,13 @@ const ANY_HIT: &str = "any_hit";
 /// only matters beside a short shader.
 const MOST_COPIED: usize = 500;
 
-/// The state of an intersection shader: the accepted attributes, then these.
+/// Offsets in the state of an intersection shader, which starts with the accepted attributes.
 const ACCEPTED_T: u32 = 4 * ATTRIBUTE_WORDS;
 const ACCEPTED_KIND: u32 = ACCEPTED_T + 4;
 const VERDICT: u32 = ACCEPTED_KIND + 4;
 const STATE_BYTES: u32 = VERDICT + 4;
 
-pub(super) struct Candidates<'a> {
+pub(super) struct HitShaderLowering<'a> {
     pub header: &'a Header,
     pub sites: &'a Sites,
     pub target: Target,
@@ -54,74 +54,75 @@ pub(super) struct Candidates<'a> {
 struct Exit {
     block: Block,
     payload: Payload,
-    stored: Words,
+    stored: DwordSet,
     /// The ray's flags.
     flags: Value,
     /// Whether the any-hit shader can end the traversal by itself.
     terminates: bool,
 }
 
-/// The shader that a group's second slot starts, and the any-hit shader that is inlined into it.
-fn sources_of(start: Start, sources: &[Source]) -> Option<(&Source, Option<&Source>)> {
-    let find = |id| sources.get(index_of(sources, id)).filter(|source| source.id == id);
+/// The shader that a group's second KSP starts, and the any-hit shader that is inlined into it.
+fn inputs_of(start: Start, inputs: &[InputShader]) -> Option<(&InputShader, Option<&InputShader>)> {
+    let find = |id| inputs.get(index_of(inputs, id)).filter(|input| input.id == id);
     let any_hit = if let Start::Procedural { any_hit, .. } = start { find(any_hit) } else { None };
     Some((start.shader().and_then(find)?, any_hit))
 }
 
-/// The instructions that [`Candidates::lower`] copies for `start`.
-pub(super) fn size(start: Start, sources: &[Source]) -> usize {
-    let Some((source, any_hit)) = sources_of(start, sources) else { return 0 };
-    let copied = any_hit.map_or(0, |it| any_hit_copies(source, it) * instructions(it));
-    instructions(source) + copied
+/// The instructions that [`HitShaderLowering::lower`] copies for `start`.
+pub(super) fn size(start: Start, inputs: &[InputShader]) -> usize {
+    let Some((input, any_hit)) = inputs_of(start, inputs) else { return 0 };
+    let copied = any_hit.map_or(0, |it| any_hit_copies(input, it) * instructions(it));
+    instructions(input) + copied
 }
 
-fn instructions(source: &Source) -> usize {
-    source.shader.function.dfg.num_insts()
+fn instructions(input: &InputShader) -> usize {
+    input.shader.function.dfg.num_insts()
 }
 
-/// One for each report, or one for all. Stack slots are never copied.
-fn any_hit_copies(intersection: &Source, any_hit: &Source) -> usize {
-    let reports = intersection.survey.calls_to(Intrinsic::ReportIntersection).count().max(1);
+/// How often the any-hit shader is inlined: once for each report, or once for all reports. A shader
+/// with stack slots is inlined once, since each copy would take scratch memory of its own.
+fn any_hit_copies(intersection: &InputShader, any_hit: &InputShader) -> usize {
+    let reports = intersection.info.calls_to(Intrinsic::ReportIntersection).count().max(1);
     let has_slots = any_hit.shader.function.sized_stack_slots.values().any(|slot| slot.size > 0);
     if has_slots || (reports - 1) * instructions(any_hit) > MOST_COPIED { 1 } else { reports }
 }
 
-impl Candidates<'_> {
-    /// The kernel for a group's second slot, unless that is hand-written and so not in `sources`.
+impl HitShaderLowering<'_> {
+    /// The kernel for a group's second KSP, unless that is hand-written and so not in `inputs`.
     pub(super) fn lower(
         &mut self,
         start: Start,
-        sources: &[Source],
+        inputs: &[InputShader],
     ) -> Result<Option<KernelSource>> {
-        let Some((source, any_hit)) = sources_of(start, sources) else { return Ok(None) };
-        let shader = match source.shader.stage {
-            Stage::AnyHit => self.any_hit(source),
-            _ => self.intersection(source, any_hit),
+        let Some((input, any_hit)) = inputs_of(start, inputs) else { return Ok(None) };
+        let shader = match input.shader.stage {
+            Stage::AnyHit => self.any_hit(input),
+            _ => self.intersection(input, any_hit),
         };
-        let shader = shader.map_err(|error| error.in_shader(source.id.index()))?;
-        let shaders = [source].into_iter().chain(any_hit).map(|source| source.id).collect();
+        let shader = shader.map_err(|error| error.in_shader(input.id.index()))?;
+        let shaders = [input].into_iter().chain(any_hit).map(|input| input.id).collect();
         Ok(Some(KernelSource { shader, starts: vec![start], shaders }))
     }
 
     /// The kernel for a triangle group.
-    fn any_hit(&mut self, source: &Source) -> Result<Shader> {
-        let (mut shader, survey) = (source.shader.clone(), &source.survey);
+    fn any_hit(&mut self, input: &InputShader) -> Result<Shader> {
+        let (mut shader, info) = (input.shader.clone(), &input.info);
         let function = &mut shader.function;
         let prologue = add_prologue(function);
         let e = &mut Emitter::before(function, prologue);
-        let mut reader = Reader::new(e.async_stack(), false, Geometry::Triangles);
-        let attributes = inputs::receive_attributes(
+        let mut reader = HitReader::new(e.async_stack(), false, Geometry::Triangles);
+        let attributes = prologue::receive_attributes(
             e,
             &mut reader,
-            survey.attributes_read(),
+            info.attributes_read(),
             Geometry::Triangles,
         );
-        let exit = self.prepare_exit(e, &mut reader, Some(survey));
-        substitute(function, survey, Intrinsic::HitAttributePtr, attributes.base);
-        substitute(function, survey, Intrinsic::IncomingPayloadPtr, exit.payload.address);
-        query::lower(function, survey)?;
-        builtins::hoist(function, &survey.calls, prologue, &mut reader, |_, _, _, _| None);
-        end_with_verdicts(function, survey, |e, verdict| _ = e.jump(exit.block, &[verdict]));
+        let exit = self.prepare_exit(e, &mut reader, Some(info));
+        substitute(function, info, Intrinsic::HitAttributePtr, attributes.base);
+        substitute(function, info, Intrinsic::IncomingPayloadPtr, exit.payload.address);
+        query::lower(function, info)?;
+        prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
+        end_with_verdicts(function, info, |e, verdict| _ = e.jump(exit.block, &[verdict]));
 
         let e = &mut Emitter::at_end(function, exit.block);
         let verdict = e.func.dfg.block_params(exit.block)[0];
@@ -131,17 +132,21 @@ impl Candidates<'_> {
     }
 
     /// The kernel for a procedural group.
-    fn intersection(&mut self, source: &Source, any_hit: Option<&Source>) -> Result<Shader> {
-        let (mut shader, survey) = (source.shader.clone(), &source.survey);
+    fn intersection(
+        &mut self,
+        input: &InputShader,
+        any_hit: Option<&InputShader>,
+    ) -> Result<Shader> {
+        let (mut shader, info) = (input.shader.clone(), &input.info);
         let function = &mut shader.function;
         let helper = any_hit.map(as_helper);
         let prologue = add_prologue(function);
         let e = &mut Emitter::before(function, prologue);
-        let mut reader = Reader::new(e.async_stack(), false, Geometry::Procedural);
-        let exit = self.prepare_exit(e, &mut reader, any_hit.map(|it| &it.survey));
+        let mut reader = HitReader::new(e.async_stack(), false, Geometry::Procedural);
+        let exit = self.prepare_exit(e, &mut reader, any_hit.map(|it| &it.info));
         let [attributes, state] = [4 * ATTRIBUTE_WORDS, STATE_BYTES].map(|bytes| {
-            let slot = add_slot(e.func, bytes);
-            e.slot(slot)
+            let slot = add_stack_slot(e.func, bytes);
+            e.stack_slot(slot)
         });
         let (t_max, undecided) = (reader.hit(e, F32, hit::T), e.int(control::CONTINUE));
         e.store(t_max, state.at(ACCEPTED_T));
@@ -156,16 +161,16 @@ impl Candidates<'_> {
             }),
         };
 
-        substitute(function, survey, Intrinsic::HitAttributePtr, attributes.base);
-        for call in survey.calls_to(Intrinsic::RayTMax) {
+        substitute(function, info, Intrinsic::HitAttributePtr, attributes.base);
+        for call in info.calls_to(Intrinsic::RayTMax) {
             let e = &mut Emitter::before(function, call);
             let t = e.load(F32, state.at(ACCEPTED_T));
             e.replace(call, &[t]);
         }
-        for call in survey.calls_to(Intrinsic::ReportIntersection).rev() {
+        for call in info.calls_to(Intrinsic::ReportIntersection).rev() {
             self.report(&mut Emitter::before(function, call), call, &reports, &exit);
         }
-        for &inst in &survey.returns {
+        for &inst in &info.returns {
             let e = &mut Emitter::before(function, inst);
             let verdict = e.load(I32, state.at(VERDICT));
             e.jump(exit.block, &[verdict]);
@@ -177,34 +182,40 @@ impl Candidates<'_> {
         e.when(is_accepted, |e| self.store_accepted(e, &mut reader, state));
         self.finish(e, &exit, verdict);
         if let Some((callee, any_hit)) = reports.any_hit.zip(any_hit)
-            && any_hit_copies(source, any_hit) == 1
+            && any_hit_copies(input, any_hit) == 1
         {
             subroutine::merge_calls(function, callee, &[attributes.base, exit.payload.address]);
         }
 
         crate::ir::inline(&mut shader, helper.as_slice(), self.target)?;
         let function = &mut shader.function;
-        let survey = Survey::of(function);
-        query::lower(function, &survey)?;
-        builtins::hoist(function, &survey.calls, prologue, &mut reader, |_, _, _, _| None);
+        let info = ShaderInfo::of(function);
+        query::lower(function, &info)?;
+        prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
         shader.local_bytes = shader.local_bytes.max(any_hit.map_or(0, |it| it.shader.local_bytes));
         Ok(shader)
     }
 
-    fn prepare_exit(&self, e: &mut Emitter, reader: &mut Reader, any_hit: Option<&Survey>) -> Exit {
-        let Accesses { loaded, stored, .. } = any_hit.map(|it| it.payload).unwrap_or_default();
+    fn prepare_exit(
+        &self,
+        e: &mut Emitter,
+        reader: &mut HitReader,
+        any_hit: Option<&ShaderInfo>,
+    ) -> Exit {
+        let DwordAccesses { loaded, stored, .. } = any_hit.map(|it| it.payload).unwrap_or_default();
         let read_later =
             self.header.area(Channel::Ray).loaded.or(self.sites.used_after(Stage::Miss));
         Exit {
             block: e.block(&[I32]),
-            payload: inputs::receive_payload(e, self.header, Channel::Ray, loaded.or(stored)),
+            payload: prologue::receive_payload(e, self.header, Channel::Ray, loaded.or(stored)),
             stored: stored.and(read_later),
             flags: reader.builtin(e, Intrinsic::RayFlags, [0; 2]).expect("it is a builtin"),
-            terminates: any_hit.is_some_and(|survey| survey.uses(Intrinsic::TerminateRay)),
+            terminates: any_hit.is_some_and(|info| info.uses(Intrinsic::TerminateRay)),
         }
     }
 
-    /// Whether COMMIT honours the flag is not documented, so software does.
+    /// Turns a commit into [`TERMINATE`] for a ray that ends at its first hit. Whether the hardware's
+    /// COMMIT honours that ray flag is not documented.
     fn apply_first_hit_flag(&self, e: &mut Emitter, verdict: Value, flags: Value) -> Value {
         if !self.sites.may_stop_at_first_hit() {
             return verdict;
@@ -219,6 +230,7 @@ impl Candidates<'_> {
         exit.terminates || self.sites.may_stop_at_first_hit()
     }
 
+    /// Lowers one `xe_report_intersection`.
     fn report(&self, e: &mut Emitter, call: Inst, reports: &Reports, exit: &Exit) {
         let (t, kind) = (e.func.dfg.inst_args(call)[0], e.func.dfg.inst_args(call)[1]);
         let state = reports.state;
@@ -254,7 +266,7 @@ impl Candidates<'_> {
     }
 
     /// Turns the potential hit into the accepted one.
-    fn store_accepted(&self, e: &mut Emitter, reader: &mut Reader, state: Memory) {
+    fn store_accepted(&self, e: &mut Emitter, reader: &mut HitReader, state: Memory) {
         let potential = e.async_stack().at(stack::POTENTIAL_HIT);
         e.copy([0], state.at(ACCEPTED_T), potential.at(hit::T));
         e.copy(0..ATTRIBUTES_IN_HIT, state, potential.at(hit::BARYCENTRICS));
@@ -266,13 +278,14 @@ impl Candidates<'_> {
         if self.header.has_hit_kind {
             e.copy([0], state.at(ACCEPTED_KIND), stack.at(header::HIT_KIND));
         }
-        let rest = self.header.attributes.without(Words::first(ATTRIBUTES_IN_HIT));
+        let rest = self.header.attributes.without(DwordSet::first(ATTRIBUTES_IN_HIT));
         e.copy(rest.iter(), state, stack.at(header::ATTRIBUTES));
     }
 
+    /// Writes the payload back, and sends the message that the verdict asks for.
     fn finish(&mut self, e: &mut Emitter, exit: &Exit, verdict: Value) {
         if let Some(slot) = exit.payload.slot {
-            let (copy, stack) = (e.slot(slot), e.sw_stack());
+            let (copy, stack) = (e.stack_slot(slot), e.sw_stack());
             e.copy(exit.stored.iter(), copy, stack.at(self.header.area(Channel::Ray).payload()));
         }
         let globals = e.globals().base;
@@ -333,16 +346,16 @@ struct Reports {
 /// Replaces each way out of an any-hit shader by `leave`.
 fn end_with_verdicts(
     function: &mut Function,
-    survey: &Survey,
+    info: &ShaderInfo,
     leave: impl Fn(&mut Emitter, Value),
 ) {
-    for &inst in &survey.returns {
+    for &inst in &info.returns {
         let e = &mut Emitter::before(function, inst);
         let verdict = e.int(control::COMMIT);
         leave(e, verdict);
         e.replace(inst, &[]);
     }
-    for &(call, intrinsic) in survey.calls.iter().rev() {
+    for &(call, intrinsic) in info.calls.iter().rev() {
         let verdict = match intrinsic {
             Intrinsic::IgnoreIntersection => control::CONTINUE,
             Intrinsic::TerminateRay => TERMINATE,
@@ -356,8 +369,8 @@ fn end_with_verdicts(
 }
 
 /// An any-hit shader as a function from t, kind, attributes and payload to a verdict.
-fn as_helper(source: &Source) -> Function {
-    let (mut helper, survey) = (source.shader.function.clone(), &source.survey);
+fn as_helper(input: &InputShader) -> Function {
+    let (mut helper, info) = (input.shader.function.clone(), &input.info);
     helper.name = UserFuncName::testcase(ANY_HIT);
     helper.signature.returns = vec![AbiParam::new(I32)];
     let prologue = add_prologue(&mut helper);
@@ -370,11 +383,11 @@ fn as_helper(source: &Source) -> Function {
     ] {
         helper.signature.params.push(AbiParam::new(ty));
         let parameter = helper.dfg.append_block_param(entry, ty);
-        substitute(&mut helper, survey, intrinsic, parameter);
+        substitute(&mut helper, info, intrinsic, parameter);
     }
     // A shader that also serves triangles may ask for these, but not of a procedural hit.
     let no_vertex = Emitter::before(&mut helper, prologue).ins().f32const(0.0);
-    substitute(&mut helper, survey, Intrinsic::TriangleVertex, no_vertex);
-    end_with_verdicts(&mut helper, survey, |e, verdict| _ = e.ins().return_(&[verdict]));
+    substitute(&mut helper, info, Intrinsic::TriangleVertex, no_vertex);
+    end_with_verdicts(&mut helper, info, |e, verdict| _ = e.ins().return_(&[verdict]));
     helper
 }

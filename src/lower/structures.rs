@@ -2,7 +2,7 @@
 //! Offsets are in bytes.
 
 /// A hardware stack.
-pub(super) mod stack {
+pub(crate) mod stack {
     pub(crate) const COMMITTED_HIT: u32 = 0;
     pub(crate) const POTENTIAL_HIT: u32 = 32;
     pub(crate) const WORLD_RAY: u32 = 64;
@@ -10,7 +10,7 @@ pub(super) mod stack {
 }
 
 /// A MemRay.
-pub(super) mod ray {
+pub(crate) mod ray {
     pub(crate) const ORIGIN: u32 = 0;
     pub(crate) const DIRECTION: u32 = 12;
     pub(crate) const T_MIN: u32 = 24;
@@ -25,7 +25,7 @@ pub(super) mod ray {
     pub(crate) const MASK: u32 = 60;
 }
 
-pub(super) mod ray_flags {
+pub(crate) mod ray_flags {
     pub(crate) const TERMINATE_ON_FIRST_HIT: u32 = 0x4;
     pub(crate) const SKIP_CLOSEST_HIT: u32 = 0x8;
     /// Higher bits have meanings of the hardware's own.
@@ -33,7 +33,7 @@ pub(super) mod ray_flags {
 }
 
 /// A MemHit.
-pub(super) mod hit {
+pub(crate) mod hit {
     pub(crate) const WORDS: u32 = 8;
     pub(crate) const T: u32 = 0;
     pub(crate) const BARYCENTRICS: u32 = 4;
@@ -43,7 +43,7 @@ pub(super) mod hit {
 }
 
 /// The bits of [`hit::STATUS`].
-pub(super) mod status {
+pub(crate) mod status {
     pub(crate) const PRIMITIVE_DELTA: u32 = 0xFFFF;
     pub(crate) const VALID: u32 = 1 << 16;
     /// The leaf type is 4 for a quad and 3 for a procedural leaf, so its top bit decides.
@@ -56,7 +56,7 @@ pub(super) mod status {
 }
 
 /// A quad or a procedural leaf.
-pub(super) mod primitive {
+pub(crate) mod primitive {
     pub(crate) const GEOMETRY_INDEX: u32 = 4;
     pub(crate) const QUAD_FIRST_INDEX: u32 = 8;
     /// Bits 21:16 choose the vertices of the second triangle.
@@ -66,7 +66,7 @@ pub(super) mod primitive {
 }
 
 /// An instance leaf.
-pub(super) mod instance {
+pub(crate) mod instance {
     pub(crate) const CONTRIBUTION: u32 = 4;
     pub(crate) const CUSTOM_INDEX: u32 = 72;
     pub(crate) const INDEX: u32 = 76;
@@ -76,7 +76,7 @@ pub(super) mod instance {
 }
 
 /// Control values of the TraceRay message, each with the BVH level that it is sent at.
-pub(super) mod control {
+pub(crate) mod control {
     pub(crate) const INITIAL: u32 = 0;
     pub(crate) const COMMIT: u32 = 2 << 8 | 1;
     pub(crate) const CONTINUE: u32 = 3 << 8 | 1;

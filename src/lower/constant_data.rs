@@ -1,36 +1,41 @@
 //! Gathers the shaders' read-only data, which the dispatch globals hold.
 
-use cranelift_codegen::ir::Constant;
 use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{Constant, ConstantData, Function};
 use rustc_hash::FxHashMap;
 
-use super::ShaderId;
 use super::emit::{Emitter, constant_argument};
 use crate::abi::layout::globals;
 use crate::ir::calls_to;
-use crate::{Error, ErrorKind, Intrinsic, Result, Shader};
+use crate::{Error, ErrorKind, Intrinsic, Result};
 
 /// Offsets in the globals have 32 bits, and the descriptor tables come after the data.
 const MAX_BYTES: usize = 1 << 30;
 
-/// Lowers every `xe_constant_address`, and returns the data, in which equal constants lie once.
-///
-/// This comes before all else, since a constant's number means nothing once code has moved to
-/// another function. The globals have no layout yet, so shaders read where the data starts.
-pub(super) fn lower(shaders: &mut [(ShaderId, Shader)]) -> Result<Vec<u8>> {
-    let (mut data, mut offsets) = (Vec::new(), FxHashMap::default());
-    for (id, Shader { function, .. }) in shaders {
+/// The read-only data of a pipeline, in which equal constants lie once.
+#[derive(Default)]
+pub(crate) struct ConstantPool {
+    pub data: Vec<u8>,
+    offsets: FxHashMap<ConstantData, usize>,
+}
+
+impl ConstantPool {
+    /// Adds a function's constants to the data, and lowers its calls to `xe_constant_address`.
+    ///
+    /// This comes before all else, since a constant's number means nothing once code has moved to
+    /// another function. The globals have no layout yet, so the code loads where the data starts.
+    pub(crate) fn lower(&mut self, function: &mut Function) -> Result<()> {
+        let Self { data, offsets } = self;
         let mut own_offsets = FxHashMap::default();
         for call in calls_to(function, Intrinsic::ConstantAddress) {
             let constant = Constant::from_u32(constant_argument(function, call, 0));
             let offset = *own_offsets.entry(constant).or_insert_with(|| {
                 let bytes = function.dfg.constants.get(constant);
-                *offsets.entry(bytes.clone()).or_insert_with(|| append(&mut data, bytes.as_slice()))
+                *offsets.entry(bytes.clone()).or_insert_with(|| append(data, bytes.as_slice()))
             });
             if data.len() > MAX_BYTES {
                 let message = format!("the shaders have more than {MAX_BYTES} bytes of constants");
-                let error = Error::new(ErrorKind::Limit, message).at(function, call);
-                return Err(error.in_shader(id.index()));
+                return Err(Error::new(ErrorKind::Limit, message).at(function, call));
             }
             let e = &mut Emitter::before(function, call);
             let globals = e.globals();
@@ -39,8 +44,8 @@ pub(super) fn lower(shaders: &mut [(ShaderId, Shader)]) -> Result<Vec<u8>> {
             let address = e.add(start, offset as i64);
             e.replace(call, &[address]);
         }
+        Ok(())
     }
-    Ok(data)
 }
 
 /// Returns where the bytes start.

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{
 use crate::analysis::KnownBits;
 use crate::ir::{destinations, resolve, unsigned_constant};
 
-/// The facts are copied along each edge, so only the newest are kept.
+/// The facts are copied along each edge, so only the newest are kept. A guard needs two or three.
 const MOST_FACTS: usize = 64;
 /// How far back a value is followed through its operands. naga's guards take four steps.
 const MOST_DEPTH: u32 = 6;

@@ -13,11 +13,11 @@ use cranelift_codegen::ir::types::{F32, I8, I32, I64};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::builtins::{Geometry, Reader};
+use super::builtins::{Geometry, HitReader};
 use super::emit::{Emitter, Memory, constant_argument};
+use super::info::{Pointer, Root, ShaderInfo};
 use super::ray::{Ray, is_outside};
 use super::structures::{control, hit, instance, ray, ray_flags, stack, status};
-use super::survey::{Pointer, Root, Survey};
 use crate::abi::layout::stacks::HARDWARE_STACK_BYTES;
 use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result};
 
@@ -37,12 +37,13 @@ const HIT_FIELDS: [(Type, u32); 6] = [
     (I64, hit::INSTANCE_LEAF),
 ];
 
-pub(super) fn is_query(intrinsic: Intrinsic) -> bool {
+pub(crate) fn is_query(intrinsic: Intrinsic) -> bool {
     intrinsic.class() == crate::ir::Class::Query
 }
 
-pub(super) fn lower(function: &mut Function, survey: &Survey) -> Result<()> {
-    let operations = identify(function, survey)?;
+/// Lowers every query operation of a function.
+pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
+    let operations = identify(function, info)?;
     if operations.is_empty() {
         return Ok(());
     }
@@ -55,7 +56,7 @@ pub(super) fn lower(function: &mut Function, survey: &Survey) -> Result<()> {
         }
     }
     let query_of = |call| operations[&call].expect("every query is known");
-    let findings = known.map(|_| displacement::analyze(function, survey, query_of));
+    let findings = known.map(|_| displacement::analyze(function, info, query_of));
     for &(query, block) in findings.iter().flat_map(|it| &it.dead_at) {
         let first = function.layout.first_inst(block).expect("a block has a terminator");
         forget(&mut Emitter::before(function, first), query);
@@ -63,7 +64,7 @@ pub(super) fn lower(function: &mut Function, survey: &Survey) -> Result<()> {
     let displaced = findings.map(|findings| findings.displaced);
 
     // Last first, so that splitting a block moves each instruction only once.
-    for &(call, intrinsic) in survey.calls.iter().rev() {
+    for &(call, intrinsic) in info.calls.iter().rev() {
         let Some(query) = operations.get(&call) else { continue };
         let is_displaced = displaced.as_ref().zip(*query).is_none_or(|(all, it)| all.contains(&it));
         let arguments = function.dfg.inst_args(call).to_vec();
@@ -95,11 +96,11 @@ pub(super) fn lower(function: &mut Function, survey: &Survey) -> Result<()> {
     Ok(())
 }
 
-/// The slot that each operation acts on, where that is known.
+/// The stack slot of the query that each operation acts on, unless that is chosen at run time.
 type Operations = FxHashMap<Inst, Option<StackSlot>>;
 
-fn identify(function: &Function, survey: &Survey) -> Result<Operations> {
-    let slot = |call| match survey.pointer(&function.dfg, function.dfg.inst_args(call)[0]) {
+fn identify(function: &Function, info: &ShaderInfo) -> Result<Operations> {
+    let slot = |call| match info.pointer(&function.dfg, function.dfg.inst_args(call)[0]) {
         None => Ok(None),
         Some(Pointer { root: Root::Slot(slot), offset: Some(0) })
             if function.sized_stack_slots[slot].size > 0 =>
@@ -110,7 +111,7 @@ fn identify(function: &Function, survey: &Survey) -> Result<Operations> {
             .with_help("pass the address of a slot that is not empty, or a choice between several")
             .at(function, call)),
     };
-    let calls = survey.calls.iter().filter(|call| is_query(call.1));
+    let calls = info.calls.iter().filter(|call| is_query(call.1));
     calls.map(|&(call, _)| Ok((call, slot(call)?))).collect()
 }
 
@@ -137,10 +138,10 @@ fn copy_hits(e: &mut Emitter, from: Memory, to: Memory) {
 }
 
 fn set_status(e: &mut Emitter, state: Memory, bit: u32) {
-    let place = state.at(stack::POTENTIAL_HIT + hit::STATUS);
-    let status = e.load(I32, place);
+    let field = state.at(stack::POTENTIAL_HIT + hit::STATUS);
+    let status = e.load(I32, field);
     let status = e.or(status, bit);
-    e.store(status, place);
+    e.store(status, field);
 }
 
 fn initialize(e: &mut Emitter, ray: &Ray, state: Memory, is_displaced: bool) {
@@ -168,7 +169,7 @@ fn forget(e: &mut Emitter, query: StackSlot) {
     let (structure, zero, geometry) =
         (e.ins().iconst(I64, 0), e.int(0), [e.ins().f32const(0.0); 8]);
     let ray = Ray { structure, flags: zero, cull_mask: zero, geometry: &geometry, records: None };
-    let state = e.slot(query);
+    let state = e.stack_slot(query);
     initialize(e, &ray, state, true);
 }
 
@@ -228,7 +229,7 @@ fn get(e: &mut Emitter, state: Memory, getter: Intrinsic, constants: [u32; 3]) -
     use Intrinsic::*;
     let [first, second, third] = constants;
     let committed = first != 0;
-    let mut reader = Reader::new(state, committed, Geometry::Either);
+    let mut reader = HitReader::new(state, committed, Geometry::Either);
     let (builtin, constants) = match getter {
         QueryWorldRayOrigin => (WorldRayOrigin, [first, 0]),
         QueryWorldRayDirection => (WorldRayDirection, [first, 0]),
@@ -256,7 +257,7 @@ fn get(e: &mut Emitter, state: Memory, getter: Intrinsic, constants: [u32; 3]) -
     reader.builtin(e, builtin, constants).expect("each of these is a builtin")
 }
 
-fn hit_type(e: &mut Emitter, reader: &mut Reader, committed: bool) -> Value {
+fn hit_type(e: &mut Emitter, reader: &mut HitReader, committed: bool) -> Value {
     let is_triangle = reader.status_has(e, status::TRIANGLE);
     if !committed {
         return e.choose(is_triangle, 0, 1);

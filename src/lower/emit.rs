@@ -17,7 +17,7 @@ use crate::{Intrinsic, MemoryRegion};
 
 /// An address, and the region that accesses through it declare.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Memory {
+pub(crate) struct Memory {
     pub base: Value,
     offset: u32,
     flags: MemFlags,
@@ -25,12 +25,13 @@ pub(super) struct Memory {
 
 impl Memory {
     /// The memory `offset` bytes further on.
-    pub(super) fn at(self, offset: u32) -> Self {
+    pub(crate) fn at(self, offset: u32) -> Self {
         Self { offset: self.offset + offset, ..self }
     }
 }
 
-pub(super) struct Emitter<'f>(FuncCursor<'f>);
+/// Inserts instructions at one point of a function.
+pub(crate) struct Emitter<'f>(FuncCursor<'f>);
 
 impl<'f> Deref for Emitter<'f> {
     type Target = FuncCursor<'f>;
@@ -48,19 +49,19 @@ impl DerefMut for Emitter<'_> {
 
 impl<'f> Emitter<'f> {
     /// Inserts before `inst`, under its source location.
-    pub(super) fn before(function: &'f mut Function, inst: Inst) -> Self {
+    pub(crate) fn before(function: &'f mut Function, inst: Inst) -> Self {
         let mut cursor = FuncCursor::new(function).at_inst(inst);
         cursor.use_srcloc(inst);
         Self(cursor)
     }
 
     /// Appends to `block`.
-    pub(super) fn at_end(function: &'f mut Function, block: Block) -> Self {
+    pub(crate) fn at_end(function: &'f mut Function, block: Block) -> Self {
         Self(FuncCursor::new(function).at_bottom(block))
     }
 
     /// Removes `inst`, whose results `values` stand for from now on.
-    pub(super) fn replace(&mut self, inst: Inst, values: &[Value]) {
+    pub(crate) fn replace(&mut self, inst: Inst, values: &[Value]) {
         let dfg = &mut self.func.dfg;
         let results: SmallVec<[_; 4]> = dfg.inst_results(inst).into();
         dfg.clear_results(inst);
@@ -72,7 +73,7 @@ impl<'f> Emitter<'f> {
 
     /// Moves what follows `inst` to a new block, and goes on where `inst` was. The results of
     /// `inst` become the new block's parameters.
-    pub(super) fn cut(&mut self, inst: Inst) -> Block {
+    pub(crate) fn cut(&mut self, inst: Inst) -> Block {
         let block = self.func.layout.inst_block(inst).expect("the instruction is in the layout");
         let rest = split_after(self.func, inst);
         self.func.layout.remove_inst(inst);
@@ -80,7 +81,7 @@ impl<'f> Emitter<'f> {
         rest
     }
 
-    pub(super) fn block(&mut self, parameters: &[Type]) -> Block {
+    pub(crate) fn block(&mut self, parameters: &[Type]) -> Block {
         let block = self.func.dfg.make_block();
         self.func.layout.append_block(block);
         for &ty in parameters {
@@ -89,19 +90,19 @@ impl<'f> Emitter<'f> {
         block
     }
 
-    pub(super) fn jump(&mut self, block: Block, arguments: &[Value]) -> Inst {
+    pub(crate) fn jump(&mut self, block: Block, arguments: &[Value]) -> Inst {
         self.ins().jump(block, &block_arguments(arguments))
     }
 
     /// Goes to `block` if `condition` is not zero, and otherwise goes on in a new block.
-    pub(super) fn leave_if(&mut self, condition: Value, block: Block, arguments: &[Value]) {
+    pub(crate) fn leave_if(&mut self, condition: Value, block: Block, arguments: &[Value]) {
         let next = self.block(&[]);
         self.ins().brif(condition, block, &block_arguments(arguments), next, &[]);
         self.goto_bottom(next);
     }
 
     /// Runs `then` only if `condition` is not zero.
-    pub(super) fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+    pub(crate) fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
         let [taken, next] = [(); 2].map(|()| self.block(&[]));
         self.ins().brif(condition, taken, &[], next, &[]);
         self.goto_bottom(taken);
@@ -112,7 +113,7 @@ impl<'f> Emitter<'f> {
 
     /// Runs the last case whose number is at most `selector`, found by binary search. `run` ends
     /// the block that it is given.
-    pub(super) fn switch<T>(
+    pub(crate) fn switch<T>(
         &mut self,
         selector: Value,
         cases: &[(u32, T)],
@@ -131,32 +132,32 @@ impl<'f> Emitter<'f> {
         }
     }
 
-    pub(super) fn int(&mut self, value: u32) -> Value {
+    pub(crate) fn int(&mut self, value: u32) -> Value {
         self.ins().iconst(I32, i64::from(value))
     }
 
-    pub(super) fn and(&mut self, value: Value, mask: u32) -> Value {
+    pub(crate) fn and(&mut self, value: Value, mask: u32) -> Value {
         let mask = self.int(mask);
         self.ins().band(value, mask)
     }
 
-    pub(super) fn or(&mut self, value: Value, bits: u32) -> Value {
+    pub(crate) fn or(&mut self, value: Value, bits: u32) -> Value {
         let bits = self.int(bits);
         self.ins().bor(value, bits)
     }
 
-    pub(super) fn shift_left(&mut self, value: Value, bits: u32) -> Value {
+    pub(crate) fn shift_left(&mut self, value: Value, bits: u32) -> Value {
         let bits = self.int(bits);
         self.ins().ishl(value, bits)
     }
 
-    pub(super) fn shift_right(&mut self, value: Value, bits: u32) -> Value {
+    pub(crate) fn shift_right(&mut self, value: Value, bits: u32) -> Value {
         let bits = self.int(bits);
         self.ins().ushr(value, bits)
     }
 
     /// Adds a constant, wrapping, to an i32 or an i64.
-    pub(super) fn add(&mut self, value: Value, constant: i64) -> Value {
+    pub(crate) fn add(&mut self, value: Value, constant: i64) -> Value {
         let ty = self.func.dfg.value_type(value);
         let bits = constant.cast_unsigned() & bit_mask(ty);
         let constant = self.ins().iconst(ty, bits.cast_signed());
@@ -164,47 +165,47 @@ impl<'f> Emitter<'f> {
     }
 
     /// Adds an unsigned i32 to an address.
-    pub(super) fn index(&mut self, address: Value, offset: Value) -> Value {
+    pub(crate) fn index(&mut self, address: Value, offset: Value) -> Value {
         let offset = self.ins().uextend(I64, offset);
         self.ins().iadd(address, offset)
     }
 
-    pub(super) fn compare(&mut self, condition: IntCC, value: Value, constant: u32) -> Value {
+    pub(crate) fn compare(&mut self, condition: IntCC, value: Value, constant: u32) -> Value {
         let constant = self.int(constant);
         self.ins().icmp(condition, value, constant)
     }
 
     /// 1 if any bit of `mask` is set.
-    pub(super) fn test(&mut self, value: Value, mask: u32) -> Value {
+    pub(crate) fn test(&mut self, value: Value, mask: u32) -> Value {
         let bits = self.and(value, mask);
         self.compare(IntCC::NotEqual, bits, 0)
     }
 
-    pub(super) fn choose(&mut self, condition: Value, yes: u32, no: u32) -> Value {
+    pub(crate) fn choose(&mut self, condition: Value, yes: u32, no: u32) -> Value {
         let [yes, no] = [yes, no].map(|value| self.int(value));
         self.ins().select(condition, yes, no)
     }
 
-    pub(super) fn call(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Inst {
+    pub(crate) fn call(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Inst {
         let callee = intrinsic.import(&mut self.func.dfg, None);
         self.ins().call(callee, arguments)
     }
 
     /// The result of an intrinsic whose arguments are constants.
-    pub(super) fn read(&mut self, intrinsic: Intrinsic, constants: &[u32]) -> Value {
+    pub(crate) fn read(&mut self, intrinsic: Intrinsic, constants: &[u32]) -> Value {
         let arguments: SmallVec<[_; 2]> = constants.iter().map(|&value| self.int(value)).collect();
         let call = self.call(intrinsic, &arguments);
         self.func.dfg.first_result(call)
     }
 
     /// Memory that can change.
-    pub(super) fn memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
+    pub(crate) fn memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
         let flags = region.declare(&mut self.func.dfg, MemFlagsData::trusted());
         self.with_flags(base, flags)
     }
 
     /// Memory that stays as it is throughout the launch.
-    pub(super) fn constant_memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
+    pub(crate) fn constant_memory(&mut self, base: Value, region: MemoryRegion) -> Memory {
         let flags = region.declare(&mut self.func.dfg, MemFlagsData::trusted().with_readonly());
         self.with_flags(base, flags)
     }
@@ -213,44 +214,44 @@ impl<'f> Emitter<'f> {
         Memory { base, offset: 0, flags: intern_flags(&mut self.func.dfg, flags) }
     }
 
-    pub(super) fn globals(&mut self) -> Memory {
+    pub(crate) fn globals(&mut self) -> Memory {
         let base = self.read(Intrinsic::GlobalPtr, &[]);
         self.constant_memory(base, MemoryRegion::Globals)
     }
 
-    pub(super) fn async_stack(&mut self) -> Memory {
+    pub(crate) fn async_stack(&mut self) -> Memory {
         let base = self.read(Intrinsic::AsyncStackPtr, &[]);
         self.memory(base, MemoryRegion::AsyncStack)
     }
 
-    pub(super) fn sw_stack(&mut self) -> Memory {
+    pub(crate) fn sw_stack(&mut self) -> Memory {
         let base = self.read(Intrinsic::SwStackPtr, &[]);
         self.memory(base, MemoryRegion::SwStack)
     }
 
     /// A local variable. It declares no region, since it may yet move to the frame.
-    pub(super) fn local(&mut self, base: Value) -> Memory {
+    pub(crate) fn local(&mut self, base: Value) -> Memory {
         self.with_flags(base, MemFlagsData::trusted())
     }
 
-    pub(super) fn slot(&mut self, slot: StackSlot) -> Memory {
+    pub(crate) fn stack_slot(&mut self, slot: StackSlot) -> Memory {
         let base = self.ins().stack_addr(I64, slot, 0);
         self.local(base)
     }
 
-    pub(super) fn load(&mut self, ty: Type, from: Memory) -> Value {
+    pub(crate) fn load(&mut self, ty: Type, from: Memory) -> Value {
         let offset = from.offset.cast_signed().into();
         let (load, dfg) = self.ins().Load(Opcode::Load, ty, from.flags, offset, from.base);
         dfg.first_result(load)
     }
 
-    pub(super) fn store(&mut self, value: Value, to: Memory) -> Inst {
+    pub(crate) fn store(&mut self, value: Value, to: Memory) -> Inst {
         let (ty, offset) = (self.func.dfg.value_type(value), to.offset.cast_signed().into());
         self.ins().Store(Opcode::Store, ty, to.flags, offset, value, to.base).0
     }
 
     /// Copies the dwords with these indices. All are read before any is written.
-    pub(super) fn copy(&mut self, words: impl IntoIterator<Item = u32>, from: Memory, to: Memory) {
+    pub(crate) fn copy(&mut self, words: impl IntoIterator<Item = u32>, from: Memory, to: Memory) {
         let values: SmallVec<[_; 16]> =
             words.into_iter().map(|word| (word, self.load(I32, from.at(4 * word)))).collect();
         for (word, value) in values {
@@ -259,19 +260,20 @@ impl<'f> Emitter<'f> {
     }
 }
 
-pub(super) fn block_arguments(values: &[Value]) -> SmallVec<[BlockArg; 8]> {
+pub(crate) fn block_arguments(values: &[Value]) -> SmallVec<[BlockArg; 8]> {
     values.iter().copied().map(BlockArg::Value).collect()
 }
 
-/// Adds a block before the entry, and returns its jump: a place for code that must run first.
-pub(super) fn add_prologue(function: &mut Function) -> Inst {
+/// Adds a block before the entry, and returns its jump: the insertion point for code that must run first.
+pub(crate) fn add_prologue(function: &mut Function) -> Inst {
     let entry = function.layout.entry_block().expect("a verified function has a block");
     let prologue = function.dfg.make_block();
     function.layout.insert_block(prologue, entry);
     Emitter::at_end(function, prologue).jump(entry, &[])
 }
 
-pub(super) fn declare(
+/// Imports a function that is not an intrinsic.
+pub(crate) fn declare(
     function: &mut Function,
     name: ExternalName,
     signature: Signature,
@@ -280,12 +282,13 @@ pub(super) fn declare(
     function.import_function(ExtFuncData { name, signature, colocated: false, patchable: false })
 }
 
-pub(super) fn add_slot(function: &mut Function, bytes: u32) -> StackSlot {
+/// A new stack slot, aligned to 16 bytes.
+pub(crate) fn add_stack_slot(function: &mut Function, bytes: u32) -> StackSlot {
     function.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 4))
 }
 
 /// An argument that the verifier has found to be a constant, or 0 past the last argument.
-pub(super) fn constant_argument(function: &Function, call: Inst, position: usize) -> u32 {
+pub(crate) fn constant_argument(function: &Function, call: Inst, position: usize) -> u32 {
     let argument = function.dfg.inst_args(call).get(position);
     argument.and_then(|&value| unsigned_constant(&function.dfg, value)).unwrap_or(0) as u32
 }

@@ -1,0 +1,234 @@
+//! The steps that see the whole pipeline, and what they keep between them.
+
+use std::collections::BTreeSet;
+
+use cranelift_codegen::ir::UserFuncName;
+use rustc_hash::FxHashMap;
+
+use super::assemble::Assembler;
+use super::body::{Body, UnsimplifiedBody};
+use super::grouping::{self, Entrance};
+use super::header::{self, Channel, Header};
+use super::hit_shaders::{self, HitShaderLowering};
+use super::input::{self, InputShader};
+use super::program::{KernelSource, Program, Start};
+use super::sites::Sites;
+use super::split;
+use crate::abi::GlobalsLayout;
+use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
+use crate::{Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Stage, Target, ir};
+
+/// A pipeline whose calling convention is settled.
+pub(crate) struct Linker<'a> {
+    pipeline: &'a Pipeline,
+    header: Header,
+    /// The two KSPs of each group's identifier.
+    groups: Vec<[Option<Start>; 2]>,
+    /// The shaders that are kernels as they stand: the hand-written shaders, and the raygen
+    /// shaders that neither trace nor call.
+    whole_kernels: Vec<KernelSource>,
+    /// The any-hit and intersection shaders.
+    hit_shaders: Vec<InputShader>,
+    binding_uses: BindingUses,
+    hand_written_stack_bytes: u32,
+    images_accessed_later: bool,
+}
+
+/// A pipeline whose bodies have been split into continuations.
+pub(crate) struct SplitPipeline<'a> {
+    linker: Linker<'a>,
+    bodies: Vec<Body>,
+    sites: Sites,
+    sw_stack_bytes: u32,
+    hit_kernels: Vec<KernelSource>,
+    /// Whether an any-hit or intersection shader may spawn the empty miss shader.
+    may_terminate: bool,
+}
+
+impl<'a> Linker<'a> {
+    /// Takes the shaders in the order of their IDs. Gives back the shaders that need a body.
+    pub(crate) fn new(
+        pipeline: &'a Pipeline,
+        mut inputs: Vec<InputShader>,
+    ) -> Result<(Self, Vec<InputShader>)> {
+        input::classify(pipeline, &mut inputs)?;
+        let groups = pipeline.groups().map(|(_, group)| starts(group, &inputs));
+        let has_own_stack =
+            inputs.iter().any(|it| it.is_hand_written && it.info.uses(Intrinsic::SwStackPtr));
+        let mut linker = Self {
+            pipeline,
+            header: Header::new(&inputs),
+            groups: groups.collect::<Result<_>>()?,
+            whole_kernels: Vec::new(),
+            hit_shaders: Vec::new(),
+            binding_uses: BindingUses::default(),
+            hand_written_stack_bytes: if has_own_stack {
+                pipeline.hand_written_stack_bytes
+            } else {
+                0
+            },
+            images_accessed_later: input::may_access_images_twice(&inputs),
+        };
+        let mut need_bodies = Vec::new();
+        for mut input in inputs {
+            linker.binding_uses.add(input.id, &input.shader.function, &input.info);
+            match input.shader.stage {
+                _ if input.is_hand_written => {
+                    linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
+                }
+                Stage::RayGen if input.sites().next().is_none() => {
+                    query::lower(&mut input.shader.function, &input.info)
+                        .map_err(|error| error.in_shader(input.id.index()))?;
+                    linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
+                }
+                Stage::AnyHit | Stage::Intersection => linker.hit_shaders.push(input),
+                _ => need_bodies.push(input),
+            }
+        }
+        Ok((linker, need_bodies))
+    }
+
+    /// Turns a shader's payloads into arguments and results, and lowers its queries and builtins.
+    pub(crate) fn make_body(&self, input: InputShader) -> Result<UnsimplifiedBody> {
+        UnsimplifiedBody::new(input, &self.header)
+    }
+
+    /// Splits the bodies at their traces and calls, and lays out their frames.
+    pub(crate) fn split(self, mut bodies: Vec<Body>) -> Result<SplitPipeline<'a>> {
+        let mut sites = Sites::find(&bodies, &self.header);
+        let stand_ins = [(Stage::Miss, "call_stack_handler"), (Stage::Callable, "empty_callable")];
+        for (stage, name) in stand_ins {
+            if sites.has(Channel::of_stage(stage)) {
+                bodies.push(Body::empty(stage, name, &self.header));
+            }
+        }
+        let frames_end = split::split_all(self.pipeline, &mut bodies, &mut sites, &self.header)?;
+        Ok(SplitPipeline {
+            sw_stack_bytes: frames_end.max(self.hand_written_stack_bytes),
+            linker: self,
+            bodies,
+            sites,
+            hit_kernels: Vec::new(),
+            may_terminate: false,
+        })
+    }
+}
+
+impl SplitPipeline<'_> {
+    /// Makes a kernel for each any-hit shader, intersection shader or pair that a group names.
+    pub(crate) fn lower_hit_shaders(&mut self, target: Target) -> Result<()> {
+        let Linker { header, groups, hit_shaders, .. } = &mut self.linker;
+        let shaders = std::mem::take(hit_shaders);
+        let mut lowering =
+            HitShaderLowering { header, sites: &self.sites, target, may_terminate: false };
+        // Groups can pair each intersection shader with each any-hit shader.
+        let starts: BTreeSet<_> = groups.iter().filter_map(|ksps| ksps[1]).collect();
+        ir::check_total(starts.iter().map(|&start| hit_shaders::size(start, &shaders)))?;
+        for start in starts {
+            self.hit_kernels.extend(lowering.lower(start, &shaders)?);
+        }
+        self.may_terminate = lowering.may_terminate;
+        Ok(())
+    }
+
+    /// Lays out the dispatch globals, and lowers every read of a descriptor or of the launch.
+    pub(crate) fn lower_globals(&mut self) -> GlobalsLayout {
+        let in_header = LaunchIdLocation::SwStack(header::LAUNCH_ID);
+        let whole = self.linker.whole_kernels.iter_mut();
+        let whole = whole.map(|kernel| (&mut kernel.shader, LaunchIdLocation::HotZone));
+        let hits = self.hit_kernels.iter_mut().map(|kernel| (&mut kernel.shader, in_header));
+        let bodies = self.bodies.iter_mut().map(|body| (&mut body.shader, in_header));
+
+        let mut needs = GlobalsNeeds::new(self.linker.pipeline.min_runtime_value_bytes);
+        let shaders = whole.chain(hits).chain(bodies);
+        let scanned: Vec<(GlobalReads, _)> =
+            shaders.map(|it| (needs.scan(&it.0.function), it)).collect();
+        let layout = needs.into_layout();
+        for (reads, (shader, launch_id)) in scanned {
+            let launch_id =
+                if shader.stage.runs_in_walker() { LaunchIdLocation::Walker } else { launch_id };
+            reads.lower(&mut shader.function, &layout, launch_id);
+        }
+        layout
+    }
+
+    /// Chooses the entrances of each kernel that BTD spawns.
+    pub(crate) fn group(&mut self) -> Vec<Vec<Entrance>> {
+        grouping::group(&self.bodies, &mut self.sites, self.may_terminate)
+    }
+
+    /// Builds one of the kernels that [`Self::group`] has chosen.
+    pub(crate) fn assemble(&self, entrances: &[Entrance], layout: &GlobalsLayout) -> KernelSource {
+        self.assembler(layout).spawned(entrances)
+    }
+
+    fn assembler(&self, layout: &GlobalsLayout) -> Assembler<'_> {
+        let Self { bodies, sites, linker, .. } = self;
+        Assembler { bodies, sites, header: &linker.header, continuations: layout.continuations }
+    }
+
+    /// Adds the raygen kernels to the `spawned` kernels, and puts all in the order of their shaders.
+    pub(crate) fn finish(
+        self,
+        spawned: Vec<KernelSource>,
+        layout: GlobalsLayout,
+        constants: ConstantPool,
+    ) -> Program {
+        let raygens = self.bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
+        let raygens: Vec<_> = raygens.map(|body| self.assembler(&layout).walker(body)).collect();
+        let Linker { whole_kernels: mut kernels, groups, images_accessed_later, .. } = self.linker;
+        kernels.extend([self.hit_kernels, raygens, spawned].into_iter().flatten());
+        // `Err` sorts last, and stands for a kernel that has only continuations.
+        kernels.sort_by_key(|it| it.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
+        make_names_unique(&mut kernels);
+        let (constant_data, sw_stack_bytes) = (constants.data, self.sw_stack_bytes);
+        let binding_uses = self.linker.binding_uses.finish(&layout);
+        Program {
+            kernels,
+            groups,
+            layout,
+            binding_uses,
+            constant_data,
+            sw_stack_bytes,
+            images_accessed_later,
+        }
+    }
+}
+
+/// What the two KSPs of a group's identifier start.
+fn starts(group: Group, inputs: &[InputShader]) -> Result<[Option<Start>; 2]> {
+    let (closest_hit, any_hit, intersection) = match group {
+        Group::General(shader) => return Ok([Some(Start::Shader(shader)), None]),
+        Group::Hit { closest_hit, any_hit, intersection } => (closest_hit, any_hit, intersection),
+    };
+    let input = |id| &inputs[input::index_of(inputs, id)];
+    let second = match (intersection.map(input), any_hit.map(input)) {
+        (Some(outer), Some(inner)) if outer.is_hand_written != inner.is_hand_written => {
+            let message = "an intersection shader and its any-hit shader must both follow the \
+                           protocol by hand, or neither";
+            let error = Error::new(ErrorKind::Invalid, message).in_function(&outer.shader.function);
+            return Err(error.in_shader(outer.id.index()));
+        }
+        (Some(outer), Some(inner)) if !outer.is_hand_written => {
+            Some(Start::Procedural { intersection: outer.id, any_hit: inner.id })
+        }
+        _ => intersection.or(any_hit).map(Start::Shader),
+    };
+    Ok([closest_hit.map(Start::Shader), second])
+}
+
+/// The first kernel of each name keeps it, and later ones get `_2`, `_3` and so on.
+fn make_names_unique(kernels: &mut [KernelSource]) {
+    let names: Vec<_> = kernels.iter().map(|kernel| kernel.shader.name()).collect();
+    let mut uses: FxHashMap<&str, u32> = names.iter().map(|name| (name.as_str(), 0)).collect();
+    for (kernel, name) in kernels.iter_mut().zip(&names) {
+        let mut number = uses[name.as_str()] + 1;
+        if number > 1 {
+            while uses.contains_key(format!("{name}_{number}").as_str()) {
+                number += 1;
+            }
+            kernel.shader.function.name = UserFuncName::testcase(format!("{name}_{number}"));
+        }
+        uses.insert(name, number);
+    }
+}

@@ -1,0 +1,88 @@
+//! What linking gives: kernels, and the KSPs that lead into them.
+
+use super::header::Channel;
+use super::sites::SiteId;
+use crate::abi::GlobalsLayout;
+use crate::abi::layout::{self, record};
+use crate::{BindingUse, Error, Shader, ShaderId};
+
+/// Something that a kernel start pointer (KSP) can point to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Start {
+    /// The call-stack handler, which the hardware spawns in place of a null shader.
+    Handler,
+    /// A shader that only returns, which software spawns in place of a null one.
+    Empty(Channel),
+    Shader(ShaderId),
+    /// An intersection shader with an any-hit shader inlined.
+    Procedural {
+        intersection: ShaderId,
+        any_hit: ShaderId,
+    },
+    /// The code after a trace or a call.
+    Resume(SiteId),
+}
+
+/// A kernel, before the passes that each kernel goes through by itself.
+pub(crate) struct KernelSource {
+    pub shader: Shader,
+    /// What each entrance of the kernel starts.
+    pub starts: Vec<Start>,
+    /// The shaders that the code comes from.
+    pub shaders: Vec<ShaderId>,
+}
+
+impl KernelSource {
+    pub(super) fn whole(id: ShaderId, shader: Shader) -> Self {
+        Self { shader, starts: vec![Start::Shader(id)], shaders: vec![id] }
+    }
+
+    /// Says which shader is at fault, if the kernel has only one.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        if let [only] = self.shaders[..] { error.in_shader(only.index()) } else { error }
+    }
+}
+
+/// A lowered pipeline.
+pub(crate) struct Program {
+    pub kernels: Vec<KernelSource>,
+    /// The two KSPs of each group's identifier.
+    pub groups: Vec<[Option<Start>; 2]>,
+    pub layout: GlobalsLayout,
+    pub binding_uses: Vec<BindingUse>,
+    /// The shaders' read-only data.
+    pub constant_data: Vec<u8>,
+    pub sw_stack_bytes: u32,
+    /// Whether an invocation may access an image in two of its threads.
+    pub images_accessed_later: bool,
+}
+
+impl Start {
+    pub(super) fn shader(self) -> Option<ShaderId> {
+        match self {
+            Self::Shader(shader) | Self::Procedural { intersection: shader, .. } => Some(shader),
+            _ => None,
+        }
+    }
+
+    /// Where the globals hold the KSP, unless shader records hold it.
+    pub(crate) fn place(self, globals: &GlobalsLayout) -> Option<u32> {
+        match self {
+            Self::Handler => Some(layout::globals::CALL_STACK_HANDLER),
+            Self::Empty(Channel::Ray) => Some(layout::globals::EMPTY_MISS),
+            Self::Empty(Channel::Callable) => Some(layout::globals::EMPTY_CALLABLE),
+            Self::Resume(site) => Some(globals.continuations + site * record::KSP_BYTES),
+            Self::Shader(_) | Self::Procedural { .. } => None,
+        }
+    }
+}
+
+/// The hardware gives the handler the type of the shader that was null: 0 for any hit, 1 for
+/// closest hit, 2 for miss and 3 for intersection.
+const SHADER_TYPES: u32 = 4;
+
+/// What an entrance's stub leaves for the kernel, unless it is the handler's, which leaves the
+/// shader type.
+pub(crate) fn selector(entrance: usize) -> u32 {
+    SHADER_TYPES + entrance as u32
+}
