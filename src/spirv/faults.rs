@@ -56,6 +56,11 @@ impl Limit {
         if count > self.most { Err(self.exceeded()) } else { Ok(()) }
     }
 
+    /// Whether so much is used that optional growth should stop.
+    pub(super) fn is_half_used(&self, count: usize) -> bool {
+        count > self.most / 2
+    }
+
     #[cold]
     fn exceeded(&self) -> Error {
         Error::new(ErrorKind::Limit, format!("more than {} {}", self.most, self.what))

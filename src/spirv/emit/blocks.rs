@@ -12,13 +12,13 @@ use crate::spirv::faults::{Limit, invalid};
 /// A block, and the arguments for its parameters.
 pub(in crate::spirv) type Destination<'a> = (Block, &'a [Scalar]);
 
-/// The ways into a block.
+/// The branches that lead to a block.
 #[derive(Clone, Default)]
-pub(super) struct Entrance {
-    /// The forward ones come first.
+pub(super) struct Predecessors {
+    /// The forward branches come first.
     pub(super) branches: SmallVec<[Inst; 4]>,
     pub(super) forward_branches: u32,
-    /// How many parameters it was created with. Cells add more.
+    /// How many parameters the block was created with. SSA variables add more.
     parameters: u32,
 }
 
@@ -50,7 +50,7 @@ impl Emitter<'_> {
         for argument in arguments {
             state.cursor.func.dfg.append_block_param(block, argument.ty());
         }
-        state.entrances[block].parameters = arguments.len() as u32;
+        state.predecessors[block].parameters = arguments.len() as u32;
         Ok(block)
     }
 
@@ -103,7 +103,7 @@ impl Emitter<'_> {
 
 impl State<'_> {
     fn parameters(&self, block: Block) -> impl Iterator<Item = Scalar> {
-        let count = self.entrances[block].parameters as usize;
+        let count = self.predecessors[block].parameters as usize;
         let scalar = |&value| Scalar::Value(self.cursor.func.dfg.value_type(value), value);
         self.cursor.func.dfg.block_params(block)[..count].iter().map(scalar)
     }
@@ -116,9 +116,9 @@ impl State<'_> {
     }
 
     fn add_edge(&mut self, branch: Inst, target: Block) {
-        self.entrances[target].branches.push(branch);
+        self.predecessors[target].branches.push(branch);
         if !self.dominators.dominates(target) {
-            self.entrances[target].forward_branches += 1;
+            self.predecessors[target].forward_branches += 1;
             self.dominators.add_edge(target);
         }
     }

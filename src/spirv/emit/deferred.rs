@@ -18,7 +18,7 @@ pub(in crate::spirv) struct DeferredRef(u32);
 
 pub(super) struct Deferred {
     instructions: Vec<Pending>,
-    places: Vec<Place>,
+    places: Vec<Storage>,
 }
 
 struct Pending {
@@ -28,7 +28,7 @@ struct Pending {
     result: Option<Value>,
 }
 
-struct Place {
+struct Storage {
     block: Block,
     /// What the next instruction follows, unless it starts the block.
     after: Option<Inst>,
@@ -63,7 +63,7 @@ impl State<'_> {
         match places.last_mut().filter(|place| (place.block, place.after) == (block, after)) {
             Some(place) if place.kept < MOST_AT_ONE_PLACE => place.kept += 1,
             Some(_) => return self.build(ty, data),
-            None => places.push(Place { block, after, kept: 1 }),
+            None => places.push(Storage { block, after, kept: 1 }),
         }
         let (place, location) = (places.len() as u32 - 1, self.cursor.srcloc());
         instructions.push(Pending { data, place, location, result: None });

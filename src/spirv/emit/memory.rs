@@ -12,7 +12,7 @@ use crate::MemoryRegion;
 
 /// An address, and how the memory around it is accessed.
 #[derive(Clone, Copy)]
-pub(in crate::spirv) struct Access {
+pub(in crate::spirv) struct FlaggedAddress {
     pub(in crate::spirv) address: Scalar,
     flags: MemFlagsData,
     interned: MemFlags,
@@ -21,7 +21,7 @@ pub(in crate::spirv) struct Access {
 }
 
 impl Emitter<'_> {
-    pub(in crate::spirv) fn create_slot(&self, size: u32, alignment: u32) -> StackSlot {
+    pub(in crate::spirv) fn create_stack_slot(&self, size: u32, alignment: u32) -> StackSlot {
         let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, alignment.ilog2() as u8);
         self.state.borrow_mut().cursor.func.create_sized_stack_slot(data)
     }
@@ -31,7 +31,7 @@ impl Emitter<'_> {
         address: Scalar,
         region: Option<MemoryRegion>,
         is_readonly: bool,
-    ) -> Access {
+    ) -> FlaggedAddress {
         let address = if self.accepts(address.ty() == I64) { address } else { Scalar::zero(I64) };
         let State { flags, cursor, .. } = &mut *self.state.borrow_mut();
         let dfg = &mut cursor.func.dfg;
@@ -44,20 +44,23 @@ impl Emitter<'_> {
             flags.push((region, is_readonly, interned));
             interned
         });
-        Access { address, flags: dfg.mem_flags[interned], interned, is_coherent: false }
+        FlaggedAddress { address, flags: dfg.mem_flags[interned], interned, is_coherent: false }
     }
 
     /// The access moved on by `offset` bytes.
-    pub(in crate::spirv) fn advance(&self, access: Access, offset: u32) -> Access {
-        Access { address: self.iadd(access.address, Scalar::int(I64, offset.into())), ..access }
+    pub(in crate::spirv) fn advance(&self, access: FlaggedAddress, offset: u32) -> FlaggedAddress {
+        FlaggedAddress {
+            address: self.iadd(access.address, Scalar::int(I64, offset.into())),
+            ..access
+        }
     }
 
     /// Splits off what an instruction's signed offset can hold.
-    fn with_immediate(&self, access: Access, offset: u32) -> (Access, i32) {
+    fn with_immediate(&self, access: FlaggedAddress, offset: u32) -> (FlaggedAddress, i32) {
         i32::try_from(offset).map_or_else(|_| (self.advance(access, offset), 0), |n| (access, n))
     }
 
-    pub(in crate::spirv) fn load(&self, access: Access, offset: u32, ty: Type) -> Scalar {
+    pub(in crate::spirv) fn load(&self, access: FlaggedAddress, offset: u32, ty: Type) -> Scalar {
         if access.is_coherent {
             let address = self.advance(access, offset).address;
             let bits = self.memory_instruction(ty.as_int(), [address], |cursor, [address]| {
@@ -74,7 +77,7 @@ impl Emitter<'_> {
         )
     }
 
-    pub(in crate::spirv) fn store(&self, access: Access, offset: u32, scalar: Scalar) {
+    pub(in crate::spirv) fn store(&self, access: FlaggedAddress, offset: u32, scalar: Scalar) {
         if !self.accepts(!access.flags.readonly()) {
             return;
         }
@@ -95,7 +98,7 @@ impl Emitter<'_> {
     /// Returns the old contents.
     pub(in crate::spirv) fn atomic(
         &self,
-        access: Access,
+        access: FlaggedAddress,
         op: AtomicRmwOp,
         operand: Scalar,
     ) -> Scalar {
@@ -109,7 +112,7 @@ impl Emitter<'_> {
     /// Returns the old contents.
     pub(in crate::spirv) fn compare_exchange(
         &self,
-        access: Access,
+        access: FlaggedAddress,
         expected: Scalar,
         new: Scalar,
     ) -> Scalar {

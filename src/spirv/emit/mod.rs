@@ -4,13 +4,13 @@
 //! emits nothing: it sets a flag, which the translator reads after each SPIR-V instruction.
 
 mod blocks;
-mod cells;
 mod data;
 mod deferred;
 mod dominators;
 mod float;
 mod integer;
 mod memory;
+mod ssa;
 
 use std::cell::{Cell, RefCell};
 
@@ -24,10 +24,10 @@ use cranelift_codegen::ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub(super) use self::cells::CellRef;
 use self::deferred::DeferredRef;
 pub(super) use self::float::Real;
-pub(super) use self::memory::Access;
+pub(super) use self::memory::FlaggedAddress;
+pub(super) use self::ssa::Variable;
 use super::faults::Limit;
 use crate::ir::{Effect, Parameter, bit_mask, fold, reserve_instructions};
 use crate::{Intrinsic, MemoryRegion, Result};
@@ -35,10 +35,10 @@ use crate::{Intrinsic, MemoryRegion, Result};
 /// One component of a value. A Boolean is an `i8` that is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Scalar {
-    /// Its bits, zero-extended.
+    /// A constant of a type, with its bits zero-extended.
     Constant(Type, u64),
     /// The address of a stack slot.
-    Slot(StackSlot),
+    StackAddress(StackSlot),
     Value(Type, Value),
     Deferred(Type, DeferredRef),
 }
@@ -66,7 +66,7 @@ impl Scalar {
     pub(super) fn ty(self) -> Type {
         match self {
             Self::Constant(ty, _) | Self::Value(ty, _) | Self::Deferred(ty, _) => ty,
-            Self::Slot(_) => I64,
+            Self::StackAddress(_) => I64,
         }
     }
 
@@ -91,13 +91,13 @@ impl Scalar {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Shared {
     Constant(Type, u64),
-    Slot(StackSlot),
+    StackAddress(StackSlot),
     Input(Intrinsic, Type, [u32; 3]),
     /// Arithmetic that indices are made of, so that related ones can be recognised.
     Operation(Opcode, Value, Value),
     /// The first index with this variable part and stride that memory was accessed by.
     Anchor(Value, u32),
-    /// The same for a signed index from one device address, which is the last field.
+    /// An anchor for a signed index from one device address, which is the last field.
     SignedAnchor(Value, u32, Scalar),
 }
 
@@ -111,8 +111,8 @@ pub(super) struct Emitter<'f> {
 struct State<'f> {
     cursor: FuncCursor<'f>,
     dominators: dominators::Dominators,
-    entrances: SecondaryMap<Block, blocks::Entrance>,
-    cells: cells::Cells,
+    predecessors: SecondaryMap<Block, blocks::Predecessors>,
+    ssa: ssa::SsaBuilder,
     deferred: deferred::Deferred,
     shared: FxHashMap<Shared, (Scalar, Block)>,
     /// The flags of each region, and whether they say `readonly`.
@@ -135,8 +135,8 @@ impl<'f> Emitter<'f> {
         let state = State {
             cursor,
             dominators: dominators::Dominators::new(entry),
-            entrances: SecondaryMap::new(),
-            cells: cells::Cells::default(),
+            predecessors: SecondaryMap::new(),
+            ssa: ssa::SsaBuilder::default(),
             deferred: deferred::Deferred::with_capacity(expected / 2),
             flags: SmallVec::new(),
             shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
@@ -153,7 +153,7 @@ impl<'f> Emitter<'f> {
         let value = match scalar {
             Scalar::Value(_, value) => value,
             Scalar::Deferred(_, reference) => state.deferred.result(reference)?,
-            Scalar::Constant(..) | Scalar::Slot(_) => return None,
+            Scalar::Constant(..) | Scalar::StackAddress(_) => return None,
         };
         state.cursor.func.dfg.value_def(value).inst()
     }
@@ -171,11 +171,15 @@ impl<'f> Emitter<'f> {
         self.mismatch.get()
     }
 
+    pub(super) fn instruction_count(&self) -> usize {
+        self.state.borrow().cursor.func.dfg.num_insts()
+    }
+
     pub(super) fn check_size(&self) -> Result<()> {
         let state = self.state.borrow();
         let dfg = &state.cursor.func.dfg;
         Limit::INSTRUCTIONS.check(dfg.num_insts().max(dfg.num_values() / 4))?;
-        state.cells.check_size()
+        state.ssa.check_size()
     }
 
     /// Notes a mismatch unless the types are right.
@@ -298,7 +302,7 @@ impl State<'_> {
             Scalar::Value(_, value) => value,
             Scalar::Deferred(ty, reference) => self.force(ty, reference),
             Scalar::Constant(ty, bits) => self.materialize(Shared::Constant(ty, bits), scalar),
-            Scalar::Slot(slot) => self.materialize(Shared::Slot(slot), scalar),
+            Scalar::StackAddress(slot) => self.materialize(Shared::StackAddress(slot), scalar),
         }
     }
 
@@ -322,7 +326,7 @@ impl State<'_> {
                 let (inst, dfg) = cursor.ins().build(fold::constant_instruction(ty, bits), ty);
                 dfg.first_result(inst)
             }
-            Scalar::Slot(slot) => cursor.ins().stack_addr(I64, slot, 0),
+            Scalar::StackAddress(slot) => cursor.ins().stack_addr(I64, slot, 0),
             Scalar::Value(..) | Scalar::Deferred(..) => self.value(scalar),
         }
     }

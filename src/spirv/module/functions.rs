@@ -58,7 +58,7 @@ pub(super) struct Scratch {
     path: Vec<usize>,
     postorder: Vec<usize>,
     pub(super) arguments: Vec<Argument>,
-    /// Of every call in the module.
+    /// The callee of every call in the module.
     pub(super) callees: Vec<Id>,
 }
 
@@ -82,7 +82,7 @@ impl Module<'_> {
         &self.blocks[function.blocks.start as usize..function.blocks.end as usize]
     }
 
-    /// Those after the label.
+    /// The instructions of a block, after its label.
     pub(in crate::spirv) fn instructions(
         &self,
         block: &BasicBlock,

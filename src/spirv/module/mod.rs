@@ -1,4 +1,8 @@
 //! A module, indexed so that translation can go straight to what an entry point uses.
+//!
+//! A general parser builds an object for every instruction and operand. This one makes a single
+//! pass over the caller's bytes, and keeps only offsets: translation reads the words in place, and
+//! never decodes the types, constants and functions that its entry point does not use.
 
 mod calls;
 mod decorations;
@@ -43,7 +47,7 @@ pub struct Module<'a> {
 pub struct EntryPoint {
     name: String,
     stage: Stage,
-    /// Of its `OpEntryPoint`.
+    /// The offset of its `OpEntryPoint`.
     pub(super) offset: u32,
     function: Id,
     /// The size of its function, with that of the callee added for each call.

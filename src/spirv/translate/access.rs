@@ -6,9 +6,9 @@ use cranelift_codegen::ir::types::I32;
 use spirv::MemoryAccess;
 
 use super::Translator;
-use super::pointers::{Binding, Dynamic, Place, Pointer};
+use super::pointers::{Binding, Dynamic, Pointer, Storage};
 use super::types::{Elements, Kind, Layout, Leaf, TypeRef};
-use crate::spirv::emit::{Access, Scalar, Scalars};
+use crate::spirv::emit::{FlaggedAddress, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::Instruction;
 use crate::{Error, Intrinsic, MemoryRegion, Result};
@@ -33,7 +33,7 @@ impl Translator<'_> {
 
     pub(super) fn store(&mut self, inst: Instruction) -> Result<()> {
         let pointer = with_operands(self.pointer(inst.id(0)?)?, inst.optional(2));
-        if let Place::Constants(_) | Place::Table(_) = pointer.place
+        if let Storage::Constants(_) | Storage::Table(_) = pointer.storage
             && !self.types[pointer.shape.ty].has_query
         {
             // The one store of a table, which has had its contents from the start.
@@ -103,52 +103,52 @@ impl Translator<'_> {
         let (emit, ty) = (self.emit, pointer.shape.ty);
         self.admit(ty)?;
         let offsets = pointer.offset..pointer.offset.saturating_add(self.types[ty].scalars);
-        match pointer.place {
-            Place::Cells { first, .. } => {
-                self.values.scalars.extend(offsets.map(|at| emit.read_cell(first.plus(at))));
+        match pointer.storage {
+            Storage::Variables { first, .. } => {
+                self.values.scalars.extend(offsets.map(|at| emit.use_variable(first.plus(at))));
             }
-            Place::Constants(first) => {
+            Storage::Constants(first) => {
                 let run = (first + offsets.start) as usize..(first + offsets.end) as usize;
                 self.values.scalars.extend_from_within(run);
             }
-            Place::Input(input) => {
+            Storage::Input(input) => {
                 self.values.scalars.extend(offsets.map(|at| input.read(emit, self.stage, at)));
             }
-            Place::InputBlock(block) => {
+            Storage::InputBlock(block) => {
                 for member in 0..self.types.member_count(ty) {
                     let (shape, _) =
                         self.types.member(pointer.shape, member.into(), Layout::Flat)?;
                     let input = self.builtin(block, Some(member), shape.ty)?;
-                    self.read_at(Pointer::new(Place::Input(input), shape))?;
+                    self.read_at(Pointer::new(Storage::Input(input), shape))?;
                 }
             }
-            Place::Table(data) if let Dynamic::None = pointer.dynamic => {
+            Storage::Table(data) if let Dynamic::None = pointer.dynamic => {
                 for leaf in self.leaves(pointer.shape, Layout::Packed)? {
                     let offset = pointer.offset + leaf.offset;
                     let scalar = emit.read_data(data, offset, leaf.type_in_memory());
                     self.values.scalars.push(self.for_register(leaf, scalar));
                 }
             }
-            Place::Descriptor(binding) if self.is_handle(ty) => {
-                self.note_handle(pointer);
+            Storage::Descriptor(binding) if self.is_handle(ty) => {
+                self.buffers.note_handle(pointer, &self.types);
                 let first = self.values.scalars.len();
                 self.read_handles(binding, ty)?;
                 for &handle in &self.values.scalars[first..] {
                     self.coherent_images.note(handle, pointer.shape.attributes.is_coherent);
                 }
             }
-            Place::PushConstants => {
+            Storage::PushConstants => {
                 for leaf in self.leaves(pointer.shape, Layout::Explicit)? {
                     let scalar = self.push_constant(pointer, leaf)?;
                     self.values.scalars.push(self.for_register(leaf, scalar));
                 }
             }
-            place => {
+            storage => {
                 let access = self.locate(pointer, true)?;
-                for leaf in self.leaves(pointer.shape, place.layout())? {
+                for leaf in self.leaves(pointer.shape, storage.layout())? {
                     let (access, offset) = self.leaf_access(pointer, access, leaf);
                     let scalar = emit.load(access, offset, leaf.type_in_memory());
-                    self.note_buffer_load(pointer, leaf, scalar);
+                    self.buffers.note_load(pointer, leaf, scalar);
                     self.values.scalars.push(self.for_register(leaf, scalar));
                 }
             }
@@ -157,21 +157,21 @@ impl Translator<'_> {
     }
 
     pub(super) fn write_at(&mut self, pointer: Pointer, scalars: &[Scalar]) -> Result<()> {
-        if let Place::Cells { first, has_one_store } = pointer.place {
+        if let Storage::Variables { first, has_one_store } = pointer.storage {
             let is_final = has_one_store && !self.is_unrolling();
             for (at, &scalar) in (pointer.offset..).zip(scalars) {
-                self.emit.write_cell(first.plus(at), scalar, is_final);
+                self.emit.define_variable(first.plus(at), scalar, is_final);
             }
             return Ok(());
         }
         let access = self.memory(pointer)?;
         for (leaf, &scalar) in
-            self.leaves(pointer.shape, pointer.place.layout())?.into_iter().zip(scalars)
+            self.leaves(pointer.shape, pointer.storage.layout())?.into_iter().zip(scalars)
         {
             if scalar.ty() != leaf.ty {
                 return Err(invalid("the stored value does not have the pointer's type"));
             }
-            self.note_slot_store(pointer, leaf, scalar);
+            self.tables.note_store(pointer, leaf, scalar);
             let (access, offset) = self.leaf_access(pointer, access, leaf);
             self.emit.store(access, offset, self.for_memory(leaf, scalar));
         }
@@ -187,8 +187,8 @@ impl Translator<'_> {
     }
 
     /// As [`Self::locate`], for a store or an atomic operation.
-    pub(super) fn memory(&mut self, pointer: Pointer) -> Result<Access> {
-        self.note_buffer_write(pointer);
+    pub(super) fn memory(&mut self, pointer: Pointer) -> Result<FlaggedAddress> {
+        self.buffers.note_write(pointer);
         self.locate(pointer, true)
     }
 
@@ -198,51 +198,58 @@ impl Translator<'_> {
     }
 
     /// The address that a pointer into memory has, but for its constant offset.
-    fn locate(&self, pointer: Pointer, is_accessed: bool) -> Result<Access> {
+    fn locate(&self, pointer: Pointer, is_accessed: bool) -> Result<FlaggedAddress> {
         let (emit, attributes) = (self.emit, pointer.shape.attributes);
         let application = Some(MemoryRegion::Application);
-        let (base, region, is_readonly) = match pointer.place {
-            Place::Slot(slot) | Place::Payload(slot) => (Scalar::Slot(slot), None, false),
-            Place::Table(data) => (emit.data_address(data), Some(MemoryRegion::Globals), true),
-            Place::Incoming(intrinsic) => (emit.input(intrinsic, None, &[]), None, false),
-            Place::ShaderRecord => (
+        let (base, region, is_readonly) = match pointer.storage {
+            Storage::StackSlot(slot) | Storage::Payload(slot) => {
+                (Scalar::StackAddress(slot), None, false)
+            }
+            Storage::Table(data) => (emit.data_address(data), Some(MemoryRegion::Globals), true),
+            Storage::Incoming(intrinsic) => (emit.input(intrinsic, None, &[]), None, false),
+            Storage::ShaderRecord => (
                 emit.input(Intrinsic::LocalPtr, None, &[]),
                 Some(MemoryRegion::LocalArguments),
                 true,
             ),
             // Only the whole pipeline shows whether a storage buffer is constant.
-            Place::Descriptor(binding) => (
+            Storage::Descriptor(binding) => (
                 self.descriptor_field(Intrinsic::DescriptorAddress, binding),
                 application,
                 attributes.is_uniform && !attributes.is_aliased && !attributes.is_coherent,
             ),
             // Another pointer to the same memory need not be decorated alike.
-            Place::Address(address) => (address, application, false),
+            Storage::Address(address) => (address, application, false),
             _ => return Err(invalid("the pointer's storage class does not allow this")),
         };
         let Dynamic::Scaled { index, scale, .. } = pointer.dynamic else {
             return Ok(emit.access(base, region, is_readonly));
         };
-        let offset = match (pointer.place, is_accessed) {
-            (Place::Address(_), true) => emit.accessed_signed_offset(base, index, scale),
-            (Place::Address(_), false) => emit.signed_offset(index, scale),
+        let offset = match (pointer.storage, is_accessed) {
+            (Storage::Address(_), true) => emit.accessed_signed_offset(base, index, scale),
+            (Storage::Address(_), false) => emit.signed_offset(index, scale),
             (_, true) => emit.accessed_offset(index, scale),
             (_, false) => emit.byte_offset(index, scale),
         };
         Ok(emit.access(emit.iadd(base, offset), region, is_readonly))
     }
 
-    fn leaf_access(&mut self, pointer: Pointer, mut access: Access, leaf: Leaf) -> (Access, u32) {
+    fn leaf_access(
+        &mut self,
+        pointer: Pointer,
+        mut access: FlaggedAddress,
+        leaf: Leaf,
+    ) -> (FlaggedAddress, u32) {
         let offset = pointer.offset.wrapping_add(leaf.offset);
-        match pointer.place {
+        match pointer.storage {
             // A record need only hold what is read, and an index may stay short of its array's end.
-            Place::ShaderRecord => {
+            Storage::ShaderRecord => {
                 let end = offset.saturating_add(leaf.type_in_memory().bytes());
                 if matches!(pointer.dynamic, Dynamic::None) && end <= RECORD_BYTES {
                     self.local_bytes = self.local_bytes.max(end);
                 }
             }
-            Place::Descriptor(_) | Place::Address(_) => access.is_coherent = leaf.is_coherent,
+            Storage::Descriptor(_) | Storage::Address(_) => access.is_coherent = leaf.is_coherent,
             _ => {}
         }
         (access, offset)

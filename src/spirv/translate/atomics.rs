@@ -6,8 +6,8 @@ use cranelift_codegen::ir::types::I32;
 use spirv::{MemorySemantics, Op, Scope};
 
 use super::Translator;
-use super::pointers::Place;
-use crate::spirv::emit::{Access, Real, Scalar};
+use super::pointers::Storage;
+use crate::spirv::emit::{FlaggedAddress, Real, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result};
@@ -73,9 +73,9 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    fn atomic_access(&mut self, id: Id) -> Result<Access> {
+    fn atomic_access(&mut self, id: Id) -> Result<FlaggedAddress> {
         let mut pointer = self.pointer(id)?;
-        let (Place::Descriptor(_) | Place::Address(_)) = pointer.place else {
+        let (Storage::Descriptor(_) | Storage::Address(_)) = pointer.storage else {
             return Err(invalid("an atomic operation is not on a buffer"));
         };
         pointer.shape.attributes.is_coherent = true;
@@ -110,7 +110,7 @@ impl<'a> Translator<'a> {
     /// CLIF has no float atomics, so this swaps in a new value until none came between.
     fn retry(
         &self,
-        access: Access,
+        access: FlaggedAddress,
         operand: Scalar,
         update: fn(Real<'a>, Real<'a>) -> Real<'a>,
     ) -> Result<Scalar> {

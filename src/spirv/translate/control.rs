@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use spirv::Op;
 
 use super::Translator;
+use super::loops::Loop;
 use crate::Result;
 use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::invalid;
@@ -193,12 +194,9 @@ impl<'a> Translator<'a> {
         let goes_on = match latch {
             Some(latch) if is_next => {
                 frame.unrolled = Some((position, rounds + 1));
-                self.should_unroll(
-                    frame.function,
-                    &frame.blocks[position..=latch],
-                    arguments,
-                    rounds,
-                )?
+                let (function, blocks) = (frame.function, &frame.blocks[position..=latch]);
+                let body = Loop { module: self.module, function, header: position, blocks };
+                self.should_unroll(&body, arguments, rounds)?
             }
             _ => is_next,
         };

@@ -1,4 +1,18 @@
 //! One entry point, from its first instruction to its last, with calls inlined on the way.
+//!
+//! [`Translator`] is the walk. Its state is in objects that each have one job:
+//!
+//! | Object | Job |
+//! |---|---|
+//! | [`Types`] | Types, and where their scalars lie in each layout |
+//! | [`Values`] | What each ID stands for |
+//! | [`Control`] | The inlined calls, and the CLIF block of each label |
+//! | [`LastUses`] | Which values outlive a loop, for `unrolling` |
+//! | [`Tables`] | Which variables are constant, and belong in read-only data |
+//! | [`Buffers`] | Which buffers are written |
+//! | [`Emitter`] | The CLIF, with its SSA construction |
+//!
+//! The other files each translate one family of opcodes, and `instructions` chooses among them.
 
 mod access;
 mod arithmetic;
@@ -12,6 +26,7 @@ mod glsl;
 mod images;
 mod instructions;
 mod linear;
+mod loops;
 mod phis;
 mod pointers;
 mod rays;
@@ -29,10 +44,10 @@ use spirv::{ExecutionMode, Op};
 use self::buffers::Buffers;
 use self::control::Control;
 use self::images::CoherentImages;
+use self::loops::LastUses;
 use self::phis::PhiIndex;
 use self::tables::Tables;
 use self::types::Types;
-use self::unrolling::Unrolling;
 use self::values::Values;
 use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
@@ -52,10 +67,10 @@ struct Translator<'a> {
     coherent_images: CoherentImages,
     /// The stack slots of variables and queries, by ID and part. No function is active twice, so
     /// every inlined copy of a variable has the same one.
-    slots: FxHashMap<(Id, u32), StackSlot>,
+    stack_slots: FxHashMap<(Id, u32), StackSlot>,
     tables: Tables,
     buffers: Buffers,
-    unrolling: Unrolling,
+    last_uses: LastUses,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
     local_bytes: u32,
@@ -63,7 +78,7 @@ struct Translator<'a> {
     steps: usize,
 }
 
-/// On average. It only sizes buffers and crews.
+/// The SPIR-V words for one CLIF instruction, on average. It only sizes buffers and thread pools.
 pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
 
 /// The shader, and how many steps it took.
@@ -72,46 +87,38 @@ pub(super) fn translate(
 ) -> Result<(Translation, usize)> {
     let declaration = module.instruction(entry.offset)?;
     let expected = (entry.inlined_words / WORDS_PER_INSTRUCTION).min(1 << 12) + 32;
-    let mut unrolling = Unrolling::Allowed;
-    loop {
-        let name = UserFuncName::testcase(function_name(entry.name()));
-        let mut function = Function::with_name_signature(name, Signature::new(CallConv::Fast));
-        let outcome = {
-            let mut translator = Translator {
-                module,
-                constants,
-                stage: entry.stage(),
-                emit: &Emitter::new(&mut function, expected),
-                types: Types::default(),
-                coherent_images: CoherentImages::default(),
-                values: Values::new(module.bound()),
-                control: Control::default(),
-                phis: PhiIndex::default(),
-                slots: FxHashMap::default(),
-                tables: Tables::default(),
-                buffers: Buffers::default(),
-                unrolling,
-                is_exact: false,
-                local_bytes: 0,
-                // Zeroing the table of IDs.
-                steps: module.bound() / 64,
-            };
-            let outcome = translator.run(declaration);
-            unrolling = translator.unrolling;
-            outcome
-                .map(|()| (translator.local_bytes, translator.steps, translator.finish_buffers()))
+    let name = UserFuncName::testcase(function_name(entry.name()));
+    let mut function = Function::with_name_signature(name, Signature::new(CallConv::Fast));
+    let outcome = {
+        let emit = &Emitter::new(&mut function, expected);
+        let mut translator = Translator {
+            module,
+            constants,
+            stage: entry.stage(),
+            emit,
+            types: Types::default(),
+            coherent_images: CoherentImages::default(),
+            values: Values::new(module.bound()),
+            control: Control::default(),
+            phis: PhiIndex::default(),
+            stack_slots: FxHashMap::default(),
+            tables: Tables::default(),
+            buffers: Buffers::default(),
+            last_uses: LastUses::default(),
+            is_exact: false,
+            local_bytes: 0,
+            // Zeroing the table of IDs.
+            steps: module.bound() / 64,
         };
-        match outcome {
-            Ok((local_bytes, steps, buffers)) => {
-                let mut shader = Shader::new(function, entry.stage()).with_local_bytes(local_bytes);
-                shader.uses_convention = true;
-                return Ok((Translation { shader, buffers }, steps));
-            }
-            // A value that leaves an unrolled loop from several rounds has no one definition.
-            Err(_) if unrolling == Unrolling::Used => unrolling = Unrolling::Forbidden,
-            Err(error) => return Err(declaration.blame(error).in_function(&function)),
-        }
-    }
+        let outcome = translator.run(declaration);
+        outcome
+            .map(|()| (translator.local_bytes, translator.steps, translator.buffers.finish(emit)))
+    };
+    let (local_bytes, steps, buffers) =
+        outcome.map_err(|error| declaration.blame(error).in_function(&function))?;
+    let mut shader = Shader::new(function, entry.stage()).with_local_bytes(local_bytes);
+    shader.uses_convention = true;
+    Ok((Translation { shader, buffers }, steps))
 }
 
 /// A name that CLIF text can hold.
@@ -138,7 +145,7 @@ impl Translator<'_> {
             self.emit.set_location(inst.offset);
             self.instruction(inst).and_then(|()| self.audit(inst)).map_err(|e| inst.blame(e))?;
         }
-        self.emit.check_size().map(|()| self.finish_tables())
+        self.emit.check_size().map(|()| self.tables.finish(self.emit))
     }
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {
@@ -163,7 +170,7 @@ impl Translator<'_> {
 
     #[inline]
     fn spend(&mut self, steps: usize) -> Result<()> {
-        /// The limits are checked once in this many steps.
+        /// The limits are checked once in this many steps, which keeps the check out of profiles.
         const INTERVAL: usize = 256;
         let before = self.steps;
         self.steps += steps;

@@ -12,6 +12,7 @@ use crate::spirv::module::BasicBlock;
 use crate::spirv::words::{Id, Instruction};
 
 /// A phi with more operands is indexed, since each of its predecessors would search it.
+/// Up to this length a search is about as quick as hashing.
 const MOST_SEARCHED: usize = 32;
 
 /// The operands of long phis, each of which is known by its offset.

@@ -10,16 +10,17 @@ use super::rays::Input;
 use super::types::{Elements, Kind, Layout, Shape};
 use super::values::{Meaning, Operand};
 use crate::ir::sign_extend;
-use crate::spirv::emit::{CellRef, Scalar};
+use crate::spirv::emit::{Scalar, Variable};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result};
 
 /// What a pointer's offset counts from.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
-    Cells {
-        first: CellRef,
+pub(super) enum Storage {
+    /// Consecutive SSA variables.
+    Variables {
+        first: Variable,
         has_one_store: bool,
     },
     /// A run of the translator's scalars.
@@ -27,7 +28,7 @@ pub(super) enum Place {
     Input(Input),
     /// A structure whose members are built-ins, by the ID of its type.
     InputBlock(Id),
-    Slot(StackSlot),
+    StackSlot(StackSlot),
     /// Read-only data, which the function holds in its pool of constants.
     Table(Constant),
     /// An outgoing payload, or callable data.
@@ -49,10 +50,10 @@ pub(super) struct Binding {
     pub(super) index: Scalar,
 }
 
-/// The sum of a place, a constant offset, and what dynamic indices add.
+/// The sum of the start of a storage, a constant offset, and what dynamic indices add.
 #[derive(Clone, Copy)]
 pub(super) struct Pointer {
-    pub(super) place: Place,
+    pub(super) storage: Storage,
     pub(super) shape: Shape,
     pub(super) offset: u32,
     pub(super) dynamic: Dynamic,
@@ -83,23 +84,25 @@ pub(super) enum Dynamic {
     },
 }
 
-impl Place {
+impl Storage {
     pub(super) fn layout(self) -> Layout {
         match self {
-            Self::Cells { .. } | Self::Constants(_) | Self::Input(_) | Self::InputBlock(_) => {
+            Self::Variables { .. } | Self::Constants(_) | Self::Input(_) | Self::InputBlock(_) => {
                 Layout::Flat
             }
-            Self::Slot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => Layout::Packed,
+            Self::StackSlot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => {
+                Layout::Packed
+            }
             _ => Layout::Explicit,
         }
     }
 }
 
 impl Pointer {
-    pub(super) fn new(place: Place, shape: Shape) -> Self {
-        let selects = place.layout() == Layout::Flat;
+    pub(super) fn new(storage: Storage, shape: Shape) -> Self {
+        let selects = storage.layout() == Layout::Flat;
         Self {
-            place,
+            storage,
             shape,
             offset: 0,
             dynamic: Dynamic::None,
@@ -138,14 +141,14 @@ impl Translator<'_> {
                 class: StorageClass::PhysicalStorageBuffer | StorageClass::StorageBuffer,
                 pointee,
                 ..
-            } => Ok(Pointer::new(Place::Address(self.scalar(id)?), self.ty(pointee)?.into())),
+            } => Ok(Pointer::new(Storage::Address(self.scalar(id)?), self.ty(pointee)?.into())),
             _ => Err(invalid(format!("{id} does not point to a variable or a buffer"))),
         }
     }
 
     pub(super) fn pointer_as_integer(&mut self, pointer: Pointer) -> Result<Scalar> {
-        match pointer.place {
-            Place::Descriptor(_) | Place::Address(_) => self.address(pointer),
+        match pointer.storage {
+            Storage::Descriptor(_) | Storage::Address(_) => self.address(pointer),
             _ => Err(invalid("a pointer that is not into a buffer is used as a value")),
         }
     }
@@ -186,27 +189,27 @@ impl Translator<'_> {
     fn displaced(&mut self, pointer: Pointer, count: Scalar, stride: u32) -> Result<Pointer> {
         let bytes = self.emit.signed_offset(count, stride);
         let address = self.emit.iadd(self.pointer_as_integer(pointer)?, bytes);
-        Ok(Pointer::new(Place::Address(address), pointer.shape))
+        Ok(Pointer::new(Storage::Address(address), pointer.shape))
     }
 
     fn step(&mut self, pointer: &mut Pointer, index: Scalar) -> Result<()> {
-        let (layout, emit) = (pointer.place.layout(), self.emit);
+        let (layout, emit) = (pointer.storage.layout(), self.emit);
         if self.types.is_struct(pointer.shape.ty) {
             let member =
                 index.bits().ok_or_else(|| invalid("a member's index is not a constant"))?;
             let (shape, offset) = self.types.member(pointer.shape, member, layout)?;
-            match pointer.place {
-                Place::InputBlock(block) => {
-                    pointer.place =
-                        Place::Input(self.builtin(block, Some(member as u32), shape.ty)?);
+            match pointer.storage {
+                Storage::InputBlock(block) => {
+                    pointer.storage =
+                        Storage::Input(self.builtin(block, Some(member as u32), shape.ty)?);
                 }
-                Place::Address(_) => self.step_from_address(pointer, Scalar::u32(1), offset)?,
+                Storage::Address(_) => self.step_from_address(pointer, Scalar::u32(1), offset)?,
                 _ => pointer.offset = pointer.offset.wrapping_add(offset),
             }
             (pointer.shape, pointer.is_outermost) = (shape, false);
             return Ok(());
         }
-        if let (Place::Descriptor(binding), true) = (&mut pointer.place, pointer.is_outermost) {
+        if let (Storage::Descriptor(binding), true) = (&mut pointer.storage, pointer.is_outermost) {
             let Elements { shape, count, .. } = self.types.elements(pointer.shape, Layout::Flat)?;
             let outer = emit.imul(binding.index, Scalar::u32(count.unwrap_or(0)));
             binding.index = emit.iadd(outer, emit.sign_extend(index, I32));
@@ -214,7 +217,7 @@ impl Translator<'_> {
             return Ok(());
         }
         let Elements { shape, stride, count } = self.types.elements(pointer.shape, layout)?;
-        if let Place::Address(_) = pointer.place {
+        if let Storage::Address(_) = pointer.storage {
             self.step_from_address(pointer, index, stride)?;
         } else {
             self.step_to_element(pointer, emit.zero_extend(index, I32), stride, count)?;
@@ -256,7 +259,7 @@ impl Translator<'_> {
         let emit = self.emit;
         let last = count.map_or(0, |count| count - 1);
         // An index past the end is undefined, but must not reach another variable.
-        let index = match pointer.place.layout() {
+        let index = match pointer.storage.layout() {
             Layout::Explicit => index,
             _ if pointer.selects && index.bits().is_none() => {
                 return self.choose(pointer, index, stride, last + 1);
@@ -319,7 +322,7 @@ impl Translator<'_> {
 
     pub(super) fn array_length(&mut self, inst: Instruction) -> Result<()> {
         let (pointer, emit) = (self.pointer(inst.argument(0)?)?, self.emit);
-        let Place::Descriptor(binding) = pointer.place else {
+        let Storage::Descriptor(binding) = pointer.storage else {
             return Err(unsupported("OpArrayLength on a pointer without a descriptor"));
         };
         let (array, offset) =

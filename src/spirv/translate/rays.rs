@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use spirv::{BuiltIn, Op};
 
 use super::Translator;
-use super::pointers::{Place, Pointer};
+use super::pointers::{Pointer, Storage};
 use super::types::Kind;
 use crate::ir::{Effect, Parameter};
 use crate::spirv::emit::{Emitter, Scalar, Scalars};
@@ -142,9 +142,13 @@ impl Translator<'_> {
         let mut args = self.flattened(inst.ids_from(0).take(operands))?;
         let pointer = self.pointer(inst.id(operands)?)?;
         args.push(match pointer {
-            Pointer { place: Place::Payload(slot), offset: 0, .. } => Scalar::Slot(slot),
+            Pointer { storage: Storage::Payload(slot), offset: 0, .. } => {
+                Scalar::StackAddress(slot)
+            }
             Pointer {
-                place: Place::Incoming(Intrinsic::IncomingPayloadPtr), offset: 0, ..
+                storage: Storage::Incoming(Intrinsic::IncomingPayloadPtr),
+                offset: 0,
+                ..
             } => self.emit.input(Intrinsic::IncomingPayloadPtr, None, &[]),
             _ => {
                 return Err(invalid(format!(
@@ -169,7 +173,7 @@ impl Translator<'_> {
         let (pointer, emit) = (self.pointer(id)?, self.emit);
         let pointer = pointer.queries.map_or(pointer, |index| self.values.pointers[index as usize]);
         let ty = &self.types[pointer.shape.ty];
-        let (Place::Constants(first), Kind::RayQuery) = (pointer.place, &ty.kind) else {
+        let (Storage::Constants(first), Kind::RayQuery) = (pointer.storage, &ty.kind) else {
             return Err(invalid(format!("{id} is not a ray query")));
         };
         let (selector, offsets) = self.choices(pointer);

@@ -11,11 +11,11 @@ use cranelift_codegen::ir::{Constant, StackSlot};
 use rustc_hash::FxHashMap;
 
 use super::Translator;
-use super::pointers::{Dynamic, Place, Pointer};
+use super::pointers::{Dynamic, Pointer, Storage};
 use super::types::{Layout, Leaf, TypeRef};
 use super::variables::SELECTED_SCALARS;
 use crate::Result;
-use crate::spirv::emit::Scalar;
+use crate::spirv::emit::{Emitter, Scalar};
 use crate::spirv::words::Id;
 
 /// The bytes of a variable that constants have been stored to.
@@ -25,7 +25,7 @@ type Contents = Vec<Option<u8>>;
 pub(super) struct Tables {
     /// The data that each constant has become, by its first scalar and its type.
     placed: FxHashMap<(u32, TypeRef), Constant>,
-    /// Of each slot that has been stored to, or `None` once it is known to be no table.
+    /// The contents of each stack slot that has been stored to, or `None` once it is known to vary.
     slots: BTreeMap<StackSlot, Option<Contents>>,
 }
 
@@ -43,7 +43,7 @@ fn bytes_of(contents: &Contents) -> Vec<u8> {
 }
 
 impl Translator<'_> {
-    /// The place of a variable that holds this value whenever it holds anything, unless the value
+    /// A pointer to a variable that holds this value whenever it holds anything, unless the value
     /// is no constant.
     pub(super) fn table(
         &mut self,
@@ -51,10 +51,10 @@ impl Translator<'_> {
         ty: TypeRef,
         is_indexed: bool,
     ) -> Result<Option<Pointer>> {
-        let at = |place| Ok(Some(Pointer::new(place, ty.into())));
+        let at = |storage| Ok(Some(Pointer::new(storage, ty.into())));
         let operand = self.operand(value)?;
         if let Some(&data) = self.tables.placed.get(&(operand.first, ty)) {
-            return at(Place::Table(data));
+            return at(Storage::Table(data));
         }
         let scalars = self.scalars_of(operand);
         let count = self.types[ty].scalars;
@@ -63,7 +63,7 @@ impl Translator<'_> {
         }
         self.spend(count as usize)?;
         if !is_indexed || count <= SELECTED_SCALARS {
-            return at(Place::Constants(operand.first));
+            return at(Storage::Constants(operand.first));
         }
         let mut contents = Contents::new();
         let leaves = self.leaves(ty.into(), Layout::Packed)?;
@@ -72,13 +72,15 @@ impl Translator<'_> {
         }
         let data = self.emit.add_data(bytes_of(&contents));
         self.tables.placed.insert((operand.first, ty), data);
-        at(Place::Table(data))
+        at(Storage::Table(data))
     }
+}
 
+impl Tables {
     /// Watches a store of one scalar to a variable in a stack slot.
-    pub(super) fn note_slot_store(&mut self, pointer: Pointer, leaf: Leaf, scalar: Scalar) {
-        let Place::Slot(slot) = pointer.place else { return };
-        let known = self.tables.slots.entry(slot).or_insert_with(|| Some(Contents::new()));
+    pub(super) fn note_store(&mut self, pointer: Pointer, leaf: Leaf, scalar: Scalar) {
+        let Storage::StackSlot(slot) = pointer.storage else { return };
+        let known = self.slots.entry(slot).or_insert_with(|| Some(Contents::new()));
         let offset = pointer.offset.saturating_add(leaf.offset);
         let contents = known.as_mut().filter(|_| matches!(pointer.dynamic, Dynamic::None));
         if contents.and_then(|contents| fill(contents, offset, scalar, leaf)).is_none() {
@@ -87,10 +89,10 @@ impl Translator<'_> {
     }
 
     /// Moves the slots that have turned out to be tables.
-    pub(super) fn finish_tables(&self) {
-        let slots = self.tables.slots.iter();
+    pub(super) fn finish(&self, emit: &Emitter) {
+        let slots = self.slots.iter();
         let tables =
             slots.filter_map(|(&slot, contents)| Some((slot, bytes_of(contents.as_ref()?))));
-        self.emit.move_to_data(tables);
+        emit.move_to_data(tables);
     }
 }

@@ -3,117 +3,89 @@
 //! In a short counted loop the counter is then a constant, so its indices need no selects and the
 //! loop no branches. The choice is made anew before each round, and the loop can still become a real
 //! one at that point, so a wrong estimate costs only code.
+//!
+//! An ID stands for its latest definition only. If lanes can leave from several rounds, a value
+//! that is used after the loop would need a phi of all its definitions, so such a loop stays a loop.
 
-use smallvec::{SmallVec, smallvec};
 use spirv::Op;
 
 use super::Translator;
 use super::arithmetic::integer_condition;
+use super::loops::{Loop, is_free};
+use crate::Result;
 use crate::ir::bit_mask;
 use crate::spirv::emit::Scalar;
-use crate::spirv::module::{BasicBlock, Function, Role};
+use crate::spirv::faults::Limit;
+use crate::spirv::module::BasicBlock;
 use crate::spirv::words::{Id, Instruction};
-use crate::{Error, Result};
 
-/// The most operations, on scalars or vectors, in all the rounds of one loop.
-const OPERATIONS: u64 = 96;
-/// The most instructions to look through, since most of them are no operations.
-const SCANNED: usize = 512;
+/// The most operations, on scalars or vectors, in all the rounds of one loop. That admits loops
+/// over the axes of a vector or over a few lights. On the scene `marching` it takes the executed
+/// instructions from 1.13 times Mesa's to 0.90.
+const MAX_OPERATIONS: u64 = 96;
 /// Front ends put the test in the header, or a few branches after it.
 const BLOCKS_BEFORE_TEST: usize = 5;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Unrolling {
-    Allowed,
-    Used,
-    Forbidden,
+/// The branch at the start of a loop, whose condition is constant in the coming round.
+struct Test {
+    /// The label of the block that ends with the branch.
+    block: Id,
+    /// Where the branch goes for the other value of the condition.
+    untaken: Id,
+    rounds_left: u64,
 }
 
 impl<'a> Translator<'a> {
-    /// Whether to translate the next round by itself. `body` starts with the header, whose phis
-    /// would take `arguments`, and `rounds` have been translated so far.
+    /// Whether to translate the next round by itself. The header's phis would take `arguments`,
+    /// and `rounds` have been translated so far.
     pub(super) fn should_unroll(
         &mut self,
-        function: &Function,
-        body: &'a [BasicBlock],
+        body: &Loop<'a>,
         arguments: &[Scalar],
         rounds: u64,
     ) -> Result<bool> {
-        if self.unrolling == Unrolling::Forbidden {
+        // Unrolling must not be what takes a shader past a limit.
+        if Limit::STEPS.is_half_used(self.steps)
+            || Limit::INSTRUCTIONS.is_half_used(self.emit.instruction_count())
+        {
             return Ok(false);
         }
-        let is_short = match self.rounds_left(function, body, arguments)? {
-            None => false,
-            // Whatever is in it, it will not be reached.
-            Some(0) => true,
-            Some(left) => self
-                .operations(body)?
-                .is_some_and(|operations| left.saturating_add(rounds) <= OPERATIONS / operations),
-        };
-        if is_short {
-            self.unrolling = Unrolling::Used;
+        let Some(test) = self.evaluate_test(body, arguments)? else { return Ok(false) };
+        if test.rounds_left == 0 {
+            // Whatever is in the loop, it will not be reached.
+            return Ok(true);
         }
-        Ok(is_short)
+        let mut scanned = 0;
+        let operations = body.operations(MAX_OPERATIONS, &mut scanned)?;
+        self.spend(scanned)?;
+        let all_rounds = test.rounds_left.saturating_add(rounds);
+        let is_short = operations.is_some_and(|each| all_rounds <= MAX_OPERATIONS / each);
+        Ok(is_short && (rounds > 0 || self.can_unroll(body, &test)?))
     }
 
-    /// The size of a round, callees included, unless it is large or holds a loop or a trace.
-    fn operations(&mut self, body: &'a [BasicBlock]) -> Result<Option<u64>> {
-        let mut pending: SmallVec<[&[BasicBlock]; 8]> = smallvec![body];
-        let (mut operations, mut scanned) = (1, 0);
-        while let Some(blocks) = pending.pop() {
-            for block in blocks {
-                if block.last_latch.is_some() && block.label != body[0].label {
-                    return Ok(None);
-                }
-                for inst in self.module.instructions(block) {
-                    let inst = inst?;
-                    match inst.op {
-                        Op::TraceRayKHR
-                        | Op::ExecuteCallableKHR
-                        | Op::ReportIntersectionKHR
-                        | Op::RayQueryProceedKHR => return Ok(None),
-                        Op::FunctionCall => {
-                            pending
-                                .push(self.module.blocks(self.module.function(inst.argument(0)?)?));
-                        }
-                        Op::Store | Op::Variable | Op::Return | Op::ReturnValue => {}
-                        _ => operations += u64::from(!self.is_free(inst)),
-                    }
-                    scanned += 1;
-                    self.spend(1)?;
-                    if scanned > SCANNED || operations > OPERATIONS {
-                        return Ok(None);
-                    }
-                }
+    /// Whether the loop has only one back edge, and each later use sees one definition.
+    fn can_unroll(&mut self, body: &Loop<'a>, test: &Test) -> Result<bool> {
+        let goes_back = |label| Ok(body.module.position(body.function, label)? <= body.header);
+        if body.branches_to(goes_back)?.len() > 1 {
+            return Ok(false);
+        }
+        let exits = body.branches_to(|label| Ok(body.block(label)?.is_none()))?;
+        let leaves_only_by_test = match exits[..] {
+            [] => true,
+            [exit] if exit == test.block => true,
+            // Some front ends leave through a block of the loop.
+            [exit] if exit == test.untaken && self.leads_out(body, exit)? => {
+                body.branches_to(|label| Ok(label == exit))?.len() == 1
             }
-        }
-        Ok(Some(operations))
-    }
-
-    /// Whether an instruction changes nothing, and usually emits nothing either.
-    fn is_free(&self, inst: Instruction) -> bool {
-        match inst.op {
-            Op::ExtInst => inst.id(2).is_ok_and(|set| self.module.role(set) == Role::NonSemantic),
-            Op::Load | Op::AccessChain | Op::InBoundsAccessChain | Op::Bitcast | Op::Phi => true,
-            Op::CompositeConstruct | Op::CompositeExtract | Op::CompositeInsert => true,
-            Op::VectorShuffle | Op::Line | Op::NoLine | Op::LoopMerge | Op::SelectionMerge => true,
-            op => matches!(op, Op::Branch | Op::CompositeConstructReplicateEXT),
-        }
+            _ => false,
+        };
+        Ok(leaves_only_by_test || !self.last_uses.outlives(body)?)
     }
 
     /// Evaluates the comparison that starts the loop, and guesses that its counter steps by one.
-    fn rounds_left(
-        &mut self,
-        function: &Function,
-        body: &[BasicBlock],
-        arguments: &[Scalar],
-    ) -> Result<Option<u64>> {
-        let (module, mut block) = (self.module, &body[0]);
-        let header = module.position(function, block.label)?;
-        let inside = |label| {
-            Ok::<_, Error>(body.get(module.position(function, label)?.wrapping_sub(header)))
-        };
-        if self.jump_from(&body[body.len() - 1])?.is_none() {
+    fn evaluate_test(&mut self, body: &Loop<'a>, arguments: &[Scalar]) -> Result<Option<Test>> {
+        let (module, mut block) = (self.module, &body.blocks[0]);
+        if self.jump_from(&body.blocks[body.blocks.len() - 1])?.is_none() {
             return Ok(None);
         }
         self.bind_phis(*block, arguments)?;
@@ -122,35 +94,38 @@ impl<'a> Translator<'a> {
             for inst in module.instructions(block) {
                 let inst = inst?;
                 match inst.op {
-                    Op::Branch => match inside(inst.id(0)?)? {
+                    Op::Branch => match body.block(inst.id(0)?)? {
                         Some(next) if next.phis_end == next.start => block = next,
                         _ => return Ok(None),
                     },
                     Op::BranchConditional => {
                         let Some(holds) = self.scalar(inst.id(0)?)?.bits() else { return Ok(None) };
-                        let taken = inside(inst.id(if holds == 0 { 2 } else { 1 })?)?;
-                        // Some front ends leave through a block of the loop.
-                        let stays = match taken.map(|block| self.jump_from(block)).transpose()? {
-                            Some(Some(label)) => inside(label)?.is_some(),
-                            further => further.is_some(),
+                        let (yes, no) = (inst.id(1)?, inst.id(2)?);
+                        let (taken, untaken) = if holds == 0 { (no, yes) } else { (yes, no) };
+                        let left = match self.leads_out(body, taken)? {
+                            true => Some(0),
+                            false => distance.map(|left: u64| left.max(1)),
                         };
-                        return Ok(if stays {
-                            distance.map(|left: u64| left.max(1))
-                        } else {
-                            Some(0)
-                        });
+                        let block = block.label;
+                        return Ok(left.map(|rounds_left| Test { block, untaken, rounds_left }));
                     }
                     op if integer_condition(op).is_some() => {
                         distance = self.distance(inst)?;
                         self.instruction(inst)?;
                     }
                     Op::IAdd | Op::ISub | Op::LogicalNot => self.instruction(inst)?,
-                    _ if self.is_free(inst) => self.instruction(inst)?,
+                    _ if is_free(module, inst) => self.instruction(inst)?,
                     _ => return Ok(None),
                 }
             }
         }
         Ok(None)
+    }
+
+    /// Whether a label is outside the loop, or is that of a block which only jumps outside.
+    fn leads_out(&mut self, body: &Loop, label: Id) -> Result<bool> {
+        let Some(block) = body.block(label)? else { return Ok(true) };
+        self.jump_from(block)?.map_or(Ok(false), |next| Ok(body.block(next)?.is_none()))
     }
 
     /// Where a block goes, if it ends in an unconditional branch.

@@ -26,7 +26,7 @@ pub(super) struct Operand {
 pub(super) enum Meaning {
     Type(TypeRef),
     Value(Operand),
-    /// Its type, and an index into [`Values::pointers`].
+    /// The pointer's type, and an index into [`Values::pointers`].
     Pointer(TypeRef, u32),
 }
 
@@ -197,7 +197,7 @@ impl<'a> Translator<'a> {
         self.define_from(inst, ty, first)
     }
 
-    /// The same for a result that has been appended to the scalars already.
+    /// Gives an instruction a result that has been appended to the scalars already.
     pub(super) fn define_from(
         &mut self,
         inst: Instruction,

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::StackSlot;
 use spirv::{BuiltIn, Decoration, StorageClass};
 
 use super::Translator;
-use super::pointers::{Binding, Place, Pointer};
+use super::pointers::{Binding, Pointer, Storage};
 use super::rays::Input;
 use super::types::{Attributes, Kind, Layout, Shape, TypeRef};
 use crate::spirv::emit::{Scalar, Scalars};
@@ -13,9 +13,11 @@ use crate::spirv::module::{Role, Usage, Writes};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result};
 
-/// The most scalars that a dynamic index reaches by comparing and selecting.
+/// The most scalars that a dynamic index reaches by comparing and selecting. Sixteen are a
+/// 4 × 4 matrix, and their selects cost less than a trip to scratch memory.
 pub(super) const SELECTED_SCALARS: u32 = 16;
-/// The most scalars of one variable that are kept in registers.
+/// The most scalars of one variable that become SSA variables. That is eight times the register
+/// file, since most scalars of a large variable are constant or dead at any one point.
 const REGISTER_SCALARS: u32 = 1024;
 
 impl Translator<'_> {
@@ -59,7 +61,7 @@ impl Translator<'_> {
         let (id, ty) = (inst.result()?, self.pointee(inst)?);
         let mut attributes = Attributes::default();
         self.module.decorations(id).for_each(|link| attributes.apply(link.kind, link.value));
-        let place = match inst.enumerant(2, StorageClass::from_u32)? {
+        let storage = match inst.enumerant(2, StorageClass::from_u32)? {
             StorageClass::Private if self.emit.current_block() == self.emit.entry_block() => {
                 return self.own_variable(inst, ty, false);
             }
@@ -67,31 +69,31 @@ impl Translator<'_> {
                 return Err(invalid("the entry point does not list this variable"));
             }
             StorageClass::Input if self.types.is_struct(ty) => {
-                Place::InputBlock(self.pointee_id(inst)?)
+                Storage::InputBlock(self.pointee_id(inst)?)
             }
-            StorageClass::Input => Place::Input(self.builtin(id, None, ty)?),
-            StorageClass::PushConstant => Place::PushConstants,
-            StorageClass::ShaderRecordBufferKHR => Place::ShaderRecord,
+            StorageClass::Input => Storage::Input(self.builtin(id, None, ty)?),
+            StorageClass::PushConstant => Storage::PushConstants,
+            StorageClass::ShaderRecordBufferKHR => Storage::ShaderRecord,
             StorageClass::UniformConstant | StorageClass::StorageBuffer => self.descriptor(id)?,
             StorageClass::Uniform => {
                 attributes.is_uniform = true;
                 self.descriptor(id)?
             }
             StorageClass::RayPayloadKHR | StorageClass::CallableDataKHR => {
-                Place::Payload(self.slot(id, ty)?)
+                Storage::Payload(self.stack_slot(id, ty)?)
             }
             StorageClass::IncomingRayPayloadKHR | StorageClass::IncomingCallableDataKHR => {
                 Limit::VARIABLE_BYTES.check(self.types[ty].packed_size as usize)?;
-                Place::Incoming(Intrinsic::IncomingPayloadPtr)
+                Storage::Incoming(Intrinsic::IncomingPayloadPtr)
             }
             StorageClass::HitAttributeKHR => {
                 Limit::ATTRIBUTE_BYTES.check(self.types[ty].packed_size as usize)?;
-                Place::Incoming(Intrinsic::HitAttributePtr)
+                Storage::Incoming(Intrinsic::HitAttributePtr)
             }
             class => return Err(unsupported(format_args!("the {class:?} storage class"))),
         };
-        let mut pointer = Pointer::new(place, Shape { ty, attributes });
-        if let Place::Payload(_) | Place::Incoming(_) = place {
+        let mut pointer = Pointer::new(storage, Shape { ty, attributes });
+        if let Storage::Payload(_) | Storage::Incoming(_) = storage {
             pointer.shape = ty.into();
             pointer.selects = self.types[ty].scalars <= SELECTED_SCALARS;
         }
@@ -115,7 +117,7 @@ impl Translator<'_> {
         }
     }
 
-    fn descriptor(&self, id: Id) -> Result<Place> {
+    fn descriptor(&self, id: Id) -> Result<Storage> {
         let decoration = |kind| {
             let missing = || invalid(format!("a resource has no {kind:?} decoration"));
             self.module.decoration(id, kind).ok_or_else(missing)
@@ -123,15 +125,15 @@ impl Translator<'_> {
         let (set, binding) =
             (decoration(Decoration::DescriptorSet)?, decoration(Decoration::Binding)?);
         Limit::SETS.check(set as usize + 1)?;
-        Ok(Place::Descriptor(Binding { set, binding, index: Scalar::u32(0) }))
+        Ok(Storage::Descriptor(Binding { set, binding, index: Scalar::u32(0) }))
     }
 
-    fn slot(&mut self, id: Id, ty: TypeRef) -> Result<StackSlot> {
+    fn stack_slot(&mut self, id: Id, ty: TypeRef) -> Result<StackSlot> {
         let size = self.types[ty].packed_size;
         Limit::VARIABLE_BYTES.check(size as usize)?;
         // Sixteen bytes suit every scalar, and the widest merged access.
-        let create = || self.emit.create_slot(size.max(1).next_multiple_of(4), 16);
-        Ok(*self.slots.entry((id, 0)).or_insert_with(create))
+        let create = || self.emit.create_stack_slot(size.max(1).next_multiple_of(4), 16);
+        Ok(*self.stack_slots.entry((id, 0)).or_insert_with(create))
     }
 
     /// A variable that only this invocation sees.
@@ -152,7 +154,7 @@ impl Translator<'_> {
         self.define_pointer(inst, pointer)
     }
 
-    /// The place of a variable's data. One that is not local to a function may be written many
+    /// The storage of a variable's data. A variable that is not local to a function may be written many
     /// times by one instruction, as its function is inlined again.
     fn storage(&mut self, inst: Instruction, ty: TypeRef, is_local: bool) -> Result<Pointer> {
         let id = inst.result()?;
@@ -170,17 +172,18 @@ impl Translator<'_> {
         }
         let initial = initializer.map(|value| self.sized_value(value, ty)).transpose()?;
         if self.types[ty].scalars > if indexed { SELECTED_SCALARS } else { REGISTER_SCALARS } {
-            let pointer = Pointer::new(Place::Slot(self.slot(id, ty)?), ty.into());
+            let pointer = Pointer::new(Storage::StackSlot(self.stack_slot(id, ty)?), ty.into());
             return initial
                 .map_or(Ok(()), |initial| self.write_at(pointer, &initial))
                 .map(|()| pointer);
         }
         let initial = initial.map_or_else(|| self.zeros(ty), Ok)?;
-        // A cell takes the memory of several scalars.
+        // An SSA variable takes the memory of several scalars.
         self.spend(4 * initial.len())?;
-        let first = self.emit.create_cells(&initial);
-        let place = Place::Cells { first, has_one_store: is_local && writes != Writes::Often };
-        Ok(Pointer::new(place, ty.into()))
+        let first = self.emit.declare_variables(&initial);
+        let storage =
+            Storage::Variables { first, has_one_store: is_local && writes != Writes::Often };
+        Ok(Pointer::new(storage, ty.into()))
     }
 
     fn sized_value(&mut self, id: Id, ty: TypeRef) -> Result<Scalars> {
@@ -196,12 +199,15 @@ impl Translator<'_> {
         let leaves = self.leaves(ty.into(), Layout::Flat)?;
         // Part 0 is the slot of the variable's data.
         let scalars = leaves.iter().zip(1..).map(|(leaf, part)| match leaf.is_query {
-            true => Scalar::Slot(
-                *self.slots.entry((variable, part)).or_insert_with(|| self.emit.create_slot(8, 8)),
+            true => Scalar::StackAddress(
+                *self
+                    .stack_slots
+                    .entry((variable, part))
+                    .or_insert_with(|| self.emit.create_stack_slot(8, 8)),
             ),
             false => Scalar::zero(leaf.ty),
         });
         let scalars: Scalars = scalars.collect();
-        Ok(Pointer::new(Place::Constants(self.push_value(ty, scalars)?.first), ty.into()))
+        Ok(Pointer::new(Storage::Constants(self.push_value(ty, scalars)?.first), ty.into()))
     }
 }

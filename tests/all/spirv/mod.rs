@@ -12,3 +12,4 @@ mod precision;
 mod programs;
 mod refusals;
 mod specials;
+mod unrolling;
