@@ -9,10 +9,10 @@ use cranelift_isle::codegen::CodegenOptions;
 /// Rules that turn CLIF into CLIF both match and build instructions.
 const REWRITE: (&str, &str) = ("clif_opt.isle", "isle/prelude_rewrite.isle");
 /// Instruction selection only matches them.
-const LOWER: (&str, &str) = ("clif_lower.isle", "isle/prelude_lower.isle");
+const SELECT: (&str, &str) = ("clif_lower.isle", "isle/prelude_select.isle");
 
 const UNITS: [(&str, (&str, &str)); 4] =
-    [("simplify", REWRITE), ("legalize", REWRITE), ("expand", REWRITE), ("lower", LOWER)];
+    [("simplify", REWRITE), ("legalize", REWRITE), ("expand", REWRITE), ("select", SELECT)];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=isle");

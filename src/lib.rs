@@ -58,6 +58,7 @@ mod ir;
 mod isle;
 mod legalize;
 mod lower;
+mod passes;
 mod pipeline;
 mod raytrace;
 #[cfg(feature = "sim")]
@@ -85,7 +86,7 @@ pub use abi::{
     Allocation, BindingLayout, BindingStorage, BindingUse, Descriptor, Descriptors, Dispatch,
     Launch, MemoryRequirements, Placement, ResourceKind, ShaderTable, StackArray, Topology,
 };
-pub use compiler::{CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
+pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder};
 pub use isa::{Error as TargetError, Target};

@@ -6,7 +6,8 @@
 use crate::analysis::MemoryRegions;
 use crate::ir::{self, Intrinsics};
 use crate::{
-    Error, ErrorKind, Explanation, Result, RuntimeRegion, Shader, SyncOptions, Target, sync,
+    CompileOptions, Error, ErrorKind, Explanation, Result, RuntimeRegion, Shader, SyncOptions,
+    Target, sync,
 };
 
 /// Turns `xe_global_ptr` and `xe_local_ptr` into reads of inline data, and every runtime value into
@@ -37,7 +38,7 @@ use crate::{
 /// ```
 pub fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<RuntimeRegion>> {
     verify_kernel(shader, target)?;
-    legalize_verified(shader, target)
+    legalize_verified(shader, target, CompileOptions::default().verify)
 }
 
 /// Inserts the stack-ID releases and the fences that a shader needs. In a raygen shader it also
@@ -62,7 +63,7 @@ pub fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<RuntimeRegion
 pub fn synchronise(shader: &mut Shader, target: Target, options: SyncOptions) -> Result<()> {
     verify_kernel(shader, target)?;
     let mut synchronised = shader.clone();
-    synchronise_verified(&mut synchronised, target, options)?;
+    synchronise_verified(&mut synchronised, target, options, CompileOptions::default().verify)?;
     *shader = synchronised;
     Ok(())
 }
@@ -105,9 +106,13 @@ pub fn explain(shader: &Shader, target: Target) -> Result<Explanation> {
     Ok(Explanation::of(shader))
 }
 
-/// The pass. Debug builds run the checker after it.
-pub(crate) fn legalize_verified(shader: &mut Shader, target: Target) -> Result<Vec<RuntimeRegion>> {
-    let original = cfg!(debug_assertions).then(|| shader.clone());
+/// The pass, and with `checks` its checker.
+pub(crate) fn legalize_verified(
+    shader: &mut Shader,
+    target: Target,
+    checks: bool,
+) -> Result<Vec<RuntimeRegion>> {
+    let original = checks.then(|| shader.clone());
     let regions = crate::legalize::legalize(shader, target)?;
     if let Some(original) = original {
         sync::check_legalization(&original, shader, target).map_err(checker_failed)?;
@@ -115,14 +120,15 @@ pub(crate) fn legalize_verified(shader: &mut Shader, target: Target) -> Result<V
     Ok(regions)
 }
 
-/// The pass. Debug builds run the checker after it.
+/// The pass, and with `checks` its checker.
 pub(crate) fn synchronise_verified(
     shader: &mut Shader,
     target: Target,
     options: SyncOptions,
+    checks: bool,
 ) -> Result<MemoryRegions> {
     let regions = sync::synchronise(shader, target, options)?;
-    if cfg!(debug_assertions) {
+    if checks {
         sync::check_synchronisation(shader, target, options).map_err(checker_failed)?;
     }
     Ok(regions)

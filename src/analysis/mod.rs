@@ -1,5 +1,6 @@
 //! Facts about a function that several passes use.
 
+mod alias;
 mod divergence;
 mod frequency;
 mod known_bits;
@@ -9,6 +10,7 @@ mod origin;
 mod pointers;
 mod regions;
 
+pub(crate) use alias::AliasSet;
 pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use frequency::{Frequencies, Frequency, ONCE};
 pub(crate) use known_bits::KnownBits;

@@ -1,15 +1,16 @@
-//! Makes values in the payloads that they would be copied to.
+//! Copy coalescing: makes values in the payloads that they would be copied to.
 
 use cranelift_codegen::entity::SecondaryMap;
 
-use super::dead_code::Readers;
+use super::dce::{Readers, Uses};
 use super::mir::{Base, Body, Class, MInst, MOp, Operand, VReg};
 
-/// A payload takes its registers from the first value made in it, so that may not be far back.
+/// A payload is live from the first value that is made in it, so that value may be at most this many
+/// instructions back: about what it takes to compute one ray.
 const REACH: usize = 96;
 
 #[derive(Clone, Copy, Default)]
-pub(super) enum Home {
+enum Home {
     #[default]
     Unwritten,
     /// The instruction at this index writes all of it.
@@ -18,12 +19,11 @@ pub(super) enum Home {
     Moved(Operand),
 }
 
-/// Marks the copies that it saves as [`MOp::Deleted`].
-pub(super) fn run(
-    body: &mut Body,
-    readers: &SecondaryMap<VReg, Readers>,
-    homes: &mut SecondaryMap<VReg, Home>,
-) {
+/// Where each register's value is made.
+#[derive(Default)]
+pub(crate) struct Homes(SecondaryMap<VReg, Home>);
+
+pub(crate) fn run(body: &mut Body, Uses { readers, .. }: &Uses, Homes(homes): &mut Homes) {
     homes.clear();
     homes.resize(body.vregs.len());
     let mut any_moved = false;
@@ -38,7 +38,7 @@ pub(super) fn run(
                 && can_move(body, &inst, &body.insts[producer as usize], readers[source])
             {
                 homes[source] = Home::Moved(inst.dst);
-                body.insts[index].op = MOp::Deleted;
+                body.insts[index] = MInst::deleted();
                 any_moved = true;
             }
             if let Some(vreg) = inst.dst.vreg() {
@@ -64,19 +64,21 @@ pub(super) fn run(
 fn can_move(body: &Body, copy: &MInst, producer: &MInst, readers: Readers) -> bool {
     let (from, to) = (copy.srcs[0], copy.dst);
     let Some(data) = from.vreg().map(|vreg| body.vregs[vreg]) else { return false };
-    if readers == Readers::Whole || data.is_parameter || producer.exec != copy.exec {
+    if readers == Readers::Whole || producer.exec != copy.exec {
         return false;
     }
     let whole = producer.dst.ty.bytes() == from.ty.bytes() && from.byte == 0;
-    let spreads = if to.byte % Class::SLOT_BYTES == 0 {
+    let spreads = if to.byte % Class::SCALAR_BYTES == 0 {
         producer.can_spread()
     } else {
         producer.takes_any_stride()
     };
     match data.class {
-        Class::Lanes => whole && (to.stride == 1 || (spreads && readers == Readers::AnyStride)),
-        // A slot is aligned for any instruction, and the second dword of a qword is not.
-        Class::Scalar => whole && (to.byte % Class::SLOT_BYTES == 0 || producer.takes_any_stride()),
-        Class::Run(_) => false,
+        Class::Vector => whole && (to.stride == 1 || (spreads && readers == Readers::AnyStride)),
+        // A scalar register is aligned for any instruction, and the second dword of a qword is not.
+        Class::Scalar => {
+            whole && (to.byte % Class::SCALAR_BYTES == 0 || producer.takes_any_stride())
+        }
+        Class::Tuple { .. } => false,
     }
 }

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::entity::PrimaryMap;
-use regalloc2::{Edit, ProgPoint};
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 
-use super::allocate::{Allocator, Home};
-use super::footprint::{Footprint, Traffic};
-use super::mir::{Base, Body, MBlock, MInst, MOp, Operand, Request};
-use super::registers::{END_PAYLOAD, LANE_OFFSETS, SPILL_ADDRESSES, THREAD_HEADER};
-use super::select::{access, fence, immediate_offset, number_lanes};
+use super::builder::fence;
+use super::config::{END_PAYLOAD, KernelConfig, LANE_OFFSETS, TEMPORARY, THREAD_HEADER};
+use super::def_use::{DefUse, MemoryEffect};
+use super::mir::{Base, Body, Cond, MBlock, MInst, MOp, Operand, Request, Terminator, VFlag};
+use super::regalloc::{Assignment, Home, Step};
+use super::scratch_size;
+use super::select::{access, immediate_offset, number_lanes};
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
-    Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb, Unit,
+    Flag, Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb, Unit,
 };
-use crate::{MemoryRegion, Target};
+use crate::{MemoryRegion, Result};
 
 /// The dword of `a0` through which messages get their surface.
 const SURFACE_DWORD: u8 = 2;
@@ -24,65 +25,62 @@ const SCRATCH_BITS: u32 = 0xFFFF_FC00;
 
 /// A kernel's instructions without its branches.
 #[derive(Default)]
-pub(super) struct Blocks {
-    pub insts: Vec<Inst>,
-    pub footprints: Vec<Footprint>,
-    /// Indices into those two, in the order that they run in. The ranges below index this too.
-    pub order: Vec<u32>,
-    pub ranges: PrimaryMap<MBlock, Range<u32>>,
+pub(crate) struct BlockCode {
+    pub(super) insts: Vec<Inst>,
+    pub(super) def_uses: Vec<DefUse>,
+    /// Indices into `insts` and `def_uses`, in the order that they run in. The ranges below index this too.
+    pub(super) order: Vec<u32>,
+    pub(super) ranges: PrimaryMap<MBlock, Range<u32>>,
+    /// For each block that ends in a branch.
+    pub(super) conditions: SecondaryMap<MBlock, Option<Cond<Flag>>>,
     /// What runs when all lanes are finished.
-    pub epilogue: Range<u32>,
-    pub spills: u32,
-    pub fills: u32,
+    pub(super) epilogue: Range<u32>,
+    /// For each thread: 0, or a size that the driver can set.
+    pub(super) scratch_bytes: u32,
+    pub(super) spills: u32,
+    pub(super) fills: u32,
 }
 
-impl Blocks {
+impl BlockCode {
+    /// The instructions after the last finished block.
+    fn rest(&self) -> Range<u32> {
+        self.ranges.last().map_or(0, |(_, range)| range.end)..self.insts.len() as u32
+    }
+
     /// The instructions of a block, in the order that they run in.
-    pub(super) fn in_order(&self, range: &Range<u32>) -> impl Iterator<Item = (&Inst, &Footprint)> {
+    pub(super) fn in_order(&self, range: &Range<u32>) -> impl Iterator<Item = (&Inst, &DefUse)> {
         let indices = self.order[range.start as usize..range.end as usize].iter();
-        indices.map(|&index| (&self.insts[index as usize], &self.footprints[index as usize]))
+        indices.map(|&index| (&self.insts[index as usize], &self.def_uses[index as usize]))
     }
 }
 
-pub(super) fn run(
-    body: &Body,
-    allocator: &Allocator,
-    solution: Option<&regalloc2::Output>,
-    target: Target,
-    out: &mut Blocks,
-) {
+pub(crate) fn run(assignment: &Assignment, out: &mut BlockCode) -> Result<()> {
+    let Assignment { body, config, flags, .. } = *assignment;
+    let spill_bytes = u64::from(assignment.spill_slots()) * u64::from(config.grf_bytes());
+    out.scratch_bytes = scratch_size(u64::from(body.private_bytes) + spill_bytes)?;
     out.insts.clear();
-    out.footprints.clear();
+    out.def_uses.clear();
     out.ranges.clear();
+    out.conditions.clear();
     (out.spills, out.fills) = (0, 0);
-    let edits = solution.map_or(&[][..], |solution| &solution.edits);
-    let mut emitter =
-        Emitter { body, allocator, solution, edits, next: 0, target, out, scratch_is_set: false };
-    if solution.is_some_and(|solution| solution.num_spillslots > 0) {
+
+    let mut emitter = Emitter { body, config, flags, out, scratch_is_set: false };
+    if spill_bytes > 0 {
         emitter.prepare_spills();
     }
-    let mut start = 0;
-    for block in body.blocks.keys() {
-        emitter.block(block);
-        let end = emitter.out.insts.len() as u32;
-        emitter.out.ranges.push(std::mem::replace(&mut start, end)..end);
-    }
+    assignment.walk(|block, step| emitter.step(block, step));
     emitter.end_thread();
-    out.epilogue = start..out.insts.len() as u32;
+    out.epilogue = out.rest();
     out.order.clear();
     out.order.extend(0..out.epilogue.end);
+    Ok(())
 }
 
 struct Emitter<'a> {
     body: &'a Body,
-    allocator: &'a Allocator,
-    solution: Option<&'a regalloc2::Output>,
-    /// Those that are yet to be emitted.
-    edits: &'a [(ProgPoint, Edit)],
-    /// The next instruction in regalloc2's numbering.
-    next: usize,
-    target: Target,
-    out: &'a mut Blocks,
+    config: KernelConfig,
+    flags: &'a SecondaryMap<VFlag, Flag>,
+    out: &'a mut BlockCode,
     /// Whether `a0` holds the scratch surface.
     scratch_is_set: bool,
 }
@@ -92,85 +90,51 @@ fn dwords(grf: Grf) -> Operand {
 }
 
 impl Emitter<'_> {
-    fn block(&mut self, block: MBlock) {
-        self.scratch_is_set = false;
-        let (body, allocator) = (self.body, self.allocator);
-        for inst in &body.insts[body.range(block)] {
-            let mut inst = *inst;
-            let mut allocations = None;
-            for operand in inst.operands_mut() {
-                let Base::Virtual(vreg) = operand.base else { continue };
-                let mut location = allocator.locations[vreg];
-                if let Some(solution) = self.solution.filter(|_| allocator.problem.allocates(vreg))
-                {
-                    let remaining = allocations
-                        .get_or_insert_with(|| solution.inst_allocs(self.current()).iter());
-                    if let Some(Home::Register(grf)) =
-                        remaining.next().map(|&at| allocator.problem.home(at))
-                    {
-                        location.grf = grf;
-                    }
+    #[inline]
+    fn step(&mut self, block: MBlock, step: Step) {
+        match step {
+            Step::Inst { placed, .. } => self.push(placed),
+            Step::ScalarMove { to, from, .. } => self.push(&MInst::mov(Exec::SCALAR, to, from)),
+            Step::Move { to, from } => match (to, from) {
+                (Home::Register(to), Home::Register(from)) => {
+                    self.push(&MInst::mov(self.config.masked(), dwords(to), dwords(from)));
                 }
-                let byte = u32::from(operand.byte) + u32::from(location.byte);
-                let grf_bytes = self.target.grf_bytes();
-                operand.base =
-                    Base::Fixed(Reg::Grf(Grf(location.grf.0 + (byte / grf_bytes) as u8)));
-                operand.byte = (byte % grf_bytes) as u16;
-            }
-            if allocations.is_some() {
-                self.moves_before_next();
-            }
-            self.push(&inst);
-        }
-        self.moves_before_next();
-    }
-
-    fn current(&self) -> regalloc2::Inst {
-        regalloc2::Inst::new(self.next)
-    }
-
-    fn moves_before_next(&mut self) {
-        let point = ProgPoint::before(self.current());
-        while let Some((&(_, Edit::Move { from, to }), later)) =
-            self.edits.split_first().filter(|(edit, _)| edit.0 <= point)
-        {
-            self.edits = later;
-            let problem = &self.allocator.problem;
-            match (problem.home(from), problem.home(to)) {
-                (Home::Register(from), Home::Register(to)) => {
-                    self.push(&MInst::mov(self.masked(), dwords(to), dwords(from)));
-                }
-                (Home::Register(grf), Home::Spilled(slot)) => self.spill_or_fill(true, grf, slot),
-                (Home::Spilled(slot), Home::Register(grf)) => self.spill_or_fill(false, grf, slot),
+                (Home::Spilled(slot), Home::Register(grf)) => self.spill_or_fill(true, grf, slot),
+                (Home::Register(grf), Home::Spilled(slot)) => self.spill_or_fill(false, grf, slot),
                 (Home::Spilled(_), Home::Spilled(_)) => {
                     unreachable!("regalloc2 goes through a register")
                 }
+            },
+            Step::End => {
+                self.out.ranges.push(self.out.rest());
+                self.scratch_is_set = false;
+                if let Terminator::Branch { cond: Cond { flag, invert, uniform }, .. } =
+                    self.body.blocks[block].terminator
+                {
+                    self.out.conditions[block] =
+                        Some(Cond { flag: self.flags[flag], invert, uniform });
+                }
             }
         }
-        self.next += 1;
-    }
-
-    fn masked(&self) -> Exec {
-        Exec::masked(self.target.description().lanes)
     }
 
     fn prepare_spills(&mut self) {
-        let numbers = dwords(SPILL_ADDRESSES);
-        number_lanes(self.target, numbers).for_each(|inst| self.push(&inst));
+        let numbers = dwords(TEMPORARY);
+        number_lanes(self.config, numbers).for_each(|inst| self.push(&inst));
         let sources = [Operand { ty: DataType::Uw, ..numbers }, Operand::immediate(2)];
-        self.push(&MInst::alu(AluOp::Shl, self.masked(), dwords(LANE_OFFSETS), sources));
+        self.push(&MInst::alu(AluOp::Shl, self.config.masked(), dwords(LANE_OFFSETS), sources));
     }
 
     /// Both are masked, since parked lanes may have other values in the register and in the slot.
     fn spill_or_fill(&mut self, spill: bool, grf: Grf, slot: u32) {
-        let start = self.body.private_bytes + slot * self.target.grf_bytes();
-        let offset = immediate_offset(self.target, MemoryRegion::Private, start.into());
+        let start = self.body.private_bytes + slot * self.config.grf_bytes();
+        let offset = immediate_offset(self.config.target, MemoryRegion::Private, start.into());
         let mut addresses = dwords(LANE_OFFSETS).view(DataType::D);
         if offset.is_none() {
             let start = Operand::immediate(start).view(DataType::D);
             let sources = [addresses, start.as_word().unwrap_or(start)];
-            addresses = dwords(SPILL_ADDRESSES).view(DataType::D);
-            self.push(&MInst::alu(AluOp::Add, self.masked(), addresses, sources));
+            addresses = dwords(TEMPORARY).view(DataType::D);
+            self.push(&MInst::alu(AluOp::Add, self.config.masked(), addresses, sources));
         }
 
         let (op, dst, data) = if spill {
@@ -185,11 +149,11 @@ impl Emitter<'_> {
         let request =
             Request::new(Unit::Ugm, descriptor, spill.into()).within(MemoryRegion::Private);
         let request = Request { offset: offset.unwrap_or(0), ..request };
-        self.push(&MInst::new(MOp::Send(request), self.masked(), dst, [addresses, data]));
+        self.push(&MInst::new(MOp::Send(request), self.config.masked(), dst, [addresses, data]));
     }
 
     fn end_thread(&mut self) {
-        let description = self.target.description();
+        let description = self.config.description();
         let writes_past_l1_unanswered = |inst: &MInst| {
             let MOp::Send(request) = inst.op else { return false };
             let is_uncached =
@@ -200,7 +164,7 @@ impl Emitter<'_> {
         if description.fences_before_end && self.body.insts.iter().any(writes_past_l1_unanswered) {
             self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
         }
-        let whole = Exec::unmasked(description.lanes);
+        let whole = self.config.unmasked();
         self.push(&MInst::mov(whole, dwords(END_PAYLOAD), dwords(THREAD_HEADER)));
         let descriptor = Message::EndOfThread.with_lengths(1, 0);
         let request = Request::new(Unit::Gateway, descriptor, 0);
@@ -218,27 +182,32 @@ impl Emitter<'_> {
     /// Appends an instruction that has no virtual operand left.
     fn push(&mut self, inst: &MInst) {
         let op = match inst.op {
-            MOp::Alu(op) => Operation::Alu(alu(op, inst)),
-            MOp::Copy => Operation::Alu(alu(AluOp::Mov, inst)),
+            MOp::Alu(op) => Operation::Alu(alu(op, inst, self.flags)),
+            MOp::Copy => Operation::Alu(alu(AluOp::Mov, inst, self.flags)),
             MOp::Indirect { table_dwords } => return self.indirect(inst, table_dwords),
             MOp::Send(request) => Operation::Send(self.send(request, inst)),
             MOp::Deleted => return,
         };
-        let MInst { exec, predicate, flag, .. } = *inst;
-        let footprint = self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
+        let MInst { exec, predicate, .. } = *inst;
+        let flag = inst
+            .reads_flag
+            .expand()
+            .or(inst.sets_flag.expand())
+            .map_or(Flag(0), |it| self.flags[it]);
+        let def_use = self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
         if let MOp::Send(request) = &inst.op {
-            footprint.traffic = Some(Traffic::of(request));
+            def_use.memory = Some(MemoryEffect::of(request));
         }
     }
 
-    fn append(&mut self, inst: Inst) -> &mut Footprint {
+    fn append(&mut self, inst: Inst) -> &mut DefUse {
         self.out.insts.push(inst);
-        self.out.footprints.push_mut(Footprint::of(&inst, self.target))
+        self.out.def_uses.push_mut(DefUse::of(&inst, self.config.target))
     }
 
     /// Points `a0` at the dwords to read, and reads them.
     fn indirect(&mut self, inst: &MInst, table_dwords: u8) {
-        let ([table, index, _], grf_bytes) = (inst.srcs, self.target.grf_bytes());
+        let ([table, index, _], grf_bytes) = (inst.srcs, self.config.grf_bytes());
         let word = |value| Operand::immediate(value).view(DataType::Uw);
         let start =
             grf(table).map_or(0, |grf| u32::from(grf.0)) * grf_bytes + u32::from(table.byte);
@@ -246,7 +215,8 @@ impl Emitter<'_> {
 
         // Inactive lanes need valid addresses too, so whatever they hold is made into one.
         let addresses = Operand { ty: DataType::Uw, stride: 1, ..Operand::fixed(Reg::Address) };
-        let sources = [inst.dst.view(DataType::Uw), word(u32::from(Grf::COUNT) * grf_bytes - 4)];
+        let sources =
+            [inst.dst.view(DataType::Uw), word(u32::from(self.config.registers) * grf_bytes - 4)];
         self.push(&MInst::alu(AluOp::And, Exec::unmasked(inst.exec.size), addresses, sources));
         let place = if index.is_uniform() {
             Place::Indirect { word: 0, offset: 0 }
@@ -260,7 +230,8 @@ impl Emitter<'_> {
             ty: DataType::Ud,
             modifier: Default::default(),
         };
-        let read = Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst) };
+        let read =
+            Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst, self.flags) };
         let end = start + 4 * u32::from(table_dwords);
         self.append(Inst::unpredicated(inst.exec, Operation::Alu(read)))
             .add_table((start / grf_bytes) as u8..end.div_ceil(grf_bytes) as u8);
@@ -309,7 +280,7 @@ impl Emitter<'_> {
             },
             end_of_thread: message == Message::EndOfThread,
             // Fused threads may hold different handles.
-            serialize: is_bindless && self.target.description().has_fused_threads,
+            serialize: is_bindless && self.config.description().has_fused_threads,
         }
     }
 }
@@ -321,12 +292,14 @@ fn grf(operand: Operand) -> Option<Grf> {
     }
 }
 
-fn place(operand: Operand) -> Place {
-    let reg = if let Base::Fixed(reg) = operand.base { reg } else { Reg::Null };
-    Place::Direct { reg, byte: operand.byte as u8 }
-}
-
-fn alu(op: AluOp, inst: &MInst) -> Alu {
+fn alu(op: AluOp, inst: &MInst, flags: &SecondaryMap<VFlag, Flag>) -> Alu {
+    let place = |operand: Operand| match operand.base {
+        Base::Fixed(reg) => Place::Direct { reg, byte: operand.byte as u8 },
+        Base::Flag(flag) => {
+            Place::Direct { reg: Reg::Flag(flags[flag].0 / 2), byte: flags[flag].0 % 2 * 2 }
+        }
+        _ => Place::Direct { reg: Reg::Null, byte: 0 },
+    };
     let source = |operand: Operand| match operand.base {
         Base::None => Src::None,
         Base::Immediate(bits) => Src::Imm { bits: bits.into(), ty: operand.ty },

@@ -1,21 +1,26 @@
-//! A kernel as text, between the steps of code generation.
+//! A kernel as text, between the passes of code generation.
 
 use std::fmt::{self, Display, Formatter};
 
-use super::emit::Blocks;
-use super::mir::{Base, Body, Class, Cond, MBlock, MInst, MOp, Operand, Terminator, VReg};
+use super::emit::BlockCode;
+use super::mir::{Base, Body, Class, EdgeValues, MBlock, MInst, MOp, Operand, Terminator, VReg};
+use super::reconverge::{Item, ThreadProgram};
 use crate::Target;
 use crate::isa::AluOp;
 
-/// A kernel's blocks: on virtual registers, or as `code` once those are allocated.
+/// A kernel's blocks: on virtual registers, or as `code` once the registers are allocated.
 ///
-/// A virtual register is `vN` for a dword in each lane, `sN` for a uniform value's slot, and `mN` for
-/// a run of GRFs. `+B` is a byte offset into it, and `<S>` a stride other than 1.
+/// A virtual register is `vN` for a vector, `sN` for a scalar, `tN` for a tuple and `fN` for a flag.
+/// `+B` is a byte offset into it, and `<S>` a stride other than 1.
 #[derive(Clone, Copy)]
 pub(crate) struct Listing<'a> {
-    pub(super) body: &'a Body,
-    pub(super) code: Option<&'a Blocks>,
-    pub(super) target: Target,
+    pub body: &'a Body,
+    pub code: Option<&'a BlockCode>,
+    pub target: Target,
+}
+
+fn not(invert: bool) -> &'static str {
+    if invert { "~" } else { "" }
 }
 
 impl Display for Listing<'_> {
@@ -28,12 +33,34 @@ impl Display for Listing<'_> {
                 Terminator::Jump { target, arguments } => {
                     writeln!(f, "    jump {target}{}", self.passed(arguments))
                 }
-                Terminator::Branch { cond: Cond { flag, invert, .. }, targets: [yes, no] } => {
-                    writeln!(f, "    branch {}{flag}, {yes}, {no}", if *invert { "~" } else { "" })
+                Terminator::Branch { cond, targets: [yes, no] } => {
+                    let physical = self.code.and_then(|code| code.conditions[block]);
+                    let flag = physical.map_or(cond.flag.to_string(), |it| it.flag.to_string());
+                    writeln!(f, "    branch {}{flag}, {yes}, {no}", not(cond.invert))
                 }
             }?;
         }
         Ok(())
+    }
+}
+
+impl ThreadProgram {
+    pub(crate) fn display(&self, code: &BlockCode, target: Target) -> impl Display {
+        fmt::from_fn(move |f| {
+            self.items.iter().try_for_each(|item| match item {
+                Item::Label { label, .. } => writeln!(f, "{label}:"),
+                Item::Code(range, cond) => code.in_order(range).try_for_each(|(&inst, _)| {
+                    writeln!(f, "    {}", cond.map_or(inst, |it| it.apply_to(inst)).display(target))
+                }),
+                Item::Branch { op, cond, jip, uip } => {
+                    let predicate = cond.map(|it| format!("({}{}) ", not(it.invert), it.flag));
+                    let targets = String::from_iter(
+                        [jip, uip].into_iter().flatten().map(|it| format!(" {it}")),
+                    );
+                    writeln!(f, "    {}{}{targets}", predicate.unwrap_or_default(), op.name())
+                }
+            })
+        })
     }
 }
 
@@ -48,22 +75,23 @@ impl Listing<'_> {
     }
 
     fn write_virtual(&self, f: &mut Formatter<'_>, inst: &MInst) -> fmt::Result {
+        let name = match inst.op {
+            MOp::Alu(AluOp::Math(function)) => format!("math.{}", function.name()),
+            MOp::Alu(AluOp::Bfn(table)) => format!("bfn.0x{table:02X}"),
+            MOp::Alu(op) => op.name().to_owned(),
+            MOp::Copy => "copy".to_owned(),
+            MOp::Indirect { .. } => "indirect".to_owned(),
+            MOp::Send(request) => format!("send.{}", request.unit.name()),
+            MOp::Deleted => return Ok(()),
+        };
         f.write_str(if inst.exec.no_mask { "    (W) " } else { "    " })?;
-        if let Some(predicate) = inst.predicate {
-            write!(f, "({}{}) ", if predicate.invert { "~" } else { "" }, inst.flag)?;
+        if let Some((predicate, flag)) = inst.predicate.zip(inst.reads_flag.expand()) {
+            write!(f, "({}{flag}) ", not(predicate.invert))?;
         }
-        match inst.op {
-            MOp::Alu(AluOp::Math(function)) => write!(f, "math.{}", function.name()),
-            MOp::Alu(AluOp::Bfn(table)) => write!(f, "bfn.0x{table:02X}"),
-            MOp::Alu(op) => f.write_str(op.name()),
-            MOp::Copy => f.write_str("copy"),
-            MOp::Indirect { .. } => f.write_str("indirect"),
-            MOp::Send(request) => write!(f, "send.{}", request.unit.name()),
-            MOp::Deleted => f.write_str("deleted"),
-        }?;
-        write!(f, " ({}) ", inst.exec.size)?;
+        write!(f, "{name} ({}) ", inst.exec.size)?;
         if let Some(condition) = inst.condition {
-            write!(f, "({}){} ", condition.name(), inst.flag)?;
+            let flag = inst.sets_flag.map(|flag| flag.to_string());
+            write!(f, "({}){} ", condition.name(), flag.unwrap_or_default())?;
         }
         write!(f, "{}{}", if inst.saturate { "(sat)" } else { "" }, self.operand(inst.dst))?;
         let count = inst.srcs.iter().rposition(|it| it.base != Base::None).map_or(0, |it| it + 1);
@@ -81,6 +109,7 @@ impl Listing<'_> {
                 Base::None => return f.write_str("null"),
                 Base::Immediate(bits) => return write!(f, "{bits:#x}:{ty}"),
                 Base::Virtual(vreg) => write!(f, "{modifier}{}", self.name(vreg)),
+                Base::Flag(flag) => return write!(f, "{flag}"),
                 Base::Fixed(reg) => write!(f, "{modifier}{reg}"),
             }?;
             if operand.byte != 0 {
@@ -95,19 +124,23 @@ impl Listing<'_> {
 
     fn name(&self, vreg: VReg) -> String {
         let prefix = match self.body.vregs[vreg].class {
-            Class::Lanes => 'v',
+            Class::Vector => 'v',
             Class::Scalar => 's',
-            Class::Run(_) => 'm',
+            Class::Tuple { .. } => 't',
         };
         format!("{prefix}{}", vreg.as_u32())
     }
 
     /// What an edge passes. Allocation turns that into moves.
-    fn passed(&self, vregs: &[VReg]) -> String {
-        if vregs.is_empty() || self.code.is_some() {
-            return String::new();
+    fn passed(&self, values: &EdgeValues) -> String {
+        let vectors = values.vectors.iter().map(|&vreg| self.name(vreg));
+        let names = Vec::from_iter(
+            vectors.chain(values.scalars.iter().map(|&it| self.operand(it).to_string())),
+        );
+        if names.is_empty() || self.code.is_some() {
+            String::new()
+        } else {
+            format!("({})", names.join(", "))
         }
-        let names: Vec<_> = vregs.iter().map(|&vreg| self.name(vreg)).collect();
-        format!("({})", names.join(", "))
     }
 }

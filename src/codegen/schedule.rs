@@ -5,9 +5,9 @@
 //! earlier work. This runs after allocation: it cannot cause a spill, and since registers are reused
 //! in rotation, few false dependencies hold it back.
 
-use super::emit::Blocks;
-use super::footprint::{Footprint, RESOURCES, for_each_bit};
-use super::mir::Spaces;
+use super::def_use::{DefUse, RESOURCES, for_each_bit};
+use super::emit::BlockCode;
+use crate::analysis::AliasSet;
 use crate::isa::{AluOp, Inst, Operation, Place, Reg};
 
 type Cycle = u32;
@@ -21,10 +21,10 @@ const MESSAGE_LATENCY: Cycle = 50;
 const SLOW_MESSAGE_LATENCY: Cycle = 210;
 
 #[derive(Default)]
-pub(super) struct Scheduler {
+pub(crate) struct Scheduler {
     /// A bit for each cycle of the block in which an instruction starts.
     taken: Vec<u64>,
-    /// For each of those cycles, that instruction.
+    /// For each cycle that is taken, the instruction that starts in it.
     starting: Vec<u32>,
 }
 
@@ -32,8 +32,8 @@ pub(super) struct Scheduler {
 struct Clock {
     readable: [Cycle; RESOURCES],
     writable: [Cycle; RESOURCES],
-    loadable: [Cycle; Spaces::COUNT],
-    storable: [Cycle; Spaces::COUNT],
+    loadable: [Cycle; AliasSet::COUNT],
+    storable: [Cycle; AliasSet::COUNT],
     /// Nothing may start before this.
     floor: Cycle,
     /// Everything so far has started before this.
@@ -42,13 +42,13 @@ struct Clock {
 
 impl Scheduler {
     /// Permutes `blocks.order` within each block.
-    pub(super) fn run(&mut self, blocks: &mut Blocks) {
+    pub(crate) fn run(&mut self, blocks: &mut BlockCode) {
         let never = [0; RESOURCES];
         let mut clock = Clock {
             readable: never,
             writable: never,
-            loadable: [0; Spaces::COUNT],
-            storable: [0; Spaces::COUNT],
+            loadable: [0; AliasSet::COUNT],
+            storable: [0; AliasSet::COUNT],
             floor: 0,
             end: 0,
         };
@@ -57,10 +57,10 @@ impl Scheduler {
             clock.floor = start;
             self.taken.clear();
             for index in range.clone() {
-                let (inst, footprint) =
-                    (&blocks.insts[index as usize], &blocks.footprints[index as usize]);
-                let cycle = self.take(clock.earliest(footprint) - start);
-                clock.start(start + cycle, inst, footprint);
+                let (inst, def_use) =
+                    (&blocks.insts[index as usize], &blocks.def_uses[index as usize]);
+                let cycle = self.take(clock.earliest(def_use) - start);
+                clock.start(start + cycle, inst, def_use);
                 self.starting[cycle as usize] = index;
             }
             let mut next = range.start as usize;
@@ -89,19 +89,19 @@ impl Scheduler {
 }
 
 impl Clock {
-    fn earliest(&self, footprint: &Footprint) -> Cycle {
-        let mut earliest = if footprint.is_pinned { self.end } else { self.floor };
-        footprint.reads.for_each(|resource| earliest = earliest.max(self.readable[resource]));
-        footprint.writes.for_each(|resource| earliest = earliest.max(self.writable[resource]));
-        footprint.traffic.map_or(earliest, |traffic| {
-            let allowed = if traffic.only_reads { &self.loadable } else { &self.storable };
-            traffic.spaces.indices().fold(earliest, |earliest, space| earliest.max(allowed[space]))
+    fn earliest(&self, def_use: &DefUse) -> Cycle {
+        let mut earliest = if def_use.is_pinned { self.end } else { self.floor };
+        def_use.reads.for_each(|resource| earliest = earliest.max(self.readable[resource]));
+        def_use.writes.for_each(|resource| earliest = earliest.max(self.writable[resource]));
+        def_use.memory.map_or(earliest, |memory| {
+            let allowed = if memory.only_reads { &self.loadable } else { &self.storable };
+            memory.aliases.indices().fold(earliest, |earliest, space| earliest.max(allowed[space]))
         })
     }
 
-    fn start(&mut self, cycle: Cycle, inst: &Inst, footprint: &Footprint) {
-        let (next, traffic) = (cycle + 1, footprint.traffic);
-        let (sources_free, ready) = match (traffic, &inst.op) {
+    fn start(&mut self, cycle: Cycle, inst: &Inst, def_use: &DefUse) {
+        let (next, memory) = (cycle + 1, def_use.memory);
+        let (sources_free, ready) = match (memory, &inst.op) {
             (Some(it), _) if it.is_slow => (cycle + SOURCES_FREE, cycle + SLOW_MESSAGE_LATENCY),
             (Some(_), _) => (cycle + SOURCES_FREE, cycle + MESSAGE_LATENCY),
             (None, Operation::Alu(alu)) => match (alu.op, alu.dst.place) {
@@ -115,23 +115,23 @@ impl Clock {
             },
             _ => (next, next),
         };
-        footprint.reads.for_each(|resource| {
+        def_use.reads.for_each(|resource| {
             self.writable[resource] = self.writable[resource].max(sources_free)
         });
-        footprint.writes.for_each(|resource| {
+        def_use.writes.for_each(|resource| {
             self.readable[resource] = self.readable[resource].max(ready);
-            self.writable[resource] = if traffic.is_some() { ready } else { next };
+            self.writable[resource] = if memory.is_some() { ready } else { next };
         });
-        if let Some(traffic) = traffic {
-            for space in traffic.spaces.indices() {
+        if let Some(memory) = memory {
+            for space in memory.aliases.indices() {
                 self.storable[space] = self.storable[space].max(next);
-                if !traffic.only_reads {
+                if !memory.only_reads {
                     self.loadable[space] = next;
                 }
             }
         }
         self.end = self.end.max(next);
-        if footprint.is_pinned {
+        if def_use.is_pinned {
             self.floor = next;
         }
     }

@@ -1,7 +1,10 @@
 //! The code between the passes.
 
+use super::threads::Worker;
 use super::{Compiler, Kernel, Pass, shaders, sync_options};
-use crate::{Pipeline, Result, Shader};
+use crate::passes::Stop;
+use crate::raytrace::KernelSource;
+use crate::{Pipeline, Result, Shader, SyncOptions};
 
 impl Compiler {
     /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
@@ -18,22 +21,24 @@ impl Compiler {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
-        let crew = &mut self.workers.crew();
-        let shaders = shaders::read(pipeline, self.target, last, crew)?;
+        let pool = &mut self.threads.pool();
+        let shaders = shaders::read(pipeline, self, last, pool)?;
         if last < Pass::Lower {
             return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
         }
-        let program = self.lower(pipeline, shaders, crew)?;
+        let program = self.lower(pipeline, shaders, pool)?;
         let options = sync_options(&program);
-        crew.map(program.kernels, |worker, mut kernel| {
-            let outcome = self.prepare_kernel(&mut kernel.shader, options, last, &mut worker.times);
-            outcome.map_err(|error| kernel.blame(error)).map(|_| kernel.shader)
+        pool.map(program.kernels, |worker, mut kernel| {
+            if last > Pass::Lower {
+                self.dump(&mut kernel, options, last.min(Pass::Licm), worker)?;
+            }
+            Ok(kernel.shader)
         })
     }
 
     /// Each shader or kernel as text, after any pass.
     ///
-    /// Up to [`Pass::Expand`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
+    /// Up to [`Pass::Licm`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
     /// Then come machine instructions in blocks, at first on virtual registers, and from
     /// [`Pass::Scoreboard`] on the finished assembly.
     ///
@@ -46,7 +51,7 @@ impl Compiler {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn listings(&self, pipeline: &Pipeline, after: Pass) -> Result<Vec<String>> {
-        if after <= Pass::Expand {
+        if after <= Pass::Licm {
             return Ok(self.run_until(pipeline, after)?.iter().map(Shader::to_string).collect());
         }
         if after >= Pass::Scoreboard {
@@ -54,18 +59,27 @@ impl Compiler {
             let list = |it: &Kernel| Ok(format!("{}:\n{}", it.name, compiled.assembly(it)?));
             return compiled.kernels().iter().map(list).collect();
         }
-        let crew = &mut self.workers.crew();
-        let shaders = shaders::read(pipeline, self.target, Pass::Inline, crew)?;
-        let program = self.lower(pipeline, shaders, crew)?;
+        let pool = &mut self.threads.pool();
+        let shaders = shaders::read(pipeline, self, Pass::Inline, pool)?;
+        let program = self.lower(pipeline, shaders, pool)?;
         let options = sync_options(&program);
-        crew.map(program.kernels, |worker, mut kernel| {
-            let (name, mut text) = (kernel.shader.name(), String::new());
-            self.generate(&mut kernel, options, worker, |pass, blocks| {
-                if pass == after {
-                    text = format!("{name}:\n{blocks}");
-                }
-            })?;
-            Ok(text)
+        pool.map(program.kernels, |worker, mut kernel| {
+            let text = self.dump(&mut kernel, options, after, worker)?;
+            Ok(format!("{}:\n{text}", kernel.shader.name()))
         })
+    }
+
+    fn dump(
+        &self,
+        kernel: &mut KernelSource,
+        sync: SyncOptions,
+        after: Pass,
+        worker: &mut Worker,
+    ) -> Result<String> {
+        match self.run_passes(kernel, sync, after, worker) {
+            Err(Stop::Reached(text)) => Ok(text),
+            Err(Stop::Failed(error)) => Err(error),
+            Ok(_) => unreachable!("every pass before the scoreboard has a dump"),
+        }
     }
 }

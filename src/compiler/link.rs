@@ -9,24 +9,18 @@ use super::compiled::{CompiledPipeline, Counts, GroupEntries, Kernel};
 use crate::abi::layout::inline_data::SPAWNED_SELECTOR;
 use crate::abi::layout::record::KERNEL_ALIGNMENT;
 use crate::abi::{CodeOffset, Interface};
-use crate::codegen::Code;
 use crate::isa::{
     self, Alu, AluOp, Branch, BranchOp, DataType, Distance, Dst, Exec, Flag, Grf, Inst, Modifier,
     Operation, Pipe, Place, Reg, Region, Src, Swsb, SyncFunction, WaitPipe,
 };
+use crate::passes::Generated;
 use crate::raytrace::{Program, Start, selector};
-use crate::{Error, ErrorKind, Result, RuntimeRegion, Stage, Target};
+use crate::{Error, ErrorKind, Result, Stage, Target};
 
 const INSTRUCTION_BYTES: usize = 16;
 const STUB_BYTES: usize = KERNEL_ALIGNMENT as usize;
 /// The shader type is bits 3:0 of this byte of r0.
 const SHADER_TYPE_BYTE: u8 = 12;
-
-/// What the passes made of a kernel.
-pub(super) struct Generated {
-    pub code: Code,
-    pub regions: Vec<RuntimeRegion>,
-}
 
 pub(super) fn link(
     target: Target,
@@ -37,7 +31,8 @@ pub(super) fn link(
         Vec::with_capacity(generated.iter().map(|it| it.code.bytes.len() + STUB_BYTES).sum());
     let mut entries = FxHashMap::default();
     let mut kernels = Vec::with_capacity(generated.len());
-    for (source, Generated { code: body, regions }) in program.kernels.iter().zip(generated) {
+    for (source, Generated { code: body, runtime_values }) in program.kernels.iter().zip(generated)
+    {
         let first = code.len().next_multiple_of(STUB_BYTES);
         code.resize(first, 0);
         for (index, &start) in source.starts.iter().enumerate() {
@@ -56,10 +51,10 @@ pub(super) fn link(
             stage: source.shader.stage,
             shaders: source.shaders.clone(),
             range: first..code.len(),
-            lanes: target.lanes(),
-            registers: body.registers,
+            lanes: body.config.lanes.into(),
+            registers: body.config.registers.into(),
             scratch_bytes: body.scratch_bytes,
-            runtime_regions: regions,
+            runtime_regions: runtime_values,
             counts: Counts {
                 instructions: in_stubs + body.instructions,
                 sends: body.sends,

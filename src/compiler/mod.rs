@@ -1,14 +1,15 @@
-//! The compiler as a whole, and the list of its passes.
+//! The compiler as a whole.
 
 mod compiled;
 mod inspect;
 mod link;
 #[cfg(all(test, feature = "sim"))]
 mod mutation_tests;
+mod options;
 mod pass;
 mod readonly;
 mod shaders;
-mod workers;
+mod threads;
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -16,16 +17,18 @@ use std::num::NonZeroUsize;
 use cranelift_codegen::ir::Function;
 
 pub use compiled::{CompiledPipeline, Counts, Kernel};
+pub use options::CompileOptions;
+pub(crate) use pass::Stopwatch;
 pub use pass::{Pass, PassTimes};
 
-use self::link::Generated;
-use self::workers::{Buffers, Crew, Worker, Workers};
-use crate::analysis::MemoryRegions;
+use self::threads::{Buffers, ThreadPool, Threads, Worker};
+use crate::codegen::KernelConfig;
+use crate::passes::{self, Generated, Run, Stop};
 use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
 #[cfg(feature = "spirv")]
 use crate::spirv;
-use crate::{Pipeline, Result, RuntimeRegion, Shader, ShaderId, SyncOptions, Target};
-use crate::{codegen, expand, ir, simplify, stages};
+use crate::{Pipeline, Result, Shader, ShaderId, SyncOptions, Target};
+use crate::{ir, simplify};
 
 /// Compiles pipelines for one target.
 ///
@@ -44,20 +47,27 @@ use crate::{codegen, expand, ir, simplify, stages};
 /// ```
 pub struct Compiler {
     target: Target,
-    workers: Workers,
+    options: CompileOptions,
+    threads: Threads,
 }
 
 impl Compiler {
     /// A compiler that works on the calling thread.
     pub fn new(target: Target) -> Self {
-        Self { target, workers: Workers::new() }
+        Self { target, options: CompileOptions::default(), threads: Threads::new() }
+    }
+
+    /// Compiles with other options than the default ones.
+    #[must_use]
+    pub fn with_options(self, options: CompileOptions) -> Self {
+        Self { options, ..self }
     }
 
     /// Spreads each pipeline's shaders and kernels over this many threads, the caller's included.
     /// A small pipeline takes fewer, since starting them would cost more than they save.
     #[must_use]
     pub fn with_threads(mut self, threads: NonZeroUsize) -> Self {
-        self.workers.threads = threads;
+        self.threads.count = threads;
         self
     }
 
@@ -96,9 +106,9 @@ impl Compiler {
         first_index: usize,
     ) -> Result<Vec<spirv::Translation>> {
         let budget = spirv::Budget::new(sources, first_index)?;
-        let mut crew = self.workers.crew();
-        crew.size_for(budget.expected);
-        crew.map(sources.iter().enumerate(), |_, (index, source)| {
+        let mut pool = self.threads.pool();
+        pool.size_for(budget.expected);
+        pool.map(sources.iter().enumerate(), |_, (index, source)| {
             budget.translate(source).map_err(|error| error.in_shader(first_index + index))
         })
     }
@@ -110,14 +120,18 @@ impl Compiler {
 
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
-        let mut crew = self.workers.crew();
-        let shaders = shaders::read(pipeline, self.target, Pass::Inline, &mut crew)?;
-        let mut program = self.lower(pipeline, shaders, &mut crew)?;
+        let mut pool = self.threads.pool();
+        let shaders = shaders::read(pipeline, self, Pass::Inline, &mut pool)?;
+        let mut program = self.lower(pipeline, shaders, &mut pool)?;
         let options = sync_options(&program);
-        let generated = crew.map(&mut program.kernels, |worker, kernel| {
-            self.generate(kernel, options, worker, |_, _| {})
+        let generated = pool.map(&mut program.kernels, |worker, kernel| {
+            match self.run_passes(kernel, options, Pass::Link, worker) {
+                Ok(generated) => Ok(generated),
+                Err(Stop::Failed(error)) => Err(error),
+                Err(Stop::Reached(_)) => unreachable!("linking is no pass of a kernel"),
+            }
         })?;
-        let mut times = crew.times();
+        let mut times = pool.times();
         let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
         Ok((compiled, times))
     }
@@ -127,10 +141,10 @@ impl Compiler {
         &self,
         pipeline: &Pipeline,
         shaders: Vec<(ShaderId, Shader)>,
-        crew: &mut Crew,
+        pool: &mut ThreadPool,
     ) -> Result<Program> {
-        crew.time_alone(Pass::Lower, |crew| {
-            let program = raytrace::lower(pipeline, shaders, self.target, crew)?;
+        pool.time_alone(Pass::Lower, |pool| {
+            let program = raytrace::lower(pipeline, shaders, self.target, pool)?;
             // A kernel can hold several shaders.
             for kernel in &program.kernels {
                 ir::check_size(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
@@ -139,60 +153,28 @@ impl Compiler {
         })
     }
 
-    /// The passes from CLIF to CLIF for each kernel. Returns its plan of runtime values, and from
-    /// [`Pass::Sync`] on, its memory regions.
-    fn prepare_kernel(
-        &self,
-        shader: &mut Shader,
-        options: SyncOptions,
-        last: Pass,
-        times: &mut PassTimes,
-    ) -> Result<(Vec<RuntimeRegion>, Option<MemoryRegions>)> {
-        let (target, mut plan, mut regions) = (self.target, Vec::new(), None);
-        // Printed output that is read back shows the next two passes just what they made.
-        let simplifies_late = shader.legalized;
-        if last >= Pass::Simplify && !simplifies_late {
-            optimise(&mut shader.function, times);
-        }
-        if last >= Pass::Legalize {
-            plan = times.time(Pass::Legalize, || stages::legalize_verified(shader, target))?;
-        }
-        if last >= Pass::Sync {
-            let sync = || stages::synchronise_verified(shader, target, options);
-            regions = Some(times.time(Pass::Sync, sync)?);
-        }
-        if last >= Pass::Expand {
-            if simplifies_late {
-                optimise(&mut shader.function, times);
-                regions = None;
-            }
-            regions = Some(times.time(Pass::Expand, || expand::run(shader, target, regions)));
-        }
-        Ok((plan, regions))
-    }
-
-    /// All passes for one kernel. `watch` sees it after each of those that make machine code.
-    fn generate(
+    /// The passes for one kernel, up to `last`.
+    fn run_passes(
         &self,
         kernel: &mut KernelSource,
-        options: SyncOptions,
+        sync: SyncOptions,
+        last: Pass,
         worker: &mut Worker,
-        mut watch: impl FnMut(Pass, &dyn fmt::Display),
-    ) -> Result<Generated> {
+    ) -> Result<Generated, Stop> {
+        let config =
+            KernelConfig::new(self.target, kernel.shader.stage, self.options.checked_budget()?);
         let (times, Buffers { context, solver }) = worker.parts();
-        let prepared = self.prepare_kernel(&mut kernel.shader, options, Pass::Expand, times);
-        let (plan, regions) = prepared.map_err(|error| kernel.blame(error))?;
-        let (shader, regions) = (&mut kernel.shader, regions.expect("expansion gives the regions"));
-        let mut lap = times.stopwatch();
-        let code = codegen::compile(shader, regions, self.target, context, solver, |step, now| {
-            lap(Pass::of_step(step));
-            watch(Pass::of_step(step), &now);
-        });
-        Ok(Generated { code: code.map_err(|error| kernel.blame(error))?, regions: plan })
+        let run = &mut Run { stopwatch: times.stopwatch(), verifies: self.options.verify, last };
+        match passes::compile_kernel(&mut kernel.shader, (config, sync), (context, solver), run) {
+            Err(Stop::Failed(error)) => {
+                Err(kernel.blame(error.in_function(&kernel.shader.function)).into())
+            }
+            outcome => outcome,
+        }
     }
 }
 
-impl Jobs for Crew<'_> {
+impl Jobs for ThreadPool<'_> {
     fn map<T: Send, R: Send>(
         &mut self,
         items: Vec<T>,
@@ -215,7 +197,7 @@ fn optimise(function: &mut Function, times: &mut PassTimes) {
 
 impl fmt::Debug for Compiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let threads = &self.workers.threads;
+        let threads = &self.threads.count;
         let mut f = f.debug_struct("Compiler");
         f.field("target", &self.target).field("threads", threads).finish_non_exhaustive()
     }

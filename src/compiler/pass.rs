@@ -3,86 +3,68 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::codegen::Step;
+macro_rules! passes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// A step of the compiler. They run in this order.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[non_exhaustive]
+        pub enum Pass {
+            $($(#[$doc])* $variant,)*
+        }
 
-/// A step of the compiler. They run in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Pass {
-    /// Copies and checks each shader.
-    Verify,
-    /// Inlines helpers.
-    Inline,
-    /// Turns shaders into kernels that use only low-level intrinsics.
-    Lower,
-    /// Promotes locals, numbers values and deletes dead code.
-    Simplify,
-    /// Legalizes inline data and runtime values.
-    Legalize,
-    /// Inserts stack-ID releases and fences.
-    Sync,
-    /// Rewrites what the hardware lacks in terms of what it has.
-    Expand,
-    /// Selects machine instructions.
-    Select,
-    /// Allocates registers.
-    Allocate,
-    /// Reorders instructions to hide latency.
-    Schedule,
-    /// Lays out the code and inserts its waits.
-    Scoreboard,
-    /// Encodes and compacts it.
-    Encode,
-    /// Puts the kernels into one image.
-    Link,
+        impl Pass {
+            /// Every pass, in order.
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$variant),*];
+
+            /// The name in lower case.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
 }
 
-impl Pass {
-    /// Every pass, in order.
-    pub const ALL: [Self; 13] = [
-        Self::Verify,
-        Self::Inline,
-        Self::Lower,
-        Self::Simplify,
-        Self::Legalize,
-        Self::Sync,
-        Self::Expand,
-        Self::Select,
-        Self::Allocate,
-        Self::Schedule,
-        Self::Scoreboard,
-        Self::Encode,
-        Self::Link,
-    ];
-
-    /// The name in lower case.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Verify => "verify",
-            Self::Inline => "inline",
-            Self::Lower => "lower",
-            Self::Simplify => "simplify",
-            Self::Legalize => "legalize",
-            Self::Sync => "sync",
-            Self::Expand => "expand",
-            Self::Select => "select",
-            Self::Allocate => "allocate",
-            Self::Schedule => "schedule",
-            Self::Scoreboard => "scoreboard",
-            Self::Encode => "encode",
-            Self::Link => "link",
-        }
-    }
-
-    pub(super) fn of_step(step: Step) -> Self {
-        match step {
-            Step::Select => Self::Select,
-            Step::Allocate => Self::Allocate,
-            Step::Schedule => Self::Schedule,
-            Step::Scoreboard => Self::Scoreboard,
-            Step::Encode => Self::Encode,
-        }
-    }
+passes! {
+    /// Copies and checks each shader.
+    Verify = "verify",
+    /// Inlines helpers.
+    Inline = "inline",
+    /// Turns shaders into kernels that use only low-level intrinsics.
+    Lower = "lower",
+    /// Promotes locals, numbers values and deletes dead code.
+    Simplify = "simplify",
+    /// Legalizes inline data and runtime values.
+    Legalize = "legalize",
+    /// Inserts stack-ID releases and fences.
+    Sync = "sync",
+    /// Rewrites what the hardware lacks in terms of what it has.
+    Expand = "expand",
+    /// Moves loop-invariant code out of its loops.
+    Licm = "licm",
+    /// Groups loads and stores into wide messages, and plans which globals to preload.
+    Vectorize = "vectorize",
+    /// Selects machine instructions.
+    Select = "select",
+    /// Deletes dead machine instructions.
+    Dce = "dce",
+    /// Makes values in the payloads that they would be copied to.
+    Coalesce = "coalesce",
+    /// Allocates flags.
+    Flags = "flags",
+    /// Measures register pressure, and lowers it by splitting what cannot be spilled.
+    Pressure = "pressure",
+    /// Allocates registers, and inserts moves and spills.
+    Allocate = "allocate",
+    /// Reorders instructions to hide latency.
+    Schedule = "schedule",
+    /// Turns the lanes' control flow into the thread's branches.
+    Reconverge = "reconverge",
+    /// Inserts the waits between instructions.
+    Scoreboard = "scoreboard",
+    /// Encodes and compacts the instructions.
+    Encode = "encode",
+    /// Puts the kernels into one image.
+    Link = "link",
 }
 
 impl fmt::Display for Pass {
@@ -114,13 +96,8 @@ impl PassTimes {
         result
     }
 
-    /// A function that gives the time since its last call to a pass.
-    pub(super) fn stopwatch(&mut self) -> impl FnMut(Pass) {
-        let mut last = Instant::now();
-        move |pass| {
-            let start = std::mem::replace(&mut last, Instant::now());
-            self.record(pass, last - start);
-        }
+    pub(super) fn stopwatch(&mut self) -> Stopwatch<'_> {
+        Stopwatch { times: self, last: Instant::now() }
     }
 
     pub(super) fn record(&mut self, pass: Pass, time: Duration) {
@@ -131,5 +108,18 @@ impl PassTimes {
         for (total, time) in self.0.iter_mut().zip(other.0) {
             *total += time;
         }
+    }
+}
+
+pub(crate) struct Stopwatch<'a> {
+    times: &'a mut PassTimes,
+    last: Instant,
+}
+
+impl Stopwatch<'_> {
+    /// Gives the time since the previous lap to a pass.
+    pub(crate) fn lap(&mut self, pass: Pass) {
+        let start = std::mem::replace(&mut self.last, Instant::now());
+        self.times.record(pass, self.last - start);
     }
 }

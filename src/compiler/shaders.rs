@@ -3,24 +3,24 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::readonly::Writes;
-use super::workers::Crew;
-use super::{Pass, PassTimes};
+use super::threads::ThreadPool;
+use super::{Compiler, Pass, PassTimes};
 use crate::ir::{self, CallGraph};
-use crate::{Pipeline, Result, Shader, ShaderId, Target};
+use crate::{Pipeline, Result, Shader, ShaderId};
 
 /// Copies of the shaders that a pipeline's groups use, verified and, unless `last` comes before
 /// that, with their helpers inlined.
 pub(super) fn read(
     pipeline: &Pipeline,
-    target: Target,
+    &Compiler { target, options, .. }: &Compiler,
     last: Pass,
-    crew: &mut Crew,
+    pool: &mut ThreadPool,
 ) -> Result<Vec<(ShaderId, Shader)>> {
     let ids = pipeline.check()?;
     let size_of = |&id: &ShaderId| ir::SHADER_SIZE + pipeline.shader(id).function.dfg.num_insts();
     let total = AtomicUsize::new(ids.iter().map(size_of).sum());
     ir::check_total([total.load(Ordering::Relaxed)])?;
-    crew.size_for(total.load(Ordering::Relaxed));
+    pool.size_for(total.load(Ordering::Relaxed));
 
     let modules = ids.chunk_by(|&a, &b| std::ptr::eq(pipeline.helpers(a), pipeline.helpers(b)));
     let modules =
@@ -32,7 +32,11 @@ pub(super) fn read(
         let input = pipeline.shader(id);
         if let Some(buffers) = pipeline.translated_buffers(id) {
             return times.time(Pass::Verify, || {
-                ir::verify_translated(input, target)?;
+                if options.verify {
+                    ir::verify(input, target)
+                } else {
+                    ir::verify_translated(input, target)
+                }?;
                 let mut shader = input.clone();
                 writes.mark_readonly(&mut shader, buffers);
                 Ok((shader, 0))
@@ -47,7 +51,7 @@ pub(super) fn read(
             times.time(Pass::Inline, || ir::prepare_calls(&mut shader, helpers, target))?;
         Ok((shader, growth))
     };
-    let mut shaders = crew.map(Vec::from_iter(inputs), |worker, (id, helpers)| {
+    let mut shaders = pool.map(Vec::from_iter(inputs), |worker, (id, helpers)| {
         let prepared = prepare(&mut worker.times, id, helpers);
         let (shader, growth) = prepared.map_err(|error| error.in_shader(id.index()))?;
         // Many shaders can share one large helper, so none is inlined until the total is known.
@@ -55,9 +59,9 @@ pub(super) fn read(
         Ok((id, shader, (growth > 0).then_some(helpers)))
     })?;
 
-    crew.size_for(total.into_inner());
+    pool.size_for(total.into_inner());
     let callers = shaders.iter_mut().filter_map(|(id, it, helpers)| Some((*id, it, (*helpers)?)));
-    crew.map(Vec::from_iter(callers), |worker, (id, shader, helpers)| {
+    pool.map(Vec::from_iter(callers), |worker, (id, shader, helpers)| {
         let inlined = worker.times.time(Pass::Inline, || ir::inline_prepared(shader, helpers));
         inlined.map_err(|error| error.in_shader(id.index()))
     })?;

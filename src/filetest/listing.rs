@@ -6,8 +6,8 @@ use super::helpers::Helpers;
 use super::run::{self, Lanes, is_run_line};
 use crate::ir::{self, Definition, Line, SourceFile};
 use crate::{
-    CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, Stage, SyncOptions, Target,
-    expand, simplify,
+    CompileOptions, CompiledPipeline, Compiler, Module, Pipeline, Result, Shader, Stage,
+    SyncOptions, Target, expand, simplify,
 };
 
 /// What a command lists.
@@ -166,7 +166,9 @@ pub(super) fn module(helpers: &Helpers, definition: &Definition) -> Module {
 }
 
 pub(super) fn compile(module: Module, target: Target) -> Result<CompiledPipeline> {
-    Compiler::new(target).compile(&Pipeline::from_modules([module]))
+    Compiler::new(target)
+        .with_options(CompileOptions::VERIFIED)
+        .compile(&Pipeline::from_modules([module]))
 }
 
 /// The blocks of a printed shader, without empty lines and with each callee by its name.

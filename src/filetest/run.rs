@@ -15,6 +15,7 @@ use cranelift_reader::{Comparison, Invocation, RunCommand, parse_run_command};
 
 use super::helpers::Helpers;
 use super::{Outcome, Verdict, guarded};
+use crate::CompileOptions;
 use crate::ir::{Definition, Line, SourceFile, bit_mask, contain, verify_body};
 use crate::runtime::{RunError, launch_raygen};
 use crate::sim::{Options, Simulator};
@@ -209,7 +210,13 @@ fn execute(
         Lanes::Uniform => [UNIFORM_LANES, 1, lines.len()],
     };
     let runtime_values = addresses.map(u64::to_le_bytes).concat();
-    launch_raygen(&mut gpu, module, size.map(|n| n as u32), runtime_values)?;
+    launch_raygen(
+        &mut gpu,
+        module,
+        CompileOptions::VERIFIED,
+        size.map(|n| n as u32),
+        runtime_values,
+    )?;
 
     let read = |record: &[u8]| {
         let cells = record.chunks(CELL_BYTES).zip(&signature.returns);

@@ -77,7 +77,13 @@ impl Case {
         gpu.map(BUFFER_ADDRESS, self.buffer.len() as u64)?;
         gpu.write(BUFFER_ADDRESS, &self.buffer)?;
         let module = Module { shaders: vec![self.shader.clone()], helpers: Vec::new() };
-        launch_raygen(&mut gpu, module, [self.lanes, 1, 1], self.runtime_values.clone())?;
+        launch_raygen(
+            &mut gpu,
+            module,
+            super::options_for(self.seed),
+            [self.lanes, 1, 1],
+            self.runtime_values.clone(),
+        )?;
         Ok(gpu.read(BUFFER_ADDRESS, self.buffer.len())?)
     }
 
@@ -164,7 +170,10 @@ pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPi
     let cases = super::seeded_inputs(200, 4096).map(generate);
     cases.filter(move |case| case.target == target).map(move |case| {
         let module = Module { shaders: vec![case.shader], helpers: Vec::new() };
-        crate::Compiler::new(target).compile(&crate::Pipeline::from_modules([module])).unwrap()
+        crate::Compiler::new(target)
+            .with_options(super::options_for(case.seed))
+            .compile(&crate::Pipeline::from_modules([module]))
+            .unwrap()
     })
 }
 
@@ -172,4 +181,10 @@ pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPi
 #[ignore = "needs iga64"]
 fn iga64_gives_the_bytes_of_random_programs() {
     Target::ALL.into_iter().flat_map(compiled).for_each(|it| crate::iga::assert_agrees(&it));
+}
+
+#[test]
+fn the_small_budgets_make_programs_spill() {
+    let spilling = compiled(Target::Xe2).filter(|it| it.counts().spills > 0).count();
+    assert!(spilling >= 25, "{spilling}");
 }

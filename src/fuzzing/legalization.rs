@@ -151,7 +151,14 @@ fn machine_code_reads_the_same_values() {
         gpu.write(address, &memory).unwrap();
 
         let module = Module { shaders: vec![shader.clone()], helpers: Vec::new() };
-        crate::runtime::launch_raygen(gpu, module, [1; 3], runtime_values()).unwrap();
+        crate::runtime::launch_raygen(
+            gpu,
+            module,
+            crate::CompileOptions::VERIFIED,
+            [1; 3],
+            runtime_values(),
+        )
+        .unwrap();
         let expected = run(&shader, address, &memory, true);
         assert_eq!(gpu.read(address, memory.len()).unwrap(), expected, "{target}\n{shader}");
     }

@@ -32,6 +32,14 @@ pub use simulator::simulator;
 pub use synchronisation::synchronisation;
 pub use text::text;
 
+/// Turns the checkers on. Every other seed also leaves the code few registers, so that it spills.
+#[cfg(feature = "sim")]
+fn options_for(seed: u64) -> crate::CompileOptions {
+    let least = u32::from(*crate::codegen::KernelConfig::BUDGETS.start());
+    let register_budget = (seed % 2 == 1).then_some(least + (seed / 2 % 16) as u32);
+    crate::CompileOptions { register_budget, ..crate::CompileOptions::VERIFIED }
+}
+
 /// `count` inputs of `length` random bytes, the same on every run.
 #[cfg(test)]
 pub(crate) fn seeded_inputs(count: u64, length: usize) -> impl Iterator<Item = Vec<u8>> {

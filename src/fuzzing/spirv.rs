@@ -11,7 +11,9 @@ pub fn spirv(data: &[u8]) {
     let pipeline = Pipeline::from_modules([crate::Module { shaders, helpers: Vec::new() }]);
     let checksum = data.iter().fold(0, |sum, &byte| sum ^ byte).count_ones();
     let target = Target::ALL[checksum as usize % Target::ALL.len()];
-    if let Err(error) = Compiler::new(target).compile(&pipeline) {
+    if let Err(error) =
+        Compiler::new(target).with_options(crate::CompileOptions::VERIFIED).compile(&pipeline)
+    {
         assert!(!matches!(error.kind(), ErrorKind::Internal | ErrorKind::Protocol), "{error}");
     }
 }

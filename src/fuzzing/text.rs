@@ -75,7 +75,9 @@ fn compile(text: &str) {
     let Ok(module) = Module::parse(text) else { return };
     let pipeline = Pipeline::from_modules([module]);
     for target in Target::ALL {
-        if let Err(error) = Compiler::new(target).compile(&pipeline) {
+        if let Err(error) =
+            Compiler::new(target).with_options(crate::CompileOptions::VERIFIED).compile(&pipeline)
+        {
             assert_ne!(error.kind(), ErrorKind::Internal, "{error}\n{text}");
         }
     }

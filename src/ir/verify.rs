@@ -42,9 +42,7 @@ pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
     if !suits_stage_and_target(shader, target) {
         return verify(shader, target);
     }
-    check_size(&shader.function).and_then(|()| verify_stack(&shader.function))?;
-    debug_assert_eq!(verify(shader, target), Ok(()));
-    Ok(())
+    check_size(&shader.function).and_then(|()| verify_stack(&shader.function))
 }
 
 /// What the front end leaves unchecked, apart from the limits.

@@ -76,11 +76,13 @@ fn refused(error: Error) -> RunError {
 pub(crate) fn launch_raygen(
     gpu: &mut dyn Device,
     module: crate::Module,
+    options: crate::CompileOptions,
     size: [u32; 3],
     runtime_values: Vec<u8>,
 ) -> Result<Counts, RunError> {
     let pipeline = crate::Pipeline::from_modules([module]);
-    let compiled = crate::Compiler::new(gpu.target()).compile(&pipeline).map_err(refused)?;
+    let compiler = crate::Compiler::new(gpu.target()).with_options(options);
+    let compiled = compiler.compile(&pipeline).map_err(refused)?;
     let (raygen, _) = pipeline.groups().next().expect("the module has a shader");
     let description = Launch { size, runtime_values, ..Launch::default() };
     let loaded = LoadedPipeline::load(gpu, &compiled, &description)?;

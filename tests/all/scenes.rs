@@ -2,14 +2,19 @@
 
 use xelift::scene::{RunError, Runtime, Scene};
 use xelift::sim::{FaultKind, Options, Simulator};
-use xelift::{Compiler, ResourceKind, Target};
+use xelift::{CompileOptions, Compiler, ResourceKind, Target};
 
 /// Runs a scene with this many seeds on each target, and with other seeds on the other.
 pub fn check_scene(path: &str, seeds: u64) {
+    check_scene_with(path, seeds, CompileOptions::default());
+}
+
+fn check_scene_with(path: &str, seeds: u64, options: CompileOptions) {
     let scene = Scene::load(path).unwrap();
     let runtime = Runtime::load(&scene).unwrap();
     for (index, target) in (0..).zip(Target::ALL) {
-        let compiled = Compiler::new(target).compile(runtime.pipeline()).unwrap();
+        let compiled =
+            Compiler::new(target).with_options(options).compile(runtime.pipeline()).unwrap();
         for seed in index * seeds..(index + 1) * seeds {
             let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {});
             let run = run.unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"));
@@ -42,6 +47,16 @@ scenes! {
     addresses atomics builtins callables cornell cutout pressure ray_query reflections shadows
     spheres textures triangle
     control handwritten images integers layouts marching slang
+}
+
+#[test]
+#[cfg(feature = "spirv")]
+fn scenes_give_the_same_results_with_the_least_register_budget() {
+    let mut options = CompileOptions::default();
+    options.register_budget = Some(8);
+    for name in ["addresses", "atomics", "control", "images", "layouts", "ray-query", "textures"] {
+        check_scene_with(&format!("tests/scenes/{name}/scene.toml"), 1, options);
+    }
 }
 
 #[test]

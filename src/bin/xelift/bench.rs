@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
 use serde_json::{Map, Value, json};
-use xelift::{Compiler, Counts, Pass, PassTimes};
+use xelift::{Counts, Pass, PassTimes};
 
 use crate::diagnostic::Result;
 use crate::input::{Input, Loaded};
@@ -47,7 +47,7 @@ impl Bench {
         let mut compiler = None;
         let sample = |_| {
             let (cpu, wall) = (ThreadTime::now(), Instant::now());
-            let compiler = &*compiler.get_or_insert_with(|| Compiler::new(self.input.target));
+            let compiler = &*compiler.get_or_insert_with(|| self.input.options.compiler());
             let compile = |loaded: &Loaded, translate| {
                 let (code, passes) = loaded.compile(|pipeline| compiler.compile_timed(pipeline))?;
                 Result::Ok((translate, passes, code.counts()))
@@ -69,7 +69,7 @@ impl Bench {
             passes.insert(pass.name().to_owned(), median(&time));
         }
         let report = json!({
-            "target": self.input.target.name(),
+            "target": self.input.options.target.name(),
             "runs": self.runs,
             "instructions": samples[0].counts.instructions,
             "cpu_ms": spread(&samples, &|sample| sample.cpu),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use serde_json::{Value, json};
-use xelift::{CompiledPipeline, Compiler, Counts, Explanation, Pass, Pipeline};
+use xelift::{CompiledPipeline, Counts, Explanation, Pass, Pipeline};
 
 use crate::diagnostic::Result;
 use crate::input::Input;
@@ -85,8 +85,8 @@ impl Compile {
     }
 
     fn produce(&self, pipeline: &Pipeline) -> xelift::Result<Products> {
-        let target = self.input.target;
-        let compiler = Compiler::new(target);
+        let target = self.input.options.target;
+        let compiler = self.input.options.compiler();
         let mut products = Products::default();
 
         for emit in &self.emit {

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Compiler, Module, Pipeline, ShaderId, Target, spirv};
+use xelift::{Compiler, Module, Pipeline, ShaderId, spirv};
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::options::CompilerOptions;
 
 /// Far above any real shader, and a stop for `/dev/zero`.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -72,9 +73,8 @@ pub struct Input {
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
-    /// The GPU generation
-    #[arg(long, default_value_t, value_parser = crate::target_parser())]
-    pub target: Target,
+    #[command(flatten)]
+    pub options: CompilerOptions,
 
     /// How deeply traces nest [default: the scene's, or 31 for loose files]
     #[arg(long, value_name = "N")]
@@ -143,7 +143,7 @@ impl Sources<'_> {
             return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
         }
         let (mut pipeline, mut paths) = (Pipeline::new(), Vec::new());
-        let (compiler, mut instructions) = (Compiler::new(self.input.target), 0);
+        let (compiler, mut instructions) = (self.input.options.compiler(), 0);
         for path in &self.input.files {
             for id in add_file(&mut pipeline, &compiler, path, &self.contents[path])? {
                 instructions += pipeline.shader(id).function.dfg.num_insts();

@@ -6,6 +6,7 @@ mod bench;
 mod compile;
 mod diagnostic;
 mod input;
+mod options;
 mod output;
 mod run;
 mod test;

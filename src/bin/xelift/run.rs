@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use xelift::scene::{Run as Outcome, Runtime, Scene};
 use xelift::sim::{Counts, Grouping, Options, Progress};
-use xelift::{Compiler, Target};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::input::read_scene;
+use crate::options::CompilerOptions;
 use crate::output::{print, write_files};
 
 const EXAMPLES: &str = "\
@@ -26,9 +26,8 @@ pub struct Run {
     /// A `scene.toml`
     scene: PathBuf,
 
-    /// The GPU generation
-    #[arg(long, default_value_t, value_parser = crate::target_parser())]
-    target: Target,
+    #[command(flatten)]
+    options: CompilerOptions,
 
     /// Where to write NAME.bin for each output, NAME.png for each image, and stats.json
     #[arg(short, long, value_name = "DIR")]
@@ -53,7 +52,7 @@ impl Run {
         // A bad expected file is better found before a long run than after it.
         scene.outputs.iter().try_for_each(|output| output.read_expected().map(drop))?;
         let runtime = Runtime::load(&scene)?;
-        let compiled = Compiler::new(self.target).compile(runtime.pipeline());
+        let compiled = self.options.compiler().compile(runtime.pipeline());
         let compiled = compiled.map_err(|error| runtime.explain(error))?;
         let grouping = if self.packed { Grouping::Packed } else { Grouping::Scattered };
         let Self { seed, instruction_limit, .. } = self;

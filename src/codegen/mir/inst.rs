@@ -1,29 +1,43 @@
 //! Machine instructions before register allocation.
 
-use super::{Base, Operand, Spaces};
+use std::ops::Range;
+
+use cranelift_codegen::packed_option::PackedOption;
+
+use super::{Base, Layout, Operand, VFlag};
 use crate::MemoryRegion;
+use crate::analysis::AliasSet;
 use crate::isa::{
-    AluOp, Condition, Exec, Flag, LscOp, Message, MessageDescriptor, Predicate, PredicateControl,
-    Reg, Unit,
+    AluOp, Condition, Exec, Flag, Inst, LscOp, Message, MessageDescriptor, Predicate,
+    PredicateControl, Reg, Unit,
 };
+
+/// The index of the destination among an instruction's operands. The sources come before it.
+pub(in crate::codegen) const DST: usize = 3;
 
 /// A boolean in a flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::codegen) struct Cond {
-    pub flag: Flag,
+pub(in crate::codegen) struct Cond<F = VFlag> {
+    pub flag: F,
     /// Whether a clear bit means true.
     pub invert: bool,
     /// Whether all bits are the same, those of inactive lanes too.
     pub uniform: bool,
 }
 
-impl Cond {
+impl<F> Cond<F> {
     pub fn inverted(self) -> Self {
         Self { invert: !self.invert, ..self }
     }
 
     pub fn predicate(self) -> Predicate {
         Predicate { control: PredicateControl::PerLane, invert: self.invert }
+    }
+}
+
+impl Cond<Flag> {
+    pub fn apply_to(self, inst: Inst) -> Inst {
+        Inst { predicate: Some(self.predicate()), flag: self.flag, ..inst }
     }
 }
 
@@ -38,6 +52,7 @@ pub(in crate::codegen) enum MOp {
     },
     /// The sources are the two payloads and, for a bindless surface, its handle.
     Send(Request),
+    /// Stands where an instruction was, until the body is next rewritten.
     Deleted,
 }
 
@@ -50,7 +65,7 @@ pub(in crate::codegen) struct Request {
     /// What the hardware adds to every address.
     pub offset: i32,
     /// The memory that it acts on.
-    pub spaces: Spaces,
+    pub aliases: AliasSet,
     /// Whether other invocations may write the memory meanwhile, so that even a load keeps its place.
     pub is_coherent: bool,
 }
@@ -58,12 +73,12 @@ pub(in crate::codegen) struct Request {
 impl Request {
     /// One that may act on any memory.
     pub fn new(unit: Unit, descriptor: MessageDescriptor, src1_length: u8) -> Self {
-        let spaces = Spaces::of(MemoryRegion::Unknown);
-        Self { unit, descriptor, src1_length, offset: 0, spaces, is_coherent: false }
+        let aliases = AliasSet::of(MemoryRegion::Unknown);
+        Self { unit, descriptor, src1_length, offset: 0, aliases, is_coherent: false }
     }
 
     pub fn within(self, region: MemoryRegion) -> Self {
-        Self { spaces: Spaces::of(region), ..self }
+        Self { aliases: AliasSet::of(region), ..self }
     }
 
     /// Whether it matters even if nothing reads its response.
@@ -90,7 +105,11 @@ pub(in crate::codegen) struct MInst {
     pub exec: Exec,
     pub predicate: Option<Predicate>,
     pub condition: Option<Condition>,
-    pub flag: Flag,
+    /// The flag of the predicate.
+    pub reads_flag: PackedOption<VFlag>,
+    /// The flag of the condition. Lanes that a predicate turns off keep the bit of `reads_flag`, so
+    /// the two then share a register.
+    pub sets_flag: PackedOption<VFlag>,
     pub saturate: bool,
     pub writes_accumulator: bool,
 }
@@ -104,10 +123,15 @@ impl MInst {
             exec,
             predicate: None,
             condition: None,
-            flag: Flag(0),
+            reads_flag: None.into(),
+            sets_flag: None.into(),
             saturate: false,
             writes_accumulator: false,
         }
+    }
+
+    pub fn deleted() -> Self {
+        Self::new(MOp::Deleted, Exec::SCALAR, Operand::NONE, [])
     }
 
     pub fn alu<const N: usize>(op: AluOp, exec: Exec, dst: Operand, sources: [Operand; N]) -> Self {
@@ -119,11 +143,11 @@ impl MInst {
     }
 
     pub fn predicated(self, cond: Cond) -> Self {
-        Self { predicate: Some(cond.predicate()), flag: cond.flag, ..self }
+        Self { predicate: Some(cond.predicate()), reads_flag: cond.flag.into(), ..self }
     }
 
-    pub fn setting(self, condition: Condition, flag: Flag) -> Self {
-        Self { condition: Some(condition), flag, ..self }
+    pub fn setting(self, condition: Condition, flag: VFlag) -> Self {
+        Self { condition: Some(condition), sets_flag: flag.into(), ..self }
     }
 
     pub fn is_three_source(&self) -> bool {
@@ -138,14 +162,12 @@ impl MInst {
         self.reads_accumulator() || matches!(self.dst.base, Base::Fixed(Reg::Accumulator(_)))
     }
 
-    pub fn flag_written(&self) -> Option<Flag> {
-        // The condition of a `sel` only picks the minimum or maximum.
-        let by_condition = self.condition.is_some() && self.op != MOp::Alu(AluOp::Sel);
-        by_condition.then_some(self.flag).or(self.dst.as_flag())
+    pub fn flag_written(&self) -> Option<VFlag> {
+        self.sets_flag.expand().or(self.dst.as_flag())
     }
 
-    pub fn flag_read(&self) -> Option<Flag> {
-        self.predicate.map(|_| self.flag).or(self.srcs[0].as_flag())
+    pub fn flag_read(&self) -> Option<VFlag> {
+        self.reads_flag.expand().or(self.srcs[0].as_flag())
     }
 
     /// Whether the hardware wants its sources laid out as its destination is (isa.md 4).
@@ -167,7 +189,52 @@ impl MInst {
         self.can_spread() && !self.is_three_source()
     }
 
+    pub fn operands(&self) -> [Operand; 4] {
+        [self.srcs[0], self.srcs[1], self.srcs[2], self.dst]
+    }
+
     pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
         self.srcs.iter_mut().chain([&mut self.dst])
+    }
+
+    /// The length in GRFs of an operand that is a payload or a response.
+    pub fn message_grfs(&self, operand: usize) -> Option<u8> {
+        let MOp::Send(request) = &self.op else { return None };
+        match operand {
+            0 => Some(request.descriptor.src0_length),
+            1 => Some(request.src1_length),
+            DST => Some(request.descriptor.response_length),
+            _ => None,
+        }
+    }
+
+    /// The parts that an operand covers, in a register of this layout.
+    pub fn parts(&self, operand: usize, layout: Layout, grf_bytes: u32) -> Range<u32> {
+        let Operand { byte, stride, ty, .. } = self.operands()[operand];
+        let dwords = u32::from(ty.bytes()).div_ceil(4);
+        let count = match (self.message_grfs(operand), layout) {
+            // The only uniform payload is the address of a block load.
+            (Some(_), Layout::Scalars) if operand != DST => 2,
+            (Some(grfs), Layout::Scalars) => u32::from(grfs) * grf_bytes / 4,
+            (Some(grfs), _) => grfs.into(),
+            (None, Layout::Scalars) if stride > 0 => dwords * u32::from(self.exec.size),
+            (None, Layout::Opaque) => 1,
+            (None, _) => dwords,
+        };
+        let first = layout.part_at(byte, grf_bytes);
+        first..first + count
+    }
+
+    /// Whether an operand has to stay where its register's layout puts it. Any other operand could
+    /// as well be a vector or a scalar register of its own.
+    pub fn needs_tuple(&self, operand: usize, layout: Layout) -> bool {
+        match (self.message_grfs(operand), layout) {
+            (_, Layout::Opaque) => true,
+            (Some(grfs), _) => grfs > 1 || layout != Layout::Vectors,
+            (None, Layout::Vectors) => false,
+            (None, Layout::Qwords) => self.aligns_sources(),
+            // The destination's place in its GRF picks the accumulator's channels.
+            (None, Layout::Scalars) => operand == DST && self.reads_accumulator(),
+        }
     }
 }

@@ -1,62 +1,40 @@
-//! The machine IR: Xe instructions on virtual registers, in blocks that one lane's control flow
-//! links.
+//! The machine IR: Xe instructions in SSA form, on virtual registers and flags, in blocks that one
+//! lane's control flow links.
+//!
+//! A register is made of *parts*, each of which is written once and before it is read. A part is a
+//! dword for each lane, or one uniform dword. [`verify`] holds a body to this.
 
 mod inst;
 mod operand;
-mod spaces;
+mod register;
+mod verify;
 
 use std::ops::Range;
 
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, entity_impl};
-use cranelift_codegen::ir::Inst;
-use cranelift_codegen::packed_option::PackedOption;
 use smallvec::SmallVec;
 
 use crate::analysis::Position;
 
-pub(super) use inst::{Cond, MInst, MOp, Request};
+pub(super) use inst::{Cond, DST, MInst, MOp, Request};
 pub(super) use operand::{Base, Operand, Pair};
-pub(super) use spaces::Spaces;
-
-/// A virtual register.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct VReg(u32);
-entity_impl!(VReg, "v");
-
-/// What a virtual register holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
-    /// A dword for each lane, in SSA form and written under the mask. A lane owns the same bytes of
-    /// every such register, so values on opposite arms of a branch can share one.
-    Lanes,
-    /// A slot of [`Class::SLOT_BYTES`] for a uniform value.
-    Scalar,
-    /// Adjacent GRFs in any layout: a payload, a response, or a qword for each lane.
-    Run(u8),
-}
-
-impl Class {
-    /// Room for a qword, and the alignment that three-source instructions want of a destination.
-    pub(super) const SLOT_BYTES: u16 = 8;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct VRegData {
-    pub class: Class,
-    /// Whether edges write it, as they do a block parameter.
-    pub is_parameter: bool,
-    /// Whether it is written again in each iteration of some loop.
-    pub in_loop: bool,
-    /// The instruction whose result it holds, if it could be moved to [`Class::Lanes`] instead.
-    pub origin: PackedOption<Inst>,
-}
+pub(super) use register::{Class, Layout, VFlag, VReg, VRegData};
+pub(crate) use verify::verify;
 
 /// A block. Blocks are numbered in the order in which they are laid out.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct MBlock(u32);
 entity_impl!(MBlock, "block");
 
-pub(super) type VRegs = SmallVec<[VReg; 4]>;
+/// The parameters of a block, or the arguments of a jump.
+#[derive(Clone, Debug, Default)]
+pub(super) struct EdgeValues {
+    pub vectors: SmallVec<[VReg; 4]>,
+    /// Uniform dwords. A parameter is a dword of a scalar register.
+    pub scalars: Vec<Operand>,
+}
+
+static NO_VALUES: EdgeValues = EdgeValues { vectors: SmallVec::new_const(), scalars: Vec::new() };
 
 #[derive(Clone, Debug)]
 pub(super) struct BlockData {
@@ -64,9 +42,8 @@ pub(super) struct BlockData {
     pub position: Position,
     /// Whether it only holds the moves of one edge. It then follows the edge's source.
     pub is_edge: bool,
-    /// Those of [`Class::Lanes`]. Edges write uniform parameters with ordinary moves.
-    pub parameters: VRegs,
-    /// Where its instructions end, and those of the next block start.
+    pub parameters: EdgeValues,
+    /// Where its instructions end, and the next block's start.
     pub end: u32,
     pub terminator: Terminator,
 }
@@ -77,7 +54,7 @@ pub(super) enum Terminator {
     Exit,
     Jump {
         target: MBlock,
-        arguments: VRegs,
+        arguments: EdgeValues,
     },
     /// To the first target where the condition holds. No edge is critical or has arguments.
     Branch {
@@ -95,22 +72,25 @@ impl Terminator {
         }
     }
 
-    pub(super) fn arguments(&self) -> &[VReg] {
+    pub(super) fn arguments(&self) -> &EdgeValues {
         match self {
             Self::Jump { arguments, .. } => arguments,
-            _ => &[],
+            _ => &NO_VALUES,
         }
     }
 }
 
 /// A kernel. Flags and the accumulator never carry a value from one block to another.
-#[derive(Debug, Default)]
-pub(super) struct Body {
-    pub insts: Vec<MInst>,
-    pub blocks: PrimaryMap<MBlock, BlockData>,
-    pub vregs: PrimaryMap<VReg, VRegData>,
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Body {
+    pub(super) insts: Vec<MInst>,
+    pub(super) blocks: PrimaryMap<MBlock, BlockData>,
+    pub(super) vregs: PrimaryMap<VReg, VRegData>,
+    pub(super) flags: PrimaryMap<VFlag, ()>,
     /// The scratch that stack slots take, for all lanes.
-    pub private_bytes: u32,
+    pub(super) private_bytes: u32,
+    /// The buffer that [`Self::rewrite`] writes to next.
+    spare: Vec<MInst>,
 }
 
 impl Body {
@@ -118,6 +98,7 @@ impl Body {
         self.insts.clear();
         self.blocks.clear();
         self.vregs.clear();
+        self.flags.clear();
     }
 
     pub(super) fn range(&self, block: MBlock) -> Range<usize> {
@@ -125,18 +106,20 @@ impl Body {
         previous.map_or(0, |block| self.blocks[block].end as usize)..self.blocks[block].end as usize
     }
 
-    /// Removes the instructions that are [`MOp::Deleted`].
-    pub(super) fn sweep(&mut self) {
-        let (mut read, mut kept) = (0, 0);
-        for block in self.blocks.values_mut() {
-            for index in read..block.end as usize {
-                if self.insts[index].op != MOp::Deleted {
-                    self.insts[kept] = self.insts[index];
-                    kept += 1;
-                }
-            }
-            read = std::mem::replace(&mut block.end, kept as u32) as usize;
+    pub(super) fn vreg(&mut self, class: Class) -> VReg {
+        self.vregs.push(VRegData { class, in_loop: false })
+    }
+
+    /// Replaces each block's instructions by what `rewrite_block` appends to [`Self::insts`].
+    pub(super) fn rewrite(&mut self, mut rewrite_block: impl FnMut(&mut Self, MBlock, &[MInst])) {
+        self.spare.clear();
+        let old = std::mem::replace(&mut self.insts, std::mem::take(&mut self.spare));
+        let mut start = 0;
+        for block in self.blocks.keys() {
+            let end = self.blocks[block].end as usize;
+            rewrite_block(self, block, &old[std::mem::replace(&mut start, end)..end]);
+            self.blocks[block].end = self.insts.len() as u32;
         }
-        self.insts.truncate(kept);
+        self.spare = old;
     }
 }

@@ -1,7 +1,7 @@
 //! Typed views of registers, and immediates.
 
-use super::VReg;
-use crate::isa::{DataType, Flag, Grf, Modifier, Reg};
+use super::{Class, Layout, VFlag, VReg};
+use crate::isa::{DataType, Grf, Modifier, Reg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) enum Base {
@@ -9,13 +9,14 @@ pub(in crate::codegen) enum Base {
     None,
     Immediate(u32),
     Virtual(VReg),
+    Flag(VFlag),
     Fixed(Reg),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) struct Operand {
     pub base: Base,
-    /// From the start of the base. In a run it may pass the first GRF.
+    /// From the start of the base. In a tuple it may pass the first GRF.
     pub byte: u16,
     /// Elements from one lane to the next: 0 if all lanes read the same.
     pub stride: u8,
@@ -43,14 +44,24 @@ impl Operand {
         Self::fixed(Reg::Grf(grf))
     }
 
-    pub fn flag(flag: Flag) -> Self {
-        Self::fixed(Reg::Flag(flag.0 / 2)).offset(u32::from(flag.0 % 2) * 2).view(DataType::Uw)
+    /// A whole register, viewed as dwords.
+    pub fn of(vreg: VReg, class: Class) -> Self {
+        let stride = match class.layout() {
+            Layout::Scalars => 0,
+            Layout::Vectors | Layout::Opaque => 1,
+            Layout::Qwords => 2,
+        };
+        Self::scalar(Base::Virtual(vreg)).with_stride(stride)
     }
 
-    /// The flag that it names.
-    pub fn as_flag(self) -> Option<Flag> {
+    /// The bits of a flag, as a word.
+    pub fn flag(flag: VFlag) -> Self {
+        Self::scalar(Base::Flag(flag)).view(DataType::Uw)
+    }
+
+    pub fn as_flag(self) -> Option<VFlag> {
         match self.base {
-            Base::Fixed(Reg::Flag(register)) => Some(Flag(2 * register + self.byte as u8 / 2)),
+            Base::Flag(flag) => Some(flag),
             _ => None,
         }
     }

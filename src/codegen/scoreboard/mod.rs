@@ -1,5 +1,16 @@
 //! Annotates each instruction with what it has to wait for (isa.md 6), and resolves branch targets.
 //!
+//! The hardware tracks no register dependency. A message takes one of 16 tokens, which a reader of its
+//! response names; an ALU result is named by its pipe, and by how many instructions back it is there:
+//!
+//! ```text
+//! send.ugm (8) r10 r20 ...  {$0}       takes token 0
+//! add (8) r11:d r3:d 1:w
+//! add (8) r12:d r4:d 2:w
+//! mov (8) r13:f r10:d       {$0.dst}   waits for the response
+//! mov (8) r14:f r11:d       {I@2}      waits for the second latest integer instruction
+//! ```
+//!
 //! One walk follows the layout and carries the state along forward branches. In-order pipes are
 //! drained at the end of a loop, which costs little beside the branch; tokens stay pending, so a
 //! kernel with loops is walked again until its headers have seen all that their latches bring.
@@ -8,15 +19,15 @@ mod state;
 
 use cranelift_codegen::entity::SecondaryMap;
 
-use super::emit::Blocks;
-use super::flow::{Flow, Item, Label};
-use super::footprint::Footprint;
+use super::def_use::DefUse;
+use super::emit::BlockCode;
 use super::mir::Cond;
+use super::reconverge::{Item, Label, ThreadProgram};
 use super::workarounds::Neighbours;
 use crate::Target;
 use crate::isa::{
-    AluOp, Branch, BranchOp, Distance, Exec, Inst, Operation, Swsb, SyncFunction, Token, TokenUse,
-    WaitPipe,
+    AluOp, Branch, BranchOp, Distance, Exec, Flag, Inst, Operation, Swsb, SyncFunction, Token,
+    TokenUse, WaitPipe,
 };
 use state::{InFlight, Pipes, TokenWaits, Tokens};
 
@@ -55,8 +66,8 @@ impl State {
 }
 
 #[derive(Default)]
-pub(super) struct Scoreboard {
-    pub insts: Vec<Inst>,
+pub(crate) struct Scoreboard {
+    pub(super) insts: Vec<Inst>,
     /// The index of the instruction at each label.
     addresses: SecondaryMap<Label, u32>,
     /// Each branch's index, with its JIP and UIP.
@@ -70,10 +81,10 @@ pub(super) struct Scoreboard {
 }
 
 impl Scoreboard {
-    pub(super) fn run(&mut self, flow: &Flow, code: &Blocks, target: Target) {
+    pub(crate) fn run(&mut self, program: &ThreadProgram, code: &BlockCode, target: Target) {
         self.returning.clear();
         self.chosen.clear();
-        while self.walk(flow, code, target) {}
+        while self.walk(program, code, target) {}
 
         for &(index, jip, uip) in &self.branches {
             let offset =
@@ -85,11 +96,11 @@ impl Scoreboard {
     }
 
     /// Returns whether a latch brought something new.
-    fn walk(&mut self, flow: &Flow, code: &Blocks, target: Target) -> bool {
+    fn walk(&mut self, program: &ThreadProgram, code: &BlockCode, target: Target) -> bool {
         self.insts.clear();
         self.branches.clear();
         let unmasked = target.description().has_fused_threads.then(InFlight::default);
-        let mut walk = Walk {
+        let mut walk = Annotator {
             out: self,
             target,
             pipes: Pipes::new(),
@@ -103,15 +114,16 @@ impl Scoreboard {
             last_set: [0; Token::COUNT as usize],
             again: false,
         };
-        for item in &flow.items {
+        for item in &program.items {
             match *item {
                 Item::Label { label, loops } => walk.label(label, loops),
                 Item::Code(ref range, cond) => {
-                    for (inst, footprint) in code.in_order(range) {
+                    for (inst, def_use) in code.in_order(range) {
                         match cond {
-                            None => walk.add(*inst, footprint),
-                            Some(cond) => walk
-                                .add(predicated(*inst, cond), &footprint.predicated_on(cond.flag)),
+                            None => walk.add(*inst, def_use),
+                            Some(cond) => {
+                                walk.add(cond.apply_to(*inst), &def_use.predicated_on(cond.flag))
+                            }
                         }
                     }
                 }
@@ -122,11 +134,7 @@ impl Scoreboard {
     }
 }
 
-fn predicated(inst: Inst, cond: Cond) -> Inst {
-    Inst { predicate: Some(cond.predicate()), flag: cond.flag, ..inst }
-}
-
-struct Walk<'a> {
+struct Annotator<'a> {
     out: &'a mut Scoreboard,
     target: Target,
     pipes: Pipes,
@@ -145,7 +153,7 @@ struct Walk<'a> {
     again: bool,
 }
 
-impl Walk<'_> {
+impl Annotator<'_> {
     fn label(&mut self, label: Label, loops: bool) {
         self.out.addresses[label] = self.out.insts.len() as u32;
         let arriving = self.out.arriving[label].take();
@@ -171,12 +179,18 @@ impl Walk<'_> {
         self.masked_since_branch = Tokens::default();
     }
 
-    fn branch(&mut self, op: BranchOp, cond: Option<Cond>, jip: Option<Label>, uip: Option<Label>) {
+    fn branch(
+        &mut self,
+        op: BranchOp,
+        cond: Option<Cond<Flag>>,
+        jip: Option<Label>,
+        uip: Option<Label>,
+    ) {
         let lanes = self.target.description().lanes;
         let exec = if op == BranchOp::Jmpi { Exec::SCALAR } else { Exec::masked(lanes) };
         let inst = Inst::unpredicated(exec, Operation::Branch(Branch { op, jip: 0, uip: 0 }));
-        let inst = cond.map_or(inst, |cond| predicated(inst, cond));
-        self.add(inst, &Footprint::of(&inst, self.target));
+        let inst = cond.map_or(inst, |cond| cond.apply_to(inst));
+        self.add(inst, &DefUse::of(&inst, self.target));
         self.out.branches.push((self.out.insts.len() as u32 - 1, jip, uip));
         self.may_be_idle = self.state.unmasked.is_some();
         self.masked_since_branch = Tokens::default();
@@ -199,9 +213,9 @@ impl Walk<'_> {
         }
     }
 
-    fn add(&mut self, mut inst: Inst, footprint: &Footprint) {
+    fn add(&mut self, mut inst: Inst, def_use: &DefUse) {
         if let Some(separator) = self.neighbours.separator(&inst, self.target) {
-            self.add(separator, &Footprint::default());
+            self.add(separator, &DefUse::default());
             self.neighbours.separator(&inst, self.target);
         }
         let pipe = inst.pipe(self.target);
@@ -211,15 +225,15 @@ impl Walk<'_> {
             .as_ref()
             .filter(|_| inst.exec.no_mask)
             .unwrap_or(&self.state.masked);
-        let mut waits = view.token_waits(footprint);
-        let follows_drain = std::mem::replace(&mut self.must_drain, footprint.drains_after);
+        let mut waits = view.token_waits(def_use);
+        let follows_drain = std::mem::replace(&mut self.must_drain, def_use.drains_after);
         let ends_loop =
             matches!(inst.op, Operation::Branch(Branch { op: BranchOp::GotoBackward, .. }));
-        let drains = self.neighbours.first_writes_address(&inst) || footprint.drains_before;
+        let drains = self.neighbours.first_writes_address(&inst) || def_use.drains_before;
         let distance = if follows_drain || drains || ends_loop {
             Some(DRAIN)
         } else {
-            self.pipes.distance(footprint, pipe, view)
+            self.pipes.distance(def_use, pipe, view)
         };
 
         let mut carried = TokenWaits::default();
@@ -249,10 +263,10 @@ impl Walk<'_> {
             self.note_waits(&inst, carried);
         }
         if let Some((token, TokenUse::Set)) = inst.swsb.token {
-            self.hold(token, &inst, footprint);
+            self.hold(token, &inst, def_use);
         }
         if let Some(pipe) = pipe {
-            self.pipes.issue(pipe, footprint);
+            self.pipes.issue(pipe, def_use);
             self.pipes.age(pipe, &mut self.state.masked);
             self.state.unmasked.iter_mut().for_each(|view| self.pipes.age(pipe, view));
         }
@@ -271,7 +285,7 @@ impl Walk<'_> {
         token
     }
 
-    fn hold(&mut self, token: Token, inst: &Inst, footprint: &Footprint) {
+    fn hold(&mut self, token: Token, inst: &Inst, def_use: &DefUse) {
         let bit = Tokens::of(token);
         if inst.exec.no_mask {
             self.state.unmasked_holders.0 |= bit.0;
@@ -280,7 +294,7 @@ impl Walk<'_> {
             self.state.unmasked_holders = self.state.unmasked_holders.without(bit);
             self.masked_since_branch.0 |= bit.0;
         }
-        self.state.views().for_each(|view| view.guard(token, footprint));
+        self.state.views().for_each(|view| view.guard(token, def_use));
     }
 
     /// Puts the distance on the instruction, in whichever form fits beside its token.

@@ -1,6 +1,6 @@
 //! What may still be in flight at a point of the program.
 
-use crate::codegen::footprint::{Footprint, RESOURCES, is_ordered_in_pipe};
+use crate::codegen::def_use::{DefUse, RESOURCES, is_ordered_in_pipe};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
 const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
@@ -83,13 +83,13 @@ impl Default for InFlight {
 }
 
 impl InFlight {
-    pub(super) fn token_waits(&self, footprint: &Footprint) -> TokenWaits {
+    pub(super) fn token_waits(&self, def_use: &DefUse) -> TokenWaits {
         let (mut of_reads, mut of_writes) = (0, 0);
-        footprint.writes.for_each(|resource| of_writes |= self.guards[resource].0);
-        if footprint.awaits_responses {
+        def_use.writes.for_each(|resource| of_writes |= self.guards[resource].0);
+        if def_use.awaits_responses {
             of_reads = u32::MAX;
         } else if self.pending.dst() != Tokens::default() {
-            footprint.reads.for_each(|resource| of_reads |= self.guards[resource].0);
+            def_use.reads.for_each(|resource| of_reads |= self.guards[resource].0);
         }
         let written = TokenWaits(self.pending.0 & (of_reads | of_writes)).dst();
         let read = TokenWaits(self.pending.0 & of_writes).src().without(written);
@@ -105,13 +105,13 @@ impl InFlight {
     }
 
     /// Adds to what a token guards.
-    pub(super) fn guard(&mut self, token: Token, footprint: &Footprint) {
+    pub(super) fn guard(&mut self, token: Token, def_use: &DefUse) {
         let [dst, src] = [TokenWaits::of_dst, TokenWaits::of_src].map(|of| of(Tokens::of(token)).0);
         let pending = self.pending.0;
         self.guards.iter_mut().for_each(|guard| guard.0 &= pending);
-        footprint.reads_late().for_each(|resource| self.guards[resource].0 |= src);
-        footprint.writes.for_each(|resource| self.guards[resource].0 |= dst);
-        self.pending.0 |= if footprint.writes.is_empty() { src } else { src | dst };
+        def_use.reads_late().for_each(|resource| self.guards[resource].0 |= src);
+        def_use.writes.for_each(|resource| self.guards[resource].0 |= dst);
+        self.pending.0 |= if def_use.writes.is_empty() { src } else { src | dst };
     }
 
     /// Adds some of another path's tokens. Returns whether any of it was new.
@@ -168,7 +168,7 @@ impl Pipes {
     /// The wait that an instruction of pipe `own` needs.
     pub(super) fn distance(
         &self,
-        footprint: &Footprint,
+        def_use: &DefUse,
         own: Option<Pipe>,
         state: &InFlight,
     ) -> Option<Distance> {
@@ -176,12 +176,12 @@ impl Pipes {
         let raise = |latest: &mut PerPipe, by: &PerPipe| {
             *latest = std::array::from_fn(|pipe| latest[pipe].max(by[pipe]))
         };
-        footprint.reads.for_each(|resource| {
+        def_use.reads.for_each(|resource| {
             let latest =
                 if is_ordered_in_pipe(resource) { &mut other_pipes } else { &mut any_pipe };
             raise(latest, &self.last_write[resource]);
         });
-        footprint.writes.for_each(|resource| raise(&mut other_pipes, &self.last_use[resource]));
+        def_use.writes.for_each(|resource| raise(&mut other_pipes, &self.last_use[resource]));
         let is_own = |pipe| own == Some(PIPES[pipe]);
         raise(
             &mut any_pipe,
@@ -210,12 +210,12 @@ impl Pipes {
         }
     }
 
-    pub(super) fn issue(&mut self, pipe: Pipe, footprint: &Footprint) {
+    pub(super) fn issue(&mut self, pipe: Pipe, def_use: &DefUse) {
         let pipe = pipe as usize;
         self.issued[pipe] += 1;
         let number = self.issued[pipe];
-        footprint.reads.for_each(|resource| self.last_use[resource][pipe] = number);
-        footprint.writes.for_each(|resource| {
+        def_use.reads.for_each(|resource| self.last_use[resource][pipe] = number);
+        def_use.writes.for_each(|resource| {
             (self.last_use[resource][pipe], self.last_write[resource][pipe]) = (number, number);
         });
     }

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::{Inst, Value};
 use smallvec::SmallVec;
 
 use super::Selector;
-use crate::codegen::mir::{Class, MInst, MOp, Operand, Pair, Request};
+use crate::codegen::mir::{Layout, MInst, MOp, Operand, Pair, Request};
 use crate::isa::{
     AddressSize, AddressType, AluOp, CacheControl, Channels, Condition, DataSize, DataType, Fence,
     Lsc, LscOp, Message, SamplerOp, Shape, Unit,
@@ -27,7 +27,7 @@ impl Selector<'_> {
         let (&image, arguments) = self.function.dfg.inst_args(inst).split_first()?;
         let handle = self.builder.first_lane(self.dword(image));
         // A `dc1` message has no cache control, so a coherent access evicts L1 instead.
-        let evicts = !self.builder.target.description().has_lsc_images;
+        let evicts = !self.builder.config.description().has_lsc_images;
         if evicts && intrinsic == Intrinsic::CoherentImageLoad {
             self.builder.fence(Unit::Tgm, Fence::DEVICE);
         }
@@ -78,8 +78,8 @@ impl Selector<'_> {
             self.builder.fence(Unit::Tgm, Fence::DEVICE);
         }
         for (channel, &result) in (0..).zip(self.function.dfg.inst_results(inst)) {
-            let texel = send.dst.offset(channel * self.builder.target.grf_bytes());
-            self.bind(inst, result, Pair::narrow(texel));
+            let texel = send.dst.offset(channel * self.builder.config.grf_bytes());
+            self.bind(result, Pair::narrow(texel));
         }
         Some(())
     }
@@ -90,12 +90,12 @@ impl Selector<'_> {
 
     /// Wa_1809626530: clamps a level to those that the image has.
     fn existing_level(&mut self, handle: Operand, level: Operand) -> Operand {
-        if level == Operand::ZERO || !self.builder.target.description().bounds_size_queries {
+        if level == Operand::ZERO || !self.builder.config.description().bounds_size_queries {
             return level;
         }
         let query = self.sample(SamplerOp::ResInfo, &[Operand::ZERO], None);
         self.send_to(handle, query);
-        let levels = query.dst.offset(3 * self.builder.target.grf_bytes());
+        let levels = query.dst.offset(3 * self.builder.config.grf_bytes());
         let last = self.builder.add(levels, Operand::immediate(u32::MAX));
         self.builder.extreme(Condition::Lt, level, last.view(DataType::Ud))
     }
@@ -113,7 +113,7 @@ impl Selector<'_> {
         texel: Option<&[Value]>,
     ) -> MInst {
         let (channels, store) = (Channels::ALL, texel.is_some());
-        let (unit, message) = if self.builder.target.description().has_lsc_images {
+        let (unit, message) = if self.builder.config.description().has_lsc_images {
             let shape = Shape::Channels(channels);
             let op = if store { LscOp::Store(shape) } else { LscOp::Load(shape) };
             let (address, address_size) = (AddressType::Bindless, AddressSize::A32);
@@ -130,7 +130,7 @@ impl Selector<'_> {
                 let parts: Parts = texel.iter().map(|&value| self.dword(value)).collect();
                 (Operand::NONE, self.builder.payload(&parts))
             }
-            None => (self.builder.register(Class::Run(4)), Operand::NONE),
+            None => (self.builder.tuple(4, Layout::Vectors), Operand::NONE),
         };
         if at.base == data.base {
             at = self.builder.duplicate(at, length);
@@ -141,7 +141,7 @@ impl Selector<'_> {
             is_coherent: intrinsic == Intrinsic::CoherentImageLoad,
             ..Request::new(unit, descriptor, src1_length).within(MemoryRegion::Application)
         };
-        MInst::new(MOp::Send(request), self.builder.masked(), dst, [at, data])
+        MInst::new(MOp::Send(request), self.builder.config.masked(), dst, [at, data])
     }
 
     /// Every sampler message gets a header, which preemption needs on Xe2.
@@ -168,7 +168,7 @@ impl Selector<'_> {
         let request = Request::new(Unit::Sampler, descriptor, parameters.len() as u8)
             .within(MemoryRegion::Application);
         let (parameters, dst) =
-            (self.builder.payload(parameters), self.builder.register(Class::Run(4)));
-        MInst::new(MOp::Send(request), self.builder.masked(), dst, [header, parameters])
+            (self.builder.payload(parameters), self.builder.tuple(4, Layout::Vectors));
+        MInst::new(MOp::Send(request), self.builder.config.masked(), dst, [header, parameters])
     }
 }

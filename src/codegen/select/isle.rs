@@ -1,16 +1,19 @@
-//! The Rust side of the rules in `isle/lower/`.
+//! The Rust side of the rules in `isle/select/`.
 
 use cranelift_codegen::ir::condcodes::CondCode;
 
+use super::memory::Address;
 use super::{Selector, thread};
-use crate::MemoryRegion;
 use crate::abi::layout::{inline_data, private};
+use crate::codegen::facts::sees_operands;
 use crate::codegen::mir::{Base, Class, Cond, MInst, Operand, Pair};
+use crate::codegen::vectorize::{Group, Role};
 use crate::ir::Intrinsics;
-use crate::isa::{self, AluOp, AtomicOp, Condition, DataType, Exec, MathFunction, Reg};
+use crate::isa::{self, AluOp, AtomicOp, Condition, DataSize, DataType, Exec, MathFunction, Reg};
 use crate::isle::*;
+use crate::{MemoryRegion, RuntimeRegion};
 
-include_rules!("lower");
+include_rules!("select");
 
 pub(super) use rules::{
     constructor_add64 as add64, constructor_condition as condition,
@@ -32,7 +35,7 @@ pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
     if let Some(&result) = selector.dfg().inst_results(inst).first()
         && pair.low.base != Base::None
     {
-        selector.bind(inst, result, pair);
+        selector.bind(result, pair);
     }
     Some(())
 }
@@ -71,11 +74,11 @@ impl rules::Context for Selector<'_> {
             return Some(inst);
         }
         let home = order.position(self.function.layout.inst_block(inst)?)?;
-        super::sees_operands(order, home, self.position).then_some(inst)
+        sees_operands(order, home, self.position).then_some(inst)
     }
 
     fn used_once(&mut self, value: Value) -> Option<Value> {
-        (self.facts.survey.uses[value] == 1).then_some(value)
+        (self.uses[value] == 1).then_some(value)
     }
 
     fn argument(&mut self, value: Value, index: usize) -> Value {
@@ -103,7 +106,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn has_64_bit_types(&mut self) -> bool {
-        self.builder.target.description().has_64_bit_types
+        self.builder.config.description().has_64_bit_types
     }
 
     fn narrow(&mut self, ty: Type) -> Option<Type> {
@@ -120,7 +123,7 @@ impl rules::Context for Selector<'_> {
 
     fn bind_both(&mut self, inst: Inst, low: Operand, high: Operand) {
         for (&result, half) in self.dfg().inst_results(inst).iter().zip([low, high]) {
-            self.bind(inst, result, Pair::narrow(half));
+            self.bind(result, Pair::narrow(half));
         }
     }
 
@@ -242,11 +245,11 @@ impl rules::Context for Selector<'_> {
     }
 
     fn flagged(&mut self, value: Value) -> Option<Cond> {
-        Selector::flagged(self, value)
+        self.conditions.get(value)
     }
 
     fn remember_flag(&mut self, value: Value, cond: Cond) -> Cond {
-        Selector::remember_flag(self, value, cond)
+        self.conditions.insert(value, cond)
     }
 
     fn private_address(&mut self, slot: StackSlot, offset: Offset32) -> Pair {
@@ -255,12 +258,86 @@ impl rules::Context for Selector<'_> {
         Pair::new(self.builder.add(frame, start), Operand::immediate(private::ADDRESS_TAG))
     }
 
-    fn atomic1(&mut self, inst: Inst, op: &AtomicOp, address: Value, x: Value) -> Pair {
-        self.atomic(inst, *op, address, &[x])
+    fn role(&mut self, inst: Inst) -> Role {
+        self.memory.groups.roles[inst]
     }
 
-    fn atomic2(&mut self, inst: Inst, op: &AtomicOp, address: Value, x: Value, y: Value) -> Pair {
-        self.atomic(inst, *op, address, &[x, y])
+    fn is_private(&mut self, inst: Inst) -> bool {
+        self.region_of(inst) == MemoryRegion::Private
+    }
+
+    fn is_lone_qword(&mut self, inst: Inst, group: Group) -> Option<()> {
+        (self.memory.groups.members(group).len() == 1 && !self.is_private(inst)).then_some(())
+    }
+
+    fn first_member(&mut self, group: Group) -> Inst {
+        self.memory.groups.members(group)[0].inst
+    }
+
+    fn group_dwords(&mut self, group: Group) -> u8 {
+        group.dwords
+    }
+
+    fn transfer_address(&mut self, inst: Inst) -> Address {
+        Selector::transfer_address(self, inst)
+    }
+
+    fn atomic_address(&mut self, inst: Inst, pointer: Value) -> Address {
+        Selector::atomic_address(self, inst, pointer)
+    }
+
+    fn next_dword(&mut self, address: Address) -> Address {
+        address.plus(4)
+    }
+
+    fn preloaded_at(&mut self, start: u32) -> Operand {
+        self.thread.preloaded.offset(start)
+    }
+
+    fn bind_group(&mut self, group: Group, first: Operand) {
+        Selector::bind_group(self, group, first);
+    }
+
+    fn group_payload(&mut self, group: Group) -> Operand {
+        Selector::group_payload(self, group)
+    }
+
+    fn payload1(&mut self, dword: Operand) -> Operand {
+        self.builder.payload(&[dword])
+    }
+
+    fn payload2(&mut self, first: Operand, second: Operand) -> Operand {
+        self.builder.payload(&[first, second])
+    }
+
+    fn lane_qwords(&mut self, value: Pair) -> Operand {
+        self.builder.lane_qwords(value)
+    }
+
+    fn qword_pair(&mut self, first: Pair, second: Pair) -> Operand {
+        Selector::qword_pair(self, first, second)
+    }
+
+    fn load_block(&mut self, address: Address, dwords: u8) -> Operand {
+        Selector::load_block(self, address, dwords)
+    }
+
+    fn load_lanes(&mut self, size: &DataSize, address: Address, count: u8) -> Operand {
+        Selector::load_lanes(self, *size, address, count)
+    }
+
+    fn store_lanes(&mut self, size: &DataSize, address: Address, count: u8, data: Operand) {
+        Selector::store_lanes(self, *size, address, count, data);
+    }
+
+    fn atomic(
+        &mut self,
+        op: &AtomicOp,
+        size: &DataSize,
+        address: Address,
+        data: Operand,
+    ) -> Operand {
+        Selector::atomic(self, *op, *size, address, data)
     }
 
     fn send_fence(&mut self, port: Port, kind: FenceKind) {
@@ -279,12 +356,15 @@ impl rules::Context for Selector<'_> {
         thread::inline_data(inline_data::WALKER_LAUNCH_SIZE)
     }
 
-    fn runtime_value(&mut self, inst: Inst) -> Option<Operand> {
-        self.read_runtime_value(inst, None)
+    fn runtime_value(&mut self, first: u64) -> Operand {
+        self.read_runtime_value(RuntimeRegion { first: first as u32, count: 1 }, None)
     }
 
-    fn runtime_element(&mut self, inst: Inst, index: Value) -> Option<Operand> {
-        self.read_runtime_value(inst, Some(index))
+    fn runtime_element(&mut self, first: u64, count: u64, index: Value) -> Operand {
+        self.read_runtime_value(
+            RuntimeRegion { first: first as u32, count: count as u32 },
+            Some(index),
+        )
     }
 
     fn stack_pointer(&mut self, region: &MemoryRegion) -> Pair {
@@ -312,10 +392,10 @@ impl rules::Context for Selector<'_> {
     }
 
     fn clock(&mut self) -> Pair {
-        let slot = self.builder.register(Class::Scalar);
-        let [to, from] = [slot, Operand::fixed(Reg::Timestamp)].map(|dwords| dwords.with_stride(1));
+        let time = self.builder.register(Class::Scalar);
+        let [to, from] = [time, Operand::fixed(Reg::Timestamp)].map(|dwords| dwords.with_stride(1));
         self.builder.push(MInst::mov(Exec::unmasked(2), to, from));
-        Pair::of_qword(slot)
+        Pair::of_qword(time)
     }
 
     fn image(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<()> {

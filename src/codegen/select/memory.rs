@@ -1,37 +1,45 @@
-//! Lowers loads, stores and atomics to LSC messages.
+//! The LSC messages from which `isle/select/memory.isle` builds loads, stores and atomics.
 
 use cranelift_codegen::ir::{Inst, InstructionData, Value};
 use smallvec::SmallVec;
 
-use super::builder::Builder;
-use super::merge::{Merged, Role, Stream};
-use super::transfer::{Transfer, base_and_offset};
 use super::{Selector, isle};
-use crate::codegen::mir::{Base, Class, MInst, MOp, Operand, Pair, Request, Spaces};
+use crate::analysis::AliasSet;
+use crate::codegen::builder::Builder;
+use crate::codegen::mir::{Base, Class, Layout, MInst, MOp, Operand, Pair, Request};
+use crate::codegen::transfer::{Transfer, base_and_offset};
+use crate::codegen::vectorize::Group;
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
     Message, Reg, Shape, Unit,
 };
 use crate::{MemoryRegion, Target};
 
-/// An address, as a base and a constant.
-#[derive(Clone, Copy)]
-pub(super) struct Location {
+/// Where a message goes, as a base and a constant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Address {
     base: Pair,
     offset: i64,
-    region: MemoryRegion,
-    spaces: Spaces,
+    pub region: MemoryRegion,
+    aliases: AliasSet,
     /// Whether adding the offset may carry out of the low dword.
     carries: bool,
     is_coherent: bool,
 }
 
-impl Location {
+impl Address {
     pub(super) fn new(base: Pair, offset: i64, region: MemoryRegion) -> Self {
-        Self { base, offset, region, spaces: Spaces::of(region), carries: true, is_coherent: false }
+        Self {
+            base,
+            offset,
+            region,
+            aliases: AliasSet::of(region),
+            carries: true,
+            is_coherent: false,
+        }
     }
 
-    fn plus(self, bytes: i64) -> Self {
+    pub(super) fn plus(self, bytes: i64) -> Self {
         Self { offset: self.offset + bytes, carries: true, ..self }
     }
 }
@@ -70,225 +78,142 @@ pub(in crate::codegen) fn immediate_offset(
 }
 
 impl Builder<'_> {
-    /// Dwords for each lane, one to a GRF.
-    pub(super) fn payload(&mut self, parts: &[Operand]) -> Operand {
-        let grf_bytes = self.target.grf_bytes();
-        let first = parts[0];
-        let packed = first.pitch() == 4 && u32::from(first.byte) % grf_bytes == 0;
-        if packed && (0..).zip(parts).all(|(index, &part)| part == first.offset(index * grf_bytes))
-        {
-            return first;
-        }
-        let run = self.register(Class::Run(parts.len() as u8));
-        for (index, &part) in (0..).zip(parts) {
-            self.push(MInst::new(MOp::Copy, self.masked(), run.offset(index * grf_bytes), [part]));
-        }
-        run
-    }
-
-    /// A register for a response of one GRF per component.
-    pub(super) fn response(&mut self, grfs: u8) -> Operand {
-        self.register(if grfs == 1 { Class::Lanes } else { Class::Run(grfs) })
-    }
-
-    /// The message adds the location's offset.
-    fn block_load(&mut self, dst: Operand, from: Location, dwords: u8) -> MInst {
-        let Location { base: address, offset, region, spaces, .. } = from;
+    /// The message adds the address's offset.
+    fn block_load(&mut self, dst: Operand, from: Address, dwords: u8) -> MInst {
+        let Address { base, offset, region, aliases, .. } = from;
         let message = access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, false);
         let starts_grf = |qword: &Operand| match qword.base {
             Base::Virtual(vreg) => {
                 self.body.vregs[vreg].class != Class::Scalar
-                    && u32::from(qword.byte) % self.target.grf_bytes() == 0
+                    && u32::from(qword.byte) % self.config.grf_bytes() == 0
             }
             base => matches!(base, Base::Fixed(Reg::Grf(_))) && qword.byte == 0,
         };
-        let payload = address.as_qword().filter(starts_grf).unwrap_or_else(|| {
-            let payload = self.register(Class::Run(1)).with_stride(0);
-            self.copy_qword(MOp::Copy, payload, address);
+        let payload = base.as_qword().filter(starts_grf).unwrap_or_else(|| {
+            let payload = self.tuple(1, Layout::Scalars);
+            self.copy_qword(MOp::Copy, payload, base);
             payload
         });
-        let descriptor = message.with_lengths(1, dwords.div_ceil(self.target.description().lanes));
+        let descriptor = message.with_lengths(1, self.grfs_for(dwords));
         let request =
-            Request { offset: offset as i32, spaces, ..Request::new(Unit::Ugm, descriptor, 0) };
+            Request { offset: offset as i32, aliases, ..Request::new(Unit::Ugm, descriptor, 0) };
         MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
     }
 
+    fn grfs_for(&self, dwords: u8) -> u8 {
+        (4 * u32::from(dwords)).div_ceil(self.config.grf_bytes()) as u8
+    }
+
     /// Loads a part of the globals, at the start of the thread.
-    pub(super) fn load_block_at_entry(
-        &mut self,
-        dst: Operand,
-        globals: Pair,
-        offset: u32,
-        dwords: u8,
-    ) {
-        let (address, added) =
-            match immediate_offset(self.target, MemoryRegion::Globals, offset.into()) {
+    pub(super) fn load_globals(&mut self, dst: Operand, globals: Pair, offset: u32, dwords: u8) {
+        let (base, added) =
+            match immediate_offset(self.config.target, MemoryRegion::Globals, offset.into()) {
                 Some(added) => (globals, added),
                 None => (self.add_halves(globals, Pair::immediate(offset.into())), 0),
             };
-        let from = Location::new(address, added.into(), MemoryRegion::Globals);
+        let from = Address::new(base, added.into(), MemoryRegion::Globals);
         let load = self.block_load(dst, from, dwords);
         self.push(load);
     }
 }
 
 impl Selector<'_> {
-    /// Lowers a load or a store, atomic or not. False for any other instruction.
-    pub(super) fn lower_access(&mut self, inst: Inst) -> bool {
-        let Some(transfer) = Transfer::of(self.function, &self.facts.order, inst) else {
-            return false;
-        };
-        let merges = &self.facts.survey.merges;
-        match merges.roles[inst] {
-            Role::Follows => {}
-            Role::Sends(index) => self.send_merged(&merges.messages[index as usize]),
-            Role::Resident(start) => {
-                let low = self.thread.window.offset(start);
-                self.bind_loaded(inst, low, low.offset(4));
-            }
-            Role::Alone => {
-                let region = self.region_of(inst);
-                let location = Location {
-                    is_coherent: transfer.is_coherent(region),
-                    ..self.locate(transfer.base, transfer.offset, region)
-                };
-                match transfer.stored {
-                    Some(value) => self.store_element(location, value),
-                    None => self.load_element(location, inst),
-                }
-            }
+    /// Where a load or a store goes.
+    pub(super) fn transfer_address(&mut self, inst: Inst) -> Address {
+        let transfer =
+            Transfer::of(self.function, &self.facts.order, inst).expect("a load or a store");
+        let region = self.region_of(inst);
+        let mut address = self.locate(transfer.base, transfer.offset, region);
+        address.is_coherent = transfer.is_coherent(region);
+        if transfer.is_constant() {
+            address.aliases = AliasSet::of_constant(region);
         }
-        true
+        address
     }
 
-    fn region_of(&self, inst: Inst) -> MemoryRegion {
-        self.facts
-            .regions
-            .of_access(self.function, inst)
-            .map_or(MemoryRegion::Unknown, |at| at.region)
+    pub(super) fn atomic_address(&mut self, inst: Inst, pointer: Value) -> Address {
+        let (base, offset) = base_and_offset(self.function, &self.facts.order, inst, pointer);
+        self.locate(base, offset, self.region_of(inst))
     }
 
-    fn bind_loaded(&mut self, inst: Inst, low: Operand, high: Operand) {
-        let result = self.function.dfg.first_result(inst);
-        let wide = self.function.dfg.value_type(result).bytes() == 8;
-        self.bind(inst, result, if wide { Pair::new(low, high) } else { Pair::narrow(low) });
+    pub(super) fn region_of(&self, inst: Inst) -> MemoryRegion {
+        let address = self.facts.regions.of_access(self.function, inst);
+        address.map_or(MemoryRegion::Unknown, |at| at.region)
     }
 
-    fn send_merged(&mut self, merged: &Merged) {
-        let Stream { base, region, is_store, readonly, is_coherent } = merged.stream;
-        let mut location = Location { is_coherent, ..self.locate(base, merged.offset, region) };
-        if readonly {
-            location.spaces = Spaces::of_constant(region);
-        }
-        let members = &self.facts.survey.merges.members[merged.members.clone()];
-        let lone_qword =
-            members.len() == 1 && merged.dwords == 2 && region != MemoryRegion::Private;
-
-        if is_store {
-            let stored = members.iter().map(|member| self.function.dfg.inst_args(member.inst)[0]);
-            let values: SmallVec<[Value; 8]> = stored.collect();
-            if lone_qword && self.value(values[0]).as_qword().is_some() {
-                return self.store_element(location, values[0]);
-            }
-            let parts: SmallVec<[_; 8]> =
-                values.iter().flat_map(|&v| self.value(v).halves()).collect();
-            let data = self.builder.payload(&parts);
-            let op = LscOp::Store(Shape::Vector(merged.dwords));
-            self.send_per_lane(op, DataSize::D32, location, Some((data, merged.dwords)), 0);
-        } else if lone_qword && !merged.uniform {
-            self.load_element(location, members[0].inst);
-        } else {
-            let first = self.load_dwords(location, merged.dwords, merged.uniform);
-            let step = if merged.uniform { 4 } else { self.builder.target.grf_bytes() };
-            for member in members {
-                let low = first.offset((member.offset - merged.offset) as u32 / 4 * step);
-                self.bind_loaded(member.inst, low, low.offset(step));
-            }
+    /// Gives each load of a group its dwords of the response, which starts with `first`.
+    pub(super) fn bind_group(&mut self, group: Group, first: Operand) {
+        let step = if first.is_uniform() { 4 } else { self.builder.config.grf_bytes() };
+        let members = self.memory.groups.members(group);
+        for member in members {
+            let low = first.offset((member.offset - members[0].offset) as u32 / 4 * step);
+            let pair = if member.bytes == 8 {
+                Pair::new(low, low.offset(step))
+            } else {
+                Pair::narrow(low)
+            };
+            self.bind(self.function.dfg.first_result(member.inst), pair);
         }
     }
 
-    /// Returns the first of the dwords.
-    pub(super) fn load_dwords(&mut self, location: Location, dwords: u8, uniform: bool) -> Operand {
-        if !uniform {
-            let op = LscOp::Load(Shape::Vector(dwords));
-            return self.send_per_lane(op, DataSize::D32, location, None, dwords);
-        }
-        let base = location.base.map(|half| self.builder.first_lane(half));
-        let (address, added) = self.flat_address(Location { base, ..location });
-        let description = self.builder.target.description();
-        let dst =
-            self.builder.register(Class::Run(dwords.div_ceil(description.lanes))).with_stride(0);
-        let from = Location { base: address, offset: added.into(), ..location };
-        let load = self.builder.block_load(dst, from, dwords);
+    /// What the stores of a group write.
+    pub(super) fn group_payload(&mut self, group: Group) -> Operand {
+        let members = self.memory.groups.members(group).iter();
+        let values = members.map(|member| self.value(self.function.dfg.inst_args(member.inst)[0]));
+        let parts: SmallVec<[_; 8]> = values.flat_map(Pair::halves).collect();
+        self.builder.payload(&parts)
+    }
+
+    /// Loads dwords from a uniform address, and returns the first.
+    pub(super) fn load_block(&mut self, address: Address, dwords: u8) -> Operand {
+        let base = address.base.map(|half| self.builder.first_lane(half));
+        let (base, added) = self.flat_address(Address { base, ..address });
+        let dst = self.builder.tuple(self.builder.grfs_for(dwords), Layout::Scalars);
+        let load =
+            self.builder.block_load(dst, Address { base, offset: added.into(), ..address }, dwords);
         self.builder.send_unmasked(load);
         dst
     }
 
-    /// Loads one element, which may be unaligned.
-    fn load_element(&mut self, location: Location, inst: Inst) {
-        let load = LscOp::Load(Shape::Vector(1));
-        let size = data_size(self.function.dfg.ctrl_typevar(inst).bytes());
-        let Pair { low, high } = if size != DataSize::D64 {
-            Pair::narrow(self.send_per_lane(load, size, location, None, 1))
-        } else if location.region == MemoryRegion::Private {
-            // Wa_15010203763: no `d64` on scratch.
-            let [low, high] = [0, 4].map(|at| self.load_dwords(location.plus(at), 1, false));
-            Pair::new(low, high)
-        } else {
-            Pair::of_qword(self.send_per_lane(load, size, location, None, 2).with_stride(2))
-        };
-        self.bind_loaded(inst, low, high);
+    /// Loads some elements for each lane, and returns the first dword.
+    pub(super) fn load_lanes(&mut self, size: DataSize, address: Address, count: u8) -> Operand {
+        self.send_per_lane(LscOp::Load(Shape::Vector(count)), size, address, Operand::NONE)
     }
 
-    fn store_element(&mut self, location: Location, value: Value) {
-        let store = LscOp::Store(Shape::Vector(1));
-        let (size, value) =
-            (data_size(self.function.dfg.value_type(value).bytes()), self.value(value));
-        if size == DataSize::D64 && location.region != MemoryRegion::Private {
-            let data = self.builder.lane_qwords(value);
-            self.send_per_lane(store, size, location, Some((data, 2)), 0);
-            return;
-        }
-        let size = if size == DataSize::D64 { DataSize::D32 } else { size };
-        for (half, at) in value.halves().zip([location, location.plus(4)]) {
-            let data = self.builder.payload(&[half]);
-            self.send_per_lane(store, size, at, Some((data, 1)), 0);
-        }
+    pub(super) fn store_lanes(
+        &mut self,
+        size: DataSize,
+        address: Address,
+        count: u8,
+        data: Operand,
+    ) {
+        self.send_per_lane(LscOp::Store(Shape::Vector(count)), size, address, data);
     }
 
+    /// Returns the first dword of the old value.
     pub(super) fn atomic(
         &mut self,
-        inst: Inst,
         op: AtomicOp,
-        address: Value,
-        operands: &[Value],
-    ) -> Pair {
-        let size = data_size(self.function.dfg.ctrl_typevar(inst).bytes());
-        let grfs = size.register_bytes() / 4;
-        let data = match *operands {
-            [] => None,
-            [operand] if grfs == 2 => Some(self.builder.lane_qwords(self.value(operand))),
-            [_, _] if grfs == 2 => {
-                let run = self.builder.register(Class::Run(4)).with_stride(2);
-                for (index, &operand) in (0..).zip(operands) {
-                    let qwords = run.offset(2 * index * self.builder.target.grf_bytes());
-                    self.builder.copy_qword(MOp::Copy, qwords, self.value(operand));
-                }
-                Some(run)
-            }
-            _ => {
-                let parts: SmallVec<[_; 2]> = operands.iter().map(|&v| self.dword(v)).collect();
-                Some(self.builder.payload(&parts))
-            }
-        };
-        let (base, offset) = base_and_offset(self.function, &self.facts.order, inst, address);
-        let location = self.locate(base, offset, self.region_of(inst));
-        let data = data.map(|data| (data, grfs * op.operands()));
-        let old = self.send_per_lane(LscOp::Atomic(op), size, location, data, grfs);
-        if grfs == 2 { Pair::of_qword(old.with_stride(2)) } else { Pair::narrow(old) }
+        size: DataSize,
+        address: Address,
+        data: Operand,
+    ) -> Operand {
+        self.send_per_lane(LscOp::Atomic(op), size, address, data)
     }
 
-    fn locate(&mut self, base: Value, offset: i64, region: MemoryRegion) -> Location {
+    /// A payload of two qwords for each lane.
+    pub(super) fn qword_pair(&mut self, first: Pair, second: Pair) -> Operand {
+        let tuple = self.builder.tuple(4, Layout::Qwords);
+        self.builder.copy_qword(MOp::Copy, tuple, first);
+        self.builder.copy_qword(
+            MOp::Copy,
+            tuple.offset(2 * self.builder.config.grf_bytes()),
+            second,
+        );
+        tuple
+    }
+
+    fn locate(&mut self, base: Value, offset: i64, region: MemoryRegion) -> Address {
         let dfg = &self.function.dfg;
         let definition = dfg.value_def(base).inst().map(|inst| dfg.insts[inst]);
         if let (
@@ -298,87 +223,73 @@ impl Selector<'_> {
         {
             let (frame, slot) = self.stack_slot(stack_slot);
             let offset = i64::from(slot) + i64::from(start) + offset;
-            return Location {
-                carries: false,
-                ..Location::new(Pair::narrow(frame), offset, region)
-            };
+            return Address { carries: false, ..Address::new(Pair::narrow(frame), offset, region) };
         }
         let alignment = self.facts.regions.of_value(self.function, base).alignment;
         // Software stacks lie well inside an aligned 4 GiB.
         let stays = offset >= 0
             && region != MemoryRegion::Private
             && (offset < alignment.into() || region == MemoryRegion::SwStack);
-        Location { carries: !stays, ..Location::new(self.value(base), offset, region) }
+        Address { carries: !stays, ..Address::new(self.value(base), offset, region) }
     }
 
     /// A flat address, and the offset that is left for the message to add.
-    fn flat_address(&mut self, location: Location) -> (Pair, i32) {
-        let Location { base, offset, .. } = location;
-        if let Some(added) = immediate_offset(self.builder.target, location.region, offset) {
+    fn flat_address(&mut self, address: Address) -> (Pair, i32) {
+        let Address { base, offset, .. } = address;
+        if let Some(added) = immediate_offset(self.builder.config.target, address.region, offset) {
             return (base, added);
         }
         let offset = Pair::immediate(offset.cast_unsigned());
-        if location.carries && location.offset != 0 {
+        if address.carries && address.offset != 0 {
             return (isle::add64(self, base, offset), 0);
         }
         (Pair::new(self.builder.add(base.low, offset.low), base.high), 0)
     }
 
-    /// Sends a message with an address for each lane. Lengths are in GRFs. Returns the response.
+    /// Sends a message with an address for each lane, and returns its response.
     fn send_per_lane(
         &mut self,
         op: LscOp,
         size: DataSize,
-        location: Location,
-        data: Option<(Operand, u8)>,
-        response_length: u8,
+        address: Address,
+        data: Operand,
     ) -> Operand {
-        let (mut addresses, address_length, added) = if location.region == MemoryRegion::Private {
+        let Address { region, aliases, is_coherent, .. } = address;
+        let (mut addresses, address_length, offset) = if region == MemoryRegion::Private {
             // A surface's bounds check may come before a sum wraps round.
-            let added = immediate_offset(self.builder.target, location.region, location.offset)
-                .filter(|_| !location.carries)
+            let added = immediate_offset(self.builder.config.target, region, address.offset)
+                .filter(|_| !address.carries)
                 .unwrap_or(0);
-            let rest = Operand::immediate((location.offset - i64::from(added)) as u32);
-            let offset = self.builder.add(location.base.low, rest);
+            let rest = Operand::immediate((address.offset - i64::from(added)) as u32);
+            let offset = self.builder.add(address.base.low, rest);
             (self.builder.payload(&[offset.view(DataType::Ud)]), 1, added)
         } else {
-            let (address, added) = self.flat_address(location);
-            (self.builder.lane_qwords(address), 2, added)
+            let (base, added) = self.flat_address(address);
+            (self.builder.lane_qwords(base), 2, added)
         };
-        let (data, src1_length) = data.unwrap_or((Operand::NONE, 0));
         if data.base == addresses.base {
             addresses = self.builder.duplicate(addresses, address_length);
         }
-        let descriptor = access(op, size, location.region, location.is_coherent)
-            .with_lengths(address_length, response_length);
-        let request = Request {
-            unit: Unit::Ugm,
-            descriptor,
-            src1_length,
-            offset: added,
-            spaces: location.spaces,
-            is_coherent: location.is_coherent,
+        let (sent, returned) = match op {
+            LscOp::Load(Shape::Vector(count)) => (0, count),
+            LscOp::Store(Shape::Vector(count)) => (count, 0),
+            LscOp::Atomic(op) => (op.operands(), 1),
+            _ => unreachable!("only vectors have an address for each lane"),
         };
-        let dst = if response_length == 0 {
-            Operand::NONE
-        } else {
-            self.builder.response(response_length)
+        let [src1_length, response_length] =
+            [sent, returned].map(|it| it * size.register_bytes() / 4);
+        let dst = match (response_length, size) {
+            (0, _) => Operand::NONE,
+            (1, _) => self.builder.register(Class::Vector),
+            (grfs, DataSize::D64) => self.builder.tuple(grfs, Layout::Qwords),
+            (grfs, _) => self.builder.tuple(grfs, Layout::Vectors),
         };
-        self.builder.push(MInst::new(
-            MOp::Send(request),
-            self.builder.masked(),
-            dst,
-            [addresses, data],
-        ));
+        let descriptor =
+            access(op, size, region, is_coherent).with_lengths(address_length, response_length);
+        let request =
+            Request { unit: Unit::Ugm, descriptor, src1_length, offset, aliases, is_coherent };
+        let exec = self.builder.config.masked();
+        self.builder.push(MInst::new(MOp::Send(request), exec, dst, [addresses, data]));
         dst
-    }
-}
-
-fn data_size(bytes: u32) -> DataSize {
-    match bytes {
-        1 => DataSize::D8U32,
-        2 => DataSize::D16U32,
-        4 => DataSize::D32,
-        _ => DataSize::D64,
     }
 }

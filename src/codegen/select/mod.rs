@@ -1,118 +1,89 @@
 //! Instruction selection: walks the blocks in order and lowers each instruction by the rules in
-//! `isle/lower/`.
+//! `isle/select/`.
 //!
 //! Every instruction is lowered where it stands. A rule that folds an operand's definition into its
-//! own instruction just leaves that definition unused, for dead-code removal to find.
+//! own instruction just leaves that definition unused, for dead-code elimination to find.
 
-mod arithmetic;
-mod builder;
 mod edges;
-mod globals;
+mod frame;
 mod images;
 mod isle;
-mod lanes;
 mod memory;
-mod merge;
-mod messages;
-mod recent;
-mod survey;
+mod runtime_values;
 mod thread;
-mod transfer;
 
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Function, Inst, Value};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};
 
-use super::mir::{Body, Class, Cond, MBlock, Operand, Pair};
-use crate::analysis::{BlockOrder, Divergence, MemoryRegions, Position, UniformBranches};
-use crate::ir::{Intrinsics, resolve};
-use crate::{Error, ErrorKind, Result, Shader, Target};
-use builder::{Builder, FLAGS};
-use survey::Survey;
-use thread::Thread;
+use self::frame::Frame;
+use self::thread::Thread;
+use super::builder::{Builder, Recent};
+use super::mir::{Body, Cond, MBlock, Operand, Pair};
+use super::vectorize::MemoryPlan;
+use super::{Facts, scratch_size};
+use crate::analysis::Position;
+use crate::ir::{for_each_use, resolve};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) use memory::{access, immediate_offset};
-pub(super) use messages::fence;
 pub(super) use thread::number_lanes;
 
-/// What selection knows of a shader before it starts.
-pub(super) struct Facts<'a> {
-    shader: &'a Shader,
-    target: Target,
-    intrinsics: Intrinsics,
-    pub order: BlockOrder,
-    divergence: Divergence,
-    regions: MemoryRegions,
-    survey: Survey,
-}
-
-impl<'a> Facts<'a> {
-    pub(super) fn gather(
-        shader: &'a Shader,
-        intrinsics: Intrinsics,
-        order: BlockOrder,
-        regions: MemoryRegions,
-        target: Target,
-    ) -> Result<Self> {
-        let function = &shader.function;
-        let branches = if target.description().has_fused_threads {
-            UniformBranches::MayRunBothArms
-        } else {
-            UniformBranches::Skip
-        };
-        let divergence = Divergence::compute(function, &intrinsics, &order, branches);
-        let survey = Survey::of(function, &intrinsics, &order, &divergence, &regions, target)?;
-        Ok(Self { shader, target, intrinsics, order, divergence, regions, survey })
-    }
-}
-
-/// The results that are copied to [`Class::Lanes`], where they can be spilled, instead of staying in
-/// the slot or run that they were made in.
-pub(super) enum Demoted {
-    Some(EntitySet<Inst>),
-    All,
-}
-
-pub(super) fn select(facts: &Facts, demoted: &Demoted, body: &mut Body) -> Result<()> {
+pub(crate) fn run(facts: &Facts, memory: &MemoryPlan, body: &mut Body) -> Result<()> {
     let function = &facts.shader.function;
-    let mut builder = Builder::new(facts.target, body);
-    let thread = Thread::new(&mut builder, facts);
+    let (uses, frame) = count_uses_and_lay_out_frame(facts)?;
+    body.clear();
+    let mut builder = Builder::new(facts.config, body);
+    let thread = Thread::new(&mut builder, &memory.preload, frame);
     let mut selector = Selector {
         function,
         facts,
-        demoted,
+        memory,
+        uses,
         builder,
         thread,
         values: SecondaryMap::new(),
         blocks: SecondaryMap::new(),
         position: Position::ENTRY,
-        conditions: [None; FLAGS],
+        conditions: Recent::default(),
     };
     selector.values.resize(function.dfg.num_values());
     selector.number_blocks();
     for position in facts.order.positions() {
         selector.lower_block(position)?;
     }
-    thread::finish(selector.builder, facts);
+    selector.thread.finish(selector.builder);
     Ok(())
 }
 
-/// Whether code at `user` may read the operands of an instruction at `home`. After a loop, a uniform
-/// operand no longer holds what a lane saw in its last iteration.
-fn sees_operands(order: &BlockOrder, home: Position, user: Position) -> bool {
-    order.innermost_loop(home).is_none_or(|id| order.loops()[id].contains(user))
+/// Both take one walk, which is a large part of their cost.
+fn count_uses_and_lay_out_frame(facts: &Facts) -> Result<(SecondaryMap<Value, u8>, Frame)> {
+    let function = &facts.shader.function;
+    let (mut uses, mut frame) = (SecondaryMap::<Value, u8>::new(), Frame::new());
+    uses.resize(function.dfg.num_values());
+    for inst in facts.order.blocks().flat_map(|block| function.layout.block_insts(block)) {
+        for_each_use(&function.dfg, inst, |value| uses[value] = uses[value].saturating_add(1));
+        if let InstructionData::StackAddr { stack_slot, .. } = function.dfg.insts[inst] {
+            frame.place(function, stack_slot);
+            let all_lanes = frame.bytes() * u64::from(facts.config.lanes);
+            scratch_size(all_lanes).map_err(|error| error.at(function, inst))?;
+        }
+    }
+    Ok((uses, frame))
 }
 
 struct Selector<'a> {
     function: &'a Function,
     facts: &'a Facts<'a>,
-    demoted: &'a Demoted,
+    memory: &'a MemoryPlan,
+    /// Saturating.
+    uses: SecondaryMap<Value, u8>,
     builder: Builder<'a>,
     thread: Thread,
     values: SecondaryMap<Value, Pair>,
     blocks: SecondaryMap<Position, Option<MBlock>>,
     position: Position,
-    /// For each flag, the value that was last put there, and in which of the flag's turns.
-    conditions: [Option<(Value, Cond, u32)>; FLAGS],
+    /// The booleans that this block has put into flags. No target has more flags than this keeps.
+    conditions: Recent<Value, Cond, 8>,
 }
 
 impl Selector<'_> {
@@ -120,12 +91,13 @@ impl Selector<'_> {
         let function = self.function;
         let block = self.facts.order.block(position);
         self.position = position;
+        self.conditions.clear();
         self.builder.start_block();
         self.builder.in_loop = self.facts.order.innermost_loop(position).is_some();
         for inst in function.layout.block_insts(block) {
             if function.dfg.insts[inst].opcode().is_terminator() {
                 self.lower_terminator(inst)?;
-            } else if !self.lower_access(inst) && isle::lower(self, inst).is_none() {
+            } else if isle::lower(self, inst).is_none() {
                 return Err(self.unexpected(inst));
             }
         }
@@ -145,39 +117,14 @@ impl Selector<'_> {
         self.value(value).low
     }
 
-    /// Records where a result of `inst` is.
-    fn bind(&mut self, inst: Inst, result: Value, pair: Pair) {
+    /// Records where a result is.
+    fn bind(&mut self, result: Value, pair: Pair) {
         self.values[result] = pair.map(|half| {
-            let Some(vreg) = half.vreg() else { return half };
-            let data = &mut self.builder.body.vregs[vreg];
-            if data.class == Class::Lanes || self.thread.holds(vreg) {
-                return half;
-            }
-            // Merged loads share a run, which is only given up if all of them leave it.
-            let origin = data.origin.expand().unwrap_or(inst);
-            data.origin = origin.into();
-            // Lanes that have left a loop must keep their value while the others overwrite the slot.
-            let outlives_slot =
-                half.is_uniform() && data.in_loop && self.facts.divergence.is_divergent(result);
-            let demoted = match self.demoted {
-                Demoted::Some(insts) => insts.contains(origin),
-                Demoted::All => true,
-            };
-            if outlives_slot || demoted { self.builder.in_lanes(half) } else { half }
+            // Lanes that have left a loop must keep their value while the others overwrite a scalar.
+            let outlives_scalar = half.is_uniform()
+                && half.vreg().is_some_and(|vreg| self.builder.body.vregs[vreg].in_loop)
+                && self.facts.divergence.is_divergent(result);
+            if outlives_scalar { self.builder.in_vector(half) } else { half }
         });
-    }
-
-    /// The condition for `value`, if a flag still holds it.
-    fn flagged(&self, value: Value) -> Option<Cond> {
-        let mut turns = self.conditions.iter().zip(self.builder.flag_turns);
-        turns.find_map(|(&entry, now)| {
-            entry.filter(|&(held, _, turn)| held == value && turn == now).map(|(_, cond, _)| cond)
-        })
-    }
-
-    fn remember_flag(&mut self, value: Value, cond: Cond) -> Cond {
-        let flag = usize::from(cond.flag.0);
-        self.conditions[flag] = Some((value, cond, self.builder.flag_turns[flag]));
-        cond
     }
 }

@@ -2,14 +2,16 @@
 
 use cranelift_codegen::ir::StackSlot;
 
-use super::builder::Builder;
-use super::{Facts, Selector};
+use super::Selector;
+use super::frame::Frame;
+use crate::MemoryRegion;
 use crate::abi::layout::{globals, inline_data, stacks};
-use crate::codegen::mir::{Class, MInst, Operand, Pair, VReg};
-use crate::codegen::registers::{INLINE_DATA, STACK_IDS, THREAD_HEADER};
+use crate::codegen::builder::{Builder, stack_ids};
+use crate::codegen::config::{Entry, INLINE_DATA, KernelConfig, THREAD_HEADER};
+use crate::codegen::mir::{Layout, MInst, Operand, Pair};
+use crate::codegen::preload::Preload;
 use crate::isa::DataType::{D, Ud, Uv, Uw};
 use crate::isa::{AluOp, Exec, Reg, StateField};
-use crate::{MemoryRegion, Target};
 
 /// `cr0.0`: keep `df`, `f` and `hf` denormals.
 const KEEP_DENORMALS: u32 = 0x4C0;
@@ -21,11 +23,12 @@ const GROUP_ID: [u32; 3] = [1, 6, 7];
 /// Each value is made on first use, but in the prologue, so that it is there for every later one.
 pub(super) struct Thread {
     pub globals: Pair,
-    /// The globals that are kept in registers.
-    pub window: Operand,
+    /// The first dword of the globals that are kept in registers.
+    pub preloaded: Operand,
+    frame: Frame,
     lane_numbers: Option<Operand>,
-    slot: Option<Operand>,
-    frame: Option<Operand>,
+    stack_index: Option<Operand>,
+    frame_start: Option<Operand>,
     launch_id: Option<[Operand; 2]>,
     stacks: Vec<(MemoryRegion, Pair)>,
 }
@@ -34,65 +37,66 @@ pub(super) fn inline_data(qword: u32) -> Pair {
     Pair::of_qword(Operand::grf(INLINE_DATA).offset(8 * qword))
 }
 
-pub(super) fn stack_ids() -> Operand {
-    Operand::grf(STACK_IDS).view(Uw).with_stride(1)
-}
-
 impl Thread {
-    pub(super) fn new(builder: &mut Builder, facts: &Facts) -> Self {
-        let walker = facts.shader.stage.runs_in_walker();
-        let globals = inline_data(if walker {
-            inline_data::WALKER_GLOBALS
-        } else {
-            inline_data::SPAWNED_GLOBALS
+    pub(super) fn new(builder: &mut Builder, preload: &Preload, frame: Frame) -> Self {
+        let globals = inline_data(match builder.config.entry {
+            Entry::Walker => inline_data::WALKER_GLOBALS,
+            Entry::Spawned => inline_data::SPAWNED_GLOBALS,
         });
-        let window = builder.in_prologue(|builder| facts.survey.globals.fetch(builder, globals));
-        let stacks = Vec::new();
         Self {
             globals,
-            window,
+            preloaded: builder.in_prologue(|builder| fetch(builder, preload, globals)),
+            frame,
             lane_numbers: None,
-            slot: None,
-            frame: None,
+            stack_index: None,
+            frame_start: None,
             launch_id: None,
-            stacks,
+            stacks: Vec::new(),
         }
     }
 
-    /// Whether a register is one of the few that stay where they are, whatever the pressure.
-    pub(super) fn holds(&self, vreg: VReg) -> bool {
-        let pointers = self.stacks.iter().map(|(_, pointer)| pointer.low);
-        pointers.chain([self.window]).any(|operand| operand.vreg() == Some(vreg))
+    /// Puts the prologue in front of the entry block.
+    pub(super) fn finish(self, mut builder: Builder) {
+        let control = Operand::fixed(Reg::Control);
+        let change =
+            |op, bits| MInst::alu(op, Exec::SCALAR, control, [control, Operand::immediate(bits)]);
+        // A preempted thread may come back on another core, where `sr0` would not find its stacks.
+        let pin =
+            builder.config.description().has_preemption.then(|| change(AluOp::And, !PREEMPTIBLE));
+        let denormals = builder.uses_floats.then(|| change(AluOp::Or, KEEP_DENORMALS));
+
+        let body = &mut *builder.body;
+        let before = body.insts.len();
+        body.insts.splice(0..0, pin.into_iter().chain(denormals).chain(builder.prologue.drain(..)));
+        for block in body.blocks.values_mut() {
+            block.end += (body.insts.len() - before) as u32;
+        }
+        body.private_bytes = self.frame.bytes() as u32 * u32::from(builder.config.lanes);
     }
 }
 
-/// Puts the prologue in front of the entry block.
-pub(super) fn finish(mut builder: Builder, facts: &Facts) {
-    let control = Operand::fixed(Reg::Control);
-    let change =
-        |op, bits| MInst::alu(op, Exec::SCALAR, control, [control, Operand::immediate(bits)]);
-    // A preempted thread may come back on another core, and `sr0` would no longer find its stacks.
-    let pin = builder.target.description().has_preemption.then(|| change(AluOp::And, !PREEMPTIBLE));
-    let denormals = builder.uses_floats.then(|| change(AluOp::Or, KEEP_DENORMALS));
-
-    let body = &mut *builder.body;
-    let before = body.insts.len();
-    body.insts.splice(0..0, pin.into_iter().chain(denormals).chain(builder.prologue.drain(..)));
-    for block in body.blocks.values_mut() {
-        block.end += (body.insts.len() - before) as u32;
+/// Loads the planned parts of the globals, one after the other. Returns their first dword.
+fn fetch(builder: &mut Builder, preload: &Preload, globals: Pair) -> Operand {
+    let grfs = (preload.bytes() / builder.config.grf_bytes()) as u8;
+    let first = builder.tuple(grfs, Layout::Opaque).with_stride(0);
+    let mut dst = first;
+    for piece in preload.pieces() {
+        let bytes = piece.end - piece.start;
+        builder.load_globals(dst, globals, piece.start, (bytes / 4) as u8);
+        dst = dst.offset(bytes);
     }
-    body.private_bytes = facts.survey.frame_bytes * builder.target.lanes();
+    first
 }
 
 /// Writes 0, 1, 2, … to the words of a register, one for each lane.
 pub(in crate::codegen) fn number_lanes(
-    target: Target,
+    config: KernelConfig,
     words: Operand,
 ) -> impl Iterator<Item = MInst> {
     let words = Operand { ty: Uw, stride: 1, ..words };
     let eight =
         |first: u32| Operand { ty: Uv, ..Operand::immediate(0x7654_3210 + first * 0x1111_1111) };
-    (0..target.lanes())
+    (0..config.lanes.into())
         .step_by(8)
         .map(move |first| MInst::mov(Exec::unmasked(8), words.offset(2 * first), eight(first)))
 }
@@ -117,23 +121,23 @@ impl Selector<'_> {
     fn lane_numbers(&mut self) -> Operand {
         *self.thread.lane_numbers.get_or_insert_with(|| {
             self.builder.in_prologue(|builder| {
-                let words = builder.register(Class::Run(1));
-                number_lanes(builder.target, words).for_each(|inst| builder.push(inst));
+                let words = builder.tuple(1, Layout::Opaque);
+                number_lanes(builder.config, words).for_each(|inst| builder.push(inst));
                 words.view(Uw).with_stride(1)
             })
         })
     }
 
     /// The index of this lane's stack ID among those of the whole chip.
-    fn slot(&mut self) -> Operand {
-        let fields = self.builder.target.description().core_fields;
-        *self.thread.slot.get_or_insert_with(|| {
+    fn stack_index(&mut self) -> Operand {
+        let fields = self.builder.config.description().core_fields;
+        *self.thread.stack_index.get_or_insert_with(|| {
             self.builder.in_prologue(|builder| add_state_fields(builder, stack_ids(), fields))
         })
     }
 
     fn field(&self, offset: u32) -> Operand {
-        self.resident(&(offset..offset + 4))
+        self.preloaded(&(offset..offset + 4))
             .expect("the plan takes the first page before any other")
     }
 
@@ -149,7 +153,7 @@ impl Selector<'_> {
         let low = self.stack_address(region, base.low);
         let mut pointer = Pair::new(low, base.high);
         // With immediate offsets, this one payload serves every access.
-        if self.builder.target.description().has_address_offsets {
+        if self.builder.config.description().has_address_offsets {
             pointer =
                 Pair::of_qword(self.builder.in_prologue(|builder| builder.lane_qwords(pointer)));
         }
@@ -159,18 +163,18 @@ impl Selector<'_> {
 
     /// The low dword of the lane's stack. All stacks share the high one.
     fn stack_address(&mut self, region: MemoryRegion, base: Operand) -> Operand {
-        let description = self.builder.target.description();
+        let description = self.builder.config.description();
         if region == MemoryRegion::SyncStack {
             let lanes = self.lane_numbers();
             return self.builder.in_prologue(|builder| {
-                let slot = add_state_fields(builder, lanes, description.core_fields);
-                let slot = add_state_fields(builder, slot, description.thread_fields);
+                let index = add_state_fields(builder, lanes, description.core_fields);
+                let index = add_state_fields(builder, index, description.thread_fields);
                 let down = Operand::immediate(stacks::HARDWARE_STACK_BYTES).view(D).negated();
                 let first = builder.add(base, down);
-                builder.multiply_add(first, slot, down)
+                builder.multiply_add(first, index, down)
             });
         }
-        let slot = self.slot();
+        let index = self.stack_index();
         let stride = match region {
             MemoryRegion::SwStack => self.field(globals::SW_STACK_STRIDE),
             MemoryRegion::HotZone => word(stacks::HOT_ZONE_BYTES),
@@ -178,21 +182,21 @@ impl Selector<'_> {
         };
         self.builder.in_prologue(|builder| {
             if stride.constant().is_some() {
-                return builder.multiply_add(base, slot, stride);
+                return builder.multiply_add(base, index, stride);
             }
-            let offset = builder.multiply(slot, stride);
+            let offset = builder.multiply(index, stride);
             builder.add(base, offset)
         })
     }
 
     /// Where the lane's frame starts in the thread's scratch, and where a stack slot lies in it.
     pub(super) fn stack_slot(&mut self, slot: StackSlot) -> (Operand, u32) {
-        let (survey, lanes) = (&self.facts.survey, self.lane_numbers());
-        let frame = *self.thread.frame.get_or_insert_with(|| {
-            let sources = [lanes, word(survey.frame_bytes)];
+        let (lanes, thread) = (self.lane_numbers(), &mut self.thread);
+        let start = *thread.frame_start.get_or_insert_with(|| {
+            let sources = [lanes, word(thread.frame.bytes() as u32)];
             self.builder.in_prologue(|builder| builder.alu(AluOp::Mul, Ud, sources))
         });
-        (frame, survey.slots[slot].unwrap_or_default())
+        (start, thread.frame.offset(slot))
     }
 
     /// A walker thread covers one tile of the launch, row by row.

@@ -50,6 +50,7 @@ fn compare(data: &[u8]) -> bool {
     for target in Target::ALL {
         let run = Runtime::with_files(&scene, |_| Ok(text.clone().into())).and_then(|runtime| {
             let compiled = Compiler::new(target)
+                .with_options(super::options_for(seed.into()))
                 .compile(runtime.pipeline())
                 .map_err(|it| runtime.explain(it))?;
             runtime.run(&compiled, Options { seed: seed.into(), ..Options::default() }, |_| {})

@@ -106,7 +106,7 @@ fn machine_ir_is_listed_after_each_step() {
     let [selected, allocated, scheduled, finished] =
         [Pass::Select, Pass::Allocate, Pass::Schedule, Pass::Scoreboard]
             .map(|pass| compiler.listings(&pipeline, pass).unwrap().concat());
-    assert!(selected.contains(" m0<0>:ud") && !allocated.contains(" m0"), "{selected}");
+    assert!(selected.contains(" t0<0>:ud") && !allocated.contains(" t0"), "{selected}");
     assert_eq!(selected.matches("send.").count(), allocated.matches("send.").count());
 
     let sorted =

@@ -1,0 +1,47 @@
+//! Which accesses have to keep their order.
+
+use std::ops::Range;
+
+use crate::MemoryRegion;
+
+/// Some of the parts of memory that cannot overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct AliasSet(u8, u8);
+
+impl AliasSet {
+    pub(crate) const COUNT: usize = 7;
+
+    pub(crate) fn of(region: MemoryRegion) -> Self {
+        use MemoryRegion::*;
+        let index = match region {
+            Private => 0,
+            SwStack => 1,
+            AsyncStack => 2,
+            SyncStack => 3,
+            HotZone => 4,
+            Globals => 5,
+            // A shader table is a buffer of the application's.
+            Application | LocalArguments => 6,
+            // Expansion has given private addresses an access of their own.
+            Unknown => return Self(1, Self::COUNT as u8),
+        };
+        Self(index, index + 1)
+    }
+
+    /// For a `readonly` load. Nothing changes what it reads, unless a stack is handed on.
+    pub(crate) fn of_constant(region: MemoryRegion) -> Self {
+        use MemoryRegion::*;
+        match region {
+            Globals | Application | LocalArguments => Self(0, 0),
+            _ => Self::of(region),
+        }
+    }
+
+    pub(crate) fn overlap(self, other: Self) -> bool {
+        self.0 < other.1 && other.0 < self.1
+    }
+
+    pub(crate) fn indices(self) -> Range<usize> {
+        self.0.into()..self.1.into()
+    }
+}

@@ -1,0 +1,201 @@
+//! The defs and uses of an instruction on physical registers, and its effect on memory.
+
+use std::ops::Range;
+
+use super::mir::Request;
+use crate::Target;
+use crate::analysis::AliasSet;
+use crate::isa::{
+    Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, Message, MessageDescriptor,
+    Operation, Place, Reg, Send, Src, Unit,
+};
+
+/// The GRFs are resources 0 to 127, and `a0` is the next.
+const ADDRESS: u8 = Grf::COUNT;
+/// Stands for memory that is in flux: a fence or a synchronous trace writes it, and every message
+/// reads it.
+const ORDER: u8 = ADDRESS + 1;
+const ACCUMULATOR: u8 = ORDER + 1;
+/// Each half of a flag register is a resource of its own.
+const FLAGS: u8 = ACCUMULATOR + 1;
+pub(super) const RESOURCES: usize = FLAGS as usize + 8;
+
+/// A set of registers.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Resources([u64; 3]);
+
+impl Resources {
+    pub(super) fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub(super) fn for_each(self, visit: impl FnMut(usize)) {
+        for_each_bit(&self.0, visit);
+    }
+
+    fn add(&mut self, resource: u8) {
+        self.0[usize::from(resource / 64)] |= 1 << (resource % 64);
+    }
+
+    fn add_all(&mut self, resources: Range<u8>) {
+        resources.for_each(|resource| self.add(resource));
+    }
+}
+
+/// Visits the numbers of the set bits, in ascending order.
+#[inline(always)]
+pub(super) fn for_each_bit(words: &[u64], mut visit: impl FnMut(usize)) {
+    for (word, mut bits) in words.iter().copied().enumerate() {
+        while bits != 0 {
+            visit(64 * word + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
+/// Whether the hardware orders accesses to it that are in one pipe.
+pub(super) fn is_ordered_in_pipe(resource: usize) -> bool {
+    resource >= ACCUMULATOR.into()
+}
+
+/// What a message does to memory.
+#[derive(Clone, Copy)]
+pub(super) struct MemoryEffect {
+    pub aliases: AliasSet,
+    pub only_reads: bool,
+    /// Whether it goes to the sampler, or past L1.
+    pub is_slow: bool,
+}
+
+impl MemoryEffect {
+    pub(super) fn of(request: &Request) -> Self {
+        let is_slow = match request.descriptor.message {
+            Message::Lsc(lsc) => lsc.cache.bypasses_l1(),
+            message => matches!(message, Message::Sample { .. }),
+        };
+        Self { aliases: request.aliases, only_reads: !request.has_effect(), is_slow }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct DefUse {
+    pub reads: Resources,
+    pub writes: Resources,
+    pub memory: Option<MemoryEffect>,
+    /// It waits for all in-order instructions before it.
+    pub drains_before: bool,
+    /// The next instruction waits for all in-order instructions before it.
+    pub drains_after: bool,
+    /// It waits for every response. After it the stacks are someone else's, or the thread is gone;
+    /// or it is a fence, which must not overtake the atomic whose result it acquires.
+    pub awaits_responses: bool,
+    /// Nothing may move past it: it changes the thread's modes, or reads the time.
+    pub is_pinned: bool,
+}
+
+impl DefUse {
+    pub(super) fn of(inst: &Inst, target: Target) -> Self {
+        let mut def_use = Self::default();
+        if inst.predicate.is_some() {
+            def_use.reads.add(flag(inst.flag));
+        }
+        match &inst.op {
+            Operation::Alu(alu) => def_use.add_alu(inst, alu, target),
+            Operation::Send(send) => def_use.add_send(send, target),
+            _ => {}
+        }
+        def_use
+    }
+
+    fn add_alu(&mut self, inst: &Inst, alu: &Alu, target: Target) {
+        let last_lane = u32::from(inst.exec.size - 1);
+        let mut reads = self.reads;
+        for source in alu.sources() {
+            if let Src::Reg { place, region, ty, .. } = *source {
+                // The compiler's regions all have a width of 1.
+                let bytes = (last_lane * u32::from(region.vertical) + 1) * u32::from(ty.bytes());
+                self.add_operand(&mut reads, place, bytes, target);
+            }
+        }
+        let mut writes = Resources::default();
+        let bytes = (last_lane * u32::from(alu.dst.stride) + 1) * u32::from(alu.dst.ty.bytes());
+        self.add_operand(&mut writes, alu.dst.place, bytes, target);
+
+        if matches!(alu.op, AluOp::Mach | AluOp::Macl) {
+            reads.add(ACCUMULATOR);
+            writes.add(ACCUMULATOR);
+        }
+        if alu.condition.is_some() && alu.op != AluOp::Sel {
+            writes.add(flag(inst.flag));
+        }
+        self.drains_before |=
+            inst.writes(Reg::Address) && target.description().drains_around_indirects;
+        (self.reads, self.writes) = (reads, writes);
+    }
+
+    fn add_operand(&mut self, set: &mut Resources, place: Place, bytes: u32, target: Target) {
+        let Place::Direct { reg, byte } = place else {
+            set.add(ADDRESS);
+            self.drains_after |= target.description().drains_around_indirects;
+            return;
+        };
+        match reg {
+            Reg::Grf(Grf(first)) => {
+                set.add(first);
+                set.add(first + u8::from(u32::from(byte) + bytes > target.grf_bytes()));
+            }
+            Reg::Null => {}
+            Reg::Address => set.add(ADDRESS),
+            Reg::Accumulator(_) => set.add(ACCUMULATOR),
+            Reg::Flag(register) => set.add(flag(Flag(2 * register + byte / 2))),
+            // The hardware does not order accesses to control and state registers.
+            _ => {
+                (self.drains_before, self.drains_after) = (true, true);
+                self.is_pinned |= reg != Reg::State;
+            }
+        }
+    }
+
+    fn add_send(&mut self, send: &Send, target: Target) {
+        let Descriptor::Immediate(descriptor) = send.descriptor else {
+            unreachable!("the compiler's descriptors are immediates")
+        };
+        let (src0_length, response_length) = MessageDescriptor::lengths(descriptor);
+        let grfs =
+            |first: Option<Grf>, length: u8| first.map_or(0..0, |first| first.0..first.0 + length);
+        self.reads.add_all(grfs(Some(send.src0), src0_length));
+        self.reads.add_all(grfs(send.src1, send.src1_length));
+        self.writes.add_all(grfs(send.dst, response_length));
+        if !matches!(send.extended, ExtendedDescriptor::Immediate(_)) {
+            self.reads.add(ADDRESS);
+        }
+        self.reads.add(ORDER);
+        if send.is_fence() || (send.unit == Unit::Rta && response_length > 0) {
+            self.writes.add(ORDER);
+        }
+        self.awaits_responses =
+            send.is_fence() || matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
+        // Wa_14013672992
+        self.drains_before = send.end_of_thread && target.description().pads_end;
+    }
+
+    /// Adds the GRFs that an indirect source may lie in, which the instruction does not show.
+    pub(super) fn add_table(&mut self, grfs: Range<u8>) {
+        self.reads.add_all(grfs);
+    }
+
+    pub(super) fn predicated_on(mut self, predicate: Flag) -> Self {
+        self.reads.add(flag(predicate));
+        self
+    }
+
+    /// What a token guards of its reads. Flags and memory's state count only as it is issued.
+    pub(super) fn reads_late(&self) -> Resources {
+        let [low, high, others] = self.reads.0;
+        Resources([low, high, others & 1 << (ADDRESS - Grf::COUNT)])
+    }
+}
+
+fn flag(flag: Flag) -> u8 {
+    FLAGS + flag.0
+}

@@ -1,0 +1,254 @@
+//! When each virtual register is live, along the layout.
+//!
+//! A live range covers every instruction that the thread may run between a register's first write and
+//! its last read, whichever lanes are active. So two registers with disjoint ranges can share bytes
+//! even if one is written without the mask, or in another layout.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use cranelift_codegen::entity::SecondaryMap;
+
+use super::mir::{Body, Class, DST, MBlock, Terminator, VReg};
+use crate::analysis::{BlockOrder, Position};
+
+/// A place in the layout. Each instruction has one, and so have the start and the end of each block.
+pub(super) type Point = u32;
+
+#[derive(Clone, Copy)]
+pub(super) struct LiveRange {
+    pub vreg: VReg,
+    pub class: Class,
+    /// Both ends are included.
+    pub start: Point,
+    pub end: Point,
+    pub last_write: Point,
+    first_block: MBlock,
+    last_block: MBlock,
+    /// How often it is an argument or a parameter.
+    edges: u32,
+    /// How many instructions read it as a tuple, and not just one of its parts.
+    pub tuple_uses: u32,
+}
+
+impl LiveRange {
+    pub(super) fn is_on_edge(&self) -> bool {
+        self.edges > 0
+    }
+
+    /// Whether it lasts no longer than the instructions that build a large payload.
+    pub(super) fn is_short(&self) -> bool {
+        self.end - self.start <= 48
+    }
+
+    /// How many boundaries between blocks lie between its first and last mention.
+    pub(super) fn blocks_crossed(&self) -> u64 {
+        (self.last_block.as_u32() - self.first_block.as_u32()).into()
+    }
+
+    /// 1 for a vector or a scalar register.
+    pub(super) fn size(&self) -> u8 {
+        if let Class::Tuple { grfs, .. } = self.class { grfs } else { 1 }
+    }
+}
+
+/// Each list is by ascending start.
+#[derive(Default)]
+pub(super) struct LiveRanges {
+    pub vectors: Vec<LiveRange>,
+    pub scalars: Vec<LiveRange>,
+    pub tuples: Vec<LiveRange>,
+    /// One more than each register's index in its list, while that is in order of first mention.
+    indices: SecondaryMap<VReg, u32>,
+    /// The first and last point of each CLIF block, with its edges.
+    spans: SecondaryMap<Position, (Point, Point)>,
+}
+
+impl LiveRanges {
+    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder) {
+        [&mut self.vectors, &mut self.scalars, &mut self.tuples].into_iter().for_each(Vec::clear);
+        self.indices.clear();
+        self.indices.resize(body.vregs.len());
+        let mut point = 0;
+        for (block, data) in &body.blocks {
+            if !data.is_edge {
+                self.spans[data.position].0 = point;
+            }
+            for &parameter in &data.parameters.vectors {
+                self.mention(body, parameter, point, block).edges += 1;
+            }
+            for parameter in data.parameters.scalars.iter().filter_map(|it| it.vreg()) {
+                self.mention(body, parameter, point, block).edges += 1;
+            }
+            for inst in &body.insts[body.range(block)] {
+                point += 1;
+                for (index, operand) in inst.srcs.iter().chain([&inst.dst]).enumerate() {
+                    let Some(vreg) = operand.vreg() else { continue };
+                    let range = self.mention(body, vreg, point, block);
+                    if index == DST {
+                        range.last_write = point;
+                    } else if let Class::Tuple { layout, .. } = range.class {
+                        range.tuple_uses += u32::from(inst.needs_tuple(index, layout));
+                    }
+                }
+            }
+            point += 1;
+            if let Terminator::Jump { target, arguments } = &data.terminator {
+                for &argument in &arguments.vectors {
+                    self.mention(body, argument, point, block).edges += 1;
+                }
+                // The jump itself writes the scalar parameters, for all lanes at once.
+                let scalars =
+                    arguments.scalars.iter().chain(&body.blocks[*target].parameters.scalars);
+                scalars
+                    .filter_map(|it| it.vreg())
+                    .for_each(|it| _ = self.mention(body, it, point, block));
+            }
+            self.spans[data.position].1 = point;
+            point += 1;
+        }
+        for ranges in [&mut self.vectors, &mut self.scalars, &mut self.tuples] {
+            cover_loops(ranges, body, order, &self.spans);
+        }
+    }
+
+    #[inline]
+    fn mention(&mut self, body: &Body, vreg: VReg, point: Point, block: MBlock) -> &mut LiveRange {
+        let class = body.vregs[vreg].class;
+        let ranges = match class {
+            Class::Vector => &mut self.vectors,
+            Class::Scalar => &mut self.scalars,
+            Class::Tuple { .. } => &mut self.tuples,
+        };
+        if self.indices[vreg] == 0 {
+            ranges.push(LiveRange {
+                vreg,
+                class,
+                start: point,
+                end: point,
+                last_write: point,
+                first_block: block,
+                last_block: block,
+                edges: 0,
+                tuple_uses: 0,
+            });
+            self.indices[vreg] = ranges.len() as u32;
+        }
+        let range = &mut ranges[self.indices[vreg] as usize - 1];
+        (range.end, range.last_block) = (point, block);
+        range
+    }
+
+    /// The vectors' ranges once each parameter that needs no moves has taken the place of its
+    /// arguments, which it can if each argument is made just for the jump that passes it. Also gives
+    /// each such argument with its parameter.
+    pub(super) fn coalesce_parameters(
+        &mut self,
+        body: &Body,
+        order: &BlockOrder,
+    ) -> (Vec<LiveRange>, Vec<(VReg, VReg)>) {
+        let (mut ranges, mut joined) = (self.vectors.clone(), Vec::new());
+        (0..).zip(&ranges).for_each(|(index, range)| self.indices[range.vreg] = index);
+        let index = |vreg: VReg| self.indices[vreg] as usize;
+        let mut needs_moves = vec![false; ranges.len()];
+        for (block, data) in &body.blocks {
+            let Terminator::Jump { target, arguments } = &data.terminator else { continue };
+            let parameters = &body.blocks[*target].parameters.vectors;
+            for (&argument, &parameter) in arguments.vectors.iter().zip(parameters) {
+                let [from, to] = [argument, parameter].map(|vreg| &ranges[index(vreg)]);
+                let is_made_for_it = from.edges == 1 && from.blocks_crossed() == 0;
+                let is_passed_on = to.edges > 1;
+                needs_moves[index(parameter)] |=
+                    !is_made_for_it || is_passed_on || *target <= block;
+                joined.push((argument, parameter));
+            }
+        }
+        joined.retain(|&(_, parameter)| !needs_moves[index(parameter)]);
+        if joined.is_empty() {
+            return (ranges, joined);
+        }
+
+        // The parameter takes the place of its first argument, which keeps the order.
+        let mut gone = vec![false; ranges.len()];
+        for &(argument, parameter) in &joined {
+            let (argument, parameter) = (index(argument), index(parameter));
+            gone[argument] = std::mem::replace(&mut gone[parameter], true);
+            let LiveRange { start, first_block, .. } = ranges[argument];
+            ranges[argument] = LiveRange { start, first_block, edges: 0, ..ranges[parameter] };
+        }
+        let mut gone = gone.into_iter();
+        ranges.retain(|_| gone.next() == Some(false));
+        cover_loops(&mut ranges, body, order, &self.spans);
+        (ranges, joined)
+    }
+}
+
+/// A register that is live on entering or leaving a loop has to survive all its iterations.
+fn cover_loops(
+    ranges: &mut [LiveRange],
+    body: &Body,
+    order: &BlockOrder,
+    spans: &SecondaryMap<Position, (Point, Point)>,
+) {
+    if order.loops().is_empty() {
+        return;
+    }
+    let mut disturbed = false;
+    for range in ranges.iter_mut().filter(|range| range.blocks_crossed() > 0) {
+        let [first, last] =
+            [range.first_block, range.last_block].map(|it| body.blocks[it].position);
+        if let Some(entered) = order.outermost_left(last, first) {
+            range.end = range.end.max(spans[order.loops()[entered].last].1);
+        }
+        if let Some(left) = order.outermost_left(first, last) {
+            range.start = spans[order.loops()[left].header].0;
+            disturbed = true;
+        }
+    }
+    if disturbed {
+        ranges.sort_by_key(|range| range.start);
+    }
+}
+
+/// The most registers, or GRFs of tuples, that are live at one point.
+pub(super) fn peak<'a>(ranges: impl Iterator<Item = &'a LiveRange> + Clone) -> usize {
+    weighted_peak(ranges.map(|range| (range, range.size())))
+}
+
+/// The greatest sum of the weights of the ranges that cover one point.
+pub(super) fn weighted_peak<'a>(
+    ranges: impl Iterator<Item = (&'a LiveRange, u8)> + Clone,
+) -> usize {
+    let Some(last) = ranges.clone().map(|(range, _)| range.end).max() else { return 0 };
+    let mut changes = vec![0_i32; last as usize + 2];
+    for (range, weight) in ranges {
+        changes[range.start as usize] += i32::from(weight);
+        changes[range.end as usize + 1] -= i32::from(weight);
+    }
+    let running = changes.iter().scan(0, |live, change| {
+        *live += change;
+        Some(*live)
+    });
+    running.max().unwrap_or(0) as usize
+}
+
+/// The ranges that cover a point, which only moves forward. Each carries a `T`.
+#[derive(Default)]
+pub(super) struct Active<T>(BinaryHeap<Reverse<(Point, T)>>);
+
+impl<T: Ord> Active<T> {
+    /// Takes out the ranges that end before this one starts.
+    pub(super) fn advance_to(&mut self, range: &LiveRange, mut ended: impl FnMut(T)) {
+        while self.0.peek().is_some_and(|soonest| soonest.0.0 < range.start) {
+            self.0.pop().into_iter().for_each(|Reverse((_, item))| ended(item));
+        }
+    }
+
+    pub(super) fn add(&mut self, range: &LiveRange, item: T) {
+        self.0.push(Reverse((range.end, item)));
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+}

@@ -1,0 +1,92 @@
+//! Register allocation, within the GRFs that `pressure` has set aside for each class.
+//!
+//! regalloc2 has no register tuples, and works on the control flow that one lane sees. That is right
+//! for masked writes of a dword for each lane, and wrong for anything else. So it gets only vectors:
+//!
+//! | Registers | Allocated by |
+//! |---|---|
+//! | Tuples, scalars | Linear scan over the layout |
+//! | Vectors that need a move on an edge | regalloc2 |
+//! | Other vectors | The scan, which is much cheaper, if their peak fits. Else regalloc2, which spills |
+
+mod assignment;
+mod banks;
+mod checker;
+pub(super) mod scan;
+mod solver;
+
+use cranelift_codegen::entity::SecondaryMap;
+
+pub(crate) use assignment::Assignment;
+pub(super) use assignment::Step;
+pub(crate) use checker::check;
+pub(super) use solver::Home;
+pub(crate) use solver::Solver;
+
+use self::solver::Problem;
+use super::Facts;
+use super::flags::Flags;
+use super::live_ranges::peak;
+use super::mir::{Body, VReg};
+use super::pressure::Pressure;
+use crate::Result;
+use crate::isa::Grf;
+
+/// GRFs beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
+pub(super) const SLACK: u8 = 6;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Location {
+    pub grf: Grf,
+    pub byte: u8,
+}
+
+/// Of the registers that regalloc2 does not allocate.
+pub(crate) type Locations = SecondaryMap<VReg, Location>;
+
+#[derive(Default)]
+pub(crate) struct Allocator {
+    pub locations: Locations,
+    problem: Problem,
+}
+
+/// With `verifies`, regalloc2 checks its input and its own answer.
+pub(crate) fn run<'a>(
+    body: &'a Body,
+    facts: &Facts,
+    (flags, pressure): (&'a Flags, &mut Pressure),
+    allocator: &'a mut Allocator,
+    solver: &'a mut Solver,
+    verifies: bool,
+) -> Result<Assignment<'a>> {
+    let Pressure { ranges, scalar_grfs, vector_grfs } = pressure;
+    let Allocator { locations, problem } = allocator;
+    scan::place_scalars(&ranges.scalars, scalar_grfs.clone(), facts.config, locations);
+
+    let (vectors, joined) = ranges.coalesce_parameters(body, &facts.order);
+    let on_edges = vectors.iter().filter(|range| range.is_on_edge());
+    let others = vectors.iter().filter(|range| !range.is_on_edge());
+    let for_edges = match peak(on_edges.clone()) {
+        0 => 0,
+        peak => peak + usize::from(SLACK),
+    };
+    if peak(others.clone()) + for_edges <= vector_grfs.len() {
+        let middle = vector_grfs.end - for_edges as u8;
+        scan::place_vectors(others, vector_grfs.start..middle, locations);
+        joined
+            .into_iter()
+            .for_each(|(argument, parameter)| locations[argument] = locations[parameter]);
+        problem.pose(body, on_edges, middle..vector_grfs.end)?;
+    } else {
+        problem.pose(body, ranges.vectors.iter(), vector_grfs.clone())?;
+    }
+    let solution = solver.solve(problem, verifies)?;
+    Ok(Assignment {
+        body,
+        config: facts.config,
+        flags: &flags.assigned,
+        locations,
+        problem,
+        solution,
+    })
+}

@@ -1,0 +1,49 @@
+//! How to compile.
+
+use crate::codegen::KernelConfig;
+use crate::{Error, ErrorKind, Result};
+
+/// Choices that a [`Compiler`](super::Compiler) makes for every pipeline.
+///
+/// ```
+/// use xelift::{CompileOptions, Compiler, Target};
+///
+/// let mut options = CompileOptions::default();
+/// options.verify = true;
+/// let compiler = Compiler::new(Target::Xe2).with_options(options);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CompileOptions {
+    /// Whether to run the checkers after the passes: for SPIR-V's translation, legalization,
+    /// synchronisation, the machine IR, the allocation and the hardware's rules. A fault that they
+    /// find is an error of the kind [`ErrorKind::Internal`]. It makes compiling several times slower
+    /// and changes no byte of the code. It is on by default in a debug build.
+    pub verify: bool,
+    /// Leaves each class of registers at most so many GRFs, from 8 to 128, to test the code that
+    /// spills. By default a kernel uses all that it has.
+    pub register_budget: Option<u32>,
+}
+
+#[allow(clippy::derivable_impls, reason = "`verify` is false only in a release build")]
+impl Default for CompileOptions {
+    fn default() -> Self {
+        Self { verify: cfg!(debug_assertions), register_budget: None }
+    }
+}
+
+impl CompileOptions {
+    /// For the file tests and the fuzzers, which are worth more with the checkers in any build.
+    #[cfg(any(test, feature = "cli", feature = "fuzzing"))]
+    pub(crate) const VERIFIED: Self = Self { verify: true, register_budget: None };
+
+    pub(super) fn checked_budget(self) -> Result<u8> {
+        let (least, most) = KernelConfig::BUDGETS.into_inner();
+        let budget = self.register_budget.unwrap_or(most.into());
+        u8::try_from(budget).ok().filter(|it| KernelConfig::BUDGETS.contains(it)).ok_or_else(|| {
+            let message =
+                format!("the register budget is {budget}, but must be from {least} to {most}");
+            Error::new(ErrorKind::Invalid, message)
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Runs a job for each shader or kernel, on one thread or several.
+
+use std::num::NonZeroUsize;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Pass, PassTimes};
+use crate::Result;
+use crate::codegen::{Context, Solver};
+
+/// With fewer, starting and joining a thread for each step costs more than the thread saves.
+const INSTRUCTIONS_PER_THREAD: usize = 3000;
+
+/// What one thread works with.
+pub(super) struct Worker<'a> {
+    pub times: PassTimes,
+    /// Taken when they are first needed, and given back with the worker.
+    buffers: Option<Buffers>,
+    shared: &'a Threads,
+}
+
+/// The code generator's buffers.
+pub(super) struct Buffers {
+    pub context: Context,
+    pub solver: Solver,
+}
+
+/// What a compiler's compilations share.
+pub(super) struct Threads {
+    pub count: NonZeroUsize,
+    /// The buffers that no thread is using.
+    idle: Mutex<Vec<Context>>,
+}
+
+/// The threads of one compilation. They are started for each step, and only if it is large enough.
+pub(super) struct ThreadPool<'a> {
+    /// The calling thread's worker. It also gathers the times of the other threads.
+    caller: Worker<'a>,
+    /// How many more threads are worth starting.
+    others: usize,
+    /// How long the calling thread has been in [`Self::map`].
+    mapping: Duration,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    // No job runs under these locks, so what they guard is whole even after a panic.
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Threads {
+    pub(super) fn new() -> Self {
+        Self { count: NonZeroUsize::MIN, idle: Mutex::default() }
+    }
+
+    pub(super) fn pool(&self) -> ThreadPool<'_> {
+        ThreadPool { caller: self.worker(), others: 0, mapping: Duration::ZERO }
+    }
+
+    fn worker(&self) -> Worker<'_> {
+        Worker { times: PassTimes::default(), buffers: None, shared: self }
+    }
+}
+
+impl Worker<'_> {
+    pub(super) fn parts(&mut self) -> (&mut PassTimes, &mut Buffers) {
+        let buffers = self.buffers.get_or_insert_with(|| {
+            let context = lock(&self.shared.idle).pop().unwrap_or_default();
+            Buffers { context, solver: Solver::default() }
+        });
+        (&mut self.times, buffers)
+    }
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        // A panic may have left anything in them.
+        if let Some(buffers) = self.buffers.take().filter(|_| !thread::panicking()) {
+            lock(&self.shared.idle).push(buffers.context);
+        }
+    }
+}
+
+impl ThreadPool<'_> {
+    /// Takes as many threads as this many instructions keep busy.
+    pub(super) fn size_for(&mut self, instructions: usize) {
+        self.others =
+            (self.caller.shared.count.get() - 1).min(instructions / INSTRUCTIONS_PER_THREAD);
+    }
+
+    /// The results in the order of the items, or the error of the first item that has one.
+    pub(super) fn map<
+        I: IntoIterator<IntoIter: ExactSizeIterator + DoubleEndedIterator + Send>,
+        R: Send,
+    >(
+        &mut self,
+        items: I,
+        job: impl Fn(&mut Worker, I::Item) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let (items, start) = (items.into_iter(), Instant::now());
+        let results = match self.others.min(items.len().saturating_sub(1)) {
+            0 => items.map(|item| job(&mut self.caller, item)).collect(),
+            others => self.share(others, items, job),
+        };
+        self.mapping += start.elapsed();
+        results
+    }
+
+    /// The caller works from the front and the others from the back. So a shader tends to stay
+    /// with the thread whose heap it is in, and threads seldom wait for each other's allocator.
+    fn share<T, R: Send>(
+        &mut self,
+        others: usize,
+        items: impl ExactSizeIterator<Item = T> + DoubleEndedIterator + Send,
+        job: impl Fn(&mut Worker, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let mut results: Vec<_> = (0..items.len()).map(|_| None).collect();
+        let queue = Mutex::new(items.zip(&mut results));
+        let work = |worker: &mut Worker, take: fn(&mut _) -> _| {
+            for (item, result) in std::iter::from_fn(|| take(&mut *lock(&queue))) {
+                if Option::insert(result, job(worker, item)).is_err() {
+                    break;
+                }
+            }
+        };
+        let (shared, times) = (self.caller.shared, Mutex::new(PassTimes::default()));
+        let join_in = || {
+            let mut worker = shared.worker();
+            work(&mut worker, DoubleEndedIterator::next_back);
+            lock(&times).add(&worker.times);
+        };
+        thread::scope(|scope| {
+            for _ in 0..others {
+                // If the system refuses a thread, the others do its share.
+                _ = thread::Builder::new().spawn_scoped(scope, join_in);
+            }
+            work(&mut self.caller, Iterator::next);
+        });
+        self.caller.times.add(&lock(&times));
+        results.into_iter().flatten().collect()
+    }
+
+    /// Gives a pass the time that `work` takes between its jobs, which time themselves.
+    pub(super) fn time_alone<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Self) -> T) -> T {
+        let (start, before) = (Instant::now(), self.mapping);
+        let result = work(self);
+        self.caller.times.record(pass, start.elapsed().saturating_sub(self.mapping - before));
+        result
+    }
+
+    /// How long each pass has taken.
+    pub(super) fn times(&self) -> PassTimes {
+        self.caller.times.clone()
+    }
+}
