@@ -88,7 +88,9 @@ pub use abi::{
 };
 pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
-pub use ir::{Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder};
+pub use ir::{
+    Convention, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder,
+};
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;
 pub use pipeline::{Group, GroupId, Pipeline, ShaderId};

@@ -1,4 +1,4 @@
-//! The passes for one kernel, in the order in which they run.
+//! Every pass, in the order in which they run: first on the pipeline, and then on each kernel.
 
 use std::fmt::Display;
 
@@ -7,32 +7,75 @@ use crate::codegen::{
     Code, Context, Facts, KernelConfig, Listing, Solver, coalesce, dce, emit, encode, flags, licm,
     mir, pressure, reconverge, regalloc, select, vectorize,
 };
-use crate::compiler::Stopwatch;
+use crate::compiler::{Stopwatch, ThreadPool, shaders};
 use crate::ir::Intrinsics;
-use crate::{Error, Pass, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages};
+use crate::lower::ConstantPool;
+use crate::raytrace::{InputShader, Linker, Program};
+use crate::{
+    Compiler, Error, Pass, Pipeline, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages,
+};
 
-/// What the passes made of a kernel.
-pub(crate) struct Generated {
-    pub code: Code,
-    pub runtime_values: Vec<RuntimeRegion>,
+/// Turns a pipeline's shaders into kernels, unless `last` comes before [`Pass::Lower`].
+#[rustfmt::skip]
+pub(crate) fn lower_pipeline(
+    pipeline: &Pipeline,
+    compiler: &Compiler,
+    pool: &mut ThreadPool,
+    last: Pass,
+) -> Result<Program, Stop<Vec<Shader>>> {
+    let mut shaders = shaders::verify(pipeline, compiler, pool)?;
+    stop_if(last == Pass::Verify, shaders.iter().map(|it| &it.1))?;
+    shaders::inline(&mut shaders, pipeline, compiler.target(), pool)?;
+    stop_if(last == Pass::Inline, shaders.iter().map(|it| &it.1))?;
+    let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders))?;
+    stop_if(last == Pass::Constants, shaders.iter().map(|it| &it.1))?;
+    let inputs = pool.map(shaders, |worker, (id, shader)| worker.times.time(Pass::Pointers, || {
+        let mut input = InputShader::new(id, shader);
+        if !input.has_opaque_pointers() { return Ok(input); }
+        simplify::promote_and_run(&mut input.shader.function);
+        Ok(InputShader::new(id, input.shader))
+    }))?;
+    stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
+
+    let (linker, inputs) = pool.time(Pass::Payloads, || Linker::new(pipeline, inputs))?;
+    // One job runs two passes, while the shader is in that thread's cache.
+    let bodies = pool.map(inputs, |worker, input| {
+        let mut body = worker.times.time(Pass::Payloads, || linker.make_body(input))?;
+        if last >= Pass::Promote { worker.times.time(Pass::Promote, || simplify::promote_and_run(&mut body.shader.function)); }
+        Ok(body)
+    })?;
+    stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(linker.shaders()))?;
+    let mut split = pool.time(Pass::Split, || linker.split(bodies))?;
+    stop_if(last == Pass::Split, split.shaders())?;
+    pool.time(Pass::Hits, || split.lower_hit_shaders(compiler.target()))?;
+    stop_if(last == Pass::Hits, split.shaders())?;
+    let layout = pool.time(Pass::Globals, || split.lower_globals());
+    stop_if(last == Pass::Globals, split.shaders())?;
+    let groups = pool.time(Pass::Lower, || split.group());
+    let spawned = pool.map(groups, |worker, it| Ok(worker.times.time(Pass::Lower, || split.assemble(&it, &layout))))?;
+    Ok(pool.time(Pass::Lower, || split.finish(spawned, layout, constants))?)
 }
 
 #[rustfmt::skip]
 pub(crate) fn compile_kernel(
     shader: &mut Shader,
-    (config, sync): (KernelConfig, SyncOptions),
+    config: KernelConfig,
     (cx, solver): (&mut Context, &mut Solver),
     run: &mut Run,
 ) -> Result<Generated, Stop> {
-    let (target, verifies, simplifies_late) = (config.target, run.verifies, shader.legalized);
-    if !simplifies_late { simplify::promote_and_run(&mut shader.function); }
+    let (target, verifies) = (config.target, run.verifies);
+    let sync = SyncOptions { images_accessed_later: shader.images_accessed_later };
+    // The simplifier is not idempotent, so a printed kernel keeps its bytes only if it runs once.
+    match std::mem::replace(&mut shader.simplified, true) {
+        false => simplify::promote_and_run(&mut shader.function),
+        true => shader.function.dfg.resolve_all_aliases(),
+    }
     run.finished(Pass::Simplify, shader)?;
     let runtime_values = stages::legalize_verified(shader, target, verifies)?;
     run.finished(Pass::Legalize, shader)?;
     let regions = stages::synchronise_verified(shader, target, sync, verifies)?;
     run.finished(Pass::Sync, shader)?;
-    if simplifies_late { simplify::promote_and_run(&mut shader.function); }
-    let regions = expand::run(shader, target, (!simplifies_late).then_some(regions));
+    let regions = expand::run(shader, target, Some(regions));
     run.finished(Pass::Expand, shader)?;
     let (intrinsics, order) = (Intrinsics::of(&shader.function.dfg), BlockOrder::compute(&shader.function));
     licm::run(&mut shader.function, &intrinsics, &order);
@@ -68,6 +111,12 @@ pub(crate) fn compile_kernel(
     Ok(Generated { code, runtime_values })
 }
 
+/// What the passes made of a kernel.
+pub(crate) struct Generated {
+    pub code: Code,
+    pub runtime_values: Vec<RuntimeRegion>,
+}
+
 /// One run through the passes: their times, their checks, and where to stop.
 pub(crate) struct Run<'a> {
     pub stopwatch: Stopwatch<'a>,
@@ -76,16 +125,23 @@ pub(crate) struct Run<'a> {
 }
 
 /// Why a run did not reach its end.
-pub(crate) enum Stop {
+pub(crate) enum Stop<T = String> {
     Failed(Error),
-    /// It has run [`Run::last`], which left this.
-    Reached(String),
+    /// It has run the last pass that was asked for, which left this.
+    Reached(T),
 }
 
-impl From<Error> for Stop {
+impl<T> From<Error> for Stop<T> {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
+}
+
+fn stop_if<'a>(
+    is_last: bool,
+    shaders: impl Iterator<Item = &'a Shader>,
+) -> Result<(), Stop<Vec<Shader>>> {
+    if is_last { Err(Stop::Reached(shaders.cloned().collect())) } else { Ok(()) }
 }
 
 impl Run<'_> {

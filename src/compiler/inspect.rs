@@ -1,14 +1,16 @@
 //! The code between the passes.
 
 use super::threads::Worker;
-use super::{Compiler, Kernel, Pass, shaders, sync_options};
-use crate::passes::Stop;
+use super::{Compiler, Kernel, Pass, shaders};
+use crate::ir::display_helper;
+use crate::passes::{self, Stop};
 use crate::raytrace::KernelSource;
-use crate::{Pipeline, Result, Shader, SyncOptions};
+use crate::{Module, Pipeline, Result, Shader};
 
 impl Compiler {
     /// The CLIF after a pass: shaders before [`Pass::Lower`], and kernels from then on. For the
-    /// passes that make machine code, it is the CLIF that they start from.
+    /// passes that make machine code, it is the CLIF that they start from. Between
+    /// [`Pass::Inline`] and [`Pass::Lower`] the shaders are half lowered, and are no valid input.
     ///
     /// ```
     /// use xelift::{Compiler, Module, Pass, Pipeline, Target};
@@ -22,15 +24,14 @@ impl Compiler {
     /// ```
     pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
         let pool = &mut self.threads.pool();
-        let shaders = shaders::read(pipeline, self, last, pool)?;
-        if last < Pass::Lower {
-            return Ok(shaders.into_iter().map(|(_, shader)| shader).collect());
-        }
-        let program = self.lower(pipeline, shaders, pool)?;
-        let options = sync_options(&program);
+        let program = match passes::lower_pipeline(pipeline, self, pool, last) {
+            Ok(program) => program,
+            Err(Stop::Reached(shaders)) => return Ok(shaders),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
         pool.map(program.kernels, |worker, mut kernel| {
             if last > Pass::Lower {
-                self.dump(&mut kernel, options, last.min(Pass::Licm), worker)?;
+                self.dump(&mut kernel, last.min(Pass::Licm), worker)?;
             }
             Ok(kernel.shader)
         })
@@ -39,6 +40,7 @@ impl Compiler {
     /// Each shader or kernel as text, after any pass.
     ///
     /// Up to [`Pass::Licm`] that is CLIF, which [`Module::parse`](crate::Module::parse) reads back.
+    /// Half-lowered code is shown as comments, after the shaders as [`Pass::Inline`] left them.
     /// Then come machine instructions in blocks, at first on virtual registers, and from
     /// [`Pass::Scoreboard`] on the finished assembly.
     ///
@@ -51,6 +53,17 @@ impl Compiler {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn listings(&self, pipeline: &Pipeline, after: Pass) -> Result<Vec<String>> {
+        if after == Pass::Verify {
+            return self.listings_with_helpers(pipeline);
+        }
+        if Pass::Inline < after && after < Pass::Lower {
+            let (inputs, half_lowered) =
+                (self.listings(pipeline, Pass::Inline)?, self.run_until(pipeline, after)?);
+            let as_comments = |shader: &Shader| {
+                shader.function.to_string().lines().map(|line| format!("; {line}\n")).collect()
+            };
+            return Ok(inputs.into_iter().chain(half_lowered.iter().map(as_comments)).collect());
+        }
         if after <= Pass::Licm {
             return Ok(self.run_until(pipeline, after)?.iter().map(Shader::to_string).collect());
         }
@@ -60,23 +73,24 @@ impl Compiler {
             return compiled.kernels().iter().map(list).collect();
         }
         let pool = &mut self.threads.pool();
-        let shaders = shaders::read(pipeline, self, Pass::Inline, pool)?;
-        let program = self.lower(pipeline, shaders, pool)?;
-        let options = sync_options(&program);
+        let program = self.lower(pipeline, pool)?;
         pool.map(program.kernels, |worker, mut kernel| {
-            let text = self.dump(&mut kernel, options, after, worker)?;
+            let text = self.dump(&mut kernel, after, worker)?;
             Ok(format!("{}:\n{text}", kernel.shader.name()))
         })
     }
 
-    fn dump(
-        &self,
-        kernel: &mut KernelSource,
-        sync: SyncOptions,
-        after: Pass,
-        worker: &mut Worker,
-    ) -> Result<String> {
-        match self.run_passes(kernel, sync, after, worker) {
+    /// The verified shaders, and then the helpers that they still call.
+    fn listings_with_helpers(&self, pipeline: &Pipeline) -> Result<Vec<String>> {
+        let shaders = shaders::verify(pipeline, self, &mut self.threads.pool())?.into_iter();
+        let module =
+            Module::merge(shaders.map(|(id, it)| (it, pipeline.helpers(id))), self.target)?;
+        let helpers = module.helpers.iter().map(|helper| display_helper(helper).to_string());
+        Ok(module.shaders.iter().map(Shader::to_string).chain(helpers).collect())
+    }
+
+    fn dump(&self, kernel: &mut KernelSource, after: Pass, worker: &mut Worker) -> Result<String> {
+        match self.run_passes(kernel, after, worker) {
             Err(Stop::Reached(text)) => Ok(text),
             Err(Stop::Failed(error)) => Err(error),
             Ok(_) => unreachable!("every pass before the scoreboard has a dump"),

@@ -15,7 +15,7 @@ use crate::isa::{
 };
 use crate::passes::Generated;
 use crate::raytrace::{Program, Start, selector};
-use crate::{Error, ErrorKind, Result, Stage, Target};
+use crate::{Error, ErrorKind, Result, Shader, Stage, Target};
 
 const INSTRUCTION_BYTES: usize = 16;
 const STUB_BYTES: usize = KERNEL_ALIGNMENT as usize;
@@ -41,8 +41,8 @@ pub(super) fn link(
                 (CodeOffset((first + index * STUB_BYTES) as u32), source.shader.stage),
             );
         }
-        if source.starts.len() > 1 || source.starts == [Start::Handler] {
-            write_stubs(target, &source.starts, &mut code);
+        if source.shader.entrance_stubs > 0 {
+            write_stubs(target, &source.shader, &mut code);
         }
         let in_stubs = ((code.len() - first) / INSTRUCTION_BYTES) as u32;
         code.extend(body.bytes);
@@ -73,8 +73,9 @@ pub(super) fn link(
         is_raygen: slots[0].is_some_and(|start| entries[&start].1 == Stage::RayGen),
     };
     let starts = program.kernels.iter().flat_map(|kernel| &kernel.starts);
-    let records =
-        starts.filter_map(|it| Some((it.place(&program.layout)?, entries[it].0))).collect();
+    let records = starts
+        .filter_map(|it| Some((it.offset_in_globals(&program.layout)?, entries[it].0)))
+        .collect();
     let interface = Interface {
         target,
         code_bytes,
@@ -94,7 +95,7 @@ pub(super) fn link(
 }
 
 /// The last stub falls through to the code.
-fn write_stubs(target: Target, starts: &[Start], code: &mut Vec<u8>) {
+fn write_stubs(target: Target, kernel: &Shader, code: &mut Vec<u8>) {
     let scalar = |op| Inst {
         exec: Exec::SCALAR,
         predicate: None,
@@ -105,11 +106,11 @@ fn write_stubs(target: Target, starts: &[Start], code: &mut Vec<u8>) {
     // The shared code knows nothing of the stub's write, and so would not wait for it.
     let distance = Some(Distance { pipe: WaitPipe::One(Pipe::Integer), count: 1 });
     let after_write = |op| Inst { swsb: Swsb { distance, token: None }, ..scalar(op) };
-    let mut insts = Vec::new();
-    let last = (starts.len() - 1) * STUB_BYTES / INSTRUCTION_BYTES + 1;
-    for (index, &start) in starts.iter().enumerate() {
+    let (mut insts, stubs) = (Vec::new(), usize::from(kernel.entrance_stubs));
+    let last = (stubs - 1) * STUB_BYTES / INSTRUCTION_BYTES + 1;
+    for index in 0..stubs {
         insts.resize(index * STUB_BYTES / INSTRUCTION_BYTES, scalar(Operation::Nop));
-        insts.push(scalar(Operation::Alu(note_entrance(start, index))));
+        insts.push(scalar(Operation::Alu(note_entrance(index, index == 0 && kernel.handler_stub))));
         insts.push(after_write(match ((last + 1 - insts.len()) * INSTRUCTION_BYTES) as i32 {
             _ if insts.len() == last => Operation::Sync { function: SyncFunction::Nop, mask: None },
             jip => Operation::Branch(Branch { op: BranchOp::Jmpi, jip, uip: 0 }),
@@ -118,11 +119,11 @@ fn write_stubs(target: Target, starts: &[Start], code: &mut Vec<u8>) {
     code.extend(insts.iter().flat_map(|inst| isa::encode(target, inst).to_le_bytes()));
 }
 
-fn note_entrance(start: Start, index: usize) -> Alu {
+fn note_entrance(index: usize, is_handler: bool) -> Alu {
     let ty = DataType::Ud;
     let place = |grf, byte| Place::Direct { reg: Reg::Grf(Grf(grf)), byte };
     let immediate = |bits: u32| Src::Imm { bits: bits.into(), ty };
-    let (op, srcs) = if start == Start::Handler {
+    let (op, srcs) = if is_handler {
         let place = place(0, SHADER_TYPE_BYTE);
         let word = Src::Reg { place, region: Region::SCALAR, ty, modifier: Modifier::None };
         (AluOp::And, [word, immediate(0xF), Src::None])

@@ -8,27 +8,25 @@ mod mutation_tests;
 mod options;
 mod pass;
 mod readonly;
-mod shaders;
+pub(crate) mod shaders;
 mod threads;
 
 use std::fmt;
 use std::num::NonZeroUsize;
 
-use cranelift_codegen::ir::Function;
-
 pub use compiled::{CompiledPipeline, Counts, Kernel};
 pub use options::CompileOptions;
 pub(crate) use pass::Stopwatch;
 pub use pass::{Pass, PassTimes};
+pub(crate) use threads::ThreadPool;
 
-use self::threads::{Buffers, ThreadPool, Threads, Worker};
+use self::threads::{Buffers, Threads, Worker};
 use crate::codegen::KernelConfig;
 use crate::passes::{self, Generated, Run, Stop};
-use crate::raytrace::{self, Jobs, KernelSource, Program, Simplify};
+use crate::raytrace::{KernelSource, Program};
+use crate::{Pipeline, Result, Target};
 #[cfg(feature = "spirv")]
-use crate::spirv;
-use crate::{Pipeline, Result, Shader, ShaderId, SyncOptions, Target};
-use crate::{ir, simplify};
+use crate::{Shader, spirv};
 
 /// Compiles pipelines for one target.
 ///
@@ -121,11 +119,9 @@ impl Compiler {
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
         let mut pool = self.threads.pool();
-        let shaders = shaders::read(pipeline, self, Pass::Inline, &mut pool)?;
-        let mut program = self.lower(pipeline, shaders, &mut pool)?;
-        let options = sync_options(&program);
+        let mut program = self.lower(pipeline, &mut pool)?;
         let generated = pool.map(&mut program.kernels, |worker, kernel| {
-            match self.run_passes(kernel, options, Pass::Link, worker) {
+            match self.run_passes(kernel, Pass::Link, worker) {
                 Ok(generated) => Ok(generated),
                 Err(Stop::Failed(error)) => Err(error),
                 Err(Stop::Reached(_)) => unreachable!("linking is no pass of a kernel"),
@@ -136,28 +132,19 @@ impl Compiler {
         Ok((compiled, times))
     }
 
-    /// The pass for the whole pipeline.
-    fn lower(
-        &self,
-        pipeline: &Pipeline,
-        shaders: Vec<(ShaderId, Shader)>,
-        pool: &mut ThreadPool,
-    ) -> Result<Program> {
-        pool.time_alone(Pass::Lower, |pool| {
-            let program = raytrace::lower(pipeline, shaders, self.target, pool)?;
-            // A kernel can hold several shaders.
-            for kernel in &program.kernels {
-                ir::check_size(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
-            }
-            Ok(program)
-        })
+    /// All passes up to [`Pass::Lower`].
+    fn lower(&self, pipeline: &Pipeline, pool: &mut ThreadPool) -> Result<Program> {
+        match passes::lower_pipeline(pipeline, self, pool, Pass::Lower) {
+            Ok(program) => Ok(program),
+            Err(Stop::Failed(error)) => Err(error),
+            Err(Stop::Reached(_)) => unreachable!("only an earlier pass stops the lowering"),
+        }
     }
 
     /// The passes for one kernel, up to `last`.
     fn run_passes(
         &self,
         kernel: &mut KernelSource,
-        sync: SyncOptions,
         last: Pass,
         worker: &mut Worker,
     ) -> Result<Generated, Stop> {
@@ -165,34 +152,13 @@ impl Compiler {
             KernelConfig::new(self.target, kernel.shader.stage, self.options.checked_budget()?);
         let (times, Buffers { context, solver }) = worker.parts();
         let run = &mut Run { stopwatch: times.stopwatch(), verifies: self.options.verify, last };
-        match passes::compile_kernel(&mut kernel.shader, (config, sync), (context, solver), run) {
+        match passes::compile_kernel(&mut kernel.shader, config, (context, solver), run) {
             Err(Stop::Failed(error)) => {
                 Err(kernel.blame(error.in_function(&kernel.shader.function)).into())
             }
             outcome => outcome,
         }
     }
-}
-
-impl Jobs for ThreadPool<'_> {
-    fn map<T: Send, R: Send>(
-        &mut self,
-        items: Vec<T>,
-        job: impl Fn(T, Simplify) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        self.map(items, |worker, item| {
-            let lower = |times: &mut _| job(item, &mut |function| optimise(function, times));
-            worker.times.time_around(Pass::Lower, lower)
-        })
-    }
-}
-
-fn sync_options(program: &Program) -> SyncOptions {
-    SyncOptions { images_accessed_later: program.images_accessed_later }
-}
-
-fn optimise(function: &mut Function, times: &mut PassTimes) {
-    times.time(Pass::Simplify, || simplify::promote_and_run(function));
 }
 
 impl fmt::Debug for Compiler {

@@ -29,7 +29,21 @@ passes! {
     Verify = "verify",
     /// Inlines helpers.
     Inline = "inline",
-    /// Turns shaders into kernels that use only low-level intrinsics.
+    /// Moves constants to the read-only data.
+    Constants = "constants",
+    /// Follows the pointers to payloads and queries, and simplifies the shaders that hide one.
+    Pointers = "pointers",
+    /// Makes payloads the arguments and results of functions, and lowers ray queries and builtins.
+    Payloads = "payloads",
+    /// Simplifies those functions, which promotes their payloads and locals to SSA values.
+    Promote = "promote",
+    /// Splits them into continuations at their traces and calls.
+    Split = "split",
+    /// Makes kernels of any-hit and intersection shaders.
+    Hits = "hits",
+    /// Lays out the dispatch globals, and lowers the reads of descriptors and of the launch.
+    Globals = "globals",
+    /// Puts the continuations together into kernels, which use only low-level intrinsics.
     Lower = "lower",
     /// Promotes locals, numbers values and deletes dead code.
     Simplify = "simplify",
@@ -83,16 +97,10 @@ impl PassTimes {
         Pass::ALL.into_iter().zip(self.0)
     }
 
-    pub(super) fn time<T>(&mut self, pass: Pass, work: impl FnOnce() -> T) -> T {
-        self.time_around(pass, |_| work())
-    }
-
-    /// As [`Self::time`], less the time that `work` gives to other passes.
-    pub(super) fn time_around<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Self) -> T) -> T {
-        let (start, mut inner) = (Instant::now(), Self::default());
-        let result = work(&mut inner);
-        self.record(pass, start.elapsed().saturating_sub(inner.0.iter().sum()));
-        self.add(&inner);
+    pub(crate) fn time<T>(&mut self, pass: Pass, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.record(pass, start.elapsed());
         result
     }
 

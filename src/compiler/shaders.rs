@@ -1,70 +1,82 @@
-//! The passes for each shader.
+//! The first two passes, which take each shader by itself.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::readonly::Writes;
 use super::threads::ThreadPool;
-use super::{Compiler, Pass, PassTimes};
+use super::{Compiler, Pass};
 use crate::ir::{self, CallGraph};
-use crate::{Pipeline, Result, Shader, ShaderId};
+use crate::{Pipeline, Result, Shader, ShaderId, Target};
 
-/// Copies of the shaders that a pipeline's groups use, verified and, unless `last` comes before
-/// that, with their helpers inlined.
-pub(super) fn read(
+/// An entrance stub has room for four instructions.
+const STUB_SIZE: usize = 4;
+
+/// Shaders in the order of their IDs.
+pub(crate) type Shaders = Vec<(ShaderId, Shader)>;
+
+/// What a shader counts towards the limit on a pipeline's size, before its helpers are inlined.
+fn size_of(shader: &Shader) -> usize {
+    ir::SHADER_SIZE
+        + shader.function.dfg.num_insts()
+        + STUB_SIZE * usize::from(shader.entrance_stubs)
+}
+
+/// Verified copies of the shaders that a pipeline's groups use.
+pub(crate) fn verify(
     pipeline: &Pipeline,
     &Compiler { target, options, .. }: &Compiler,
-    last: Pass,
     pool: &mut ThreadPool,
-) -> Result<Vec<(ShaderId, Shader)>> {
+) -> Result<Shaders> {
     let ids = pipeline.check()?;
-    let size_of = |&id: &ShaderId| ir::SHADER_SIZE + pipeline.shader(id).function.dfg.num_insts();
-    let total = AtomicUsize::new(ids.iter().map(size_of).sum());
-    ir::check_total([total.load(Ordering::Relaxed)])?;
-    pool.size_for(total.load(Ordering::Relaxed));
-
-    let modules = ids.chunk_by(|&a, &b| std::ptr::eq(pipeline.helpers(a), pipeline.helpers(b)));
-    let modules =
-        Vec::from_iter(modules.map(|ids| (ids, CallGraph::new(pipeline.helpers(ids[0])))));
-    let inputs = modules.iter().flat_map(|(ids, helpers)| ids.iter().map(move |&id| (id, helpers)));
+    let total = ids.iter().map(|&id| size_of(pipeline.shader(id))).sum();
+    ir::check_total([total])?;
+    pool.size_for(total);
 
     let writes = Writes::of(pipeline, &ids);
-    let prepare = |times: &mut PassTimes, id, helpers| -> Result<_> {
-        let input = pipeline.shader(id);
-        if let Some(buffers) = pipeline.translated_buffers(id) {
-            return times.time(Pass::Verify, || {
-                if options.verify {
-                    ir::verify(input, target)
-                } else {
-                    ir::verify_translated(input, target)
-                }?;
-                let mut shader = input.clone();
-                writes.mark_readonly(&mut shader, buffers);
-                Ok((shader, 0))
-            });
+    let verified_copy = |id| -> Result<_> {
+        let (input, buffers) = (pipeline.shader(id), pipeline.translated_buffers(id));
+        match buffers.is_some() && !options.verify {
+            true => ir::verify_translated(input, target)?,
+            false => ir::verify(input, target)?,
         }
-        let verify = || ir::verify(input, target).map(|()| input.clone());
-        let mut shader = times.time(Pass::Verify, verify)?;
-        if last < Pass::Inline {
-            return Ok((shader, 0));
-        }
-        let growth =
-            times.time(Pass::Inline, || ir::prepare_calls(&mut shader, helpers, target))?;
-        Ok((shader, growth))
+        let mut shader = input.clone();
+        buffers.inspect(|buffers| writes.mark_readonly(&mut shader, buffers));
+        Ok((id, shader))
     };
-    let mut shaders = pool.map(Vec::from_iter(inputs), |worker, (id, helpers)| {
-        let prepared = prepare(&mut worker.times, id, helpers);
-        let (shader, growth) = prepared.map_err(|error| error.in_shader(id.index()))?;
+    pool.map(ids, |worker, id| {
+        let verified = worker.times.time(Pass::Verify, || verified_copy(id));
+        verified.map_err(|error| error.in_shader(id.index()))
+    })
+}
+
+/// Inlines the helpers of every shader. The SPIR-V front end has inlined its own.
+pub(crate) fn inline(
+    shaders: &mut Shaders,
+    pipeline: &Pipeline,
+    target: Target,
+    pool: &mut ThreadPool,
+) -> Result<()> {
+    let total = AtomicUsize::new(shaders.iter().map(|(_, shader)| size_of(shader)).sum());
+    let helpers = |(id, _): &(ShaderId, Shader)| pipeline.helpers(*id);
+    let modules = shaders.chunk_by_mut(|a, b| std::ptr::eq(helpers(a), helpers(b)));
+    let (graphs, modules): (Vec<_>, Vec<_>) =
+        modules.map(|module| (CallGraph::new(helpers(&module[0])), module)).unzip();
+    let inputs = modules.into_iter().zip(&graphs).flat_map(|(module, graph)| {
+        module.iter_mut().map(move |(id, shader)| (*id, shader, graph))
+    });
+    let inputs = inputs.filter(|(id, ..)| pipeline.translated_buffers(*id).is_none());
+
+    let callers = pool.map(Vec::from_iter(inputs), |worker, (id, shader, graph)| {
+        let growth = worker.times.time(Pass::Inline, || ir::prepare_calls(shader, graph, target));
+        let growth = growth.map_err(|error| error.in_shader(id.index()))?;
         // Many shaders can share one large helper, so none is inlined until the total is known.
         ir::check_total([total.fetch_add(growth, Ordering::Relaxed), growth])?;
-        Ok((id, shader, (growth > 0).then_some(helpers)))
+        Ok((growth > 0).then_some((id, shader, graph)))
     })?;
-
     pool.size_for(total.into_inner());
-    let callers = shaders.iter_mut().filter_map(|(id, it, helpers)| Some((*id, it, (*helpers)?)));
-    pool.map(Vec::from_iter(callers), |worker, (id, shader, helpers)| {
-        let inlined = worker.times.time(Pass::Inline, || ir::inline_prepared(shader, helpers));
+    pool.map(Vec::from_iter(callers.into_iter().flatten()), |worker, (id, shader, graph)| {
+        let inlined = worker.times.time(Pass::Inline, || ir::inline_prepared(shader, graph));
         inlined.map_err(|error| error.in_shader(id.index()))
     })?;
-    ir::check_total_size(shaders.iter().map(|(_, shader, _)| &shader.function))?;
-    Ok(shaders.into_iter().map(|(id, shader, _)| (id, shader)).collect())
+    ir::check_total_size(shaders.iter().map(|(_, shader)| &shader.function))
 }

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use super::{Pass, PassTimes};
 use crate::Result;
@@ -13,7 +12,7 @@ use crate::codegen::{Context, Solver};
 const INSTRUCTIONS_PER_THREAD: usize = 3000;
 
 /// What one thread works with.
-pub(super) struct Worker<'a> {
+pub(crate) struct Worker<'a> {
     pub times: PassTimes,
     /// Taken when they are first needed, and given back with the worker.
     buffers: Option<Buffers>,
@@ -34,13 +33,11 @@ pub(super) struct Threads {
 }
 
 /// The threads of one compilation. They are started for each step, and only if it is large enough.
-pub(super) struct ThreadPool<'a> {
+pub(crate) struct ThreadPool<'a> {
     /// The calling thread's worker. It also gathers the times of the other threads.
     caller: Worker<'a>,
     /// How many more threads are worth starting.
     others: usize,
-    /// How long the calling thread has been in [`Self::map`].
-    mapping: Duration,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -54,7 +51,7 @@ impl Threads {
     }
 
     pub(super) fn pool(&self) -> ThreadPool<'_> {
-        ThreadPool { caller: self.worker(), others: 0, mapping: Duration::ZERO }
+        ThreadPool { caller: self.worker(), others: 0 }
     }
 
     fn worker(&self) -> Worker<'_> {
@@ -89,7 +86,7 @@ impl ThreadPool<'_> {
     }
 
     /// The results in the order of the items, or the error of the first item that has one.
-    pub(super) fn map<
+    pub(crate) fn map<
         I: IntoIterator<IntoIter: ExactSizeIterator + DoubleEndedIterator + Send>,
         R: Send,
     >(
@@ -97,13 +94,11 @@ impl ThreadPool<'_> {
         items: I,
         job: impl Fn(&mut Worker, I::Item) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let (items, start) = (items.into_iter(), Instant::now());
-        let results = match self.others.min(items.len().saturating_sub(1)) {
+        let items = items.into_iter();
+        match self.others.min(items.len().saturating_sub(1)) {
             0 => items.map(|item| job(&mut self.caller, item)).collect(),
             others => self.share(others, items, job),
-        };
-        self.mapping += start.elapsed();
-        results
+        }
     }
 
     /// The caller works from the front and the others from the back. So a shader tends to stay
@@ -140,12 +135,9 @@ impl ThreadPool<'_> {
         results.into_iter().flatten().collect()
     }
 
-    /// Gives a pass the time that `work` takes between its jobs, which time themselves.
-    pub(super) fn time_alone<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Self) -> T) -> T {
-        let (start, before) = (Instant::now(), self.mapping);
-        let result = work(self);
-        self.caller.times.record(pass, start.elapsed().saturating_sub(self.mapping - before));
-        result
+    /// Runs a step that cannot be shared on the calling thread, and gives its time to a pass.
+    pub(crate) fn time<T>(&mut self, pass: Pass, work: impl FnOnce() -> T) -> T {
+        self.caller.times.time(pass, work)
     }
 
     /// How long each pass has taken.

@@ -31,8 +31,11 @@ pub(crate) fn run(
     let mix = native::InstructionMix::of(&shader.function, target);
     let mut intrinsics = Intrinsics::of(&shader.function.dfg);
     let mut regions = known.unwrap_or_else(|| MemoryRegions::compute(shader, &intrinsics));
-    let has_private_work =
-        mix.has_stack_addresses && (mix.has_atomics || regions.stack_address_escapes());
+    // A second run would test again the addresses that the first run has tested.
+    let is_first_run = !std::mem::replace(&mut shader.expanded, true);
+    let has_private_work = is_first_run
+        && mix.has_stack_addresses
+        && (mix.has_atomics || regions.stack_address_escapes());
     if !mix.is_native || has_private_work {
         let may_be_private = mix.has_stack_addresses || mix.has_atomics;
         rebuild(&mut shader.function, may_be_private.then_some(&regions), target);

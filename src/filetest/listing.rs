@@ -109,11 +109,7 @@ impl<'a> Command<'a> {
         target: Target,
     ) -> Result<String> {
         if self.kind == Kind::Asm {
-            let module = match definition.stage {
-                Some(_) => module(helpers, definition),
-                None => run::module(helpers, &definition.function, Lanes::Varied),
-            };
-            let compiled = compile(module, target)?;
+            let compiled = compile(runnable_module(helpers, definition), target)?;
             let kernels = compiled.kernels().iter();
             return kernels
                 .map(|kernel| Ok(format!("{}:\n", kernel.name) + &compiled.assembly(kernel)?))
@@ -155,10 +151,19 @@ impl<'a> Command<'a> {
     }
 }
 
+/// A shader as it is, or a function in the raygen shader that its run lines would use.
+pub(super) fn runnable_module(helpers: &Helpers, definition: &Definition) -> Module {
+    match definition.stage {
+        Some(_) => module(helpers, definition),
+        None => run::module(helpers, &definition.function, Lanes::Varied),
+    }
+}
+
 /// One shader, with the helpers that it calls.
 pub(super) fn module(helpers: &Helpers, definition: &Definition) -> Module {
-    let shader =
-        Shader::new(definition.function.clone(), definition.stage.unwrap_or(Stage::RayGen));
+    let shader = definition
+        .properties
+        .shader(definition.function.clone(), definition.stage.unwrap_or(Stage::RayGen));
     Module {
         shaders: vec![shader.with_local_bytes(definition.local_bytes)],
         helpers: helpers.reached_from(&definition.function),

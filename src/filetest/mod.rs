@@ -69,6 +69,16 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
     outcomes.unwrap_or_else(|panic| failure(1, panic))
 }
 
+/// A module for each shader of a file, and for each function that has run lines.
+pub fn modules(text: &str) -> crate::Result<Vec<crate::Module>> {
+    let file = SourceFile::parse(text)?;
+    let helpers = Helpers::of(&file);
+    let tested = file.definitions.iter().filter(|it| {
+        it.stage.is_some() || it.comments.iter().any(|line| run::is_run_line(line.text))
+    });
+    Ok(tested.map(|it| listing::runnable_module(&helpers, it)).collect())
+}
+
 /// One outcome for each shader and command.
 fn check_listings(
     file: &SourceFile,

@@ -39,12 +39,13 @@ pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns, Variation};
 pub use intrinsic_table::Intrinsic;
 pub use module::Module;
+pub(crate) use print::display_helper;
 pub(crate) use rebuild::{
     bitcast_of, create_instruction, intern_flags, reserve_instructions, take_instructions,
     with_headroom,
 };
 pub use region::MemoryRegion;
-pub use shader::{Shader, Stage};
+pub use shader::{Convention, Shader, Stage};
 pub(crate) use shortcut::Shortcut;
 pub(crate) use size::{
     MAX_SIZE, SHADER_SIZE, check_size, check_total, check_total_size, size_or_bound,

@@ -1,10 +1,13 @@
 //! Shaders together with the functions that they call.
 
-use cranelift_codegen::ir::{Function, SourceLoc};
-use rustc_hash::FxHashSet;
+use cranelift_codegen::ir::{ExternalName, Function, SourceLoc, UserFuncName};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Shader, SourceFile};
-use crate::{Error, ErrorKind, Result};
+use super::call_graph::helper_calls;
+use super::print::printable_name;
+use super::verify::verify_helper;
+use super::{CallGraph, Shader, SourceFile};
+use crate::{Error, ErrorKind, Result, Target};
 
 /// Shaders, and the helper functions that are inlined into them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,15 +39,54 @@ impl Module {
         for definition in SourceFile::parse(text)?.definitions {
             let function = definition.function;
             if let Some(stage) = definition.stage {
-                let (local_bytes, legalized) = (definition.local_bytes, definition.legalized);
-                let shader = Shader { local_bytes, legalized, ..Shader::new(function, stage) };
-                module.shaders.push(shader);
+                let shader = definition.properties.shader(function, stage);
+                module.shaders.push(shader.with_local_bytes(definition.local_bytes));
             } else if helper_names.insert(function.name.to_string()) {
                 module.helpers.push(function);
             } else {
                 let message = format!("`{}` is defined twice", function.name);
                 return Err(Error::new(ErrorKind::Invalid, message)
                     .at_location(SourceLoc::new(definition.line)));
+            }
+        }
+        Ok(module)
+    }
+
+    /// One module of shaders that each come with their own helpers. It takes only the helpers that
+    /// are reached, verifies them, and renames a helper whose name is taken.
+    pub(crate) fn merge<'a>(
+        shaders: impl IntoIterator<Item = (Shader, &'a [Function])>,
+        target: Target,
+    ) -> Result<Self> {
+        let mut module = Self::default();
+        let (mut names, mut taken) = (FxHashMap::default(), FxHashSet::default());
+        for (mut shader, helpers) in shaders {
+            let graph = CallGraph::new(helpers);
+            let mut rename_callees = |caller: &mut Function, pending: &mut Vec<Function>| {
+                let calls = helper_calls(caller).into_iter();
+                let callees: Vec<_> =
+                    calls.filter_map(|(_, it)| Some((it, graph.callee(caller, it)?))).collect();
+                for (reference, helper) in callees {
+                    let name = names.entry(std::ptr::from_ref(helper)).or_insert_with(|| {
+                        let mut name = printable_name(helper);
+                        while !taken.insert(name.clone()) {
+                            name = format!("{name}_{}", taken.len());
+                        }
+                        let mut copy = helper.clone();
+                        copy.name = UserFuncName::testcase(&name);
+                        pending.push(copy);
+                        name
+                    });
+                    caller.dfg.ext_funcs[reference].name = ExternalName::testcase(name);
+                }
+            };
+            let mut pending = Vec::new();
+            rename_callees(&mut shader.function, &mut pending);
+            module.shaders.push(shader);
+            while let Some(mut helper) = pending.pop() {
+                verify_helper(&helper, target)?;
+                rename_callees(&mut helper, &mut pending);
+                module.helpers.push(helper);
             }
         }
         Ok(module)

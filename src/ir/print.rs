@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, UserFuncName
 use cranelift_codegen::write::{FuncWriter, PlainWriter, decorate_function};
 use rustc_hash::FxHashSet;
 
+use super::text::write_properties;
 use super::{Shader, instructions, reachable_blocks, remove_unreachable};
 
 /// CLIF that [`Module::parse`](super::Module::parse) reads back.
@@ -24,19 +25,37 @@ impl Shader {
         f: &mut fmt::Formatter<'_>,
         notes: &SecondaryMap<Inst, String>,
     ) -> fmt::Result {
-        let mut function = self.function.clone();
-        function.srclocs.clear();
-        if let UserFuncName::Testcase(_) = function.name {
-            // A front end can give it any name, but text holds only letters, digits and `_`.
-            let name = self.name().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            function.name = UserFuncName::testcase(name);
-        }
-        function.dfg.resolve_all_aliases();
-        // Unreachable code can use a value before its definition, which the reader refuses.
-        remove_unreachable(&mut function, &reachable_blocks(&self.function));
-        let called = called_declarations(&function);
-        decorate_function(&mut Printer { shader: self, notes, called }, f, &function)
+        write_function(f, &self.function, Some(self), notes)
     }
+}
+
+/// A helper as CLIF that [`Module::parse`](super::Module::parse) reads back.
+pub(crate) fn display_helper(helper: &Function) -> impl fmt::Display {
+    fmt::from_fn(|f| write_function(f, helper, None, &SecondaryMap::new()))
+}
+
+/// A front end can give a function any name, but text holds only letters, digits and `_`.
+pub(super) fn printable_name(function: &Function) -> String {
+    let name = function.name.to_string();
+    name.strip_prefix('%').unwrap_or(&name).replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+fn write_function(
+    f: &mut fmt::Formatter<'_>,
+    original: &Function,
+    shader: Option<&Shader>,
+    notes: &SecondaryMap<Inst, String>,
+) -> fmt::Result {
+    let mut function = original.clone();
+    function.srclocs.clear();
+    if let UserFuncName::Testcase(_) = function.name {
+        function.name = UserFuncName::testcase(printable_name(original));
+    }
+    function.dfg.resolve_all_aliases();
+    // Unreachable code can use a value before its definition, which the reader refuses.
+    remove_unreachable(&mut function, &reachable_blocks(original));
+    let called = called_declarations(&function);
+    decorate_function(&mut Printer { shader, notes, called }, f, &function)
 }
 
 fn called_declarations(function: &Function) -> FxHashSet<AnyEntity> {
@@ -49,7 +68,8 @@ fn called_declarations(function: &Function) -> FxHashSet<AnyEntity> {
 
 /// Adds what Cranelift's printer leaves out, and drops the declarations that passes leave unused.
 struct Printer<'a> {
-    shader: &'a Shader,
+    /// `None` for a helper.
+    shader: Option<&'a Shader>,
     notes: &'a SecondaryMap<Inst, String>,
     called: FxHashSet<AnyEntity>,
 }
@@ -60,13 +80,7 @@ impl FuncWriter for Printer<'_> {
         out: &mut dyn Write,
         function: &Function,
     ) -> Result<bool, fmt::Error> {
-        writeln!(out, "    ; stage: {}", self.shader.stage)?;
-        if self.shader.local_bytes != 0 {
-            writeln!(out, "    ; local_bytes: {}", self.shader.local_bytes)?;
-        }
-        if self.shader.legalized {
-            writeln!(out, "    ; legalized: true")?;
-        }
+        self.shader.map_or(Ok(()), |shader| write_properties(out, shader))?;
         self.super_preamble(out, function)
     }
 

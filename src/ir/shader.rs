@@ -70,7 +70,33 @@ impl fmt::Display for Stage {
     }
 }
 
+/// Who follows the hardware's protocol for a shader. `docs/pipelines.md` has the details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Convention {
+    /// xelift does. The shader traces through high-level intrinsics, and `return` goes back to
+    /// its caller.
+    Managed,
+    /// The shader does. It is one kernel, and `return` ends its thread.
+    HandWritten,
+}
+
+impl Convention {
+    /// Every convention.
+    pub const ALL: &[Self] = &[Self::Managed, Self::HandWritten];
+
+    /// The name in a `; convention:` comment.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Managed => "managed",
+            Self::HandWritten => "hand_written",
+        }
+    }
+}
+
 /// One lane's program for one stage. The function takes and returns nothing.
+///
+/// Each field but the function is a comment of the same name in the text form.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Shader {
@@ -80,23 +106,50 @@ pub struct Shader {
     pub stage: Stage,
     /// The size of the local arguments in its shader record.
     pub local_bytes: u32,
-    /// Whether it leaves the protocol to xelift even though it calls no intrinsic that shows so, as
-    /// an empty miss shader from SPIR-V does. See `docs/pipelines.md`.
-    pub uses_convention: bool,
-    /// It has been legalized, so it reaches that pass and the next without being simplified first.
-    pub(crate) legalized: bool,
+    /// Who follows the protocol. With `None`, the shader is hand-written if it calls an intrinsic of
+    /// the protocol or has a continuation's stage, and is managed otherwise.
+    pub convention: Option<Convention>,
+    /// For a hand-written kernel that BTD spawns: how many entrance stubs go before its code. Each
+    /// leaves its number in the inline data. The default is 0.
+    pub entrance_stubs: u16,
+    /// Whether the first of those stubs is the call-stack handler's, which leaves the shader type.
+    pub handler_stub: bool,
+    /// For a hand-written kernel: as [`SyncOptions`](crate::SyncOptions) has it. The default is `true`.
+    pub images_accessed_later: bool,
+    /// For a hand-written kernel: whether [`Pass::Simplify`](crate::Pass::Simplify) has run, and
+    /// so leaves the kernel as it is.
+    pub simplified: bool,
+    /// For a hand-written kernel: whether [`Pass::Expand`](crate::Pass::Expand) has run, so that each
+    /// access to a stack slot declares its region, and no other access needs a test of its address.
+    pub expanded: bool,
 }
 
 impl Shader {
     /// A shader without local arguments.
     pub fn new(function: Function, stage: Stage) -> Self {
-        Self { function, stage, local_bytes: 0, uses_convention: false, legalized: false }
+        Self {
+            function,
+            stage,
+            local_bytes: 0,
+            convention: None,
+            entrance_stubs: 0,
+            handler_stub: false,
+            images_accessed_later: true,
+            simplified: false,
+            expanded: false,
+        }
     }
 
     /// Sets the size of the local arguments.
     #[must_use]
     pub fn with_local_bytes(self, local_bytes: u32) -> Self {
         Self { local_bytes, ..self }
+    }
+
+    /// States the convention.
+    #[must_use]
+    pub fn with_convention(self, convention: Convention) -> Self {
+        Self { convention: Some(convention), ..self }
     }
 
     /// The function's name, without the `%`.

@@ -25,6 +25,5 @@ pub(crate) fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<Runtim
         .collect();
     let plan = plan::plan(function, &calls, target)?;
     rewrite::rewrite(shader, intrinsics, &plan, &calls);
-    shader.legalized = true;
     Ok(plan)
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::emit::{Emitter, constant_argument};
 use crate::abi::layout::globals;
 use crate::ir::calls_to;
-use crate::{Error, ErrorKind, Intrinsic, Result};
+use crate::{Error, ErrorKind, Intrinsic, Result, Shader, ShaderId};
 
 /// Offsets in the globals have 32 bits, and the descriptor tables come after the data.
 const MAX_BYTES: usize = 1 << 30;
@@ -20,6 +20,15 @@ pub(crate) struct ConstantPool {
 }
 
 impl ConstantPool {
+    /// Lowers the constants of all these shaders into one pool.
+    pub(crate) fn gather(shaders: &mut [(ShaderId, Shader)]) -> Result<Self> {
+        let mut pool = Self::default();
+        for (id, shader) in shaders {
+            pool.lower(&mut shader.function).map_err(|error| error.in_shader(id.index()))?;
+        }
+        Ok(pool)
+    }
+
     /// Adds a function's constants to the data, and lowers its calls to `xe_constant_address`.
     ///
     /// This comes before all else, since a constant's number means nothing once code has moved to

@@ -74,6 +74,8 @@ pub(crate) struct ShaderInfo {
     /// Each call to an intrinsic, after the calls that dominate it.
     pub calls: Vec<(Inst, Intrinsic)>,
     pub returns: Vec<Inst>,
+    /// The number of instructions that can be reached.
+    pub instructions: usize,
     pub payload: DwordAccesses,
     pub attributes: DwordAccesses,
     pointers: Pointers,
@@ -91,6 +93,7 @@ impl ShaderInfo {
         let dfg = &function.dfg;
         for &block in &blocks {
             for inst in function.layout.block_insts(block) {
+                info.instructions += 1;
                 let intrinsic = intrinsics.called_by(dfg, inst);
                 info.calls.extend(intrinsic.map(|intrinsic| (inst, intrinsic)));
                 info.returns.extend((dfg.insts[inst].opcode() == Opcode::Return).then_some(inst));

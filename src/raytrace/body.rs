@@ -24,7 +24,7 @@ use crate::lower::query;
 use crate::{Error, Intrinsic, Result, Shader, ShaderId, Stage};
 
 /// A shader in the form of a function, for the simplifier to work on.
-pub(crate) struct UnsimplifiedBody {
+pub(crate) struct UnsplitBody {
     id: Option<ShaderId>,
     pub shader: Shader,
     returned: DwordSet,
@@ -32,30 +32,30 @@ pub(crate) struct UnsimplifiedBody {
 }
 
 /// A simplified body, with the instructions that splitting looks for.
-pub(crate) struct Body {
+pub(super) struct Body {
     /// `None` for the empty shaders that stand in for null records.
-    pub(super) id: Option<ShaderId>,
-    pub(super) shader: Shader,
+    pub id: Option<ShaderId>,
+    pub shader: Shader,
     /// The dwords of the payload that each exit returns, after the link.
-    pub(super) returned: DwordSet,
+    pub returned: DwordSet,
     /// Whether the shader overwrites its own channel's memory, by tracing or calling through it.
-    pub(super) reuses_channel: bool,
+    pub reuses_channel: bool,
     /// The value of a local payload's dword until something is stored there.
-    pub(super) undefined: Value,
+    pub undefined: Value,
     /// The traces and calls.
-    pub(super) calls: Vec<(Inst, Channel)>,
+    pub calls: Vec<(Inst, Channel)>,
     /// The `return` instructions that end the shader.
-    pub(super) exits: Vec<Inst>,
+    pub exits: Vec<Inst>,
     /// After splitting: the `return` that stands for each trace or call. For a call, its argument
     /// is the record to spawn.
-    pub(super) suspend_points: Vec<Inst>,
+    pub suspend_points: Vec<Inst>,
     /// After splitting: the blocks, each after its dominators.
-    pub(super) order: Vec<Block>,
+    pub order: Vec<Block>,
     /// The number of instructions.
-    pub(super) size: usize,
+    pub size: usize,
 }
 
-impl UnsimplifiedBody {
+impl UnsplitBody {
     pub(super) fn new(input: InputShader, header: &Header) -> Result<Self> {
         let sites: Vec<_> = input.sites().collect();
         let local_words: Vec<_> =
@@ -122,7 +122,7 @@ impl Body {
         let link = e.load(I32, stack.at(header.area(Channel::of_stage(stage)).link));
         e.ins().return_(&[link]);
         let (shader, returned) = (Shader::new(function, stage), DwordSet::default());
-        Self::new(UnsimplifiedBody { id: None, shader, returned, reuses_channel: false })
+        Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false })
     }
 
     pub(super) fn channel(&self) -> Channel {
@@ -134,8 +134,8 @@ impl Body {
     }
 
     /// Indexes a body that the simplifier has finished with.
-    pub(crate) fn new(body: UnsimplifiedBody) -> Self {
-        let UnsimplifiedBody { id, shader, returned, reuses_channel } = body;
+    pub(super) fn new(body: UnsplitBody) -> Self {
+        let UnsplitBody { id, shader, returned, reuses_channel } = body;
         let (dfg, layout) = (&shader.function.dfg, &shader.function.layout);
         let entry = layout.entry_block().expect("a body has a block");
         let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);

@@ -1,12 +1,16 @@
 //! A shader on its way into the linker: what it uses, and who follows the protocol for it.
 
+use cranelift_codegen::ir::{Function, Inst};
+
 use crate::analysis::BlockOrder;
 use crate::ir::Class;
 use crate::lower::builtins::Geometry;
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query::is_query;
 use crate::lower::reads_globals;
-use crate::{Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, ShaderId, Stage};
+use crate::{
+    Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, ShaderId, Stage,
+};
 
 /// A verified shader whose helpers are inlined.
 pub(crate) struct InputShader {
@@ -25,11 +29,14 @@ fn needs_convention(intrinsic: Intrinsic) -> bool {
 
 /// Gives the shaders, which are sorted by ID, their conventions and their geometry.
 pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Result<()> {
-    let has_convention = inputs.iter().any(|input| {
-        input.shader.uses_convention || input.info.calls.iter().any(|call| needs_convention(call.1))
-    });
     for input in inputs.iter_mut() {
-        input.is_hand_written = input.follows_protocol()? || !has_convention;
+        input.is_hand_written = input.convention()? == Convention::HandWritten;
+    }
+    check_returns(inputs)?;
+    for InputShader { shader, .. } in inputs.iter_mut().filter(|it| !it.is_hand_written) {
+        // What was stated of a kernel does not hold for the code that lowering will make.
+        let function = std::mem::replace(&mut shader.function, Function::new());
+        *shader = Shader::new(function, shader.stage).with_local_bytes(shader.local_bytes);
     }
     for (_, group) in pipeline.groups() {
         if let Group::Hit { closest_hit: Some(id), intersection, .. } = group {
@@ -42,13 +49,41 @@ pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Resul
     Ok(())
 }
 
+/// Refuses a shader that would return to a managed caller, in a pipeline that shows no sign of
+/// being managed and has hand-written shaders. Its author has most likely forgotten a message.
+fn check_returns(inputs: &mut [InputShader]) -> Result<()> {
+    let is_plainly_managed = |input: &InputShader| {
+        input.shader.convention == Some(Convention::Managed)
+            || input.find(needs_convention).is_some()
+    };
+    if !inputs.iter().any(|it| it.is_hand_written) || inputs.iter().any(is_plainly_managed) {
+        return Ok(());
+    }
+    for input in inputs.iter_mut().filter(|it| !it.is_hand_written) {
+        if let (false, Some(&exit)) = (input.shader.stage.is_raygen(), input.info.returns.first()) {
+            let message =
+                "the shader returns while it owns its stack ID, and has no managed caller";
+            return Err(Error::new(ErrorKind::Protocol, message)
+                .with_help(
+                    "end it with a trace, a spawn or a release, as its hand-written callers need",
+                )
+                .at(&input.shader.function, exit)
+                .in_shader(input.id.index()));
+        }
+        // Raygen, or a shader that always traps, does the same under either convention. It only
+        // has to look for the launch ID where the hand-written shaders leave it.
+        input.is_hand_written = true;
+    }
+    Ok(())
+}
+
 pub(super) fn index_of(inputs: &[InputShader], id: ShaderId) -> usize {
     inputs.partition_point(|input| input.id < id)
 }
 
-/// Whether one invocation may access images in two threads. It cannot if the only access is in
-/// raygen and outside every loop.
-pub(super) fn may_access_images_twice(inputs: &[InputShader]) -> bool {
+/// Whether the pipeline has exactly one access to a storage image, which is in raygen and outside
+/// every loop. No invocation can then access an image in two of its threads.
+pub(super) fn accesses_images_once(inputs: &[InputShader]) -> bool {
     let mut accesses = inputs.iter().flat_map(|input| {
         let calls = input.info.calls.iter();
         let accesses = calls.filter(|call| call.1.accesses_storage_image());
@@ -62,9 +97,9 @@ pub(super) fn may_access_images_twice(inputs: &[InputShader]) -> bool {
             let function = &input.shader.function;
             let order = BlockOrder::compute(function);
             let position = function.layout.inst_block(access).and_then(|it| order.position(it));
-            position.is_some_and(|position| order.innermost_loop(position).is_some())
+            position.is_some_and(|position| order.innermost_loop(position).is_none())
         }
-        (first, _) => first.is_some(),
+        _ => false,
     }
 }
 
@@ -108,21 +143,44 @@ impl InputShader {
             || queries.any(|call| self.info.pointer(dfg, dfg.inst_args(call.0)[0]).is_none())
     }
 
-    fn follows_protocol(&self) -> Result<bool> {
-        let find = |test: fn(Intrinsic) -> bool| self.info.calls.iter().find(|call| test(call.1));
-        let stage = self.shader.stage;
-        let reason = match find(|intrinsic| intrinsic.class() == Class::Protocol) {
+    /// The first call to an intrinsic that passes `test`.
+    fn find(&self, test: impl Fn(Intrinsic) -> bool) -> Option<(Inst, Intrinsic)> {
+        self.info.calls.iter().copied().find(|call| test(call.1))
+    }
+
+    /// The convention that the shader states, or else the one that its own code shows.
+    fn convention(&self) -> Result<Convention> {
+        let Shader { function, stage, convention, .. } = &self.shader;
+        let refuse = |message: String, call: Option<Inst>| {
+            let error = Error::new(ErrorKind::Invalid, message)
+                .with_help("a shader follows the protocol by hand or leaves all of it to xelift");
+            let error = match call {
+                Some(call) => error.at(function, call),
+                None => error.in_function(function),
+            };
+            Err(error.in_shader(self.id.index()))
+        };
+        let protocol_call = self.find(|intrinsic| intrinsic.class() == Class::Protocol);
+        let why_hand_written = match protocol_call {
             Some((_, intrinsic)) => format!("calls `%{}`", intrinsic.name()),
             None if matches!(stage, Stage::RayGenContinuation | Stage::Continuation) => {
                 format!("has the stage {stage}")
             }
-            None => return Ok(false),
+            None if *convention == Some(Convention::HandWritten) => "is hand-written".to_owned(),
+            None => return Ok(Convention::Managed),
         };
-        let Some(&(call, intrinsic)) = find(needs_convention) else { return Ok(true) };
-        let message = format!("`%{}` cannot be used in a shader that {reason}", intrinsic.name());
-        Err(Error::new(ErrorKind::Invalid, message)
-            .with_help("a shader follows the protocol by hand or leaves all of it to xelift")
-            .at(&self.shader.function, call)
-            .in_shader(self.id.index()))
+        if let Some((call, intrinsic)) = self.find(needs_convention) {
+            let name = intrinsic.name();
+            let message = format!("`%{name}` cannot be used in a shader that {why_hand_written}");
+            return refuse(message, Some(call));
+        }
+        if *convention == Some(Convention::Managed) {
+            let message = format!("the convention is managed, but the shader {why_hand_written}");
+            return refuse(message, protocol_call.map(|call| call.0));
+        }
+        if stage.runs_in_walker() && self.shader.entrance_stubs > 0 {
+            return refuse("a raygen kernel cannot have entrance stubs".to_owned(), None);
+        }
+        Ok(Convention::HandWritten)
     }
 }

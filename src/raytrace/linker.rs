@@ -6,7 +6,7 @@ use cranelift_codegen::ir::UserFuncName;
 use rustc_hash::FxHashMap;
 
 use super::assemble::Assembler;
-use super::body::{Body, UnsimplifiedBody};
+use super::body::{Body, UnsplitBody};
 use super::grouping::{self, Entrance};
 use super::header::{self, Channel, Header};
 use super::hit_shaders::{self, HitShaderLowering};
@@ -16,7 +16,9 @@ use super::sites::Sites;
 use super::split;
 use crate::abi::GlobalsLayout;
 use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
-use crate::{Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Stage, Target, ir};
+use crate::{
+    Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, Stage, Target, ir,
+};
 
 /// A pipeline whose calling convention is settled.
 pub(crate) struct Linker<'a> {
@@ -31,7 +33,7 @@ pub(crate) struct Linker<'a> {
     hit_shaders: Vec<InputShader>,
     binding_uses: BindingUses,
     hand_written_stack_bytes: u32,
-    images_accessed_later: bool,
+    accesses_images_once: bool,
 }
 
 /// A pipeline whose bodies have been split into continuations.
@@ -67,7 +69,7 @@ impl<'a> Linker<'a> {
             } else {
                 0
             },
-            images_accessed_later: input::may_access_images_twice(&inputs),
+            accesses_images_once: input::accesses_images_once(&inputs),
         };
         let mut need_bodies = Vec::new();
         for mut input in inputs {
@@ -89,12 +91,19 @@ impl<'a> Linker<'a> {
     }
 
     /// Turns a shader's payloads into arguments and results, and lowers its queries and builtins.
-    pub(crate) fn make_body(&self, input: InputShader) -> Result<UnsimplifiedBody> {
-        UnsimplifiedBody::new(input, &self.header)
+    pub(crate) fn make_body(&self, input: InputShader) -> Result<UnsplitBody> {
+        UnsplitBody::new(input, &self.header)
+    }
+
+    /// The shaders that have no body, for a listing.
+    pub(crate) fn shaders(&self) -> impl Iterator<Item = &Shader> {
+        let whole = self.whole_kernels.iter().map(|kernel| &kernel.shader);
+        whole.chain(self.hit_shaders.iter().map(|input| &input.shader))
     }
 
     /// Splits the bodies at their traces and calls, and lays out their frames.
-    pub(crate) fn split(self, mut bodies: Vec<Body>) -> Result<SplitPipeline<'a>> {
+    pub(crate) fn split(self, bodies: Vec<UnsplitBody>) -> Result<SplitPipeline<'a>> {
+        let mut bodies: Vec<_> = bodies.into_iter().map(Body::new).collect();
         let mut sites = Sites::find(&bodies, &self.header);
         let stand_ins = [(Stage::Miss, "call_stack_handler"), (Stage::Callable, "empty_callable")];
         for (stage, name) in stand_ins {
@@ -115,6 +124,12 @@ impl<'a> Linker<'a> {
 }
 
 impl SplitPipeline<'_> {
+    /// All the code as it is now, for a listing.
+    pub(crate) fn shaders(&self) -> impl Iterator<Item = &Shader> {
+        let hits = self.hit_kernels.iter().map(|kernel| &kernel.shader);
+        self.bodies.iter().map(|body| &body.shader).chain(self.linker.shaders()).chain(hits)
+    }
+
     /// Makes a kernel for each any-hit shader, intersection shader or pair that a group names.
     pub(crate) fn lower_hit_shaders(&mut self, target: Target) -> Result<()> {
         let Linker { header, groups, hit_shaders, .. } = &mut self.linker;
@@ -173,25 +188,23 @@ impl SplitPipeline<'_> {
         spawned: Vec<KernelSource>,
         layout: GlobalsLayout,
         constants: ConstantPool,
-    ) -> Program {
+    ) -> Result<Program> {
         let raygens = self.bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
         let raygens: Vec<_> = raygens.map(|body| self.assembler(&layout).walker(body)).collect();
-        let Linker { whole_kernels: mut kernels, groups, images_accessed_later, .. } = self.linker;
+        let Linker { whole_kernels: mut kernels, groups, accesses_images_once, .. } = self.linker;
         kernels.extend([self.hit_kernels, raygens, spawned].into_iter().flatten());
         // `Err` sorts last, and stands for a kernel that has only continuations.
         kernels.sort_by_key(|it| it.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
         make_names_unique(&mut kernels);
+        for kernel in &mut kernels {
+            // A kernel can hold several shaders.
+            ir::check_size(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
+            kernel.shader.convention = Some(Convention::HandWritten);
+            kernel.shader.images_accessed_later &= !accesses_images_once;
+        }
         let (constant_data, sw_stack_bytes) = (constants.data, self.sw_stack_bytes);
         let binding_uses = self.linker.binding_uses.finish(&layout);
-        Program {
-            kernels,
-            groups,
-            layout,
-            binding_uses,
-            constant_data,
-            sw_stack_bytes,
-            images_accessed_later,
-        }
+        Ok(Program { kernels, groups, layout, binding_uses, constant_data, sw_stack_bytes })
     }
 }
 

@@ -22,8 +22,8 @@ use crate::ir::{Intrinsics, Remat, for_each_use};
 const MAX_REMATERIALIZATION_COST: u8 = 2 * LOAD_COST;
 /// An address, a message and a wait.
 const LOAD_COST: u8 = 3;
-/// This many values take a quarter of the registers, and so fit with ease. They are reloaded once, on resuming, and carried
-/// through joins; more are reloaded in each region that uses them.
+/// This many values take a quarter of the registers, and so fit with ease. They are reloaded once,
+/// on resuming, and carried through joins. More are reloaded in each region that uses them.
 const MAX_CARRIED: usize = 32;
 
 /// Where a value is first needed in each region other than its own.

@@ -53,8 +53,6 @@ pub(crate) struct Program {
     /// The shaders' read-only data.
     pub constant_data: Vec<u8>,
     pub sw_stack_bytes: u32,
-    /// Whether an invocation may access an image in two of its threads.
-    pub images_accessed_later: bool,
 }
 
 impl Start {
@@ -66,7 +64,7 @@ impl Start {
     }
 
     /// Where the globals hold the KSP, unless shader records hold it.
-    pub(crate) fn place(self, globals: &GlobalsLayout) -> Option<u32> {
+    pub(crate) fn offset_in_globals(self, globals: &GlobalsLayout) -> Option<u32> {
         match self {
             Self::Handler => Some(layout::globals::CALL_STACK_HANDLER),
             Self::Empty(Channel::Ray) => Some(layout::globals::EMPTY_MISS),

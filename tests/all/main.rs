@@ -15,6 +15,8 @@ mod limits;
 #[cfg(feature = "sim")]
 mod pipelines;
 #[cfg(feature = "cli")]
+mod printed_ir;
+#[cfg(feature = "cli")]
 mod run;
 #[cfg(feature = "sim")]
 mod scenes;

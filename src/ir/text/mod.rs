@@ -3,15 +3,18 @@
 mod advice;
 mod budget;
 mod constants;
+mod properties;
 #[cfg(test)]
 mod tests;
 
 use cranelift_codegen::ir::{Function, SourceLoc};
 
 pub(super) use advice::advised;
+pub(super) use properties::write_properties;
 
 use self::budget::Budget;
 use self::constants::LongConstants;
+use self::properties::Properties;
 use super::{Stage, contain, instructions};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,7 +45,7 @@ pub(crate) struct Definition<'a> {
     /// A helper has none.
     pub stage: Option<Stage>,
     pub local_bytes: u32,
-    pub legalized: bool,
+    pub properties: Properties,
     long_constants: LongConstants,
     /// The other comments from its opening brace to the next function's, `;` included.
     pub comments: Vec<Line<'a>>,
@@ -163,7 +166,7 @@ impl<'a> Scanner<'a> {
             line,
             stage: None,
             local_bytes: 0,
-            legalized: false,
+            properties: Properties::default(),
             long_constants: LongConstants::default(),
             comments: Vec::new(),
         });
@@ -180,7 +183,9 @@ impl<'a> Scanner<'a> {
         let text = line.text.trim_start_matches(';').trim_start();
         let mut definition = self.file.definitions.last_mut();
         if let Some(definition) = definition.as_mut().filter(|_| self.in_function) {
-            definition.legalized |= text == "legalized: true";
+            if definition.properties.read(text).is_some() {
+                return Ok(());
+            }
             check_not_misspelt(text)?;
         }
         if let Some((key, value)) = text.split_once(':')

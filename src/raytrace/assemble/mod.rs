@@ -232,8 +232,14 @@ impl Assembler<'_> {
         };
         function.name = UserFuncName::testcase(name);
         let local_bytes = members().map(|body| body.shader.local_bytes).max().unwrap_or(0);
+        let mut shader = Shader::new(function, stage).with_local_bytes(local_bytes);
+        shader.handler_stub = entrances[0].start == Start::Handler;
+        if entrances.len() > 1 || shader.handler_stub {
+            // A kernel with more entrances than fit is past the limit on its size, and is refused.
+            shader.entrance_stubs = entrances.len().try_into().unwrap_or(u16::MAX);
+        }
         KernelSource {
-            shader: Shader::new(function, stage).with_local_bytes(local_bytes),
+            shader,
             starts: entrances.iter().map(|entrance| entrance.start).collect(),
             shaders: members().filter_map(|body| body.id).collect(),
         }

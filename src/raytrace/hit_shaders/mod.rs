@@ -75,8 +75,9 @@ pub(super) fn size(start: Start, inputs: &[InputShader]) -> usize {
     instructions(input) + copied
 }
 
+/// Deleted instructions do not count, so a shader has the same size when it is printed and read back.
 fn instructions(input: &InputShader) -> usize {
-    input.shader.function.dfg.num_insts()
+    input.info.instructions
 }
 
 /// How often the any-hit shader is inlined: once for each report, or once for all reports. A shader

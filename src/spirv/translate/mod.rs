@@ -53,7 +53,7 @@ use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
 use super::{Module, Source, Specialization, Translation};
-use crate::{Result, Shader, Stage};
+use crate::{Convention, Result, Shader, Stage};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
@@ -116,8 +116,9 @@ pub(super) fn translate(
     };
     let (local_bytes, steps, buffers) =
         outcome.map_err(|error| declaration.blame(error).in_function(&function))?;
-    let mut shader = Shader::new(function, entry.stage()).with_local_bytes(local_bytes);
-    shader.uses_convention = true;
+    let shader = Shader::new(function, entry.stage())
+        .with_local_bytes(local_bytes)
+        .with_convention(Convention::Managed);
     Ok((Translation { shader, buffers }, steps))
 }
 

@@ -51,9 +51,25 @@ fn hand_written_shaders_pass_through() {
 #[test]
 fn an_empty_miss_shader_is_at_fault_only_among_hand_written_ones() {
     let miss = shader("sky", "miss", "");
-    let error = compile(&[&shader("main", "raygen", ""), &miss]).unwrap_err();
+    let by_hand = shader("main", "raygen", "v0 = call %xe_sw_stack_ptr()");
+    let error = compile(&[&by_hand, &miss]).unwrap_err();
     assert_eq!((error.kind(), error.shader()), (ErrorKind::Protocol, Some(1)));
     compile(&[TRACE_ONCE, &miss]).unwrap();
+    compile(&[&miss]).unwrap();
+}
+
+#[test]
+fn a_stated_convention_holds_whatever_the_neighbours() {
+    let miss = |convention, code| shader("sky", &format!("miss\n; convention: {convention}"), code);
+    let error = compile(&[TRACE_ONCE, &miss("hand_written", "")]).unwrap_err();
+    assert_eq!((error.kind(), error.shader()), (ErrorKind::Protocol, Some(1)));
+    for (shader, ending) in [
+        (miss("hand_written", "v0 = call %xe_incoming_payload_ptr()"), "that is hand-written"),
+        (miss("managed", "v0 = call %xe_sw_stack_ptr()"), "calls `%xe_sw_stack_ptr`"),
+    ] {
+        let error = compile(&[&shader]).unwrap_err();
+        assert!(error.message().ends_with(ending), "{error}");
+    }
 }
 
 #[test]
