@@ -1,16 +1,19 @@
-//! Which accesses have to keep their order.
+//! Alias analysis by memory region: which accesses may touch the same bytes.
 
 use std::ops::Range;
 
 use crate::MemoryRegion;
 
-/// Some of the parts of memory that cannot overlap.
+/// The parts of memory that an access may touch. The parts are disjoint, and numbered so that every
+/// set is a range of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct AliasSet(u8, u8);
 
 impl AliasSet {
+    /// The number of parts.
     pub(crate) const COUNT: usize = 7;
 
+    /// The set of an access after expansion.
     pub(crate) fn of(region: MemoryRegion) -> Self {
         use MemoryRegion::*;
         let index = match region {
@@ -28,7 +31,15 @@ impl AliasSet {
         Self(index, index + 1)
     }
 
-    /// For a `readonly` load. Nothing changes what it reads, unless a stack is handed on.
+    /// The set of an access before expansion, when an unknown address may still be private.
+    pub(crate) fn before_expansion(region: MemoryRegion) -> Self {
+        match region {
+            MemoryRegion::Unknown => Self(0, Self::COUNT as u8),
+            _ => Self::of(region),
+        }
+    }
+
+    /// The set of a `readonly` load. Nothing changes what it reads, unless a stack is handed on.
     pub(crate) fn of_constant(region: MemoryRegion) -> Self {
         use MemoryRegion::*;
         match region {

@@ -2,12 +2,16 @@
 //!
 //! This is a lattice and its transfer functions, not a pass. The simplifier, the analysis of memory
 //! regions and the path facts of ray queries each apply them during a walk that they make anyway.
+//! The selector asks about few values, so it calls [`upper_bound`], which looks back on demand.
 
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value};
 
-use crate::ir::{bit_mask, sign_extend};
+use crate::ir::{bit_mask, sign_extend, unsigned_constant};
+
+/// How many instructions [`upper_bound`] looks through: enough for a mask and a change of width.
+const QUERY_DEPTH: u32 = 2;
 
 /// What is known of 64 bits. A narrower value counts as zero-extended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -150,6 +154,37 @@ impl KnownBits {
     }
 }
 
+/// A number that a scalar cannot exceed, read as unsigned.
+///
+/// Known bits round a bound up to a power of two. That is too coarse for an index that was clamped
+/// to an array, so a `umin` with a constant, and a constant added to that, are bounded exactly.
+pub(crate) fn upper_bound(dfg: &DataFlowGraph, value: Value) -> u64 {
+    let with_constant = |wanted, value| match dfg.insts[dfg.value_def(value).inst()?] {
+        InstructionData::Binary { opcode, args: [a, b] } if opcode == wanted => {
+            Some((a, unsigned_constant(dfg, b)?))
+        }
+        _ => None,
+    };
+    let bound = |value| match with_constant(Opcode::Umin, value) {
+        Some((_, limit)) => limit,
+        None => look_back(dfg, value, QUERY_DEPTH).possible(),
+    };
+    match with_constant(Opcode::Iadd, value) {
+        Some((term, step)) => bound(term).saturating_add(step).min(bit_mask(dfg.value_type(value))),
+        None => bound(value),
+    }
+}
+
+fn look_back(dfg: &DataFlowGraph, value: Value, depth: u32) -> KnownBits {
+    let ty = dfg.value_type(value);
+    match dfg.value_def(value).inst().map(|inst| &dfg.insts[inst]) {
+        Some(data) if ty.is_int() && (depth > 0 || data.opcode() == Opcode::Iconst) => {
+            KnownBits::of_result(dfg, ty, data, |operand| look_back(dfg, operand, depth - 1))
+        }
+        _ => KnownBits::UNKNOWN.truncate(ty),
+    }
+}
+
 impl BitAnd for KnownBits {
     type Output = Self;
 
@@ -195,6 +230,24 @@ mod tests {
             _ => (bits, hidden),
         };
         (bits, KnownBits { zeros: !bits & !hidden, ones: bits & !hidden })
+    }
+
+    #[test]
+    fn a_clamped_index_has_an_exact_bound_unless_it_can_wrap() {
+        let text = "function %f(i32) {
+            block0(v0: i32):
+                v1 = iconst.i32 5
+                v2 = umin v0, v1
+                v3 = iadd v2, v1
+                v4 = iconst.i32 -2
+                v5 = iadd v2, v4
+                v6 = band v0, v1
+                v7 = ireduce.i8 v6
+                return
+            }";
+        let dfg = &cranelift_reader::parse_functions(text).unwrap()[0].dfg;
+        let bounds = [0, 2, 3, 5, 7].map(|number| upper_bound(dfg, Value::from_u32(number)));
+        assert_eq!(bounds, [0xffff_ffff, 5, 10, 0xffff_ffff, 5]);
     }
 
     #[test]

@@ -13,9 +13,7 @@ mod regions;
 pub(crate) use alias::AliasSet;
 pub(crate) use divergence::{Divergence, UniformBranches};
 pub(crate) use frequency::{Frequencies, Frequency, ONCE};
-pub(crate) use known_bits::KnownBits;
+pub(crate) use known_bits::{KnownBits, upper_bound};
 pub(crate) use order::{BlockOrder, Loop, LoopData, Position};
-#[cfg(feature = "spirv")]
-pub(crate) use pointers::base_and_offset;
-pub(crate) use pointers::{Pointer, Pointers, Root};
+pub(crate) use pointers::{Pointer, Pointers, Root, base_and_offset};
 pub(crate) use regions::{Address, MemoryRegions};

@@ -4,8 +4,8 @@ use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlagsData, Opcod
 
 use super::facts::sees_operands;
 use crate::MemoryRegion;
-use crate::analysis::BlockOrder;
-use crate::ir::{Access, signed_constant};
+use crate::analysis::{BlockOrder, base_and_offset};
+use crate::ir::Access;
 
 /// A load or a store. An aligned one is atomic as it is, so an atomic one only has to bypass L1.
 pub(super) struct Transfer {
@@ -34,7 +34,7 @@ impl Transfer {
                 return Some(Self { base, offset, ty, flags, stored, is_atomic: false });
             }
         };
-        let (base, offset) = base_and_offset(function, order, inst, address);
+        let (base, offset) = split_atomic_address(function, order, inst, address);
         let ty = dfg.value_type(stored.unwrap_or_else(|| dfg.first_result(inst)));
         let flags = dfg.mem_flags[flags].with_aligned();
         Some(Self { base, offset, ty, flags, stored, is_atomic: true })
@@ -53,7 +53,7 @@ impl Transfer {
 }
 
 /// Splits a constant off the address of an atomic, which has no offset of its own.
-pub(super) fn base_and_offset(
+pub(super) fn split_atomic_address(
     function: &Function,
     order: &BlockOrder,
     atomic: Inst,
@@ -62,12 +62,8 @@ pub(super) fn base_and_offset(
     let dfg = &function.dfg;
     let position = |inst| order.position(function.layout.inst_block(inst)?);
     let split = || {
-        let sum = dfg.value_def(address).inst()?;
-        let InstructionData::Binary { opcode: Opcode::Iadd, args: [base, offset] } = dfg.insts[sum]
-        else {
-            return None;
-        };
-        let offset = i32::try_from(signed_constant(dfg, offset)?).ok()?;
+        let (base, offset) = base_and_offset(dfg, address)?;
+        let (sum, offset) = (dfg.value_def(address).inst()?, i32::try_from(offset).ok()?);
         sees_operands(order, position(sum)?, position(atomic)?).then_some((base, offset.into()))
     };
     split().unwrap_or((address, 0))

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::ir::{BindingKey, BufferUse, Intrinsics, intern_flags};
+use crate::ir::{BindingKey, BufferUse, Class, Intrinsics};
 use crate::{Intrinsic, Pipeline, Shader, ShaderId, Stage};
 
 /// What the shaders of a pipeline can write.
@@ -43,7 +43,7 @@ impl Writes {
         let dfg = &mut shader.function.dfg;
         for (load, _) in buffers.readonly_loads.iter().filter(|it| !self.bindings.contains(&it.1)) {
             let Some(flags) = dfg.insts[*load].memflags_data(dfg) else { continue };
-            let readonly = intern_flags(dfg, flags.with_readonly());
+            let readonly = dfg.mem_flags.insert_unchecked(flags.with_readonly());
             if let Some(flags) = dfg.insts[*load].memflags_mut() {
                 *flags = readonly;
             }
@@ -54,7 +54,6 @@ impl Writes {
 /// Whether another shader can run between two of its loads. An any-hit shader counts, since it is
 /// inlined into an intersection shader, where its loads for two reports could be merged.
 fn interleaves_with_others(shader: &Shader) -> bool {
-    use Intrinsic::{ExecuteCallable, ReportIntersection, TraceRay};
-    let is_call = |intrinsic| matches!(intrinsic, TraceRay | ExecuteCallable | ReportIntersection);
+    let is_call = |called: Intrinsic| matches!(called.class(), Class::ShaderCall | Class::Report);
     shader.stage == Stage::AnyHit || Intrinsics::of(&shader.function.dfg).declared().any(is_call)
 }

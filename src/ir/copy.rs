@@ -12,7 +12,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{MemoryRegion, intern_flags, remove_unreachable, reserve_instructions, resolve};
+use super::{MemoryRegion, remove_unreachable, reserve_instructions, resolve};
 
 /// How many of the caller's declarations to search for one that it can use again. The limit keeps
 /// inlining linear, and a miss only costs a second declaration.
@@ -218,7 +218,7 @@ impl InstructionMapper for Copier<'_, '_> {
                 Some(region) => region.declare(&mut self.caller.dfg, flags),
                 None => flags.with_alias_region(None),
             };
-            intern_flags(&mut self.caller.dfg, flags)
+            self.caller.dfg.mem_flags.insert_unchecked(flags)
         })
     }
 

@@ -41,8 +41,7 @@ pub use intrinsic_table::Intrinsic;
 pub use module::Module;
 pub(crate) use print::display_helper;
 pub(crate) use rebuild::{
-    bitcast_of, create_instruction, intern_flags, reserve_instructions, take_instructions,
-    with_headroom,
+    bitcast_of, create_instruction, reserve_instructions, take_instructions, with_headroom,
 };
 pub use region::MemoryRegion;
 pub use shader::{Convention, Shader, Stage};

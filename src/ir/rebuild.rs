@@ -1,8 +1,7 @@
 //! What the passes that append instructions one after another have in common.
 
 use cranelift_codegen::ir::{
-    DataFlowGraph, Function, Inst, InstructionData, Layout, MemFlags, MemFlagsData, Opcode, Type,
-    Value,
+    DataFlowGraph, Function, Inst, InstructionData, Layout, MemFlagsData, Opcode, Type, Value,
 };
 
 /// Leaves a function's blocks without instructions, and returns the layout that it had.
@@ -49,13 +48,8 @@ pub(crate) fn create_instruction(
     inst
 }
 
-/// The function's number for these flags.
-pub(crate) fn intern_flags(dfg: &mut DataFlowGraph, data: MemFlagsData) -> MemFlags {
-    dfg.mem_flags.insert_unchecked(data)
-}
-
 /// A `bitcast` between scalars.
 pub(crate) fn bitcast_of(dfg: &mut DataFlowGraph, arg: Value) -> InstructionData {
-    let flags = intern_flags(dfg, MemFlagsData::new());
+    let flags = dfg.mem_flags.insert_unchecked(MemFlagsData::new());
     InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, arg, flags }
 }

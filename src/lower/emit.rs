@@ -11,7 +11,6 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
-use crate::ir::intern_flags;
 use crate::ir::{bit_mask, split_after, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion};
 
@@ -211,7 +210,7 @@ impl<'f> Emitter<'f> {
     }
 
     fn with_flags(&mut self, base: Value, flags: MemFlagsData) -> Memory {
-        Memory { base, offset: 0, flags: intern_flags(&mut self.func.dfg, flags) }
+        Memory { base, offset: 0, flags: self.func.dfg.mem_flags.insert_unchecked(flags) }
     }
 
     pub(crate) fn globals(&mut self) -> Memory {

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Type, Value};
 
 use super::address::Addresses;
 use super::gvn::Gvn;
-use crate::analysis::{KnownBits, Position};
+use crate::analysis::{AliasSet, KnownBits, Position};
 use crate::ir::{Access, MemoryRegion, is_big_endian};
 
 /// Each access searches the available values, so their number is bounded. Halving or doubling it
@@ -23,7 +23,7 @@ struct MemoryLocation {
     offset: i32,
     ty: Type,
     bytes: u8,
-    region: MemoryRegion,
+    aliases: AliasSet,
 }
 
 impl MemoryLocation {
@@ -33,7 +33,13 @@ impl MemoryLocation {
             _ => MemoryRegion::declared_by(dfg, access.flags).unwrap_or(MemoryRegion::Unknown),
         };
         let Access { base, offset, ty, .. } = *access;
-        Self { base, offset, ty, bytes: ty.bytes() as u8, region }
+        Self {
+            base,
+            offset,
+            ty,
+            bytes: ty.bytes() as u8,
+            aliases: AliasSet::before_expansion(region),
+        }
     }
 
     fn may_overlap(self, other: Self) -> bool {
@@ -41,7 +47,7 @@ impl MemoryLocation {
             let distance = i64::from(other.offset) - i64::from(self.offset);
             return distance < self.bytes.into() && -distance < other.bytes.into();
         }
-        self.region == other.region || [self.region, other.region].contains(&MemoryRegion::Unknown)
+        self.aliases.overlap(other.aliases)
     }
 
     /// Whether a value in this location is, but for a `bitcast` between scalars, the one in

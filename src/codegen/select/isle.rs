@@ -15,10 +15,7 @@ use crate::{MemoryRegion, RuntimeRegion};
 
 include_rules!("select");
 
-pub(super) use rules::{
-    constructor_add64 as add64, constructor_condition as condition,
-    constructor_upper_bound as upper_bound,
-};
+pub(super) use rules::{constructor_add64 as add64, constructor_condition as condition};
 
 type ValueSlice = ValueList;
 type Port = isa::Unit;
@@ -87,6 +84,10 @@ impl rules::Context for Selector<'_> {
 
     fn result_of(&mut self, inst: Inst) -> Value {
         self.dfg().first_result(inst)
+    }
+
+    fn upper_bound(&mut self, value: Value) -> u64 {
+        crate::analysis::upper_bound(self.dfg(), value)
     }
 
     fn imm64_bits(&mut self, immediate: Imm64) -> u64 {

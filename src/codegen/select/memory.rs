@@ -7,7 +7,7 @@ use super::{Selector, isle};
 use crate::analysis::AliasSet;
 use crate::codegen::builder::Builder;
 use crate::codegen::mir::{Base, Class, Layout, MInst, MOp, Operand, Pair, Request};
-use crate::codegen::transfer::{Transfer, base_and_offset};
+use crate::codegen::transfer::{Transfer, split_atomic_address};
 use crate::codegen::vectorize::Group;
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
@@ -132,7 +132,7 @@ impl Selector<'_> {
     }
 
     pub(super) fn atomic_address(&mut self, inst: Inst, pointer: Value) -> Address {
-        let (base, offset) = base_and_offset(self.function, &self.facts.order, inst, pointer);
+        let (base, offset) = split_atomic_address(self.function, &self.facts.order, inst, pointer);
         self.locate(base, offset, self.region_of(inst))
     }
 

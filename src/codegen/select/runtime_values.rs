@@ -6,6 +6,7 @@ use cranelift_codegen::ir::Value;
 
 use super::memory::Address;
 use super::{Selector, isle};
+use crate::analysis::upper_bound;
 use crate::codegen::mir::{Operand, Pair};
 use crate::codegen::preload;
 use crate::isa::{AluOp, Condition, DataSize, DataType};
@@ -44,7 +45,7 @@ impl Selector<'_> {
         if let Some(constant) = operand.constant() {
             return Operand::immediate(constant.min(last));
         }
-        if isle::upper_bound(self, index) <= u64::from(last) {
+        if upper_bound(&self.function.dfg, index) <= u64::from(last) {
             return operand;
         }
         self.builder.extreme(Condition::Lt, operand, Operand::immediate(last))
