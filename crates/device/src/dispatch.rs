@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::{Fault, Target};
+use crate::{Fault, Target, Workgroup};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`, were each group a single lane.
 const MAX_GROUPS: u64 = 1 << 30;
@@ -13,7 +13,7 @@ const MAX_PAYLOAD_REGISTERS: usize = 64;
 /// The largest size that the scratch surface's state can give a thread.
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 
-/// A `COMPUTE_WALKER` command: a grid of groups, each of one thread.
+/// A `COMPUTE_WALKER` command: a grid of groups.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dispatch {
@@ -21,11 +21,14 @@ pub struct Dispatch {
     pub kernel: u32,
     /// The number of groups along x, y and z.
     pub groups: [u32; 3],
+    /// The threads of each group. `None` is one thread, with the lanes of [`Self::lane_mask`].
+    pub workgroup: Option<Workgroup>,
     /// `BTD Mode`: whether each lane gets a stack ID, in r1, which it must hand on or release.
     pub stack_ids: bool,
-    /// The start of each thread's registers: from r2 with stack IDs, otherwise from r1.
+    /// The start of each thread's registers: from r1, or after the stack IDs or local IDs there.
     pub inline_data: Vec<u8>,
-    /// The lanes that are enabled in each thread. `None` is all of the target's native width.
+    /// The lanes that are enabled in each thread, without a [`Self::workgroup`]. `None` is all of
+    /// the target's native width.
     pub lane_mask: Option<u32>,
     /// The scratch space of each thread, spawned ones included; at most 256 KiB.
     pub scratch_bytes: u32,
@@ -51,11 +54,22 @@ impl Dispatch {
         Self { stack_ids: true, ..Self::compute(kernel, groups, inline_data) }
     }
 
-    /// A plain compute launch, with `payload` in the registers from r1 on.
+    /// A compute shader's launch: a grid of workgroups.
+    pub fn workgroups(
+        kernel: u32,
+        groups: [u32; 3],
+        workgroup: Workgroup,
+        inline_data: &[u8],
+    ) -> Self {
+        Self { workgroup: Some(workgroup), ..Self::compute(kernel, groups, inline_data) }
+    }
+
+    /// A launch of single threads, with `payload` in the registers from r1 on.
     pub fn compute(kernel: u32, groups: [u32; 3], payload: &[u8]) -> Self {
         Self {
             kernel,
             groups,
+            workgroup: None,
             stack_ids: false,
             inline_data: payload.to_vec(),
             lane_mask: None,
@@ -69,9 +83,12 @@ impl Dispatch {
         self.groups.iter().fold(1, |count: u64, &groups| count.saturating_mul(groups.into()))
     }
 
-    /// The mask of the lanes that are enabled in each thread.
+    /// The mask of the lanes that are enabled in the first thread of each group.
     pub fn lanes(&self, target: Target) -> u32 {
-        self.lane_mask.unwrap_or((1 << target.lanes()) - 1)
+        match self.workgroup {
+            Some(workgroup) => workgroup.lanes(0),
+            None => self.lane_mask.unwrap_or((1 << target.lanes()) - 1),
+        }
     }
 
     /// Refuses a dispatch that no device of this generation can start.
@@ -87,6 +104,10 @@ impl Dispatch {
             format!("has more than {most_data} bytes of inline data")
         } else if self.scratch_bytes > MAX_SCRATCH_BYTES {
             "asks for more than 256 KiB of scratch space".to_owned()
+        } else if let Some(problem) = self.workgroup.and_then(|group| group.problem(target)) {
+            problem
+        } else if self.workgroup.is_some() && (self.stack_ids || self.lane_mask.is_some()) {
+            "has workgroups together with stack IDs or a lane mask".to_owned()
         } else if self.lanes(target) == 0 {
             "enables no lane".to_owned()
         } else if self.stack_ids && self.lanes(target) > 0xFFFF {

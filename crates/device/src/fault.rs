@@ -28,6 +28,10 @@ pub enum FaultKind {
     RayTracing,
     /// A lane executed more instructions than the device allows, and is taken to loop forever.
     InstructionLimit,
+    /// Threads of a workgroup use the same shared local memory with no fence and barrier between.
+    DataRace,
+    /// A barrier is not reached by every thread of the workgroup, or is signalled wrongly.
+    Barrier,
 }
 
 /// A broken rule, with the kernel, instruction and lane that broke it.

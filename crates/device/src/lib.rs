@@ -10,10 +10,12 @@
 mod dispatch;
 mod fault;
 mod surface;
+mod workgroup;
 
 pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
 pub use surface::{Filter, Format, Image, ImageKind, Sampler, Surface, Texel, Wrap};
+pub use workgroup::Workgroup;
 pub use xelift_isa::Target;
 
 /// One GPU, with one address space, one instruction heap and one bindless heap.

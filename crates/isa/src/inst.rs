@@ -171,6 +171,8 @@ pub enum SyncFunction {
     Nop,
     AllRead,
     AllWrite,
+    /// `sync.bar`: waits until all threads of the workgroup have sent a barrier message.
+    Barrier,
 }
 
 /// A message to a shared unit.

@@ -109,7 +109,7 @@ codes! { MathFunction:
     Invm 14 "invm", Rsqtm 15 "rsqtm",
 }
 
-codes! { SyncFunction: Nop 0 "nop", AllRead 2 "allrd", AllWrite 3 "allwr" }
+codes! { SyncFunction: Nop 0 "nop", AllRead 2 "allrd", AllWrite 3 "allwr", Barrier 14 "bar" }
 
 codes! { Condition:
     Eq 1 "eq", Ne 2 "ne", Gt 3 "gt", Ge 4 "ge", Lt 5 "lt", Le 6 "le", Overflow 8 "ov",

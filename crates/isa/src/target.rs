@@ -26,6 +26,14 @@ pub struct Description {
     pub name: &'static str,
     /// The native width: one dword for each lane fills a GRF.
     pub lanes: u8,
+    /// The most threads in a workgroup.
+    pub workgroup_threads: u32,
+    /// The most shared local memory of a workgroup.
+    pub slm_bytes: u32,
+    /// Whether a barrier message can ask to count only the threads that have not ended.
+    pub has_active_thread_barriers: bool,
+    /// Wa_14014063774: all responses must have arrived before a fence of shared local memory.
+    pub waits_before_slm_fence: bool,
     /// Flag registers, counted in 16-bit halves.
     pub flag_halves: u8,
     /// Whether `q`, `uq` and `df` operands exist.
@@ -80,6 +88,10 @@ const fn field(mask: u32, shift: u32) -> StateField {
 const XE_HPG: Description = Description {
     name: "xe-hpg",
     lanes: 8,
+    workgroup_threads: 128,
+    slm_bytes: 64 << 10,
+    has_active_thread_barriers: false,
+    waits_before_slm_fence: true,
     flag_halves: 4,
     has_64_bit_types: false,
     has_math_pipe: false,
@@ -104,6 +116,10 @@ const XE_HPG: Description = Description {
 const XE2: Description = Description {
     name: "xe2",
     lanes: 16,
+    workgroup_threads: 64,
+    slm_bytes: 128 << 10,
+    has_active_thread_barriers: true,
+    waits_before_slm_fence: false,
     flag_halves: 8,
     has_64_bit_types: true,
     has_math_pipe: true,

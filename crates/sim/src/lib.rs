@@ -43,7 +43,7 @@ use std::fmt;
 pub use options::{Grouping, Options};
 pub use xelift_device::{
     Counts, Dispatch, Fault, FaultKind, Filter, Format, Image, ImageKind, Progress, Sampler,
-    StackMemory, Surface, Wrap,
+    StackMemory, Surface, Workgroup, Wrap,
 };
 
 use xelift_device::{Device, Target};

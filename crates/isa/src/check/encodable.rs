@@ -44,8 +44,8 @@ pub(super) fn check(target: Target, inst: &Inst) -> Verdict {
             }
             _ => Ok(()),
         },
-        Operation::Sync { function: SyncFunction::Nop, mask: Some(_) } => {
-            forbid(true, "`sync.nop` takes no mask")
+        Operation::Sync { function: SyncFunction::Nop | SyncFunction::Barrier, mask: Some(_) } => {
+            forbid(true, "`sync.nop` and `sync.bar` take no mask")
         }
         Operation::Sync { .. } | Operation::Nop => {
             forbid(predicate.is_some(), "`sync` and `nop` take no predicate")

@@ -2,12 +2,12 @@
 //! (rules.md). xelift's kernels keep them all. The simulator cannot demand them, since it runs the
 //! code of both compilers.
 
-use super::types::has_modifier;
+use super::types::{has_modifier, mixes_floats};
 use super::{Verdict, Violation, check, forbid, regions, require};
 use crate::{
-    AddressType, Alu, AluOp, Branch, BranchOp, DataSize, Descriptor, Distance, ExtendedDescriptor,
-    FenceScope, Flush, Grf, Inst, Message, MessageDescriptor, Multipliers, Operation, Place, Reg,
-    Send, Src, Target, Unit, WaitPipe,
+    AddressType, Alu, AluOp, Branch, BranchOp, DataSize, DataType, Descriptor, Distance,
+    ExtendedDescriptor, FenceScope, Flush, Grf, Inst, Message, MessageDescriptor, Multipliers,
+    Operation, Place, Reg, Region, Send, Src, SyncFunction, Target, Unit, WaitPipe,
 };
 
 /// Finds the first instruction of a kernel that breaks any rule, and gives its index.
@@ -22,7 +22,7 @@ pub fn check_kernel(target: Target, insts: &[Inst]) -> Result<(), (usize, Violat
             Operation::Send(send) if send.end_of_thread => {
                 check_end(target, inst, send, before, after)?
             }
-            Operation::Send(send) => check_send(target, send)?,
+            Operation::Send(send) => check_send(target, send, before)?,
             _ => {}
         }
         forbid(
@@ -97,6 +97,13 @@ fn check_neighbours(target: Target, previous: Option<&Inst>, inst: &Inst) -> Ver
 
 fn check_alu(inst: &Inst, alu: &Alu) -> Verdict {
     regions::check_float_sources(inst.exec.size, alu)?;
+    forbid(mixes_floats(alu) && alu.op != AluOp::Mov, "only `mov` may mix `f` and `hf`")?;
+    forbid(
+        matches!(alu.op, AluOp::Math(_))
+            && inst.exec.size > 1
+            && matches!(alu.srcs[0], Src::Reg { region: Region::SCALAR, ty: DataType::Hf, .. }),
+        "`math` must not broadcast a scalar `hf` (Wa_22016140776)",
+    )?;
     let factors = match alu.op {
         _ if alu.dst.ty.is_float() => &[],
         AluOp::Mul | AluOp::Mach | AluOp::Macl => alu.sources(),
@@ -113,7 +120,14 @@ fn check_alu(inst: &Inst, alu: &Alu) -> Verdict {
     forbid(alu.srcs[1..].iter().any(is_architectural), "only src0 may be an architecture register")
 }
 
-fn check_send(target: Target, send: &Send) -> Verdict {
+/// Whether a `sync.allwr` for all tokens follows the last message.
+fn has_all_responses(before: &[Inst]) -> bool {
+    (before.iter().rev().map(|inst| inst.op))
+        .take_while(|op| !matches!(op, Operation::Send(_) | Operation::Branch(_)))
+        .any(|op| op == Operation::Sync { function: SyncFunction::AllWrite, mask: None })
+}
+
+fn check_send(target: Target, send: &Send, before: &[Inst]) -> Verdict {
     let description = target.description();
     let Descriptor::Immediate(bits) = send.descriptor else { return Ok(()) };
     let Some(descriptor) = MessageDescriptor::decode(send.unit, bits) else { return Ok(()) };
@@ -137,6 +151,12 @@ fn check_send(target: Target, send: &Send) -> Verdict {
             require(offset % 4 == 0, "an immediate offset must be a multiple of 4 (Wa_14020375314)")
         }
         Message::Fence(fence) => {
+            forbid(
+                description.waits_before_slm_fence
+                    && send.unit == Unit::Slm
+                    && !has_all_responses(before),
+                "a fence of shared local memory must follow `sync.allwr null` (Wa_14014063774)",
+            )?;
             forbid(fence.flush == Flush::Discard, "a fence must not discard (Wa_22017182272)")?;
             forbid(
                 fence.flush == Flush::None

@@ -13,8 +13,8 @@ use std::fmt;
 pub use kernel::check_kernel;
 
 use super::{
-    AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor, Operation, Send,
-    Shape, Target,
+    AddressSize, AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor,
+    Operation, Send, Shape, Target, Unit,
 };
 
 /// A rule that an instruction breaks.
@@ -43,6 +43,10 @@ pub fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
     require(
         inst.exec.first_lane.is_multiple_of(inst.exec.size),
         "the first lane must be a multiple of the execution size",
+    )?;
+    forbid(
+        inst.uses_flag() && inst.flag.0 % 2 == 1 && inst.exec.first_lane + inst.exec.size > 16,
+        "lanes above 15 need a flag that starts its 32-bit register",
     )?;
     match &inst.op {
         Operation::Alu(alu) => {
@@ -74,12 +78,24 @@ fn check_send(target: Target, inst: &Inst, send: &Send) -> Verdict {
         )?;
     }
     match MessageDescriptor::decode(send.unit, bits).map(|descriptor| descriptor.message) {
-        Some(Message::Lsc(lsc)) => check_lsc(target, inst, lsc),
+        Some(Message::Lsc(lsc)) => check_lsc(target, inst, send.unit, lsc),
+        Some(Message::TraceRay { .. } | Message::Spawn { .. }) => {
+            require(inst.exec.size <= 16, "a ray-tracing message has at most 16 lanes")
+        }
         _ => Ok(()),
     }
 }
 
-fn check_lsc(target: Target, inst: &Inst, lsc: Lsc) -> Verdict {
+fn check_lsc(target: Target, inst: &Inst, unit: Unit, lsc: Lsc) -> Verdict {
+    require(
+        inst.exec.size <= 2 * target.description().lanes,
+        "a memory message is at most twice the native width",
+    )?;
+    forbid(
+        unit == Unit::Slm
+            && (lsc.address, lsc.address_size) != (AddressType::Flat, AddressSize::A32),
+        "shared local memory takes flat 32-bit addresses",
+    )?;
     let (LscOp::Load(shape) | LscOp::Store(shape)) = lsc.op else { return Ok(()) };
     match shape {
         Shape::Transposed(_) => {

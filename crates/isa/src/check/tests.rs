@@ -384,3 +384,44 @@ fn messages_that_only_one_compiler_restricts() {
     bites_kernel(HPG, "Wa_14013672992", &[copy(0), draining(end), nop], &[copy(0), end, nop]);
     bites_kernel(HPG, "Wa_16013338947", &[copy(0), draining(end), nop], &[copy(0), draining(end)]);
 }
+
+#[test]
+fn wide_threads() {
+    let compare = |size, first_lane, flag| Inst {
+        exec: Exec { size, first_lane, no_mask: false },
+        flag: Flag(flag),
+        ..conditional(typed(AluOp::Cmp, &[W; 3]))
+    };
+    bites(BOTH, "32-bit register", compare(32, 0, 2), compare(32, 0, 1));
+    bites(BOTH, "32-bit register", compare(8, 8, 1), compare(8, 16, 1));
+    let copy = |ty| mov(32, r(0, ty), r(8, ty));
+    bites(XE2, "two GRFs", copy(D), copy(Q));
+    let trace = message(Unit::Rta, Message::TraceRay { simd16: true }, |_| {});
+    let sized = |size| Inst { exec: Exec::masked(size), ..trace };
+    bites(BOTH, "16 lanes", sized(16), sized(32));
+}
+
+#[test]
+fn half_floats() {
+    let sum = |src| [alu(AluOp::Add, 8, &[r(0, F), r(4, F), src])];
+    bites_kernel(BOTH, "only `mov`", &sum(r(8, F)), &sum(r(8, Hf).stride(0)));
+    let root = |src| [alu(AluOp::Math(MathFunction::Sqt), 8, &[r(0, Hf), src])];
+    bites_kernel(BOTH, "Wa_22016140776", &root(r(4, Hf)), &root(r(4, Hf).stride(0)));
+}
+
+#[test]
+fn shared_local_memory_and_barriers() {
+    let load = |size, address_size| {
+        let (op, data) = (LscOp::Load(Shape::Vector(1)), DataSize::D32);
+        let (address, cache) = (AddressType::Flat, CacheControl::DEFAULT);
+        let lsc = Message::Lsc(Lsc { op, address, address_size, data, cache });
+        Inst { exec: Exec::masked(size), ..message(Unit::Slm, lsc, |_| {}) }
+    };
+    bites(BOTH, "flat 32-bit", load(16, AddressSize::A32), load(16, AddressSize::A64));
+    bites(HPG, "twice the native", load(16, AddressSize::A32), load(32, AddressSize::A32));
+
+    let sync = |function, mask| inst(1, Operation::Sync { function, mask });
+    bites(BOTH, "no mask", sync(SyncFunction::Barrier, None), sync(SyncFunction::Barrier, Some(1)));
+    let fence = message(Unit::Slm, Message::Fence(Fence::GROUP), |_| {});
+    bites_kernel(HPG, "Wa_14014063774", &[sync(SyncFunction::AllWrite, None), fence], &[fence]);
+}

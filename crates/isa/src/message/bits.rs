@@ -12,6 +12,8 @@ const LSC_STORE: u32 = 4;
 /// Added to a load's or store's opcode.
 const LSC_CHANNELS: u32 = 2;
 const LSC_FENCE: u32 = 31;
+const GATEWAY_END: u32 = 0;
+const GATEWAY_BARRIER: u32 = 4;
 const IMAGE_LOAD: u32 = 5;
 const IMAGE_STORE: u32 = 13;
 /// The binding-table index that stands for the surface in the extended descriptor.
@@ -30,7 +32,8 @@ impl Message {
             }
             Self::TraceRay { simd16 } => u32::from(simd16) << 8,
             Self::Spawn { simd16 } => u32::from(simd16) << 8 | 1 << 14,
-            Self::EndOfThread => 0,
+            Self::EndOfThread => GATEWAY_END,
+            Self::Barrier => GATEWAY_BARRIER,
             Self::Image { store, channels, upper_lanes } => {
                 let op = if store { IMAGE_STORE } else { IMAGE_LOAD };
                 let left_out = u32::from(!channels.0 & 0xF);
@@ -55,7 +58,8 @@ impl Message {
             Unit::Rta => Self::TraceRay { simd16: field(8, 8) == 1 },
             Unit::Btd => Self::Spawn { simd16: field(8, 8) == 1 },
             // IGC sets bit 4, which nothing reads.
-            Unit::Gateway => return (field(2, 0) == 0).then_some(Self::EndOfThread),
+            Unit::Gateway if field(2, 0) == GATEWAY_END => return Some(Self::EndOfThread),
+            Unit::Gateway => Self::Barrier,
             Unit::Dc1 => Self::Image {
                 store: field(18, 14) == IMAGE_STORE,
                 channels: Channels(field(11, 8) as u8 ^ 0xF),
@@ -181,6 +185,9 @@ mod tests {
             (Rta, 0x0210_0100, Message::TraceRay { simd16: true }, 1, 1),
             (Btd, 0x0400_4000, Message::Spawn { simd16: false }, 2, 0),
             (Gateway, 0x0200_0000, Message::EndOfThread, 1, 0),
+            (Gateway, 0x0200_0004, Message::Barrier, 1, 0),
+            (Slm, 0x0210_0500, lsc(Load(Vector(1)), Flat, A32), 1, 1),
+            (Slm, 0x0210_001F, Message::Fence(Fence::GROUP), 1, 1),
             (Dc1, 0x0441_50FC, image(false), 2, 4),
             (Dc1, 0x0403_50FC, image(true), 2, 0),
             (Sampler, 0x024B_80FC, sample(SamplerOp::SampleLz, true), 1, 4),

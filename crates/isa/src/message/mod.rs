@@ -14,9 +14,9 @@ pub struct MessageDescriptor {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Message {
-    /// To `ugm`, or for an Xe2 image to `tgm`.
+    /// To `ugm`, for shared local memory to `slm`, or for an Xe2 image to `tgm`.
     Lsc(Lsc),
-    /// To `ugm` or `tgm`.
+    /// To `ugm`, `slm` or `tgm`.
     Fence(Fence),
     /// To `rta`. The header says whether it is synchronous.
     TraceRay { simd16: bool },
@@ -24,6 +24,8 @@ pub enum Message {
     Spawn { simd16: bool },
     /// To the gateway.
     EndOfThread,
+    /// To the gateway: the thread has reached its workgroup's barrier. `sync.bar` then waits.
+    Barrier,
     /// To `dc1`: a bindless image on Xe-HPG, 8 lanes at a time.
     Image { store: bool, channels: Channels, upper_lanes: bool },
     /// To the sampler, with a bindless surface and sampler.
@@ -80,6 +82,8 @@ pub struct Fence {
 }
 
 impl Fence {
+    /// Makes a thread's stores visible to the other threads of its workgroup.
+    pub const GROUP: Self = Self { scope: FenceScope::Group, flush: Flush::None };
     /// Makes a thread's stores visible to the ray-tracing unit and threads of its Xe core.
     pub const LOCAL: Self = Self { scope: FenceScope::Local, flush: Flush::None };
     /// Orders accesses for the whole device. Evicting writes L1's dirty lines back and drops its

@@ -138,7 +138,7 @@ impl Wait {
         if let Operation::Sync { function, mask } = inst.op {
             let tokens = mask.unwrap_or(u32::MAX) as u16;
             match function {
-                SyncFunction::Nop => {}
+                SyncFunction::Nop | SyncFunction::Barrier => {}
                 SyncFunction::AllRead => wait.sources |= tokens,
                 SyncFunction::AllWrite => wait.results |= tokens,
             }

@@ -71,9 +71,6 @@ impl Delivery<'_, '_> {
 
     fn addressing(&mut self, lsc: Lsc) -> Result<Addressing> {
         let description = self.gpu.target.description();
-        if self.lanes() > 2 * usize::from(description.lanes) {
-            return Err(Fault::illegal("a memory message is at most twice the native width"));
-        }
         let (space, offset) = match (lsc.address, self.step.send.extended) {
             (AddressType::Flat, ExtendedDescriptor::Immediate(bits)) => {
                 if bits != 0 && !description.has_address_offsets {

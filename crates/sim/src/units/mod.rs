@@ -69,6 +69,7 @@ pub(super) fn send(
         }
         (Message::TraceRay { simd16 }, _) => delivery.trace_ray(simd16),
         (Message::Spawn { simd16 }, _) => delivery.spawn(simd16),
+        (Message::Barrier, _) => Err(not_modelled("barriers")),
         (Message::EndOfThread, _) => unreachable!("the thread sees to its own end"),
     }
 }
