@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use xelift_device::{Counts, Dispatch, Progress};
+use xelift_device::{Counts, Dispatch, Progress, Workgroup};
 use xelift_isa::Target;
 
 use super::eu::{DecodedKernel, Outcome, Thread, ThreadSlot, lanes_of};
 use super::fault::{Fault, Result};
+use super::group::{Group, Shared};
 use super::heap::Heap;
 use super::memory::Memory;
 use super::options::{Grouping, Options};
@@ -18,6 +19,11 @@ use super::{Simulator, noise};
 
 /// How many threads take turns. More would cost cache and show little more.
 const RESIDENT_THREADS: usize = 3;
+/// How many workgroups take turns, where the cores have room for them.
+const RESIDENT_GROUPS: usize = 2;
+/// The most turns that a workgroup's threads take before another group's may. Each change hides and
+/// shows the stores that a group keeps to itself.
+const MOST_GROUP_TURNS: usize = 64;
 /// The most instructions in one turn. Longer turns would interleave threads less, and shorter ones
 /// spend more time hiding and showing unfenced stores.
 const LONGEST_TURN: u64 = 4000;
@@ -38,13 +44,15 @@ pub(super) struct Gpu<'a> {
     pub stack_map: StackMap,
     pub stack_policies: StackPolicies,
     pub spawner: Spawner,
+    /// The shared local memory and the barrier of the thread that is running.
+    pub group: Shared,
     pub null_shaders_spawn_handler: bool,
     pub counts: Counts,
 }
 
-/// The unfenced stores of a thread that has ended.
+/// The unfenced stores of a thread or a workgroup that has ended.
 struct LateStores {
-    slot: ThreadSlot,
+    slots: Vec<ThreadSlot>,
     stores: Vec<Store>,
 }
 
@@ -55,8 +63,10 @@ pub(super) struct Launch<'a> {
     /// The index of the walker's first group, and the step to each next one, modulo `groups`.
     group_order: (u64, u64),
     running: Vec<(&'a DecodedKernel, Box<Thread>)>,
-    /// A thread that has ended, kept so that the next can reuse its buffers.
-    spare: Option<Box<Thread>>,
+    workgroups: Vec<Group>,
+    /// Threads that have ended, kept so that the next can reuse their buffers.
+    #[expect(clippy::vec_box, reason = "threads are large, and move from list to list")]
+    spare: Vec<Box<Thread>>,
     late: Vec<LateStores>,
 }
 
@@ -74,6 +84,7 @@ impl<'a> Launch<'a> {
             stack_map: StackMap::new(&dispatch.stack_memory, options.dss_bound()),
             stack_policies: StackPolicies::default(),
             spawner: Spawner::default(),
+            group: Shared::none(),
             null_shaders_spawn_handler: options.null_shaders_spawn_handler.unwrap_or(seeded_mode),
             counts: Counts::default(),
             options,
@@ -89,7 +100,8 @@ impl<'a> Launch<'a> {
             groups_started: 0,
             group_order,
             running: vec![],
-            spare: None,
+            workgroups: vec![],
+            spare: vec![],
             late: vec![],
         }
     }
@@ -100,11 +112,22 @@ impl<'a> Launch<'a> {
         let walker = walker.ok_or_else(|| Fault::usage(format!("no kernel is at {offset:#x}")))?;
         let mut next_report = PROGRESS_INTERVAL;
         loop {
-            while self.running.len() < RESIDENT_THREADS && self.start_thread(walker) {}
-            if self.running.is_empty() {
-                break;
+            if let Some(shape) = &self.gpu.dispatch.workgroup {
+                while self.workgroups.len() < RESIDENT_GROUPS && self.start_workgroup(shape) {}
+                if self.workgroups.is_empty() {
+                    break;
+                }
+                self.run_workgroup(walker)?;
+            } else {
+                while self.running.len() < RESIDENT_THREADS && self.start_thread(walker) {}
+                if self.running.is_empty() {
+                    break;
+                }
+                self.run_turn()?;
             }
-            self.run_turn()?;
+            if !self.late.is_empty() && self.gpu.rng.u8(..32) == 0 {
+                self.land_any();
+            }
             let counts = self.gpu.counts;
             if counts.instructions >= next_report {
                 next_report = counts.instructions + PROGRESS_INTERVAL;
@@ -124,12 +147,24 @@ impl<'a> Launch<'a> {
         if thread.run(kernel, &mut self.gpu, turn)? == Outcome::Ended {
             let stores = thread.pending.abandon();
             if !stores.is_empty() {
-                self.late.push(LateStores { slot: thread.slot, stores });
+                self.late.push(LateStores { slots: vec![thread.slot], stores });
             }
-            self.spare = Some(self.running.swap_remove(index).1);
+            self.spare.push(self.running.swap_remove(index).1);
         }
-        if !self.late.is_empty() && self.gpu.rng.u8(..32) == 0 {
-            self.land_any();
+        Ok(())
+    }
+
+    fn run_workgroup(&mut self, kernel: &DecodedKernel) -> Result<()> {
+        let index = self.gpu.rng.usize(..self.workgroups.len());
+        let turns = self.gpu.rng.usize(1..=MOST_GROUP_TURNS);
+        self.workgroups[index].run(kernel, &mut self.gpu, turns)?;
+        if self.workgroups[index].has_ended() {
+            let mut group = self.workgroups.swap_remove(index);
+            let stores = group.abandon_stores();
+            if !stores.is_empty() {
+                self.late.push(LateStores { slots: group.slots, stores });
+            }
+            self.spare.append(&mut group.ended);
         }
         Ok(())
     }
@@ -178,13 +213,37 @@ impl<'a> Launch<'a> {
         cores.find(|&core| self.groups_started < self.groups && pools[core].available() >= needed)
     }
 
-    fn start_walker(&mut self, kernel: &'a DecodedKernel, core: usize) {
-        let dispatch = self.gpu.dispatch;
+    /// The ID of the walker's next group.
+    fn next_group(&mut self) -> [u32; 3] {
         let index = (self.group_order.0 + self.groups_started * self.group_order.1) % self.groups;
         self.groups_started += 1;
-        let [width, height, _] = dispatch.groups.map(u64::from);
-        let group = [index % width, index / width % height, index / width / height];
+        let [width, height, _] = self.gpu.dispatch.groups.map(u64::from);
+        [index % width, index / width % height, index / width / height].map(|id| id as u32)
+    }
 
+    /// Starts a workgroup if one is left and a core has slots for all its threads, and says whether
+    /// it did.
+    fn start_workgroup(&mut self, shape: &Workgroup) -> bool {
+        let cores = self.gpu.pools.len();
+        let first = self.gpu.rng.usize(..cores);
+        let has_room = |&core: &usize| {
+            let taken = self.taken_slots().filter(|slot| slot.core == core).count() as u32;
+            taken + shape.threads() <= ThreadSlot::per_core(self.gpu.target)
+        };
+        let core = (first..cores).chain(0..first).find(has_room);
+        let Some(core) = core.filter(|_| self.groups_started < self.groups) else { return false };
+        let (id, group) = (self.next_group(), self.workgroups.len());
+        self.workgroups.push(Group::new(shape, self.gpu.rng.u64(..)));
+        for index in 0..shape.threads() {
+            let mut thread = self.assign_slot(core, shape.lanes(index), HeldIds::default());
+            thread.deliver_walker_payload(id, index, self.gpu.dispatch);
+            self.workgroups[group].add(thread);
+        }
+        true
+    }
+
+    fn start_walker(&mut self, kernel: &'a DecodedKernel, core: usize) {
+        let (dispatch, group) = (self.gpu.dispatch, self.next_group());
         let lanes = dispatch.lanes(self.gpu.target);
         let mut held_ids = HeldIds::default();
         if dispatch.stack_ids {
@@ -193,7 +252,7 @@ impl<'a> Launch<'a> {
             }
         }
         let mut thread = self.assign_slot(core, lanes, held_ids);
-        thread.deliver_walker_payload(group.map(|id| id as u32), dispatch);
+        thread.deliver_walker_payload(group, 0, dispatch);
         self.running.push((kernel, thread));
     }
 
@@ -206,22 +265,26 @@ impl<'a> Launch<'a> {
         self.running.push((kernel, thread));
     }
 
+    fn taken_slots(&self) -> impl Iterator<Item = ThreadSlot> {
+        let of_groups = self.workgroups.iter().flat_map(|group| group.slots.iter().copied());
+        self.running.iter().map(|(_, thread)| thread.slot).chain(of_groups)
+    }
+
     fn assign_slot(&mut self, core: usize, lanes: u32, held_ids: HeldIds) -> Box<Thread> {
         let dss = self.gpu.options.dss_ids[core];
         let slot = loop {
             let slot = ThreadSlot::random(self.gpu.target, core, dss, self.gpu.rng);
-            if self.running.iter().all(|(_, thread)| thread.slot != slot) {
+            if self.taken_slots().all(|taken| taken != slot) {
                 break slot;
             }
         };
         // A thread's stores complete before its slot, and so its sync stacks, go to another thread
         // (raytracing.md D19).
-        if let Some(index) = self.late.iter().position(|late| late.slot == slot) {
+        if let Some(index) = self.late.iter().position(|late| late.slots.contains(&slot)) {
             self.land(index);
         }
         self.gpu.counts.threads += 1;
-        let mut thread =
-            self.spare.take().unwrap_or_else(|| Box::new(Thread::new(self.gpu.target)));
+        let mut thread = self.spare.pop().unwrap_or_else(|| Box::new(Thread::new(self.gpu.target)));
         thread.start(slot, lanes, held_ids, self.gpu.rng);
         thread
     }

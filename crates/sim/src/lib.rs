@@ -24,6 +24,7 @@
 
 mod eu;
 mod fault;
+mod group;
 mod heap;
 mod launch;
 mod memory;

@@ -3,6 +3,9 @@
 //! A running thread writes straight to memory, so its own loads need no lookup, and logs what it
 //! overwrote. Whenever it stops running the log is played backwards, which hides those stores from
 //! everyone else.
+//!
+//! A fence of group scope moves stores to a log of the workgroup's, which is played in the same way
+//! around the turns of all its threads.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -57,15 +60,55 @@ struct Log {
 }
 
 impl Log {
-    fn land_until(&mut self, position: usize) {
+    fn take_until(&mut self, position: usize) -> impl Iterator<Item = Store> {
         let count = position.saturating_sub(self.landed);
-        self.stores.drain(..count);
         self.landed += count;
+        self.stores.drain(..count)
     }
+
+    fn land_until(&mut self, position: usize) {
+        drop(self.take_until(position));
+    }
+
+    /// The position after the last store to `range`.
+    fn end_of_stores_to(&self, range: &Range<u64>) -> Option<usize> {
+        let last = self.stores.iter().rposition(|store| store.overlaps(range))?;
+        Some(self.landed + last + 1)
+    }
+}
+
+/// A log for each [`Port`].
+#[derive(Default)]
+pub(super) struct Logs([Log; 2]);
+
+impl Logs {
+    pub(super) fn hide(&mut self, memory: &mut Memory) {
+        for log in self.0.iter_mut().rev() {
+            log.stores.iter_mut().rev().for_each(|store| store.toggle(memory));
+        }
+    }
+
+    pub(super) fn show(&mut self, memory: &mut Memory) {
+        for log in &mut self.0 {
+            log.stores.iter_mut().for_each(|store| store.toggle(memory));
+        }
+    }
+
+    pub(super) fn abandon(&mut self) -> impl Iterator<Item = Store> {
+        self.0.iter_mut().flat_map(|log| log.stores.drain(..))
+    }
+}
+
+/// Who sees the stores that a fence has covered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    Workgroup,
+    Everyone,
 }
 
 struct OpenFence {
     port: Port,
+    audience: Audience,
     response: Ticket,
     /// The position in the log of the first store after it.
     covers: usize,
@@ -74,7 +117,9 @@ struct OpenFence {
 /// One thread's pending stores.
 #[derive(Default)]
 pub(super) struct PendingStores {
-    logs: [Log; 2],
+    logs: Logs,
+    /// The logs of its workgroup, which it borrows for its turn.
+    pub group: Logs,
     fences: Vec<OpenFence>,
     /// The position in the log of image stores up to which they land before the next turn.
     uncached_images: usize,
@@ -92,50 +137,69 @@ impl PendingStores {
         let mut store = Store { address, length: data.len(), bytes: [0; STORE_BYTES], owner };
         memory.read(address, &mut store.bytes[..data.len()])?;
         memory.write(address, data)?;
-        let log = &mut self.logs[port as usize];
+        let log = &mut self.logs.0[port as usize];
         log.stores.push_back(store);
         if log.stores.len() > CAPACITY {
-            log.land_until(log.landed + 1);
+            let oldest = log.landed;
+            self.land_until(port, oldest + 1);
         }
         Ok(())
     }
 
+    /// The workgroup's stores are older than the thread's, and so land first.
+    fn land_until(&mut self, port: Port, position: usize) {
+        self.group.0[port as usize].stores.clear();
+        self.logs.0[port as usize].land_until(position);
+    }
+
+    fn share_until(&mut self, port: Port, position: usize) {
+        let group = &mut self.group.0[port as usize];
+        group.stores.extend(self.logs.0[port as usize].take_until(position));
+        group.land_until(group.landed + group.stores.len().saturating_sub(CAPACITY));
+    }
+
     /// Notes a fence, which takes effect only once its response has been waited for.
-    pub(super) fn fence(&mut self, port: Port, response: Ticket) {
-        let log = &self.logs[port as usize];
-        self.fences.push(OpenFence { port, response, covers: log.landed + log.stores.len() });
+    pub(super) fn fence(&mut self, port: Port, audience: Audience, response: Ticket) {
+        let log = &self.logs.0[port as usize];
+        let covers = log.landed + log.stores.len();
+        self.fences.push(OpenFence { port, audience, response, covers });
     }
 
     /// An image store past L1 needs no fence to be seen in the end. It still may arrive after the
     /// messages that follow it, so it waits for the thread's next turn.
     pub(super) fn land_images_soon(&mut self) {
-        let log = &self.logs[Port::Typed as usize];
+        let log = &self.logs.0[Port::Typed as usize];
         self.uncached_images = log.landed + log.stores.len();
     }
 
     /// Lands the stores of every fence that has responded.
     pub(super) fn settle(&mut self, scoreboard: &Scoreboard) {
-        self.fences.retain(|fence| {
-            let responded = scoreboard.is_done(fence.response);
-            if responded {
-                self.logs[fence.port as usize].land_until(fence.covers);
+        while let Some(index) = self.fences.iter().position(|it| scoreboard.is_done(it.response)) {
+            let OpenFence { port, audience, covers, .. } = self.fences.remove(index);
+            match audience {
+                Audience::Workgroup => self.share_until(port, covers),
+                Audience::Everyone => self.land_until(port, covers),
             }
-            !responded
-        });
+        }
     }
 
     /// Lands the stores to `range`, and all earlier stores, so that an atomic or a store past L1
     /// can follow.
     pub(super) fn land_before_atomic(&mut self, range: Range<u64>) {
-        for log in &mut self.logs {
-            if let Some(last) = log.stores.iter().rposition(|store| store.overlaps(&range)) {
-                log.land_until(log.landed + last + 1);
+        for port in [Port::Untyped, Port::Typed] {
+            let group = &mut self.group.0[port as usize];
+            if let Some(end) = self.logs.0[port as usize].end_of_stores_to(&range) {
+                self.land_until(port, end);
+            } else if let Some(end) = group.end_of_stores_to(&range) {
+                group.land_until(end);
             }
         }
     }
 
     fn untyped(&self) -> impl Iterator<Item = &Store> {
-        self.logs[Port::Untyped as usize].stores.iter()
+        [&self.group, &self.logs]
+            .into_iter()
+            .flat_map(|logs| &logs.0[Port::Untyped as usize].stores)
     }
 
     /// The address of a pending store within `range`.
@@ -149,22 +213,20 @@ impl PendingStores {
     }
 
     pub(super) fn hide(&mut self, memory: &mut Memory) {
-        for log in self.logs.iter_mut().rev() {
-            log.stores.iter_mut().rev().for_each(|store| store.toggle(memory));
-        }
+        self.logs.hide(memory);
     }
 
     pub(super) fn show(&mut self, memory: &mut Memory) {
-        for log in &mut self.logs {
-            log.stores.iter_mut().for_each(|store| store.toggle(memory));
+        self.logs.show(memory);
+        if self.uncached_images > self.logs.0[Port::Typed as usize].landed {
+            self.land_until(Port::Typed, self.uncached_images);
         }
-        self.logs[Port::Typed as usize].land_until(self.uncached_images);
     }
 
     /// Gives up the hidden stores of a thread that has ended, oldest first.
     pub(super) fn abandon(&mut self) -> Vec<Store> {
         self.fences.clear();
         self.uncached_images = 0;
-        self.logs.iter_mut().flat_map(|log| log.stores.drain(..)).collect()
+        self.logs.abandon().collect()
     }
 }

@@ -68,11 +68,19 @@ fn decode<const N: usize>(ty: DataType, bits: &[i64; N]) -> [f64; N] {
     }
 }
 
+/// `f16::from_f64` drops low bits before it rounds. Rounding to an odd `f32` keeps their effect.
+fn nearest_half(value: f64) -> f16 {
+    let single = value as f32;
+    let is_inexact = (f64::from(single) - value).abs() > 0.0;
+    let was_rounded_away = f64::from(single).abs() > value.abs();
+    f16::from_f32(f32::from_bits((single.to_bits() - was_rounded_away as u32) | is_inexact as u32))
+}
+
 #[inline(always)]
 fn encode_nearest<const N: usize>(ty: DataType, values: &[f64; N]) -> [i64; N] {
     match ty {
         DataType::Df => per_lane!(|i| values[i].to_bits() as i64),
-        DataType::Hf => per_lane!(|i| f16::from_f64(values[i]).to_bits() as i64),
+        DataType::Hf => per_lane!(|i| nearest_half(values[i]).to_bits() as i64),
         _ => per_lane!(|i| (values[i] as f32).to_bits() as i64),
     }
 }
@@ -306,7 +314,10 @@ fn approximate<const N: usize>(
         // IGC's division needs `inv` not to err low on a mantissa of nearly all ones (isa.md 3.2).
         let is_delicate =
             function == MathFunction::Inv && x[lane].to_bits() >> 37 & 0x7FFF == 0x7FFF;
-        let is_extreme = !(exact[lane] as f32).is_normal();
+        let is_extreme = match ty {
+            DataType::Hf => !nearest_half(exact[lane]).is_normal(),
+            _ => !(exact[lane] as f32).is_normal(),
+        };
         match noise::mix(seed, x[lane].to_bits()) % 2 {
             _ if is_delicate || is_extreme => Rounding::Nearest,
             0 => Rounding::Up,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use xelift_isa::{
     self as isa, Branch, BranchOp, Descriptor, Exec, Flag, Grf, Inst, Message, MessageDescriptor,
-    Operation, Predicate, Send, Target,
+    Operation, Predicate, Send, SyncFunction, Target,
 };
 
 use super::alu::AluStep;
@@ -42,7 +42,9 @@ pub(super) enum Action {
     /// A send whose descriptor is in `a0`, so that it is prepared anew each time.
     IndirectSend(Box<Inst>, Send),
     Branch(Jump),
-    /// `sync` and `nop`.
+    /// `sync.bar`
+    AwaitBarrier,
+    /// Any other `sync`, and `nop`.
     Nothing,
     Fault(Fault),
 }
@@ -152,6 +154,7 @@ impl Step {
                 }
             },
             Operation::Branch(branch) => Action::Branch(jump(branch)?),
+            Operation::Sync { function: SyncFunction::Barrier, .. } => Action::AwaitBarrier,
             Operation::Sync { .. } | Operation::Nop => Action::Nothing,
         };
         let Inst { exec, predicate, flag, .. } = *inst;
@@ -207,7 +210,9 @@ impl SendStep {
             return Err(Fault::illegal("the gateway's end-of-thread message lacks `EOT`"));
         }
         if descriptor.message != Message::EndOfThread && send.end_of_thread {
-            return Err(Fault::illegal("only a message to the gateway can end a thread"));
+            return Err(Fault::illegal(
+                "only the gateway's end-of-thread message can end a thread",
+            ));
         }
         accesses.reads.add(span(Some(send.src0), descriptor.src0_length)?);
         accesses.reads.add(span(send.src1, send.src1_length)?);

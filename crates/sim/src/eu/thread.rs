@@ -19,14 +19,22 @@ use crate::stack_ids::HeldIds;
 use crate::stores::PendingStores;
 use crate::units::{self, Outstanding, Scratch};
 
+/// Where r0 has the thread's index in its group, and the count that a barrier message needs.
+const THREAD_INDEX_BYTE: usize = 8;
+const BARRIER_COUNT_BYTE: usize = 11;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Running,
+    /// It has issued `sync.bar`, and goes on once the barrier lets it.
+    AtBarrier,
     Ended,
 }
 
 pub(crate) struct Thread {
     pub slot: ThreadSlot,
+    /// Its place among the threads of its workgroup.
+    pub index: usize,
     pub registers: Registers,
     pub scoreboard: Scoreboard,
     pub pending: PendingStores,
@@ -49,6 +57,7 @@ impl Thread {
     pub fn new(target: Target) -> Self {
         Self {
             slot: ThreadSlot::default(),
+            index: 0,
             registers: Registers::new(target),
             scoreboard: Scoreboard::default(),
             pending: PendingStores::default(),
@@ -74,7 +83,7 @@ impl Thread {
         rng: &mut fastrand::Rng,
     ) {
         (self.slot, self.dispatched, self.held_ids) = (slot, lanes, held_ids);
-        (self.executed, self.garbage) = (0, rng.u64(..));
+        (self.index, self.executed, self.garbage) = (0, 0, rng.u64(..));
         self.inherited_age = held_ids.rays.iter().map(|ray| ray.age).max().unwrap_or(0);
         self.flow.start(lanes);
         self.timing = Timing::default();
@@ -100,12 +109,26 @@ impl Thread {
         self.flow.ip = step;
     }
 
-    pub fn deliver_walker_payload(&mut self, group: [u32; 3], dispatch: &Dispatch) {
+    pub fn deliver_walker_payload(&mut self, group: [u32; 3], index: u32, dispatch: &Dispatch) {
+        self.index = index as usize;
         let registers = &mut self.registers;
         [registers.dwords[1], registers.dwords[6], registers.dwords[7]] = group;
-        // The index of the thread in its group.
-        registers.set_narrow(8, 1, 0);
-        let start = 4 * registers.start(Grf(if dispatch.stack_ids { 2 } else { 1 }));
+        registers.set_narrow(THREAD_INDEX_BYTE, 1, index);
+        let mut start = 4 * registers.start(Grf(if dispatch.stack_ids { 2 } else { 1 }));
+        if let Some(shape) = dispatch.workgroup {
+            if shape.has_barrier {
+                registers.set_narrow(BARRIER_COUNT_BYTE, 1, shape.threads());
+            }
+            let mut stride = 1;
+            for side in shape.size.into_iter().take(shape.local_id_axes as usize) {
+                for lane in lanes_of(self.dispatched) {
+                    let invocation = index * shape.simd_width + lane as u32;
+                    registers.set_narrow(start + 2 * lane, 2, invocation / stride % side);
+                }
+                stride *= side;
+                start += (2 * shape.simd_width).next_multiple_of(self.target.grf_bytes()) as usize;
+            }
+        }
         for (index, &byte) in dispatch.inline_data.iter().enumerate() {
             registers.set_narrow(start + index, 1, byte.into());
         }
@@ -158,6 +181,16 @@ impl Thread {
         self.flow.active
     }
 
+    /// Whether it runs this code only because the thread that is fused with it needs to.
+    pub fn is_idle(&self) -> bool {
+        self.flow.idle_until.is_some()
+    }
+
+    /// Blames the instruction that it has just run, which is no branch.
+    pub fn blame_previous(&self, kernel: &DecodedKernel, fault: Fault) -> Fault {
+        self.blame(kernel, self.flow.ip - 1, fault)
+    }
+
     #[cold]
     fn blame(&self, kernel: &DecodedKernel, index: usize, fault: Fault) -> Fault {
         let exec = kernel.steps[index].exec;
@@ -192,7 +225,7 @@ impl Thread {
         if let Action::IndirectSend(inst, send) = &step.action {
             return self.execute_indirect_send(kernel, inst, *send, gpu);
         }
-        let is_counted = self.flow.idle_until.is_none();
+        let is_counted = !self.is_idle();
         if is_counted {
             gpu.counts.instructions += 1;
             self.timing.issue(&step.wait, step.completion, step.cost);
@@ -221,7 +254,7 @@ impl Thread {
                         matches!(send.descriptor.message, Message::Fence(_)) as u64;
                 }
                 if send.send.end_of_thread {
-                    return self.end(step);
+                    return self.end(step, gpu);
                 } else if active & chosen == 0 {
                     self.drop_step(step, active);
                 } else {
@@ -229,6 +262,14 @@ impl Thread {
                 }
             }
             Action::Branch(jump) => return self.branch(step, *jump, covered, chosen, gpu),
+            Action::AwaitBarrier => {
+                self.scoreboard.wait(&step.wait);
+                if !self.is_idle() {
+                    gpu.group.barrier.check_may_wait(self.index)?;
+                    self.flow.ip += 1;
+                    return Ok(Outcome::AtBarrier);
+                }
+            }
             Action::Nothing => self.scoreboard.wait(&step.wait),
             Action::IndirectSend(..) => unreachable!("it was resolved above"),
             Action::Fault(fault) => return Err(fault.clone()),
@@ -330,7 +371,7 @@ impl Thread {
         }
         let response = self.issue(kernel, step, &step.accesses)?;
         self.pending.settle(&self.scoreboard);
-        units::send(self, gpu, send, enabled, response)
+        units::send(self, gpu, send, enabled, response, kernel.offset(self.flow.ip))
     }
 
     fn branch(
@@ -362,10 +403,11 @@ impl Thread {
     }
 
     /// The message's payload is ignored, so nothing depends on it.
-    fn end(&mut self, step: &Step) -> Result<Outcome> {
+    fn end(&mut self, step: &Step, gpu: &Gpu) -> Result<Outcome> {
         self.scoreboard.wait(&step.wait);
         self.flow.check_none_parked()?;
         self.held_ids.check_none_left()?;
+        gpu.group.barrier.check_may_end(self.index)?;
         self.outstanding.check_end(&self.scoreboard)?;
         Ok(Outcome::Ended)
     }

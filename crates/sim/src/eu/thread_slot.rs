@@ -15,12 +15,20 @@ pub(crate) struct ThreadSlot {
 }
 
 impl ThreadSlot {
-    pub fn random(target: Target, core: usize, dss: u8, rng: &mut fastrand::Rng) -> Self {
-        let possible = match target {
+    /// The bits that may be set in `thread`.
+    fn thread_bits(target: Target) -> u32 {
+        match target {
             Target::XeHpg => 0b111_1111,
             _ => 0b111_0111,
-        };
-        Self { core, dss, thread: rng.u32(..) & possible }
+        }
+    }
+
+    pub fn per_core(target: Target) -> u32 {
+        1 << Self::thread_bits(target).count_ones()
+    }
+
+    pub fn random(target: Target, core: usize, dss: u8, rng: &mut fastrand::Rng) -> Self {
+        Self { core, dss, thread: rng.u32(..) & Self::thread_bits(target) }
     }
 
     /// How many sync stacks lie between `memBase` and that of lane 0.

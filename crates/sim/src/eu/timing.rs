@@ -4,7 +4,8 @@
 //! for a busy pipe and for the waits that the code carries.
 
 use xelift_isa::{
-    Alu, AluOp, Inst, Message, MessageDescriptor, Operation, Place, Reg, Send, Src, Target, Unit,
+    Alu, AluOp, Inst, Message, MessageDescriptor, Operation, Place, Reg, Send, Src, SyncFunction,
+    Target, Unit,
 };
 
 use super::dependency::{Completion, PIPES, TOKENS, Wait};
@@ -28,7 +29,13 @@ impl Cost {
     pub fn of(target: Target, inst: &Inst, descriptor: Option<MessageDescriptor>) -> Self {
         match (&inst.op, descriptor) {
             (Operation::Alu(alu), _) => Self::of_alu(target, inst.exec.size, alu),
-            (Operation::Send(send), Some(descriptor)) => Self::of_send(send, descriptor),
+            (Operation::Send(send), Some(descriptor)) => {
+                Self::of_send(inst.exec.size, send, descriptor)
+            }
+            // The time that other threads take to arrive is left out.
+            (Operation::Sync { function: SyncFunction::Barrier, .. }, _) => {
+                Self { issue: 30, ..Self::FREE }
+            }
             // Mesa's figure: IGC gives a latency, but says nothing of issue.
             (Operation::Branch(_), _) => Self { issue: 8, ..Self::FREE },
             _ => Self::FREE,
@@ -50,10 +57,13 @@ impl Cost {
         Self { issue: 1, busy, latency }
     }
 
-    fn of_send(send: &Send, descriptor: MessageDescriptor) -> Self {
+    fn of_send(lanes: u8, send: &Send, descriptor: MessageDescriptor) -> Self {
         let latency = match (descriptor.message, send.unit) {
             (Message::Fence(_), Unit::Tgm) => 60,
+            (Message::Fence(_), Unit::Slm) => 23,
             (Message::Fence(_), _) => 35,
+            (_, Unit::Slm) if lanes > 16 => 45,
+            (_, Unit::Slm) => 28,
             (Message::Lsc(lsc), _) if lsc.cache.bypasses_l1() => 200,
             (_, Unit::Ugm) => 45,
             (_, Unit::Tgm | Unit::Dc1) => 75,

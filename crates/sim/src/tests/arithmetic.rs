@@ -127,3 +127,26 @@ fn indirect_addresses_are_checked_in_disabled_lanes_too() {
         assert_faults(gather([0, 0, 4096, 0]), FaultKind::IllegalInstruction, "past the last GRF");
     assert_eq!(fault.lane(), Some(4));
 }
+
+/// The bits of `op` on half floats, in a mode of `cr0`.
+fn half_float(op: AluOp, mode: u32, inputs: &[u16]) -> u16 {
+    let inputs: Vec<_> = inputs.iter().map(|&bits| u32::from(bits)).collect();
+    let mut rig = Rig::new(Target::Xe2, 0, &inputs.chunks(1).collect::<Vec<_>>());
+    let op = alu(op, &[r(10, Hf), r(2, Hf), r(3, Hf), r(4, Hf)][..=op.source_count()]);
+    rig.r10_after(&[set(Reg::Control, mode), op]).unwrap()[0] as u16
+}
+
+#[test]
+fn half_floats_round_once_and_follow_cr0() {
+    const ONE: u16 = 0x3C00;
+    const KEEP_HALF_DENORMALS: u32 = 0x400;
+    // 1.5 × (1 + 3 × 2⁻¹⁰) is a tie, which the least denormal must break.
+    let near_a_tie = |tiny| half_float(AluOp::Mad, KEEP_HALF_DENORMALS, &[tiny, 0x3E00, 0x3C03]);
+    assert_eq!([0x8001, 0, 1].map(near_a_tie), [0x3E04, 0x3E04, 0x3E05]);
+
+    let in_each_mode = |op, inputs| [0, 0x10, 0x20, 0x30].map(|mode| half_float(op, mode, inputs));
+    assert_eq!(in_each_mode(AluOp::Add, &[ONE, 0x0400]), [ONE, ONE + 1, ONE, ONE]);
+    assert_eq!(in_each_mode(AluOp::Mul, &[0x7000, 0x7000]), [0x7C00, 0x7C00, 0x7BFF, 0x7BFF]);
+    let halved = |mode| half_float(AluOp::Mul, mode, &[0x0400, 0x3800]);
+    assert_eq!([0, 0xC0, KEEP_HALF_DENORMALS].map(halved), [0, 0, 0x0200]);
+}

@@ -7,6 +7,7 @@ mod images;
 mod memory;
 mod stack_ids;
 mod waits;
+mod workgroups;
 
 use xelift_isa::DataType::*;
 use xelift_isa::{self as isa, *};

@@ -1,10 +1,12 @@
 //! Atomics (isa.md section 7).
 
+use half::f16;
 use xelift_isa::{AtomicOp, DataSize};
 
 use super::lsc::{AddressSpace, Addressing, check_alignment};
 use super::{Delivery, Part};
-use crate::fault::{Fault, Result, not_modelled};
+use crate::fault::{Fault, Result};
+use crate::group::Use;
 
 impl Delivery<'_, '_> {
     pub(super) fn atomics(
@@ -37,6 +39,7 @@ impl Delivery<'_, '_> {
             };
             let old = match addressing.space {
                 AddressSpace::Scratch => update(this.scratch(address, size)?)?,
+                AddressSpace::Slm => update(this.slm(Use::Atomic, address, size)?)?,
                 AddressSpace::Buffer { size: limit, .. }
                     if address + size as u64 > limit.into() =>
                 {
@@ -101,10 +104,12 @@ fn apply(op: AtomicOp, data: DataSize, old: u64, [first, second]: [u64; 2]) -> R
         Or => old | first,
         Xor => old ^ first,
         FloatAdd | FloatSubtract | FloatMin | FloatMax | FloatCompareExchange => {
-            if data != DataSize::D32 {
-                return Err(not_modelled("float atomics of other than 32 bits"));
-            }
-            let [old, first, second] = [old, first, second].map(|bits| f32::from_bits(bits as u32));
+            // An `f64` has more than twice the precision of the others, so rounding twice is harmless.
+            let [old, first, second] = [old, first, second].map(|bits| match data {
+                DataSize::D64 => f64::from_bits(bits),
+                DataSize::D32 => f32::from_bits(bits as u32).into(),
+                _ => f16::from_bits(bits as u16).to_f64(),
+            });
             let new = match op {
                 FloatAdd => old + first,
                 FloatSubtract => old - first,
@@ -113,7 +118,11 @@ fn apply(op: AtomicOp, data: DataSize, old: u64, [first, second]: [u64; 2]) -> R
                 _ if old == first => second,
                 _ => old,
             };
-            new.to_bits().into()
+            match data {
+                DataSize::D64 => new.to_bits(),
+                DataSize::D32 => (new as f32).to_bits().into(),
+                _ => f16::from_f32(new as f32).to_bits().into(),
+            }
         }
     })
 }

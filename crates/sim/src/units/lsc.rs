@@ -1,13 +1,18 @@
 //! Loads and stores (isa.md section 7).
 
 use xelift_isa::{
-    AddressSize, AddressType, CacheControl, DataSize, ExtendedDescriptor, Lsc, LscOp, Shape, Target,
+    AddressSize, AddressType, CacheControl, DataSize, ExtendedDescriptor, Lsc, LscOp, Shape,
+    Target, Unit,
 };
 
 use super::{Delivery, Part, Scratch};
 use crate::fault::{Fault, FaultKind, Result, not_modelled};
+use crate::group::Use;
 use crate::stack_ids::IdSet;
 use crate::stores::{Port, STORE_BYTES};
+
+/// IGC marks addresses of shared local memory with this bit on Xe2, so hardware must ignore it.
+const SLM_TAG: u64 = 1 << 28;
 
 /// What a message's addresses are relative to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,6 +20,13 @@ pub(super) enum AddressSpace {
     Flat,
     Buffer { address: u64, size: u32 },
     Scratch,
+    Slm,
+}
+
+impl AddressSpace {
+    fn is_global(self) -> bool {
+        matches!(self, Self::Flat | Self::Buffer { .. })
+    }
 }
 
 /// How one message addresses memory, and which stacks it has read so far.
@@ -35,8 +47,18 @@ enum Transfer<'a> {
 impl Delivery<'_, '_> {
     pub(super) fn lsc(&mut self, lsc: Lsc) -> Result<()> {
         let mut addressing = self.addressing(lsc)?;
-        if matches!(lsc.op, LscOp::Load(_)) && addressing.space != AddressSpace::Scratch {
+        if matches!(lsc.op, LscOp::Load(_)) && addressing.space.is_global() {
             self.check_acquired(Port::Untyped)?;
+        }
+        if addressing.space == AddressSpace::Slm {
+            let is_load = matches!(lsc.op, LscOp::Load(_));
+            // With no lane active the address may be stale, but hardware bounds it.
+            if is_load && self.thread.active_lanes() == 0 {
+                self.spoil_response(0);
+                return Ok(());
+            }
+            let load = is_load.then_some(self.response);
+            self.gpu.group.slm.begin(self.thread.index, &self.thread.scoreboard, load);
         }
         let has_result = self.extent(Part::Response).1 > 0;
         match lsc.op {
@@ -54,7 +76,8 @@ impl Delivery<'_, '_> {
         if addressing.read != IdSet::EMPTY {
             thread.outstanding.note_load(&thread.scoreboard, self.response, addressing.read);
         }
-        if has_result && (lsc.cache.bypasses_l1() || matches!(lsc.op, LscOp::Atomic(_))) {
+        let is_coherent = lsc.cache.bypasses_l1() || matches!(lsc.op, LscOp::Atomic(_));
+        if has_result && is_coherent && addressing.space != AddressSpace::Slm {
             thread.outstanding.note_atomic_read(&thread.scoreboard, self.response);
         }
         let goes_past_l1 = match lsc.op {
@@ -63,7 +86,7 @@ impl Delivery<'_, '_> {
             LscOp::Atomic(_) => !has_result,
         };
         let needs_fence = self.gpu.target == Target::XeHpg && self.gpu.options.demands_end_fence;
-        if goes_past_l1 && needs_fence && addressing.space != AddressSpace::Scratch {
+        if goes_past_l1 && needs_fence && addressing.space.is_global() {
             thread.outstanding.note_write_past_l1();
         }
         Ok(())
@@ -76,7 +99,9 @@ impl Delivery<'_, '_> {
                 if bits != 0 && !description.has_address_offsets {
                     return Err(Fault::illegal("this target has no immediate address offsets"));
                 }
-                (AddressSpace::Flat, ExtendedDescriptor::decode_flat_offset(bits))
+                let is_local = self.step.send.unit == Unit::Slm;
+                let space = if is_local { AddressSpace::Slm } else { AddressSpace::Flat };
+                (space, ExtendedDescriptor::decode_flat_offset(bits))
             }
             (AddressType::Flat, _) => return Err(not_modelled("a flat message with `a0`")),
             (AddressType::BindingTable, _) => return Err(not_modelled("binding tables")),
@@ -253,8 +278,12 @@ impl Delivery<'_, '_> {
                 let room = u64::from(size).saturating_sub(address);
                 (base.wrapping_add(address), room.min(length as u64) as usize)
             }
-            AddressSpace::Scratch => {
-                let memory = self.scratch(address, length)?;
+            AddressSpace::Scratch | AddressSpace::Slm => {
+                let usage = if let Transfer::Load(_) = access { Use::Read } else { Use::Write };
+                let memory = match addressing.space {
+                    AddressSpace::Slm => self.slm(usage, address, length)?,
+                    _ => self.scratch(address, length)?,
+                };
                 match access {
                     Transfer::Load(bytes) => bytes.copy_from_slice(memory),
                     Transfer::Store(bytes) => memory.copy_from_slice(bytes),
@@ -308,6 +337,12 @@ impl Delivery<'_, '_> {
             thread.outstanding.check_not_tracing_in(address)?;
         }
         self.gpu.stack_map.owner(address, length, thread.slot.dss, &thread.held_ids, lane)
+    }
+
+    pub(super) fn slm(&mut self, usage: Use, offset: u64, length: usize) -> Result<&mut [u8]> {
+        let offset = if self.gpu.target == Target::XeHpg { offset } else { offset & !SLM_TAG };
+        let (group, thread) = (&mut self.gpu.group, self.thread.index);
+        group.slm.access((thread, group.barrier.passed(thread)), usage, offset, length)
     }
 
     pub(super) fn scratch(&mut self, offset: u64, length: usize) -> Result<&mut [u8]> {

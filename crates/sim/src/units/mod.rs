@@ -19,9 +19,10 @@ use xelift_isa::{
 
 use super::eu::{SendStep, Thread, Ticket};
 use super::fault::{Fault, Result, not_modelled};
+use super::group::Shared;
 use super::launch::Gpu;
 use super::noise;
-use super::stores::Port;
+use super::stores::{Audience, Port};
 
 /// A message that its shared unit is executing. The unit finishes at once, which the thread cannot
 /// observe, since the scoreboard faults any use of the result before its wait.
@@ -43,12 +44,14 @@ enum Part {
     Response,
 }
 
+/// Delivers the message at byte `offset` of the kernel.
 pub(super) fn send(
     thread: &mut Thread,
     gpu: &mut Gpu,
     step: &SendStep,
     enabled: u32,
     response: Ticket,
+    offset: u32,
 ) -> Result<()> {
     if writes_shared_memory(step.descriptor.message) {
         let Exec { no_mask, first_lane, .. } = step.exec;
@@ -57,7 +60,6 @@ pub(super) fn send(
     }
     let mut delivery = Delivery { thread, gpu, step, enabled, response };
     match (step.descriptor.message, step.send.unit) {
-        (_, Unit::Slm) => Err(not_modelled("shared local memory")),
         (Message::Fence(fence), unit) => delivery.fence(fence, unit),
         (Message::Lsc(lsc), Unit::Tgm) => delivery.lsc_image(lsc),
         (Message::Lsc(lsc), _) => delivery.lsc(lsc),
@@ -69,7 +71,7 @@ pub(super) fn send(
         }
         (Message::TraceRay { simd16 }, _) => delivery.trace_ray(simd16),
         (Message::Spawn { simd16 }, _) => delivery.spawn(simd16),
-        (Message::Barrier, _) => Err(not_modelled("barriers")),
+        (Message::Barrier, _) => delivery.barrier(offset),
         (Message::EndOfThread, _) => unreachable!("the thread sees to its own end"),
     }
 }
@@ -87,10 +89,18 @@ fn writes_shared_memory(message: Message) -> bool {
 
 impl Delivery<'_, '_> {
     fn fence(&mut self, fence: Fence, unit: Unit) -> Result<()> {
-        // Without a response there is nothing to wait for, and a group is narrower than a core.
-        if self.step.descriptor.response_length > 0 && fence.scope != FenceScope::Group {
-            let port = if unit == Unit::Tgm { Port::Typed } else { Port::Untyped };
-            self.thread.pending.fence(port, self.response);
+        let Thread { index, scoreboard, pending, .. } = self.thread;
+        let port = if unit == Unit::Tgm { Port::Typed } else { Port::Untyped };
+        if self.step.descriptor.response_length == 0 {
+            // There is nothing to wait for, so nothing is known to have finished.
+        } else if unit == Unit::Slm {
+            self.gpu.group.slm.fence(*index, scoreboard, self.response);
+        } else if fence.scope == FenceScope::Group {
+            if self.gpu.dispatch.workgroup.is_some() {
+                pending.fence(port, Audience::Workgroup, self.response);
+            }
+        } else {
+            pending.fence(port, Audience::Everyone, self.response);
             if matches!(fence.flush, Flush::Evict | Flush::Invalidate) {
                 self.thread.outstanding.note_acquire(&self.thread.scoreboard, port);
             }
@@ -100,6 +110,20 @@ impl Delivery<'_, '_> {
         }
         self.spoil_response(0);
         Ok(())
+    }
+
+    fn barrier(&mut self, offset: u32) -> Result<()> {
+        let payload = self.operand(Part::Src0, 3)?;
+        // Control flow around a barrier is uniform over the workgroup, so a real partner would not
+        // have led the thread here.
+        if self.thread.is_idle() {
+            return Ok(());
+        }
+        let Thread { index, scoreboard, registers, .. } = &*self.thread;
+        let Shared { slm, barrier } = &mut self.gpu.group;
+        barrier.check_payload(self.gpu.target, registers.dwords[payload + 2])?;
+        slm.publish(*index, scoreboard, barrier.passed(*index));
+        barrier.signal(*index, offset)
     }
 
     fn check_acquired(&self, load: Port) -> Result<()> {
