@@ -70,7 +70,8 @@ fn registers_held(function: &Function, intrinsics: &Intrinsics, inst: Inst) -> O
         | InstructionData::LoadNoOffset { opcode: Opcode::Bitcast, .. } => Some(1),
         // The intrinsics with several results read images, and a handle may only be valid where it is used.
         InstructionData::Call { func_ref, .. } if function.dfg.inst_results(inst).len() == 1 => {
-            (intrinsics.get(func_ref)?.effect() == Effect::Pure).then_some(1)
+            let called = intrinsics.get(func_ref)?;
+            (called.effect() == Effect::Pure && !called.is_convergent()).then_some(1)
         }
         _ => None,
     }

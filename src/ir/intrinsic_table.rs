@@ -1,7 +1,7 @@
 //! Every intrinsic, in one table.
 //!
-//! Passes ask the columns instead of listing intrinsics, and no column has a default, so a new row
-//! has to answer every question.
+//! Passes ask the columns instead of listing intrinsics. No column but the mark of a convergent
+//! operation has a default, so a new row has to answer every question.
 
 use cranelift_codegen::ir::types::{F32, I8, I32, I64};
 
@@ -22,12 +22,21 @@ macro_rules! returns {
     ($($ty:ident)*) => { Returns::Fixed(&[$($ty),*]) };
 }
 
+macro_rules! is_convergent {
+    () => {
+        false
+    };
+    (Convergent) => {
+        true
+    };
+}
+
 macro_rules! intrinsics {
     ($($level:literal {$(
         $(#[$doc:meta])*
         $variant:ident = $name:ident($($parameter:tt),*) $(-> $($result:ident)+)?:
             $class:ident $(($cost:literal))?, $effect:ident, $variation:ident, $remat:ident,
-            $stages:ident;
+            $stages:ident $(, $convergent:ident)?;
     )*})*) => {
         /// An operation of the GPU or of the pipeline. In CLIF it is a call to a reserved name.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -82,6 +91,12 @@ macro_rules! intrinsics {
                 match self { $($(Self::$variant => Effect::$effect,)*)* }
             }
 
+            /// Whether what it does depends on which lanes run it together. No pass may change
+            /// that set of lanes.
+            pub(crate) fn is_convergent(self) -> bool {
+                match self { $($(Self::$variant => is_convergent!($($convergent)?),)*)* }
+            }
+
             pub(crate) fn variation(self) -> Variation {
                 match self { $($(Self::$variant => Variation::$variation,)*)* }
             }
@@ -106,7 +121,8 @@ const WITH_PRIMITIVE: &[Stage] = &[ClosestHit, AnyHit, Intersection];
 const WITH_HIT: &[Stage] = &[ClosestHit, AnyHit];
 
 // A row is `Variant = name(parameters) -> results: Class, Effect, Variation, Remat, stages;`.
-// `[< N]` is a constant below N, and `T` is the type that the declaration gives.
+// `[< N]` is a constant below N, and `T` is the type that the declaration gives. The row of
+// a convergent operation ends in `stages, Convergent;`.
 intrinsics! {
     "kernel" {
         /// `()`: the address of the dispatch globals.
@@ -150,7 +166,7 @@ intrinsics! {
         /// `(axis)`: the launch ID of this lane of a walker thread.
         WalkerLaunchId = xe_walker_launch_id([< 3]) -> I32: Protocol, Pure, ByLane, Save, RAYGEN;
         /// `(value)`: the value that the lowest active lane has.
-        FirstLane = xe_first_lane(I32) -> I32: Thread, Reads, Never, Save, ANY;
+        FirstLane = xe_first_lane(I32) -> I32: Thread, Reads, Never, Save, ANY, Convergent;
         /// `()`: the timestamp counter.
         Clock = xe_clock() -> I64: Thread, Acts, Never, Save, ANY;
 
