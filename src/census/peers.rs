@@ -35,8 +35,12 @@ pub(super) fn mesa_kernels(target: Target, scene: &Scene) -> Vec<Vec<u8>> {
 }
 
 pub(super) fn igc_kernels(target: Target) -> Vec<Vec<u8>> {
-    let binary = ocloc::compile(target);
-    let elf = object::File::parse(&*binary).unwrap();
+    let workgroups = ocloc::widths(target).map(|width| ocloc::compile_workgroups(target, width));
+    workgroups.chain([ocloc::compile(target)]).flat_map(|binary| kernels_of(&binary)).collect()
+}
+
+fn kernels_of(binary: &[u8]) -> Vec<Vec<u8>> {
+    let elf = object::File::parse(binary).unwrap();
     let kernels = elf.sections().filter(|section| section.kind() == SectionKind::Text);
     kernels.map(|section| section.data().unwrap().to_vec()).collect()
 }

@@ -44,15 +44,12 @@ int main(int argc, char **argv) {
     if (argc != 2) FAIL("usage: create-pipeline RUNS <DESCRIPTION");
     open_device();
     VkRayTracingPipelineCreateInfoKHR info = read_description();
-    const PFN_vkCreateRayTracingPipelinesKHR create = VK(CreateRayTracingPipelinesKHR);
 
     for (int run = 0; run < atoi(argv[1]); run++) {
-        VkPipeline pipeline;
         fputs("create-pipeline: run\n", stderr);  // Splits the driver's log by run.
         double cpu = milliseconds(CLOCK_PROCESS_CPUTIME_ID), wall = milliseconds(CLOCK_MONOTONIC);
-        VkResult created = create(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1, &info, NULL, &pipeline);
+        const VkPipeline pipeline = create_pipeline(&info);
         wall = milliseconds(CLOCK_MONOTONIC) - wall, cpu = milliseconds(CLOCK_PROCESS_CPUTIME_ID) - cpu;
-        if (created != VK_SUCCESS) FAIL("vkCreateRayTracingPipelinesKHR returned %d", created);
         printf("{\"step\": \"run\", \"wall\": %.4f, \"cpu\": %.4f}\n", wall, cpu);
         if (run == 0) print_stack_sizes(pipeline, &info);
         if (run == 0 && (info.flags & VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR)) print_executables(pipeline);

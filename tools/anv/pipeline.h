@@ -1,13 +1,15 @@
-// Opens the Vulkan device, and reads a ray-tracing pipeline from standard input.
+// Opens the Vulkan device, and reads a ray-tracing or compute pipeline from standard input.
 //
 // The description has one item on each line, with Vulkan's numeric values, up to an empty line:
 //   stage STAGE_BIT ENTRY_POINT PATH
 //   constant ID BYTES VALUE                                  (specializes the last stage)
+//   subgroup REQUIRED_SIZE                                   (of the last stage)
 //   group TYPE GENERAL CLOSEST_HIT ANY_HIT INTERSECTION      (-1: unused)
 //   binding SET BINDING DESCRIPTOR_TYPE COUNT
 //   push BYTES
 //   depth MAX_RECURSION_DEPTH
 //   flags PIPELINE_CREATE_FLAGS
+// A compute pipeline has one stage and no groups.
 #define _GNU_SOURCE
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
@@ -24,13 +26,14 @@
 #define CHECK(call) do { VkResult r_ = (call); if (r_ < 0) FAIL("%s returned %d", #call, r_); } while (0)
 
 enum { MAX_ITEMS = 1024, MAX_SETS = 8 };
-static const VkShaderStageFlags RAY_STAGES = 0x3f00;
 
 static PFN_vkGetInstanceProcAddr find;
 static VkInstance instance;
 static VkDevice device;
 static VkDescriptorSetLayout set_layouts[MAX_SETS];
 static uint32_t set_count, descriptor_count;
+// The stages that see the bindings and the push constants: those of ray tracing, or compute.
+static VkShaderStageFlags visibility = 0x3f00;
 
 static void open_device(void) {
     void *loader = dlopen("libvulkan.so.1", RTLD_NOW);
@@ -49,9 +52,13 @@ static void open_device(void) {
     const char *extensions[] = {
         "VK_KHR_acceleration_structure", "VK_KHR_deferred_host_operations", "VK_KHR_ray_query",
         "VK_KHR_ray_tracing_pipeline", "VK_KHR_ray_tracing_maintenance1", "VK_KHR_shader_clock",
-        "VK_KHR_ray_tracing_position_fetch", "VK_KHR_pipeline_executable_properties"};
-    // Spelled out because Debian 12's headers are older than the extension.
-    struct { VkStructureType sType; void *pNext; VkBool32 on; } position_fetch = {.sType = 1000481000};
+        "VK_KHR_ray_tracing_position_fetch", "VK_KHR_pipeline_executable_properties",
+        "VK_KHR_shader_subgroup_rotate", "VK_KHR_shader_maximal_reconvergence", "VK_KHR_shader_quad_control"};
+    // Spelled out because Debian 12's headers are older than the extensions.
+    struct { VkStructureType sType; void *pNext; VkBool32 on[2]; } rotate = {.sType = 1000416000},
+        reconvergence = {.sType = 1000434000, .pNext = &rotate},
+        quad_control = {.sType = 1000235000, .pNext = &reconvergence},
+        position_fetch = {.sType = 1000481000, .pNext = &quad_control};
 #define FEATURES(name, suffix, type, next) \
     VkPhysicalDevice##suffix name = {TYPE(PHYSICAL_DEVICE_##type), .pNext = &next}
     FEATURES(clock, ShaderClockFeaturesKHR, SHADER_CLOCK_FEATURES_KHR, position_fetch);
@@ -111,7 +118,9 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
     static VkRayTracingShaderGroupCreateInfoKHR groups[MAX_ITEMS];
     static VkDescriptorSetLayoutBinding bindings[MAX_SETS][MAX_ITEMS];
     uint32_t binding_counts[MAX_SETS] = {0};
-    VkPushConstantRange push = {.stageFlags = RAY_STAGES};
+    static VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroup = {
+        TYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO)};
+    VkPushConstantRange push = {0};
     VkRayTracingPipelineCreateInfoKHR pipeline = {
         TYPE(RAY_TRACING_PIPELINE_CREATE_INFO_KHR), .pStages = stages, .pGroups = groups,
         .maxPipelineRayRecursionDepth = 2};
@@ -123,6 +132,9 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
         if (sscanf(line, "stage %d %ms %m[^\n]", &a, &entry, &path) == 3 && pipeline.stageCount < MAX_ITEMS) {
             stages[pipeline.stageCount++] = (VkPipelineShaderStageCreateInfo){
                 TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO), .stage = a, .module = load_module(path), .pName = entry};
+            if (a == VK_SHADER_STAGE_COMPUTE_BIT) visibility = a;
+        } else if (sscanf(line, "subgroup %u", &subgroup.requiredSubgroupSize) == 1 && pipeline.stageCount) {
+            stages[pipeline.stageCount - 1].pNext = &subgroup;
         } else if (sscanf(line, "constant %d %d %" SCNu64, &a, &b, &value) == 3 && pipeline.stageCount) {
             specialize(&stages[pipeline.stageCount - 1], a, b, value);
         } else if (sscanf(line, "group %d %d %d %d %d", &a, &b, &c, &d, &e) == 5 && pipeline.groupCount < MAX_ITEMS) {
@@ -131,7 +143,7 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
                 .closestHitShader = c, .anyHitShader = d, .intersectionShader = e};
         } else if (sscanf(line, "binding %d %d %d %d", &a, &b, &c, &d) == 4 && (unsigned)a < MAX_SETS &&
                    binding_counts[a] < MAX_ITEMS) {
-            bindings[a][binding_counts[a]++] = (VkDescriptorSetLayoutBinding){b, c, d, RAY_STAGES, NULL};
+            bindings[a][binding_counts[a]++] = (VkDescriptorSetLayoutBinding){b, c, d, visibility, NULL};
             if ((unsigned)a >= set_count) set_count = a + 1;
             descriptor_count += d;
         } else if (sscanf(line, "push %u", &push.size) != 1 && sscanf(line, "flags %u", &pipeline.flags) != 1 &&
@@ -145,9 +157,26 @@ static VkRayTracingPipelineCreateInfoKHR read_description(void) {
             TYPE(DESCRIPTOR_SET_LAYOUT_CREATE_INFO), .bindingCount = binding_counts[i], .pBindings = bindings[i]};
         CHECK(VK(CreateDescriptorSetLayout)(device, &set, NULL, &set_layouts[i]));
     }
+    push.stageFlags = visibility;
     VkPipelineLayoutCreateInfo layout = {
         TYPE(PIPELINE_LAYOUT_CREATE_INFO), .setLayoutCount = set_count, .pSetLayouts = set_layouts,
         .pushConstantRangeCount = push.size != 0, .pPushConstantRanges = &push};
     CHECK(VK(CreatePipelineLayout)(device, &layout, NULL, &pipeline.layout));
+    return pipeline;
+}
+
+static inline int is_compute(void) {
+    return visibility == VK_SHADER_STAGE_COMPUTE_BIT;
+}
+
+static inline VkPipeline create_pipeline(const VkRayTracingPipelineCreateInfoKHR *info) {
+    VkPipeline pipeline;
+    if (is_compute()) {
+        const VkComputePipelineCreateInfo compute = {
+            TYPE(COMPUTE_PIPELINE_CREATE_INFO), .flags = info->flags, .stage = info->pStages[0], .layout = info->layout};
+        CHECK(VK(CreateComputePipelines)(device, VK_NULL_HANDLE, 1, &compute, NULL, &pipeline));
+    } else {
+        CHECK(VK(CreateRayTracingPipelinesKHR)(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1, info, NULL, &pipeline));
+    }
     return pipeline;
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// How far an offset from one of the state base addresses can reach.
 const HEAP_BYTES: u64 = 1 << 32;
 
-/// A line that `trace-rays` prints.
+/// A line that `launch.c` prints.
 #[derive(Deserialize)]
 #[serde(tag = "step", rename_all = "lowercase")]
 enum Step {

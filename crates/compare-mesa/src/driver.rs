@@ -1,4 +1,4 @@
-//! Describes a scene to `tools/anv/trace-rays.c`, which makes the Vulkan calls.
+//! Describes a scene to `tools/anv/launch.c`, which makes the Vulkan calls.
 
 use std::fmt::Write;
 use std::fs::{self, File};
@@ -44,7 +44,7 @@ pub fn trace_rays(
     fs::write(&description, text)?;
     let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
     let run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/anv/with-driver"))
-        .args([device, "trace-rays", "contents"])
+        .args([device, "launch", "contents"])
         .current_dir(&folder)
         .stdin(File::open(description)?)
         .stderr(Stdio::inherit())

@@ -73,7 +73,8 @@ pub enum Operation {
     Alu(Alu),
     Send(Send),
     Branch(Branch),
-    /// The mask picks the tokens of `allrd` and `allwr`; without one they wait for all.
+    /// The mask picks the tokens of `allrd` and `allwr`; without one they wait for all. For `bar`
+    /// it is the number of the barrier.
     Sync {
         function: SyncFunction,
         mask: Option<u32>,

@@ -5,6 +5,7 @@
 
 mod ocloc;
 mod references;
+mod workgroups;
 
 use object::{Object, ObjectSection};
 use ocloc::{ITEMS, compile};
@@ -31,12 +32,54 @@ fn number(info: &str, key: &str) -> Option<u32> {
     field(info, key).map(|value| value.parse().unwrap())
 }
 
-impl Kernel<'_> {
-    fn run(&self, target: Target, seed: u64, input: &[u32]) -> Result<Vec<u32>, Fault> {
+impl<'a> Kernel<'a> {
+    fn all_in(binary: &'a [u8]) -> Vec<Self> {
+        let elf = object::File::parse(binary).unwrap();
+        let section = |name: &str| elf.section_by_name(name).unwrap().data().unwrap();
+        let info = str::from_utf8(section(".ze_info")).unwrap();
+        let entries = info.split("kernels_misc_info").next().unwrap().split("- name:").skip(1);
+        let kernel = |info: &'a str| {
+            let name = info.split_whitespace().next().unwrap();
+            // What comes before loads the local IDs from memory, for a walker that makes none.
+            let start = number(info, "offset_to_skip_per_thread_data_load").unwrap_or(0);
+            Kernel { name, code: &section(&format!(".text.{name}"))[start as usize..], info }
+        };
+        entries.map(kernel).collect()
+    }
+
+    /// Says how the first of eight seeds goes wrong, if one does. `case` gives a seed's input and
+    /// the output that it should lead to.
+    fn failure(
+        &self,
+        target: Target,
+        dispatch: &Dispatch,
+        case: impl Fn(u64) -> (Vec<u32>, Vec<u32>),
+    ) -> Option<String> {
+        (0..8).find_map(|seed| {
+            let (name, (input, expected)) = (self.name, case(seed));
+            let found = match self.run(target, dispatch.clone(), seed, &input, expected.len()) {
+                Ok(found) => found,
+                Err(fault) => return Some(format!("{name}, seed {seed}: {fault}")),
+            };
+            let word =
+                found.iter().zip(&expected).position(|(found, expected)| found != expected)?;
+            let (found, expected) = (found[word], expected[word]);
+            Some(format!("{name}, seed {seed}: word {word} is {found:#x}, not {expected:#x}"))
+        })
+    }
+
+    fn run(
+        &self,
+        target: Target,
+        mut dispatch: Dispatch,
+        seed: u64,
+        input: &[u32],
+        output_words: usize,
+    ) -> Result<Vec<u32>, Fault> {
         // IGC does not allow for waits being dropped in a block that runs with no lane active.
         let mut gpu =
             Simulator::new(target, Options { seed, fused_threads: false, ..Options::default() });
-        let output = vec![UNWRITTEN; 4 * ITEMS + SHARED_WORDS];
+        let output = vec![UNWRITTEN; output_words];
         let mut buffers = Vec::new();
         for words in [input, &output] {
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -46,7 +89,8 @@ impl Kernel<'_> {
         }
 
         let mut payload = [0; 32];
-        for argument in self.info.split("- arg_type").skip(1) {
+        let arguments = self.info.split("per_thread_payload_arguments").next().unwrap();
+        for argument in arguments.split("- arg_type").skip(1) {
             let value = match (number(argument, "arg_index"), field(argument, "addrmode")) {
                 (Some(index), Some("bindless")) => buffers[index as usize].1.into(),
                 (Some(index), _) => buffers[index as usize].0,
@@ -60,7 +104,7 @@ impl Kernel<'_> {
             payload[offset..offset + size].copy_from_slice(&value.to_le_bytes()[..size]);
         }
 
-        let mut dispatch = Dispatch::compute(0, [ITEMS as u32 / target.lanes(), 1, 1], &payload);
+        dispatch.inline_data = payload.into();
         let scratch = self.info.split_once("single_space");
         dispatch.scratch_bytes = scratch.and_then(|(_, rest)| number(rest, "size")).unwrap_or(0);
         gpu.load_kernel(self.name, 0, self.code)?;
@@ -106,36 +150,17 @@ fn expected(target: Target, reference: Reference, input: &[u32]) -> Vec<u32> {
 
 fn calibrate(target: Target) {
     let binary = compile(target);
-    let elf = object::File::parse(&*binary).unwrap();
-    let section = |name: &str| elf.section_by_name(name).map(|section| section.data().unwrap());
-    let info = str::from_utf8(section(".ze_info").unwrap()).unwrap();
-    let entries = info.split("kernels_misc_info").next().unwrap().split("- name:").skip(1);
-
-    let (mut kernels, mut failures) = (0, Vec::new());
-    for info in entries {
-        let name = info.split_whitespace().next().unwrap();
-        let kernel = Kernel { name, code: section(&format!(".text.{name}")).unwrap(), info };
-        let &(_, reference) = KERNELS.iter().find(|kernel| kernel.0 == name).expect(name);
-        kernels += 1;
-        failures.extend((0..8).find_map(|seed| {
-            let input = input(seed);
-            let expected = expected(target, reference, &input);
-            let found = match kernel.run(target, seed, &input) {
-                Ok(found) => found,
-                Err(fault) => return Some(format!("{name}, seed {seed}: {fault}")),
-            };
-            let word =
-                found.iter().zip(&expected).position(|(found, expected)| found != expected)?;
-            let (found, expected, item) =
-                (found[word], expected[word], input.chunks(4).nth(word / 4));
-            Some(format!(
-                "{name}, seed {seed}: word {word} is {found:#x}, not {expected:#x}; input {item:x?}"
-            ))
-        }));
-    }
+    let kernels = Kernel::all_in(&binary);
+    let dispatch = Dispatch::compute(0, [ITEMS as u32 / target.lanes(), 1, 1], &[]);
+    let failures = Vec::from_iter(kernels.iter().filter_map(|kernel| {
+        let &(_, reference) = KERNELS.iter().find(|it| it.0 == kernel.name).expect(kernel.name);
+        kernel.failure(target, &dispatch, |seed| {
+            (input(seed), expected(target, reference, &input(seed)))
+        })
+    }));
     assert!(failures.is_empty(), "on {target}:\n{}", failures.join("\n"));
     // Xe-HPG has no doubles.
-    assert_eq!(kernels, KERNELS.len() - usize::from(target == Target::XeHpg));
+    assert_eq!(kernels.len(), KERNELS.len() - usize::from(target == Target::XeHpg));
 }
 
 #[test]

@@ -44,8 +44,11 @@ pub(super) fn check(target: Target, inst: &Inst) -> Verdict {
             }
             _ => Ok(()),
         },
-        Operation::Sync { function: SyncFunction::Nop | SyncFunction::Barrier, mask: Some(_) } => {
-            forbid(true, "`sync.nop` and `sync.bar` take no mask")
+        Operation::Sync { function: SyncFunction::Nop, mask: Some(_) } => {
+            forbid(true, "`sync.nop` takes no mask")
+        }
+        Operation::Sync { function: SyncFunction::Barrier, mask: Some(1..) } => {
+            forbid(true, "a workgroup has only barrier 0")
         }
         Operation::Sync { .. } | Operation::Nop => {
             forbid(predicate.is_some(), "`sync` and `nop` take no predicate")

@@ -421,7 +421,12 @@ fn shared_local_memory_and_barriers() {
     bites(HPG, "twice the native", load(16, AddressSize::A32), load(32, AddressSize::A32));
 
     let sync = |function, mask| inst(1, Operation::Sync { function, mask });
-    bites(BOTH, "no mask", sync(SyncFunction::Barrier, None), sync(SyncFunction::Barrier, Some(1)));
+    bites(
+        BOTH,
+        "barrier 0",
+        sync(SyncFunction::Barrier, Some(0)),
+        sync(SyncFunction::Barrier, Some(1)),
+    );
     let fence = message(Unit::Slm, Message::Fence(Fence::GROUP), |_| {});
     bites_kernel(HPG, "Wa_14014063774", &[sync(SyncFunction::AllWrite, None), fence], &[fence]);
 }

@@ -11,7 +11,7 @@ use crate::group::Use;
 use crate::stack_ids::IdSet;
 use crate::stores::{Port, STORE_BYTES};
 
-/// IGC marks addresses of shared local memory with this bit on Xe2, so hardware must ignore it.
+/// IGC marks addresses of shared local memory with this bit, so hardware must ignore it.
 const SLM_TAG: u64 = 1 << 28;
 
 /// What a message's addresses are relative to.
@@ -340,9 +340,8 @@ impl Delivery<'_, '_> {
     }
 
     pub(super) fn slm(&mut self, usage: Use, offset: u64, length: usize) -> Result<&mut [u8]> {
-        let offset = if self.gpu.target == Target::XeHpg { offset } else { offset & !SLM_TAG };
         let (group, thread) = (&mut self.gpu.group, self.thread.index);
-        group.slm.access((thread, group.barrier.passed(thread)), usage, offset, length)
+        group.slm.access((thread, group.barrier.passed(thread)), usage, offset & !SLM_TAG, length)
     }
 
     pub(super) fn scratch(&mut self, offset: u64, length: usize) -> Result<&mut [u8]> {

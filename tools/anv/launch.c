@@ -1,6 +1,6 @@
-// Submits one vkCmdTraceRaysKHR to the stand-in GPU, and captures the GPU's memory.
+// Submits one vkCmdTraceRaysKHR or vkCmdDispatch to the stand-in GPU, and captures the GPU's memory.
 //
-//   trace-rays CONTENTS_FILE <DESCRIPTION
+//   launch CONTENTS_FILE <DESCRIPTION
 //
 // After the pipeline, the description goes on with:
 //   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT WIDTH HEIGHT FILTER WRAP
@@ -97,16 +97,13 @@ static void allocate_sets(void) {
     CHECK(VK(AllocateDescriptorSets)(device, &info, sets));
 }
 
-static VkPipeline create_pipeline(const VkRayTracingPipelineCreateInfoKHR *info) {
-    VkPipeline pipeline;
-    CHECK(VK(CreateRayTracingPipelinesKHR)(device, VK_NULL_HANDLE, VK_NULL_HANDLE, 1, info, NULL, &pipeline));
+static void print_identifiers(VkPipeline pipeline, const VkRayTracingPipelineCreateInfoKHR *info) {
     for (uint32_t group = 0; group < info->groupCount; group++) {
         uint64_t handle[4];
         CHECK(VK(GetRayTracingShaderGroupHandlesKHR)(device, pipeline, group, 1, sizeof handle, handle));
         printf("{\"step\": \"group\", \"identifier\": [%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]}\n",
                handle[0], handle[1], handle[2], handle[3]);
     }
-    return pipeline;
 }
 
 static VkCommandBuffer begin_commands(void) {
@@ -128,10 +125,11 @@ static void submit(VkCommandBuffer commands) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 2) FAIL("usage: trace-rays CONTENTS_FILE <DESCRIPTION");
+    if (argc != 2) FAIL("usage: launch CONTENTS_FILE <DESCRIPTION");
     open_device();
     const VkRayTracingPipelineCreateInfoKHR info = read_description();
     const VkPipeline pipeline = create_pipeline(&info);
+    print_identifiers(pipeline, &info);
     if (set_count) allocate_sets();
 
     VkStridedDeviceAddressRegionKHR tables[4], *table = tables;
@@ -152,12 +150,13 @@ int main(int argc, char **argv) {
             FAIL("bad or out-of-range item: %s", line);
     }
 
-    const VkPipelineBindPoint point = VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR;
+    const VkPipelineBindPoint point = is_compute() ? VK_PIPELINE_BIND_POINT_COMPUTE : VK_PIPELINE_BIND_POINT_RAY_TRACING_KHR;
     const VkCommandBuffer commands = begin_commands();
     VK(CmdBindPipeline)(commands, point, pipeline);
     if (set_count) VK(CmdBindDescriptorSets)(commands, point, info.layout, 0, set_count, sets, 0, NULL);
-    if (dword_count) VK(CmdPushConstants)(commands, info.layout, RAY_STAGES, 0, 4 * dword_count, dwords);
-    VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
+    if (dword_count) VK(CmdPushConstants)(commands, info.layout, visibility, 0, 4 * dword_count, dwords);
+    if (is_compute()) VK(CmdDispatch)(commands, width, height, depth);
+    else VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
     submit(commands);
 
     void (*capture)(FILE *) = dlsym(RTLD_DEFAULT, "stand_in_capture");
