@@ -145,6 +145,9 @@ impl KnownBits {
                     None => Self::aligned(of(a).trailing_zeros()),
                 },
                 Ushr => shift(b).map_or(Self::UNKNOWN, |by| of(a).shift_right(by)),
+                Sshr => shift(b).map_or(Self::UNKNOWN, |by| {
+                    Self::aligned(of(a).trailing_zeros().saturating_sub(by))
+                }),
                 _ => Self::UNKNOWN,
             },
             InstructionData::Ternary { opcode: Select, args: [_, a, b] } => of(a).join(of(b)),

@@ -6,14 +6,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::RangeInclusive;
 
 use cranelift_codegen::entity::SecondaryMap;
 
-use super::mir::{Body, Class, DST, MBlock, Terminator, VReg};
+use super::KernelConfig;
+use super::mir::{Body, Class, DST, Layout, MBlock, Terminator, VReg};
 use crate::analysis::{BlockOrder, Position};
 
 /// A place in the layout. Each instruction has one, and so have the start and the end of each block.
 pub(super) type Point = u32;
+
+/// The first and last point of each CLIF block, with its edges.
+type Spans = SecondaryMap<Position, (Point, Point)>;
 
 #[derive(Clone, Copy)]
 pub(super) struct LiveRange {
@@ -29,6 +34,8 @@ pub(super) struct LiveRange {
     edges: u32,
     /// How many instructions read it as a tuple, and not just one of its parts.
     pub tuple_uses: u32,
+    /// Where a tuple's GRFs start in [`LiveRanges::last_mentions`].
+    first_grf: u32,
 }
 
 impl LiveRange {
@@ -58,15 +65,17 @@ pub(super) struct LiveRanges {
     pub vectors: Vec<LiveRange>,
     pub scalars: Vec<LiveRange>,
     pub tuples: Vec<LiveRange>,
+    /// For each GRF of each tuple, the point and block where an instruction last names it.
+    last_mentions: Vec<(Point, MBlock)>,
     /// One more than each register's index in its list, while that is in order of first mention.
     indices: SecondaryMap<VReg, u32>,
-    /// The first and last point of each CLIF block, with its edges.
-    spans: SecondaryMap<Position, (Point, Point)>,
+    spans: Spans,
 }
 
 impl LiveRanges {
-    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder) {
+    pub(super) fn compute(&mut self, body: &Body, order: &BlockOrder, config: KernelConfig) {
         [&mut self.vectors, &mut self.scalars, &mut self.tuples].into_iter().for_each(Vec::clear);
+        self.last_mentions.clear();
         self.indices.clear();
         self.indices.resize(body.vregs.len());
         let mut point = 0;
@@ -85,10 +94,17 @@ impl LiveRanges {
                 for (index, operand) in inst.srcs.iter().chain([&inst.dst]).enumerate() {
                     let Some(vreg) = operand.vreg() else { continue };
                     let range = self.mention(body, vreg, point, block);
+                    let Class::Tuple { layout, .. } = range.class else { continue };
                     if index == DST {
                         range.last_write = point;
-                    } else if let Class::Tuple { layout, .. } = range.class {
+                    } else {
                         range.tuple_uses += u32::from(inst.needs_tuple(index, layout));
+                    }
+                    if layout == Layout::Vectors {
+                        let parts = inst.parts(index, layout, config.grf_bytes());
+                        let [start, end] =
+                            [parts.start, parts.end].map(|it| (range.first_grf + it) as usize);
+                        self.last_mentions[start..end].fill((point, block));
                     }
                 }
             }
@@ -110,6 +126,21 @@ impl LiveRanges {
         for ranges in [&mut self.vectors, &mut self.scalars, &mut self.tuples] {
             cover_loops(ranges, body, order, &self.spans);
         }
+        for tuple in &self.tuples {
+            let grfs = &mut self.last_mentions[tuple.first_grf as usize..][..tuple.size().into()];
+            for (end, block) in grfs {
+                let [first, last] = [tuple.first_block, *block].map(|it| body.blocks[it].position);
+                *end = match tuple.class.layout() {
+                    Layout::Vectors => (*end).max(end_of_loops(order, &self.spans, first, last)),
+                    _ => tuple.end,
+                };
+            }
+        }
+    }
+
+    /// Where each GRF of a tuple ends. A response's GRFs are often read at very different times.
+    pub(super) fn grf_ends(&self, tuple: &LiveRange) -> impl Iterator<Item = Point> + Clone {
+        self.last_mentions[tuple.first_grf as usize..][..tuple.size().into()].iter().map(|it| it.0)
     }
 
     #[inline]
@@ -131,7 +162,11 @@ impl LiveRanges {
                 last_block: block,
                 edges: 0,
                 tuple_uses: 0,
+                first_grf: self.last_mentions.len() as u32,
             });
+            if let Class::Tuple { grfs, .. } = class {
+                self.last_mentions.extend(std::iter::repeat_n((point, block), grfs.into()));
+            }
             self.indices[vreg] = ranges.len() as u32;
         }
         let range = &mut ranges[self.indices[vreg] as usize - 1];
@@ -184,12 +219,7 @@ impl LiveRanges {
 }
 
 /// A register that is live on entering or leaving a loop has to survive all its iterations.
-fn cover_loops(
-    ranges: &mut [LiveRange],
-    body: &Body,
-    order: &BlockOrder,
-    spans: &SecondaryMap<Position, (Point, Point)>,
-) {
+fn cover_loops(ranges: &mut [LiveRange], body: &Body, order: &BlockOrder, spans: &Spans) {
     if order.loops().is_empty() {
         return;
     }
@@ -197,9 +227,7 @@ fn cover_loops(
     for range in ranges.iter_mut().filter(|range| range.blocks_crossed() > 0) {
         let [first, last] =
             [range.first_block, range.last_block].map(|it| body.blocks[it].position);
-        if let Some(entered) = order.outermost_left(last, first) {
-            range.end = range.end.max(spans[order.loops()[entered].last].1);
-        }
+        range.end = range.end.max(end_of_loops(order, spans, first, last));
         if let Some(left) = order.outermost_left(first, last) {
             range.start = spans[order.loops()[left].header].0;
             disturbed = true;
@@ -210,20 +238,25 @@ fn cover_loops(
     }
 }
 
-/// The most registers, or GRFs of tuples, that are live at one point.
-pub(super) fn peak<'a>(ranges: impl Iterator<Item = &'a LiveRange> + Clone) -> usize {
-    weighted_peak(ranges.map(|range| (range, range.size())))
+/// The end of the loops that lie around a use but not around its definition, or 0.
+fn end_of_loops(order: &BlockOrder, spans: &Spans, definition: Position, used: Position) -> Point {
+    order.outermost_left(used, definition).map_or(0, |entered| spans[order.loops()[entered].last].1)
 }
 
-/// The greatest sum of the weights of the ranges that cover one point.
-pub(super) fn weighted_peak<'a>(
-    ranges: impl Iterator<Item = (&'a LiveRange, u8)> + Clone,
+/// The most registers, or GRFs of tuples, that are live at one point.
+pub(super) fn peak<'a>(ranges: impl Iterator<Item = &'a LiveRange> + Clone) -> usize {
+    weighted_peak(ranges.map(|range| (range.start..=range.end, range.size())))
+}
+
+/// The greatest sum of the weights of the intervals that cover one point.
+pub(super) fn weighted_peak(
+    intervals: impl Iterator<Item = (RangeInclusive<Point>, u8)> + Clone,
 ) -> usize {
-    let Some(last) = ranges.clone().map(|(range, _)| range.end).max() else { return 0 };
+    let Some(last) = intervals.clone().map(|(points, _)| *points.end()).max() else { return 0 };
     let mut changes = vec![0_i32; last as usize + 2];
-    for (range, weight) in ranges {
-        changes[range.start as usize] += i32::from(weight);
-        changes[range.end as usize + 1] -= i32::from(weight);
+    for (points, weight) in intervals {
+        changes[*points.start() as usize] += i32::from(weight);
+        changes[*points.end() as usize + 1] -= i32::from(weight);
     }
     let running = changes.iter().scan(0, |live, change| {
         *live += change;

@@ -67,16 +67,22 @@ impl Builder<'_> {
     /// A 64-bit sum in dwords. It finds the carry by comparing, because `addc` and the accumulator
     /// could not write the halves straight into an address payload.
     pub fn add_halves(&mut self, a: Pair, b: Pair) -> Pair {
-        let (low, high) = (self.add(a.low, b.low), self.add(a.high, b.high));
+        let low = self.add(a.low, b.low);
         if a.low == Operand::ZERO || b.low == Operand::ZERO {
-            return Pair::new(low, high);
+            return Pair::new(low, self.add(a.high, b.high));
         }
-        let minus_carry = match (a.low.constant(), b.low.constant()) {
+        let carry_mask = match (a.low.constant(), b.low.constant()) {
             // This need not wait for the sum.
             (None, Some(addend)) => self.below(Operand::immediate(!addend), a.low),
             _ => self.below(low.view(DataType::Ud), b.low),
         };
-        Pair::new(low, self.add(high, signed(minus_carry).negated()))
+        Pair::new(low, self.add_carry(a.high, b.high, carry_mask))
+    }
+
+    /// `a + b`, plus 1 where the mask is all ones.
+    pub fn add_carry(&mut self, a: Operand, b: Operand, carry_mask: Operand) -> Operand {
+        let sum = self.add(a, b);
+        self.add(sum, signed(carry_mask).negated())
     }
 
     /// All ones where `a < b`.

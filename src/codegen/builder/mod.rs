@@ -10,7 +10,7 @@ pub(super) use recent::Recent;
 
 use super::KernelConfig;
 use super::mir::{Base, Body, Class, Cond, Layout, MInst, MOp, Operand, Pair, VFlag, VRegData};
-use crate::isa::{AluOp, Condition, DataType, Exec, Modifier};
+use crate::isa::{AluOp, Condition, DataType, Exec, Modifier, Reg};
 
 pub(super) struct Builder<'a> {
     pub config: KernelConfig,
@@ -31,6 +31,7 @@ pub(super) struct Builder<'a> {
 struct Reusable {
     constants: Recent<u32, Operand, 16>,
     qwords: Recent<(Pair, bool), Operand, 4>,
+    block_addresses: Recent<Pair, Operand, 4>,
     active_lanes: Option<VFlag>,
 }
 
@@ -50,6 +51,7 @@ impl<'a> Builder<'a> {
     pub fn start_block(&mut self) {
         self.reusable.constants.clear();
         self.reusable.qwords.clear();
+        self.reusable.block_addresses.clear();
         self.reusable.active_lanes = None;
     }
 
@@ -233,6 +235,23 @@ impl<'a> Builder<'a> {
     pub fn lane_qwords(&mut self, value: Pair) -> Operand {
         let laid_out = value.as_qword().filter(|qword| !qword.is_uniform());
         laid_out.unwrap_or_else(|| self.gather(value, false))
+    }
+
+    /// A uniform qword at the start of a GRF, as a block load wants its address.
+    pub fn block_address(&mut self, value: Pair) -> Operand {
+        let starts_grf = |qword: &Operand| match qword.base {
+            Base::Virtual(vreg) => {
+                self.body.vregs[vreg].class != Class::Scalar
+                    && u32::from(qword.byte) % self.config.grf_bytes() == 0
+            }
+            base => matches!(base, Base::Fixed(Reg::Grf(_))) && qword.byte == 0,
+        };
+        let known = self.reusable.block_addresses.get(value);
+        value.as_qword().filter(starts_grf).or(known).unwrap_or_else(|| {
+            let payload = self.tuple(1, Layout::Scalars);
+            self.copy_qword(MOp::Copy, payload, value);
+            self.reusable.block_addresses.insert(value, payload)
+        })
     }
 
     fn gather(&mut self, value: Pair, uniform: bool) -> Operand {

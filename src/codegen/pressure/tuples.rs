@@ -14,35 +14,24 @@ use crate::codegen::regalloc::{Location, Locations};
 use crate::isa::{Exec, Grf};
 
 /// For each tuple, a bit for each part that something reads.
-#[derive(Default)]
-pub(super) struct ReadParts(SecondaryMap<VReg, u128>);
-
-impl ReadParts {
-    pub(super) fn find(body: &Body, config: KernelConfig) -> Self {
-        let (mut read, grf_bytes) = (SecondaryMap::new(), config.grf_bytes());
-        let tuple = |operand: &Operand| {
-            let vreg = operand.vreg()?;
-            let Class::Tuple { layout, .. } = body.vregs[vreg].class else { return None };
-            Some((vreg, layout))
-        };
-        for inst in &body.insts {
-            for (index, source) in inst.srcs.iter().enumerate() {
-                let Some((vreg, layout)) = tuple(source) else { continue };
-                inst.parts(index, layout, grf_bytes).for_each(|part| read[vreg] |= 1 << part);
-            }
+fn read_parts(body: &Body, config: KernelConfig) -> SecondaryMap<VReg, u128> {
+    let (mut read, grf_bytes) = (SecondaryMap::new(), config.grf_bytes());
+    let tuple = |operand: &Operand| {
+        let vreg = operand.vreg()?;
+        let Class::Tuple { layout, .. } = body.vregs[vreg].class else { return None };
+        Some((vreg, layout))
+    };
+    for inst in &body.insts {
+        for (index, source) in inst.srcs.iter().enumerate() {
+            let Some((vreg, layout)) = tuple(source) else { continue };
+            inst.parts(index, layout, grf_bytes).for_each(|part| read[vreg] |= 1 << part);
         }
-        for argument in body.blocks.values().flat_map(|data| &data.terminator.arguments().scalars) {
-            let Some((vreg, layout)) = tuple(argument) else { continue };
-            read[vreg] |= 1 << layout.part_at(argument.byte, grf_bytes);
-        }
-        Self(read)
     }
-
-    /// How many vectors a tuple becomes when it is split.
-    pub(super) fn vector_count(&self, tuple: &LiveRange) -> u8 {
-        let is_uniform = tuple.class.layout() == Layout::Scalars;
-        if is_uniform { 0 } else { self.0[tuple.vreg].count_ones() as u8 }
+    for argument in body.blocks.values().flat_map(|data| &data.terminator.arguments().scalars) {
+        let Some((vreg, layout)) = tuple(argument) else { continue };
+        read[vreg] |= 1 << layout.part_at(argument.byte, grf_bytes);
     }
+    read
 }
 
 /// Returns the first GRF after the temporaries, which follow the packed tuples.
@@ -50,7 +39,6 @@ pub(super) fn split(
     body: &mut Body,
     config: KernelConfig,
     packing: &Packing,
-    read_parts: &ReadParts,
     locations: &mut Locations,
 ) -> u8 {
     let mut splitter = Splitter {
@@ -60,8 +48,9 @@ pub(super) fn split(
         parts: FxHashMap::default(),
         next_temporary: packing.end,
     };
+    let read = read_parts(body, config);
     for &Eviction { range: LiveRange { vreg, class, .. }, can_be_written } in &packing.evicted {
-        let (layout, read_parts) = (class.layout(), read_parts.0[vreg]);
+        let (layout, read_parts) = (class.layout(), read[vreg]);
         splitter.victims[vreg] = Some(Victim { layout, can_be_written, read_parts });
     }
 

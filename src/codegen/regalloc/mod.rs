@@ -1,4 +1,4 @@
-//! Register allocation, within the GRFs that `pressure` has set aside for each class.
+//! Register allocation, of what `pressure` has left without a place.
 //!
 //! regalloc2 has no register tuples, and works on the control flow that one lane sees. That is right
 //! for masked writes of a dword for each lane, and wrong for anything else. So it gets only vectors:
@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Tuples, scalars | Linear scan over the layout |
 //! | Vectors that need a move on an edge | regalloc2 |
-//! | Other vectors | The scan, which is much cheaper, if their peak fits. Else regalloc2, which spills |
+//! | Other vectors | The scan, which is much cheaper, if they fit. Else regalloc2, which spills |
 
 mod assignment;
 mod banks;
@@ -26,7 +26,6 @@ pub(crate) use solver::Solver;
 use self::solver::Problem;
 use super::Facts;
 use super::flags::Flags;
-use super::live_ranges::peak;
 use super::mir::{Body, VReg};
 use super::pressure::Pressure;
 use crate::Result;
@@ -59,27 +58,10 @@ pub(crate) fn run<'a>(
     solver: &'a mut Solver,
     verifies: bool,
 ) -> Result<Assignment<'a>> {
-    let Pressure { ranges, scalar_grfs, vector_grfs } = pressure;
+    let Pressure { ranges, scalar_grfs, unplaced, free_grfs } = pressure;
     let Allocator { locations, problem } = allocator;
     scan::place_scalars(&ranges.scalars, scalar_grfs.clone(), facts.config, locations);
-
-    let (vectors, joined) = ranges.coalesce_parameters(body, &facts.order);
-    let on_edges = vectors.iter().filter(|range| range.is_on_edge());
-    let others = vectors.iter().filter(|range| !range.is_on_edge());
-    let for_edges = match peak(on_edges.clone()) {
-        0 => 0,
-        peak => peak + usize::from(SLACK),
-    };
-    if peak(others.clone()) + for_edges <= vector_grfs.len() {
-        let middle = vector_grfs.end - for_edges as u8;
-        scan::place_vectors(others, vector_grfs.start..middle, locations);
-        joined
-            .into_iter()
-            .for_each(|(argument, parameter)| locations[argument] = locations[parameter]);
-        problem.pose(body, on_edges, middle..vector_grfs.end)?;
-    } else {
-        problem.pose(body, ranges.vectors.iter(), vector_grfs.clone())?;
-    }
+    problem.pose(body, unplaced.iter(), free_grfs.clone())?;
     let solution = solver.solve(problem, verifies)?;
     Ok(Assignment {
         body,

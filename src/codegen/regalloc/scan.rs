@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::{Location, Locations};
 use crate::codegen::KernelConfig;
-use crate::codegen::live_ranges::{Active, LiveRange, Point};
+use crate::codegen::live_ranges::{Active, LiveRange, LiveRanges, Point, peak};
 use crate::codegen::mir::{Class, Layout};
 use crate::isa::Grf;
 
@@ -71,19 +71,53 @@ pub(super) fn place_scalars(
     }
 }
 
-/// Places vectors in these GRFs, which have room for their peak.
-pub(super) fn place_vectors<'a>(
-    ranges: impl Iterator<Item = &'a LiveRange>,
+/// Places tuples from the first of these GRFs up, and vectors from the last down. So the two share the
+/// room even where their peaks, added up, would not fit. Returns whether all found a place.
+pub(in crate::codegen) fn place<'a>(
+    ranges: &LiveRanges,
+    tuples: &[LiveRange],
+    vectors: impl Iterator<Item = &'a LiveRange> + Clone,
     Range { start, end }: Range<u8>,
     locations: &mut Locations,
-) {
-    let (mut occupancy, mut previous) = (Occupancy::new(), start);
-    for range in ranges {
-        let rested = occupancy.find_rested((previous..end).chain(start..previous).rev(), range);
-        previous = rested.unwrap_or(previous);
-        let grf = rested.or_else(|| occupancy.find((start..end).rev(), range, range.start));
-        occupancy.take(grf.expect("there is room for the peak"), range, locations);
+) -> bool {
+    // Rotation breaks up the room, so a third of what is spare stays out of it.
+    let peaks = [peak(tuples.iter()), peak(vectors.clone())];
+    let spare = usize::from(end - start).checked_sub(peaks[0] + peaks[1]);
+    let [up, down] = peaks.map(|peak| spare.map_or(0, |spare| (peak + spare / 3) as u8));
+    let (tuples_end, vectors_start) = (start + up, end - down);
+
+    let (mut occupancy, mut next_tuple, mut last_vector) = (Occupancy::new(), start, end);
+    let (mut tuples, mut vectors) = (tuples.iter().peekable(), vectors.peekable());
+    loop {
+        let comes_first =
+            |it: &&LiveRange| vectors.peek().is_none_or(|next| it.start <= next.start);
+        let (range, found) = if let Some(range) = tuples.next_if(comes_first) {
+            let last = starts_end(tuples_end, range);
+            let in_turn = (next_tuple..last).chain(start..next_tuple.min(last));
+            let rested = occupancy.find_rested(in_turn, range);
+            next_tuple = rested.map_or(next_tuple, |first| first + range.size());
+            let all = start..starts_end(end, range);
+            (range, rested.or_else(|| occupancy.find(all, range, range.start)))
+        } else if let Some(range) = vectors.next() {
+            let in_turn = (last_vector..end).chain(vectors_start..last_vector).rev();
+            let rested = occupancy.find_rested(in_turn, range);
+            last_vector = rested.unwrap_or(last_vector);
+            (range, rested.or_else(|| occupancy.find((start..end).rev(), range, range.start)))
+        } else {
+            return true;
+        };
+        let Some(first) = found else { return false };
+        occupancy.take(first, range, locations);
+        if range.size() > 1 {
+            let grfs = occupancy.of(first, range).iter_mut().zip(ranges.grf_ends(range));
+            grfs.for_each(|(free_from, end)| *free_from = end + 1);
+        }
     }
+}
+
+/// One past the last GRF at which a register can start, if it has to stay below `end`.
+fn starts_end(end: u8, range: &LiveRange) -> u8 {
+    (end + 1).saturating_sub(range.size())
 }
 
 pub(in crate::codegen) struct Packing {
@@ -99,25 +133,19 @@ pub(in crate::codegen) struct Eviction {
     pub can_be_written: bool,
 }
 
-/// Places tuples in these GRFs, rotating below `rotation_end`. Where one does not fit, it evicts those
+/// Places tuples in these GRFs as tightly as it can. Where one does not fit, it evicts the tuples
 /// that free the most room for the fewest copies.
 pub(in crate::codegen) fn pack_tuples(
     ranges: &[LiveRange],
     Range { start, end }: Range<u8>,
-    rotation_end: u8,
     locations: &mut Locations,
 ) -> Packing {
-    let (mut occupancy, mut next) = (Occupancy::new(), start);
+    let mut occupancy = Occupancy::new();
     let mut holders = [None::<&LiveRange>; Grf::COUNT as usize];
     let mut packing = Packing { end: start, evicted: Vec::new() };
     for range in ranges {
-        let starts_end = |end: u8| (end + 1).saturating_sub(range.size());
-        let last = starts_end(rotation_end);
-        let mut found = occupancy.find_rested((next..last).chain(start..next.min(last)), range);
-        next = found.map_or(next, |first| first + range.size());
         loop {
-            found = found.or_else(|| occupancy.find(start..starts_end(end), range, range.start));
-            if let Some(first) = found {
+            if let Some(first) = occupancy.find(start..starts_end(end, range), range, range.start) {
                 occupancy.take(first, range, locations);
                 holders[usize::from(first)] = Some(range);
                 packing.end = packing.end.max(first + range.size());

@@ -225,6 +225,10 @@ impl rules::Context for Selector<'_> {
         self.builder.add_halves(a, b)
     }
 
+    fn add_carry(&mut self, a: Operand, b: Operand, carry_mask: Operand) -> Operand {
+        self.builder.add_carry(a, b, carry_mask)
+    }
+
     fn below(&mut self, a: Operand, b: Operand) -> Operand {
         self.builder.below(a, b)
     }

@@ -6,12 +6,12 @@ use smallvec::SmallVec;
 use super::{Selector, isle};
 use crate::analysis::AliasSet;
 use crate::codegen::builder::Builder;
-use crate::codegen::mir::{Base, Class, Layout, MInst, MOp, Operand, Pair, Request};
+use crate::codegen::mir::{Class, Layout, MInst, MOp, Operand, Pair, Request};
 use crate::codegen::transfer::{Transfer, split_atomic_address};
 use crate::codegen::vectorize::Group;
 use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
-    Message, Reg, Shape, Unit,
+    Message, Shape, Unit,
 };
 use crate::{MemoryRegion, Target};
 
@@ -82,18 +82,7 @@ impl Builder<'_> {
     fn block_load(&mut self, dst: Operand, from: Address, dwords: u8) -> MInst {
         let Address { base, offset, region, aliases, .. } = from;
         let message = access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, false);
-        let starts_grf = |qword: &Operand| match qword.base {
-            Base::Virtual(vreg) => {
-                self.body.vregs[vreg].class != Class::Scalar
-                    && u32::from(qword.byte) % self.config.grf_bytes() == 0
-            }
-            base => matches!(base, Base::Fixed(Reg::Grf(_))) && qword.byte == 0,
-        };
-        let payload = base.as_qword().filter(starts_grf).unwrap_or_else(|| {
-            let payload = self.tuple(1, Layout::Scalars);
-            self.copy_qword(MOp::Copy, payload, base);
-            payload
-        });
+        let payload = self.block_address(base);
         let descriptor = message.with_lengths(1, self.grfs_for(dwords));
         let request =
             Request { offset: offset as i32, aliases, ..Request::new(Unit::Ugm, descriptor, 0) };

@@ -60,13 +60,16 @@ pub(crate) fn check(assignment: &Assignment, order: &BlockOrder) -> Result<()> {
     })
 }
 
+/// The block of a write, and the register that it writes. A move has none.
+type Write = (MBlock, Option<VReg>);
+
 struct Checker<'a> {
     assignment: &'a Assignment<'a>,
     order: &'a BlockOrder,
     /// For each block.
     effects: Vec<Vec<Effect>>,
-    /// Every write to each GRF, in the order of the layout, with the register that it writes.
-    writes: BTreeMap<(Grf, Ownership), Vec<(MBlock, Option<VReg>)>>,
+    /// Every write to each GRF, in the order of the layout.
+    writes: BTreeMap<(Grf, Ownership), Vec<Write>>,
     /// The GRFs of tuples that have been written at least in part.
     begun: BTreeSet<Value>,
 }
