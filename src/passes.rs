@@ -95,7 +95,7 @@ pub(crate) fn compile_kernel(
     pressure::run(&mut cx.body, &facts.order, config, &mut cx.pressure, &mut cx.allocator.locations);
     run.finished_machine_ir(Pass::Pressure, &cx.body, &facts)?;
 
-    let assignment = regalloc::run(&cx.body, &facts, (&cx.flags, &mut cx.pressure), &mut cx.allocator, solver, verifies)?;
+    let assignment = regalloc::run(&cx.body, config, (&cx.flags, &mut cx.pressure), &mut cx.allocator, solver, verifies)?;
     if verifies { regalloc::check(&assignment, &facts.order)?; }
     emit::run(&assignment, &mut cx.code)?;
     run.finished(Pass::Allocate, &Listing { body: &cx.body, code: Some(&cx.code), target })?;

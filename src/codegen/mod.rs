@@ -21,6 +21,8 @@ pub(crate) mod regalloc;
 mod schedule;
 mod scoreboard;
 pub(crate) mod select;
+#[cfg(test)]
+mod tests;
 mod transfer;
 pub(crate) mod vectorize;
 mod workarounds;

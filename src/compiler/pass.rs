@@ -104,7 +104,7 @@ impl PassTimes {
         result
     }
 
-    pub(super) fn stopwatch(&mut self) -> Stopwatch<'_> {
+    pub(crate) fn stopwatch(&mut self) -> Stopwatch<'_> {
         Stopwatch { times: self, last: Instant::now() }
     }
 

@@ -19,7 +19,7 @@ use cranelift_codegen::ir::Function;
 use self::expander::Expander;
 use crate::analysis::MemoryRegions;
 use crate::ir::{Intrinsics, Shader, reachable_blocks, remove_unreachable, take_instructions};
-use crate::{Intrinsic, Target, simplify};
+use crate::{Intrinsic, Target, legalize, simplify};
 
 /// Leaves a legalized shader with only the instructions that the selector takes. Returns its
 /// regions, which are `known` if nothing had to change.
@@ -40,6 +40,8 @@ pub(crate) fn run(
         let may_be_private = mix.has_stack_addresses || mix.has_atomics;
         rebuild(&mut shader.function, may_be_private.then_some(&regions), target);
         simplify::run(&mut shader.function);
+        // The simplifier drops the clamp of an index that it can bound, but legal code shows it.
+        legalize::legalize(shader, target).expect("the reads were legal before");
         intrinsics = Intrinsics::of(&shader.function.dfg);
         regions = MemoryRegions::compute(shader, &intrinsics);
     }

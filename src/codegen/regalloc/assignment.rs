@@ -15,9 +15,9 @@ pub(crate) struct Assignment<'a> {
     pub(in crate::codegen) body: &'a Body,
     pub(in crate::codegen) config: KernelConfig,
     pub(in crate::codegen) flags: &'a SecondaryMap<VFlag, Flag>,
-    pub(super) locations: &'a Locations,
-    pub(super) problem: &'a Problem,
-    pub(super) solution: Option<&'a Output>,
+    pub(in crate::codegen) locations: &'a Locations,
+    pub(in crate::codegen) problem: &'a Problem,
+    pub(in crate::codegen) solution: Option<&'a Output>,
 }
 
 #[derive(Debug)]

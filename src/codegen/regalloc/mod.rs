@@ -24,7 +24,7 @@ pub(super) use solver::Home;
 pub(crate) use solver::Solver;
 
 use self::solver::Problem;
-use super::Facts;
+use super::KernelConfig;
 use super::flags::Flags;
 use super::mir::{Body, VReg};
 use super::pressure::Pressure;
@@ -52,7 +52,7 @@ pub(crate) struct Allocator {
 /// With `verifies`, regalloc2 checks its input and its own answer.
 pub(crate) fn run<'a>(
     body: &'a Body,
-    facts: &Facts,
+    config: KernelConfig,
     (flags, pressure): (&'a Flags, &mut Pressure),
     allocator: &'a mut Allocator,
     solver: &'a mut Solver,
@@ -60,15 +60,8 @@ pub(crate) fn run<'a>(
 ) -> Result<Assignment<'a>> {
     let Pressure { ranges, scalar_grfs, unplaced, free_grfs } = pressure;
     let Allocator { locations, problem } = allocator;
-    scan::place_scalars(&ranges.scalars, scalar_grfs.clone(), facts.config, locations);
+    scan::place_scalars(&ranges.scalars, scalar_grfs.clone(), config, locations);
     problem.pose(body, unplaced.iter(), free_grfs.clone())?;
     let solution = solver.solve(problem, verifies)?;
-    Ok(Assignment {
-        body,
-        config: facts.config,
-        flags: &flags.assigned,
-        locations,
-        problem,
-        solution,
-    })
+    Ok(Assignment { body, config, flags: &flags.assigned, locations, problem, solution })
 }

@@ -29,7 +29,7 @@ pub(in crate::codegen) enum Home {
 
 /// The kernel as regalloc2 sees it: the instructions that name one of its values, and terminators.
 #[derive(Default)]
-pub(super) struct Problem {
+pub(in crate::codegen) struct Problem {
     names: SecondaryMap<VReg, Option<regalloc2::VReg>>,
     value_count: usize,
     operands: Vec<Operand>,
