@@ -85,11 +85,13 @@ pub use xelift_sim as sim;
 pub use abi::{
     Allocation, BindingLayout, BindingStorage, BindingUse, Descriptor, Descriptors, Dispatch,
     Launch, MemoryRequirements, Placement, ResourceKind, ShaderTable, StackArray, Topology,
+    WorkgroupLayout,
 };
 pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
-    Convention, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, XeBuilder,
+    Convention, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, Workgroup,
+    XeBuilder,
 };
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;

@@ -287,7 +287,7 @@ impl Pipeline {
         if wanted == is_hit.then_some(shader.stage) {
             return Ok(());
         }
-        let wanted = wanted.map_or("raygen, miss or callable", Stage::name);
+        let wanted = wanted.map_or("raygen, miss, callable or compute", Stage::name);
         let message = format!("the stage is {}, but group {group} needs {wanted}", shader.stage);
         Err(invalid(message).in_function(&shader.function).in_shader(id.0))
     }

@@ -2,7 +2,7 @@
 
 use super::layout::{globals, inline_data, record, stacks};
 use super::record::ksp;
-use super::{CodeOffset, Descriptors, GlobalsLayout, put};
+use super::{CodeOffset, Descriptors, GlobalsLayout, WorkgroupLayout, put};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`.
@@ -53,10 +53,11 @@ pub struct MemoryRequirements {
     pub code: Allocation,
     /// For [`Dispatch::globals`].
     pub globals: Allocation,
-    /// For the stacks. It needs no initial contents, and must not cross a multiple of 4 GiB.
+    /// For the stacks. It needs no initial contents, and must not cross a multiple of 4 GiB. It is
+    /// empty if the pipeline has only compute shaders without ray queries.
     pub stacks: Allocation,
     /// For the memory-backed buffer of `3DSTATE_BTD`, in which spawned threads wait. It needs no
-    /// initial contents.
+    /// initial contents, and is empty if the stacks are.
     pub btd_buffer: Allocation,
     /// The scratch space of each hardware thread, in bytes.
     pub scratch_bytes: u32,
@@ -71,10 +72,10 @@ pub struct ShaderTable {
     pub stride: u32,
 }
 
-/// One `vkCmdTraceRaysKHR`.
+/// One `vkCmdTraceRaysKHR`, or one `vkCmdDispatch`, which has no use for records and tables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Launch {
-    /// Width, height and depth.
+    /// Width, height and depth. For a compute shader they count workgroups.
     pub size: [u32; 3],
     /// The address of the raygen record; a multiple of 16.
     pub raygen_record: u64,
@@ -101,7 +102,7 @@ pub struct Placement {
     pub stacks: u64,
 }
 
-/// The contents of a `COMPUTE_WALKER` command in BTD mode, and the globals that it points to.
+/// The contents of a `COMPUTE_WALKER` command, and the globals that it points to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Dispatch {
@@ -109,9 +110,12 @@ pub struct Dispatch {
     pub globals: Vec<u8>,
     /// The walker's inline data.
     pub inline_data: [u8; 32],
-    /// The number of groups along each axis. A group is one thread with all its lanes enabled.
+    /// The number of groups along each axis.
     pub group_counts: [u32; 3],
-    /// The raygen kernel's offset from the instruction base address.
+    /// The groups of a compute shader. With `None`, the walker is in BTD mode, and a group is one
+    /// thread with all its lanes enabled.
+    pub workgroup: Option<WorkgroupLayout>,
+    /// The kernel's offset from the instruction base address.
     pub kernel_offset: u32,
     /// Where the software stacks are, for debuggers and simulators.
     pub sw_stacks: StackArray,
@@ -128,12 +132,23 @@ pub struct StackArray {
     pub stride: u32,
 }
 
+/// The stacks that a kernel needs. Each kind includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stacks {
+    None,
+    /// The sync stacks, for ray queries.
+    Sync,
+    /// Those that belong to stack IDs too.
+    All,
+}
+
 /// What a compiled pipeline asks of every launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Interface {
     pub target: Target,
     pub code_bytes: u32,
     pub scratch_bytes: u32,
+    pub stacks: Stacks,
     /// The deepest that a software stack gets.
     pub sw_stack_bytes: u32,
     pub layout: GlobalsLayout,
@@ -161,7 +176,9 @@ impl Interface {
             globals: allocation(globals.len() as u64, globals::ALIGNMENT),
             stacks: allocation(self.stack_layout(topology)?.size, stacks::HARDWARE_STACK_BYTES),
             btd_buffer: allocation(
-                BTD_BUFFER_BYTES * u64::from(topology.dss_bound),
+                BTD_BUFFER_BYTES
+                    * u64::from(topology.dss_bound)
+                    * u64::from(self.stacks != Stacks::None),
                 BTD_BUFFER_ALIGNMENT,
             ),
             scratch_bytes: self.scratch_bytes,
@@ -174,13 +191,13 @@ impl Interface {
 
     pub(crate) fn dispatch(
         &self,
-        raygen: CodeOffset,
+        (entry, workgroup): (CodeOffset, Option<WorkgroupLayout>),
         topology: Topology,
         launch: &Launch,
         placement: Placement,
     ) -> Result<Dispatch> {
         let stack_layout = self.stack_layout(topology)?;
-        check_launch(launch)?;
+        check_launch(launch, workgroup.map_or("invocations", |_| "workgroups"))?;
         self.check_placement(placement, stack_layout.size)?;
 
         let mut globals = self.application_globals(launch)?;
@@ -190,28 +207,38 @@ impl Interface {
             put(&mut globals, offset, &ksp.to_le_bytes());
         }
 
-        let [width, height, depth] = launch.size;
-        let tile = Tile::covering(width, height, self.target.lanes());
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let mut inline_data = [0; _];
-        for (qword, value) in [
-            (inline_data::WALKER_RECORD, launch.raygen_record),
-            (inline_data::WALKER_GLOBALS, placement.globals),
-            (inline_data::WALKER_LAUNCH_SIZE, pair(width, height)),
-            (inline_data::WALKER_TILE_SHIFTS, pair(tile.width_shift, tile.height_shift)),
-        ] {
-            put(&mut inline_data, 8 * qword, &value.to_le_bytes());
-        }
-        let [columns, rows] = tile.counts(width, height);
+        put(&mut inline_data, 8 * inline_data::WALKER_GLOBALS, &placement.globals.to_le_bytes());
+        let group_counts = match workgroup {
+            Some(_) => launch.size,
+            None => self.tile_launch(launch, &mut inline_data),
+        };
         let array = |offset, stride| StackArray { address: placement.stacks + offset, stride };
         Ok(Dispatch {
             globals,
             inline_data,
-            group_counts: [columns, rows, depth],
-            kernel_offset: placement.code_offset + raygen.0,
+            group_counts,
+            workgroup,
+            kernel_offset: placement.code_offset + entry.0,
             sw_stacks: array(stack_layout.sw_stacks, stack_layout.sw_stride),
             hot_zones: array(stack_layout.hot_zones, stacks::HOT_ZONE_BYTES),
         })
+    }
+
+    /// Completes the inline data of a ray launch, and returns the number of tiles along each axis.
+    fn tile_launch(&self, launch: &Launch, inline_data: &mut [u8]) -> [u32; 3] {
+        let [width, height, depth] = launch.size;
+        let tile = Tile::covering(width, height, self.target.lanes());
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        for (qword, value) in [
+            (inline_data::WALKER_RECORD, launch.raygen_record),
+            (inline_data::WALKER_LAUNCH_SIZE, pair(width, height)),
+            (inline_data::WALKER_TILE_SHIFTS, pair(tile.width_shift, tile.height_shift)),
+        ] {
+            put(inline_data, 8 * qword, &value.to_le_bytes());
+        }
+        let [columns, rows] = tile.counts(width, height);
+        [columns, rows, depth]
     }
 
     fn stack_layout(&self, topology: Topology) -> Result<StackLayout> {
@@ -222,8 +249,12 @@ impl Interface {
         let mem_base = slots * u64::from(stacks::HARDWARE_STACK_BYTES);
         let hot_zones = 2 * mem_base;
         let sw_stacks = hot_zones + slots * u64::from(stacks::HOT_ZONE_BYTES);
-        let size = slots.saturating_mul(sw_stride.into()).saturating_add(sw_stacks);
-        if size == 0 {
+        let size = match self.stacks {
+            Stacks::None => 0,
+            Stacks::Sync => mem_base,
+            Stacks::All => slots.saturating_mul(sw_stride.into()).saturating_add(sw_stacks),
+        };
+        if slots == 0 {
             return Err(invalid("the device has no Xe cores"));
         }
         if size > 1 << 32 {
@@ -298,9 +329,10 @@ fn write_stacks(bytes: &mut [u8], address: u64, layout: &StackLayout) {
     }
 }
 
-fn check_launch(launch: &Launch) -> Result<()> {
+/// `unit` is what the launch's size counts.
+fn check_launch(launch: &Launch, unit: &str) -> Result<()> {
     if launch.size.map(u128::from).iter().product::<u128>() > MAX_INVOCATIONS {
-        let message = format!("the launch has more than {MAX_INVOCATIONS} invocations");
+        let message = format!("the launch has more than {MAX_INVOCATIONS} {unit}");
         return Err(Error::new(ErrorKind::Limit, message));
     }
     check_aligned("the raygen record", launch.raygen_record, record::ALIGNMENT)?;

@@ -24,7 +24,7 @@ pub(crate) mod globals {
     pub(crate) const HOT_ZONE_BASE: u32 = 40;
     /// u32: from one software stack to the next.
     pub(crate) const SW_STACK_STRIDE: u32 = 48;
-    /// 3 × u32
+    /// 3 × u32. For a compute shader it counts workgroups.
     pub(crate) const LAUNCH_SIZE: u32 = 52;
     /// u64: the hit table's address, and its stride in the top 16 bits, as a ray holds them.
     pub(crate) const HIT_TABLE: u32 = 64;
@@ -50,7 +50,7 @@ pub(crate) mod globals {
     pub(crate) const RUNTIME_VALUES: u32 = 128;
 }
 
-/// The qwords of r2.
+/// The qwords of r2. A compute thread has them in r1, and gets only the address of the globals.
 pub(crate) mod inline_data {
     /// Walker threads: the address of the raygen record.
     pub(crate) const WALKER_RECORD: u32 = 0;
@@ -120,4 +120,12 @@ pub(crate) mod stacks {
 pub(crate) mod private {
     /// The high dword of their addresses. It makes them non-canonical, so no other has it.
     pub(crate) const ADDRESS_TAG: u32 = 0x2000_0000;
+}
+
+/// A workgroup's shared local memory (SLM), whose hardware addresses start at 0.
+pub(crate) mod shared {
+    /// The high dword of its addresses, which is non-canonical too.
+    pub(crate) const ADDRESS_TAG: u32 = 0x4000_0000;
+    /// Address 0 has any alignment. This one exceeds the size of the memory.
+    pub(crate) const ALIGNMENT: u32 = 1 << 20;
 }

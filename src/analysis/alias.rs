@@ -11,7 +11,7 @@ pub(crate) struct AliasSet(u8, u8);
 
 impl AliasSet {
     /// The number of parts.
-    pub(crate) const COUNT: usize = 7;
+    pub(crate) const COUNT: usize = 8;
 
     /// The set of an access after expansion.
     pub(crate) fn of(region: MemoryRegion) -> Self {
@@ -25,6 +25,7 @@ impl AliasSet {
             Globals => 5,
             // A shader table is a buffer of the application's.
             Application | LocalArguments => 6,
+            Shared => 7,
             // Expansion has given private addresses an access of their own.
             Unknown => return Self(1, Self::COUNT as u8),
         };

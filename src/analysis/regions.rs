@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
 
 use super::KnownBits;
 use super::origin::{Base, Origin};
-use crate::abi::layout::{globals, inline_data, record, stacks};
+use crate::abi::layout::{globals, inline_data, record, shared, stacks};
 use crate::ir::{
     Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks, resolve,
     unsigned_constant,
@@ -40,7 +40,9 @@ pub(crate) struct Address {
 pub(crate) struct MemoryRegions {
     origins: SecondaryMap<Value, Origin>,
     local_bytes: u32,
+    shared_bytes: u32,
     stack_address_escapes: bool,
+    shared_address_escapes: bool,
 }
 
 impl MemoryRegions {
@@ -56,8 +58,16 @@ impl MemoryRegions {
             solver.propagate(instructions().collect());
         }
         let stack_address_escapes = function.sized_stack_slots.values().any(|slot| slot.size > 0)
-            && instructions().any(|inst| solver.leaks_stack_address(inst));
-        Self { origins: solver.origins, local_bytes: shader.local_bytes, stack_address_escapes }
+            && instructions().any(|inst| solver.leaks_address(inst, MemoryRegion::Private));
+        let shared_address_escapes = intrinsics.declares(Intrinsic::SharedPtr)
+            && instructions().any(|inst| solver.leaks_address(inst, MemoryRegion::Shared));
+        Self {
+            origins: solver.origins,
+            local_bytes: shader.local_bytes,
+            shared_bytes: shader.workgroup.shared_bytes,
+            stack_address_escapes,
+            shared_address_escapes,
+        }
     }
 
     /// What an i64 points to.
@@ -91,6 +101,11 @@ impl MemoryRegions {
         self.stack_address_escapes
     }
 
+    /// The same for an address in shared memory.
+    pub(crate) fn shared_address_escapes(&self) -> bool {
+        self.shared_address_escapes
+    }
+
     #[inline]
     fn describe(&self, function: &Function, origin: Origin) -> Address {
         let (offset, slot) = match origin {
@@ -106,6 +121,7 @@ impl MemoryRegions {
             MemoryRegion::AsyncStack | MemoryRegion::SyncStack => {
                 Some(stacks::HARDWARE_STACK_BYTES)
             }
+            MemoryRegion::Shared => Some(self.shared_bytes),
             MemoryRegion::HotZone => Some(stacks::HOT_ZONE_BYTES),
             MemoryRegion::Private => slot.map(|slot| function.sized_stack_slots[slot].size),
             MemoryRegion::SwStack | MemoryRegion::Application | MemoryRegion::Unknown => None,
@@ -121,9 +137,9 @@ impl MemoryRegions {
     }
 }
 
-/// Private memory is an address space of its own: no declaration moves a pointer into or out of it.
+/// No declaration moves a pointer from one address space to another.
 fn can_be(derived: MemoryRegion, declared: MemoryRegion) -> bool {
-    derived == MemoryRegion::Unknown || ![derived, declared].contains(&MemoryRegion::Private)
+    derived == MemoryRegion::Unknown || !(derived.is_separate() || declared.is_separate())
 }
 
 /// The address of a load, store or atomic.
@@ -287,13 +303,14 @@ impl Solver<'_> {
             Intrinsic::SyncStackPtr => hardware_stack(MemoryRegion::SyncStack),
             Intrinsic::SwStackPtr => pointer(MemoryRegion::SwStack, stacks::SW_STACK_ALIGNMENT, 0),
             Intrinsic::HotZonePtr => pointer(MemoryRegion::HotZone, stacks::HOT_ZONE_BYTES, 0),
+            Intrinsic::SharedPtr => pointer(MemoryRegion::Shared, shared::ALIGNMENT, 0),
             Intrinsic::InlineData => {
                 let qword = unsigned_constant(dfg, *dfg.inst_args(call).first()?)?;
                 match (self.stage.runs_in_walker(), qword.try_into().ok()?) {
                     (true, inline_data::WALKER_GLOBALS) | (false, inline_data::SPAWNED_GLOBALS) => {
                         globals
                     }
-                    (true, inline_data::WALKER_RECORD) => {
+                    (true, inline_data::WALKER_RECORD) if self.stage == Stage::RayGen => {
                         local_arguments(-i64::from(record::IDENTIFIER_BYTES))
                     }
                     (false, inline_data::SPAWNED_LOCAL_ARGUMENTS) => local_arguments(0),
@@ -304,18 +321,18 @@ impl Solver<'_> {
         })
     }
 
-    /// Whether a private address goes into an instruction and does not come out as one.
-    fn leaks_stack_address(&self, inst: Inst) -> bool {
+    /// Whether an address in a region goes into an instruction and does not come out as one.
+    fn leaks_address(&self, inst: Inst, region: MemoryRegion) -> bool {
         let dfg = &self.function.dfg;
         let data = &dfg.insts[inst];
-        let private = |value| self.origin(value).region() == MemoryRegion::Private;
+        let inside = |value| self.origin(value).region() == region;
         if data.opcode().is_branch() {
-            return passed_addresses(dfg, inst).any(|(to, from)| private(from) && !private(to));
+            return passed_addresses(dfg, inst).any(|(to, from)| inside(from) && !inside(to));
         }
-        let operands = dfg.inst_args(inst).iter().filter(|&&value| private(value)).count();
-        operands > usize::from(address(data).is_some_and(private))
+        let operands = dfg.inst_args(inst).iter().filter(|&&value| inside(value)).count();
+        operands > usize::from(address(data).is_some_and(inside))
             && data.opcode() != Opcode::Icmp
-            && !dfg.inst_results(inst).iter().any(|&result| private(result))
+            && !dfg.inst_results(inst).iter().any(|&result| inside(result))
     }
 }
 

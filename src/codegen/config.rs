@@ -9,7 +9,7 @@ use crate::{Stage, Target};
 pub(super) const THREAD_HEADER: Grf = Grf(0);
 /// A word for each lane.
 pub(super) const STACK_IDS: Grf = Grf(1);
-pub(super) const INLINE_DATA: Grf = Grf(2);
+const INLINE_DATA: Grf = Grf(2);
 /// 4 × the lane's number, in a kernel that spills.
 pub(super) const LANE_OFFSETS: Grf = Grf(126);
 /// Holds a value for an instruction or two: a spill's addresses, or one end of a cycle of moves.
@@ -24,6 +24,9 @@ pub(crate) enum Entry {
     Walker,
     /// Bindless thread dispatch starts one for lanes that were handed to the kernel.
     Spawned,
+    /// The walker starts the threads of a workgroup together. They get no stack IDs and no local
+    /// IDs, and the last one may start with lanes off.
+    Compute,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +46,11 @@ impl KernelConfig {
     pub const BUDGETS: RangeInclusive<u8> = 8..=Grf::COUNT;
 
     pub fn new(target: Target, stage: Stage, budget: u8) -> Self {
-        let entry = if stage.runs_in_walker() { Entry::Walker } else { Entry::Spawned };
+        let entry = match stage {
+            Stage::RayGen => Entry::Walker,
+            Stage::Compute => Entry::Compute,
+            _ => Entry::Spawned,
+        };
         Self { target, entry, lanes: target.description().lanes, registers: Grf::COUNT, budget }
     }
 
@@ -53,6 +60,11 @@ impl KernelConfig {
 
     pub fn grf_bytes(self) -> u32 {
         self.target.grf_bytes()
+    }
+
+    /// The inline data follows the stack IDs, if there are any.
+    pub fn inline_data(self) -> Grf {
+        if self.entry == Entry::Compute { STACK_IDS } else { INLINE_DATA }
     }
 
     /// The GRFs that the allocators hand out.

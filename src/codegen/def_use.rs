@@ -89,7 +89,7 @@ pub(super) struct DefUse {
     /// It waits for every response. After it the stacks are someone else's, or the thread is gone;
     /// or it is a fence, which must not overtake the atomic whose result it acquires.
     pub awaits_responses: bool,
-    /// Nothing may move past it: it changes the thread's modes, or reads the time.
+    /// Nothing may move past it: it changes the thread's modes, reads the time, or waits.
     pub is_pinned: bool,
 }
 
@@ -175,6 +175,10 @@ impl DefUse {
         }
         self.awaits_responses =
             send.is_fence() || matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);
+        // Wa_14014063774: no message may come between it and its `sync.allwr`.
+        self.is_pinned = send.is_fence()
+            && send.unit == Unit::Slm
+            && target.description().waits_before_slm_fence;
         // Wa_14013672992
         self.drains_before = send.end_of_thread && target.description().pads_end;
     }

@@ -13,7 +13,8 @@ use super::scratch_size;
 use super::select::{access, immediate_offset, number_lanes};
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
-    Flag, Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb, Unit,
+    Flag, Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb,
+    SyncFunction, Unit,
 };
 use crate::{MemoryRegion, Result};
 
@@ -181,6 +182,12 @@ impl Emitter<'_> {
 
     /// Appends an instruction that has no virtual operand left.
     fn push(&mut self, inst: &MInst) {
+        if let MOp::Send(request) = &inst.op
+            && matches!((request.unit, request.descriptor.message), (Unit::Slm, Message::Fence(_)))
+            && self.config.description().waits_before_slm_fence
+        {
+            self.sync(SyncFunction::AllWrite);
+        }
         let op = match inst.op {
             MOp::Alu(op) => Operation::Alu(alu(op, inst, self.flags)),
             MOp::Copy => Operation::Alu(alu(AluOp::Mov, inst, self.flags)),
@@ -197,7 +204,15 @@ impl Emitter<'_> {
         let def_use = self.append(Inst { exec, predicate, flag, swsb: Swsb::default(), op });
         if let MOp::Send(request) = &inst.op {
             def_use.memory = Some(MemoryEffect::of(request));
+            if request.descriptor.message == Message::Barrier {
+                self.sync(SyncFunction::Barrier);
+            }
         }
+    }
+
+    fn sync(&mut self, function: SyncFunction) {
+        let sync = Inst::unpredicated(Exec::SCALAR, Operation::Sync { function, mask: None });
+        self.append(sync).is_pinned = true;
     }
 
     fn append(&mut self, inst: Inst) -> &mut DefUse {

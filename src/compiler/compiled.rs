@@ -7,7 +7,7 @@ use crate::abi::{CodeOffset, Interface, identifier};
 use crate::isa::disassemble;
 use crate::{
     BindingLayout, BindingUse, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements,
-    Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
+    Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology, WorkgroupLayout,
 };
 
 /// Static figures about machine code.
@@ -55,6 +55,8 @@ pub struct Kernel {
     pub range: Range<usize>,
     /// The SIMD width.
     pub lanes: u32,
+    /// For a compute kernel, its workgroups.
+    pub workgroup: Option<WorkgroupLayout>,
     /// The size of the register file that it is compiled for.
     pub registers: u32,
     /// The scratch space that each of its threads needs.
@@ -69,7 +71,8 @@ pub struct Kernel {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct GroupEntries {
     pub slots: [Option<CodeOffset>; 2],
-    pub is_raygen: bool,
+    /// The index of the kernel, if the walker can start the group.
+    pub walker_kernel: Option<usize>,
 }
 
 /// Machine code, and all that a runtime needs to launch it.
@@ -150,7 +153,7 @@ impl CompiledPipeline {
         self.interface.memory(topology, launch)
     }
 
-    /// The globals and the walker command that launch a raygen group.
+    /// The globals and the walker command that launch the group of a raygen or compute shader.
     ///
     /// ```
     /// use xelift::{Compiler, Group, Launch, Module, Pipeline, Placement, Target, Topology};
@@ -173,17 +176,23 @@ impl CompiledPipeline {
     /// ```
     pub fn dispatch(
         &self,
-        raygen: GroupId,
+        group: GroupId,
         topology: Topology,
         launch: &Launch,
         placement: Placement,
     ) -> Result<Dispatch> {
-        let Some(&GroupEntries { slots: [Some(entry), _], is_raygen: true }) =
-            self.groups.get(raygen.index())
+        let Some(&GroupEntries { slots: [Some(entry), _], walker_kernel: Some(kernel) }) =
+            self.groups.get(group.index())
         else {
-            let message = format!("group {} is not a raygen group", raygen.index());
+            let message =
+                format!("group {} is not a raygen group or a compute group", group.index());
             return Err(Error::new(ErrorKind::Invalid, message));
         };
-        self.interface.dispatch(entry, topology, launch, placement)
+        self.interface.dispatch(
+            (entry, self.kernels[kernel].workgroup),
+            topology,
+            launch,
+            placement,
+        )
     }
 }

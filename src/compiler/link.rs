@@ -8,14 +8,15 @@ use rustc_hash::FxHashMap;
 use super::compiled::{CompiledPipeline, Counts, GroupEntries, Kernel};
 use crate::abi::layout::inline_data::SPAWNED_SELECTOR;
 use crate::abi::layout::record::KERNEL_ALIGNMENT;
-use crate::abi::{CodeOffset, Interface};
+use crate::abi::{CodeOffset, Interface, Stacks};
+use crate::ir::calls_to;
 use crate::isa::{
     self, Alu, AluOp, Branch, BranchOp, DataType, Distance, Dst, Exec, Flag, Grf, Inst, Modifier,
     Operation, Pipe, Place, Reg, Region, Src, Swsb, SyncFunction, WaitPipe,
 };
 use crate::passes::Generated;
 use crate::raytrace::{Program, Start, selector};
-use crate::{Error, ErrorKind, Result, Shader, Stage, Target};
+use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, WorkgroupLayout};
 
 const INSTRUCTION_BYTES: usize = 16;
 const STUB_BYTES: usize = KERNEL_ALIGNMENT as usize;
@@ -30,16 +31,13 @@ pub(super) fn link(
     let mut code =
         Vec::with_capacity(generated.iter().map(|it| it.code.bytes.len() + STUB_BYTES).sum());
     let mut entries = FxHashMap::default();
-    let mut kernels = Vec::with_capacity(generated.len());
+    let mut kernels: Vec<Kernel> = Vec::with_capacity(generated.len());
     for (source, Generated { code: body, runtime_values }) in program.kernels.iter().zip(generated)
     {
         let first = code.len().next_multiple_of(STUB_BYTES);
         code.resize(first, 0);
         for (index, &start) in source.starts.iter().enumerate() {
-            entries.insert(
-                start,
-                (CodeOffset((first + index * STUB_BYTES) as u32), source.shader.stage),
-            );
+            entries.insert(start, (CodeOffset((first + index * STUB_BYTES) as u32), kernels.len()));
         }
         if source.shader.entrance_stubs > 0 {
             write_stubs(target, &source.shader, &mut code);
@@ -52,6 +50,7 @@ pub(super) fn link(
             shaders: source.shaders.clone(),
             range: first..code.len(),
             lanes: body.config.lanes.into(),
+            workgroup: workgroup_layout(&source.shader, body.config.lanes),
             registers: body.config.registers.into(),
             scratch_bytes: body.scratch_bytes,
             runtime_regions: runtime_values,
@@ -70,7 +69,9 @@ pub(super) fn link(
 
     let group = |slots: &[Option<Start>; 2]| GroupEntries {
         slots: slots.map(|start| Some(entries[&start?].0)),
-        is_raygen: slots[0].is_some_and(|start| entries[&start].1 == Stage::RayGen),
+        walker_kernel: slots[0]
+            .map(|start| entries[&start].1)
+            .filter(|&kernel| kernels[kernel].stage.runs_in_walker()),
     };
     let starts = program.kernels.iter().flat_map(|kernel| &kernel.starts);
     let records = starts
@@ -80,6 +81,12 @@ pub(super) fn link(
         target,
         code_bytes,
         scratch_bytes: kernels.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0),
+        stacks: program
+            .kernels
+            .iter()
+            .map(|it| stacks_of(&it.shader))
+            .max()
+            .unwrap_or(Stacks::None),
         sw_stack_bytes: program.sw_stack_bytes,
         layout: program.layout,
         records,
@@ -87,11 +94,29 @@ pub(super) fn link(
     };
     Ok(CompiledPipeline {
         code,
-        kernels,
         groups: program.groups.iter().map(group).collect(),
+        kernels,
         interface,
         binding_uses: program.binding_uses,
     })
+}
+
+fn workgroup_layout(kernel: &Shader, lanes: u8) -> Option<WorkgroupLayout> {
+    (kernel.stage == Stage::Compute).then(|| {
+        let barriers = calls_to(&kernel.function, Intrinsic::WorkgroupBarrier);
+        WorkgroupLayout::new(kernel.workgroup, lanes, !barriers.is_empty())
+    })
+}
+
+fn stacks_of(kernel: &Shader) -> Stacks {
+    let calls = |intrinsic| !calls_to(&kernel.function, intrinsic).is_empty();
+    if kernel.stage.has_stack_ids() {
+        Stacks::All
+    } else if calls(Intrinsic::SyncStackPtr) || calls(Intrinsic::TraceSync) {
+        Stacks::Sync
+    } else {
+        Stacks::None
+    }
 }
 
 /// The last stub falls through to the code.

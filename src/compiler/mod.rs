@@ -24,7 +24,7 @@ use self::threads::{Buffers, Threads, Worker};
 use crate::codegen::KernelConfig;
 use crate::passes::{self, Generated, Run, Stop};
 use crate::raytrace::{KernelSource, Program};
-use crate::{Pipeline, Result, Target};
+use crate::{Error, ErrorKind, Pipeline, Result, Target};
 #[cfg(feature = "spirv")]
 use crate::{Shader, spirv};
 
@@ -150,6 +150,13 @@ impl Compiler {
     ) -> Result<Generated, Stop> {
         let config =
             KernelConfig::new(self.target, kernel.shader.stage, self.options.checked_budget()?);
+        if let Some(lanes) =
+            kernel.shader.workgroup.subgroup_size.filter(|&it| it != config.lanes.into())
+        {
+            let message = format!("subgroups of {lanes} are not supported on {}", self.target);
+            let error = Error::new(ErrorKind::Unsupported, message);
+            return Err(kernel.blame(error.in_function(&kernel.shader.function)).into());
+        }
         let (times, Buffers { context, solver }) = worker.parts();
         let run = &mut Run { stopwatch: times.stopwatch(), verifies: self.options.verify, last };
         match passes::compile_kernel(&mut kernel.shader, config, (context, solver), run) {

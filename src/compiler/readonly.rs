@@ -29,7 +29,7 @@ impl Writes {
             writes.bindings.extend(&buffers.written);
             writes.anywhere |= buffers.writes_anywhere;
             writes.in_callees |=
-                pipeline.shader(id).stage != Stage::RayGen && !buffers.written.is_empty();
+                !pipeline.shader(id).stage.runs_in_walker() && !buffers.written.is_empty();
         }
         writes
     }

@@ -37,7 +37,9 @@ const RECORD: i64 = 0x20_0000;
 /// Legalizes a random shader, and checks its values, its plan, and that a second run is idle.
 pub fn legalization(data: &[u8]) {
     let u = &mut Unstructured::new(data);
-    let (Ok(&target), Ok(&stage)) = (u.choose(&Target::ALL), u.choose(&Stage::ALL)) else { return };
+    // The shaders read the address of their record, which a compute shader lacks.
+    let stages = Vec::from_iter(Stage::ALL.into_iter().filter(|stage| stage.has_stack_ids()));
+    let (Ok(&target), Ok(&stage)) = (u.choose(&Target::ALL), u.choose(&stages)) else { return };
     let Ok((original, memory)) = generate(u, target, stage, MEMORY, true) else { return };
     let mut legal = original.clone();
     let plan = crate::legalize(&mut legal, target).unwrap();

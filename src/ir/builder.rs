@@ -200,6 +200,20 @@ builder! {
     WorldToObject = world_to_object(column: u32, row: u32) -> Value;
     TriangleVertex = triangle_vertex(vertex: u32, axis: u32) -> Value;
 
+    WorkgroupId = workgroup_id(axis: u32) -> Value;
+    WorkgroupSize = workgroup_size(axis: u32) -> Value;
+    WorkgroupCount = workgroup_count(axis: u32) -> Value;
+    LocalId = local_id(axis: u32) -> Value;
+    LocalIndex = local_index() -> Value;
+    GlobalId = global_id(axis: u32) -> Value;
+    SubgroupId = subgroup_id() -> Value;
+    SubgroupCount = subgroup_count() -> Value;
+    SharedPtr = shared_ptr() -> Value;
+    WorkgroupBarrier = workgroup_barrier();
+    SharedFence = shared_fence();
+    WorkgroupFence = workgroup_fence();
+    WorkgroupImageFence = workgroup_image_fence();
+
     QueryProceed = query_proceed(query: Value) -> Value;
     QueryConfirm = query_confirm(query: Value);
     QueryGenerate = query_generate(query: Value, t: Value);

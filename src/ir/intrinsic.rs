@@ -38,7 +38,7 @@ pub(crate) enum Returns {
 /// The kind of operation that an intrinsic is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
-    /// Reads the runtime values, or the address of the globals or of the shader record.
+    /// Reads the runtime values, or the address of the globals, the shader record or shared memory.
     Input,
     /// A part of the hardware's protocol for stack IDs, traces and spawns.
     Protocol,
@@ -61,7 +61,7 @@ pub(crate) enum Class {
     Report,
     /// Ends an any-hit shader.
     Verdict,
-    /// Reads the launch ID or size.
+    /// Reads an ID or a size of the launch.
     Launch,
     /// Reads what a shader is told of its ray, its hit or its caller.
     Builtin,

@@ -5,7 +5,10 @@
 
 use cranelift_codegen::ir::types::{F32, I8, I32, I64};
 
-use super::Stage::{self, AnyHit, Callable, ClosestHit, Intersection, Miss, RayGen};
+use super::Stage::{
+    self, AnyHit, Callable, ClosestHit, Compute, Continuation, Intersection, Miss, RayGen,
+    RayGenContinuation,
+};
 use super::{Class, Effect, Parameter, Remat, Returns, Variation};
 
 macro_rules! parameter {
@@ -110,6 +113,9 @@ const SETS: u32 = 32;
 const BINDINGS: u32 = u32::MAX;
 
 const ANY: &[Stage] = &Stage::ALL;
+const COMPUTE: &[Stage] = &[Compute];
+const WITH_STACK_ID: &[Stage] =
+    &[RayGen, RayGenContinuation, ClosestHit, AnyHit, Miss, Intersection, Callable, Continuation];
 const RAYGEN: &[Stage] = &[RayGen];
 const ANY_HIT: &[Stage] = &[AnyHit];
 const INTERSECTION: &[Stage] = &[Intersection];
@@ -128,8 +134,8 @@ intrinsics! {
         /// `()`: the address of the dispatch globals.
         GlobalPtr = xe_global_ptr() -> I64: Input, Pure, Never, Free, ANY;
         /// `()`: the address of the shader record's local arguments.
-        LocalPtr = xe_local_ptr() -> I64: Input, Pure, Never, Save, ANY;
-        /// `(qword)`: a qword of r2.
+        LocalPtr = xe_local_ptr() -> I64: Input, Pure, Never, Save, WITH_STACK_ID;
+        /// `(qword)`: a qword of the inline data, which is r2, or r1 in a compute shader.
         InlineData = xe_inline_data([< 4]) -> I64: Protocol, Pure, Never, Save, ANY;
         /// `(first)`: the runtime value at a dword.
         RuntimeValue = xe_runtime_value([< DWORDS]) -> T: Input, Pure, Never, Cheap, ANY;
@@ -138,23 +144,24 @@ intrinsics! {
         RuntimeElement = xe_runtime_element([< DWORDS], [< DWORDS], I32) -> T:
             Input, Pure, WithArguments, Save, ANY;
         /// `()`: this lane's hardware stack for asynchronous traces.
-        AsyncStackPtr = xe_async_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
+        AsyncStackPtr = xe_async_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, WITH_STACK_ID;
         /// `()`: this lane's hardware stack for synchronous traces.
         SyncStackPtr = xe_sync_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
         /// `()`: this lane's software stack.
-        SwStackPtr = xe_sw_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, ANY;
+        SwStackPtr = xe_sw_stack_ptr() -> I64: Protocol, Pure, ByLane, Free, WITH_STACK_ID;
         /// `()`: this lane's hot zone.
-        HotZonePtr = xe_hot_zone_ptr() -> I64: Protocol, Pure, ByLane, Save, ANY;
+        HotZonePtr = xe_hot_zone_ptr() -> I64: Protocol, Pure, ByLane, Save, WITH_STACK_ID;
         /// `(globals, control)`: hands the ray, and the stack ID, to the ray-tracing unit.
-        TraceAsync = xe_trace_async(I64, I32): Protocol, Barrier, Never, Save, ANY;
+        TraceAsync = xe_trace_async(I64, I32): Protocol, Barrier, Never, Save, WITH_STACK_ID;
         /// `(globals, control)`: traverses the ray in the sync stack, and waits.
         TraceSync = xe_trace_sync(I64, I32): Protocol, Barrier, Never, Save, ANY;
         /// `(globals, record)`: hands the stack ID to the shader whose KSP is at `record`.
-        BtdSpawn = xe_btd_spawn(I64, I64): Protocol, Barrier, Never, Save, ANY;
+        BtdSpawn = xe_btd_spawn(I64, I64): Protocol, Barrier, Never, Save, WITH_STACK_ID;
         /// `()`: gives the stack ID back.
-        StackIdRelease = xe_stack_id_release(): Protocol, Barrier, Never, Save, ANY;
+        StackIdRelease = xe_stack_id_release(): Protocol, Barrier, Never, Save, WITH_STACK_ID;
         /// `(condition)`: gives the stack ID back in the lanes where the condition is not zero.
-        StackIdReleaseIf = xe_stack_id_release_if(I8): Protocol, Barrier, Never, Save, ANY;
+        StackIdReleaseIf = xe_stack_id_release_if(I8):
+            Protocol, Barrier, Never, Save, WITH_STACK_ID;
         /// `()`: waits until this thread's stores are visible within its Xe core.
         Fence = xe_fence(): Fence, Barrier, Never, Save, ANY;
         /// `()`: waits until this thread's image stores are visible within its Xe core.
@@ -169,6 +176,27 @@ intrinsics! {
         FirstLane = xe_first_lane(I32) -> I32: Thread, Reads, Never, Save, ANY, Convergent;
         /// `()`: the timestamp counter.
         Clock = xe_clock() -> I64: Thread, Acts, Never, Save, ANY;
+
+        /// `(axis)`: the workgroup's ID.
+        WorkgroupId = xe_workgroup_id([< 3]) -> I32: Thread, Pure, Never, Save, COMPUTE;
+        /// `()`: the invocation's index in its workgroup, where x runs fastest.
+        LocalIndex = xe_local_index() -> I32: Thread, Pure, ByLane, Save, COMPUTE;
+        /// `()`: the index of the invocation's subgroup in its workgroup.
+        SubgroupId = xe_subgroup_id() -> I32: Thread, Pure, Never, Save, COMPUTE;
+        /// `()`: the number of subgroups in a workgroup.
+        SubgroupCount = xe_subgroup_count() -> I32: Thread, Pure, Never, Save, COMPUTE;
+        /// `()`: the address of the workgroup's shared memory.
+        SharedPtr = xe_shared_ptr() -> I64: Input, Pure, Never, Save, COMPUTE;
+        /// `()`: waits for all invocations of the workgroup, and orders their accesses to shared
+        /// memory.
+        WorkgroupBarrier = xe_workgroup_barrier():
+            Fence, Barrier, Never, Save, COMPUTE, Convergent;
+        /// `()`: orders accesses to shared memory.
+        SharedFence = xe_shared_fence(): Fence, Barrier, Never, Save, COMPUTE;
+        /// `()`: orders loads and stores for the workgroup, as `fence` does for the whole device.
+        WorkgroupFence = xe_workgroup_fence(): Fence, Barrier, Never, Save, COMPUTE;
+        /// `()`: orders image accesses for the workgroup.
+        WorkgroupImageFence = xe_workgroup_image_fence(): Fence, Barrier, Never, Save, COMPUTE;
 
         /// `(x)`: about 1 / x.
         ApproxRecip = xe_approx_recip(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;
@@ -250,9 +278,17 @@ intrinsics! {
             Builtin, Pure, ByLane, Save, WITH_PRIMITIVE;
 
         /// `(axis)`: the launch ID.
-        LaunchId = xe_launch_id([< 3]) -> I32: Launch, Pure, ByLane, Load, ANY;
+        LaunchId = xe_launch_id([< 3]) -> I32: Launch, Pure, ByLane, Load, WITH_STACK_ID;
         /// `(axis)`: the launch size.
-        LaunchSize = xe_launch_size([< 3]) -> I32: Launch, Pure, Never, Cheap, ANY;
+        LaunchSize = xe_launch_size([< 3]) -> I32: Launch, Pure, Never, Cheap, WITH_STACK_ID;
+        /// `(axis)`: the invocation's ID in its workgroup.
+        LocalId = xe_local_id([< 3]) -> I32: Launch, Pure, ByLane, Save, COMPUTE;
+        /// `(axis)`: the invocation's ID in the whole dispatch.
+        GlobalId = xe_global_id([< 3]) -> I32: Launch, Pure, ByLane, Save, COMPUTE;
+        /// `(axis)`: the size of a workgroup.
+        WorkgroupSize = xe_workgroup_size([< 3]) -> I32: Launch, Pure, Never, Save, COMPUTE;
+        /// `(axis)`: the number of workgroups in the dispatch.
+        WorkgroupCount = xe_workgroup_count([< 3]) -> I32: Launch, Pure, Never, Save, COMPUTE;
         /// `(axis)`: the ray's origin in world space.
         WorldRayOrigin = xe_world_ray_origin([< 3]) -> F32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `(axis)`: the ray's direction in world space.

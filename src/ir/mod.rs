@@ -25,6 +25,7 @@ mod text;
 mod traversal;
 mod untrusted;
 mod verify;
+mod workgroup;
 
 pub(crate) use access::{Access, is_big_endian};
 pub(crate) use buffers::{BindingKey, BufferUse};
@@ -60,3 +61,4 @@ pub(crate) use untrusted::contain;
 #[cfg(any(test, feature = "cli"))]
 pub(crate) use verify::verify_body;
 pub(crate) use verify::{verify, verify_translated};
+pub use workgroup::Workgroup;

@@ -22,13 +22,15 @@ pub enum MemoryRegion {
     Private,
     /// Buffers, acceleration structures and shader tables.
     Application,
+    /// The memory that the invocations of a workgroup share.
+    Shared,
     /// Any of the others.
     Unknown,
 }
 
 impl MemoryRegion {
     /// The regions that an access can declare.
-    pub const DECLARABLE: [Self; 8] = [
+    pub const DECLARABLE: [Self; 9] = [
         Self::Globals,
         Self::LocalArguments,
         Self::AsyncStack,
@@ -37,6 +39,7 @@ impl MemoryRegion {
         Self::SwStack,
         Self::Private,
         Self::Application,
+        Self::Shared,
     ];
 
     /// The description of the Cranelift alias region that declares this one.
@@ -50,8 +53,14 @@ impl MemoryRegion {
             Self::SwStack => "sw_stack",
             Self::Private => "private",
             Self::Application => "application",
+            Self::Shared => "shared",
             Self::Unknown => "unknown",
         }
+    }
+
+    /// Whether it is an address space of its own, in which only an address's low dword counts.
+    pub(crate) fn is_separate(self) -> bool {
+        matches!(self, Self::Private | Self::Shared)
     }
 
     /// `flags`, for an access that declares this region.

@@ -4,6 +4,8 @@ use std::fmt;
 
 use cranelift_codegen::ir::Function;
 
+use super::Workgroup;
+
 /// What starts a shader's thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -24,11 +26,13 @@ pub enum Stage {
     Callable,
     /// Any other kernel that BTD spawns, such as the rest of a hit shader after a trace.
     Continuation,
+    /// A compute shader. The walker starts its threads in workgroups, and without stack IDs.
+    Compute,
 }
 
 impl Stage {
     /// Every stage.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::RayGen,
         Self::RayGenContinuation,
         Self::ClosestHit,
@@ -37,6 +41,7 @@ impl Stage {
         Self::Intersection,
         Self::Callable,
         Self::Continuation,
+        Self::Compute,
     ];
 
     /// The name in a `; stage:` comment.
@@ -50,12 +55,18 @@ impl Stage {
             Self::Intersection => "intersection",
             Self::Callable => "callable",
             Self::Continuation => "continuation",
+            Self::Compute => "compute",
         }
     }
 
     /// Whether the walker starts the thread. BTD spawns all others.
     pub fn runs_in_walker(self) -> bool {
-        self == Self::RayGen
+        matches!(self, Self::RayGen | Self::Compute)
+    }
+
+    /// Whether each lane starts with a stack ID, which it has to hand on or release.
+    pub fn has_stack_ids(self) -> bool {
+        self != Self::Compute
     }
 
     /// Whether a `return` may end the invocation, and so release its stack ID.
@@ -106,6 +117,8 @@ pub struct Shader {
     pub stage: Stage,
     /// The size of the local arguments in its shader record.
     pub local_bytes: u32,
+    /// For a compute shader: its workgroups, with a comment for each field.
+    pub workgroup: Workgroup,
     /// Who follows the protocol. With `None`, the shader is hand-written if it calls an intrinsic of
     /// the protocol or has a continuation's stage, and is managed otherwise.
     pub convention: Option<Convention>,
@@ -131,6 +144,7 @@ impl Shader {
             function,
             stage,
             local_bytes: 0,
+            workgroup: Workgroup::default(),
             convention: None,
             entrance_stubs: 0,
             handler_stub: false,
@@ -144,6 +158,12 @@ impl Shader {
     #[must_use]
     pub fn with_local_bytes(self, local_bytes: u32) -> Self {
         Self { local_bytes, ..self }
+    }
+
+    /// Describes a compute shader's workgroups.
+    #[must_use]
+    pub fn with_workgroup(self, workgroup: Workgroup) -> Self {
+        Self { workgroup, ..self }
     }
 
     /// States the convention.

@@ -10,8 +10,8 @@ use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, calls_to, check_size,
-    contain, instructions, unsigned_constant, value_types,
+    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, Workgroup, calls_to,
+    check_size, contain, instructions, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -33,7 +33,17 @@ pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
             .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
         return Err(at_entity(error, function, AnyEntity::Function));
     }
+    verify_workgroup(shader, target)?;
     verify_body(function, target).and_then(|()| verify_context(shader))
+}
+
+fn verify_workgroup(shader: &Shader, target: Target) -> Result<()> {
+    match shader.stage {
+        Stage::Compute => shader.workgroup.check(target),
+        _ if shader.workgroup == Workgroup::default() => Ok(()),
+        stage => Err(invalid(format!("the stage {stage} has no workgroups"))),
+    }
+    .map_err(|error| at_entity(error, &shader.function, AnyEntity::Function))
 }
 
 /// As [`verify`], for a shader that no caller has held since the SPIR-V front end made it. That
@@ -42,6 +52,7 @@ pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
     if !suits_stage_and_target(shader, target) {
         return verify(shader, target);
     }
+    verify_workgroup(shader, target)?;
     check_size(&shader.function).and_then(|()| verify_stack(&shader.function))
 }
 

@@ -6,9 +6,10 @@ use cranelift_codegen::ir::{Function, Inst};
 use super::descriptors::{self, Bindings};
 use super::emit::{Emitter, constant_argument};
 use super::launch::{self, LaunchIdLocation};
-use crate::Intrinsic;
+use super::workgroup;
 use crate::abi::GlobalsLayout;
 use crate::ir::{Class, Intrinsics, instructions};
+use crate::{Intrinsic, Shader};
 
 /// Whether [`GlobalReads::lower`] lowers this intrinsic.
 pub(crate) fn reads_globals(intrinsic: Intrinsic) -> bool {
@@ -58,7 +59,7 @@ impl GlobalReads {
     /// Replaces the calls in the function that was scanned.
     pub(crate) fn lower(
         self,
-        function: &mut Function,
+        Shader { function, workgroup, .. }: &mut Shader,
         layout: &GlobalsLayout,
         launch_id: LaunchIdLocation,
     ) {
@@ -67,7 +68,10 @@ impl GlobalReads {
             let e = &mut Emitter::before(function, call);
             let value = match intrinsic {
                 Intrinsic::LaunchId => launch::read_id(e, axis, launch_id),
-                Intrinsic::LaunchSize => launch::read_size(e, axis),
+                Intrinsic::LaunchSize | Intrinsic::WorkgroupCount => launch::read_size(e, axis),
+                Intrinsic::LocalId => workgroup::local_id(e, *workgroup, axis),
+                Intrinsic::GlobalId => workgroup::global_id(e, *workgroup, axis),
+                Intrinsic::WorkgroupSize => e.int(workgroup.size[axis as usize]),
                 _ => descriptors::read_descriptor(e, call, intrinsic, layout),
             };
             e.replace(call, &[value]);

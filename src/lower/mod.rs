@@ -21,6 +21,7 @@ mod launch;
 pub(crate) mod query;
 pub(crate) mod ray;
 pub(crate) mod structures;
+mod workgroup;
 
 pub(crate) use binding_uses::BindingUses;
 pub(crate) use constant_data::ConstantPool;

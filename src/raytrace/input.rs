@@ -36,7 +36,9 @@ pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Resul
     for InputShader { shader, .. } in inputs.iter_mut().filter(|it| !it.is_hand_written) {
         // What was stated of a kernel does not hold for the code that lowering will make.
         let function = std::mem::replace(&mut shader.function, Function::new());
-        *shader = Shader::new(function, shader.stage).with_local_bytes(shader.local_bytes);
+        *shader = Shader::new(function, shader.stage)
+            .with_local_bytes(shader.local_bytes)
+            .with_workgroup(shader.workgroup);
     }
     for (_, group) in pipeline.groups() {
         if let Group::Hit { closest_hit: Some(id), intersection, .. } = group {
@@ -52,14 +54,15 @@ pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Resul
 /// Refuses a shader that would return to a managed caller, in a pipeline that shows no sign of
 /// being managed and has hand-written shaders. Its author has most likely forgotten a message.
 fn check_returns(inputs: &mut [InputShader]) -> Result<()> {
-    let is_plainly_managed = |input: &InputShader| {
+    let inputs = Vec::from_iter(inputs.iter_mut().filter(|it| it.shader.stage.has_stack_ids()));
+    let is_plainly_managed = |input: &&mut InputShader| {
         input.shader.convention == Some(Convention::Managed)
             || input.find(needs_convention).is_some()
     };
     if !inputs.iter().any(|it| it.is_hand_written) || inputs.iter().any(is_plainly_managed) {
         return Ok(());
     }
-    for input in inputs.iter_mut().filter(|it| !it.is_hand_written) {
+    for input in inputs.into_iter().filter(|it| !it.is_hand_written) {
         if let (false, Some(&exit)) = (input.shader.stage.is_raygen(), input.info.returns.first()) {
             let message =
                 "the shader returns while it owns its stack ID, and has no managed caller";
@@ -179,7 +182,7 @@ impl InputShader {
             return refuse(message, protocol_call.map(|call| call.0));
         }
         if stage.runs_in_walker() && self.shader.entrance_stubs > 0 {
-            return refuse("a raygen kernel cannot have entrance stubs".to_owned(), None);
+            return refuse(format!("a {stage} kernel cannot have entrance stubs"), None);
         }
         Ok(Convention::HandWritten)
     }

@@ -26,8 +26,8 @@ pub(crate) struct Linker<'a> {
     header: Header,
     /// The two KSPs of each group's identifier.
     groups: Vec<[Option<Start>; 2]>,
-    /// The shaders that are kernels as they stand: the hand-written shaders, and the raygen
-    /// shaders that neither trace nor call.
+    /// The shaders that are kernels as they stand: the hand-written shaders, the compute shaders,
+    /// and the raygen shaders that neither trace nor call.
     whole_kernels: Vec<KernelSource>,
     /// The any-hit and intersection shaders.
     hit_shaders: Vec<InputShader>,
@@ -78,7 +78,7 @@ impl<'a> Linker<'a> {
                 _ if input.is_hand_written => {
                     linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
-                Stage::RayGen if input.sites().next().is_none() => {
+                Stage::RayGen | Stage::Compute if input.sites().next().is_none() => {
                     query::lower(&mut input.shader.function, &input.info)
                         .map_err(|error| error.in_shader(input.id.index()))?;
                     linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
@@ -162,7 +162,7 @@ impl SplitPipeline<'_> {
         for (reads, (shader, launch_id)) in scanned {
             let launch_id =
                 if shader.stage.runs_in_walker() { LaunchIdLocation::Walker } else { launch_id };
-            reads.lower(&mut shader.function, &layout, launch_id);
+            reads.lower(shader, &layout, launch_id);
         }
         layout
     }

@@ -3,7 +3,8 @@
 use super::RunError;
 use crate::device::{self, Counts, Device, Fault, Progress, StackMemory};
 use crate::{
-    Allocation, CompiledPipeline, Error, GroupId, Launch, MemoryRequirements, Placement, Topology,
+    Allocation, CompiledPipeline, Dispatch, Error, GroupId, Launch, MemoryRequirements, Placement,
+    Topology,
 };
 
 /// A pipeline whose code is in a device's instruction heap.
@@ -46,7 +47,7 @@ impl<'a> LoadedPipeline<'a> {
     pub(super) fn launch(
         &self,
         gpu: &mut dyn Device,
-        raygen: GroupId,
+        group: GroupId,
         launch: &Launch,
         mut progress: impl FnMut(Progress),
     ) -> Result<Counts, RunError> {
@@ -54,17 +55,27 @@ impl<'a> LoadedPipeline<'a> {
         let mut allocate = |piece: Allocation| gpu.allocate(piece.size, piece.alignment);
         let (globals, stacks) = (allocate(memory.globals)?, allocate(memory.stacks)?);
         let placement = Placement { code_offset, globals, stacks };
-        let dispatch = compiled.dispatch(raygen, topology, launch, placement).map_err(refused)?;
+        let dispatch = compiled.dispatch(group, topology, launch, placement).map_err(refused)?;
         gpu.write(globals, &dispatch.globals)?;
 
-        let (kernel, groups) = (dispatch.kernel_offset, dispatch.group_counts);
-        let mut walker = device::Dispatch::rays(kernel, groups, &dispatch.inline_data);
+        let mut walker = walker(&dispatch);
         walker.scratch_bytes = memory.scratch_bytes;
-        walker.stack_memory = [dispatch.sw_stacks, dispatch.hot_zones]
-            .map(|array| StackMemory { base: array.address, stride: array.stride })
-            .into();
         Ok(gpu.dispatch_with_progress(&walker, &mut progress)?)
     }
+}
+
+fn walker(dispatch: &Dispatch) -> device::Dispatch {
+    let (kernel, groups) = (dispatch.kernel_offset, dispatch.group_counts);
+    if let Some(layout) = dispatch.workgroup {
+        let mut workgroup = device::Workgroup::new(layout.size, layout.lanes);
+        (workgroup.slm_bytes, workgroup.has_barrier) = (layout.shared_bytes, layout.has_barrier);
+        return device::Dispatch::workgroups(kernel, groups, workgroup, &dispatch.inline_data);
+    }
+    let mut walker = device::Dispatch::rays(kernel, groups, &dispatch.inline_data);
+    walker.stack_memory = [dispatch.sw_stacks, dispatch.hot_zones]
+        .map(|array| StackMemory { base: array.address, stride: array.stride })
+        .into();
+    walker
 }
 
 fn refused(error: Error) -> RunError {

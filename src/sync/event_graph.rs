@@ -18,6 +18,9 @@ pub(super) enum Event {
     ImageStore,
     Fence,
     ImageFence,
+    SharedFence,
+    /// A workgroup barrier, or the end of a thread that has shared memory.
+    Publish,
     TraceSync,
     /// An asynchronous trace or a spawn.
     HandOn,
@@ -45,6 +48,8 @@ impl Event {
                 called if called.class() == Class::ImageWrite => Self::ImageStore,
                 Intrinsic::Fence => Self::Fence,
                 Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
+                Intrinsic::SharedFence => Self::SharedFence,
+                Intrinsic::WorkgroupBarrier => Self::Publish,
                 Intrinsic::TraceSync => Self::TraceSync,
                 Intrinsic::TraceAsync | Intrinsic::BtdSpawn => Self::HandOn,
                 Intrinsic::StackIdRelease => Self::Release(Condition::TRUE),
@@ -54,6 +59,7 @@ impl Event {
                 _ => return None,
             }),
             Opcode::Fence => Some(Self::Fence),
+            Opcode::Return => intrinsics.declares(Intrinsic::SharedPtr).then_some(Self::Publish),
             opcode if opcode.can_store() => region().map(Self::Store),
             opcode if opcode.can_load() => {
                 region().map(Self::Load).filter(|load| load.stack_access().is_some())

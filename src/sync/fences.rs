@@ -20,8 +20,11 @@ use crate::analysis::{Divergence, Frequencies, Frequency, UniformBranches};
 use crate::ir::{Intrinsic, Intrinsics};
 
 /// Each port's hazards, and its fence.
-const PORTS: [(Hazards, Intrinsic); 2] =
-    [(Hazards::MEMORY, Intrinsic::Fence), (Hazards::IMAGE, Intrinsic::ImageFence)];
+const PORTS: [(Hazards, Intrinsic); 3] = [
+    (Hazards::MEMORY, Intrinsic::Fence),
+    (Hazards::IMAGE, Intrinsic::ImageFence),
+    (Hazards::SHARED, Intrinsic::SharedFence),
+];
 
 pub(super) fn insert(
     editor: &mut Editor<'_>,

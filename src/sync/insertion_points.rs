@@ -28,8 +28,9 @@ impl Hazards {
     pub(super) const TRACE_SYNC: Self = Self(2);
     pub(super) const RELEASE: Self = Self(4);
     pub(super) const IMAGE: Self = Self(8);
-    pub(super) const EACH: [Self; 4] =
-        [Self::HAND_ON, Self::TRACE_SYNC, Self::RELEASE, Self::IMAGE];
+    pub(super) const SHARED: Self = Self(16);
+    pub(super) const EACH: [Self; 5] =
+        [Self::HAND_ON, Self::TRACE_SYNC, Self::RELEASE, Self::IMAGE, Self::SHARED];
     /// The hazards that a fence on the UGM port ends.
     pub(super) const MEMORY: Self = Self(7);
 
@@ -43,6 +44,7 @@ impl Hazards {
             Event::Store(AsyncStack | HotZone | SwStack) => Self::HAND_ON | Self::RELEASE,
             Event::Store(SyncStack) => Self::TRACE_SYNC,
             Event::Store(Application | Globals | LocalArguments) => Self::HAND_ON,
+            Event::Store(Shared) => Self::SHARED,
             Event::Store(Unknown) => Self::MEMORY,
             Event::ImageStore if options.images_accessed_later => Self::IMAGE,
             _ => Self::NONE,
@@ -53,6 +55,7 @@ impl Hazards {
         match event {
             Event::HandOn => Self::HAND_ON | Self::IMAGE,
             Event::TraceSync => Self::TRACE_SYNC,
+            Event::Publish => Self::SHARED,
             Event::Release(condition) if condition != !Condition::TRUE => Self::RELEASE,
             _ => Self::NONE,
         }
@@ -62,6 +65,7 @@ impl Hazards {
         match event {
             Event::Fence => Self::MEMORY,
             Event::ImageFence => Self::IMAGE,
+            Event::SharedFence => Self::SHARED,
             _ => Self::NONE,
         }
     }

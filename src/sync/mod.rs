@@ -8,6 +8,7 @@
 //! The rules are those of `docs/hardware/raytracing.md`, sections 5 and 6.2.
 
 mod check;
+mod compute;
 mod condition;
 mod edit;
 mod event_graph;
@@ -58,11 +59,17 @@ pub(crate) fn synchronise(
     let order = prepare::prepare(&mut editor);
     let regions = MemoryRegions::compute(editor.shader, &editor.intrinsics);
 
+    if !stage.has_stack_ids() {
+        compute::declare_shared(&mut editor.shader.function, &regions)?;
+        compute::drop_idle_fences(&mut editor.shader.function, &editor.intrinsics, &regions);
+        release::end_traps(&mut editor, &order);
+    }
+
     let mut graph = EventGraph::scan(editor.function(), &editor.intrinsics, &regions, order);
     let mut ownership = Ownership::compute(editor.function(), &graph);
     validate::validate(editor.function(), stage, &graph, &ownership, input_blocks)?;
 
-    if release::insert(&mut editor, target, &regions, &graph, &ownership) {
+    if stage.has_stack_ids() && release::insert(&mut editor, target, &regions, &graph, &ownership) {
         graph = EventGraph::of(editor.function(), &editor.intrinsics, &regions);
         ownership = Ownership::compute(editor.function(), &graph);
     }

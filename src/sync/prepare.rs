@@ -8,12 +8,12 @@ use cranelift_codegen::ir::{
 
 use super::edit::Editor;
 use crate::analysis::BlockOrder;
-use crate::ir::{Effect, Intrinsic, remove_unreachable};
+use crate::ir::{Effect, Intrinsic, Stage, remove_unreachable};
 
 /// Guards a walker thread's body, turns conditional traps into branches, gives each branch a jump
 /// table of its own, and deletes the unreachable blocks.
 pub(super) fn prepare(editor: &mut Editor<'_>) -> BlockOrder {
-    if editor.shader.stage.runs_in_walker() && !is_guarded(editor) {
+    if editor.shader.stage == Stage::RayGen && !is_guarded(editor) {
         guard(editor);
     }
     let mut tables = EntitySet::new();

@@ -8,7 +8,7 @@ use super::edit::Editor;
 use super::event_graph::{Event, EventGraph};
 use super::ownership::{Owners, Ownership};
 use crate::Target;
-use crate::analysis::{MemoryRegions, Position};
+use crate::analysis::{BlockOrder, MemoryRegions, Position};
 use crate::ir::{Intrinsic, MemoryRegion};
 
 /// Inserts the releases of a validated kernel, and turns its traps into returns. True if the
@@ -20,11 +20,7 @@ pub(super) fn insert(
     graph: &EventGraph,
     ownership: &Ownership,
 ) -> bool {
-    for terminator in graph.exits().map(|exit| graph.terminator(exit)) {
-        if editor.function().dfg.insts[terminator].opcode() == Opcode::Trap {
-            editor.shader.function.replace(terminator).return_(&[]);
-        }
-    }
+    end_traps(editor, &graph.order);
     let releases_once = target.description().releases_once;
     let complete = graph.exits().all(|exit| ownership.at_exit(exit) == Owners::None);
     if complete && (!releases_once || has_only_a_final_release(editor, graph)) {
@@ -43,6 +39,17 @@ pub(super) fn insert(
         }
     }
     true
+}
+
+/// Turns each trap into a return.
+pub(super) fn end_traps(editor: &mut Editor<'_>, order: &BlockOrder) {
+    let function = &mut editor.shader.function;
+    for block in order.blocks() {
+        let last = function.layout.last_inst(block);
+        if let Some(trap) = last.filter(|&it| function.dfg.insts[it].opcode() == Opcode::Trap) {
+            function.replace(trap).return_(&[]);
+        }
+    }
 }
 
 fn releases(graph: &EventGraph) -> impl Iterator<Item = Inst> {

@@ -33,7 +33,8 @@ pub(super) fn validate(
             }
         }
         let returns = function.dfg.insts[graph.terminator(position)].opcode() == Opcode::Return;
-        if returns && !stage.is_raygen() && ownership.at_exit(position) != Owners::None {
+        let must_hand_on = stage.has_stack_ids() && !stage.is_raygen();
+        if returns && must_hand_on && ownership.at_exit(position) != Owners::None {
             return Err(paths.leaked(position, stage));
         }
     }

@@ -34,6 +34,8 @@ pub struct Description {
     pub has_active_thread_barriers: bool,
     /// Wa_14014063774: all responses must have arrived before a fence of shared local memory.
     pub waits_before_slm_fence: bool,
+    /// HSD 14020414266: texels can alias in L1, so even a fence for a workgroup has to evict them.
+    pub evicts_images_for_workgroup: bool,
     /// Flag registers, counted in 16-bit halves.
     pub flag_halves: u8,
     /// Whether `q`, `uq` and `df` operands exist.
@@ -92,6 +94,7 @@ const XE_HPG: Description = Description {
     slm_bytes: 64 << 10,
     has_active_thread_barriers: false,
     waits_before_slm_fence: true,
+    evicts_images_for_workgroup: false,
     flag_halves: 4,
     has_64_bit_types: false,
     has_math_pipe: false,
@@ -120,6 +123,7 @@ const XE2: Description = Description {
     slm_bytes: 128 << 10,
     has_active_thread_barriers: true,
     waits_before_slm_fence: false,
+    evicts_images_for_workgroup: true,
     flag_halves: 8,
     has_64_bit_types: true,
     has_math_pipe: true,

@@ -4,7 +4,7 @@ use cranelift_codegen::ir::condcodes::CondCode;
 
 use super::memory::Address;
 use super::{Selector, thread};
-use crate::abi::layout::{inline_data, private};
+use crate::abi::layout::{inline_data, private, shared};
 use crate::codegen::facts::sees_operands;
 use crate::codegen::mir::{Base, Class, Cond, MInst, Operand, Pair};
 use crate::codegen::vectorize::{Group, Role};
@@ -24,6 +24,8 @@ type FenceKind = isa::Fence;
 const UGM: Port = Port::Ugm;
 const TGM: Port = Port::Tgm;
 const WITHIN_CORE: FenceKind = FenceKind::LOCAL;
+const SHARED_TAG: u32 = shared::ADDRESS_TAG;
+const WITHIN_GROUP: FenceKind = FenceKind::GROUP;
 const WITHIN_DEVICE: FenceKind = FenceKind::DEVICE;
 
 /// `None` if no rule matches.
@@ -350,15 +352,48 @@ impl rules::Context for Selector<'_> {
     }
 
     fn inline_data(&mut self, qword: u64) -> Pair {
-        thread::inline_data(qword as u32)
+        thread::inline_data(self.builder.config, qword as u32)
     }
 
     fn launch_id(&mut self, axis: u64) -> Operand {
         Selector::launch_id(self, axis as usize)
     }
 
+    fn group_id(&mut self, axis: u64) -> Operand {
+        thread::group_id(axis as usize)
+    }
+
+    fn local_index(&mut self) -> Operand {
+        Selector::local_index(self)
+    }
+
+    fn thread_index(&mut self) -> Operand {
+        Selector::thread_index(self)
+    }
+
+    fn thread_count(&mut self) -> u32 {
+        Selector::thread_count(self)
+    }
+
+    fn is_shared_address(&mut self, inst: Inst) -> bool {
+        let address = || self.facts.regions.of_value(self.function, self.dfg().first_result(inst));
+        self.facts.shader.workgroup.shared_bytes > 0 && address().region == MemoryRegion::Shared
+    }
+
+    fn workgroup_barrier(&mut self) {
+        Selector::workgroup_barrier(self);
+    }
+
+    fn shared_fence(&mut self) {
+        Selector::shared_fence(self);
+    }
+
+    fn workgroup_image_fence(&mut self) {
+        Selector::workgroup_image_fence(self);
+    }
+
     fn launch_size(&mut self) -> Pair {
-        thread::inline_data(inline_data::WALKER_LAUNCH_SIZE)
+        thread::inline_data(self.builder.config, inline_data::WALKER_LAUNCH_SIZE)
     }
 
     fn runtime_value(&mut self, first: u64) -> Operand {

@@ -1,10 +1,10 @@
 //! The LSC messages from which `isle/select/memory.isle` builds loads, stores and atomics.
 
-use cranelift_codegen::ir::{Inst, InstructionData, Value};
+use cranelift_codegen::ir::{Inst, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::{Selector, isle};
-use crate::analysis::AliasSet;
+use crate::analysis::{AliasSet, upper_bound};
 use crate::codegen::builder::Builder;
 use crate::codegen::mir::{Class, Layout, MInst, MOp, Operand, Pair, Request};
 use crate::codegen::transfer::{Transfer, split_atomic_address};
@@ -13,7 +13,7 @@ use crate::isa::{
     AddressSize, AddressType, AtomicOp, CacheControl, DataSize, DataType, Exec, Lsc, LscOp,
     Message, Shape, Unit,
 };
-use crate::{MemoryRegion, Target};
+use crate::{Intrinsic, MemoryRegion, Target};
 
 /// Where a message goes, as a base and a constant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,15 +54,21 @@ pub(in crate::codegen) fn access(
     is_coherent: bool,
 ) -> Message {
     let cache = match op {
+        _ if region == MemoryRegion::Shared => CacheControl::DEFAULT,
         LscOp::Load(_) if !is_coherent => CacheControl::LOAD_CACHED,
         LscOp::Store(_) if !is_coherent => CacheControl::STORE_WRITE_BACK,
         _ => CacheControl::L3_ONLY,
     };
     let (address, address_size) = match region {
         MemoryRegion::Private => (AddressType::SurfaceState, AddressSize::A32),
+        MemoryRegion::Shared => (AddressType::Flat, AddressSize::A32),
         _ => (AddressType::Flat, AddressSize::A64),
     };
     Message::Lsc(Lsc { op, address, address_size, data, cache })
+}
+
+fn unit(region: MemoryRegion) -> Unit {
+    if region == MemoryRegion::Shared { Unit::Slm } else { Unit::Ugm }
 }
 
 /// An offset, if the target's messages to this region can add it themselves.
@@ -85,7 +91,7 @@ impl Builder<'_> {
         let payload = self.block_address(base);
         let descriptor = message.with_lengths(1, self.grfs_for(dwords));
         let request =
-            Request { offset: offset as i32, aliases, ..Request::new(Unit::Ugm, descriptor, 0) };
+            Request { offset: offset as i32, aliases, ..Request::new(unit(region), descriptor, 0) };
         MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
     }
 
@@ -156,7 +162,12 @@ impl Selector<'_> {
     /// Loads dwords from a uniform address, and returns the first.
     pub(super) fn load_block(&mut self, address: Address, dwords: u8) -> Operand {
         let base = address.base.map(|half| self.builder.first_lane(half));
-        let (base, added) = self.flat_address(Address { base, ..address });
+        let (base, added) = if address.region == MemoryRegion::Shared {
+            let (low, added) = self.dword_address(Address { base, ..address });
+            (Pair::new(low, base.high), added)
+        } else {
+            self.flat_address(Address { base, ..address })
+        };
         let dst = self.builder.tuple(self.builder.grfs_for(dwords), Layout::Scalars);
         let load =
             self.builder.block_load(dst, Address { base, offset: added.into(), ..address }, dwords);
@@ -214,12 +225,43 @@ impl Selector<'_> {
             let offset = i64::from(slot) + i64::from(start) + offset;
             return Address { carries: false, ..Address::new(Pair::narrow(frame), offset, region) };
         }
+        if region == MemoryRegion::Shared {
+            let carries = offset < 0 || !self.is_past_shared_start(base);
+            return Address { carries, ..Address::new(self.value(base), offset, region) };
+        }
         let alignment = self.facts.regions.of_value(self.function, base).alignment;
         // Software stacks lie well inside an aligned 4 GiB.
         let stays = offset >= 0
             && region != MemoryRegion::Private
             && (offset < alignment.into() || region == MemoryRegion::SwStack);
         Address { carries: !stays, ..Address::new(self.value(base), offset, region) }
+    }
+
+    /// Whether an address is plainly the start of shared memory plus an unsigned index.
+    fn is_past_shared_start(&self, address: Value) -> bool {
+        let dfg = &self.function.dfg;
+        let definition = |value| dfg.value_def(value).inst();
+        let is_start = |value| {
+            let called = definition(value).and_then(|it| self.facts.intrinsics.called_by(dfg, it));
+            called == Some(Intrinsic::SharedPtr)
+        };
+        let is_index = |value| upper_bound(dfg, value) <= u32::MAX.into();
+        match definition(address).map(|inst| dfg.insts[inst]) {
+            Some(InstructionData::Binary { opcode: Opcode::Iadd, args: [a, b] }) => {
+                is_start(a) && is_index(b) || is_start(b) && is_index(a)
+            }
+            _ => is_start(address),
+        }
+    }
+
+    /// An address in scratch or shared memory, and the offset that is left for the message to add.
+    fn dword_address(&mut self, address: Address) -> (Operand, i32) {
+        // A bounds check may come before a sum wraps round.
+        let added = immediate_offset(self.builder.config.target, address.region, address.offset)
+            .filter(|_| !address.carries)
+            .unwrap_or(0);
+        let rest = Operand::immediate((address.offset - i64::from(added)) as u32);
+        (self.builder.add(address.base.low, rest), added)
     }
 
     /// A flat address, and the offset that is left for the message to add.
@@ -244,13 +286,8 @@ impl Selector<'_> {
         data: Operand,
     ) -> Operand {
         let Address { region, aliases, is_coherent, .. } = address;
-        let (mut addresses, address_length, offset) = if region == MemoryRegion::Private {
-            // A surface's bounds check may come before a sum wraps round.
-            let added = immediate_offset(self.builder.config.target, region, address.offset)
-                .filter(|_| !address.carries)
-                .unwrap_or(0);
-            let rest = Operand::immediate((address.offset - i64::from(added)) as u32);
-            let offset = self.builder.add(address.base.low, rest);
+        let (mut addresses, address_length, offset) = if region.is_separate() {
+            let (offset, added) = self.dword_address(address);
             (self.builder.payload(&[offset.view(DataType::Ud)]), 1, added)
         } else {
             let (base, added) = self.flat_address(address);
@@ -276,7 +313,7 @@ impl Selector<'_> {
         let descriptor =
             access(op, size, region, is_coherent).with_lengths(address_length, response_length);
         let request =
-            Request { unit: Unit::Ugm, descriptor, src1_length, offset, aliases, is_coherent };
+            Request { unit: unit(region), descriptor, src1_length, offset, aliases, is_coherent };
         let exec = self.builder.config.masked();
         self.builder.push(MInst::new(MOp::Send(request), exec, dst, [addresses, data]));
         dst

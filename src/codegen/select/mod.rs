@@ -11,6 +11,7 @@ mod isle;
 mod memory;
 mod runtime_values;
 mod thread;
+mod workgroup;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Value};

@@ -7,7 +7,7 @@ use super::frame::Frame;
 use crate::MemoryRegion;
 use crate::abi::layout::{globals, inline_data, stacks};
 use crate::codegen::builder::{Builder, stack_ids};
-use crate::codegen::config::{Entry, INLINE_DATA, KernelConfig, THREAD_HEADER};
+use crate::codegen::config::{Entry, KernelConfig, THREAD_HEADER};
 use crate::codegen::mir::{Layout, MInst, Operand, Pair};
 use crate::codegen::preload::Preload;
 use crate::isa::DataType::{D, Ud, Uv, Uw};
@@ -33,16 +33,23 @@ pub(super) struct Thread {
     stacks: Vec<(MemoryRegion, Pair)>,
 }
 
-pub(super) fn inline_data(qword: u32) -> Pair {
-    Pair::of_qword(Operand::grf(INLINE_DATA).offset(8 * qword))
+pub(super) fn group_id(axis: usize) -> Operand {
+    Operand::grf(THREAD_HEADER).offset(4 * GROUP_ID[axis])
+}
+
+pub(super) fn inline_data(config: KernelConfig, qword: u32) -> Pair {
+    Pair::of_qword(Operand::grf(config.inline_data()).offset(8 * qword))
 }
 
 impl Thread {
     pub(super) fn new(builder: &mut Builder, preload: &Preload, frame: Frame) -> Self {
-        let globals = inline_data(match builder.config.entry {
-            Entry::Walker => inline_data::WALKER_GLOBALS,
-            Entry::Spawned => inline_data::SPAWNED_GLOBALS,
-        });
+        let globals = inline_data(
+            builder.config,
+            match builder.config.entry {
+                Entry::Walker | Entry::Compute => inline_data::WALKER_GLOBALS,
+                Entry::Spawned => inline_data::SPAWNED_GLOBALS,
+            },
+        );
         Self {
             globals,
             preloaded: builder.in_prologue(|builder| fetch(builder, preload, globals)),
@@ -118,7 +125,7 @@ fn add_state_fields(builder: &mut Builder, start: Operand, fields: &[StateField]
 }
 
 impl Selector<'_> {
-    fn lane_numbers(&mut self) -> Operand {
+    pub(super) fn lane_numbers(&mut self) -> Operand {
         *self.thread.lane_numbers.get_or_insert_with(|| {
             self.builder.in_prologue(|builder| {
                 let words = builder.tuple(1, Layout::Opaque);
@@ -201,11 +208,11 @@ impl Selector<'_> {
 
     /// A walker thread covers one tile of the launch, row by row.
     pub(super) fn launch_id(&mut self, axis: usize) -> Operand {
-        let group = GROUP_ID.map(|dword| Operand::grf(THREAD_HEADER).offset(4 * dword));
+        let group = [0, 1, 2].map(group_id);
         let lanes = self.lane_numbers();
         let [x, y] = *self.thread.launch_id.get_or_insert_with(|| {
             self.builder.in_prologue(|builder| {
-                let shifts = inline_data(inline_data::WALKER_TILE_SHIFTS);
+                let shifts = inline_data(builder.config, inline_data::WALKER_TILE_SHIFTS);
                 let row = builder.alu(AluOp::Shr, Ud, [lanes, shifts.low]);
                 // x = (group × width) + (lane - row × width)
                 let tiles = builder.add(group[0], row.view(D).negated());

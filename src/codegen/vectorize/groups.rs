@@ -20,6 +20,8 @@ const GROUP_MEMBERS: usize = 64;
 /// The most dwords that a message moves for each lane, and that a block load does (isa.md 7).
 const LANE_DWORDS: u8 = 8;
 const BLOCK_DWORDS: u8 = 64;
+/// The most that Mesa moves for each lane in shared memory.
+const SHARED_LANE_DWORDS: u8 = 4;
 
 /// What grouping sees of a function, in the order of the layout.
 pub(super) enum Event {
@@ -145,9 +147,12 @@ impl Groups {
         let Stream { base, region, is_store, is_coherent, .. } = *stream;
         let (is_exact, is_scratch) = (is_store || is_coherent, region == MemoryRegion::Private);
         let is_block = !is_exact && !is_scratch && !facts.divergence.is_divergent(base);
+        // Another thread may be writing the shared bytes between two members.
+        let is_exact = is_exact || region == MemoryRegion::Shared;
         let longest = match (is_block, is_scratch) {
             (true, _) => BLOCK_DWORDS,
             (false, true) => facts.config.description().scratch_dwords,
+            (false, false) if region == MemoryRegion::Shared => SHARED_LANE_DWORDS,
             (false, false) => LANE_DWORDS,
         };
         members.sort_unstable_by_key(|member| member.offset);

@@ -175,6 +175,8 @@ impl<'a> Scanner<'a> {
 
     fn end_function(&mut self) -> Result<()> {
         self.in_function = false;
+        let compute = self.file.definitions.last().filter(|it| it.stage == Some(Stage::Compute));
+        compute.map_or(Ok(()), |definition| definition.properties.check_compute())?;
         self.budget.end_function()
     }
 

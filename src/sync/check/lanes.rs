@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstructionData, O
 
 use super::facts::{Facts, Reasoner};
 use crate::analysis::MemoryRegions;
-use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, reachable_blocks};
+use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks};
 use crate::{Error, ErrorKind, Result, SyncOptions, Target};
 
 /// Checks that each lane gives up its stack ID exactly once, and that no message overtakes a store
@@ -31,13 +31,14 @@ pub(crate) fn check_synchronisation(
         regions: MemoryRegions::compute(shader, &intrinsics),
         reasoner: Reasoner::new(function, &intrinsics),
         options,
+        has_stack_ids: shader.stage.has_stack_ids(),
         blocks: &blocks,
         rank,
         arrivals: SecondaryMap::new(),
         work: BTreeSet::new(),
     };
     checker.follow_all_paths()?;
-    if shader.stage.runs_in_walker() {
+    if shader.stage == Stage::RayGen {
         checker.reasoner.outside_launch = true;
         checker.follow_all_paths()?;
     }
@@ -54,7 +55,18 @@ enum Written {
     Image,
 }
 
-/// The table of raytracing.md 6.2.
+impl Written {
+    /// The fence that waits for it.
+    fn fence(self) -> Intrinsic {
+        match self {
+            Self::Memory(MemoryRegion::Shared) => Intrinsic::SharedFence,
+            Self::Memory(_) => Intrinsic::Fence,
+            Self::Image => Intrinsic::ImageFence,
+        }
+    }
+}
+
+/// The table of raytracing.md 6.2, and the rule for barriers.
 fn must_wait(message: Intrinsic, store: Written) -> bool {
     use MemoryRegion::*;
     let (hand_on, trace_sync, release) = match store {
@@ -63,11 +75,12 @@ fn must_wait(message: Intrinsic, store: Written) -> bool {
         Written::Memory(Application | Globals | LocalArguments) => (true, false, false),
         Written::Memory(Unknown) => (true, true, true),
         Written::Image => (true, false, false),
-        Written::Memory(Private) => (false, false, false),
+        Written::Memory(Private | Shared) => (false, false, false),
     };
     match message {
         Intrinsic::TraceAsync | Intrinsic::BtdSpawn => hand_on,
         Intrinsic::TraceSync => trace_sync,
+        Intrinsic::WorkgroupBarrier => store == Written::Memory(Shared),
         _ => release,
     }
 }
@@ -123,6 +136,7 @@ struct LaneChecker<'a> {
     regions: MemoryRegions,
     reasoner: Reasoner<'a>,
     options: SyncOptions,
+    has_stack_ids: bool,
     /// The blocks in reverse postorder, which `rank` and `work` index.
     blocks: &'a [Block],
     rank: SecondaryMap<Block, usize>,
@@ -158,12 +172,12 @@ impl LaneChecker<'_> {
                 self.go(&self.only(state, arg, false), &targets[1]);
             }
             InstructionData::CondTrap { opcode, arg, .. } => {
-                end(&self.only(state, arg, opcode == Opcode::Trapnz))?;
+                self.end(&self.only(state, arg, opcode == Opcode::Trapnz))?;
                 *state = self.only(state, arg, opcode == Opcode::Trapz);
             }
             _ if data.opcode().is_branch() => targets.iter().for_each(|to| self.go(state, to)),
-            _ if data.opcode().is_terminator() => end(state)?,
-            InstructionData::NullAry { opcode: Opcode::Fence } => fence(state, false),
+            _ if data.opcode().is_terminator() => self.end(state)?,
+            InstructionData::NullAry { opcode: Opcode::Fence } => fence(state, Intrinsic::Fence),
             InstructionData::Call { .. } => self.call(state, inst)?,
             _ => self.access(state, inst)?,
         }
@@ -202,15 +216,18 @@ impl LaneChecker<'_> {
     fn call(&self, state: &mut State, inst: Inst) -> Result<()> {
         let dfg = &self.function.dfg;
         match self.intrinsics.called_by(dfg, inst) {
-            Some(Intrinsic::Fence) => fence(state, false),
-            Some(Intrinsic::ImageFence | Intrinsic::DeviceImageFence) => fence(state, true),
+            Some(Intrinsic::Fence) => fence(state, Intrinsic::Fence),
+            Some(Intrinsic::ImageFence | Intrinsic::DeviceImageFence) => {
+                fence(state, Intrinsic::ImageFence)
+            }
+            Some(Intrinsic::SharedFence) => fence(state, Intrinsic::SharedFence),
             Some(Intrinsic::ImageStore | Intrinsic::CoherentImageStore) => {
                 self.require_in_launch()?;
                 if self.options.images_accessed_later {
                     state.all().for_each(|lanes| _ = lanes.write(Written::Image, inst));
                 }
             }
-            Some(message @ Intrinsic::TraceSync) => {
+            Some(message @ (Intrinsic::TraceSync | Intrinsic::WorkgroupBarrier)) => {
                 self.require_in_launch()?;
                 state.all().try_for_each(|lanes| self.send(lanes, message))?;
             }
@@ -255,6 +272,13 @@ impl LaneChecker<'_> {
         }
     }
 
+    fn end(&self, state: &State) -> Result<()> {
+        if self.has_stack_ids && state.owners.is_some() {
+            return Err(breach("a lane can end here while it still owns its stack ID"));
+        }
+        Ok(())
+    }
+
     fn require_in_launch(&self) -> Result<()> {
         if self.reasoner.outside_launch {
             return Err(breach("a lane outside the launch can run this instruction")
@@ -282,13 +306,6 @@ impl LaneChecker<'_> {
     }
 }
 
-fn fence(state: &mut State, images: bool) {
-    state.all().for_each(|lanes| lanes.pending.retain(|it| (it.0 == Written::Image) != images));
-}
-
-fn end(state: &State) -> Result<()> {
-    match state.owners {
-        Some(_) => Err(breach("a lane can end here while it still owns its stack ID")),
-        None => Ok(()),
-    }
+fn fence(state: &mut State, fence: Intrinsic) {
+    state.all().for_each(|lanes| lanes.pending.retain(|it| it.0.fence() != fence));
 }
