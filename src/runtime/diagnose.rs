@@ -23,7 +23,7 @@ fn provides(bound: DescriptorKind, needed: ResourceKind) -> bool {
         ResourceKind::Buffer => matches!(bound, UniformBuffer | StorageBuffer),
         ResourceKind::AccelerationStructure => bound == AccelerationStructure,
         ResourceKind::Image | ResourceKind::Sampler => {
-            matches!(bound, StorageImage | CombinedImageSampler | SampledImage | Sampler)
+            !matches!(bound, UniformBuffer | StorageBuffer | AccelerationStructure)
         }
     }
 }

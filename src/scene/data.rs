@@ -39,8 +39,6 @@ pub(super) enum Scalar {
     Unsigned(usize),
     Signed(usize),
     Float(usize),
-    /// A byte that stands for 0 to 1.
-    Unorm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,7 +77,6 @@ impl Scalar {
     pub(super) fn bytes(self) -> usize {
         match self {
             Self::Unsigned(bytes) | Self::Signed(bytes) | Self::Float(bytes) => bytes,
-            Self::Unorm => 1,
         }
     }
 
@@ -110,7 +107,6 @@ impl Scalar {
             Self::Float(2) => Number::Float(f16::from_bits(bits as u16).into()),
             Self::F32 => Number::Float(f32::from_bits(bits as u32).into()),
             Self::Float(_) => Number::Float(f64::from_bits(bits)),
-            Self::Unorm => Number::Float(bits as f64 / 255.0),
         }
     }
 }

@@ -24,6 +24,7 @@ pub(crate) mod data;
 pub(crate) mod error;
 pub(crate) mod geometry;
 pub(crate) mod output;
+mod picture;
 pub(crate) mod read;
 
 use std::collections::BTreeMap;
@@ -38,7 +39,7 @@ pub use output::{Comparison, Output};
 pub use crate::runtime::{Leaves, Resource, Resources, Run, RunError, Runtime};
 
 use crate::Stage;
-use crate::device::{Format, Sampler};
+use crate::device::{self, Format, Sampler};
 use geometry::{Geometry, Instance};
 
 /// A checked scene.
@@ -173,6 +174,10 @@ pub enum DescriptorKind {
     SampledImage,
     /// A texture's sampler.
     Sampler,
+    /// A buffer that is only read, as texels of its format.
+    UniformTexelBuffer,
+    /// A buffer, as texels of its format.
+    StorageTexelBuffer,
 }
 
 #[derive(Clone, Debug)]
@@ -180,12 +185,14 @@ pub(crate) struct Buffer {
     /// The bytes past the data are zero.
     pub size: usize,
     pub data: Data,
+    /// What a texel buffer's descriptor sees in it.
+    pub format: Option<Format>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Image {
-    pub format: Format,
-    pub extent: [u32; 2],
+    /// Its address is 0.
+    pub shape: device::Image,
     pub sampler: Sampler,
     pub texels: Buffer,
 }

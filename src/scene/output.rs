@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::SceneError;
 use super::data::{Number, Scalar, read_file};
 use super::error::Origin;
+use crate::device::Format;
 
 /// A buffer or image whose final contents a scene asks for.
 #[derive(Clone, Debug)]
@@ -18,12 +19,19 @@ pub struct Output {
     pub expected: Option<PathBuf>,
     pub(crate) storage: Storage,
     pub(crate) size: usize,
-    /// The components of an element, as runs of one type, each with its length.
-    pub(super) element: Vec<(Scalar, usize)>,
+    pub(super) element: Element,
     /// The width and height, if there is an element for each pixel or invocation.
     pub(super) grid: Option<[usize; 2]>,
     pub(super) tolerance: Tolerance,
     pub(super) origin: Arc<Origin>,
+}
+
+/// What is compared as one.
+#[derive(Clone, Debug)]
+pub(super) enum Element {
+    /// Runs of one type, each with its length.
+    Record(Vec<(Scalar, usize)>),
+    Texel(Format),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,17 +95,37 @@ impl fmt::Display for Comparison {
 
 impl Output {
     pub(super) fn element_bytes(&self) -> usize {
-        self.element.iter().map(|(scalar, count)| scalar.bytes() * count).sum()
+        match &self.element {
+            Element::Record(runs) => {
+                runs.iter().map(|(scalar, count)| scalar.bytes() * count).sum()
+            }
+            Element::Texel(format) => format.bytes() as usize,
+        }
     }
 
-    fn components(&self, mut element: &[u8]) -> impl Iterator<Item = Number> {
-        self.element.iter().flat_map(|&(scalar, count)| repeat_n(scalar, count)).map(
-            move |scalar| {
-                let (bytes, rest) = element.split_at(scalar.bytes());
-                element = rest;
-                scalar.decode(bytes)
-            },
-        )
+    fn components(&self, mut element: &[u8]) -> Vec<Number> {
+        match self.element {
+            Element::Record(ref runs) => {
+                let scalars = runs.iter().flat_map(|&(scalar, count)| repeat_n(scalar, count));
+                let take = |scalar: Scalar| {
+                    let (bytes, rest) = element.split_at(scalar.bytes());
+                    element = rest;
+                    scalar.decode(bytes)
+                };
+                scalars.map(take).collect()
+            }
+            Element::Texel(format) => {
+                let mut bytes = [0; 16];
+                bytes[..element.len()].copy_from_slice(element);
+                let channel = match (format.is_integer(), format.is_signed_integer()) {
+                    (_, true) => Scalar::Signed(4),
+                    (true, _) => Scalar::U32,
+                    _ => Scalar::F32,
+                };
+                let channels = format.unpack(bytes).into_iter().take(format.channels());
+                channels.map(|bits| channel.decode(&bits.to_le_bytes())).collect()
+            }
+        }
     }
 
     /// The contents of the expected file, if there is one. They have the output's size.
@@ -134,7 +162,8 @@ impl Output {
         for (index, (found, expected)) in
             found.chunks(stride).zip(expected.chunks(stride)).enumerate()
         {
-            let mut pairs = self.components(found).zip(self.components(expected)).enumerate();
+            let mut pairs =
+                self.components(found).into_iter().zip(self.components(expected)).enumerate();
             let Some((component, (found, expected))) =
                 pairs.find(|&(_, (found, expected))| !self.tolerance.accepts(found, expected))
             else {
@@ -153,14 +182,18 @@ impl Output {
         comparison
     }
 
-    /// A PNG of an image's red, green and blue, clamped to 0 to 1. `None` for a buffer, or for
-    /// contents of the wrong size.
+    /// A PNG of an image's red, green and blue, clamped to 0 to 1. One channel is drawn grey, and
+    /// layers one below another. `None` for a buffer, or for contents of the wrong size.
     pub fn png(&self, contents: &[u8]) -> Option<Vec<u8>> {
         let (Storage::Image(_), Some([width, height])) = (self.storage, self.grid) else {
             return None;
         };
         let pixels: Vec<_> = (contents.chunks_exact(self.element_bytes()))
-            .flat_map(|texel| self.components(texel).take(3))
+            .flat_map(|texel| match self.components(texel)[..] {
+                [grey] => [grey; 3],
+                [red, green] => [red, green, Number::Integer(0)],
+                ref channels => [channels[0], channels[1], channels[2]],
+            })
             .map(|channel| (channel.to_f64() * 255.0).round() as u8)
             .collect();
         let mut file = Vec::new();

@@ -9,12 +9,16 @@
 
 mod dispatch;
 mod fault;
+mod format;
+mod sampler;
 mod surface;
 mod workgroup;
 
 pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
-pub use surface::{Filter, Format, Image, ImageKind, Sampler, Surface, Texel, Wrap};
+pub use format::{Format, Texel};
+pub use sampler::{Border, Compare, Filter, Sampler, Wrap};
+pub use surface::{Image, ImageKind, Surface};
 pub use workgroup::Workgroup;
 pub use xelift_isa::Target;
 

@@ -1,6 +1,6 @@
-//! Surfaces and samplers, in terms that do not depend on how a generation encodes their states.
+//! Surfaces, in terms that do not depend on how a generation encodes their states.
 
-use half::f16;
+use crate::Format;
 
 /// What a surface handle refers to. The contents lie in mapped memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,7 +18,7 @@ pub enum Surface {
 }
 
 /// An image, for storage or for sampling. Its levels follow one another, the largest first, and
-/// their rows and layers have no padding.
+/// their rows and layers have no padding. A compressed format has rows of blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
     /// The address of the first texel.
@@ -27,7 +27,7 @@ pub struct Image {
     pub format: Format,
     /// What the coordinates mean.
     pub kind: ImageKind,
-    /// Width, height, and depth or layers, each from 1 to 16,384.
+    /// Width, height, and depth or layers, each from 1 to [`ImageKind::max_side`].
     pub size: [u32; 3],
     /// The number of mip levels, from 1 to 15.
     pub levels: u32,
@@ -43,108 +43,39 @@ pub enum ImageKind {
     Layers,
     /// Three coordinates.
     Volume,
+    /// One coordinate and a layer. The height counts the layers.
+    Lines,
+    /// A direction. The six layers are the faces +x, -x, +y, -y, +z and -z.
+    Cube,
+    /// A direction and the number of a cube, which has six layers.
+    Cubes,
+    /// Two coordinates, a layer and a sample. The samples of a texel follow one another.
+    Multisampled {
+        /// 1, 2, 4, 8 or 16.
+        samples: u32,
+    },
+    /// One coordinate: a texel buffer.
+    Buffer,
 }
 
-/// How a texel is stored, named as in Vulkan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Format {
-    /// Four bytes that stand for 0 to 1.
-    Rgba8Unorm,
-    /// Four half-precision floats.
-    Rgba16Float,
-    /// Four floats.
-    Rgba32Float,
-    /// Four integers.
-    Rgba32Uint,
-    /// One float.
-    R32Float,
-    /// One integer.
-    R32Uint,
-}
+impl ImageKind {
+    /// The most texels or layers that a surface state can describe along one axis.
+    pub const fn max_side(self) -> u32 {
+        if matches!(self, Self::Buffer) { 1 << 27 } else { 1 << 14 }
+    }
 
-/// How an image is filtered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Sampler {
-    /// The filter between texels.
-    pub filter: Filter,
-    /// The filter between mip levels.
-    pub level_filter: Filter,
-    /// The wrap mode for each of u, v and r.
-    pub wrap: [Wrap; 3],
-}
-
-/// What lies between two texels or two levels.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Filter {
-    /// The nearer one.
-    #[default]
-    Nearest,
-    /// A blend of both.
-    Linear,
-}
-
-/// What lies beyond an image's edge.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Wrap {
-    /// The image again.
-    #[default]
-    Repeat,
-    /// The image again, mirrored each time.
-    MirroredRepeat,
-    /// The texel at the edge.
-    ClampToEdge,
-}
-
-/// A texel's channels, as the bits that a shader sees.
-pub type Texel = [u32; 4];
-
-impl Format {
-    /// The size of a texel.
-    pub const fn bytes(self) -> u32 {
+    /// How many of the three sizes count texels, and so halve from level to level.
+    pub const fn dimensions(self) -> usize {
         match self {
-            Self::Rgba8Unorm | Self::R32Float | Self::R32Uint => 4,
-            Self::Rgba16Float => 8,
-            Self::Rgba32Float | Self::Rgba32Uint => 16,
+            Self::Lines | Self::Buffer => 1,
+            Self::Volume => 3,
+            _ => 2,
         }
     }
 
-    /// Whether shaders see its channels as integers, which cannot be filtered.
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::Rgba32Uint | Self::R32Uint)
-    }
-
-    /// The channels of the texel that starts `bytes`. A missing channel is 0, or 1 for alpha.
-    #[inline]
-    pub fn unpack(self, bytes: [u8; 16]) -> Texel {
-        let bits = u128::from_le_bytes(bytes);
-        [0, 1, 2, 3].map(|channel| match (self, channel) {
-            (Self::Rgba8Unorm, _) => (f32::from(bytes[channel]) / 255.0).to_bits(),
-            (Self::Rgba16Float, _) => {
-                f16::from_bits((bits >> (16 * channel)) as u16).to_f32().to_bits()
-            }
-            (Self::Rgba32Float | Self::Rgba32Uint, _) | (_, 0) => (bits >> (32 * channel)) as u32,
-            (Self::R32Float, 3) => 1f32.to_bits(),
-            (Self::R32Uint, 3) => 1,
-            (Self::R32Float | Self::R32Uint, _) => 0,
-        })
-    }
-
-    /// A texel as it is stored. Only the first [`Self::bytes`] of the result count.
-    #[inline]
-    pub fn pack(self, texel: Texel) -> [u8; 16] {
-        let channels = texel.iter().zip(0..).map(|(&bits, channel)| match self {
-            Self::Rgba8Unorm => {
-                u128::from((f32::from_bits(bits) * 255.0).round_ties_even() as u8) << (8 * channel)
-            }
-            Self::Rgba16Float => {
-                u128::from(f16::from_f32(f32::from_bits(bits)).to_bits()) << (16 * channel)
-            }
-            _ => u128::from(bits) << (32 * channel),
-        });
-        channels.sum::<u128>().to_le_bytes()
+    /// The samples in a texel.
+    pub const fn samples(self) -> u32 {
+        if let Self::Multisampled { samples } = self { samples } else { 1 }
     }
 }
 
@@ -157,39 +88,42 @@ impl Image {
     /// The width, height, and depth or layers of one of its mip levels.
     #[inline]
     pub fn level_size(&self, level: u32) -> [u32; 3] {
-        let [width, height, depth] = self.size.map(|size| (size >> level).max(1));
-        [width, height, if self.kind == ImageKind::Volume { depth } else { self.size[2] }]
+        let halvings = |axis| if axis < self.kind.dimensions() { level } else { 0 };
+        std::array::from_fn(|axis| (self.size[axis] >> halvings(axis)).max(1))
     }
 
-    /// Where a texel is stored, or `None` if it lies outside the image.
+    /// The size of all its levels together.
+    pub fn bytes(&self) -> u64 {
+        self.level_offset(self.levels)
+    }
+
+    /// Where a texel or its block is stored, or `None` if it lies outside the image.
     #[inline]
     pub fn texel_address(&self, [x, y, z]: [u32; 3], level: u32) -> Option<u64> {
         if level >= self.levels {
             return None;
         }
         let z = if self.kind == ImageKind::Plane { 0 } else { z };
-        let texels = |level| self.level_size(level).map(u64::from).iter().product::<u64>();
         let [width, height, depth] = self.level_size(level);
         (x < width && y < height && z < depth).then(|| {
-            let row = u64::from(z) * u64::from(height) + u64::from(y);
-            let index = (0..level).map(texels).sum::<u64>() + row * u64::from(width) + u64::from(x);
-            self.address.wrapping_add(index * u64::from(self.format.bytes()))
+            let [columns, rows, _] = self.level_blocks(level);
+            let [x, y] = [x, y].map(|at| u64::from(at / self.format.block_side()));
+            let block = (u64::from(z) * rows + y) * columns + x;
+            self.address.wrapping_add(self.level_offset(level) + block * self.block_bytes())
         })
     }
-}
 
-impl Wrap {
-    /// The texel that `index` stands for, on an axis of `size` texels.
-    #[inline]
-    pub fn apply(self, index: i64, size: i64) -> u32 {
-        let wrapped = match self {
-            Self::Repeat => index.rem_euclid(size),
-            Self::MirroredRepeat => {
-                let index = index.rem_euclid(2 * size);
-                index.min(2 * size - 1 - index)
-            }
-            Self::ClampToEdge => index.clamp(0, size - 1),
-        };
-        wrapped as u32
+    fn level_blocks(&self, level: u32) -> [u64; 3] {
+        let ([width, height, depth], side) = (self.level_size(level), self.format.block_side());
+        [width.div_ceil(side), height.div_ceil(side), depth].map(u64::from)
+    }
+
+    fn block_bytes(&self) -> u64 {
+        u64::from(self.format.bytes() * self.kind.samples())
+    }
+
+    fn level_offset(&self, level: u32) -> u64 {
+        let blocks = (0..level).map(|level| self.level_blocks(level).iter().product::<u64>());
+        blocks.sum::<u64>() * self.block_bytes()
     }
 }

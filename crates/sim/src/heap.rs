@@ -1,7 +1,7 @@
 //! The bindless heap, which holds what surface states and sampler states would say.
 
 use rustc_hash::FxHashMap;
-use xelift_device::{Image, Sampler, Surface};
+use xelift_device::{Image, ImageKind, Sampler, Surface};
 
 use crate::fault::{Fault, FaultKind, Result};
 
@@ -28,10 +28,8 @@ impl Heap {
         if !handle.is_multiple_of(64) {
             return Err(Fault::usage(format!("surface handle {handle:#x} is not 64-aligned")));
         }
-        if let Surface::Image(Image { size, levels, .. }) = surface
-            && !(size.iter().all(|size| (1..=16384).contains(size)) && (1..=15).contains(&levels))
-        {
-            return Err(Fault::usage("an image has sizes from 1 to 16384, and 1 to 15 levels"));
+        if let Surface::Image(image) = surface {
+            check_image(image)?;
         }
         self.surfaces.insert(handle, surface);
         Ok(())
@@ -63,6 +61,29 @@ impl Heap {
     pub(super) fn sampler(&self, handle: u32) -> Result<Sampler> {
         self.samplers.get(&handle).copied().ok_or_else(|| bad_handle(handle, "sampler"))
     }
+}
+
+fn check_image(Image { kind, size, levels, .. }: Image) -> Result<()> {
+    let (most, [width, height, layers]) = (kind.max_side(), size);
+    if !(size.iter().all(|side| (1..=most).contains(side)) && (1..=15).contains(&levels)) {
+        return Err(Fault::usage(format!(
+            "an image has sizes from 1 to {most}, and 1 to 15 levels"
+        )));
+    }
+    let problem = match kind {
+        ImageKind::Cube if width != height || layers != 6 => "a cube has six square layers",
+        ImageKind::Cubes if width != height || layers % 6 != 0 => {
+            "an array has six square layers for each cube"
+        }
+        ImageKind::Multisampled { samples } if !matches!(samples, 1 | 2 | 4 | 8 | 16) => {
+            "an image has 1, 2, 4, 8 or 16 samples"
+        }
+        ImageKind::Buffer if [height, layers, levels] != [1; 3] => {
+            "a texel buffer has only a width"
+        }
+        _ => return Ok(()),
+    };
+    Err(Fault::usage(problem))
 }
 
 fn bad_handle(handle: u32, what: &str) -> Fault {

@@ -43,8 +43,8 @@ use std::fmt;
 
 pub use options::{Grouping, Options};
 pub use xelift_device::{
-    Counts, Dispatch, Fault, FaultKind, Filter, Format, Image, ImageKind, Progress, Sampler,
-    StackMemory, Surface, Workgroup, Wrap,
+    Border, Compare, Counts, Dispatch, Fault, FaultKind, Filter, Format, Image, ImageKind,
+    Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
 };
 
 use xelift_device::{Device, Target};

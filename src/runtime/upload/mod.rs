@@ -4,7 +4,7 @@
 mod intel_builder;
 
 use super::bvh::{self, BLOCK, Bounds, Leaf, Leaves};
-use crate::device::{Device, Fault, Image, Sampler};
+use crate::device::{Device, Fault, Format, Image, ImageKind, Sampler};
 use crate::scene::output::Storage;
 use crate::scene::{Binding, Buffer, Data, DescriptorKind, Output, Scene};
 
@@ -40,6 +40,8 @@ pub enum Resource {
 pub struct Resources {
     /// The address and the size of each buffer.
     pub(super) buffers: Vec<(u64, u32)>,
+    /// For each buffer, its format as a texel buffer.
+    formats: Vec<Option<Format>>,
     images: Vec<(Image, Sampler)>,
     roots: Vec<u64>,
 }
@@ -48,7 +50,8 @@ impl Scene {
     /// Allocates and fills the buffers and images, and builds the acceleration structures. Making
     /// descriptors and shader tables is left to a runtime.
     pub fn upload(&self, gpu: &mut dyn Device, leaves: Leaves) -> Result<Resources, Fault> {
-        let mut resources = Resources { buffers: vec![], images: vec![], roots: vec![] };
+        let formats = self.buffers.iter().map(|buffer| buffer.format).collect();
+        let mut resources = Resources { buffers: vec![], formats, images: vec![], roots: vec![] };
         for buffer in &self.buffers {
             let address = gpu.allocate(buffer.size as u64, BUFFER_ALIGNMENT)?;
             resources.buffers.push((address, buffer.size as u32));
@@ -59,10 +62,7 @@ impl Scene {
         for image in &self.images {
             let address = gpu.allocate(image.texels.size as u64, BUFFER_ALIGNMENT)?;
             resources.fill(gpu, address, &image.texels)?;
-            let [width, height] = image.extent;
-            resources
-                .images
-                .push((Image::plane(address, image.format, width, height), image.sampler));
+            resources.images.push((Image { address, ..image.shape }, image.sampler));
         }
 
         let mut bottom_levels = Vec::new();
@@ -116,6 +116,13 @@ impl Resources {
             DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer => {
                 let (address, size) = self.buffers[index];
                 Resource::Buffer { address, size }
+            }
+            DescriptorKind::UniformTexelBuffer | DescriptorKind::StorageTexelBuffer => {
+                let (address, size) = self.buffers[index];
+                let format = self.formats[index].expect("the scene's reader asks for a format");
+                let row = Image::plane(address, format, size / format.bytes(), 1);
+                let image = Image { kind: ImageKind::Buffer, ..row };
+                Resource::Image { image, sampler: Sampler::default() }
             }
             _ => {
                 let (image, sampler) = self.images[index];

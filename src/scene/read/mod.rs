@@ -1,5 +1,6 @@
 //! From the text of a `scene.toml` to a checked [`Scene`].
 
+mod images;
 mod node;
 mod resources;
 mod structures;
@@ -248,6 +249,8 @@ impl<'a> Reader<'a> {
             ("acceleration_structure", (AccelerationStructure, &self.top_levels, 0)),
             ("uniform_buffer", (UniformBuffer, &self.buffers, 0)),
             ("storage_buffer", (StorageBuffer, &self.buffers, 0)),
+            ("uniform_texel_buffer", (UniformTexelBuffer, &self.buffers, 0)),
+            ("storage_texel_buffer", (StorageTexelBuffer, &self.buffers, 0)),
             ("storage_image", (StorageImage, &self.images, 0)),
             ("combined_image_sampler", (CombinedImageSampler, &self.textures, first_texture)),
             ("sampled_image", (SampledImage, &self.textures, first_texture)),
@@ -258,7 +261,14 @@ impl<'a> Reader<'a> {
             for (number, node) in node.numbered(u32::MAX)? {
                 let (node, (kind, names, first)) = node.one_of(&kinds)?;
                 node.require(node.items().len() > 0, "one or more names")?;
-                let resources = node.items().map(|name| Ok(first + names.resolve(name)?));
+                let resources = node.items().map(|name| {
+                    let index = names.resolve(name)?;
+                    if matches!(kind, UniformTexelBuffer | StorageTexelBuffer) {
+                        let format = names.entries[index].required("format")?;
+                        images::format(format, kind == StorageTexelBuffer)?;
+                    }
+                    Ok(first + index)
+                });
                 bindings.insert(
                     (set, number),
                     Binding { kind, resources: resources.collect::<Result<_>>()? },

@@ -1,22 +1,11 @@
-//! Data, buffers, images and outputs.
+//! Data, buffers and outputs.
 
 use super::node::{Node, Result};
-use super::{MAX_MEMORY_BYTES, Reader};
-use crate::device::{Filter, Format, Sampler, Wrap};
+use super::{MAX_MEMORY_BYTES, Reader, images};
+use crate::device::ImageKind;
 use crate::scene::data::{Address, Scalar, read_file};
-use crate::scene::output::{Storage, Tolerance};
+use crate::scene::output::{Element, Storage, Tolerance};
 use crate::scene::{Buffer, Data, Image, Output};
-
-/// The most that a surface state can describe.
-const MAX_IMAGE_SIDE: u32 = 16_384;
-const FORMATS: [(&str, Format); 2] =
-    [("rgba8", Format::Rgba8Unorm), ("rgba32f", Format::Rgba32Float)];
-const FILTERS: [(&str, Filter); 2] = [("nearest", Filter::Nearest), ("linear", Filter::Linear)];
-const WRAPS: [(&str, Wrap); 3] = [
-    ("repeat", Wrap::Repeat),
-    ("mirrored_repeat", Wrap::MirroredRepeat),
-    ("clamp_to_edge", Wrap::ClampToEdge),
-];
 
 /// What the key of a data item says that its value is.
 #[derive(Clone, Copy)]
@@ -28,7 +17,7 @@ enum Item {
 }
 
 impl Reader<'_> {
-    fn data(&self, node: Option<Node<'_>>) -> Result<Data> {
+    pub(super) fn data(&self, node: Option<Node<'_>>) -> Result<Data> {
         let kinds: Vec<_> = (Scalar::NAMED.into_iter().map(|(name, ty)| (name, Item::Numbers(ty))))
             .chain([("zeros", Item::Zeros), ("file", Item::File), ("address", Item::Addresses)])
             .collect();
@@ -73,7 +62,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn buffer(&self, node: Node<'_>) -> Result<Buffer> {
-        node.allow(&["size", "data"])?;
+        node.allow(&["size", "data", "format"])?;
         let data = self.data(node.get("data"))?;
         let size = match node.get("size") {
             None if data.is_empty() => {
@@ -83,41 +72,16 @@ impl Reader<'_> {
             Some(size) => size.integer(data.len().max(1)..=MAX_MEMORY_BYTES)?,
         };
         self.spend(node, size - data.len())?;
-        Ok(Buffer { size, data })
-    }
-
-    pub(super) fn image(&self, node: Node<'_>, is_texture: bool) -> Result<Image> {
-        if is_texture {
-            node.allow(&["format", "size", "data", "filter", "wrap"])?;
-            node.required("size").and(node.required("data"))?;
-        } else {
-            node.allow(&["format", "size", "data"])?;
-        }
-        let format = node.required("format")?.choice(&FORMATS)?;
-        let extent = node.optional("size", |size| {
-            let sides = size.items().map(|side| side.integer(1..=MAX_IMAGE_SIDE));
-            sides
-                .collect::<Result<Vec<_>>>()?
-                .try_into()
-                .map_err(|_| size.expected("`[width, height]`"))
+        let format = node.optional("format", |name| {
+            let format = images::format(name, false)?;
+            let (texel, most) = (format.bytes() as usize, ImageKind::Buffer.max_side() as usize);
+            name.require(
+                format.block_side() == 1 && (1..=most).contains(&(size / texel)),
+                format!("an uncompressed one, of which the buffer holds 1 to {most} texels"),
+            )?;
+            Ok(format)
         })?;
-        let extent @ [width, height] = extent.unwrap_or([self.launch[0], self.launch[1]]);
-        node.require(
-            width.max(height) <= MAX_IMAGE_SIDE,
-            format!("given a `size`, since the launch is more than {MAX_IMAGE_SIDE} across"),
-        )?;
-        let size = (width as usize * height as usize).saturating_mul(format.bytes() as usize);
-        let data = self.data(node.get("data"))?;
-        if let Some(given) = node.get("data") {
-            given.require(data.len() == size, format!("{size} bytes, not {}", data.len()))?;
-        }
-        self.spend(node, size - data.len())?;
-        let sampler = Sampler {
-            filter: node.optional("filter", |n| n.choice(&FILTERS))?.unwrap_or_default(),
-            wrap: [node.optional("wrap", |n| n.choice(&WRAPS))?.unwrap_or_default(); 3],
-            ..Sampler::default()
-        };
-        Ok(Image { format, extent, sampler, texels: Buffer { size, data } })
+        Ok(Buffer { size, data, format })
     }
 
     pub(super) fn output(
@@ -129,13 +93,12 @@ impl Reader<'_> {
         let name = node.key;
         let (storage, size, element) = if let Some(index) = self.images.find(name) {
             node.allow(&["expected", "tolerance"])?;
-            let Image { format, texels, .. } = &images[index];
-            let channel = if *format == Format::Rgba8Unorm { Scalar::Unorm } else { Scalar::F32 };
-            (Storage::Image(index), texels.size, vec![(channel, 4)])
+            let Image { shape, texels, .. } = &images[index];
+            (Storage::Image(index), texels.size, Element::Texel(shape.format))
         } else if let Some(index) = self.buffers.find(name) {
             node.allow(&["expected", "element", "tolerance"])?;
             let element = node.optional("element", element)?.unwrap_or(vec![(Scalar::U32, 1)]);
-            (Storage::Buffer(index), buffers[index].size, element)
+            (Storage::Buffer(index), buffers[index].size, Element::Record(element))
         } else {
             return Err(node.error(format!("no buffer or image is named `{name}`")));
         };
@@ -156,7 +119,10 @@ impl Reader<'_> {
         )?;
         let [width, height, depth] = self.launch.map(|side| side as usize);
         let grid = match storage {
-            Storage::Image(index) => Some(images[index].extent.map(|side| side as usize)),
+            Storage::Image(index) => {
+                let [width, height, slices] = images[index].shape.size.map(|side| side as usize);
+                Some([width, height * slices])
+            }
             Storage::Buffer(_) => {
                 (size / stride == width * height * depth).then_some([width, height * depth])
             }

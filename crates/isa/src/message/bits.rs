@@ -15,7 +15,27 @@ const LSC_FENCE: u32 = 31;
 const GATEWAY_END: u32 = 0;
 const GATEWAY_BARRIER: u32 = 4;
 const IMAGE_LOAD: u32 = 5;
+const IMAGE_ATOMIC: u32 = 6;
 const IMAGE_STORE: u32 = 13;
+/// The atomics of `dc1`, which numbers them otherwise than LSC does.
+const IMAGE_ATOMICS: [(u32, AtomicOp); 13] = {
+    use AtomicOp::*;
+    [
+        (1, And),
+        (2, Or),
+        (3, Xor),
+        (4, Exchange),
+        (5, Increment),
+        (6, Decrement),
+        (7, Add),
+        (8, Subtract),
+        (10, SignedMax),
+        (11, SignedMin),
+        (12, UnsignedMax),
+        (13, UnsignedMin),
+        (14, CompareExchange),
+    ]
+};
 /// The binding-table index that stands for the surface in the extended descriptor.
 const BINDLESS: u32 = 252;
 
@@ -39,9 +59,15 @@ impl Message {
                 let left_out = u32::from(!channels.0 & 0xF);
                 BINDLESS | left_out << 8 | (1 + u32::from(upper_lanes)) << 12 | op << 14
             }
+            Self::ImageAtomic { op, has_result, upper_lanes } => {
+                let found = IMAGE_ATOMICS.iter().find(|atomic| atomic.1 == op);
+                let controls = u32::from(upper_lanes) << 12 | u32::from(has_result) << 13;
+                BINDLESS | found.expect("an atomic of `dc1`").0 << 8 | controls | IMAGE_ATOMIC << 14
+            }
             Self::Sample { op, double_width, header } => {
                 let width = 1 + u32::from(double_width);
-                BINDLESS | (op as u32) << 12 | width << 17 | u32::from(header) << 19
+                let controls = u32::from(header) << 19 | u32::from(op.takes_words()) << 29;
+                BINDLESS | (op as u32) << 12 | width << 17 | controls
             }
         }
     }
@@ -60,6 +86,11 @@ impl Message {
             // IGC sets bit 4, which nothing reads.
             Unit::Gateway if field(2, 0) == GATEWAY_END => return Some(Self::EndOfThread),
             Unit::Gateway => Self::Barrier,
+            Unit::Dc1 if field(18, 14) == IMAGE_ATOMIC => Self::ImageAtomic {
+                op: IMAGE_ATOMICS.iter().find(|atomic| atomic.0 == field(11, 8))?.1,
+                has_result: field(13, 13) == 1,
+                upper_lanes: field(12, 12) == 1,
+            },
             Unit::Dc1 => Self::Image {
                 store: field(18, 14) == IMAGE_STORE,
                 channels: Channels(field(11, 8) as u8 ^ 0xF),

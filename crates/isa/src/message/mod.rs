@@ -28,6 +28,8 @@ pub enum Message {
     Barrier,
     /// To `dc1`: a bindless image on Xe-HPG, 8 lanes at a time.
     Image { store: bool, channels: Channels, upper_lanes: bool },
+    /// To `dc1`: an integer atomic on a bindless image of Xe-HPG, 8 lanes at a time.
+    ImageAtomic { op: AtomicOp, has_result: bool, upper_lanes: bool },
     /// To the sampler, with a bindless surface and sampler.
     Sample { op: SamplerOp, double_width: bool, header: bool },
 }
@@ -209,14 +211,35 @@ fields! {
         SampleL = 2,
         /// `(u, du/dx, du/dy, v, dv/dx, dv/dy, array index, least lod)`
         SampleD = 4,
+        /// `(reference, lod, u, v, r, array index)`
+        SampleLC = 6,
         /// `(u, v, lod, r)`
         Ld = 7,
+        /// `(u, v, r, array index)`
+        Gather4 = 8,
         /// `(lod)`
         ResInfo = 10,
+        /// `()`
+        SampleInfo = 11,
+        /// `(reference, u, v, r, array index)`
+        Gather4C = 16,
         /// `(u, v, r, array index)`
         SampleLz = 24,
+        /// `(reference, u, v, r, array index)`
+        SampleCLz = 25,
         /// `(u, v, r)`
         LdLz = 26,
+        /// `(sample, four words of the multisample control surface, u, v, r)`
+        Ld2dmsW = 28,
+        /// `(u, v, r)`
+        LdMcs = 29,
+    }
+}
+
+impl SamplerOp {
+    /// Whether each parameter is a word for each lane, instead of a dword.
+    pub const fn takes_words(self) -> bool {
+        matches!(self, Self::Ld2dmsW | Self::LdMcs)
     }
 }
 

@@ -77,7 +77,12 @@ impl Delivery<'_, '_> {
 }
 
 /// What an atomic leaves in memory. The operands may have garbage above the element's size.
-fn apply(op: AtomicOp, data: DataSize, old: u64, [first, second]: [u64; 2]) -> Result<u64> {
+pub(super) fn apply(
+    op: AtomicOp,
+    data: DataSize,
+    old: u64,
+    [first, second]: [u64; 2],
+) -> Result<u64> {
     use AtomicOp::*;
     let spare = 64 - 8 * u32::from(data.memory_bytes());
     let first = first << spare >> spare;

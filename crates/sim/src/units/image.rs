@@ -1,9 +1,9 @@
-//! Loads from and stores to storage images (isa.md section 8).
+//! Loads, stores and atomics on storage images (isa.md section 8).
 
-use xelift_device::{Image, Texel};
-use xelift_isa::{AddressType, Channels, DataSize, Lsc, LscOp, Shape};
+use xelift_device::{Image, ImageKind, Texel};
+use xelift_isa::{AddressType, AtomicOp, Channels, DataSize, Lsc, LscOp, Shape};
 
-use super::{Delivery, Part};
+use super::{Delivery, Part, atomics};
 use crate::eu::lanes_of;
 use crate::fault::{Fault, Result, not_modelled};
 use crate::memory::Memory;
@@ -20,7 +20,7 @@ pub(super) fn fetch(
     let Some(address) = image.texel_address(position, level) else { return Ok([0; 4]) };
     let mut bytes = [0; 16];
     memory.read(address, &mut bytes[..image.format.bytes() as usize])?;
-    Ok(image.format.unpack(bytes))
+    Ok(image.format.unpack_at(bytes, [position[0], position[1]]))
 }
 
 impl Delivery<'_, '_> {
@@ -43,7 +43,10 @@ impl Delivery<'_, '_> {
                 }
                 Ok(())
             }
-            _ => Err(not_modelled("image messages other than bindless loads and stores")),
+            (LscOp::Atomic(op), AddressType::Bindless, DataSize::D32 | DataSize::D64) => {
+                self.image_atomic(op, lsc.data, self.extent(Part::Response).1 > 0)
+            }
+            _ => Err(not_modelled("image messages other than bindless loads, stores and atomics")),
         }
     }
 
@@ -53,23 +56,91 @@ impl Delivery<'_, '_> {
         channels: Channels,
         upper_lanes: bool,
     ) -> Result<()> {
+        self.check_dc1(upper_lanes)?;
+        self.image(is_store, channels)
+    }
+
+    pub(super) fn dc1_image_atomic(
+        &mut self,
+        op: AtomicOp,
+        has_result: bool,
+        upper_lanes: bool,
+    ) -> Result<()> {
+        self.check_dc1(upper_lanes)?;
+        if has_result != (self.extent(Part::Response).1 > 0) {
+            return Err(Fault::illegal("an atomic has a response just if it asks for a result"));
+        }
+        self.image_atomic(op, DataSize::D32, has_result)
+    }
+
+    fn check_dc1(&self, upper_lanes: bool) -> Result<()> {
         if self.gpu.target.description().has_lsc_images {
             return Err(Fault::illegal("this target has no `dc1`"));
         }
         if upper_lanes != (self.step.exec.first_lane % 16 == 8) {
             return Err(Fault::illegal("the descriptor names other lanes than the instruction"));
         }
-        self.image(is_store, channels)
+        Ok(())
     }
 
-    fn image(&mut self, is_store: bool, channels: Channels) -> Result<()> {
+    fn storage_image(&self) -> Result<Image> {
         if self.lanes() > self.gpu.target.lanes() as usize {
             return Err(Fault::illegal("an image message is at most of the native width"));
         }
+        let image = self.gpu.heap.image(self.surface()?.0)?;
+        if !image.format.is_storable() {
+            let name = image.format.name();
+            return Err(Fault::usage(format!("an image of `{name}` can only be sampled")));
+        }
+        if matches!(image.kind, ImageKind::Cube | ImageKind::Cubes | ImageKind::Multisampled { .. })
+        {
+            return Err(Fault::usage(
+                "a storage image has one sample, and a cube is bound as layers",
+            ));
+        }
+        Ok(image)
+    }
+
+    /// Outside the image, an atomic does nothing and gives zero.
+    fn image_atomic(&mut self, op: AtomicOp, data: DataSize, has_result: bool) -> Result<()> {
+        let image = self.storage_image()?;
+        let (size, per_lane) =
+            (usize::from(data.memory_bytes()), usize::from(data.memory_bytes() / 4));
+        if image.format.bytes() as usize != size || image.format.channels() != per_lane {
+            let (bits, name) = (8 * size, image.format.name());
+            return Err(Fault::usage(format!("a {bits}-bit atomic is on an image of `{name}`")));
+        }
+        let pitch = self.pitch(per_lane);
+        let operands = self.operand(Part::Src1, usize::from(op.operands()) * pitch)?;
+        let results = self.operand(Part::Response, if has_result { pitch } else { 0 })?;
+        let sources = [self.extent(Part::Src0), self.extent(Part::Src1)];
+        let coordinates = &sources[..if op.operands() > 0 { 1 } else { 2 }];
+        self.each_lane(|this, lane| {
+            let [x, y, z, level] = this.parameters(coordinates, lane);
+            let mut bytes = [0; 8];
+            if let Some(address) = image.texel_address([x, y, z], level) {
+                let operand =
+                    |index| this.thread.registers.qword(operands + index * pitch + lane * per_lane);
+                let operands = [operand(0), operand(usize::from(op.operands() / 2))];
+                this.gpu.memory.read(address, &mut bytes[..size])?;
+                this.thread.pending.land_before_atomic(address..address + size as u64);
+                let new = atomics::apply(op, data, u64::from_le_bytes(bytes), operands)?;
+                this.gpu.memory.write(address, &new.to_le_bytes()[..size])?;
+            }
+            if has_result {
+                let old = u64::from_le_bytes(bytes);
+                let dwords = &mut this.thread.registers.dwords[results + lane * per_lane..];
+                dwords[..per_lane].copy_from_slice(&[old as u32, (old >> 32) as u32][..per_lane]);
+            }
+            Ok(())
+        })
+    }
+
+    fn image(&mut self, is_store: bool, channels: Channels) -> Result<()> {
+        let image = self.storage_image()?;
         if !is_store {
             self.check_acquired(Port::Typed)?;
         }
-        let image = self.gpu.heap.image(self.surface()?.0)?;
         let pitch = self.pitch(1);
         let part = if is_store { Part::Src1 } else { Part::Response };
         let data = self.operand(part, channels.0.count_ones() as usize * pitch)?;

@@ -66,6 +66,9 @@ pub(super) fn send(
         (Message::Image { store, channels, upper_lanes }, _) => {
             delivery.dc1_image(store, channels, upper_lanes)
         }
+        (Message::ImageAtomic { op, has_result, upper_lanes }, _) => {
+            delivery.dc1_image_atomic(op, has_result, upper_lanes)
+        }
         (Message::Sample { op, double_width, header }, _) => {
             delivery.sample(op, double_width, header)
         }
@@ -83,6 +86,7 @@ fn writes_shared_memory(message: Message) -> bool {
             !matches!(lsc.op, LscOp::Load(_)) && lsc.address != AddressType::SurfaceState
         }
         Message::Image { store, .. } => store,
+        Message::ImageAtomic { .. } => true,
         _ => false,
     }
 }

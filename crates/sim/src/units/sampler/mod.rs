@@ -1,0 +1,213 @@
+//! The sampler's messages (isa.md section 8).
+
+mod cube;
+mod filter;
+
+use xelift_device::{Image, ImageKind, Sampler, Texel};
+use xelift_isa::{Channels, SamplerOp};
+
+use super::image::fetch;
+use super::{Delivery, Part};
+use crate::fault::{Fault, Result, not_modelled};
+use crate::memory::Memory;
+
+/// The most parameters that a modelled message has.
+type Parameters = [u32; 8];
+
+/// On targets that pack cube layers, these bits of a level hold the number of the cube.
+const PACKED_CUBE: u32 = 0x1ff;
+
+/// What a message says for all its lanes.
+struct Lookup {
+    image: Image,
+    sampler: Sampler,
+    offsets: [i32; 3],
+    gathered_channel: usize,
+    has_cube_in_level: bool,
+}
+
+impl Delivery<'_, '_> {
+    pub(super) fn sample(
+        &mut self,
+        op: SamplerOp,
+        double_width: bool,
+        has_header: bool,
+    ) -> Result<()> {
+        use SamplerOp::*;
+        let (grf_dwords, target) =
+            (self.thread.registers.grf_dwords, self.gpu.target.description());
+        if self.pitch(1) != grf_dwords << u8::from(double_width) {
+            return Err(Fault::illegal("the descriptor gives another width than the instruction"));
+        }
+        let (start, length) = self.extent(Part::Src0);
+        let (controls, sampler, skipped) = if has_header {
+            let dwords = &self.thread.registers.dwords[self.operand(Part::Src0, grf_dwords)?..];
+            (dwords[2], Some(dwords[3] & !31), grf_dwords)
+        } else {
+            (0, None, 0)
+        };
+        let operands = [(start + skipped, length - skipped), self.extent(Part::Src1)];
+        let sampler = match (op, sampler) {
+            (Ld | LdLz | LdMcs | Ld2dmsW | ResInfo | SampleInfo, _) => Sampler::default(),
+            (_, Some(handle)) => self.gpu.heap.sampler(handle)?,
+            (_, None) => return Err(not_modelled("a sampler that is not given in a header")),
+        };
+        let image = self.gpu.heap.image(self.surface()?.0)?;
+        check_kind(op, image.kind)?;
+        let lookup = Lookup {
+            image,
+            sampler,
+            offsets: [20, 24, 28].map(|shift| (controls << shift) as i32 >> 28),
+            gathered_channel: (controls >> 16 & 3) as usize,
+            has_cube_in_level: target.packs_cube_layers && image.kind == ImageKind::Cubes,
+        };
+
+        // A short response leaves out the last channels.
+        let (response, length) = self.extent(Part::Response);
+        let mut channels = Channels(!controls.to_le_bytes()[1] >> 4);
+        while channels.0.count_ones() as usize * self.pitch(1) > length {
+            channels.0 ^= 1 << channels.0.ilog2();
+        }
+        if matches!(op, Gather4 | Gather4C) && channels != Channels::ALL {
+            return Err(Fault::illegal("a gather returns all four texels"));
+        }
+        self.each_lane(|this, lane| {
+            let parameters = match op.takes_words() {
+                true => this.word_parameters(&operands, lane),
+                false => this.parameters(&operands, lane),
+            };
+            if op == ResInfo && target.bounds_size_queries && parameters[0] >= image.levels {
+                return Err(Fault::illegal(
+                    "`resinfo` asks for a level that the image lacks (Wa_1809626530)",
+                ));
+            }
+            let texel = lookup.answer(this.gpu.memory, op, parameters)?;
+            this.return_texel(response, channels, lane, texel);
+            Ok(())
+        })
+    }
+
+    /// As [`Self::parameters`], where each parameter is one GRF of words.
+    fn word_parameters(&self, operands: &[(usize, usize)], lane: usize) -> Parameters {
+        let registers = &self.thread.registers;
+        let grfs = |&(start, length)| (start..start + length).step_by(registers.grf_dwords);
+        let mut words = [0; _];
+        for (word, start) in words.iter_mut().zip(operands.iter().flat_map(grfs)) {
+            *word = registers.dwords[start + lane / 2] >> (16 * (lane % 2)) & 0xffff;
+        }
+        words
+    }
+}
+
+fn check_kind(op: SamplerOp, kind: ImageKind) -> Result<()> {
+    use {ImageKind::*, SamplerOp::*};
+    let fits = match (op, kind) {
+        (SampleD, Volume | Cube | Cubes) => {
+            return Err(Fault::illegal("`sample_d` has no gradients for a third axis"));
+        }
+        (ResInfo | SampleInfo, _) => true,
+        (LdMcs | Ld2dmsW, _) => kind.dimensions() == 2 && !matches!(kind, Cube | Cubes),
+        (_, Multisampled { .. }) => false,
+        (Ld | LdLz, _) => !matches!(kind, Cube | Cubes),
+        (Gather4 | Gather4C, _) => kind.dimensions() == 2,
+        _ => kind != Buffer,
+    };
+    match fits {
+        true => Ok(()),
+        false => {
+            Err(Fault::usage(format!("the sampler has no {op:?} for an image of kind {kind:?}")))
+        }
+    }
+}
+
+/// Stands for a texel's entry in the multisample control surface, which says where its samples are
+/// stored. It differs from texel to texel and from word to word, so that a mix-up shows.
+fn control_words(position: [u32; 3]) -> [u32; 4] {
+    let seed = position.iter().fold(0, |seed, &at| seed << 16 | u64::from(at));
+    let mut rng = fastrand::Rng::with_seed(seed);
+    [(); 4].map(|()| rng.u16(..).into())
+}
+
+impl Lookup {
+    fn answer(&self, memory: &Memory, op: SamplerOp, parameters: Parameters) -> Result<Texel> {
+        use SamplerOp::*;
+        let image = &self.image;
+        let load = |position, level| fetch(memory, image, self.moved(position), level);
+        match (op, parameters, parameters.map(f32::from_bits)) {
+            (Ld, [u, v, level, r, ..], _) => load([u, v, r], level),
+            (LdLz, [u, v, r, ..], _) => load([u, v, r], 0),
+            (LdMcs, [u, v, r, ..], _) => {
+                let [a, b, c, d] = control_words([u, v, r]);
+                Ok([a | b << 16, c | d << 16, 0, 0])
+            }
+            (Ld2dmsW, [_, control @ .., u, v, r], _) if control != control_words([u, v, r]) => {
+                Err(Fault::illegal("`ld2dms_w` needs what `ld_mcs` gives for its texel"))
+            }
+            (Ld2dmsW, [sample, ..], _) if sample >= image.kind.samples() => Ok([0; 4]),
+            (Ld2dmsW, [sample, .., u, v, r], _) => {
+                let address = image.address + u64::from(sample * image.format.bytes());
+                fetch(memory, &Image { address, ..*image }, self.moved([u, v, r]), 0)
+            }
+            (SampleL, _, [level, u, v, r, cube, ..]) => {
+                self.sample_at(memory, [u, v, r, cube], level, None)
+            }
+            (SampleLC, _, [reference, level, u, v, r, cube, ..]) => {
+                self.sample_at(memory, [u, v, r, cube], level, Some(reference))
+            }
+            (SampleLz, _, [u, v, r, cube, ..]) => self.sample(memory, [u, v, r, cube], 0.0, None),
+            (SampleCLz, _, [reference, u, v, r, cube, ..]) => {
+                self.sample(memory, [u, v, r, cube], 0.0, Some(reference))
+            }
+            (SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
+                // Vulkan's isotropic level: that at which the longer gradient spans one texel.
+                let [width, height, _] = image.size.map(|side| side as f32);
+                let texels = |du: f32, dv: f32| (du * width).hypot(dv * height);
+                let level = texels(du_dx, dv_dx).max(texels(du_dy, dv_dy)).log2();
+                self.sample(memory, [u, v, layer, 0.0], level.max(least), None)
+            }
+            (Gather4, _, [u, v, r, cube, ..]) => self.gather(memory, [u, v, r, cube], None),
+            (Gather4C, _, [reference, u, v, r, cube, ..]) => {
+                self.gather(memory, [u, v, r, cube], Some(reference))
+            }
+            (ResInfo, [level, ..], _) => {
+                let [width, height, depth] =
+                    if level < image.levels { image.level_size(level) } else { [0; 3] };
+                Ok([
+                    width,
+                    height,
+                    if self.is_cube() { depth / cube::FACES } else { depth },
+                    image.levels,
+                ])
+            }
+            (SampleInfo, ..) => Ok([image.kind.samples(), 0, 0, 0]),
+        }
+    }
+
+    fn is_cube(&self) -> bool {
+        matches!(self.image.kind, ImageKind::Cube | ImageKind::Cubes)
+    }
+
+    /// Adds the header's offsets, which do not apply to layers.
+    fn moved(&self, mut position: [u32; 3]) -> [u32; 3] {
+        for (at, offset) in position.iter_mut().zip(self.offsets).take(self.image.kind.dimensions())
+        {
+            *at = at.wrapping_add_signed(offset);
+        }
+        position
+    }
+
+    /// A sample whose message has a level.
+    fn sample_at(
+        &self,
+        memory: &Memory,
+        mut coordinates: [f32; 4],
+        mut level: f32,
+        reference: Option<f32>,
+    ) -> Result<Texel> {
+        if self.has_cube_in_level {
+            coordinates[3] = (level.to_bits() & PACKED_CUBE) as f32;
+            level = f32::from_bits(level.to_bits() & !PACKED_CUBE);
+        }
+        self.sample(memory, coordinates, level, reference)
+    }
+}
