@@ -1,4 +1,5 @@
-//! The bindless heap, which holds what surface states and sampler states would say.
+//! The bindless heap, which holds what surface states and sampler states would say, and the
+//! binding table.
 
 use rustc_hash::FxHashMap;
 use xelift_device::{Image, ImageKind, Sampler, Surface};
@@ -14,6 +15,20 @@ pub(super) struct Heap {
 }
 
 impl Heap {
+    /// The handles from these on stand for the entries of the two tables. They have the distances of
+    /// real states, since a kernel reaches the later samplers by adding to the pointer in r0.
+    const SURFACE_TABLE: u32 = 0xFFF0_0000;
+    pub(super) const SAMPLER_TABLE: u32 = 0xFFF8_0000;
+    pub(super) const SAMPLER_BYTES: u32 = 16;
+
+    pub(super) fn table_surface(index: u8) -> u32 {
+        Self::SURFACE_TABLE + 64 * u32::from(index)
+    }
+
+    pub(super) fn set_table_sampler(&mut self, index: u8, sampler: Sampler) {
+        self.samplers.insert(Self::SAMPLER_TABLE + Self::SAMPLER_BYTES * u32::from(index), sampler);
+    }
+
     pub(super) fn unused_handle(&mut self) -> u32 {
         loop {
             self.last_handle += 64;

@@ -164,6 +164,16 @@ impl Simulator {
         self.heap.set_sampler(handle, sampler)
     }
 
+    /// Puts a surface in the binding table of all later dispatches.
+    pub fn set_table_surface(&mut self, index: u8, surface: Surface) -> Result<()> {
+        self.heap.set_surface(Heap::table_surface(index), surface)
+    }
+
+    /// Puts a sampler in the table of samplers of all later dispatches of workgroups.
+    pub fn set_table_sampler(&mut self, index: u8, sampler: Sampler) {
+        self.heap.set_table_sampler(index, sampler);
+    }
+
     /// Runs a dispatch, and every thread that it spawns, to the end.
     ///
     /// After a fault, memory holds some of the dispatch's stores.

@@ -37,9 +37,9 @@ const IMAGE_ATOMICS: [(u32, AtomicOp); 13] = {
     ]
 };
 /// The binding-table index that stands for the surface in the extended descriptor.
-const BINDLESS: u32 = 252;
+pub(super) const BINDLESS: u32 = 252;
 
-fn field(bits: u32, high: u32, low: u32) -> u32 {
+pub(super) fn field(bits: u32, high: u32, low: u32) -> u32 {
     bits >> low & ((2 << (high - low)) - 1)
 }
 

@@ -1,6 +1,9 @@
 //! Message descriptors: what a `send` asks of a shared unit (isa.md 7, 8 and 10; raytracing.md 2).
 
 mod bits;
+mod table;
+
+pub use table::TableEntry;
 
 /// A message with the sizes of its operands: all that a descriptor's 32 bits hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use xelift_isa::{
     self as isa, Branch, BranchOp, Descriptor, Exec, Flag, Grf, Inst, Message, MessageDescriptor,
-    Operation, Predicate, Send, SyncFunction, Target,
+    Operation, Predicate, Send, SyncFunction, TableEntry, Target,
 };
 
 use super::alu::AluStep;
@@ -55,6 +55,8 @@ pub(crate) struct SendStep {
     pub send: Send,
     pub descriptor: MessageDescriptor,
     pub exec: Exec,
+    /// With an entry of the binding table, `descriptor` is that of the bindless message.
+    pub entry: Option<TableEntry>,
 }
 
 impl DecodedKernel {
@@ -196,7 +198,8 @@ impl SendStep {
         bits: u32,
         accesses: &mut DefUse,
     ) -> Result<Self> {
-        let descriptor = MessageDescriptor::decode(send.unit, bits)
+        let (entry, bindless) = TableEntry::split(&send, bits).unzip();
+        let descriptor = MessageDescriptor::decode(send.unit, bindless.unwrap_or(bits))
             .ok_or_else(|| not_modelled(format_args!("the message {bits:#010x}")))?;
         let grf_bytes = target.grf_bytes() as usize;
         let span = |grf: Option<Grf>, length: u8| match grf.map(|grf| usize::from(grf.0)) {
@@ -217,6 +220,6 @@ impl SendStep {
         accesses.reads.add(span(Some(send.src0), descriptor.src0_length)?);
         accesses.reads.add(span(send.src1, send.src1_length)?);
         accesses.writes.add(span(send.dst, descriptor.response_length)?);
-        Ok(Self { send, descriptor, exec })
+        Ok(Self { send, descriptor, exec, entry })
     }
 }

@@ -13,6 +13,7 @@ use super::scoreboard::{Scoreboard, Ticket};
 use super::timing::Timing;
 use super::{ThreadSlot, lanes_of};
 use crate::fault::{Fault, FaultKind, Result};
+use crate::heap::Heap;
 use crate::launch::Gpu;
 use crate::spawner::Callee;
 use crate::stack_ids::HeldIds;
@@ -116,6 +117,7 @@ impl Thread {
         registers.set_narrow(THREAD_INDEX_BYTE, 1, index);
         let mut start = 4 * registers.start(Grf(if dispatch.stack_ids { 2 } else { 1 }));
         if let Some(shape) = dispatch.workgroup {
+            registers.dwords[3] = Heap::SAMPLER_TABLE | registers.dwords[3] & 31;
             if shape.has_barrier {
                 registers.set_narrow(BARRIER_COUNT_BYTE, 1, shape.threads());
             }

@@ -123,3 +123,20 @@ fn reserved_code_overlaps_no_other_and_stays_in_the_heap() {
     assert_eq!(gpu.allocate_code(64).unwrap(), (1 << 20) + 64);
     assert_eq!(gpu.allocate_code(1 << 32).unwrap_err().kind(), FaultKind::Usage);
 }
+
+#[test]
+fn a_message_finds_its_surface_in_the_binding_table() {
+    let mut rig = Rig::new(Target::Xe2, 0, &[OFFSETS]);
+    rig.gpu.write(rig.buffer + 32, &[1, 0, 0, 0, 2, 0, 0, 0]).unwrap();
+    rig.gpu.set_table_surface(3, Surface::Buffer { address: rig.buffer + 32, size: 8 }).unwrap();
+    let load = |extended| {
+        let message = lsc(LscOp::Load(Shape::Vector(1)), AddressType::BindingTable);
+        send(Unit::Ugm, message, [(10, 1), (2, 1), NONE]).edit(|inst| {
+            let Operation::Send(send) = &mut inst.op else { unreachable!() };
+            send.extended = ExtendedDescriptor::Immediate(extended);
+        })
+    };
+    assert_eq!(rig.r10_after(&[load(3 << 24)]).unwrap()[..3], [1, 2, 0]);
+    assert_eq!(rig.r10_after(&[load(3 << 24 | 4 << 12)]).unwrap()[..3], [2, 0, 0]);
+    assert_faults(rig.r10_after(&[load(2 << 24)]), FaultKind::Memory, "no buffer");
+}

@@ -84,8 +84,9 @@ impl Delivery<'_, '_> {
     }
 
     fn storage_image(&self) -> Result<Image> {
-        if self.lanes() > self.gpu.target.lanes() as usize {
-            return Err(Fault::illegal("an image message is at most of the native width"));
+        let description = self.gpu.target.description();
+        if !description.has_lsc_images && self.lanes() > description.lanes.into() {
+            return Err(Fault::illegal("an image message of `dc1` has at most 8 lanes"));
         }
         let image = self.gpu.heap.image(self.surface()?.0)?;
         if !image.format.is_storable() {

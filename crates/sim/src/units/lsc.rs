@@ -104,7 +104,9 @@ impl Delivery<'_, '_> {
                 (space, ExtendedDescriptor::decode_flat_offset(bits))
             }
             (AddressType::Flat, _) => return Err(not_modelled("a flat message with `a0`")),
-            (AddressType::BindingTable, _) => return Err(not_modelled("binding tables")),
+            (AddressType::BindingTable, _) => {
+                return Err(not_modelled("an index into the binding table in `a0`"));
+            }
             (kind, _) => match self.surface()? {
                 (Scratch::HANDLE, offset) if kind == AddressType::SurfaceState => {
                     (AddressSpace::Scratch, offset)

@@ -20,6 +20,7 @@ use xelift_isa::{
 use super::eu::{SendStep, Thread, Ticket};
 use super::fault::{Fault, Result, not_modelled};
 use super::group::Shared;
+use super::heap::Heap;
 use super::launch::Gpu;
 use super::noise;
 use super::stores::{Audience, Port};
@@ -190,8 +191,18 @@ impl Delivery<'_, '_> {
         Ok(())
     }
 
+    /// The sampler's handle. `header` is the pointer in the message's header, if it has one.
+    fn sampler(&self, header: Option<u32>) -> Option<u32> {
+        let Some(entry) = self.step.entry else { return header };
+        let table = header.unwrap_or(Heap::SAMPLER_TABLE);
+        Some(table.wrapping_add(Heap::SAMPLER_BYTES * u32::from(entry.sampler)))
+    }
+
     /// The surface's handle, and the offset that is added to every address.
     fn surface(&self) -> Result<(u32, i32)> {
+        if let Some(entry) = self.step.entry {
+            return Ok((Heap::table_surface(entry.surface), entry.offset));
+        }
         // IGC leaves whatever r0 held in the low bits of the scratch surface.
         let handle = |dword| self.thread.registers.address_dword(dword) & !63;
         match self.step.send.extended {

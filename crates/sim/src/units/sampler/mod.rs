@@ -47,7 +47,7 @@ impl Delivery<'_, '_> {
             (0, None, 0)
         };
         let operands = [(start + skipped, length - skipped), self.extent(Part::Src1)];
-        let sampler = match (op, sampler) {
+        let sampler = match (op, self.sampler(sampler)) {
             (Ld | LdLz | LdMcs | Ld2dmsW | ResInfo | SampleInfo, _) => Sampler::default(),
             (_, Some(handle)) => self.gpu.heap.sampler(handle)?,
             (_, None) => return Err(not_modelled("a sampler that is not given in a header")),
