@@ -46,7 +46,7 @@ use geometry::{Geometry, Instance};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Scene {
-    /// Width, height and depth.
+    /// Width, height and depth: of rays, or in a compute scene of workgroups.
     pub launch: [u32; 3],
     /// How deeply traces nest, counting those of raygen as 1.
     pub max_recursion_depth: u32,
@@ -56,7 +56,9 @@ pub struct Scene {
     pub push_constants: Data,
     /// Each distinct shader once, in the order of first use.
     pub shaders: Vec<ShaderSource>,
-    /// The raygen record.
+    /// The compute shader, as an index into [`Self::shaders`]. A scene that has one has no tables.
+    pub compute: Option<usize>,
+    /// The raygen record, which is null in a compute scene.
     pub raygen: Record,
     /// The miss table.
     pub miss: Vec<Record>,
@@ -105,7 +107,8 @@ impl Scene {
 
     /// The records of the raygen, miss, hit and callable tables, in that order.
     pub fn tables(&self) -> [&[Record]; 4] {
-        [std::slice::from_ref(&self.raygen), &self.miss, &self.hit, &self.callable]
+        let raygen = if self.compute.is_some() { &[] } else { std::slice::from_ref(&self.raygen) };
+        [raygen, &self.miss, &self.hit, &self.callable]
     }
 }
 
@@ -113,7 +116,7 @@ impl Scene {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct ShaderSource {
-    /// The stage that its record uses it as.
+    /// The stage that the scene uses it as.
     pub stage: Stage,
     /// The file, joined to the scene's folder.
     pub path: PathBuf,

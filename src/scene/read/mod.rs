@@ -41,10 +41,14 @@ pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 /// The keys that stand above the first table.
 const SETTINGS: [&str; 4] =
     ["launch", "max_recursion_depth", "max_callable_depth", "push_constants"];
-const TABLES: [&str; 11] = [
-    "raygen", "miss", "hit", "callable", "set", "buffer", "image", "texture", "blas", "tlas",
-    "output",
+const TABLES: [&str; 12] = [
+    "raygen", "miss", "hit", "callable", "compute", "set", "buffer", "image", "texture", "blas",
+    "tlas", "output",
 ];
+
+/// The keys that a compute scene cannot have.
+const RAY_TRACING_KEYS: [&str; 6] =
+    ["raygen", "miss", "hit", "callable", "max_recursion_depth", "max_callable_depth"];
 
 pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
     check_size(text).map_err(|limit| {
@@ -60,13 +64,21 @@ pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
     let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
     let root = Node { path, text, key: "scene", value: &root };
     root.allow(&[&SETTINGS[..], &TABLES].concat())?;
-    for (key, help) in [
-        ("launch", "start the file with a line such as `launch = [64, 64]`"),
-        ("raygen", "add a table `[raygen]`, with a line such as `shader = \"main.rgen.spv\"`"),
-    ] {
-        root.get(key).ok_or_else(|| {
-            SceneError::new(path, format!("the scene has no `{key}`")).with_help(help)
-        })?;
+    let missing =
+        |what, help| SceneError::new(path, format!("the scene has no {what}")).with_help(help);
+    if root.get("launch").is_none() {
+        return Err(missing("`launch`", "start the file with a line such as `launch = [64, 64]`"));
+    }
+    if root.get("compute").is_some() {
+        if let Some(node) = RAY_TRACING_KEYS.into_iter().find_map(|key| root.get(key)) {
+            let error = node.error(format!("a scene with `[compute]` cannot have `{}`", node.key));
+            return Err(error
+                .with_help("a scene launches either a compute shader or a ray-tracing pipeline"));
+        }
+    } else if root.get("raygen").is_none() {
+        let help =
+            "add a table `[raygen]` or `[compute]`, with a line such as `shader = \"main.spv\"`";
+        return Err(missing("`raygen` and no `compute`", help));
     }
     Reader::new(root)?.scene(root)
 }
@@ -168,13 +180,16 @@ impl<'a> Reader<'a> {
         images.extend(each(&self.textures.entries, |node| self.image(node, true))?);
 
         let mut shaders = Shaders::new();
-        let raygen = root.required("raygen")?;
-        raygen.require(raygen.items().len() == 1, "one record")?;
+        root.optional("raygen", |node| node.require(node.items().len() == 1, "one record"))?;
+        let compute = root.optional("compute", |node| {
+            node.allow(&["shader"])?;
+            add_shader(node.required("shader")?, Stage::Compute, &mut shaders)
+        })?;
         let mut table = |key, stage| -> Result<Vec<_>> {
             let nodes = root.get(key).into_iter().flat_map(Node::items);
             nodes.map(|node| self.record(node, stage, &mut shaders)).collect()
         };
-        let raygen = table("raygen", Some(Stage::RayGen))?.remove(0);
+        let raygen = table("raygen", Some(Stage::RayGen))?.pop().unwrap_or_default();
         let (miss, hit) = (table("miss", Some(Stage::Miss))?, table("hit", None)?);
         let callable = table("callable", Some(Stage::Callable))?;
         let in_order = shaders.into_iter().map(|(shader, (index, span))| (index, (shader, span)));
@@ -193,6 +208,7 @@ impl<'a> Reader<'a> {
             shader_spans,
             origin: self.origin.clone(),
             buffer_names: self.buffers.entries.iter().map(|entry| entry.key.to_owned()).collect(),
+            compute,
             raygen,
             miss,
             hit,
@@ -217,12 +233,7 @@ impl<'a> Reader<'a> {
         stage: Option<Stage>,
         shaders: &mut Shaders,
     ) -> Result<Record> {
-        let mut read = |key, stage| {
-            node.optional(key, |node| {
-                let next = shaders.len();
-                Ok(shaders.entry(shader(node, stage)?).or_insert((next, node.value.span())).0)
-            })
-        };
+        let mut read = |key, stage| node.optional(key, |node| add_shader(node, stage, shaders));
         let mut record = Record::default();
         if let Some(stage) = stage {
             node.allow(&["shader", "data"])?;
@@ -295,6 +306,12 @@ fn launch(node: Node<'_>) -> Result<[u32; 3]> {
     let invocations = launch.iter().fold(1_u64, |all, &side| all.saturating_mul(side.into()));
     node.require(invocations <= MAX_INVOCATIONS, "at most 2^30 invocations")?;
     Ok(launch)
+}
+
+/// The index of the shader that a node names.
+fn add_shader(node: Node<'_>, stage: Stage, shaders: &mut Shaders) -> Result<usize> {
+    let next = shaders.len();
+    Ok(shaders.entry(shader(node, stage)?).or_insert((next, node.value.span())).0)
 }
 
 fn shader(node: Node<'_>, stage: Stage) -> Result<ShaderSource> {

@@ -59,6 +59,29 @@ fn equal_shaders_are_listed_once() {
 }
 
 #[test]
+fn a_compute_scene_has_one_shader_and_no_tables() {
+    let parse = |text: &str| Scene::parse(&format!("launch = [5, 4]\n{text}"), "s.toml");
+    let scene = parse("compute.shader = { path = 'a.spv', entry = 'cull' }").unwrap();
+    let shader = &scene.shaders[scene.compute.unwrap()];
+    assert_eq!((shader.stage, &*shader.entry), (Stage::Compute, "cull"));
+    assert!(scene.tables().concat().is_empty());
+
+    // The mistake is on the last line of each.
+    for (text, message) in [
+        ("[compute]", "`compute` needs `shader`"),
+        ("[compute]\nshader = 'a.spv'\ndata.u32 = 1", "unknown key `data`"),
+        ("compute.shader = 'a.spv'\nraygen.shader = 'b.spv'", "cannot have `raygen`"),
+        ("compute.shader = 'a.spv'\n[[miss]]", "cannot have `miss`"),
+        ("compute.shader = 'a.spv'\nmax_recursion_depth = 1", "cannot have `max_recursion_depth`"),
+    ] {
+        let error = parse(text).expect_err(text);
+        assert!(error.message().contains(message), "{text}\n{error}");
+        assert_eq!(error.line(), Some(1 + text.lines().count()), "{text}\n{error}");
+    }
+    assert!(parse("").unwrap_err().help().unwrap().contains("`[raygen]` or `[compute]`"));
+}
+
+#[test]
 fn how_a_file_was_saved_does_not_matter() {
     let path = "tests/scenes/textures/scene.toml";
     let text = std::fs::read_to_string(path).unwrap();
