@@ -6,10 +6,12 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use xelift::scene::{DescriptorKind, Resource, Resources, Scene};
-use xelift::sim::{Filter, Format, Wrap};
+use xelift::sim::{Filter, ImageKind, Wrap};
 use xelift::{Stage, Target};
 
+use crate::Settings;
 use crate::capture::Capture;
+use crate::formats;
 
 /// A shader group: the general, closest-hit, any-hit and intersection shaders.
 pub type Group = [Option<usize>; 4];
@@ -27,8 +29,8 @@ pub struct Table {
 
 /// Has ANV compile the pipeline and submit the launch. The capture has a placeholder for each
 /// descriptor, in the order of the scene's bindings.
-pub fn trace_rays(
-    target: Target,
+pub fn submit(
+    Settings { target, subgroup_size }: Settings,
     scene: &Scene,
     resources: &Resources,
     groups: &[Group],
@@ -36,6 +38,7 @@ pub fn trace_rays(
 ) -> Result<Capture> {
     let mut text = String::new();
     describe_pipeline(&mut text, scene, resources, groups)?;
+    subgroup_size.map(|size| writeln!(text, "subgroup {size}")).transpose()?;
     writeln!(text)?;
     describe_launch(&mut text, scene, resources, tables)?;
 
@@ -68,6 +71,7 @@ fn describe_pipeline(
         let path = std::path::absolute(&shader.path)?;
         ensure!(path.extension() == Some("spv".as_ref()), "Mesa cannot compile {}", path.display());
         let stage = match shader.stage {
+            Stage::Compute => 0x20,
             Stage::RayGen => 0x100,
             Stage::AnyHit => 0x200,
             Stage::ClosestHit => 0x400,
@@ -91,7 +95,7 @@ fn describe_pipeline(
         writeln!(out, "group {kind} {general} {closest} {any} {intersection}")?;
     }
     for ((set, number), binding) in &scene.bindings {
-        let (kind, count) = (descriptor_type(binding.kind), resources.bound(binding).len());
+        let (kind, count) = (descriptor_type(binding.kind)?, resources.bound(binding).len());
         writeln!(out, "binding {set} {number} {kind} {count}")?;
     }
     writeln!(out, "push {}", scene.push_constants.len().next_multiple_of(4))?;
@@ -106,19 +110,27 @@ fn describe_launch(
 ) -> Result<()> {
     for ((set, number), binding) in &scene.bindings {
         for (element, resource) in resources.bound(binding).enumerate() {
-            write!(out, "descriptor {set} {number} {element} {} ", descriptor_type(binding.kind))?;
+            write!(out, "descriptor {set} {number} {element} {} ", descriptor_type(binding.kind)?)?;
             match resource {
                 Resource::Buffer { size, .. } => writeln!(out, "{size} 0 0 0 0 0")?,
                 Resource::AccelerationStructure { .. } => {
                     writeln!(out, "{STRUCTURE_HEADER_BYTES} 0 0 0 0 0")?;
                 }
                 Resource::Image { image, sampler } => {
-                    let format = if image.format == Format::Rgba8Unorm { 37 } else { 109 };
+                    let is_plain = image.kind == ImageKind::Plane && image.levels == 1;
+                    let format = formats::vulkan_number(image.format).filter(|_| is_plain).context(
+                        "only 2D images with one level and an uncompressed colour format can be given to Mesa",
+                    )?;
+                    ensure!(
+                        sampler.compare.is_none(),
+                        "a sampler that compares cannot be given to Mesa"
+                    );
                     let filter = u8::from(sampler.filter == Filter::Linear);
                     let wrap = match sampler.wrap[0] {
                         Wrap::Repeat => 0,
                         Wrap::MirroredRepeat => 1,
-                        _ => 2,
+                        Wrap::ClampToEdge => 2,
+                        other => bail!("a sampler with {other:?} cannot be given to Mesa"),
                     };
                     let [width, height, _] = image.size;
                     writeln!(out, "0 {format} {width} {height} {filter} {wrap}")?;
@@ -136,8 +148,8 @@ fn describe_launch(
     Ok(writeln!(out, "launch {width} {height} {depth}")?)
 }
 
-fn descriptor_type(kind: DescriptorKind) -> u32 {
-    match kind {
+fn descriptor_type(kind: DescriptorKind) -> Result<u32> {
+    Ok(match kind {
         DescriptorKind::Sampler => 0,
         DescriptorKind::CombinedImageSampler => 1,
         DescriptorKind::SampledImage => 2,
@@ -145,6 +157,6 @@ fn descriptor_type(kind: DescriptorKind) -> u32 {
         DescriptorKind::UniformBuffer => 6,
         DescriptorKind::StorageBuffer => 7,
         DescriptorKind::AccelerationStructure => 1_000_150_000,
-        _ => unreachable!("{kind:?} has no `VkDescriptorType` here"),
-    }
+        _ => bail!("a descriptor of the type {kind:?} cannot be given to Mesa"),
+    })
 }

@@ -4,21 +4,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
-use xelift::Target;
 use xelift::scene::{Leaves, Record, Resource, Resources, Scene};
 use xelift::sim::{Dispatch, Options, Simulator, StackMemory};
 
-use crate::Outcome;
 use crate::capture::{Capture, canonical};
 use crate::driver::{self, Group, STRUCTURE_HEADER_BYTES, Table};
-use crate::state::{self, Bases};
+use crate::state::{self, Bases, Walker};
+use crate::{Outcome, Settings};
 
 const IDENTIFIER_BYTES: usize = 32;
 /// ANV rounds every buffer up to this, and its shaders read whole blocks of this size.
 const BLOCK_BYTES: u64 = 64;
 
-pub fn run(scene: &Scene, target: Target, options: Options) -> Result<Outcome> {
-    let mut gpu = Simulator::new(target, options);
+pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
+    let mut gpu = Simulator::new(settings.target, options);
     let resources = scene.upload(&mut gpu, Leaves::Single)?;
     let records = scene.tables().concat();
     let groups: BTreeSet<_> =
@@ -27,7 +26,7 @@ pub fn run(scene: &Scene, target: Target, options: Options) -> Result<Outcome> {
     let tables = scene.tables().map(|records| allocate_table(&mut gpu, records));
     let tables = tables.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let mut capture = driver::trace_rays(target, scene, &resources, &groups, &tables)?;
+    let mut capture = driver::submit(settings, scene, &resources, &groups, &tables)?;
     let (bases, walker) = (state::bases(&capture)?, state::walker(&capture)?);
     let identifiers: BTreeMap<_, _> = groups.into_iter().zip(capture.identifiers.clone()).collect();
     for (records, table) in scene.tables().into_iter().zip(tables) {
@@ -40,16 +39,26 @@ pub fn run(scene: &Scene, target: Target, options: Options) -> Result<Outcome> {
     bind_resources(&mut gpu, &mut capture, &bases, scene, &resources)?;
     load_memory(&mut gpu, &capture)?;
 
-    let globals = u64::from_le_bytes(walker.inline_data.as_chunks().0[0]);
-    let mut kernels = BTreeMap::from([
-        (walker.kernel, "raygen trampoline".to_owned()),
-        (kernel_offset(capture.qword(globals + 8)?), "trivial return".to_owned()),
-    ]);
-    kernels.extend(identifiers.iter().flat_map(|(group, ksps)| name_kernels(scene, group, ksps)));
-    load_kernels(&mut gpu, &capture, &bases, &kernels)?;
-
-    let mut dispatch = Dispatch::rays(walker.kernel, walker.groups, &walker.inline_data);
-    dispatch.stack_memory = stack_memory(&capture, globals)?;
+    let Walker { kernel, groups, workgroup, ref inline_data, .. } = walker;
+    let mut dispatch = if let Some(shader) = scene.compute {
+        load_tables(&mut gpu, &capture, &bases, &walker)?;
+        let name = scene.shaders[shader].path.display().to_string();
+        let code = code_at(&capture, &bases, kernel).context("the walker starts no kernel")?;
+        gpu.load_kernel(&name, kernel, &code)?;
+        Dispatch::workgroups(kernel, groups, workgroup, inline_data)
+    } else {
+        let globals = u64::from_le_bytes(inline_data.as_chunks().0[0]);
+        let mut kernels = BTreeMap::from([
+            (kernel, "raygen trampoline".to_owned()),
+            (kernel_offset(capture.qword(globals + 8)?), "trivial return".to_owned()),
+        ]);
+        kernels
+            .extend(identifiers.iter().flat_map(|(group, ksps)| name_kernels(scene, group, ksps)));
+        load_kernels(&mut gpu, &capture, &bases, &kernels)?;
+        let mut dispatch = Dispatch::rays(kernel, groups, inline_data);
+        dispatch.stack_memory = stack_memory(&capture, globals)?;
+        dispatch
+    };
     let scratch = capture.heap(bases.surfaces).filter_map(|(_, state)| state::scratch_bytes(state));
     dispatch.scratch_bytes = scratch.max().unwrap_or(0);
     let counts = gpu.dispatch(&dispatch)?;
@@ -102,8 +111,33 @@ fn bind_resources(
     for (handle, state) in capture.heap(bases.surfaces) {
         state::surface(state).map(|surface| gpu.set_surface(handle, surface)).transpose()?;
     }
-    for (handle, state) in capture.heap(bases.samplers) {
+    for (handle, state) in capture.heap::<32>(bases.samplers) {
         state::sampler(state).map(|sampler| gpu.set_sampler(handle, sampler)).transpose()?;
+    }
+    Ok(())
+}
+
+/// Tells the simulator what a compute shader's binding table and table of samplers hold. The walker
+/// does not give their lengths, so whatever follows them is taken too.
+fn load_tables(
+    gpu: &mut Simulator,
+    capture: &Capture,
+    bases: &Bases,
+    walker: &Walker,
+) -> Result<()> {
+    const SAMPLER_BYTES: usize = 16;
+    let read = |address, length| Vec::from_iter(capture.bytes(address).take(length));
+    let entries = walker.binding_table.map_or(Vec::new(), |table| read(table, 4 * 256));
+    for (index, &entry) in (0..=u8::MAX).zip(entries.as_chunks().0) {
+        let state = read(bases.table_surfaces + u64::from(u32::from_le_bytes(entry) & !63), 64);
+        let surface = state.first_chunk().and_then(state::surface);
+        surface.map(|surface| gpu.set_table_surface(index, surface)).transpose()?;
+    }
+    let samplers = read(bases.samplers + u64::from(walker.sampler_table), SAMPLER_BYTES * 256);
+    for (index, state) in (0..=u8::MAX).zip(samplers.as_chunks::<SAMPLER_BYTES>().0) {
+        if let Some(sampler) = state::sampler(state) {
+            gpu.set_table_sampler(index, sampler);
+        }
     }
     Ok(())
 }
@@ -145,7 +179,7 @@ fn load_kernels(
     for (&start, name) in kernels {
         let (mut offset, mut part) = (start, name.clone());
         for resume in 0.. {
-            let Some(code) = kernel(capture.bytes(bases.instructions + u64::from(offset))) else {
+            let Some(code) = code_at(capture, bases, offset) else {
                 break;
             };
             gpu.load_kernel(&part, offset, &code)?;
@@ -160,8 +194,9 @@ fn load_kernels(
 }
 
 /// The instructions up to the end of the thread, which is always last in Mesa's kernels.
-fn kernel(mut bytes: impl Iterator<Item = u8>) -> Option<Vec<u8>> {
+fn code_at(capture: &Capture, bases: &Bases, offset: u32) -> Option<Vec<u8>> {
     const SEND: u8 = 0x31;
+    let mut bytes = capture.bytes(bases.instructions + u64::from(offset));
     let mut code = Vec::new();
     loop {
         let start = code.len();

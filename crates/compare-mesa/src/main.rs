@@ -3,6 +3,7 @@
 
 mod capture;
 mod driver;
+mod formats;
 mod launch;
 mod state;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{Args, Parser};
 use xelift::scene::{Runtime, Scene};
 use xelift::sim::{Counts, Fault, FaultKind, Grouping, Options};
 use xelift::{Compiler, Target};
@@ -20,27 +21,46 @@ use xelift::{Compiler, Target};
 struct Arguments {
     /// A scene.toml whose shaders are SPIR-V
     scene: PathBuf,
-    /// xe-hpg or xe2
-    #[arg(long, default_value_t)]
-    target: Target,
+    #[command(flatten)]
+    settings: Settings,
     /// Decides the simulator's garbage and orders, alike for both
     #[arg(long, default_value_t = 0)]
     seed: u64,
+}
+
+/// What both compilers are asked for.
+#[derive(Args, Clone, Copy)]
+struct Settings {
+    /// xe-hpg or xe2
+    #[arg(long, default_value_t)]
+    target: Target,
+    /// The lanes in a thread of a compute shader [default: each compiler's choice]
+    #[arg(long)]
+    subgroup_size: Option<u32>,
 }
 
 /// The counts of a run, and the contents of each of the scene's outputs.
 type Outcome = (Counts, Vec<Vec<u8>>);
 
 fn main() -> Result<ExitCode> {
-    let Arguments { scene, target, seed } = Arguments::parse();
+    let Arguments { scene, settings, seed } = Arguments::parse();
     let scene = Scene::load(scene)?;
-    let options = options(target, seed);
+    if let Some(size) = settings.subgroup_size {
+        let (target, lanes) = (settings.target, settings.target.lanes());
+        ensure!(scene.compute.is_some(), "`--subgroup-size` is only for compute scenes");
+        ensure!(
+            size == lanes || size == 2 * lanes,
+            "on {target} `--subgroup-size` is {lanes} or {}",
+            2 * lanes
+        );
+    }
+    let options = options(settings.target, seed);
 
     let mut report = serde_json::Map::new();
     let mut status = ExitCode::SUCCESS;
     for (compiler, outcome) in [
-        ("xelift", run_xelift(&scene, target, options.clone())),
-        ("mesa", run_mesa(&scene, target, options)),
+        ("xelift", run_xelift(&scene, settings, options.clone())),
+        ("mesa", run_mesa(&scene, settings, options)),
     ] {
         let verdict = outcome.and_then(|(counts, contents)| {
             report.insert(compiler.to_owned(), serde_json::to_value(counts)?);
@@ -61,18 +81,18 @@ fn options(target: Target, seed: u64) -> Options {
     Options { seed, grouping: Grouping::Packed, null_shaders_spawn_handler, ..Options::default() }
 }
 
-fn run_xelift(scene: &Scene, target: Target, options: Options) -> Result<Outcome> {
+fn run_xelift(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
     let runtime = Runtime::load(scene)?;
-    let compiled = Compiler::new(target).compile(runtime.pipeline());
+    let compiled = Compiler::new(settings.target).compile(runtime.pipeline());
     let run = runtime.run(&compiled.map_err(|error| runtime.explain(error))?, options, |_| {})?;
     Ok((run.counts, run.outputs))
 }
 
 /// Runs with every check on. Mesa's code has four known faults; if one stops the run,
 /// this says so and runs again without the one check that finds it.
-fn run_mesa(scene: &Scene, target: Target, mut options: Options) -> Result<Outcome> {
+fn run_mesa(scene: &Scene, settings: Settings, mut options: Options) -> Result<Outcome> {
     loop {
-        let outcome = launch::run(scene, target, options.clone());
+        let outcome = launch::run(scene, settings, options.clone());
         let fault = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Fault>());
         let Some(fault) = fault else { return outcome };
         let (name, check) = match fault.kind() {
@@ -85,7 +105,7 @@ fn run_mesa(scene: &Scene, target: Target, mut options: Options) -> Result<Outco
             {
                 ("sources_outlast_jumps", &mut options.sources_outlast_jumps)
             }
-            FaultKind::MissingWait if target == Target::XeHpg => {
+            FaultKind::MissingWait if settings.target == Target::XeHpg => {
                 ("fused_threads", &mut options.fused_threads)
             }
             FaultKind::MissingFence => ("demands_end_fence", &mut options.demands_end_fence),
@@ -116,7 +136,8 @@ mod tests {
         let scene = Scene::load(format!("../../tests/scenes/{name}/scene.toml")).unwrap();
         for (seed, target) in (0..).zip(Target::ALL) {
             for run in [run_xelift, run_mesa] {
-                let (_, mut contents) = run(&scene, target, options(target, seed)).expect(name);
+                let settings = Settings { target, subgroup_size: None };
+                let (_, mut contents) = run(&scene, settings, options(target, seed)).expect(name);
                 judge(&scene, &contents).expect(name);
                 contents[0].fill(0x55);
                 judge(&scene, &contents).expect_err(name);

@@ -2,9 +2,10 @@
 //! have the layouts.
 
 use anyhow::{Context, Result, bail};
-use xelift::sim::{Filter, Format, Image, ImageKind, Sampler, Surface, Wrap};
+use xelift::sim::{Filter, Image, ImageKind, Sampler, Surface, Workgroup, Wrap};
 
 use crate::capture::{Capture, canonical};
+use crate::formats;
 
 fn field(dword: u32, high: u32, low: u32) -> u32 {
     dword >> low & u32::MAX >> (31 - high + low)
@@ -14,7 +15,10 @@ fn field(dword: u32, high: u32, low: u32) -> u32 {
 pub struct Bases {
     pub samplers: u64,
     pub instructions: u64,
+    /// The base of bindless handles.
     pub surfaces: u64,
+    /// The base of the binding table's entries.
+    pub table_surfaces: u64,
 }
 
 /// `COMPUTE_WALKER`
@@ -22,6 +26,11 @@ pub struct Walker {
     pub kernel: u32,
     pub groups: [u32; 3],
     pub inline_data: Vec<u8>,
+    pub workgroup: Workgroup,
+    /// The address of the binding table, if there is one.
+    pub binding_table: Option<u64>,
+    /// The offset of the table of samplers from [`Bases::samplers`].
+    pub sampler_table: u32,
 }
 
 pub fn bases(capture: &Capture) -> Result<Bases> {
@@ -30,7 +39,12 @@ pub fn bases(capture: &Capture) -> Result<Bases> {
     let command = command.context("ANV set no base addresses")?;
     let base =
         |at: usize| canonical(u64::from(command[at + 1]) << 32 | u64::from(command[at] & !0xFFF));
-    Ok(Bases { samplers: base(6), instructions: base(10), surfaces: base(16) })
+    Ok(Bases {
+        samplers: base(6),
+        instructions: base(10),
+        surfaces: base(16),
+        table_surfaces: base(4),
+    })
 }
 
 /// Follows the batch to its walker.
@@ -38,8 +52,9 @@ pub fn walker(capture: &Capture) -> Result<Walker> {
     const BATCH_END: u32 = 0x0A;
     const BATCH_START: u32 = 0x31;
     const COMPUTE_WALKER: u32 = 0x7208;
+    const BINDING_TABLE_POOL: u32 = 0x7919;
 
-    let mut at = capture.batch;
+    let (mut at, mut pool) = (capture.batch, None);
     loop {
         let header = capture.dword(at)?;
         let dwords = u64::from(field(header, 7, 0)) + 2;
@@ -48,17 +63,37 @@ pub fn walker(capture: &Capture) -> Result<Walker> {
             (BATCH_START, _) => at = canonical(capture.qword(at + 4)?),
             // These have no length field.
             (..0x10, _) | (_, 0x6800..0x7000) => at += 4,
+            (_, BINDING_TABLE_POOL) => {
+                pool = Some(canonical(capture.qword(at + 4)? & !0xFFF));
+                at += 4 * dwords;
+            }
             (_, COMPUTE_WALKER) => {
-                // Xe2's has one more dword in the middle, so the later fields count from the end.
-                let dword = |index: u64| capture.dword(at + 4 * index);
-                return Ok(Walker {
-                    kernel: dword(dwords - 21)?,
-                    groups: [dword(7)?, dword(8)?, dword(9)?],
-                    inline_data: capture.bytes(at + 4 * (dwords - 8)).take(32).collect(),
-                });
+                let command = Vec::from_iter(capture.bytes(at).take(4 * dwords as usize));
+                return Ok(decode_walker(&command, pool));
             }
             _ => at += 4 * dwords,
         }
+    }
+}
+
+/// `pool` is the address that binding tables are relative to.
+fn decode_walker(command: &[u8], pool: Option<u64>) -> Walker {
+    const SLM_KIB: [u32; 12] = [0, 1, 2, 4, 8, 16, 32, 64, 24, 48, 96, 128];
+    // Xe2's has one more dword in the middle, so the later fields count from the end.
+    let descriptor = &command[command.len() - 4 * 21..];
+    let (controls, resources) = (dword(command, 4), dword(descriptor, 5));
+    let size = [0, 10, 20].map(|low| field(dword(command, 6), low + 9, low) + 1);
+    let mut workgroup = Workgroup::new(size, 8 << field(controls, 31, 30));
+    workgroup.slm_bytes = SLM_KIB[field(resources, 20, 16) as usize] << 10;
+    workgroup.has_barrier = field(resources, 30, 28) != 0;
+    workgroup.local_id_axes = field(controls, 29, 29) * field(controls, 28, 26).count_ones();
+    Walker {
+        kernel: dword(descriptor, 0),
+        groups: [7, 8, 9].map(|index| dword(command, index)),
+        inline_data: command[command.len() - 32..].to_vec(),
+        workgroup,
+        binding_table: pool.map(|pool| pool + u64::from(field(dword(descriptor, 4), 20, 5) << 5)),
+        sampler_table: dword(descriptor, 3) & !31,
     }
 }
 
@@ -79,12 +114,7 @@ pub fn surface(state: &[u8; 64]) -> Option<Surface> {
             Some(Surface::Buffer { address, size: last.saturating_add(1).saturating_mul(stride) })
         }
         (PLANE, format) => {
-            let format = match format {
-                0x000 => Format::Rgba32Float,
-                0x0C7 => Format::Rgba8Unorm,
-                0x0D7 => Format::R32Uint,
-                _ => return None,
-            };
+            let format = formats::from_surface_state(format)?;
             let size = [width + 1, height + 1, 1];
             Some(Surface::Image(Image { address, format, kind: ImageKind::Plane, size, levels: 1 }))
         }
@@ -101,7 +131,7 @@ pub fn scratch_bytes(state: &[u8; 64]) -> Option<u32> {
 }
 
 /// The sampler of a `SAMPLER_STATE`, if the bytes are one that a scene can need.
-pub fn sampler(state: &[u8; 32]) -> Option<Sampler> {
+pub fn sampler(state: &[u8]) -> Option<Sampler> {
     let wrap = |low| match field(dword(state, 3), low + 2, low) {
         0 => Some(Wrap::Repeat),
         1 => Some(Wrap::MirroredRepeat),
