@@ -27,7 +27,7 @@ use crate::device::{Counts, Device, Fault, Progress, Surface};
 use crate::scene::data::read_file;
 use crate::scene::{Record, Scene};
 use crate::sim::{Options, Simulator};
-use crate::{CompiledPipeline, Descriptor, Descriptors, Error, Group, Launch, Pipeline};
+use crate::{CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Pipeline};
 
 /// Far above any real shader. It keeps a wrong path, such as a disk image's, from filling memory.
 const MAX_SHADER_BYTES: usize = 64 << 20;
@@ -54,6 +54,8 @@ pub struct Runtime<'s> {
     paths: Vec<&'s Path>,
     /// The layout of each record of each of [`Scene::tables`].
     records: [Vec<RecordLayout>; 4],
+    /// The group of the raygen or compute shader.
+    start: GroupId,
 }
 
 /// The results of a launch.
@@ -97,8 +99,13 @@ impl<'s> Runtime<'s> {
             let group = *groups.entry(group).or_insert_with(|| pipeline.add_group(group));
             RecordLayout { group: Some(group), local_bytes }
         };
-        let records = scene.tables().map(|table| table.iter().map(&mut describe).collect());
-        Ok(Self { scene, pipeline, paths, records })
+        let records: [Vec<_>; 4] =
+            scene.tables().map(|table| table.iter().map(&mut describe).collect());
+        let start = match scene.compute {
+            Some(shader) => pipeline.add_group(Group::General(shaders[shader])),
+            None => records[0][0].group.expect("a raygen record has a shader"),
+        };
+        Ok(Self { scene, pipeline, paths, records, start })
     }
 
     /// What to compile.
@@ -158,8 +165,7 @@ impl<'s> Runtime<'s> {
         let description =
             Launch { raygen_record: raygen.address, miss, hit, callable, ..description };
 
-        let raygen = self.records[0][0].group.expect("a raygen record has a shader");
-        let counts = loaded.launch(gpu, raygen, &description, progress).map_err(|error| {
+        let counts = loaded.launch(gpu, self.start, &description, progress).map_err(|error| {
             let RunError::Simulator(fault) = &error else { return error };
             let cause = diagnose::explain_fault(self.scene, compiled, resources, tables, fault);
             cause.map_or(error, RunError::Scene)
