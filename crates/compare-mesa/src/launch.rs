@@ -129,7 +129,7 @@ fn load_tables(
     let read = |address, length| Vec::from_iter(capture.bytes(address).take(length));
     let entries = walker.binding_table.map_or(Vec::new(), |table| read(table, 4 * 256));
     for (index, &entry) in (0..=u8::MAX).zip(entries.as_chunks().0) {
-        let state = read(bases.table_surfaces + u64::from(u32::from_le_bytes(entry) & !63), 64);
+        let state = read(bases.surfaces + u64::from(u32::from_le_bytes(entry) & !63), 64);
         let surface = state.first_chunk().and_then(state::surface);
         surface.map(|surface| gpu.set_table_surface(index, surface)).transpose()?;
     }

@@ -15,10 +15,8 @@ fn field(dword: u32, high: u32, low: u32) -> u32 {
 pub struct Bases {
     pub samplers: u64,
     pub instructions: u64,
-    /// The base of bindless handles.
+    /// The base of bindless handles, and of the entries of binding tables.
     pub surfaces: u64,
-    /// The base of the binding table's entries.
-    pub table_surfaces: u64,
 }
 
 /// `COMPUTE_WALKER`
@@ -39,12 +37,7 @@ pub fn bases(capture: &Capture) -> Result<Bases> {
     let command = command.context("ANV set no base addresses")?;
     let base =
         |at: usize| canonical(u64::from(command[at + 1]) << 32 | u64::from(command[at] & !0xFFF));
-    Ok(Bases {
-        samplers: base(6),
-        instructions: base(10),
-        surfaces: base(16),
-        table_surfaces: base(4),
-    })
+    Ok(Bases { samplers: base(6), instructions: base(10), surfaces: base(16) })
 }
 
 /// Follows the batch to its walker.
@@ -60,7 +53,10 @@ pub fn walker(capture: &Capture) -> Result<Walker> {
         let dwords = u64::from(field(header, 7, 0)) + 2;
         match (field(header, 31, 23), field(header, 31, 16)) {
             (BATCH_END, _) => bail!("ANV launched nothing"),
-            (BATCH_START, _) => at = canonical(capture.qword(at + 4)?),
+            // ANV's conditional jumps skip state that is set already, and here none is.
+            (BATCH_START, _) if field(header, 15, 15) == 0 => {
+                at = canonical(capture.qword(at + 4)?)
+            }
             // These have no length field.
             (..0x10, _) | (_, 0x6800..0x7000) => at += 4,
             (_, BINDING_TABLE_POOL) => {
