@@ -36,6 +36,8 @@ impl Limit {
     /// A table of 256 × 256 vectors, as blue noise comes in, has a third of these.
     pub(super) const PARTS: Self = Self { most: 1 << 20, what: "parts in one value" };
     pub(super) const VARIABLE_BYTES: Self = Self { most: 1 << 18, what: "bytes in one variable" };
+    /// The compiler then holds it to the target's size.
+    pub(super) const SHARED_BYTES: Self = Self { most: 1 << 18, what: "bytes of shared memory" };
     pub(super) const ATTRIBUTE_BYTES: Self = Self { most: 32, what: "bytes of hit attributes" };
     pub(super) const PUSH_BYTES: Self = Self { most: 1 << 16, what: "bytes of push constants" };
     pub(super) const SETS: Self = Self { most: 32, what: "descriptor sets" };

@@ -1,4 +1,4 @@
-//! The SPIR-V front end: ray-tracing entry points in, [`Shader`]s out.
+//! The SPIR-V front end: ray-tracing and compute entry points in, [`Shader`]s out.
 //!
 //! ```
 //! use xelift::spirv::Module;

@@ -1,6 +1,6 @@
 //! The decorations of each ID, as linked lists in one vector.
 
-use spirv::{Decoration, Op};
+use spirv::{BuiltIn, Decoration, Op};
 
 use super::Module;
 use crate::Result;
@@ -59,6 +59,9 @@ impl Module<'_> {
         kind: Decoration,
         value: u32,
     ) -> Result<()> {
+        if (kind, value) == (Decoration::BuiltIn, BuiltIn::WorkgroupSize as u32) {
+            self.workgroup_size = Some(id);
+        }
         let previous = self.facts_mut(id)?.decorations;
         let whole = self.link(previous).map_or(0, |link| link.whole) + u32::from(member.is_none());
         Limit::DECORATIONS.check(whole as usize)?;

@@ -41,9 +41,14 @@ pub struct Module<'a> {
     execution_modes: Vec<(u32, u32)>,
     /// The first feature that the module declares and that is not supported.
     first_unsupported: Option<Error>,
+    /// What is decorated as the built-in `WorkgroupSize`.
+    pub(super) workgroup_size: Option<Id>,
+    /// In a version whose entry points do not list them, the variables that are set up as a shader
+    /// starts.
+    pub(super) unlisted_variables: Vec<Id>,
 }
 
-/// A ray-tracing shader in a [`Module`].
+/// A ray-tracing or compute shader in a [`Module`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EntryPoint {
     name: String,
@@ -108,7 +113,7 @@ pub(super) enum Role {
 }
 
 impl Module<'_> {
-    /// The ray-tracing entry points, in the module's order. There is at least one.
+    /// The ray-tracing and compute entry points, in the module's order. There is at least one.
     pub fn entry_points(&self) -> &[EntryPoint] {
         &self.entry_points
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::SourceLoc;
-use spirv::{AddressingModel, Capability, ExecutionModel, Op};
+use spirv::{AddressingModel, Capability, ExecutionModel, Op, StorageClass};
 
 use super::functions::Scratch;
 use super::{EntryPoint, Module, Role, foreign_set, foreign_stage};
@@ -13,6 +13,8 @@ use crate::spirv::words::{Instruction, Word};
 use crate::{Error, ErrorKind, Result, Stage};
 
 const HEADER_WORDS: u32 = 5;
+/// Before SPIR-V 1.4, an entry point lists only its inputs and outputs.
+const FULL_INTERFACES_SINCE: u8 = 4;
 
 /// The extensions that are supported. Where only a part of one is translated, the rest is refused
 /// when an entry point uses it.
@@ -37,6 +39,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_terminate_invocation",
     "SPV_KHR_variable_pointers",
     "SPV_KHR_vulkan_memory_model",
+    "SPV_KHR_workgroup_memory_explicit_layout",
     "SPV_EXT_descriptor_indexing",
     "SPV_EXT_physical_storage_buffer",
     "SPV_EXT_replicated_composites",
@@ -75,10 +78,15 @@ impl<'a> Module<'a> {
             foreign_entry_points: Vec::new(),
             execution_modes: Vec::new(),
             first_unsupported: None,
+            workgroup_size: None,
+            unlisted_variables: Vec::new(),
         };
         module.ids.resize(words.len().min(bound as usize));
         module.index(&words)?;
         module.words = words;
+        if minor >= FULL_INTERFACES_SINCE {
+            module.unlisted_variables = Vec::new();
+        }
         if module.entry_points.is_empty() {
             return Err(at(HEADER_WORDS)(match module.foreign_entry_points.first() {
                 Some((name, model)) => foreign_stage(name, *model),
@@ -154,6 +162,11 @@ impl<'a> Module<'a> {
             Op::Variable => {
                 self.assign(inst.result()?, Role::Variable(inst.offset))?;
                 self.track_variable(inst.result()?)?;
+                let class = StorageClass::from_u32(inst.word(2)?);
+                let is_initialized = inst.optional(3).is_some();
+                if class == Some(StorageClass::Private) || is_initialized {
+                    self.unlisted_variables.push(inst.result()?);
+                }
             }
             op if op.is_type() => {
                 self.assign(inst.id(0)?, Role::Global(inst.offset))?;
@@ -177,6 +190,7 @@ impl<'a> Module<'a> {
             ExecutionModel::MissKHR => Stage::Miss,
             ExecutionModel::IntersectionKHR => Stage::Intersection,
             ExecutionModel::CallableKHR => Stage::Callable,
+            ExecutionModel::GLCompute => Stage::Compute,
             model => {
                 self.foreign_entry_points.push((name, model));
                 return Ok(());

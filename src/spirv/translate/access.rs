@@ -218,6 +218,11 @@ impl Translator<'_> {
                 application,
                 attributes.is_uniform && !attributes.is_aliased && !attributes.is_coherent,
             ),
+            Storage::Shared { address, .. } => (
+                address.unwrap_or_else(|| emit.input(Intrinsic::SharedPtr, None, &[])),
+                Some(MemoryRegion::Shared),
+                false,
+            ),
             // Another pointer to the same memory need not be decorated alike.
             Storage::Address(address) => (address, application, false),
             _ => return Err(invalid("the pointer's storage class does not allow this")),

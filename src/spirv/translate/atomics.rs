@@ -10,7 +10,7 @@ use super::pointers::Storage;
 use crate::spirv::emit::{FlaggedAddress, Real, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
-use crate::{Intrinsic, Result};
+use crate::{Intrinsic, Result, Stage};
 
 const BOTH_WAYS: MemorySemantics =
     MemorySemantics::ACQUIRE_RELEASE.union(MemorySemantics::SEQUENTIALLY_CONSISTENT);
@@ -22,13 +22,7 @@ impl<'a> Translator<'a> {
         let emit = self.emit;
         match inst.op {
             Op::MemoryBarrier => self.order(inst.id(0)?, inst.id(1)?, RELEASES | ACQUIRES)?,
-            // The lanes of a thread run in step, and these stages have no larger group.
-            Op::ControlBarrier => match self.constant(inst.id(0)?)? {
-                scope if scope == Scope::Subgroup as u64 => {
-                    self.order(inst.id(1)?, inst.id(2)?, RELEASES | ACQUIRES)?;
-                }
-                _ => return Err(unsupported("OpControlBarrier beyond a subgroup")),
-            },
+            Op::ControlBarrier => self.control_barrier(inst)?,
             Op::ReadClockKHR => {
                 let (time, lane) = (emit.call(Intrinsic::Clock, &[])[0], self.result_lane(inst)?);
                 let shifts = if lane == I32 { &[0, 32][..] } else { &[0] };
@@ -51,23 +45,56 @@ impl<'a> Translator<'a> {
         Ok(true)
     }
 
+    fn control_barrier(&mut self, inst: Instruction) -> Result<()> {
+        let (scope, semantics) = (inst.id(1)?, self.semantics(inst.id(2)?, RELEASES | ACQUIRES)?);
+        // The lanes of a thread run in step.
+        if self.constant(inst.id(0)?)? == Scope::Subgroup as u64 {
+            return self.fences(scope, semantics);
+        }
+        if self.stage != Stage::Compute {
+            return Err(unsupported("OpControlBarrier beyond a subgroup"));
+        }
+        // The barrier itself orders shared memory, with a fence only where a store is pending.
+        self.fences(scope, semantics - MemorySemantics::WORKGROUP_MEMORY)?;
+        self.emit.call(Intrinsic::WorkgroupBarrier, &[]);
+        Ok(())
+    }
+
+    /// The semantics, or none unless they order in one of these directions.
+    fn semantics(&mut self, id: Id, directions: MemorySemantics) -> Result<MemorySemantics> {
+        let semantics = MemorySemantics::from_bits_truncate(self.constant(id)? as u32);
+        Ok(if semantics.intersects(directions) { semantics } else { MemorySemantics::empty() })
+    }
+
     /// Emits the fences that the semantics ask for, if they order in one of these directions.
     fn order(&mut self, scope: Id, semantics: Id, directions: MemorySemantics) -> Result<()> {
-        let semantics = MemorySemantics::from_bits_truncate(self.constant(semantics)? as u32);
-        let scope = Scope::from_u32(self.constant(scope)? as u32);
-        if !semantics.intersects(directions) || scope == Some(Scope::Invocation) {
-            return Ok(());
-        }
-        // A ray's shaders all run in one Xe core.
-        let is_local = matches!(scope, Some(Scope::Subgroup | Scope::ShaderCallKHR));
+        let semantics = self.semantics(semantics, directions)?;
+        self.fences(scope, semantics)
+    }
+
+    fn fences(&mut self, scope: Id, semantics: MemorySemantics) -> Result<()> {
+        let is_compute = self.stage == Stage::Compute;
+        let (memory_fence, image_fence) = match Scope::from_u32(self.constant(scope)? as u32) {
+            Some(Scope::Invocation) => return Ok(()),
+            Some(Scope::Subgroup | Scope::Workgroup) if is_compute => {
+                (Some(Intrinsic::WorkgroupFence), Intrinsic::WorkgroupImageFence)
+            }
+            // A ray's shaders all run in one Xe core.
+            Some(Scope::Subgroup | Scope::ShaderCallKHR) => {
+                (Some(Intrinsic::Fence), Intrinsic::ImageFence)
+            }
+            _ => (None, Intrinsic::DeviceImageFence),
+        };
         if semantics.contains(MemorySemantics::IMAGE_MEMORY) {
-            let fence = if is_local { Intrinsic::ImageFence } else { Intrinsic::DeviceImageFence };
-            self.emit.call(fence, &[]);
+            self.emit.call(image_fence, &[]);
+        }
+        if semantics.contains(MemorySemantics::WORKGROUP_MEMORY) && is_compute {
+            self.emit.call(Intrinsic::SharedFence, &[]);
         }
         if semantics.contains(MemorySemantics::UNIFORM_MEMORY) {
-            match is_local {
-                true => _ = self.emit.call(Intrinsic::Fence, &[]),
-                false => self.emit.fence(),
+            match memory_fence {
+                Some(fence) => _ = self.emit.call(fence, &[]),
+                None => self.emit.fence(),
             }
         }
         Ok(())
@@ -75,8 +102,10 @@ impl<'a> Translator<'a> {
 
     fn atomic_access(&mut self, id: Id) -> Result<FlaggedAddress> {
         let mut pointer = self.pointer(id)?;
-        let (Storage::Descriptor(_) | Storage::Address(_)) = pointer.storage else {
-            return Err(invalid("an atomic operation is not on a buffer"));
+        let (Storage::Descriptor(_) | Storage::Address(_) | Storage::Shared { .. }) =
+            pointer.storage
+        else {
+            return Err(invalid("an atomic operation is not on a buffer or shared memory"));
         };
         pointer.shape.attributes.is_coherent = true;
         let mut access = self.emit.advance(self.memory(pointer)?, pointer.offset);

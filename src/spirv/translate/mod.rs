@@ -10,6 +10,7 @@
 //! | [`LastUses`] | Which values outlive a loop, for `unrolling` |
 //! | [`Tables`] | Which variables are constant, and belong in read-only data |
 //! | [`Buffers`] | Which buffers are written |
+//! | [`Workgroups`] | A compute shader's size, and its shared memory |
 //! | [`Emitter`] | The CLIF, with its SSA construction |
 //!
 //! The other files each translate one family of opcodes, and `instructions` chooses among them.
@@ -35,6 +36,7 @@ mod types;
 mod unrolling;
 mod values;
 mod variables;
+mod workgroups;
 
 use cranelift_codegen::ir::{Function, Signature, StackSlot, UserFuncName};
 use cranelift_codegen::isa::CallConv;
@@ -49,6 +51,7 @@ use self::phis::PhiIndex;
 use self::tables::Tables;
 use self::types::Types;
 use self::values::Values;
+use self::workgroups::Workgroups;
 use super::emit::Emitter;
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
@@ -70,6 +73,7 @@ struct Translator<'a> {
     stack_slots: FxHashMap<(Id, u32), StackSlot>,
     tables: Tables,
     buffers: Buffers,
+    workgroups: Workgroups,
     last_uses: LastUses,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
@@ -104,6 +108,7 @@ pub(super) fn translate(
             stack_slots: FxHashMap::default(),
             tables: Tables::default(),
             buffers: Buffers::default(),
+            workgroups: Workgroups::default(),
             last_uses: LastUses::default(),
             is_exact: false,
             local_bytes: 0,
@@ -111,13 +116,20 @@ pub(super) fn translate(
             steps: module.bound() / 64,
         };
         let outcome = translator.run(declaration);
-        outcome
-            .map(|()| (translator.local_bytes, translator.steps, translator.buffers.finish(emit)))
+        outcome.map(|()| {
+            (
+                translator.local_bytes,
+                translator.workgroups.finish(),
+                translator.steps,
+                translator.buffers.finish(emit),
+            )
+        })
     };
-    let (local_bytes, steps, buffers) =
+    let (local_bytes, workgroup, steps, buffers) =
         outcome.map_err(|error| declaration.blame(error).in_function(&function))?;
     let shader = Shader::new(function, entry.stage())
         .with_local_bytes(local_bytes)
+        .with_workgroup(workgroup)
         .with_convention(Convention::Managed);
     Ok((Translation { shader, buffers }, steps))
 }
@@ -140,7 +152,9 @@ impl Translator<'_> {
         }
         self.emit.set_exact(self.is_exact);
         self.emit.set_location(declaration.offset);
+        self.settle_workgroup_size()?;
         self.initialize_globals(declaration.ids_from(declaration.string(2)?.1))?;
+        self.clear_shared_memory()?;
         self.start(function)?;
         while let Some(inst) = self.next_instruction()? {
             self.emit.set_location(inst.offset);
@@ -155,6 +169,9 @@ impl Translator<'_> {
             ExecutionMode::SignedZeroInfNanPreserve
             | ExecutionMode::ContractionOff
             | ExecutionMode::FPFastMathDefault => self.is_exact = true,
+            mode @ (ExecutionMode::LocalSize | ExecutionMode::LocalSizeId) => {
+                self.local_size(inst, mode)?
+            }
             mode => return Err(unsupported(format_args!("the execution mode {mode:?}"))),
         }
         Ok(())

@@ -41,6 +41,11 @@ pub(super) enum Storage {
     Descriptor(Binding),
     /// A buffer device address.
     Address(Scalar),
+    /// Shared memory: its start, or an address in it.
+    Shared {
+        address: Option<Scalar>,
+        layout: Layout,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +98,7 @@ impl Storage {
             Self::StackSlot(_) | Self::Table(_) | Self::Payload(_) | Self::Incoming(_) => {
                 Layout::Packed
             }
+            Self::Shared { layout, .. } => layout,
             _ => Layout::Explicit,
         }
     }
@@ -142,13 +148,19 @@ impl Translator<'_> {
                 pointee,
                 ..
             } => Ok(Pointer::new(Storage::Address(self.scalar(id)?), self.ty(pointee)?.into())),
+            Kind::Pointer { class: StorageClass::Workgroup, pointee, .. } => {
+                let (address, layout) = (Some(self.scalar(id)?), self.workgroups.layout());
+                Ok(Pointer::new(Storage::Shared { address, layout }, self.ty(pointee)?.into()))
+            }
             _ => Err(invalid(format!("{id} does not point to a variable or a buffer"))),
         }
     }
 
     pub(super) fn pointer_as_integer(&mut self, pointer: Pointer) -> Result<Scalar> {
         match pointer.storage {
-            Storage::Descriptor(_) | Storage::Address(_) => self.address(pointer),
+            Storage::Descriptor(_) | Storage::Address(_) | Storage::Shared { .. } => {
+                self.address(pointer)
+            }
             _ => Err(invalid("a pointer that is not into a buffer is used as a value")),
         }
     }
@@ -180,6 +192,11 @@ impl Translator<'_> {
         let (Meaning::Pointer(ty, _) | Meaning::Type(ty) | Meaning::Value(Operand { ty, .. })) =
             self.meaning(pointer)?;
         match self.types[ty].kind {
+            Kind::Pointer { class: StorageClass::Workgroup, pointee, .. }
+                if self.workgroups.layout() == Layout::Packed =>
+            {
+                self.ty(pointee).map(|pointee| self.types[pointee].packed_size)
+            }
             Kind::Pointer { stride: Some(stride), .. } => Ok(stride),
             _ => Err(invalid("the pointer's type lacks an ArrayStride decoration")),
         }
@@ -189,7 +206,11 @@ impl Translator<'_> {
     fn displaced(&mut self, pointer: Pointer, count: Scalar, stride: u32) -> Result<Pointer> {
         let bytes = self.emit.signed_offset(count, stride);
         let address = self.emit.iadd(self.pointer_as_integer(pointer)?, bytes);
-        Ok(Pointer::new(Storage::Address(address), pointer.shape))
+        let storage = match pointer.storage {
+            Storage::Shared { layout, .. } => Storage::Shared { address: Some(address), layout },
+            _ => Storage::Address(address),
+        };
+        Ok(Pointer::new(storage, pointer.shape))
     }
 
     fn step(&mut self, pointer: &mut Pointer, index: Scalar) -> Result<()> {
@@ -261,6 +282,8 @@ impl Translator<'_> {
         // An index past the end is undefined, but must not reach another variable.
         let index = match pointer.storage.layout() {
             Layout::Explicit => index,
+            // The hardware keeps it within the workgroup's memory.
+            _ if matches!(pointer.storage, Storage::Shared { .. }) => index,
             _ if pointer.selects && index.bits().is_none() => {
                 return self.choose(pointer, index, stride, last + 1);
             }

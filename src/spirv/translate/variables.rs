@@ -1,7 +1,7 @@
 //! Where each variable lives.
 
 use cranelift_codegen::ir::StackSlot;
-use spirv::{BuiltIn, Decoration, StorageClass};
+use spirv::{BuiltIn, Decoration, Op, StorageClass};
 
 use super::Translator;
 use super::pointers::{Binding, Pointer, Storage};
@@ -11,7 +11,7 @@ use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid, unsupported};
 use crate::spirv::module::{Role, Usage, Writes};
 use crate::spirv::words::{Id, Instruction};
-use crate::{Intrinsic, Result};
+use crate::{Intrinsic, Result, Stage};
 
 /// The most scalars that a dynamic index reaches by comparing and selecting. Sixteen are a
 /// 4 × 4 matrix, and their selects cost less than a trip to scratch memory.
@@ -21,14 +21,15 @@ pub(super) const SELECTED_SCALARS: u32 = 16;
 const REGISTER_SCALARS: u32 = 1024;
 
 impl Translator<'_> {
-    /// Creates the entry point's private variables in its first block, where their initial values
-    /// reach every use.
+    /// Creates the entry point's private and shared variables in its first block, where their
+    /// initial values reach every use.
     pub(super) fn initialize_globals(&mut self, interface: impl Iterator<Item = Id>) -> Result<()> {
-        for id in interface {
-            if let Role::Variable(offset) = self.module.role(id)
-                && self.module.instruction(offset)?.optional(2)
-                    == Some(StorageClass::Private as u32)
-            {
+        let module = self.module;
+        for id in interface.chain(module.unlisted_variables.iter().copied()) {
+            let Role::Variable(offset) = module.role(id) else { continue };
+            let class = StorageClass::from_u32(module.instruction(offset)?.word(2)?);
+            let is_shared = class == Some(StorageClass::Workgroup) && self.stage == Stage::Compute;
+            if class == Some(StorageClass::Private) || is_shared {
                 self.meaning(id)?;
             }
         }
@@ -52,6 +53,23 @@ impl Translator<'_> {
         }
     }
 
+    /// Whether a variable's type, or that of the elements of its arrays, has this decoration.
+    pub(super) fn is_decorated_block(
+        &mut self,
+        variable: Instruction,
+        kind: Decoration,
+    ) -> Result<bool> {
+        // The type has been translated, so its arrays do not contain themselves.
+        let mut ty = self.pointee_id(variable)?;
+        while let Role::Global(offset) = self.module.role(ty)
+            && let array = self.module.instruction(offset)?
+            && matches!(array.op, Op::TypeArray | Op::TypeRuntimeArray)
+        {
+            ty = array.id(1)?;
+        }
+        Ok(self.module.decoration(ty, kind).is_some())
+    }
+
     pub(super) fn variable(&mut self, inst: Instruction) -> Result<()> {
         let ty = self.pointee(inst)?;
         self.own_variable(inst, ty, true)
@@ -68,6 +86,10 @@ impl Translator<'_> {
             StorageClass::Private => {
                 return Err(invalid("the entry point does not list this variable"));
             }
+            StorageClass::Workgroup => {
+                let pointer = self.shared_variable(inst, ty)?;
+                return self.define_pointer(inst, pointer);
+            }
             StorageClass::Input if self.types.is_struct(ty) => {
                 Storage::InputBlock(self.pointee_id(inst)?)
             }
@@ -76,7 +98,8 @@ impl Translator<'_> {
             StorageClass::ShaderRecordBufferKHR => Storage::ShaderRecord,
             StorageClass::UniformConstant | StorageClass::StorageBuffer => self.descriptor(id)?,
             StorageClass::Uniform => {
-                attributes.is_uniform = true;
+                // Before SPIR-V 1.3, this is how a storage buffer is declared.
+                attributes.is_uniform = !self.is_decorated_block(inst, Decoration::BufferBlock)?;
                 self.descriptor(id)?
             }
             StorageClass::RayPayloadKHR | StorageClass::CallableDataKHR => {
@@ -106,8 +129,7 @@ impl Translator<'_> {
         let number = decorations
             .find(|link| (link.kind, link.member) == (Decoration::BuiltIn, member))
             .map(|link| link.value);
-        let number =
-            number.ok_or_else(|| invalid("an input of a ray-tracing stage is no built-in"))?;
+        let number = number.ok_or_else(|| invalid("an input of this stage must be a built-in"))?;
         let builtin = BuiltIn::from_u32(number);
         let input =
             Input::of(builtin.ok_or_else(|| unsupported(format_args!("built-in {number}")))?)?;
