@@ -90,8 +90,8 @@ pub use abi::{
 pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
-    Convention, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage, Workgroup,
-    XeBuilder,
+    Convention, ImageAtomicOp, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage,
+    Workgroup, XeBuilder,
 };
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;

@@ -151,7 +151,7 @@ impl Compiler {
         let config =
             KernelConfig::new(self.target, kernel.shader.stage, self.options.checked_budget()?);
         if let Some(lanes) =
-            kernel.shader.workgroup.subgroup_size.filter(|&it| it != config.lanes.into())
+            kernel.shader.workgroup.subgroup_size.filter(|&it| it != u32::from(config.lanes))
         {
             let message = format!("subgroups of {lanes} are not supported on {}", self.target);
             let error = Error::new(ErrorKind::Unsupported, message);

@@ -7,7 +7,9 @@ use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, MemFlagsData
 use crate::Intrinsic;
 use crate::ir::{Intrinsics, unsigned_constant};
 
-/// The arguments of `xe_image_sample`.
+const SAMPLES: [Intrinsic; 2] = [Intrinsic::ImageSample, Intrinsic::ImageSampleCompare];
+
+/// The arguments of both samples.
 const COORDINATES: usize = 3;
 const LAYER: usize = 7;
 const LEVEL: usize = 8;
@@ -16,11 +18,14 @@ const LEVEL: usize = 8;
 const LAYER_BITS: i64 = 0x1ff;
 
 pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
+    if !intrinsics.declared().any(|it| SAMPLES.contains(&it)) {
+        return;
+    }
     let mut cursor = FuncCursor::new(function);
     while cursor.next_block().is_some() {
         while let Some(inst) = cursor.next_inst() {
             let dfg = &cursor.func.dfg;
-            if intrinsics.called_by(dfg, inst) != Some(Intrinsic::ImageSample) {
+            if !intrinsics.called_by(dfg, inst).is_some_and(|it| SAMPLES.contains(&it)) {
                 continue;
             }
             let [count, layer, level] =

@@ -19,7 +19,7 @@ use cranelift_codegen::ir::Function;
 use self::expander::Expander;
 use crate::analysis::MemoryRegions;
 use crate::ir::{Intrinsics, Shader, reachable_blocks, remove_unreachable, take_instructions};
-use crate::{Intrinsic, Target, legalize, simplify};
+use crate::{Target, legalize, simplify};
 
 /// Leaves a legalized shader with only the instructions that the selector takes. Returns its
 /// regions, which are `known` if nothing had to change.
@@ -45,7 +45,7 @@ pub(crate) fn run(
         intrinsics = Intrinsics::of(&shader.function.dfg);
         regions = MemoryRegions::compute(shader, &intrinsics);
     }
-    if target.description().packs_cube_layers && intrinsics.declares(Intrinsic::ImageSample) {
+    if target.description().packs_cube_layers {
         cube_arrays::run(&mut shader.function, &intrinsics);
     }
     waterfall::run(&mut shader.function, &intrinsics);

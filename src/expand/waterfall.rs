@@ -1,15 +1,16 @@
 //! Waterfall loops, for image accesses whose handles differ by lane.
 //!
-//! A message names one image and one sampler (isa.md 8). So each such access becomes a loop, whose
-//! every iteration serves the lanes that have the same handles as the first lane still waiting.
+//! A message names one image, one sampler and one set of texel offsets (isa.md 8), which all count
+//! as handles here. So each such access becomes a loop, whose every iteration serves the lanes that
+//! have the same handles as the first lane still waiting.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, Opcode, Value};
 
 use crate::Intrinsic;
 use crate::analysis::{BlockOrder, Divergence, UniformBranches};
-use crate::ir::{Effect, Intrinsics, Variation, instructions};
+use crate::ir::{Class, Effect, Intrinsics, Variation, instructions};
 
 /// How far to trace a handle back before running the analysis of divergence. It only saves time:
 /// a descriptor with a constant index is a load or two from the globals, well within this depth.
@@ -17,13 +18,13 @@ const MAX_QUICK_DEPTH: u32 = 6;
 
 /// Afterwards, every handle is the same in all the lanes that are active where it is used.
 pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
-    if intrinsics.declared().all(|intrinsic| intrinsic.handle_count() == 0) {
+    if intrinsics.declared().all(|intrinsic| intrinsic.shared_arguments() == 0) {
         return;
     }
     let handles = |inst| {
         let called = intrinsics.called_by(&function.dfg, inst);
         called
-            .map_or(&[][..], |it| &function.dfg.inst_args(inst)[..it.handle_count()])
+            .map_or(&[][..], |it| &function.dfg.inst_args(inst)[..it.shared_arguments()])
             .iter()
             .copied()
     };
@@ -43,7 +44,9 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
         doubtful.iter().map(|&inst| (inst, differing(inst))).collect();
     // From the end, so that each split moves only the instructions up to the previous one.
     for (inst, positions) in accesses.iter().rev().filter(|(_, positions)| !positions.is_empty()) {
-        emit_waterfall_loop(function, *inst, positions);
+        let called = intrinsics.called_by(&function.dfg, *inst);
+        let writes = called.is_some_and(|it| it.class() == Class::ImageWrite);
+        emit_waterfall_loop(function, *inst, positions, writes);
     }
 }
 
@@ -69,7 +72,7 @@ fn is_plainly_uniform(
 }
 
 /// `handles` are the positions of the divergent arguments of `access`.
-fn emit_waterfall_loop(function: &mut Function, access: Inst, handles: &[usize]) {
+fn emit_waterfall_loop(function: &mut Function, access: Inst, handles: &[usize], writes: bool) {
     let first_lane = Intrinsic::FirstLane.import(&mut function.dfg, None);
     let mut cursor = FuncCursor::new(function).at_inst(access);
     cursor.use_srcloc(access);
@@ -88,15 +91,23 @@ fn emit_waterfall_loop(function: &mut Function, access: Inst, handles: &[usize])
     let Some(is_served) = is_served else { return };
 
     // Reading the wrong image is harmless, since the lane reads again. Writing to it is not.
-    if cursor.func.dfg.has_results(access) {
-        cursor.goto_after_inst(access);
-    } else {
+    if writes {
         let [write, skip] = [(); 2].map(|()| cursor.func.dfg.make_block());
-        cursor.ins().brif(is_served, write, &[], skip, &[]);
+        let (mut written, mut skipped) = (Vec::new(), Vec::new());
+        if let Some(&result) = cursor.func.dfg.inst_results(access).first() {
+            let ty = cursor.func.dfg.value_type(result);
+            written.push(cursor.func.dfg.replace_result(result, ty).into());
+            cursor.func.dfg.attach_block_param(skip, result);
+            // A lane that is skipped goes round again, so the last operand does as its result.
+            skipped.extend(cursor.func.dfg.inst_args(access).last().map(|&it| BlockArg::from(it)));
+        }
+        cursor.ins().brif(is_served, write, &[], skip, &skipped);
         cursor.insert_block(write);
         cursor.goto_after_inst(access);
-        cursor.ins().jump(skip, &[]);
+        cursor.ins().jump(skip, &written);
         cursor.insert_block(skip);
+    } else {
+        cursor.goto_after_inst(access);
     }
     let done = cursor.func.dfg.make_block();
     cursor.ins().brif(is_served, done, &[], header, &[]);

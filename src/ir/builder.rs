@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
 use cranelift_frontend::FunctionBuilder;
 
-use super::Intrinsic;
+use super::{ImageAtomicOp, Intrinsic};
 
 /// The ray of a trace or of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +67,29 @@ impl Argument for bool {
     }
 }
 
+impl Argument for ImageAtomicOp {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        (self as u32).value(builder)
+    }
+}
+
+/// What a method's parameter gives its intrinsic: one argument, or an array of them.
+trait Arguments {
+    fn append(self, builder: &mut FunctionBuilder, list: &mut Vec<Value>);
+}
+
+impl<T: Argument> Arguments for T {
+    fn append(self, builder: &mut FunctionBuilder, list: &mut Vec<Value>) {
+        list.push(self.value(builder));
+    }
+}
+
+impl<const N: usize> Arguments for [Value; N] {
+    fn append(self, _: &mut FunctionBuilder, list: &mut Vec<Value>) {
+        list.extend(self);
+    }
+}
+
 /// Converts the results of a call to the return type of its method.
 trait Results {
     fn of(results: &[Value]) -> Self;
@@ -79,6 +102,12 @@ impl Results for () {
 impl Results for Value {
     fn of(results: &[Value]) -> Self {
         results[0]
+    }
+}
+
+impl<const N: usize> Results for [Value; N] {
+    fn of(results: &[Value]) -> Self {
+        std::array::from_fn(|index| results[index])
     }
 }
 
@@ -107,6 +136,7 @@ macro_rules! builder {
         /// builder.ins().return_(&[]);
         /// let shader = Shader::new(function, Stage::Miss);
         /// ```
+        #[expect(clippy::too_many_arguments, reason = "methods mirror their intrinsics")]
         pub trait XeBuilder: Sealed {
             /// Calls any intrinsic. `result` is as for [`Intrinsic::import`].
             fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst;
@@ -155,8 +185,9 @@ macro_rules! builder {
             }
 
             $(fn $method(&mut self, $($argument: $ty),*) $(-> $result)? {
-                let arguments = [$($argument.value(self)),*];
-                let call = self.intrinsic(Intrinsic::$intrinsic, None, &arguments);
+                let arguments = &mut Vec::new();
+                $($argument.append(self, arguments);)*
+                let call = self.intrinsic(Intrinsic::$intrinsic, None, arguments);
                 Results::of(self.inst_results(call))
             })*
         }
@@ -241,6 +272,42 @@ builder! {
         query_world_to_object(query: Value, committed: bool, column: u32, row: u32) -> Value;
     QueryTriangleVertex =
         query_triangle_vertex(query: Value, committed: bool, vertex: u32, axis: u32) -> Value;
+
+    ImageLoad = image_load(image: Value, coordinates: u32, at: [Value; 3]) -> [Value; 4];
+    ImageStore = image_store(image: Value, coordinates: u32, at: [Value; 3], texel: [Value; 4]);
+    CoherentImageLoad = coherent_image_load(image: Value, coordinates: u32, at: [Value; 3]) -> [Value; 4];
+    CoherentImageStore =
+        coherent_image_store(image: Value, coordinates: u32, at: [Value; 3], texel: [Value; 4]);
+    ImageAtomic = image_atomic(
+        image: Value, op: ImageAtomicOp, coordinates: u32, at: [Value; 3], operand: Value, expected: Value
+    ) -> Value;
+    ImageAtomic64 = image_atomic64(
+        image: Value, op: ImageAtomicOp, coordinates: u32, at: [Value; 3], operand: Value, expected: Value
+    ) -> Value;
+    ImageAtomicFadd =
+        image_atomic_fadd(image: Value, coordinates: u32, at: [Value; 3], addend: Value) -> Value;
+    ImageSize = image_size(image: Value, level: Value) -> [Value; 4];
+    ImageSampleCount = image_sample_count(image: Value) -> Value;
+    ImageFetch = image_fetch(image: Value, coordinates: u32, at: [Value; 3], level: Value) -> [Value; 4];
+    ImageFetchSample =
+        image_fetch_sample(image: Value, coordinates: u32, at: [Value; 3], sample: Value) -> [Value; 4];
+    ImageSample = image_sample(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], level: Value
+    ) -> [Value; 4];
+    ImageSampleCompare = image_sample_compare(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], level: Value,
+        reference: Value
+    ) -> Value;
+    ImageSampleGradients = image_sample_gradients(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, u: [Value; 3], v: [Value; 3],
+        least_level: Value
+    ) -> [Value; 4];
+    ImageGather = image_gather(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], channel: u32
+    ) -> [Value; 4];
+    ImageGatherCompare = image_gather_compare(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], reference: Value
+    ) -> [Value; 4];
 
     DescriptorAddress = descriptor_address(set: u32, binding: u32, index: Value) -> Value;
     DescriptorSize = descriptor_size(set: u32, binding: u32, index: Value) -> Value;

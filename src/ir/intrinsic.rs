@@ -49,7 +49,7 @@ pub(crate) enum Class {
     Arithmetic(u8),
     /// Reads a storage image.
     ImageRead,
-    /// Writes a storage image.
+    /// Writes a storage image, or updates it atomically.
     ImageWrite,
     /// Reads a texel or the size of an image, without a sampler.
     Texture,
@@ -163,12 +163,13 @@ impl Intrinsic {
         matches!(self.class(), Class::ImageRead | Class::ImageWrite)
     }
 
-    /// How many of its first arguments are handles of an image or a sampler.
-    pub(crate) fn handle_count(self) -> usize {
+    /// How many of its first arguments a message holds once for all its lanes: the handles of an
+    /// image and a sampler, and the texel offsets.
+    pub(crate) fn shared_arguments(self) -> usize {
         use Class::*;
         match self.class() {
             ImageRead | ImageWrite | Texture => 1,
-            Sample => 2,
+            Sample => 3,
             Input | Protocol | Fence | Thread | Arithmetic(_) | ShaderCall | Report | Verdict
             | Launch | Builtin | Query | Constant | Descriptor => 0,
         }

@@ -109,6 +109,7 @@ macro_rules! intrinsics {
 
 /// The dwords of runtime values that a shader can name.
 const DWORDS: u32 = 1 << 16;
+const IMAGE_ATOMICS: u32 = super::ImageAtomicOp::ALL.len() as u32;
 const SETS: u32 = 32;
 const BINDINGS: u32 = u32::MAX;
 
@@ -236,6 +237,23 @@ intrinsics! {
         /// As [`Self::ImageStore`], but all other invocations can see it without a fence.
         CoherentImageStore = xe_coherent_image_store(I32, [< 4], I32, I32, I32, I32, I32, I32, I32):
             ImageWrite, Acts, Never, Save, ANY;
+        /// `(image, operation, coordinates, x, y, z, operand, expected)`: updates a texel of one
+        /// dword, and gives its old value. `operation` is an [`ImageAtomicOp`](crate::ImageAtomicOp).
+        ImageAtomic = xe_image_atomic(I32, [< IMAGE_ATOMICS], [< 4], I32, I32, I32, I32, I32) -> I32:
+            ImageWrite, Acts, ByLane, Save, ANY;
+        /// As [`Self::ImageAtomic`], for a texel of 64 bits. Only Xe2 has it.
+        ImageAtomic64 = xe_image_atomic64(I32, [< IMAGE_ATOMICS], [< 4], I32, I32, I32, I64, I64)
+            -> I64: ImageWrite, Acts, ByLane, Save, ANY;
+        /// `(image, coordinates, x, y, z, addend)`: adds to a texel of one float, and gives its old
+        /// value. Only Xe2 has it.
+        ImageAtomicFadd = xe_image_atomic_fadd(I32, [< 4], I32, I32, I32, F32) -> F32:
+            ImageWrite, Acts, ByLane, Save, ANY;
+        /// `(image)`: the number of samples in each texel.
+        ImageSampleCount = xe_image_sample_count(I32) -> I32: Texture, Pure, ByLane, Save, ANY;
+        /// `(image, coordinates, x, y, layer, sample)`: the bits of one sample of a multisampled
+        /// image.
+        ImageFetchSample = xe_image_fetch_sample(I32, [< 4], I32, I32, I32, I32) -> I32 I32 I32 I32:
+            Texture, Pure, ByLane, Save, ANY;
         /// `(image, level)`: width, height, depth or layers, and the number of levels.
         ImageSize = xe_image_size(I32, I32) -> I32 I32 I32 I32: Texture, Pure, ByLane, Save, ANY;
         /// `(image, coordinates, x, y, z, level)`: the bits of a sampled image's texel.
@@ -243,13 +261,26 @@ intrinsics! {
             Texture, Pure, ByLane, Save, ANY;
         /// `(image, sampler, offsets, coordinates, u, v, r, layer, level)`: the bits of a filtered
         /// sample. `offsets` holds signed 4-bit texel offsets for u, v and r, from the top.
-        ImageSample = xe_image_sample(I32, I32, [< 4096], [< 5], F32, F32, F32, F32, F32)
+        ImageSample = xe_image_sample(I32, I32, I32, [< 5], F32, F32, F32, F32, F32)
             -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
+        /// `(image, sampler, offsets, coordinates, u, v, r, layer, level, reference)`: as
+        /// [`Self::ImageSample`], but it filters the results of the sampler's depth comparison.
+        ImageSampleCompare = xe_image_sample_compare(
+            I32, I32, I32, [< 5], F32, F32, F32, F32, F32, F32
+        ) -> F32: Sample, Pure, ByLane, Save, ANY;
+        /// `(image, sampler, offsets, coordinates, u, v, r, layer, channel)`: one channel of the
+        /// four texels that a linear filter would blend at level 0, in Vulkan's order.
+        ImageGather = xe_image_gather(I32, I32, I32, [< 5], F32, F32, F32, F32, [< 4])
+            -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
+        /// `(image, sampler, offsets, coordinates, u, v, r, layer, reference)`: the depth
+        /// comparison of each of the four texels of [`Self::ImageGather`].
+        ImageGatherCompare = xe_image_gather_compare(I32, I32, I32, [< 5], F32, F32, F32, F32, F32)
+            -> F32 F32 F32 F32: Sample, Pure, ByLane, Save, ANY;
         /// `(image, sampler, offsets, coordinates, u, du/dx, du/dy, v, dv/dx, dv/dy, least level)`:
         /// as [`Self::ImageSample`], for an image of one or two dimensions without layers. The
         /// gradients choose the level and the anisotropy.
         ImageSampleGradients = xe_image_sample_gradients(
-            I32, I32, [< 4096], [< 3], F32, F32, F32, F32, F32, F32, F32
+            I32, I32, I32, [< 3], F32, F32, F32, F32, F32, F32, F32
         ) -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
     }
 

@@ -9,6 +9,7 @@ mod copy;
 mod desugar;
 mod edge;
 pub(crate) mod fold;
+mod image_atomic;
 mod inline;
 mod intrinsic;
 mod intrinsic_table;
@@ -36,6 +37,7 @@ pub(crate) use copy::{
     BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
 };
 pub(crate) use edge::{Edge, Incoming, no_edges};
+pub use image_atomic::ImageAtomicOp;
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns, Variation};
 pub use intrinsic_table::Intrinsic;

@@ -60,7 +60,8 @@ pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
 fn suits_stage_and_target(shader: &Shader, target: Target) -> bool {
     let dfg = &shader.function.dfg;
     let has_doubles = || value_types(dfg).any(|ty| ty == F64);
-    Intrinsics::of(dfg).declared().all(|intrinsic| check_stage(intrinsic, shader.stage).is_ok())
+    let suits = |it| check_stage(it, shader.stage).and_then(|()| check_target(it, target)).is_ok();
+    Intrinsics::of(dfg).declared().all(suits)
         && (target.description().has_64_bit_types || !has_doubles())
 }
 
@@ -84,7 +85,7 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         }
         return Err(blame(advised(ErrorKind::Invalid, &first.message), first.location));
     }
-    let mut tables = EntitySet::new();
+    let (mut tables, intrinsics) = (EntitySet::new(), Intrinsics::of(&function.dfg));
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
@@ -96,6 +97,9 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         }
         for inst in function.layout.block_insts(block) {
             check_inst(function, inst).map_err(|error| error.at(function, inst))?;
+            if let Some(intrinsic) = intrinsics.called_by(&function.dfg, inst) {
+                check_target(intrinsic, target).map_err(|error| error.at(function, inst))?;
+            }
             for &result in function.dfg.inst_results(inst) {
                 let ty = function.dfg.value_type(result);
                 check_type(ty, target).map_err(|error| error.at(function, inst))?;
@@ -314,6 +318,18 @@ fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Res
         }
     }
     Ok(())
+}
+
+/// The image messages of `dc1` have only atomics on 32-bit integers.
+fn check_target(intrinsic: Intrinsic, target: Target) -> Result<()> {
+    let what = match intrinsic {
+        _ if target.description().has_lsc_images => return Ok(()),
+        Intrinsic::ImageAtomic64 => "a 64-bit atomic",
+        Intrinsic::ImageAtomicFadd => "an atomic addition of floats",
+        _ => return Ok(()),
+    };
+    let message = format!("{what} on an image is not supported on {target}");
+    Err(Error::new(ErrorKind::Unsupported, message).with_help("keep the data in a storage buffer"))
 }
 
 fn check_stage(intrinsic: Intrinsic, stage: Stage) -> Result<()> {

@@ -11,6 +11,8 @@ mod command_line;
 mod examples;
 #[cfg(feature = "spirv")]
 mod hardware;
+#[cfg(all(feature = "sim", feature = "spirv"))]
+mod images;
 mod limits;
 #[cfg(feature = "sim")]
 mod pipelines;

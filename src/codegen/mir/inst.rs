@@ -8,7 +8,7 @@ use super::{Base, Layout, Operand, VFlag};
 use crate::MemoryRegion;
 use crate::analysis::AliasSet;
 use crate::isa::{
-    AluOp, Condition, Exec, Flag, Inst, LscOp, Message, MessageDescriptor, Predicate,
+    AluOp, Condition, Exec, Flag, Inst, Lsc, LscOp, Message, MessageDescriptor, Predicate,
     PredicateControl, Reg, Unit,
 };
 
@@ -93,7 +93,10 @@ impl Request {
     }
 
     pub fn is_atomic(&self) -> bool {
-        matches!(self.descriptor.message, Message::Lsc(lsc) if matches!(lsc.op, LscOp::Atomic(_)))
+        matches!(
+            self.descriptor.message,
+            Message::Lsc(Lsc { op: LscOp::Atomic(_), .. }) | Message::ImageAtomic { .. }
+        )
     }
 }
 

@@ -45,6 +45,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_EXT_replicated_composites",
     "SPV_EXT_shader_atomic_float_add",
     "SPV_EXT_shader_atomic_float_min_max",
+    "SPV_EXT_shader_image_int64",
     "SPV_GOOGLE_decorate_string",
     "SPV_GOOGLE_hlsl_functionality1",
     "SPV_GOOGLE_user_type",

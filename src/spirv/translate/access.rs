@@ -99,7 +99,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn read_at(&mut self, pointer: Pointer) -> Result<()> {
+    pub(super) fn read_at(&mut self, pointer: Pointer) -> Result<()> {
         let (emit, ty) = (self.emit, pointer.shape.ty);
         self.admit(ty)?;
         let offsets = pointer.offset..pointer.offset.saturating_add(self.types[ty].scalars);

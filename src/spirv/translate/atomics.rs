@@ -14,8 +14,8 @@ use crate::{Intrinsic, Result, Stage};
 
 const BOTH_WAYS: MemorySemantics =
     MemorySemantics::ACQUIRE_RELEASE.union(MemorySemantics::SEQUENTIALLY_CONSISTENT);
-const RELEASES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::RELEASE);
-const ACQUIRES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::ACQUIRE);
+pub(super) const RELEASES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::RELEASE);
+pub(super) const ACQUIRES: MemorySemantics = BOTH_WAYS.union(MemorySemantics::ACQUIRE);
 
 impl<'a> Translator<'a> {
     pub(super) fn synchronization(&mut self, inst: Instruction) -> Result<bool> {
@@ -67,7 +67,12 @@ impl<'a> Translator<'a> {
     }
 
     /// Emits the fences that the semantics ask for, if they order in one of these directions.
-    fn order(&mut self, scope: Id, semantics: Id, directions: MemorySemantics) -> Result<()> {
+    pub(super) fn order(
+        &mut self,
+        scope: Id,
+        semantics: Id,
+        directions: MemorySemantics,
+    ) -> Result<()> {
         let semantics = self.semantics(semantics, directions)?;
         self.fences(scope, semantics)
     }

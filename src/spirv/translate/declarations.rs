@@ -221,8 +221,8 @@ fn image_type(inst: Instruction) -> Result<Image> {
     if !matches!(dim, Dim::Dim1D | Dim::Dim2D | Dim::Dim3D | Dim::DimCube | Dim::DimBuffer) {
         return Err(unsupported(format_args!("an image of dimension {dim:?}")));
     }
-    if inst.word(5)? != 0 {
-        return Err(unsupported("a multisampled image"));
+    if inst.word(5)? != 0 && inst.word(6)? == 2 {
+        return Err(unsupported("a multisampled storage image"));
     }
     Ok(Image { dim, is_arrayed: inst.word(4)? != 0, is_storage: inst.word(6)? == 2 })
 }

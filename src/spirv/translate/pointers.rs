@@ -190,7 +190,10 @@ impl Translator<'_> {
 
     fn pointer_stride(&mut self, pointer: Id) -> Result<u32> {
         let (Meaning::Pointer(ty, _) | Meaning::Type(ty) | Meaning::Value(Operand { ty, .. })) =
-            self.meaning(pointer)?;
+            self.meaning(pointer)?
+        else {
+            return Err(invalid("a pointer to a texel has no stride"));
+        };
         match self.types[ty].kind {
             Kind::Pointer { class: StorageClass::Workgroup, pointee, .. }
                 if self.workgroups.layout() == Layout::Packed =>

@@ -28,6 +28,8 @@ pub(super) enum Meaning {
     Value(Operand),
     /// The pointer's type, and an index into [`Values::pointers`].
     Pointer(TypeRef, u32),
+    /// A pointer to a texel: where its handle and coordinates start in [`Values::scalars`].
+    Texel(u32),
 }
 
 pub(super) struct Values {
@@ -111,6 +113,7 @@ impl<'a> Translator<'a> {
                 let address = self.pointer_as_integer(self.values.pointers[index as usize])?;
                 self.push_value(ty, [address])
             }
+            Meaning::Texel(_) => Err(invalid(format!("only atomics can use the texel {id}"))),
             Meaning::Type(_) => Err(invalid(format!("{id} is a type, not a value"))),
         }
     }

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Block, BlockCall, Function, Inst, InstructionData, O
 
 use super::facts::{Facts, Reasoner};
 use crate::analysis::MemoryRegions;
-use crate::ir::{Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks};
+use crate::ir::{Class, Intrinsic, Intrinsics, MemoryRegion, Shader, Stage, reachable_blocks};
 use crate::{Error, ErrorKind, Result, SyncOptions, Target};
 
 /// Checks that each lane gives up its stack ID exactly once, and that no message overtakes a store
@@ -221,7 +221,7 @@ impl LaneChecker<'_> {
                 fence(state, Intrinsic::ImageFence)
             }
             Some(Intrinsic::SharedFence) => fence(state, Intrinsic::SharedFence),
-            Some(Intrinsic::ImageStore | Intrinsic::CoherentImageStore) => {
+            Some(called) if called.class() == Class::ImageWrite => {
                 self.require_in_launch()?;
                 if self.options.images_accessed_later {
                     state.all().for_each(|lanes| _ = lanes.write(Written::Image, inst));

@@ -1,6 +1,6 @@
 //! Filtering and gathering, by the formulas of Vulkan's "Image Operations", in double precision.
 
-use xelift_device::{Border, Compare, Filter, ImageKind, Texel, Wrap};
+use xelift_device::{Border, Compare, Filter, Texel, Wrap};
 
 use super::{Lookup, cube};
 use crate::fault::{Fault, Result, not_modelled};
@@ -94,19 +94,18 @@ impl Lookup {
 
     /// A texel that may lie outside the image, after any depth comparison.
     fn texel(&self, memory: &Memory, site: &Site, index: [i64; 3]) -> Result<Texel> {
-        let texel = match self.image.kind {
-            ImageKind::Cube | ImageKind::Cubes => self.cube_texel(memory, site, index)?,
-            _ => {
-                let along =
-                    |axis: usize| wrap(self.sampler.wrap[axis], index[axis], site.size[axis]);
-                match [along(0)?, along(1)?, along(2)?] {
-                    [Some(x), Some(y), Some(z)] => {
-                        fetch(memory, &self.image, [x, y, z], site.level)?
-                    }
-                    _ => self.border(),
-                }
-            }
+        if self.is_cube() {
+            return self.cube_texel(memory, site, index);
+        }
+        let along = |axis: usize| wrap(self.sampler.wrap[axis], index[axis], site.size[axis]);
+        let texel = match [along(0)?, along(1)?, along(2)?] {
+            [Some(x), Some(y), Some(z)] => fetch(memory, &self.image, [x, y, z], site.level)?,
+            _ => self.border(),
         };
+        self.compared(site, texel)
+    }
+
+    fn compared(&self, site: &Site, texel: Texel) -> Result<Texel> {
         let Some(reference) = site.reference else { return Ok(texel) };
         let compare = self
             .sampler
@@ -121,13 +120,15 @@ impl Lookup {
         let (side, face) = (site.size[0], layer as u32 % cube::FACES);
         let at = |texel| {
             let [x, y, other_face] = cube::across_edge(face, texel, side);
-            fetch(memory, &self.image, [x, y, layer as u32 - face + other_face], site.level)
+            let position = [x, y, layer as u32 - face + other_face];
+            self.compared(site, fetch(memory, &self.image, position, site.level)?)
         };
         let [inner_x, inner_y] = [x, y].map(|at| at.clamp(0, i64::from(side) - 1));
         if x == inner_x || y == inner_y {
             return at([x, y]);
         }
-        // Only three texels meet at a corner, and their mean stands for the fourth.
+        // Only three texels meet at a corner, and their mean stands for the fourth. As in Lavapipe,
+        // it is taken after the comparison.
         let corner = [at([inner_x, inner_y])?, at([x, inner_y])?, at([inner_x, y])?];
         if self.image.format.is_integer() {
             return Ok(corner[0]);

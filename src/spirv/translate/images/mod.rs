@@ -1,15 +1,16 @@
-//! Storage images, texel fetches and sampling at an explicit level or by gradients.
+//! Image instructions: their operands, and the reads, writes and queries that need no sampler.
+
+mod atomics;
+mod sampling;
 
 use cranelift_codegen::ir::Opcode;
-use cranelift_codegen::ir::types::{F32, I32};
+use cranelift_codegen::ir::types::{F32, I32, I64};
 use rustc_hash::FxHashMap;
 use spirv::{Dim, ImageOperands, Op};
 
 use super::Translator;
-use super::linear::dot;
 use super::types::{Image, Kind, Layout, TypeRef};
-use super::values::Reals;
-use crate::spirv::emit::{Real, Scalar, Scalars};
+use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result};
@@ -20,6 +21,9 @@ struct Options {
     level: Option<Id>,
     gradients: Option<[Id; 2]>,
     offset: Option<Id>,
+    /// An offset for each texel of a gather.
+    four_offsets: Option<Id>,
+    sample: Option<Id>,
     min_level: Option<Id>,
     is_coherent: bool,
 }
@@ -37,6 +41,10 @@ impl Options {
                 ImageOperands::CONST_OFFSET | ImageOperands::OFFSET => {
                     options.offset = Some(next()?)
                 }
+                ImageOperands::CONST_OFFSETS | ImageOperands::OFFSETS => {
+                    options.four_offsets = Some(next()?)
+                }
+                ImageOperands::SAMPLE => options.sample = Some(next()?),
                 ImageOperands::MIN_LOD => options.min_level = Some(next()?),
                 ImageOperands::MAKE_TEXEL_AVAILABLE | ImageOperands::MAKE_TEXEL_VISIBLE => {
                     next()?;
@@ -51,6 +59,15 @@ impl Options {
             }
         }
         Ok(options)
+    }
+
+    /// Storage images and gathers have only their first level.
+    fn parse_without_level(inst: Instruction, at: usize) -> Result<Self> {
+        let options = Self::parse(inst, at)?;
+        match options.level {
+            Some(_) => Err(unsupported(format_args!("a level in {inst}"))),
+            None => Ok(options),
+        }
     }
 }
 
@@ -110,21 +127,25 @@ impl<'a> Translator<'a> {
                 let (_, handle) = self.image(inst.argument(0)?)?;
                 self.define(inst, [handle])
             }
-            Op::ImageRead | Op::ImageFetch => {
+            Op::ImageRead => {
+                let options = Options::parse_without_level(inst, 4)?;
+                let args = self.texel(inst.argument(0)?, inst.argument(1)?, &options)?;
+                let load = match options.is_coherent || self.coherent_images.has(args[0]) {
+                    true => Intrinsic::CoherentImageLoad,
+                    false => Intrinsic::ImageLoad,
+                };
+                self.define_texel(inst, emit.call(load, &args))
+            }
+            Op::ImageFetch => {
                 let options = Options::parse(inst, 4)?;
                 let mut args = self.texel(inst.argument(0)?, inst.argument(1)?, &options)?;
-                if inst.op == Op::ImageRead {
-                    let load = match options.is_coherent || self.coherent_images.has(args[0]) {
-                        true => Intrinsic::CoherentImageLoad,
-                        false => Intrinsic::ImageLoad,
-                    };
-                    return self.define_texel(inst, emit.call(load, &args)).map(|()| true);
-                }
-                args.push(self.level(options.level)?);
-                self.define_texel(inst, emit.call(Intrinsic::ImageFetch, &args))
+                args.push(self.index(options.sample.or(options.level))?);
+                let fetch =
+                    options.sample.map_or(Intrinsic::ImageFetch, |_| Intrinsic::ImageFetchSample);
+                self.define_texel(inst, emit.call(fetch, &args))
             }
             Op::ImageWrite => {
-                let options = Options::parse(inst, 3)?;
+                let options = Options::parse_without_level(inst, 3)?;
                 let mut args = self.texel(inst.id(0)?, inst.id(1)?, &options)?;
                 args.extend(self.channels(inst.id(2)?)?);
                 let store = match options.is_coherent || self.coherent_images.has(args[0]) {
@@ -134,20 +155,41 @@ impl<'a> Translator<'a> {
                 emit.call(store, &args);
                 Ok(())
             }
-            Op::ImageSampleExplicitLod | Op::ImageSampleProjExplicitLod => self.sample(inst),
+            Op::ImageSampleExplicitLod
+            | Op::ImageSampleProjExplicitLod
+            | Op::ImageSampleDrefExplicitLod
+            | Op::ImageSampleProjDrefExplicitLod => self.sample(inst),
+            Op::ImageGather | Op::ImageDrefGather => self.gather(inst),
+            Op::ImageQuerySamples => {
+                let ((_, handle), lane) = (self.image(inst.argument(0)?)?, self.result_lane(inst)?);
+                let count = emit.call(Intrinsic::ImageSampleCount, &[handle])[0];
+                self.define(inst, [emit.zero_extend(count, lane)])
+            }
+            Op::ImageTexelPointer => self.texel_pointer(inst),
             Op::ImageQuerySize | Op::ImageQuerySizeLod | Op::ImageQueryLevels => self.size(inst),
-            _ => return Ok(false),
+            _ => return self.image_atomic(inst),
         }?;
         Ok(true)
     }
 
-    fn level(&mut self, level: Option<Id>) -> Result<Scalar> {
-        level.map_or(Ok(Scalar::u32(0)), |id| Ok(self.emit.sign_extend(self.scalar(id)?, I32)))
+    /// A level or a sample, which is 0 if it is not given.
+    fn index(&mut self, id: Option<Id>) -> Result<Scalar> {
+        id.map_or(Ok(Scalar::u32(0)), |id| Ok(self.emit.sign_extend(self.scalar(id)?, I32)))
     }
 
     /// The handle, the number of coordinates and three coordinates.
     fn texel(&mut self, image: Id, coordinates: Id, options: &Options) -> Result<Scalars> {
-        let ((image, handle), emit) = (self.image(image)?, self.emit);
+        let image = self.image(image)?;
+        self.texel_of(image, coordinates, options)
+    }
+
+    fn texel_of(
+        &mut self,
+        (image, handle): (Image, Scalar),
+        coordinates: Id,
+        options: &Options,
+    ) -> Result<Scalars> {
+        let emit = self.emit;
         // A cube's face and layer are one coordinate here.
         let count = image.coordinates().min(3);
         let coordinates = self.scalars(coordinates)?;
@@ -174,12 +216,25 @@ impl<'a> Translator<'a> {
             false => emit.bitcast(channel, I32),
         };
         let channels = self.scalars_of(texel);
+        if let Some(&qword) = channels.first().filter(|first| first.ty() == I64) {
+            let [low, high] = [0, 32].map(|shift| emit.field(qword, Scalar::u32(shift), I32));
+            return Ok([low, high, Scalar::u32(0), Scalar::u32(0)]);
+        }
         Ok(std::array::from_fn(|index| channels.get(index).map_or(Scalar::u32(0), dword)))
     }
 
     fn define_texel(&mut self, inst: Instruction, dwords: Scalars) -> Result<()> {
         let (ty, emit) = (self.result_type(inst)?, self.emit);
-        let dwords = dwords.into_iter().take(self.types[ty].scalars as usize);
+        let count = self.types[ty].scalars as usize;
+        if let ([low, high, ..], I64) = (&dwords[..], self.result_lane(inst)?) {
+            // The hardware takes a texel of 64 bits for two channels of 32.
+            let red = emit.join_fields(&[*low, *high], 32, I64);
+            return self.define(
+                inst,
+                [red, red.like(0), red.like(0), red.like(1)].into_iter().take(count),
+            );
+        }
+        let dwords = dwords.into_iter().take(count);
         match self.is_float(ty) {
             true => {
                 self.define_reals(inst, dwords.map(|dword| emit.real(emit.bitcast(dword, F32))))
@@ -188,84 +243,11 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn sample(&mut self, inst: Instruction) -> Result<()> {
-        let (options, emit) = (Options::parse(inst, 4)?, self.emit);
-        let (image, _) = self.image(inst.argument(0)?)?;
-        let [handle, sampler] = self.array(inst.argument(0)?)?;
-        let (given, count) = (self.reals(inst.argument(1)?)?, image.coordinates());
-        self.set_precision(inst)?;
-        let mut coordinates =
-            Reals::from_slice(given.get(..count).ok_or_else(too_few_coordinates)?);
-        if inst.op == Op::ImageSampleProjExplicitLod {
-            let divisor = *given.get(count).ok_or_else(too_few_coordinates)?;
-            coordinates.iter_mut().for_each(|coordinate| *coordinate = *coordinate / divisor);
-        }
-        let offsets = self.packed_offsets(options.offset)?;
-        let leading = [handle, sampler, Scalar::u32(offsets), Scalar::u32(count as u32)];
-        let zero = emit.number(F32, 0.0);
-        let mut level = match (options.level, options.gradients) {
-            (Some(level), _) => self.real(level)?,
-            (_, Some([along_x, along_y])) if image.dimensions() < 3 && !image.is_arrayed => {
-                let axes = [coordinates, self.reals(along_x)?, self.reals(along_y)?];
-                let mut args = Scalars::from_slice(&leading);
-                for axis in 0..2 {
-                    args.extend(axes.iter().map(|it| it.get(axis).unwrap_or(&zero).scalar));
-                }
-                args.push(options.min_level.map_or(Ok(zero), |id| self.real(id))?.scalar);
-                return self.define_texel(inst, emit.call(Intrinsic::ImageSampleGradients, &args));
-            }
-            (_, Some(gradients)) => self.level_for(image, handle, &coordinates, gradients)?,
-            _ => return Err(invalid(format!("{inst} has neither a level nor gradients"))),
-        };
-        if let Some(least) = options.min_level {
-            level = level.max(self.real(least)?);
-        }
-        coordinates.resize(4, zero);
-        let reals = coordinates.into_iter().chain([level]).map(|real| real.scalar);
-        let args: Scalars = leading.into_iter().chain(reals).collect();
-        self.define_texel(inst, emit.call(Intrinsic::ImageSample, &args))
-    }
-
-    fn packed_offsets(&mut self, offset: Option<Id>) -> Result<u32> {
-        let offsets = offset.map(|id| self.scalars(id)).transpose()?.unwrap_or_default();
-        offsets.iter().zip([8, 4, 0]).try_fold(0, |packed, (offset, shift)| {
-            let bits =
-                offset.bits().ok_or_else(|| unsupported("a sample offset that is not constant"))?;
-            Ok(packed | (bits as u32 & 0xf) << shift)
-        })
-    }
-
-    /// The level for isotropic filtering, by the formulas of Vulkan's "Scale Factor Operation".
-    /// `sample_d` is not for volumes, cubes or arrays (isa.md 8).
-    fn level_for(
-        &mut self,
-        image: Image,
-        handle: Scalar,
-        point: &[Real<'a>],
-        gradients: [Id; 2],
-    ) -> Result<Real<'a>> {
-        let emit = self.emit;
-        let size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
-        let texels = |axis: usize| emit.to_real(size[axis], false, F32);
-        let mut squared_step = |id| -> Result<Real<'a>> {
-            let gradient = self.reals(id)?;
-            let gradient = gradient.get(..image.dimensions()).ok_or_else(too_few_coordinates)?;
-            let step: Reals = match image.dim {
-                Dim::DimCube => {
-                    on_face(point, gradient).into_iter().map(|x| x * texels(0)).collect()
-                }
-                _ => gradient.iter().enumerate().map(|(axis, &x)| x * texels(axis)).collect(),
-            };
-            Ok(dot(&step, &step))
-        };
-        Ok(squared_step(gradients[0])?.max(squared_step(gradients[1])?).log2() * 0.5)
-    }
-
     fn size(&mut self, inst: Instruction) -> Result<()> {
         let ((image, handle), emit) = (self.image(inst.argument(0)?)?, self.emit);
         let level = (inst.op == Op::ImageQuerySizeLod).then(|| inst.argument(1)).transpose()?;
         let mut size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
-        let level = self.level(level)?;
+        let level = self.index(level)?;
         if level != Scalar::u32(0) {
             // Wa_1809626530 forbids asking for a level that may not exist. A null image stays empty.
             let sides = if image.dim == Dim::DimCube { 2 } else { image.dimensions() };
@@ -284,17 +266,6 @@ impl<'a> Translator<'a> {
         let wanted = size.into_iter().take(self.types[ty].scalars as usize);
         self.define(inst, wanted.map(|extent| emit.zero_extend(extent, lane)))
     }
-}
-
-/// How far a step of the direction moves its point on a cube's face, which has an edge of 1. The
-/// component along the major axis comes out as zero.
-fn on_face<'e>(direction: &[Real<'e>], step: &[Real<'e>]) -> [Real<'e>; 3] {
-    let (major, along) = (1..3).fold((direction[0], step[0]), |(major, along), axis| {
-        let is_less = direction[axis].abs().is_below(major.abs());
-        (major.when(is_less, direction[axis]), along.when(is_less, step[axis]))
-    });
-    let (shrinkage, scale) = (along / major, 0.5 / major);
-    std::array::from_fn(|axis| direction[axis].mul_add(-shrinkage, step[axis]) * scale)
 }
 
 fn too_few_coordinates() -> crate::Error {

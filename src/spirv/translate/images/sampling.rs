@@ -1,0 +1,174 @@
+//! Samples at an explicit level or by gradients, and gathers, each with or without a comparison.
+
+use cranelift_codegen::ir::types::{F32, I32};
+use spirv::{Dim, Op};
+
+use super::{Options, too_few_coordinates};
+use crate::spirv::emit::{Real, Scalar, Scalars};
+use crate::spirv::faults::invalid;
+use crate::spirv::translate::Translator;
+use crate::spirv::translate::linear::dot;
+use crate::spirv::translate::types::Image;
+use crate::spirv::translate::values::Reals;
+use crate::spirv::words::{Id, Instruction};
+use crate::{Intrinsic, Result};
+
+/// The texel offsets that a message's header has room for.
+const HEADER_OFFSETS: std::ops::Range<i32> = -8..8;
+
+/// The place of a gather's texel with the least coordinates, which is the one that an offset names.
+const FIRST_TEXEL: usize = 3;
+
+impl<'a> Translator<'a> {
+    pub(super) fn sample(&mut self, inst: Instruction) -> Result<()> {
+        let compares =
+            matches!(inst.op, Op::ImageSampleDrefExplicitLod | Op::ImageSampleProjDrefExplicitLod);
+        let (options, emit) = (Options::parse(inst, 4 + usize::from(compares))?, self.emit);
+        let (image, _) = self.image(inst.argument(0)?)?;
+        let handles @ [handle, _] = self.array(inst.argument(0)?)?;
+        let (given, count) = (self.reals(inst.argument(1)?)?, image.coordinates());
+        self.set_precision(inst)?;
+        let mut point = Reals::from_slice(given.get(..count).ok_or_else(too_few_coordinates)?);
+        let mut reference = compares.then(|| self.real(inst.argument(2)?)).transpose()?;
+        if matches!(inst.op, Op::ImageSampleProjExplicitLod | Op::ImageSampleProjDrefExplicitLod) {
+            let divisor = *given.get(count).ok_or_else(too_few_coordinates)?;
+            point.iter_mut().chain(&mut reference).for_each(|it| *it = *it / divisor);
+        }
+        let offsets = self.offsets(options.offset)?;
+        let mut args = self.lookup_arguments(handles, &offsets, &point);
+        let zero = emit.number(F32, 0.0);
+        let mut level = match (options.level, options.gradients) {
+            (Some(level), _) => self.real(level)?,
+            (_, Some([along_x, along_y]))
+                if image.dimensions() < 3 && !image.is_arrayed && !compares =>
+            {
+                let axes = [point, self.reals(along_x)?, self.reals(along_y)?];
+                // Here each coordinate is followed by its gradients.
+                args.truncate(args.len() - 4);
+                for axis in 0..2 {
+                    args.extend(axes.iter().map(|it| it.get(axis).unwrap_or(&zero).scalar));
+                }
+                args.push(options.min_level.map_or(Ok(zero), |id| self.real(id))?.scalar);
+                return self.define_texel(inst, emit.call(Intrinsic::ImageSampleGradients, &args));
+            }
+            (_, Some(gradients)) => self.level_for(image, handle, &point, gradients)?,
+            _ => return Err(invalid(format!("{inst} has neither a level nor gradients"))),
+        };
+        if let Some(least) = options.min_level {
+            level = level.max(self.real(least)?);
+        }
+        args.extend([level].into_iter().chain(reference).map(|real| real.scalar));
+        let sample = if compares { Intrinsic::ImageSampleCompare } else { Intrinsic::ImageSample };
+        self.define_texel(inst, emit.call(sample, &args))
+    }
+
+    pub(super) fn gather(&mut self, inst: Instruction) -> Result<()> {
+        let (options, emit) = (Options::parse_without_level(inst, 5)?, self.emit);
+        let (image, _) = self.image(inst.argument(0)?)?;
+        let handles = self.array(inst.argument(0)?)?;
+        let given = self.reals(inst.argument(1)?)?;
+        let point = given.get(..image.coordinates()).ok_or_else(too_few_coordinates)?;
+        self.set_precision(inst)?;
+        let (gather, last) = match inst.op {
+            Op::ImageDrefGather => {
+                (Intrinsic::ImageGatherCompare, self.real(inst.argument(2)?)?.scalar)
+            }
+            _ => match self.constant(inst.argument(2)?)? {
+                channel @ 0..4 => (Intrinsic::ImageGather, Scalar::u32(channel as u32)),
+                channel => return Err(invalid(format!("{inst} gathers component {channel}"))),
+            },
+        };
+        let offsets = self.offsets(options.four_offsets.or(options.offset))?;
+        let gather_at = |offsets: &[Scalar]| {
+            let mut args = self.gather_arguments(handles, offsets, point);
+            args.push(last);
+            emit.call(gather, &args)
+        };
+        let texels = match options.four_offsets {
+            Some(_) => offsets.chunks(2).take(4).map(|it| gather_at(it)[FIRST_TEXEL]).collect(),
+            None => gather_at(&offsets),
+        };
+        self.define_texel(inst, texels)
+    }
+
+    fn offsets(&mut self, id: Option<Id>) -> Result<Scalars> {
+        let offsets = id.map(|id| self.scalars(id)).transpose()?.unwrap_or_default();
+        Ok(offsets.into_iter().map(|offset| self.emit.sign_extend(offset, I32)).collect())
+    }
+
+    /// The arguments that samples and gathers start with, up to their fourth coordinate.
+    fn lookup_arguments(
+        &self,
+        handles: [Scalar; 2],
+        offsets: &[Scalar],
+        point: &[Real],
+    ) -> Scalars {
+        let emit = self.emit;
+        let packed =
+            offsets.iter().zip([8, 4, 0]).fold(Scalar::u32(0), |packed, (&offset, shift)| {
+                emit.or(packed, emit.shl(emit.and(offset, Scalar::u32(0xf)), Scalar::u32(shift)))
+            });
+        let coordinate = |axis: usize| point.get(axis).map_or(Scalar::zero(F32), |it| it.scalar);
+        let leading = handles.into_iter().chain([packed, Scalar::u32(point.len() as u32)]);
+        leading.chain((0..4).map(coordinate)).collect()
+    }
+
+    /// A gather's offsets reach from -32 to 31 and may differ by lane. Since it reads only level 0,
+    /// those that the header cannot take move the point instead.
+    fn gather_arguments(
+        &self,
+        handles: [Scalar; 2],
+        offsets: &[Scalar],
+        point: &[Real<'a>],
+    ) -> Scalars {
+        let emit = self.emit;
+        let fits =
+            |it: &Scalar| it.bits().is_some_and(|bits| HEADER_OFFSETS.contains(&(bits as i32)));
+        if offsets.iter().all(fits) {
+            return self.lookup_arguments(handles, offsets, point);
+        }
+        let size = emit.call(Intrinsic::ImageSize, &[handles[0], Scalar::u32(0)]);
+        let mut point = Reals::from_slice(point);
+        for ((at, &offset), texels) in point.iter_mut().zip(offsets).zip(size) {
+            *at = *at + emit.to_real(offset, true, F32) / emit.to_real(texels, false, F32);
+        }
+        self.lookup_arguments(handles, &[], &point)
+    }
+
+    /// The level for isotropic filtering, by the formulas of Vulkan's "Scale Factor Operation".
+    /// `sample_d` is not for volumes, cubes or arrays (isa.md 8).
+    fn level_for(
+        &mut self,
+        image: Image,
+        handle: Scalar,
+        point: &[Real<'a>],
+        gradients: [Id; 2],
+    ) -> Result<Real<'a>> {
+        let emit = self.emit;
+        let size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
+        let texels = |axis: usize| emit.to_real(size[axis], false, F32);
+        let mut squared_step = |id| -> Result<Real<'a>> {
+            let gradient = self.reals(id)?;
+            let gradient = gradient.get(..image.dimensions()).ok_or_else(too_few_coordinates)?;
+            let step: Reals = match image.dim {
+                Dim::DimCube => {
+                    on_face(point, gradient).into_iter().map(|x| x * texels(0)).collect()
+                }
+                _ => gradient.iter().enumerate().map(|(axis, &x)| x * texels(axis)).collect(),
+            };
+            Ok(dot(&step, &step))
+        };
+        Ok(squared_step(gradients[0])?.max(squared_step(gradients[1])?).log2() * 0.5)
+    }
+}
+
+/// How far a step of the direction moves its point on a cube's face, which has an edge of 1. The
+/// component along the major axis comes out as zero.
+fn on_face<'e>(direction: &[Real<'e>], step: &[Real<'e>]) -> [Real<'e>; 3] {
+    let (major, along) = (1..3).fold((direction[0], step[0]), |(major, along), axis| {
+        let is_less = direction[axis].abs().is_below(major.abs());
+        (major.when(is_less, direction[axis]), along.when(is_less, step[axis]))
+    });
+    let (shrinkage, scale) = (along / major, 0.5 / major);
+    std::array::from_fn(|axis| direction[axis].mul_add(-shrinkage, step[axis]) * scale)
+}
