@@ -88,34 +88,42 @@ fn run_xelift(scene: &Scene, settings: Settings, options: Options) -> Result<Out
     Ok((run.counts, run.outputs))
 }
 
-/// Runs with every check on. Mesa's code has four known faults; if one stops the run,
-/// this says so and runs again without the one check that finds it.
+/// A check of the simulator's that Mesa's code is known to fail, with the kinds of its faults.
+type Check = (&'static str, &'static [FaultKind], fn(&mut Options) -> &mut bool);
+
+/// `fused_threads` is last because turning it off changes the order of the whole run.
+const CHECKS: [Check; 5] = {
+    use FaultKind::*;
+    [
+        ("idle_reads_wait", &[MissingWait], |options| &mut options.idle_reads_wait),
+        ("masks_drop_waits", &[MissingWait], |options| &mut options.masks_drop_waits),
+        ("sources_outlast_jumps", &[MissingWait], |options| &mut options.sources_outlast_jumps),
+        ("demands_end_fence", &[MissingFence], |options| &mut options.demands_end_fence),
+        ("fused_threads", &[MissingWait, Memory], |options| &mut options.fused_threads),
+    ]
+};
+
+fn fault_of(outcome: &Result<Outcome>) -> Option<&Fault> {
+    outcome.as_ref().err()?.downcast_ref()
+}
+
+/// Runs with every check on. If a fault stops the run, and goes away without one of [`CHECKS`], this
+/// says so and goes on without that check.
 fn run_mesa(scene: &Scene, settings: Settings, mut options: Options) -> Result<Outcome> {
-    loop {
-        let outcome = launch::run(scene, settings, options.clone());
-        let fault = outcome.as_ref().err().and_then(|error| error.downcast_ref::<Fault>());
-        let Some(fault) = fault else { return outcome };
-        let (name, check) = match fault.kind() {
-            FaultKind::MissingWait if fault.to_string().contains("r[a0.") => {
-                ("idle_reads_wait", &mut options.idle_reads_wait)
-            }
-            FaultKind::MissingWait
-                if options.sources_outlast_jumps
-                    && fault.message().contains("may still be reading") =>
-            {
-                ("sources_outlast_jumps", &mut options.sources_outlast_jumps)
-            }
-            FaultKind::MissingWait if settings.target == Target::XeHpg => {
-                ("fused_threads", &mut options.fused_threads)
-            }
-            FaultKind::MissingFence => ("demands_end_fence", &mut options.demands_end_fence),
-            _ => return outcome,
-        };
-        if !std::mem::take(check) {
-            return outcome;
-        }
+    let mut outcome = launch::run(scene, settings, options.clone());
+    while let Some(fault) = fault_of(&outcome) {
+        let cure = CHECKS.into_iter().find_map(|(name, kinds, check)| {
+            let mut lenient = options.clone();
+            let applies = kinds.contains(&fault.kind()) && std::mem::take(check(&mut lenient));
+            let again = applies.then(|| launch::run(scene, settings, lenient.clone()))?;
+            let place = |fault: &Fault| (fault.kernel().map(str::to_owned), fault.offset());
+            (fault_of(&again).map(place) != Some(place(fault))).then_some((name, lenient, again))
+        });
+        let Some((name, lenient, again)) = cure else { break };
         eprintln!("warning: mesa: {fault}\n  running again without `{name}`; see docs/mesa.md");
+        (options, outcome) = (lenient, again);
     }
+    outcome
 }
 
 fn judge(scene: &Scene, contents: &[Vec<u8>]) -> Result<()> {
@@ -132,24 +140,46 @@ fn judge(scene: &Scene, contents: &[Vec<u8>]) -> Result<()> {
 mod tests {
     use super::*;
 
-    fn passes(name: &str) {
-        let scene = Scene::load(format!("../../tests/scenes/{name}/scene.toml")).unwrap();
-        for (seed, target) in (0..).zip(Target::ALL) {
-            for run in [run_xelift, run_mesa] {
-                let settings = Settings { target, subgroup_size: None };
-                let (_, mut contents) = run(&scene, settings, options(target, seed)).expect(name);
-                judge(&scene, &contents).expect(name);
-                contents[0].fill(0x55);
-                judge(&scene, &contents).expect_err(name);
+    /// Whether a compiler's results are right, and would not be if they were other ones.
+    fn passes(
+        scene: &Scene,
+        settings: Settings,
+        run: fn(&Scene, Settings, Options) -> Result<Outcome>,
+    ) -> Result<()> {
+        let seed = u64::from(settings.target.lanes() + settings.subgroup_size.unwrap_or(0));
+        let (_, mut contents) = run(scene, settings, options(settings.target, seed))?;
+        judge(scene, &contents)?;
+        contents[0].fill(0x55);
+        ensure!(judge(scene, &contents).is_err(), "any result would pass");
+        Ok(())
+    }
+
+    fn load(name: &str) -> Scene {
+        Scene::load(format!("../../tests/scenes/{name}/scene.toml")).unwrap()
+    }
+
+    #[test]
+    #[ignore = "needs Mesa"]
+    fn both_compilers_draw_the_right_pictures() {
+        for name in ["shadows", "cutout", "spheres", "callables", "textures", "images", "ray-query"]
+        {
+            for target in Target::ALL {
+                for run in [run_xelift, run_mesa] {
+                    passes(&load(name), Settings { target, subgroup_size: None }, run).expect(name);
+                }
             }
         }
     }
 
     #[test]
     #[ignore = "needs Mesa"]
-    fn both_compilers_draw_the_right_pictures() {
-        ["shadows", "cutout", "spheres", "callables", "textures", "images", "ray-query"]
-            .into_iter()
-            .for_each(passes);
+    fn mesa_gives_the_right_results_for_compute_scenes_at_each_width() {
+        for name in ["compaction", "subgroups", "exposure", "denoise", "occlusion"] {
+            for target in Target::ALL {
+                for subgroup_size in [1, 2].map(|factor| Some(factor * target.lanes())) {
+                    passes(&load(name), Settings { target, subgroup_size }, run_mesa).expect(name);
+                }
+            }
+        }
     }
 }

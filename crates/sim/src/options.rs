@@ -31,6 +31,9 @@ pub struct Options {
     pub sources_outlast_jumps: bool,
     /// Whether an unmasked indirect read must wait for its register even when no lane is active.
     pub idle_reads_wait: bool,
+    /// Whether an instruction loses its wait when none of its lanes is enabled, though other lanes
+    /// of the thread are active.
+    pub masks_drop_waits: bool,
     /// Xe-HPG: whether a thread that ends without the fence of Wa_22013689345 is a fault.
     pub demands_end_fence: bool,
     /// How many instructions one lane of a dispatch may see, in all the threads that it passes
@@ -61,6 +64,7 @@ impl Default for Options {
             fused_threads: true,
             sources_outlast_jumps: true,
             idle_reads_wait: true,
+            masks_drop_waits: true,
             demands_end_fence: true,
             instruction_limit: 1 << 24,
         }

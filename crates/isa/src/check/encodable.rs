@@ -47,11 +47,11 @@ pub(super) fn check(target: Target, inst: &Inst) -> Verdict {
         Operation::Sync { function: SyncFunction::Nop, mask: Some(_) } => {
             forbid(true, "`sync.nop` takes no mask")
         }
-        Operation::Sync { function: SyncFunction::Barrier, mask: Some(1..) } => {
-            forbid(true, "a workgroup has only barrier 0")
+        Operation::Sync { function: SyncFunction::Barrier, mask } => {
+            require(mask.unwrap_or(0) == 0, "a workgroup has only barrier 0")
         }
         Operation::Sync { .. } | Operation::Nop => {
-            forbid(predicate.is_some(), "`sync` and `nop` take no predicate")
+            forbid(predicate.is_some(), "`nop`, and any `sync` but `sync.bar`, take no predicate")
         }
     }
 }

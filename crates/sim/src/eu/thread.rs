@@ -244,7 +244,7 @@ impl Thread {
             Action::Alu(alu) => {
                 let enabled = if matches!(alu.op, AluOp::Sel) { active } else { active & chosen };
                 if enabled == 0 {
-                    self.drop_step(step, active);
+                    self.drop_step(step, active, gpu);
                 } else {
                     self.alu(kernel, step, alu, enabled, chosen, gpu)?;
                 }
@@ -258,7 +258,7 @@ impl Thread {
                 if send.send.end_of_thread {
                     return self.end(step, gpu);
                 } else if active & chosen == 0 {
-                    self.drop_step(step, active);
+                    self.drop_step(step, active, gpu);
                 } else {
                     self.send(kernel, step, send, active & chosen, gpu)?;
                 }
@@ -266,7 +266,7 @@ impl Thread {
             Action::Branch(jump) => return self.branch(step, *jump, covered, chosen, gpu),
             Action::AwaitBarrier => {
                 self.scoreboard.wait(&step.wait);
-                if !self.is_idle() {
+                if chosen != 0 && !self.is_idle() {
                     gpu.group.barrier.check_may_wait(self.index)?;
                     self.flow.ip += 1;
                     return Ok(Outcome::AtBarrier);
@@ -295,8 +295,9 @@ impl Thread {
     /// An instruction with no enabled lane may be dropped together with its wait (isa.md 6.3).
     /// Unless threads are fused, that takes a predicate: Mesa's code for Xe2 runs with no lane
     /// active after a `halt` in a loop, and relies on the waits there.
-    fn drop_step(&mut self, step: &Step, active: u32) {
-        if active == 0 && !self.target.description().has_fused_threads {
+    fn drop_step(&mut self, step: &Step, active: u32, gpu: &Gpu) {
+        let is_excused = self.flow.active != 0 && !gpu.options.masks_drop_waits;
+        if is_excused || active == 0 && !self.target.description().has_fused_threads {
             self.scoreboard.wait(&step.wait);
         }
         self.scoreboard.pass(step.completion);

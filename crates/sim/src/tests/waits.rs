@@ -94,6 +94,8 @@ fn a_wait_is_lost_with_an_instruction_that_has_no_lane() {
     };
     passes(&program(1));
     needs(&program(0), "`$0.dst`");
+    let lenient = Options { masks_drop_waits: false, ..Options::default() };
+    Rig::with_options(Target::Xe2, lenient, &[]).run(&program(0)).unwrap();
 }
 
 #[test]

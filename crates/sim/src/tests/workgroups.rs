@@ -162,6 +162,13 @@ fn all_threads_must_reach_the_same_barrier() {
 }
 
 #[test]
+fn a_predicate_can_skip_a_barrier() {
+    let program = |flag| [set(Reg::Flag(0), flag), await_barrier().predicated()];
+    run(rig(Target::XeHpg, 0, 4), &program(0)).unwrap();
+    assert_faults(run(rig(Target::XeHpg, 0, 4), &program(1)), FaultKind::Barrier, "no barrier");
+}
+
+#[test]
 fn a_barrier_must_be_signalled_properly() {
     let refuses = |rig, insts: &[Inst], words| {
         assert_faults(run(rig, insts), FaultKind::Barrier, words);
