@@ -4,7 +4,7 @@ pub(crate) use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 pub(crate) use cranelift_codegen::ir::immediates::{
     Ieee16, Ieee32, Ieee64, Imm64, Offset32, Uimm8,
 };
-pub(crate) use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+pub(crate) use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 pub(crate) use cranelift_codegen::ir::{
     AtomicRmwOp, Block, BlockCall, Constant, DataFlowGraph, DynamicStackSlot, FuncRef, GlobalValue,
     Immediate, Inst, InstructionData, JumpTable, MemFlags, Opcode, StackSlot, TrapCode, Type,

@@ -9,8 +9,9 @@ use super::config::{END_PAYLOAD, KernelConfig, LANE_OFFSETS, TEMPORARY, THREAD_H
 use super::def_use::{DefUse, MemoryEffect};
 use super::mir::{Base, Body, Cond, MBlock, MInst, MOp, Operand, Request, Terminator, VFlag};
 use super::regalloc::{Assignment, Home, Step};
-use super::scratch_size;
 use super::select::{access, immediate_offset, number_lanes};
+use super::{float_mode, scratch_size};
+use crate::ir::FloatMode;
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
     Flag, Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb,
@@ -65,7 +66,8 @@ pub(crate) fn run(assignment: &Assignment, out: &mut BlockCode) -> Result<()> {
     out.conditions.clear();
     (out.spills, out.fills) = (0, 0);
 
-    let mut emitter = Emitter { body, config, flags, out, scratch_is_set: false };
+    let mut emitter =
+        Emitter { body, config, flags, out, scratch_is_set: false, mode: FloatMode::default() };
     if spill_bytes > 0 {
         emitter.prepare_spills();
     }
@@ -84,6 +86,8 @@ struct Emitter<'a> {
     out: &'a mut BlockCode,
     /// Whether `a0` holds the scratch surface.
     scratch_is_set: bool,
+    /// What `cr0` says. Between blocks it is the default.
+    mode: FloatMode,
 }
 
 fn dwords(grf: Grf) -> Operand {
@@ -94,7 +98,12 @@ impl Emitter<'_> {
     #[inline]
     fn step(&mut self, block: MBlock, step: Step) {
         match step {
-            Step::Inst { placed, .. } => self.push(placed),
+            Step::Inst { placed, .. } => {
+                if placed.mode != self.mode && placed.has_floats() {
+                    self.switch_to(placed.mode);
+                }
+                self.push(placed);
+            }
             Step::ScalarMove { to, from, .. } => self.push(&MInst::mov(Exec::SCALAR, to, from)),
             Step::Move { to, from } => match (to, from) {
                 (Home::Register(to), Home::Register(from)) => {
@@ -107,6 +116,7 @@ impl Emitter<'_> {
                 }
             },
             Step::End => {
+                self.switch_to(FloatMode::default());
                 self.out.ranges.push(self.out.rest());
                 self.scratch_is_set = false;
                 if let Terminator::Branch { cond: Cond { flag, invert, uniform }, .. } =
@@ -117,6 +127,12 @@ impl Emitter<'_> {
                 }
             }
         }
+    }
+
+    /// The scheduler moves nothing past a write to `cr0`.
+    fn switch_to(&mut self, mode: FloatMode) {
+        let from = std::mem::replace(&mut self.mode, mode);
+        float_mode::switch(from, mode).for_each(|inst| self.push(&inst));
     }
 
     fn prepare_spills(&mut self) {

@@ -60,6 +60,7 @@ fn home(function: &Function, order: &BlockOrder, value: Value) -> Position {
 fn registers_held(function: &Function, intrinsics: &Intrinsics, inst: Inst) -> Option<u8> {
     match function.dfg.insts[inst] {
         InstructionData::UnaryImm { .. }
+        | InstructionData::UnaryIeee16 { .. }
         | InstructionData::UnaryIeee32 { .. }
         | InstructionData::UnaryIeee64 { .. } => Some(0),
         InstructionData::Binary { .. }

@@ -96,6 +96,9 @@ impl Listing<'_> {
         write!(f, "{}{}", if inst.saturate { "(sat)" } else { "" }, self.operand(inst.dst))?;
         let count = inst.srcs.iter().rposition(|it| it.base != Base::None).map_or(0, |it| it + 1);
         inst.srcs[..count].iter().try_for_each(|&source| write!(f, " {}", self.operand(source)))?;
+        if !inst.mode.is_default() {
+            write!(f, " mode {}", inst.mode.bits())?;
+        }
         if let MOp::Send(request) = inst.op {
             write!(f, " {:+} {:#010x}", request.offset, request.descriptor.encode())?;
         }

@@ -10,6 +10,7 @@ pub(crate) mod emit;
 pub(crate) mod encode;
 mod facts;
 pub(crate) mod flags;
+mod float_mode;
 pub(crate) mod licm;
 mod listing;
 mod live_ranges;

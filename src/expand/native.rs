@@ -1,6 +1,6 @@
 //! The native instructions: the instructions that the selector takes.
 
-use cranelift_codegen::ir::types::{F32, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, I32, I64};
 use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, Type, types};
 
 use crate::Target;
@@ -39,6 +39,7 @@ fn takes_any_scalar(opcode: Opcode) -> bool {
     matches!(
         opcode,
         Iconst
+            | F16const
             | F32const
             | F64const
             | Icmp
@@ -53,8 +54,6 @@ fn takes_any_scalar(opcode: Opcode) -> bool {
             | Fma
             | Fneg
             | Fabs
-            | Fpromote
-            | Fdemote
             | StackAddr
             | Call
             | Fence
@@ -85,11 +84,12 @@ pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool 
                 || unsigned_constant(dfg, dfg.inst_args(inst)[1]).is_some()
         }
         Ishl | Ushr | Sshr | Ineg | Iabs | Umulhi | Smulhi | Smin | Smax | Umin | Umax
-        | Bitselect | Rotl | Rotr | Clz | Bitrev | Popcnt | FcvtToSintSat | FcvtToUintSat
-        | Isplit => ty == I32,
+        | Bitselect | Rotl | Rotr | Clz | Bitrev | Popcnt | Isplit => ty == I32,
+        FcvtToSintSat | FcvtToUintSat => ty == I32 && operand(0) != F16,
+        Fpromote | Fdemote => ty == F32 || operand(0) == F32,
         Iconcat => ty == I64,
         Floor | Ceil | Trunc | Nearest => ty == F32,
-        FcvtFromSint | FcvtFromUint => operand(0).bits() <= 32,
+        FcvtFromSint | FcvtFromUint => ty != F16 && operand(0).bits() <= 32,
         Bitcast => !operand(0).is_vector(),
         Load | AtomicLoad | AtomicStore => is_little_endian(),
         Store => is_little_endian() && !operand(0).is_vector(),

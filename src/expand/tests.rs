@@ -5,7 +5,7 @@ use arbitrary::Unstructured;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::instructions::{InstructionFormat, ResolvedConstraint};
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, Opcode, Type};
 use rustc_hash::FxHashSet;
 
@@ -76,7 +76,7 @@ fn division_by_constants() {
 
 #[test]
 fn correct_rounding() {
-    for ty in ["f32", "f64"] {
+    for ty in ["f16", "f32", "f64"] {
         check(ty, ty, "v2 = fdiv v0, v1", Target::Xe2);
         check(ty, ty, "v2 = sqrt v0", Target::Xe2);
     }
@@ -87,7 +87,7 @@ fn correct_rounding() {
 
 #[test]
 fn wide_conversions() {
-    for (float, target) in [("f32", Target::XeHpg), ("f64", Target::Xe2)] {
+    for (float, target) in [("f16", Target::XeHpg), ("f32", Target::XeHpg), ("f64", Target::Xe2)] {
         for kind in ["sint", "uint"] {
             check(float, "i64", &format!("v2 = fcvt_to_{kind}_sat.i64 v0"), target);
             check("i64", float, &format!("v2 = fcvt_from_{kind}.{float} v0"), target);
@@ -130,7 +130,7 @@ fn lone_instruction(opcode: Opcode, ty: Type, free: Type) -> Option<Function> {
 
 #[test]
 fn whatever_the_verifier_accepts_becomes_native() {
-    let scalars = [I8, I16, I32, I64, F32, F64];
+    let scalars = [I8, I16, I32, I64, F16, F32, F64];
     let types: Vec<_> =
         [1, 2, 4, 16].iter().flat_map(|&n| scalars.map(|it| it.by(n).unwrap())).collect();
     let mut accepted = FxHashSet::default();

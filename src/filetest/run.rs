@@ -5,7 +5,7 @@
 //! a thread, which takes the compiler's paths for uniform values.
 
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::types::{F32, I32, I64};
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
     ArgumentPurpose, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Opcode,
     UserFuncName, Value,
@@ -121,7 +121,7 @@ fn differs_only_in_nans(function: &Function, command: &RunCommand, actual: &[Dat
     }) {
         return false;
     }
-    let quiet = if ty.lane_type() == F32 { 0x7FC0_0000 } else { 0x7FF8_0000_0000_0000 };
+    let quiet = crate::ir::fold::quiet_nan(ty.lane_type());
     let lanes = |value: &DataValue| {
         let mut bytes = [0; CELL_BYTES];
         value.write_to_slice_le(&mut bytes);

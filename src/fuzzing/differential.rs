@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use arbitrary::{Result, Unstructured};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::types::{F32, F64, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I32, I64};
 use cranelift_codegen::ir::{Function, Type};
 
 use super::interpreter::{Buffer, estimate, interpret};
@@ -148,7 +148,7 @@ fn data(random: &mut fastrand::Rng, length: usize) -> Result<Vec<u8>> {
     let mut input = Unstructured::new(&entropy);
     let mut words = Vec::new();
     while !input.is_empty() {
-        let ty = *input.choose(&[I32, I32, F32, F32, I64, F64])?;
+        let ty = *input.choose(&[I32, I32, F16, F16, F32, F32, I64, F64])?;
         words.push((interesting_bits(&mut input, ty)?, ty.bytes() as usize));
     }
     let bytes = std::iter::repeat_with(|| words[random.usize(..words.len())]);

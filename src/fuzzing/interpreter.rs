@@ -5,6 +5,7 @@ use std::ops::Range;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::immediates::Ieee32;
+use cranelift_codegen::ir::types::{F16, F32};
 use cranelift_codegen::ir::{
     ExternalName, FuncRef, Function, GlobalValue, Inst, InstructionData, MemFlagsData, Opcode,
     StackSlot, TrapCode, Type,
@@ -15,7 +16,9 @@ use cranelift_interpreter::instruction::DfgInstructionContext;
 use cranelift_interpreter::interpreter::LibCallHandler;
 use cranelift_interpreter::state::{InterpreterFunctionRef, MemoryError, State};
 use cranelift_interpreter::step::{ControlFlow, CraneliftTrap, step};
+use cranelift_interpreter::value::DataValueExt;
 
+use super::half;
 use crate::abi::layout::private::ADDRESS_TAG;
 use crate::ir::{Intrinsic, Intrinsics, is_big_endian};
 
@@ -100,6 +103,9 @@ impl<'a> Lane<'a> {
         self.excess = u64::from(data.load_store_offset().is_some_and(|offset| offset < 0)) << 32;
         let assign = |value: DataValue| ControlFlow::Assign([value].into());
         let number = |n| DataValue::from_integer(n, operands[0].ty()).expect("an integer type");
+        if let Some(result) = self.half_step(inst, operands) {
+            return assign(result);
+        }
         match *data {
             InstructionData::Binary { opcode: Udiv | Sdiv, .. } if operands[1] == number(0) => {
                 assign(number(-1))
@@ -136,6 +142,38 @@ impl<'a> Lane<'a> {
                 }
             },
         }
+    }
+
+    /// The result of an instruction that computes with an f16.
+    fn half_step(&mut self, inst: Inst, operands: &[DataValue]) -> Option<DataValue> {
+        use Opcode::*;
+        let dfg = &self.frame.function().dfg;
+        let ty = dfg.value_type(*dfg.inst_results(inst).first()?);
+        if ty != F16 && operands.first()?.ty() != F16 {
+            return None;
+        }
+        let wide = Vec::from_iter(operands.iter().map(half::widened));
+        let first = || wide[0].clone();
+        let number = match dfg.insts[inst].opcode() {
+            Fpromote | Fdemote => first().into_float().ok()?,
+            FcvtFromSint => first().into_int_signed().ok()? as f64,
+            FcvtFromUint => first().into_int_unsigned().ok()? as f64,
+            Fadd | Fsub | Fmul | Fdiv | Fma | Fmin | Fmax | Sqrt | Floor | Ceil | Trunc
+            | Nearest | Fneg | Fabs | Fcopysign | Fcmp | FcvtToSintSat | FcvtToUintSat => {
+                self.frame.set_all(dfg.inst_args(inst), wide);
+                let outcome = step(self, DfgInstructionContext::new(inst, dfg));
+                self.frame.set_all(dfg.inst_args(inst), operands.to_vec());
+                let Ok(ControlFlow::Assign(results)) = outcome else { return None };
+                let DataValue::F64(number) = results[0] else { return Some(results[0].clone()) };
+                number.as_f64()
+            }
+            _ => return None,
+        };
+        Some(match ty {
+            F16 => half::nearest(number),
+            F32 => DataValue::F32((number as f32).into()),
+            _ => DataValue::F64(number.into()),
+        })
     }
 
     /// Which stack slot an access lies in, if any, and where in that slot or in the buffer.

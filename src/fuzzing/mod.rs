@@ -3,6 +3,7 @@
 #[cfg(feature = "sim")]
 pub(crate) mod differential;
 mod encoding;
+mod half;
 pub(crate) mod interpreter;
 mod legalization;
 #[cfg(feature = "sim")]

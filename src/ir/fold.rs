@@ -4,15 +4,34 @@
 //! come from the `libm` crate, and a result that is a NaN is not folded, since its bits vary.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64};
+use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
+use cranelift_codegen::ir::types::{F16, F32, F64};
 use cranelift_codegen::ir::{DataFlowGraph, InstructionData, Opcode, Type, Value};
 
-use super::{bit_mask, sign_extend};
+use super::{bit_mask, half, sign_extend};
+
+/// The digits of a float type, less the leading 1.
+pub(crate) fn fraction_bits(ty: Type) -> u32 {
+    match ty {
+        F16 => half::FRACTION_BITS,
+        F32 => f32::MANTISSA_DIGITS - 1,
+        _ => f64::MANTISSA_DIGITS - 1,
+    }
+}
+
+/// The bits of the quiet NaN that has neither a sign nor a payload.
+#[cfg(feature = "spirv")]
+pub(crate) fn quiet_nan(ty: Type) -> u64 {
+    bit_mask(ty) >> 1 & u64::MAX << (fraction_bits(ty) - 1)
+}
 
 /// The instruction that makes a scalar with these bits.
 pub(crate) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
     match ty {
+        F16 => InstructionData::UnaryIeee16 {
+            opcode: Opcode::F16const,
+            imm: Ieee16::with_bits(bits as u16),
+        },
         F32 => InstructionData::UnaryIeee32 {
             opcode: Opcode::F32const,
             imm: Ieee32::with_bits(bits as u32),
@@ -31,6 +50,7 @@ pub(crate) fn constant_instruction(ty: Type, bits: u64) -> InstructionData {
 pub(crate) fn constant_bits(data: &InstructionData) -> Option<u64> {
     match *data {
         InstructionData::UnaryImm { imm, .. } => Some(imm.bits().cast_unsigned()),
+        InstructionData::UnaryIeee16 { imm, .. } => Some(imm.bits().into()),
         InstructionData::UnaryIeee32 { imm, .. } => Some(imm.bits().into()),
         InstructionData::UnaryIeee64 { imm, .. } => Some(imm.bits()),
         _ => None,
@@ -79,10 +99,10 @@ impl Number {
     }
 
     pub(crate) fn float(self) -> f64 {
-        if self.ty == F32 {
-            f32::from_bits(self.bits as u32).into()
-        } else {
-            f64::from_bits(self.bits)
+        match self.ty {
+            F16 => half::decode(self.bits as u16),
+            F32 => f32::from_bits(self.bits as u32).into(),
+            _ => f64::from_bits(self.bits),
         }
     }
 
@@ -93,9 +113,12 @@ impl Number {
 
 /// Rounding twice does no harm to the basic operations, since f64 has more than twice the digits
 /// of f32. `None` for a NaN.
-fn float(ty: Type, value: f64) -> Option<u64> {
-    let bits = if ty == F32 { (value as f32).to_bits().into() } else { value.to_bits() };
-    (!value.is_nan()).then_some(bits)
+pub(crate) fn float(ty: Type, value: f64) -> Option<u64> {
+    (!value.is_nan()).then(|| match ty {
+        F16 => half::encode(value).into(),
+        F32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    })
 }
 
 /// The result has the type `ty`, and may have bits above it.
@@ -122,8 +145,8 @@ pub(crate) fn unary(opcode: Opcode, ty: Type, a: Number) -> Option<u64> {
         Fpromote | Fdemote => float(ty, a.float())?,
         FcvtFromSint if ty == F32 => (a.signed() as f32).to_bits().into(),
         FcvtFromUint if ty == F32 => (a.bits as f32).to_bits().into(),
-        FcvtFromSint => (a.signed() as f64).to_bits(),
-        FcvtFromUint => (a.bits as f64).to_bits(),
+        FcvtFromSint => float(ty, a.signed() as f64)?,
+        FcvtFromUint => float(ty, a.bits as f64)?,
         FcvtToUint | FcvtToUintSat => (a.float() as u64).min(bit_mask(ty)),
         FcvtToSint | FcvtToSintSat => {
             (a.float() as i64).clamp(i64::MIN >> unused, i64::MAX >> unused).cast_unsigned()
@@ -191,8 +214,8 @@ pub(crate) fn intrinsic(intrinsic: super::Intrinsic, operands: &[Number]) -> Opt
         ApproxSin => libm::sin(x),
         ApproxCos => libm::cos(x),
         Fract => x - x.floor(),
-        MinNum => lesser(x, y),
-        MaxNum => -lesser(-x, -y),
+        MinNum | MinNumF16 => lesser(x, y),
+        MaxNum | MaxNumF16 => -lesser(-x, -y),
         _ => unreachable!("`{}` has no rule for folding", intrinsic.name()),
     };
     float(first.ty, result)

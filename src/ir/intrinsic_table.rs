@@ -3,13 +3,13 @@
 //! Passes ask the columns instead of listing intrinsics. No column but the mark of a convergent
 //! operation has a default, so a new row has to answer every question.
 
-use cranelift_codegen::ir::types::{F32, I8, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I32, I64};
 
 use super::Stage::{
     self, AnyHit, Callable, ClosestHit, Compute, Continuation, Intersection, Miss, RayGen,
     RayGenContinuation,
 };
-use super::{Class, Effect, Parameter, Remat, Returns, Variation};
+use super::{Class, Effect, FloatMode, Parameter, Remat, Returns, Variation};
 
 macro_rules! parameter {
     ([< $bound:expr]) => {
@@ -110,6 +110,7 @@ macro_rules! intrinsics {
 /// The dwords of runtime values that a shader can name.
 const DWORDS: u32 = 1 << 16;
 const IMAGE_ATOMICS: u32 = super::ImageAtomicOp::ALL.len() as u32;
+const MODES: u32 = FloatMode::COUNT;
 const SETS: u32 = 32;
 const BINDINGS: u32 = u32::MAX;
 
@@ -217,6 +218,20 @@ intrinsics! {
         MinNum = xe_min_num(F32, F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(a, b)`: the greater; if one is a NaN, the other.
         MaxNum = xe_max_num(F32, F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
+        /// `(a, b)`: as `xe_min_num`, in half precision.
+        MinNumF16 = xe_min_num_f16(F16, F16) -> F16: Arithmetic(1), Pure, WithArguments, Save, ANY;
+        /// `(a, b)`: as `xe_max_num`, in half precision.
+        MaxNumF16 = xe_max_num_f16(F16, F16) -> F16: Arithmetic(1), Pure, WithArguments, Save, ANY;
+        /// `(mode, a, b, c)`: `a * b + c`, rounded once. Bit 0 of the mode rounds toward zero, and
+        /// bit 1 flushes denormal operands and results to zero.
+        ModalFmaF32 = xe_modal_fma_f32([< MODES], F32, F32, F32) -> F32:
+            Arithmetic(1), Pure, WithArguments, Save, ANY;
+        /// `(mode, a, b, c)`: as `xe_modal_fma_f32`, in half precision.
+        ModalFmaF16 = xe_modal_fma_f16([< MODES], F16, F16, F16) -> F16:
+            Arithmetic(1), Pure, WithArguments, Save, ANY;
+        /// `(mode, a, b, c)`: as `xe_modal_fma_f32`, in double precision.
+        ModalFmaF64 = xe_modal_fma_f64([< MODES], F64, F64, F64) -> F64:
+            Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(x)`: x - floor(x).
         Fract = xe_fract(F32) -> F32: Arithmetic(1), Pure, WithArguments, Save, ANY;
         /// `(x)`: the nearest half-precision number, in the low 16 bits.

@@ -8,7 +8,9 @@ mod constant;
 mod copy;
 mod desugar;
 mod edge;
+mod float_mode;
 pub(crate) mod fold;
+mod half;
 mod image_atomic;
 mod inline;
 mod intrinsic;
@@ -37,6 +39,7 @@ pub(crate) use copy::{
     BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
 };
 pub(crate) use edge::{Edge, Incoming, no_edges};
+pub(crate) use float_mode::FloatMode;
 pub use image_atomic::ImageAtomicOp;
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns, Variation};

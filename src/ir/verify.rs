@@ -2,7 +2,7 @@
 
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Type,
 };
@@ -185,7 +185,7 @@ fn check_type(ty: Type, target: Target) -> Result<()> {
         _ if ty.bits() > MAX_VECTOR_BITS => {
             Err(unsupported(format_args!("a vector of more than {MAX_VECTOR_BITS} bits")))
         }
-        I8 | I16 | I32 | I64 | F32 => Ok(()),
+        I8 | I16 | I32 | I64 | F16 | F32 => Ok(()),
         F64 if target.description().has_64_bit_types => Ok(()),
         F64 => Err(Error::new(ErrorKind::Unsupported, format!("f64 is not supported on {target}"))
             .with_help("the hardware has no double precision; use f32, or compile for xe2")),

@@ -184,7 +184,8 @@ impl<'a> LiveValues<'a> {
                 dfg.mem_flags[flags].readonly().then_some(LOAD_COST)
             }
             data => match data.opcode() {
-                Iconst | F32const | F64const | Vconst | StackAddr | Bitcast | Ireduce => Some(0),
+                Iconst | F16const | F32const | F64const | Vconst | StackAddr | Bitcast
+                | Ireduce => Some(0),
                 Iadd | Isub | Ineg | Imul | Band | Bor | Bxor | Bnot | Ishl | Ushr | Sshr
                 | Umin | Umax | Smin | Smax | Icmp | Uextend | Sextend | Fadd | Fsub | Fmul
                 | Fma | Fneg | Fabs | Fcmp | FcvtFromSint | FcvtFromUint | Select | Splat

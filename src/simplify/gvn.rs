@@ -345,7 +345,7 @@ impl rules::Context for Gvn<'_> {
     }
 
     fn exact_reciprocal(&mut self, ty: Type, bits: u64) -> Option<u64> {
-        let fraction_bits = if ty == F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1;
+        let fraction_bits = fold::fraction_bits(ty);
         let sign = bits & !(bit_mask(ty) >> 1);
         let twice_bias = (bit_mask(ty) >> 1 >> fraction_bits) - 1;
         let exponent = (bits ^ sign) >> fraction_bits;

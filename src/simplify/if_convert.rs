@@ -97,7 +97,7 @@ fn speculation_cost(gvn: &Gvn, inst: Inst) -> Option<usize> {
     use Opcode::*;
     let dfg = gvn.dfg();
     let cost = match dfg.insts[inst].opcode() {
-        Iconst | F32const | F64const | Bitcast | Fneg | Fabs | StackAddr => 0,
+        Iconst | F16const | F32const | F64const | Bitcast | Fneg | Fabs | StackAddr => 0,
         Iadd | Isub | Ineg | Iabs | Smin | Smax | Umin | Umax | Band | Bor | Bxor | Bnot | Ishl
         | Ushr | Sshr | Icmp | Select | Uextend | Sextend | Ireduce | Iconcat | Fadd | Fsub
         | Fmul | Fma | Fcmp | Floor | Ceil | Trunc | FcvtFromSint | FcvtFromUint | Imul => 1,

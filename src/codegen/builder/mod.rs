@@ -103,7 +103,7 @@ impl<'a> Builder<'a> {
             commute(&mut inst);
         }
         let (aligns, three_source) = (inst.aligns_sources(), inst.is_three_source());
-        self.uses_floats |= inst.dst.ty.is_float() || inst.srcs[0].ty.is_float();
+        self.uses_floats |= inst.has_floats();
         for index in 0..3 {
             let source = inst.srcs[index];
             inst.srcs[index] = match source.base {
@@ -175,7 +175,9 @@ impl<'a> Builder<'a> {
         // A uniform test sets every bit, so that per-lane and scalar instructions can both
         // be predicated on it.
         let exec = if uniform { self.config.unmasked() } else { self.config.masked() };
-        let null = Operand { ty: a.ty, stride: 1, ..Operand::NONE };
+        // Each `hf` has a dword to itself, and float sources must lie as the destination does.
+        let stride = if a.ty == DataType::Hf { 2 } else { 1 };
+        let null = Operand { ty: a.ty, stride, ..Operand::NONE };
         let flag = self.flag();
         let test = MInst::alu(op, exec, null, [a, b]).setting(condition, flag);
         self.emit(only_where.map_or(test, |cond| test.predicated(cond)));

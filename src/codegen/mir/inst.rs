@@ -7,6 +7,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use super::{Base, Layout, Operand, VFlag};
 use crate::MemoryRegion;
 use crate::analysis::AliasSet;
+use crate::ir::FloatMode;
 use crate::isa::{
     AluOp, Condition, Exec, Flag, Inst, Lsc, LscOp, Message, MessageDescriptor, Predicate,
     PredicateControl, Reg, Unit,
@@ -114,6 +115,8 @@ pub(in crate::codegen) struct MInst {
     /// the two then share a register.
     pub sets_flag: PackedOption<VFlag>,
     pub saturate: bool,
+    /// What `cr0` must say, if it works on floats.
+    pub mode: FloatMode,
     pub writes_accumulator: bool,
 }
 
@@ -129,6 +132,7 @@ impl MInst {
             reads_flag: None.into(),
             sets_flag: None.into(),
             saturate: false,
+            mode: FloatMode::default(),
             writes_accumulator: false,
         }
     }
@@ -171,6 +175,10 @@ impl MInst {
 
     pub fn flag_read(&self) -> Option<VFlag> {
         self.reads_flag.expand().or(self.srcs[0].as_flag())
+    }
+
+    pub fn has_floats(&self) -> bool {
+        self.dst.ty.is_float() || self.srcs[0].ty.is_float()
     }
 
     /// Whether the hardware wants its sources laid out as its destination is (isa.md 4).

@@ -110,7 +110,9 @@ impl Operand {
 
     pub fn negated(self) -> Self {
         match (self.base, self.modifier) {
-            (Base::Immediate(bits), _) if self.ty.is_float() => self.with_bits(bits ^ 1 << 31),
+            (Base::Immediate(bits), _) if self.ty.is_float() => {
+                self.with_bits(bits ^ self.sign_bit())
+            }
             (Base::Immediate(bits), _) => self.with_bits(bits.wrapping_neg()),
             (_, Modifier::None) => Self { modifier: Modifier::Negate, ..self },
             (_, Modifier::Negate) => Self { modifier: Modifier::None, ..self },
@@ -121,7 +123,7 @@ impl Operand {
 
     pub fn absolute(self) -> Self {
         match self.base {
-            Base::Immediate(bits) if self.ty.is_float() => self.with_bits(bits & !(1 << 31)),
+            Base::Immediate(bits) if self.ty.is_float() => self.with_bits(bits & !self.sign_bit()),
             Base::Immediate(bits) => self.with_bits(bits.cast_signed().unsigned_abs()),
             _ => Self { modifier: Modifier::Abs, ..self },
         }
@@ -140,6 +142,11 @@ impl Operand {
             }
             _ => None,
         }
+    }
+
+    /// Of an immediate, which has at most a dword.
+    fn sign_bit(self) -> u32 {
+        1 << (8 * self.ty.bytes().min(4) - 1)
     }
 
     fn with_bits(self, bits: u32) -> Self {

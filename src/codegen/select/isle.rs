@@ -8,7 +8,7 @@ use crate::abi::layout::{inline_data, private, shared};
 use crate::codegen::facts::sees_operands;
 use crate::codegen::mir::{Base, Class, Cond, MInst, Operand, Pair};
 use crate::codegen::vectorize::{Group, Role};
-use crate::ir::Intrinsics;
+use crate::ir::{FloatMode, Intrinsics, fold, unsigned_constant};
 use crate::isa::{self, AluOp, AtomicOp, Condition, DataSize, DataType, Exec, MathFunction, Reg};
 use crate::isle::*;
 use crate::{MemoryRegion, RuntimeRegion};
@@ -42,6 +42,12 @@ pub(super) fn lower(selector: &mut Selector, inst: Inst) -> Option<()> {
 impl<'a> Selector<'a> {
     fn dfg(&self) -> &'a DataFlowGraph {
         &self.function.dfg
+    }
+
+    fn is_float(&self, value: Value, number: f64) -> bool {
+        let dfg = self.dfg();
+        let bits = dfg.value_def(value).inst().and_then(|it| fold::constant_bits(&dfg.insts[it]));
+        bits == fold::float(dfg.value_type(value), number)
     }
 
     fn intrinsics(&self) -> &'a Intrinsics {
@@ -96,6 +102,25 @@ impl rules::Context for Selector<'_> {
         immediate.bits().cast_unsigned()
     }
 
+    fn is_one(&mut self, value: Value) -> Option<()> {
+        self.is_float(value, 1.0).then_some(())
+    }
+
+    fn is_minus_zero(&mut self, value: Value) -> Option<()> {
+        self.is_float(value, -0.0).then_some(())
+    }
+
+    fn in_mode(&mut self, mode: Value, result: Operand) -> Operand {
+        let mode = unsigned_constant(self.dfg(), mode).expect("the verifier wants a constant");
+        let latest = self.builder.body.insts.last_mut().expect("an instruction made the result");
+        latest.mode = FloatMode::from_bits(mode);
+        result
+    }
+
+    fn f16_bits(&mut self, immediate: Ieee16) -> u32 {
+        immediate.bits().into()
+    }
+
     fn f32_bits(&mut self, immediate: Ieee32) -> u32 {
         immediate.bits()
     }
@@ -113,7 +138,7 @@ impl rules::Context for Selector<'_> {
     }
 
     fn narrow(&mut self, ty: Type) -> Option<Type> {
-        matches!(ty, I8 | I16 | I32 | F32).then_some(ty)
+        matches!(ty, I8 | I16 | I32 | F16 | F32).then_some(ty)
     }
 
     fn wide(&mut self, ty: Type) -> Option<()> {

@@ -8,13 +8,12 @@ use crate::MemoryRegion;
 use crate::abi::layout::{globals, inline_data, stacks};
 use crate::codegen::builder::{Builder, stack_ids};
 use crate::codegen::config::{Entry, KernelConfig, THREAD_HEADER};
+use crate::codegen::float_mode::KEEP_DENORMALS;
 use crate::codegen::mir::{Layout, MInst, Operand, Pair};
 use crate::codegen::preload::Preload;
 use crate::isa::DataType::{D, Ud, Uv, Uw};
 use crate::isa::{AluOp, Exec, Reg, StateField};
 
-/// `cr0.0`: keep `df`, `f` and `hf` denormals.
-const KEEP_DENORMALS: u32 = 0x4C0;
 /// `cr0.0`: the thread may be preempted.
 const PREEMPTIBLE: u32 = 1 << 14;
 /// The dwords of r0 that hold the group's ID.

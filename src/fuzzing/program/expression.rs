@@ -3,13 +3,13 @@
 use arbitrary::{Result, Unstructured};
 use cranelift_codegen::ir::Opcode::{self, *};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::immediates::{Ieee16, Ieee32, Ieee64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value};
 
 use super::{Generator, RUNTIME_DWORDS};
 use crate::XeBuilder;
-use crate::ir::bit_mask;
+use crate::ir::{bit_mask, fold};
 
 const INTEGERS: [Type; 4] = [I32, I64, I8, I16];
 
@@ -95,6 +95,7 @@ impl Generator<'_, '_> {
         }
         let bits = interesting_bits(self.input, ty)?;
         Ok(match ty {
+            F16 => self.builder.ins().f16const(Ieee16::with_bits(bits as u16)),
             F32 => self.builder.ins().f32const(Ieee32::with_bits(bits as u32)),
             F64 => self.builder.ins().f64const(Ieee64::with_bits(bits)),
             _ => self.builder.ins().iconst(ty, bits.cast_signed()),
@@ -264,7 +265,7 @@ impl Generator<'_, '_> {
             (false, false) => &[Ireduce],
             (false, true) => &[FcvtFromSint, FcvtFromUint],
             (true, false) => &[FcvtToSintSat, FcvtToUintSat],
-            (true, true) if ty == F64 => &[Fpromote],
+            (true, true) if from.bits() < ty.bits() => &[Fpromote],
             (true, true) => &[Fdemote],
         };
         self.unary(opcodes, ty, value)
@@ -302,6 +303,7 @@ impl Generator<'_, '_> {
             });
         }
         let stand_in = match ty {
+            F16 => self.builder.ins().f16const(Ieee16::with_bits(0xC700)),
             F32 => self.builder.ins().f32const(-7.0),
             F64 => self.builder.ins().f64const(-7.0),
             _ => return value,
@@ -330,8 +332,9 @@ impl Generator<'_, '_> {
 pub(crate) fn interesting_bits(input: &mut Unstructured, ty: Type) -> Result<u64> {
     let small = input.int_in_range(-3..=12_i64)?;
     let nudge = input.int_in_range(-1..=1)?;
-    let fraction_bits = if ty == F32 { 23 } else { 52 };
+    let fraction_bits = fold::fraction_bits(ty);
     let bits = match input.int_in_range(0..=5)? {
+        0 | 1 if ty == F16 => half::f16::from_f32(small as f32 / 2.0).to_bits().into(),
         0 | 1 if ty == F32 => (small as f32 / 2.0).to_bits().into(),
         0 | 1 if ty == F64 => (small as f64 / 2.0).to_bits(),
         0 | 1 => small.cast_unsigned(),

@@ -10,7 +10,7 @@ mod memory;
 use arbitrary::{Result, Unstructured};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{
-    F32, F32X4, F64, I8, I8X16, I16, I16X8, I32, I32X4, I64, I64X2,
+    F16, F32, F32X4, F64, I8, I8X16, I16, I16X8, I32, I32X4, I64, I64X2,
 };
 use cranelift_codegen::ir::{
     Block, Function, InstBuilder, JumpTableData, MemFlagsData, StackSlot, TrapCode, Type,
@@ -108,9 +108,14 @@ impl<'a, 'data> Generator<'a, 'data> {
 
         let is_skeleton = input.ratio(1, 3)?;
         let mut types = vec![I32, I32];
-        for group in
-            [&[F32, F32][..], &[I64], &[I8, I16], &[F64], &[I8X16, I16X8, I32X4, I64X2, F32X4]]
-        {
+        for group in [
+            &[F32, F32][..],
+            &[I64],
+            &[I8, I16],
+            &[F16],
+            &[F64],
+            &[I8X16, I16X8, I32X4, I64X2, F32X4],
+        ] {
             let is_supported = group != [F64] || target.description().has_64_bit_types;
             if input.ratio(1, if group[0].is_vector() { 5 } else { 2 })?
                 && is_supported

@@ -3,40 +3,47 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I32};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Type};
 
-use super::{Emitter, Scalar};
+use super::{BFLOAT16, Emitter, Scalar};
 use crate::Intrinsic;
-use crate::ir::fold;
+use crate::ir::{FloatMode, fold};
 
-/// An `f32` or `f64` whose operators emit code.
+/// A float whose operators emit code.
 #[derive(Clone, Copy)]
 pub(in crate::spirv) struct Real<'e> {
     pub(in crate::spirv) scalar: Scalar,
     pub(in crate::spirv) emit: &'e Emitter<'e>,
+    /// For the sums and products that are made from it.
+    pub(super) mode: FloatMode,
+    /// Whether it was computed in its mode, and so needs no flushing.
+    pub(super) obeys_mode: bool,
 }
 
 impl<'e> Emitter<'e> {
-    /// A half-precision number is held as an `i16`, and computed with as an `f32`.
+    /// An `f32` or `f64` in the default mode, which is what the elementary functions are built for.
     #[inline]
     pub(in crate::spirv) fn real(&'e self, scalar: Scalar) -> Real<'e> {
         let scalar = match scalar.ty() {
             F32 | F64 => scalar,
-            I16 => self.apply(Intrinsic::FromHalf, &[self.zero_extend(scalar, I32)]),
+            F16 => self.unwidened(scalar).convert(F32),
+            BFLOAT16 => self.widen_bfloat(scalar),
             _ => {
                 self.accepts(false);
                 Scalar::zero(F32)
             }
         };
-        Real { scalar, emit: self }
+        self.unwidened(scalar)
+    }
+
+    pub(super) fn unwidened(&'e self, scalar: Scalar) -> Real<'e> {
+        Real { scalar, emit: self, mode: FloatMode::default(), obeys_mode: false }
     }
 
     pub(in crate::spirv) fn number(&'e self, ty: Type, number: f64) -> Real<'e> {
-        self.real(match ty {
-            F64 => Scalar::Constant(F64, number.to_bits()),
-            _ => Scalar::Constant(F32, (number as f32).to_bits().into()),
-        })
+        let ty = if ty == F64 { F64 } else { F32 };
+        self.real(constant_or_nan(ty, fold::float(ty, number)))
     }
 
     pub(in crate::spirv) fn to_real(&'e self, integer: Scalar, signed: bool, ty: Type) -> Real<'e> {
@@ -57,7 +64,7 @@ impl<'e> Real<'e> {
 
     /// A constant of the same type.
     pub(in crate::spirv) fn like(self, number: f64) -> Self {
-        self.emit.number(self.ty(), number)
+        self.with(constant_or_nan(self.ty(), fold::float(self.ty(), number)))
     }
 
     pub(in crate::spirv) fn constant(self) -> Option<f64> {
@@ -69,8 +76,8 @@ impl<'e> Real<'e> {
         self.emit.exact.get()
     }
 
-    fn with(self, scalar: Scalar) -> Self {
-        Self { scalar, ..self }
+    pub(super) fn with(self, scalar: Scalar) -> Self {
+        Self { scalar, obeys_mode: false, ..self }
     }
 
     /// Whether this is `number`, and shortcuts that ignore NaN, infinity and -0 are allowed.
@@ -115,10 +122,9 @@ impl<'e> Real<'e> {
             return None;
         };
         let dfg = &state.cursor.func.dfg;
-        let symbolic = |factor| match dfg.value_def(factor).inst().map(|inst| dfg.insts[inst]) {
-            Some(InstructionData::UnaryIeee32 { imm, .. }) => {
-                Scalar::Constant(ty, imm.bits().into())
-            }
+        let bits = |factor| fold::constant_bits(&dfg.insts[dfg.value_def(factor).inst()?]);
+        let symbolic = |factor| match bits(factor) {
+            Some(bits) if ty != F64 => Scalar::Constant(ty, bits),
             _ => Scalar::Value(ty, factor),
         };
         let may_fuse = product >= state.horizon && !self.emit.exact.get();
@@ -127,7 +133,10 @@ impl<'e> Real<'e> {
 
     /// `self * factor + addend`, rounded once.
     pub(in crate::spirv) fn fused(self, factor: Self, addend: Self) -> Self {
-        self.instruction(Opcode::Fma, [self, factor, addend])
+        match self.mode.is_default() {
+            true => self.instruction(Opcode::Fma, [self, factor, addend]),
+            false => self.fused_in_mode(factor, addend),
+        }
     }
 
     /// `self * factor + addend`, in whichever way is cheapest and allowed.
@@ -201,19 +210,20 @@ impl<'e> Real<'e> {
 
     /// The lesser; if one is a NaN, the other.
     pub(in crate::spirv) fn min(self, other: Self) -> Self {
-        self.extreme(other, Intrinsic::MinNum, FloatCC::LessThan)
+        self.extreme(other, [Intrinsic::MinNumF16, Intrinsic::MinNum], FloatCC::LessThan)
     }
 
     /// The greater; if one is a NaN, the other.
     pub(in crate::spirv) fn max(self, other: Self) -> Self {
-        self.extreme(other, Intrinsic::MaxNum, FloatCC::GreaterThan)
+        self.extreme(other, [Intrinsic::MaxNumF16, Intrinsic::MaxNum], FloatCC::GreaterThan)
     }
 
-    fn extreme(self, other: Self, intrinsic: Intrinsic, wins: FloatCC) -> Self {
+    fn extreme(self, other: Self, [half, intrinsic]: [Intrinsic; 2], wins: FloatCC) -> Self {
         if let (Some(a), Some(b)) = (self.scalar.number(), other.scalar.number()) {
             return self.with(constant_or_nan(a.ty, fold::intrinsic(intrinsic, &[a, b])));
         }
-        if self.ty() == F32 {
+        if self.ty() != F64 {
+            let intrinsic = if self.ty() == F16 { half } else { intrinsic };
             return self.with(self.emit.apply(intrinsic, &[self.scalar, other.scalar]));
         }
         let emit = self.emit;
@@ -264,46 +274,15 @@ impl<'e> Real<'e> {
         self.emit.zero_extend(self.emit.instruction(op, wide, [self.scalar]), ty)
     }
 
-    /// Cuts an `f64` to the digits of an `f32`, and sets the last digit if any was lost. Rounding
-    /// that to half precision gives the same result as rounding the `f64` once.
-    fn rounded_to_odd(self) -> Self {
-        if self.ty() != F64 {
-            return self;
-        }
-        let (emit, bits) = (self.emit, self.emit.bits_of(self.scalar));
-        let lost = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
-        let carry = emit.iadd(emit.and(bits, bits.like(lost)), bits.like(lost));
-        self.with(emit.bitcast(emit.and(emit.or(bits, carry), bits.like(!lost)), F64))
-    }
-
-    /// `self * factor + addend` for half-precision operands, rounded to odd as
-    /// [`Self::rounded_to_odd`] does. Their product is exact in an `f32`.
-    pub(in crate::spirv) fn fused_for_half(self, factor: Self, addend: Self) -> Self {
-        let emit = self.emit;
-        let subtract = |a: Self, b| a.instruction(Opcode::Fsub, [a, b]);
-        let product = self.instruction(Opcode::Fmul, [self, factor]);
-        let sum = self.instruction(Opcode::Fadd, [product, addend]);
-        // Knuth's TwoSum gives the rounding error exactly.
-        let added = subtract(sum, product);
-        let errors = [subtract(product, subtract(sum, added)), subtract(addend, added)];
-        let error = self.instruction(Opcode::Fadd, errors);
-        let bits = emit.bits_of(sum.scalar);
-        let overshoot = emit.ushr(emit.xor(bits, emit.bits_of(error.scalar)), Scalar::u32(31));
-        let odd = emit.bitcast(emit.or(emit.isub(bits, overshoot), bits.like(1)), self.ty());
-        self.with(odd).when(self.like(0.0).is_below(error.abs()), sum)
-    }
-
-    /// Rounds to the type. `i16` stands for half precision.
+    /// Rounds to the nearest number of the type.
     pub(in crate::spirv) fn convert(self, ty: Type) -> Scalar {
         match (self.ty(), ty, self.scalar.number()) {
             (from, to, _) if from == to => self.scalar,
-            (_, I16, _) => {
-                let single = self.rounded_to_odd().convert(F32);
-                self.emit.zero_extend(self.emit.apply(Intrinsic::ToHalf, &[single]), I16)
-            }
+            (_, BFLOAT16, _) => self.emit.narrow_to_bfloat(self.convert(F32)),
             _ if !self.emit.accepts(ty.is_float()) => Scalar::zero(ty),
             (_, _, number) => {
-                let op = if ty == F64 { Opcode::Fpromote } else { Opcode::Fdemote };
+                let op =
+                    if ty.bits() > self.ty().bits() { Opcode::Fpromote } else { Opcode::Fdemote };
                 match number {
                     Some(number) => constant_or_nan(ty, fold::unary(op, ty, number)),
                     None => self.emit.instruction(op, ty, [self.scalar]),
@@ -315,8 +294,7 @@ impl<'e> Real<'e> {
 
 /// What the folder made of float constants. It declines only a NaN, and SPIR-V allows any NaN.
 fn constant_or_nan(ty: Type, folded: Option<u64>) -> Scalar {
-    let quiet_nan = if ty == F64 { 0x7ff8_0000_0000_0000 } else { 0x7fc0_0000 };
-    Scalar::Constant(ty, folded.unwrap_or(quiet_nan))
+    Scalar::Constant(ty, folded.unwrap_or(fold::quiet_nan(ty)))
 }
 
 impl Neg for Real<'_> {
@@ -331,7 +309,9 @@ impl Add for Real<'_> {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        if let Some(sum) = self.folded(other, Opcode::Fadd) {
+        if !self.mode.is_default() {
+            self.fused_in_mode(self.like(1.0), other)
+        } else if let Some(sum) = self.folded(other, Opcode::Fadd) {
             sum
         } else if other.is_loosely(0.0) {
             self
@@ -351,8 +331,10 @@ impl Sub for Real<'_> {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        // `x * y - x * y` must not leave the rounding error of one product.
-        if self.scalar == other.scalar {
+        if !self.mode.is_default() {
+            self + other.neg()
+        } else if self.scalar == other.scalar {
+            // `x * y - x * y` must not leave the rounding error of one product.
             self.instruction(Opcode::Fsub, [self, other])
         } else if other.constant().is_some() || self.is_loosely(0.0) {
             self + other.neg()
@@ -370,7 +352,9 @@ impl Mul for Real<'_> {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {
-        if let Some(product) = self.folded(other, Opcode::Fmul) {
+        if !self.mode.is_default() {
+            self.fused_in_mode(other, self.like(-0.0))
+        } else if let Some(product) = self.folded(other, Opcode::Fmul) {
             product
         } else if self.constant().is_some() {
             other.mul(self)
@@ -381,6 +365,7 @@ impl Mul for Real<'_> {
         } else if other.is_loosely(0.0) {
             other
         } else if let Some([x, scale]) = other.constant().and_then(|_| self.factors())
+            && self.ty() == F32
             && let Some(both) = scale.folded(other, Opcode::Fmul)
             && both.constant().is_some_and(|both| (both as f32).is_normal())
         {

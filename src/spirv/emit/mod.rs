@@ -3,11 +3,13 @@
 //! Constants stay symbolic and fold until an instruction needs them. An operand of the wrong type
 //! emits nothing: it sets a flag, which the translator reads after each SPIR-V instruction.
 
+mod bfloat;
 mod blocks;
 mod data;
 mod deferred;
 mod dominators;
 mod float;
+mod float_controls;
 mod integer;
 mod memory;
 mod ssa;
@@ -24,8 +26,10 @@ use cranelift_codegen::ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub(super) use self::bfloat::BFLOAT16;
 use self::deferred::DeferredRef;
 pub(super) use self::float::Real;
+pub(super) use self::float_controls::FloatControls;
 pub(super) use self::memory::FlaggedAddress;
 pub(super) use self::ssa::Variable;
 use super::faults::Limit;
@@ -106,6 +110,7 @@ pub(super) struct Emitter<'f> {
     mismatch: Cell<bool>,
     /// Whether float operations must neither fuse nor assume finite operands.
     exact: Cell<bool>,
+    controls: Cell<FloatControls>,
 }
 
 struct State<'f> {
@@ -144,7 +149,12 @@ impl<'f> Emitter<'f> {
             horizon: DeferredRef::default(),
             reciprocal: None,
         };
-        Self { state: RefCell::new(state), mismatch: Cell::new(false), exact: Cell::new(false) }
+        Self {
+            state: RefCell::new(state),
+            mismatch: Cell::new(false),
+            exact: Cell::new(false),
+            controls: Cell::default(),
+        }
     }
 
     /// The instruction that a deferred scalar has become, if anything has used it.

@@ -25,6 +25,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_ray_tracing_position_fetch",
     "SPV_KHR_8bit_storage",
     "SPV_KHR_16bit_storage",
+    "SPV_KHR_bfloat16",
     "SPV_KHR_expect_assume",
     "SPV_KHR_float_controls",
     "SPV_KHR_float_controls2",

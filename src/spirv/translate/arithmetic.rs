@@ -1,14 +1,14 @@
 //! Arithmetic, comparisons and conversions, a component at a time.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F32, I16, I64};
+use cranelift_codegen::ir::types::{F16, F32, I64};
 use cranelift_codegen::ir::{Opcode, Type};
-use spirv::{Decoration, FPRoundingMode, Op};
+use spirv::Op;
 
 use super::Translator;
 use crate::Result;
 use crate::spirv::emit::{Emitter, Real, Scalar, Scalars};
-use crate::spirv::faults::{invalid, unsupported};
+use crate::spirv::faults::invalid;
 use crate::spirv::words::Instruction;
 
 impl<'a> Translator<'a> {
@@ -57,7 +57,20 @@ impl<'a> Translator<'a> {
         let emit = self.emit;
         self.set_precision(inst)?;
         self.map(inst, |operands: [Scalar; N]| {
-            f(operands.map(|x| emit.real(x))).convert(operands[0].ty())
+            f(operands.map(|x| emit.real(x))).result(operands[0].ty())
+        })
+    }
+
+    /// As [`Self::map_reals`], for what the hardware does in every type and mode.
+    pub(super) fn map_native<const N: usize>(
+        &mut self,
+        inst: Instruction,
+        f: impl Fn([Real<'a>; N]) -> Real<'a>,
+    ) -> Result<()> {
+        let emit = self.emit;
+        self.set_precision(inst)?;
+        self.map(inst, |operands: [Scalar; N]| {
+            f(operands.map(|x| emit.native_real(x))).result(operands[0].ty())
         })
     }
 
@@ -74,27 +87,24 @@ impl<'a> Translator<'a> {
     pub(super) fn float_instruction(&mut self, inst: Instruction) -> Result<bool> {
         let emit = self.emit;
         match inst.op {
-            Op::FNegate => self.map_reals(inst, |[a]| -a),
-            Op::FAdd => self.map_reals(inst, |[a, b]| a + b),
-            Op::FSub => self.map_reals(inst, |[a, b]| a - b),
-            Op::FMul => self.map_reals(inst, |[a, b]| a * b),
+            Op::FNegate => self.map_native(inst, |[a]| -a),
+            Op::FAdd => self.map_native(inst, |[a, b]| a + b),
+            Op::FSub => self.map_native(inst, |[a, b]| a - b),
+            Op::FMul => self.map_native(inst, |[a, b]| a * b),
             Op::FDiv => self.map_reals(inst, |[a, b]| a / b),
             Op::FRem => self.map_reals(inst, |[a, b]| remainder(a, b, Real::trunc)),
             Op::FMod => self.map_reals(inst, |[a, b]| remainder(a, b, Real::floor)),
-            Op::FmaKHR if self.result_lane(inst)? == I16 => {
-                self.map_reals(inst, |[a, b, c]| a.fused_for_half(b, c))
-            }
-            Op::FmaKHR => self.map_reals(inst, |[a, b, c]| a.fused(b, c)),
+            Op::FmaKHR => self.map_native(inst, |[a, b, c]| a.fused(b, c)),
             Op::QuantizeToF16 => self.map_reals(inst, |[a]| quantize(a)),
-            Op::IsNan => self.map(inst, |[a]| emit.real(a).is_nan()),
+            Op::IsNan => self.map(inst, |[a]| emit.native_real(a).is_nan()),
             Op::IsInf => self.map(inst, |[a]| {
-                let magnitude = emit.real(a).abs();
+                let magnitude = emit.native_real(a).abs();
                 magnitude.compare(FloatCC::Equal, magnitude.like(f64::INFINITY))
             }),
             op => match float_condition(op) {
-                Some(condition) => {
-                    self.map(inst, |[a, b]| emit.real(a).compare(condition, emit.real(b)))
-                }
+                Some(condition) => self.map(inst, |[a, b]| {
+                    emit.native_real(a).compare(condition, emit.native_real(b))
+                }),
                 None => return Ok(false),
             },
         }?;
@@ -174,9 +184,9 @@ impl<'a> Translator<'a> {
         let convert: fn(&'a Emitter<'a>, Scalar, Type) -> Scalar = match inst.op {
             Op::ConvertFToU => |emit, a, to| emit.real(a).to_integer(false, to),
             Op::ConvertFToS => |emit, a, to| emit.real(a).to_integer(true, to),
-            Op::ConvertUToF => |emit, a, to| emit.to_real(a, false, to).convert(to),
-            Op::ConvertSToF => |emit, a, to| emit.to_real(a, true, to).convert(to),
-            Op::FConvert => |emit, a, to| emit.real(a).convert(to),
+            Op::ConvertUToF | Op::ConvertSToF | Op::FConvert => {
+                return self.convert_to_float(inst).map(|()| true);
+            }
             Op::SConvert => |emit, a, to| emit.sign_extend(a, to),
             Op::UConvert | Op::ConvertPtrToU | Op::ConvertUToPtr => {
                 |emit, a, to| emit.zero_extend(a, to)
@@ -186,14 +196,21 @@ impl<'a> Translator<'a> {
             }
             _ => return Ok(false),
         };
-        let rounding = self.module.decoration(inst.result()?, Decoration::FPRoundingMode);
-        if let Some(mode) = rounding.and_then(FPRoundingMode::from_u32)
-            && mode != FPRoundingMode::RTE
-        {
-            return Err(unsupported(format_args!("the rounding mode {mode:?}")));
-        }
         let lane = self.result_lane(inst)?;
         self.map(inst, |[a]| convert(emit, a, lane)).map(|()| true)
+    }
+
+    fn convert_to_float(&mut self, inst: Instruction) -> Result<()> {
+        let (emit, to) = (self.emit, self.result_lane(inst)?);
+        let (mode, signed) = (self.conversion_mode(inst, to)?, inst.op == Op::ConvertSToF);
+        self.map(inst, |[a]| {
+            let real = match inst.op {
+                Op::FConvert => emit.real(a),
+                _ if mode.rounds_toward_zero => emit.to_truncated_real(a, signed, to),
+                _ => emit.to_real(a, signed, to),
+            };
+            real.result_in(to, mode)
+        })
     }
 
     /// Lower components take lower bits, where the two types split the bits differently.
@@ -288,7 +305,7 @@ fn remainder<'e>(a: Real<'e>, b: Real<'e>, round: fn(Real<'e>) -> Real<'e>) -> R
 
 /// What is too small for a normal half-precision number becomes zero.
 fn quantize(a: Real) -> Real {
-    let rounded = a.emit.real(a.convert(I16));
+    let rounded = a.emit.real(a.convert(F16));
     let is_tiny = a.abs().is_below(a.emit.number(F32, 2.0_f64.powi(-14)));
     a.like(0.0).copysign(a).when(is_tiny, rounded)
 }

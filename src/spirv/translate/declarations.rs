@@ -1,7 +1,7 @@
 //! Types, constants and global variables, each translated when it is first used.
 
 use cranelift_codegen::ir::Type;
-use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 use smallvec::{SmallVec, smallvec};
 use spirv::{Decoration, Dim, Op, StorageClass};
 
@@ -9,7 +9,7 @@ use super::Translator;
 use super::types::{Image, Kind, TypeRef};
 use super::values::Meaning;
 use crate::Result;
-use crate::spirv::emit::Scalar;
+use crate::spirv::emit::{BFLOAT16, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::module::Role;
 use crate::spirv::words::{Id, Instruction};
@@ -205,7 +205,8 @@ fn integer_type(bits: u32) -> Result<Type> {
 
 fn float_type(inst: Instruction) -> Result<Type> {
     match (inst.word(1)?, inst.optional(2)) {
-        (16, None) => Ok(I16),
+        (16, None) => Ok(F16),
+        (16, Some(encoding)) if encoding == spirv::FPEncoding::BFloat16KHR as u32 => Ok(BFLOAT16),
         (32, None) => Ok(F32),
         (64, None) => Ok(F64),
         (bits, None) => Err(unsupported(format_args!("a float type of {bits} bits"))),

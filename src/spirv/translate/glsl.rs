@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use cranelift_codegen::ir::types::{F32, I8, I16, I32};
+use cranelift_codegen::ir::types::{F16, F32, I8, I16, I32};
 use cranelift_codegen::ir::{Opcode, Type};
 use spirv::GlslStd450Op as Glsl;
 
@@ -31,29 +31,31 @@ impl<'a> Translator<'a> {
             |low, high, [x, a, b]: [Scalar; 3]| emit.integer(high, emit.integer(low, x, a), b);
         match op {
             _ if let Some(function) = unary_function(op) => self.map_reals(inst, |[x]| function(x)),
+            Glsl::FAbs => self.map_native(inst, |[x]| x.abs()),
             Glsl::Atan2 => self.map_reals(inst, |[y, x]| y.atan2(x)),
             Glsl::Pow => self.map_reals(inst, |[x, y]| x.pow(y)),
-            Glsl::FMin | Glsl::NMin => self.map_reals(inst, |[x, y]| x.min(y)),
-            Glsl::FMax | Glsl::NMax => self.map_reals(inst, |[x, y]| x.max(y)),
+            Glsl::FMin | Glsl::NMin => self.map_native(inst, |[x, y]| x.min(y)),
+            Glsl::FMax | Glsl::NMax => self.map_native(inst, |[x, y]| x.max(y)),
             Glsl::FClamp | Glsl::NClamp => {
-                self.map_reals(inst, |[x, low, high]| x.max(low).min(high))
+                self.map_native(inst, |[x, low, high]| x.max(low).min(high))
             }
             // Both forms are exact at both ends, but only the second keeps an infinite `x`.
-            Glsl::FMix => self.map_reals(inst, |[x, y, a]| match a.constant() {
+            Glsl::FMix => self.map_native(inst, |[x, y, a]| match a.constant() {
                 None if !a.is_exact() => a.mul_add(y, a.mul_add(-x, x)),
                 _ => a.mul_add(y, (1.0 - a) * x),
             }),
             Glsl::Step => {
-                self.map_reals(inst, |[edge, x]| x.like(0.0).when(x.is_below(edge), x.like(1.0)))
+                self.map_native(inst, |[edge, x]| x.like(0.0).when(x.is_below(edge), x.like(1.0)))
             }
             Glsl::SmoothStep => self.map_reals(inst, |[low, high, x]| {
                 let t = ((x - low) / (high - low)).clamp(0.0, 1.0);
                 t * t * t.mul_add(t.like(-2.0), t.like(3.0))
             }),
-            Glsl::Fma => self.map_reals(inst, |[a, b, c]| a.fused(b, c)),
+            Glsl::Fma => self.map_native(inst, |[a, b, c]| a.fused(b, c)),
             Glsl::Ldexp => {
                 let lane = self.result_lane(inst)?;
-                self.map(inst, |[x, exponent]| emit.real(x).ldexp(exponent).convert(lane))
+                let widened = |x| emit.native_real(emit.real(x).scalar);
+                self.map(inst, |[x, exponent]| widened(x).ldexp(exponent).result(lane))
             }
             Glsl::Modf | Glsl::ModfStruct | Glsl::Frexp | Glsl::FrexpStruct => self.split(inst, op),
 
@@ -166,7 +168,7 @@ impl<'a> Translator<'a> {
             let x = emit.real(scalar);
             if let Glsl::Modf | Glsl::ModfStruct = op {
                 let (fraction, whole) = x.modf();
-                (fraction.convert(scalar.ty()), whole.convert(lane))
+                (fraction.result(scalar.ty()), whole.convert(lane))
             } else {
                 let (significand, exponent) = x.frexp();
                 (significand.convert(scalar.ty()), emit.sign_extend(exponent, lane))
@@ -186,7 +188,7 @@ impl<'a> Translator<'a> {
             Encoding::Snorm => {
                 emit.and((x.clamp(-1.0, 1.0) * greatest).round_even().to_integer(true, I32), mask)
             }
-            Encoding::Half => x.convert(I16),
+            Encoding::Half => x.result(F16),
         };
         let fields: Scalars = self.reals(inst.argument(0)?)?.into_iter().map(encode).collect();
         self.define(inst, [emit.join_fields(&fields, field.bits(), I32)])
@@ -200,7 +202,7 @@ impl<'a> Translator<'a> {
             match encoding {
                 Encoding::Unorm => ratio(false),
                 Encoding::Snorm => ratio(true).max(emit.number(F32, -1.0)),
-                Encoding::Half => emit.real(bits),
+                Encoding::Half => emit.real(emit.native_real(emit.bitcast(bits, F16)).result(F16)),
             }
         };
         self.define_reals(inst, (0..32).step_by(field.bits() as usize).map(decode))
@@ -222,7 +224,6 @@ fn unary_function<'e>(op: Glsl) -> Option<fn(Real<'e>) -> Real<'e>> {
         Glsl::Floor => Real::floor,
         Glsl::Ceil => Real::ceil,
         Glsl::Fract => Real::fract,
-        Glsl::FAbs => Real::abs,
         Glsl::FSign => Real::sign,
         Glsl::Radians => |x| x * (PI / 180.0),
         Glsl::Degrees => |x| x * (180.0 / PI),

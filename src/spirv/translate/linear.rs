@@ -7,9 +7,9 @@ use spirv::Op;
 
 use super::Translator;
 use super::types::Kind;
-use super::values::Reals;
+use super::values::{Reals, ToReal};
 use crate::Result;
-use crate::spirv::emit::{Real, Scalar, Scalars};
+use crate::spirv::emit::{Emitter, Real, Scalar, Scalars};
 use crate::spirv::faults::invalid;
 use crate::spirv::words::{Id, Instruction};
 
@@ -112,8 +112,8 @@ fn sum_of_products<'e>(terms: usize, factors: impl Fn(usize) -> (Real<'e>, Real<
 }
 
 impl<'a> Translator<'a> {
-    fn matrix(&mut self, id: Id) -> Result<Matrix<'a>> {
-        let (ty, elements) = (self.operand(id)?.ty, self.reals(id)?);
+    fn matrix(&mut self, id: Id, real: ToReal<'a>) -> Result<Matrix<'a>> {
+        let (ty, elements) = (self.operand(id)?.ty, self.reals_as(id, real)?);
         let rows = match self.types[ty].kind {
             Kind::Matrix { count, .. } => elements.len() / count as usize,
             _ => elements.len(),
@@ -122,7 +122,7 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn square_matrix(&mut self, id: Id) -> Result<Matrix<'a>> {
-        let matrix = self.matrix(id)?;
+        let matrix = self.matrix(id, Emitter::real)?;
         match matrix.rows == matrix.columns() && matrix.rows > 1 {
             true => Ok(matrix),
             false => Err(invalid(format!("{id} is not a square matrix"))),
@@ -135,13 +135,16 @@ impl<'a> Translator<'a> {
             Op::Dot | Op::VectorTimesMatrix => (true, false),
             Op::OuterProduct => (false, true),
             Op::VectorTimesScalar | Op::MatrixTimesScalar => {
-                let (a, factor) = (self.reals(inst.argument(0)?)?, self.real(inst.argument(1)?)?);
+                let a = self.reals_as(inst.argument(0)?, Emitter::native_real)?;
+                let factor = self.emit.native_real(self.scalar(inst.argument(1)?)?);
                 self.set_precision(inst)?;
                 return self.define_reals(inst, a.into_iter().map(|a| a * factor)).map(|()| true);
             }
             Op::Transpose => {
-                let transposed = self.matrix(inst.argument(0)?)?.transposed();
-                return self.define_reals(inst, transposed.elements).map(|()| true);
+                let transposed = self.matrix(inst.argument(0)?, Emitter::native_real)?.transposed();
+                return self
+                    .define(inst, transposed.elements.iter().map(|it| it.scalar))
+                    .map(|()| true);
             }
             Op::SDot | Op::UDot | Op::SUDot | Op::SDotAccSat | Op::UDotAccSat | Op::SUDotAccSat => {
                 return self.integer_dot(inst).map(|()| true);
@@ -149,8 +152,10 @@ impl<'a> Translator<'a> {
             _ => return Ok(false),
         };
         let oriented = |matrix: Matrix<'a>, flip| if flip { matrix.transposed() } else { matrix };
-        let a = oriented(self.matrix(inst.argument(0)?)?, is_first_transposed);
-        let b = oriented(self.matrix(inst.argument(1)?)?, is_second_transposed);
+        let a =
+            oriented(self.matrix(inst.argument(0)?, Emitter::native_real)?, is_first_transposed);
+        let b =
+            oriented(self.matrix(inst.argument(1)?, Emitter::native_real)?, is_second_transposed);
         self.set_precision(inst)?;
         self.define_reals(inst, a.times(&b)?).map(|()| true)
     }

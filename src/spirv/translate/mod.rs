@@ -23,6 +23,7 @@ mod composites;
 mod control;
 mod declarations;
 mod elementary;
+mod float_modes;
 mod glsl;
 mod images;
 mod instructions;
@@ -52,7 +53,7 @@ use self::tables::Tables;
 use self::types::Types;
 use self::values::Values;
 use self::workgroups::Workgroups;
-use super::emit::Emitter;
+use super::emit::{Emitter, FloatControls};
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
 use super::{Module, Source, Specialization, Translation};
@@ -77,6 +78,7 @@ struct Translator<'a> {
     last_uses: LastUses,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
+    controls: FloatControls,
     local_bytes: u32,
     /// The work done so far.
     steps: usize,
@@ -111,6 +113,7 @@ pub(super) fn translate(
             workgroups: Workgroups::default(),
             last_uses: LastUses::default(),
             is_exact: false,
+            controls: FloatControls::default(),
             local_bytes: 0,
             // Zeroing the table of IDs.
             steps: module.bound() / 64,
@@ -165,13 +168,10 @@ impl Translator<'_> {
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {
         match inst.enumerant(1, ExecutionMode::from_u32)? {
-            ExecutionMode::DenormPreserve | ExecutionMode::RoundingModeRTE => {}
-            ExecutionMode::SignedZeroInfNanPreserve
-            | ExecutionMode::ContractionOff
-            | ExecutionMode::FPFastMathDefault => self.is_exact = true,
             mode @ (ExecutionMode::LocalSize | ExecutionMode::LocalSizeId) => {
                 self.local_size(inst, mode)?
             }
+            _ if self.float_mode(inst)? => {}
             mode => return Err(unsupported(format_args!("the execution mode {mode:?}"))),
         }
         Ok(())

@@ -1,18 +1,18 @@
 //! What each ID stands for.
 
-use cranelift_codegen::ir::types::I16;
 use cranelift_codegen::ir::{Block, Type};
 use smallvec::SmallVec;
-use spirv::Decoration;
 
 use super::Translator;
 use super::pointers::Pointer;
 use super::types::{Layout, Leaves, Shape, TypeRef};
 use crate::Result;
-use crate::spirv::emit::{Real, Scalar, Scalars};
+use crate::spirv::emit::{Emitter, Real, Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid};
 use crate::spirv::words::{Id, Instruction};
 
+/// [`Emitter::real`] or [`Emitter::native_real`].
+pub(super) type ToReal<'e> = fn(&'e Emitter<'e>, Scalar) -> Real<'e>;
 pub(super) type Reals<'e> = SmallVec<[Real<'e>; 4]>;
 
 /// A value of any type, as a run of [`Values::scalars`]. A part of it is a shorter run.
@@ -143,12 +143,16 @@ impl<'a> Translator<'a> {
         self.scalar(id)?.bits().ok_or_else(|| invalid(format!("{id} is not a constant")))
     }
 
-    /// A float scalar, vector or matrix.
+    /// A float scalar, vector or matrix, as `f32` or `f64` in the default mode.
     pub(super) fn reals(&mut self, id: Id) -> Result<Reals<'a>> {
+        self.reals_as(id, Emitter::real)
+    }
+
+    pub(super) fn reals_as(&mut self, id: Id, real: ToReal<'a>) -> Result<Reals<'a>> {
         let (operand, emit) = (self.operand(id)?, self.emit);
         match self.scalars_of(operand) {
             scalars if (1..=16).contains(&scalars.len()) => {
-                Ok(scalars.iter().map(|&scalar| emit.real(scalar)).collect())
+                Ok(scalars.iter().map(|&scalar| real(emit, scalar)).collect())
             }
             _ => Err(invalid(format!("{id} is not a scalar, a vector or a matrix"))),
         }
@@ -156,15 +160,6 @@ impl<'a> Translator<'a> {
 
     pub(super) fn real(&mut self, id: Id) -> Result<Real<'a>> {
         Ok(self.emit.real(self.scalar(id)?))
-    }
-
-    /// Tells the emitter how freely it may compute this instruction's result.
-    pub(super) fn set_precision(&self, inst: Instruction) -> Result<()> {
-        let mut decorations = self.module.decorations(inst.result()?).map(|link| link.kind);
-        let is_precise =
-            |kind| matches!(kind, Decoration::NoContraction | Decoration::FPFastMathMode);
-        self.emit.set_exact(self.is_exact || decorations.any(is_precise));
-        Ok(())
     }
 
     /// Makes a value of the scalars from `first` to the end.
@@ -211,15 +206,14 @@ impl<'a> Translator<'a> {
         self.bind(inst.result()?, Meaning::Value(operand))
     }
 
-    /// As [`Self::define`], rounding to half precision if the result has it.
+    /// As [`Self::define`], rounding to the type of the result, in its mode.
     pub(super) fn define_reals(
         &mut self,
         inst: Instruction,
         reals: impl IntoIterator<Item = Real<'a>>,
     ) -> Result<()> {
-        let is_half = self.result_lane(inst)? == I16;
-        let round = |real: Real| if is_half { real.convert(I16) } else { real.scalar };
-        self.define(inst, reals.into_iter().map(round))
+        let lane = self.result_lane(inst)?;
+        self.define(inst, reals.into_iter().map(|real| real.result(lane)))
     }
 
     /// Checks that a type is small enough to be walked, and pays for the walk.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use spirv::{GlslStd450Op, Op};
+use spirv::{FPEncoding, GlslStd450Op, Op};
 use xelift::scene::{Runtime, Scene};
 use xelift::sim::Options;
 use xelift::{Compiler, Target};
@@ -14,6 +14,7 @@ pub enum Lane {
     Bool,
     Int(u32),
     Float(u32),
+    BFloat,
 }
 
 /// A scalar, a vector or a matrix.
@@ -63,6 +64,7 @@ impl Lane {
         match self {
             Self::Bool => module.declare(Op::TypeBool, &[]),
             Self::Int(bits) => module.declare(Op::TypeInt, &[bits, 0]),
+            Self::BFloat => module.declare(Op::TypeFloat, &[16, FPEncoding::BFloat16KHR as u32]),
             Self::Float(bits) => module.declare(Op::TypeFloat, &[bits]),
         }
     }

@@ -3,6 +3,7 @@
 mod assembler;
 mod edited;
 mod evaluate;
+mod float_modes;
 mod floats;
 mod integers;
 mod linear;

@@ -37,8 +37,8 @@ fn features_are_refused_by_name() {
     });
     assert_eq!(at, Some(Op::Extension));
     unsupported("GLCompute stage", |m| m.model = ExecutionModel::GLCompute);
-    unsupported("RoundingModeRTZ", |m| {
-        m.require(Op::ExecutionMode, &[MAIN, ExecutionMode::RoundingModeRTZ as u32, 32]);
+    unsupported("OriginUpperLeft", |m| {
+        m.require(Op::ExecutionMode, &[MAIN, ExecutionMode::OriginUpperLeft as u32]);
     });
     unsupported("a float type of 8 bits", |m| {
         let narrow = m.declare(Op::TypeFloat, &[8]);

@@ -31,8 +31,8 @@ const STRICT: [fn() -> Assembler; 2] = [
 ];
 
 /// Each row has the bits of the operands, then those of the results. Any NaN will do for a NaN.
-fn check_bits(
-    start: fn() -> Assembler,
+pub fn check_bits(
+    start: impl Fn() -> Assembler,
     operation: Operation,
     [operands, results]: [&[Lane]; 2],
     rows: &[Vec<u64>],

@@ -99,14 +99,26 @@ fn read<const N: usize>(source: &Operand, registers: &Registers, mode: Mode) -> 
 /// The error of rounding `a + b` to `sum` (Knuth's TwoSum).
 #[inline(always)]
 fn sum_error(a: f64, b: f64, sum: f64) -> f64 {
+    if sum.is_infinite() && a.is_finite() && b.is_finite() {
+        return -sum;
+    }
     let b_part = sum - a;
     (a - (sum - b_part)) + (b - b_part)
 }
 
-/// The rounding error of a fused `a + b × c` (Boldo and Muller, "Exact and approximated error of
-/// the FMA").
+/// A number with the sign of the rounding error of a fused `a + b × c` (Boldo and Muller, "Exact
+/// and approximated error of the FMA").
 fn fused_error(a: f64, b: f64, c: f64, result: f64) -> f64 {
-    let product = b * c;
+    if result.is_infinite() && [a, b, c].iter().all(|x| x.is_finite()) {
+        return -result;
+    }
+    // Their method needs room below the product and the result, for the digits that are lost.
+    let scale = if result.abs().max(a.abs()) < 1e-200 { 2.0_f64.powi(600) } else { 1.0 };
+    let (b, c) = if b.abs() < c.abs() { (b * scale, c) } else { (c * scale, b) };
+    let (a, result, product) = (a * scale, result * scale, b * c);
+    if product == 0.0 && b != 0.0 && c != 0.0 {
+        return product.signum();
+    }
     let low = b.mul_add(c, -product);
     let (partial, total) = (a + low, product + (a + low));
     (total - result) + sum_error(product, partial, total) + sum_error(a, low, partial)
