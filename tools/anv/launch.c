@@ -3,16 +3,24 @@
 //   launch CONTENTS_FILE <DESCRIPTION
 //
 // After the pipeline, the description goes on with:
-//   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT WIDTH HEIGHT FILTER WRAP
+//   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT [IMAGE SAMPLER]
 //   dword VALUE                    (the next of the push constants)
 //   table ADDRESS STRIDE BYTES     (raygen, miss, hit and callable, in that order)
 //   launch WIDTH HEIGHT DEPTH
+//
+// IMAGE is VIEW_TYPE WIDTH HEIGHT DEPTH LAYERS LEVELS SAMPLES, and SAMPLER is FILTER LEVEL_FILTER
+// WRAP_U WRAP_V WRAP_W BORDER COMPARE, in Vulkan's numbers.
 //
 // Each descriptor gets an empty resource of its own. The reader of the capture is told its address,
 // and puts the address of the real one in its place.
 #include "pipeline.h"
 
-struct resource { VkDescriptorType type; uint32_t bytes, format, width, height, filter, wrap; };
+struct resource {
+    VkDescriptorType type;
+    uint32_t bytes, format;
+    uint32_t view_type, width, height, depth, layers, levels, samples;
+    uint32_t filter, level_filter, wrap[3], border, compare;
+};
 
 static VkDescriptorSet sets[MAX_SETS];
 
@@ -20,6 +28,7 @@ static VkBuffer create_buffer(VkDeviceSize bytes, VkDeviceSize room, VkDeviceMem
     VkBufferCreateInfo info = {
         TYPE(BUFFER_CREATE_INFO), .size = bytes,
         .usage = VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                 VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT |
                  VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT | VK_BUFFER_USAGE_ACCELERATION_STRUCTURE_STORAGE_BIT_KHR};
     VkBuffer buffer;
     CHECK(VK(CreateBuffer)(device, &info, NULL, &buffer));
@@ -37,10 +46,17 @@ static VkBuffer create_buffer(VkDeviceSize bytes, VkDeviceSize room, VkDeviceMem
 
 static VkDescriptorImageInfo create_image(const struct resource *resource) {
     const int is_storage = resource->type == VK_DESCRIPTOR_TYPE_STORAGE_IMAGE;
+    const int is_depth = resource->format >= VK_FORMAT_D16_UNORM && resource->format <= VK_FORMAT_D32_SFLOAT;
+    const VkImageViewType type = resource->view_type;
+    const int is_line = type == VK_IMAGE_VIEW_TYPE_1D || type == VK_IMAGE_VIEW_TYPE_1D_ARRAY;
+    const int is_cube = type == VK_IMAGE_VIEW_TYPE_CUBE || type == VK_IMAGE_VIEW_TYPE_CUBE_ARRAY;
+    // The tiling does not matter, since the simulator has its own layout behind a surface state.
     VkImageCreateInfo info = {
-        TYPE(IMAGE_CREATE_INFO), .imageType = VK_IMAGE_TYPE_2D, .format = resource->format,
-        .extent = {resource->width, resource->height, 1}, .mipLevels = 1, .arrayLayers = 1, .samples = 1,
-        .tiling = VK_IMAGE_TILING_LINEAR, .usage = is_storage ? VK_IMAGE_USAGE_STORAGE_BIT : VK_IMAGE_USAGE_SAMPLED_BIT};
+        TYPE(IMAGE_CREATE_INFO), .flags = is_cube ? VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT : 0,
+        .imageType = is_line ? VK_IMAGE_TYPE_1D : type == VK_IMAGE_VIEW_TYPE_3D ? VK_IMAGE_TYPE_3D : VK_IMAGE_TYPE_2D,
+        .format = resource->format, .extent = {resource->width, resource->height, resource->depth},
+        .mipLevels = resource->levels, .arrayLayers = resource->layers, .samples = resource->samples,
+        .usage = is_storage ? VK_IMAGE_USAGE_STORAGE_BIT : VK_IMAGE_USAGE_SAMPLED_BIT};
     VkImage image;
     CHECK(VK(CreateImage)(device, &info, NULL, &image));
     VkMemoryRequirements needs;
@@ -51,12 +67,15 @@ static VkDescriptorImageInfo create_image(const struct resource *resource) {
     CHECK(VK(BindImageMemory)(device, image, memory, 0));
 
     VkDescriptorImageInfo descriptor = {.imageLayout = VK_IMAGE_LAYOUT_GENERAL};
-    VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = VK_IMAGE_VIEW_TYPE_2D,
-                                  .format = resource->format, .subresourceRange = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1}};
+    const VkImageAspectFlags aspect = is_depth ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT;
+    VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = type, .format = resource->format,
+                                  .subresourceRange = {aspect, 0, resource->levels, 0, resource->layers}};
     CHECK(VK(CreateImageView)(device, &view, NULL, &descriptor.imageView));
     VkSamplerCreateInfo sampler = {
         TYPE(SAMPLER_CREATE_INFO), .magFilter = resource->filter, .minFilter = resource->filter,
-        .addressModeU = resource->wrap, .addressModeV = resource->wrap, .addressModeW = resource->wrap};
+        .mipmapMode = resource->level_filter, .maxLod = VK_LOD_CLAMP_NONE, .borderColor = resource->border,
+        .addressModeU = resource->wrap[0], .addressModeV = resource->wrap[1], .addressModeW = resource->wrap[2],
+        .compareEnable = resource->compare != VK_COMPARE_OP_NEVER, .compareOp = resource->compare};
     CHECK(VK(CreateSampler)(device, &sampler, NULL, &descriptor.sampler));
     return descriptor;
 }
@@ -74,6 +93,13 @@ static void write_descriptor(uint32_t set, uint32_t binding, uint32_t element, c
     VkDeviceMemory memory;
     if (resource->width) image = create_image(resource);
     else buffer.buffer = create_buffer(resource->bytes, 0, &memory);
+    VkBufferView texels;
+    if (resource->format && !resource->width) {
+        VkBufferViewCreateInfo info = {
+            TYPE(BUFFER_VIEW_CREATE_INFO), .buffer = buffer.buffer, .format = resource->format, .range = VK_WHOLE_SIZE};
+        CHECK(VK(CreateBufferView)(device, &info, NULL, &texels));
+        write.pTexelBufferView = &texels;
+    }
     if (resource->type == VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR) {
         VkAccelerationStructureCreateInfoKHR info = {
             TYPE(ACCELERATION_STRUCTURE_CREATE_INFO_KHR), .buffer = buffer.buffer, .size = resource->bytes};
@@ -88,6 +114,7 @@ static void allocate_sets(void) {
         {VK_DESCRIPTOR_TYPE_SAMPLER, descriptor_count}, {VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER, descriptor_count},
         {VK_DESCRIPTOR_TYPE_SAMPLED_IMAGE, descriptor_count}, {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, descriptor_count},
         {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, descriptor_count}, {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, descriptor_count},
+        {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, descriptor_count}, {VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER, descriptor_count},
         {VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR, descriptor_count}};
     VkDescriptorPoolCreateInfo pool = {
         TYPE(DESCRIPTOR_POOL_CREATE_INFO), .maxSets = set_count, .poolSizeCount = LENGTH(sizes), .pPoolSizes = sizes};
@@ -137,9 +164,11 @@ int main(int argc, char **argv) {
     char line[256];
     while (fgets(line, sizeof line, stdin)) {
         uint32_t set, binding, element;
-        struct resource r;
-        if (sscanf(line, "descriptor %u %u %u %u %u %u %u %u %u %u", &set, &binding, &element, &r.type, &r.bytes,
-                   &r.format, &r.width, &r.height, &r.filter, &r.wrap) == 10 && set < set_count)
+        struct resource r = {0};
+        if (sscanf(line, "descriptor %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u", &set, &binding, &element,
+                   &r.type, &r.bytes, &r.format, &r.view_type, &r.width, &r.height, &r.depth, &r.layers, &r.levels,
+                   &r.samples, &r.filter, &r.level_filter, &r.wrap[0], &r.wrap[1], &r.wrap[2], &r.border,
+                   &r.compare) >= 6 && set < set_count)
             write_descriptor(set, binding, element, &r);
         else if (dword_count < LENGTH(dwords) && sscanf(line, "dword %u", &dwords[dword_count]) == 1)
             dword_count++;

@@ -6,12 +6,11 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 use xelift::scene::{DescriptorKind, Resource, Resources, Scene};
-use xelift::sim::{Filter, ImageKind, Wrap};
 use xelift::{Stage, Target};
 
 use crate::Settings;
 use crate::capture::Capture;
-use crate::formats;
+use crate::images;
 
 /// A shader group: the general, closest-hit, any-hit and intersection shaders.
 pub type Group = [Option<usize>; 4];
@@ -112,28 +111,12 @@ fn describe_launch(
         for (element, resource) in resources.bound(binding).enumerate() {
             write!(out, "descriptor {set} {number} {element} {} ", descriptor_type(binding.kind)?)?;
             match resource {
-                Resource::Buffer { size, .. } => writeln!(out, "{size} 0 0 0 0 0")?,
+                Resource::Buffer { size, .. } => writeln!(out, "{size} 0")?,
                 Resource::AccelerationStructure { .. } => {
-                    writeln!(out, "{STRUCTURE_HEADER_BYTES} 0 0 0 0 0")?;
+                    writeln!(out, "{STRUCTURE_HEADER_BYTES} 0")?;
                 }
                 Resource::Image { image, sampler } => {
-                    let is_plain = image.kind == ImageKind::Plane && image.levels == 1;
-                    let format = formats::vulkan_number(image.format).filter(|_| is_plain).context(
-                        "only 2D images with one level and an uncompressed colour format can be given to Mesa",
-                    )?;
-                    ensure!(
-                        sampler.compare.is_none(),
-                        "a sampler that compares cannot be given to Mesa"
-                    );
-                    let filter = u8::from(sampler.filter == Filter::Linear);
-                    let wrap = match sampler.wrap[0] {
-                        Wrap::Repeat => 0,
-                        Wrap::MirroredRepeat => 1,
-                        Wrap::ClampToEdge => 2,
-                        other => bail!("a sampler with {other:?} cannot be given to Mesa"),
-                    };
-                    let [width, height, _] = image.size;
-                    writeln!(out, "0 {format} {width} {height} {filter} {wrap}")?;
+                    writeln!(out, "{}", images::describe(&image, &sampler)?)?
                 }
             }
         }
@@ -154,6 +137,8 @@ fn descriptor_type(kind: DescriptorKind) -> Result<u32> {
         DescriptorKind::CombinedImageSampler => 1,
         DescriptorKind::SampledImage => 2,
         DescriptorKind::StorageImage => 3,
+        DescriptorKind::UniformTexelBuffer => 4,
+        DescriptorKind::StorageTexelBuffer => 5,
         DescriptorKind::UniformBuffer => 6,
         DescriptorKind::StorageBuffer => 7,
         DescriptorKind::AccelerationStructure => 1_000_150_000,

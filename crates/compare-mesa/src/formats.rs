@@ -1,4 +1,4 @@
-//! The numbers of the formats that a linear image can have.
+//! The numbers of formats.
 
 use xelift::sim::Format::{self, *};
 
@@ -47,6 +47,25 @@ const FORMATS: &[(Format, u32, u32)] = &[
     (Rgb10A2Uint, 68, 196),
     (R11G11B10Float, 122, 211),
     (Rgb9E5Float, 123, 237),
+    (R64Uint, 110, 161),
+    (R64Sint, 111, 161),
+    (D16Unorm, 124, 266),
+    (D24Unorm, 125, 217),
+    (D32Float, 126, 216),
+    (Bc1Unorm, 133, 390),
+    (Bc1Srgb, 134, 395),
+    (Bc2Unorm, 135, 391),
+    (Bc2Srgb, 136, 396),
+    (Bc3Unorm, 137, 392),
+    (Bc3Srgb, 138, 397),
+    (Bc4Unorm, 139, 393),
+    (Bc4Snorm, 140, 409),
+    (Bc5Unorm, 141, 394),
+    (Bc5Snorm, 142, 410),
+    (Bc6hUfloat, 143, 420),
+    (Bc6hSfloat, 144, 417),
+    (Bc7Unorm, 145, 418),
+    (Bc7Srgb, 146, 419),
 ];
 
 pub fn vulkan_number(format: Format) -> Option<u32> {

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use xelift::scene::{Leaves, Record, Resource, Resources, Scene};
-use xelift::sim::{Dispatch, Options, Simulator, StackMemory};
+use xelift::sim::{Dispatch, Options, Sampler, Simulator, StackMemory};
 
 use crate::capture::{Capture, canonical};
 use crate::driver::{self, Group, STRUCTURE_HEADER_BYTES, Table};
+use crate::images;
 use crate::state::{self, Bases, Walker};
 use crate::{Outcome, Settings};
 
@@ -41,7 +42,9 @@ pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcom
 
     let Walker { kernel, groups, workgroup, ref inline_data, .. } = walker;
     let mut dispatch = if let Some(shader) = scene.compute {
-        load_tables(&mut gpu, &capture, &bases, &walker)?;
+        load_tables(&mut gpu, &capture, &bases, &walker, |address| {
+            is_image(scene, &resources, address)
+        })?;
         let name = scene.shaders[shader].path.display().to_string();
         let code = code_at(&capture, &bases, kernel).context("the walker starts no kernel")?;
         gpu.load_kernel(&name, kernel, &code)?;
@@ -109,10 +112,15 @@ fn bind_resources(
         }
     }
     for (handle, state) in capture.heap(bases.surfaces) {
-        state::surface(state).map(|surface| gpu.set_surface(handle, surface)).transpose()?;
+        images::surface(state, |address| is_image(scene, resources, address))
+            .map(|surface| gpu.set_surface(handle, surface))
+            .transpose()?;
     }
-    for (handle, state) in capture.heap::<32>(bases.samplers) {
-        state::sampler(state).map(|sampler| gpu.set_sampler(handle, sampler)).transpose()?;
+    let states = Vec::from_iter(capture.heap::<32>(bases.samplers).map(|(at, state)| (at, *state)));
+    for (handle, state) in states {
+        sampler(capture, bases, &state)
+            .map(|sampler| gpu.set_sampler(handle, sampler))
+            .transpose()?;
     }
     Ok(())
 }
@@ -124,22 +132,32 @@ fn load_tables(
     capture: &Capture,
     bases: &Bases,
     walker: &Walker,
+    is_image: impl Fn(u64) -> bool,
 ) -> Result<()> {
     const SAMPLER_BYTES: usize = 16;
     let read = |address, length| Vec::from_iter(capture.bytes(address).take(length));
     let entries = walker.binding_table.map_or(Vec::new(), |table| read(table, 4 * 256));
     for (index, &entry) in (0..=u8::MAX).zip(entries.as_chunks().0) {
         let state = read(bases.surfaces + u64::from(u32::from_le_bytes(entry) & !63), 64);
-        let surface = state.first_chunk().and_then(state::surface);
+        let surface = state.first_chunk().and_then(|state| images::surface(state, &is_image));
         surface.map(|surface| gpu.set_table_surface(index, surface)).transpose()?;
     }
     let samplers = read(bases.samplers + u64::from(walker.sampler_table), SAMPLER_BYTES * 256);
     for (index, state) in (0..=u8::MAX).zip(samplers.as_chunks::<SAMPLER_BYTES>().0) {
-        if let Some(sampler) = state::sampler(state) {
+        if let Some(sampler) = sampler(capture, bases, state) {
             gpu.set_table_sampler(index, sampler);
         }
     }
     Ok(())
+}
+
+fn is_image(scene: &Scene, resources: &Resources, address: u64) -> bool {
+    let mut bound = scene.bindings.values().flat_map(|binding| resources.bound(binding));
+    bound.any(|it| matches!(it, Resource::Image { image, .. } if image.address == address))
+}
+
+fn sampler(capture: &Capture, bases: &Bases, state: &[u8]) -> Option<Sampler> {
+    images::sampler(state, |offset| capture.dword(bases.samplers + u64::from(offset)).ok())
 }
 
 fn load_memory(gpu: &mut Simulator, capture: &Capture) -> Result<()> {

@@ -4,6 +4,7 @@
 mod capture;
 mod driver;
 mod formats;
+mod images;
 mod launch;
 mod state;
 

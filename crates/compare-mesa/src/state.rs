@@ -2,12 +2,11 @@
 //! have the layouts.
 
 use anyhow::{Context, Result, bail};
-use xelift::sim::{Filter, Image, ImageKind, Sampler, Surface, Workgroup, Wrap};
+use xelift::sim::Workgroup;
 
 use crate::capture::{Capture, canonical};
-use crate::formats;
 
-fn field(dword: u32, high: u32, low: u32) -> u32 {
+pub fn field(dword: u32, high: u32, low: u32) -> u32 {
     dword >> low & u32::MAX >> (31 - high + low)
 }
 
@@ -93,29 +92,8 @@ fn decode_walker(command: &[u8], pool: Option<u64>) -> Walker {
     }
 }
 
-fn dword(state: &[u8], index: usize) -> u32 {
+pub fn dword(state: &[u8], index: usize) -> u32 {
     u32::from_le_bytes(state.as_chunks().0[index])
-}
-
-/// The surface of a `RENDER_SURFACE_STATE`, if the bytes are one that a scene can need.
-pub fn surface(state: &[u8; 64]) -> Option<Surface> {
-    const PLANE: u32 = 1;
-    const BUFFER: u32 = 4;
-    let address = canonical(u64::from_le_bytes(state.as_chunks().0[4]));
-    let [width, height] = [(13, 0), (29, 16)].map(|(high, low)| field(dword(state, 2), high, low));
-    match (field(dword(state, 0), 31, 29), field(dword(state, 0), 26, 18)) {
-        (BUFFER, _) => {
-            let last = width | height << 7 | field(dword(state, 3), 31, 21) << 21;
-            let stride = field(dword(state, 3), 17, 0) + 1;
-            Some(Surface::Buffer { address, size: last.saturating_add(1).saturating_mul(stride) })
-        }
-        (PLANE, format) => {
-            let format = formats::from_surface_state(format)?;
-            let size = [width + 1, height + 1, 1];
-            Some(Surface::Image(Image { address, format, kind: ImageKind::Plane, size, levels: 1 }))
-        }
-        _ => None,
-    }
 }
 
 /// The bytes for each thread, if this `RENDER_SURFACE_STATE` is for scratch space.
@@ -124,21 +102,4 @@ pub fn scratch_bytes(state: &[u8; 64]) -> Option<u32> {
     const RAW: u32 = 0x1FF;
     (field(dword(state, 0), 31, 18) == SCRATCH << 11 | RAW)
         .then(|| field(dword(state, 3), 17, 0) + 1)
-}
-
-/// The sampler of a `SAMPLER_STATE`, if the bytes are one that a scene can need.
-pub fn sampler(state: &[u8]) -> Option<Sampler> {
-    let wrap = |low| match field(dword(state, 3), low + 2, low) {
-        0 => Some(Wrap::Repeat),
-        1 => Some(Wrap::MirroredRepeat),
-        2 => Some(Wrap::ClampToEdge),
-        _ => None,
-    };
-    let filter = match field(dword(state, 0), 19, 17) {
-        _ if dword(state, 0) == 0 => return None,
-        0 => Filter::Nearest,
-        1 => Filter::Linear,
-        _ => return None,
-    };
-    Some(Sampler { filter, wrap: [wrap(6)?, wrap(3)?, wrap(0)?], ..Sampler::default() })
 }
