@@ -15,7 +15,9 @@ const ADDRESS: u8 = Grf::COUNT;
 /// Stands for memory that is in flux: a fence or a synchronous trace writes it, and every message
 /// reads it.
 const ORDER: u8 = ADDRESS + 1;
-const ACCUMULATOR: u8 = ORDER + 1;
+/// Stands for the responses that shared local memory owes, where a store has to wait for them.
+pub(super) const SLM_RESPONSES: u8 = ORDER + 1;
+const ACCUMULATOR: u8 = SLM_RESPONSES + 1;
 /// Each half of a flag register is a resource of its own.
 const FLAGS: u8 = ACCUMULATOR + 1;
 pub(super) const RESOURCES: usize = FLAGS as usize + 8;
@@ -89,6 +91,8 @@ pub(super) struct DefUse {
     /// It waits for every response. After it the stacks are someone else's, or the thread is gone;
     /// or it is a fence, which must not overtake the atomic whose result it acquires.
     pub awaits_responses: bool,
+    /// Shared local memory responds to it.
+    pub is_slm_read: bool,
     /// Nothing may move past it: it changes the thread's modes, reads the time, or waits.
     pub is_pinned: bool,
 }
@@ -172,6 +176,13 @@ impl DefUse {
         self.reads.add(ORDER);
         if send.is_fence() || (send.unit == Unit::Rta && response_length > 0) {
             self.writes.add(ORDER);
+        }
+        self.is_slm_read = send.unit == Unit::Slm && response_length > 0;
+        if send.unit == Unit::Slm
+            && !self.is_slm_read
+            && target.description().slm_writes_overtake_reads
+        {
+            self.reads.add(SLM_RESPONSES);
         }
         self.awaits_responses =
             send.is_fence() || matches!(send.unit, Unit::Rta | Unit::Btd | Unit::Gateway);

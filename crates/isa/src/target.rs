@@ -34,6 +34,8 @@ pub struct Description {
     pub has_active_thread_barriers: bool,
     /// Wa_14014063774: all responses must have arrived before a fence of shared local memory.
     pub waits_before_slm_fence: bool,
+    /// Whether a write to shared local memory must wait for the responses to earlier reads of it.
+    pub slm_writes_overtake_reads: bool,
     /// HSD 14020414266: texels can alias in L1, so even a fence for a workgroup has to evict them.
     pub evicts_images_for_workgroup: bool,
     /// Flag registers, counted in 16-bit halves.
@@ -94,6 +96,7 @@ const XE_HPG: Description = Description {
     slm_bytes: 64 << 10,
     has_active_thread_barriers: false,
     waits_before_slm_fence: true,
+    slm_writes_overtake_reads: true,
     evicts_images_for_workgroup: false,
     flag_halves: 4,
     has_64_bit_types: false,
@@ -123,6 +126,7 @@ const XE2: Description = Description {
     slm_bytes: 128 << 10,
     has_active_thread_barriers: true,
     waits_before_slm_fence: false,
+    slm_writes_overtake_reads: false,
     evicts_images_for_workgroup: true,
     flag_halves: 8,
     has_64_bit_types: true,

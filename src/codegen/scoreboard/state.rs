@@ -1,6 +1,6 @@
 //! What may still be in flight at a point of the program.
 
-use crate::codegen::def_use::{DefUse, RESOURCES, is_ordered_in_pipe};
+use crate::codegen::def_use::{DefUse, RESOURCES, SLM_RESPONSES, is_ordered_in_pipe};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
 const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
@@ -111,6 +111,9 @@ impl InFlight {
         self.guards.iter_mut().for_each(|guard| guard.0 &= pending);
         def_use.reads_late().for_each(|resource| self.guards[resource].0 |= src);
         def_use.writes.for_each(|resource| self.guards[resource].0 |= dst);
+        if def_use.is_slm_read {
+            self.guards[usize::from(SLM_RESPONSES)].0 |= dst;
+        }
         self.pending.0 |= if def_use.writes.is_empty() { src } else { src | dst };
     }
 

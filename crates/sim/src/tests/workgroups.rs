@@ -228,6 +228,31 @@ fn a_group_fence_shows_global_stores_to_the_workgroup_alone() {
 }
 
 #[test]
+fn on_xe2_a_workgroup_shares_an_image_only_after_an_eviction() {
+    let exchange = |scope| {
+        let mut rig = rig(Target::Xe2, 0, 4);
+        let image = Image::plane(rig.buffer + 32, Format::R32Uint, 4, 1);
+        let handle = rig.gpu.add_surface(Surface::Image(image)).unwrap();
+        let access = |op: fn(Shape) -> LscOp, operands| {
+            let message = lsc(op(Shape::Channels(Channels(1))), AddressType::Bindless);
+            send(Unit::Tgm, message, operands).bindless().scalar()
+        };
+        let program = [
+            set(Reg::Address, handle),
+            alu(AluOp::Xor, &[r(7, Ud), r(3, Ud), imm(1, Ud)]).scalar(),
+            access(LscOp::Store, [NONE, (3, 1), (4, 1)]),
+            fence(Unit::Tgm, scope),
+            signal(),
+            await_barrier(),
+            access(LscOp::Load, [(10, 1), (7, 1), NONE]),
+        ];
+        run(rig, &program).unwrap()
+    };
+    assert_eq!(exchange(Fence::DEVICE), [4, 0, 12, 8]);
+    assert_ne!(exchange(Fence::GROUP), [4, 0, 12, 8]);
+}
+
+#[test]
 fn the_payload_has_local_ids_then_inline_data_and_the_last_thread_is_partly_filled() {
     for (target, width) in widths() {
         let mut rig = Rig::new(target, 0, &[]);

@@ -101,7 +101,9 @@ impl Delivery<'_, '_> {
         } else if unit == Unit::Slm {
             self.gpu.group.slm.fence(*index, scoreboard, self.response);
         } else if fence.scope == FenceScope::Group {
-            if self.gpu.dispatch.workgroup.is_some() {
+            let needs_eviction =
+                port == Port::Typed && self.gpu.target.description().evicts_images_for_workgroup;
+            if self.gpu.dispatch.workgroup.is_some() && !needs_eviction {
                 pending.fence(port, Audience::Workgroup, self.response);
             }
         } else {
