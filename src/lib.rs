@@ -91,7 +91,7 @@ pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, P
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
     Convention, ImageAtomicOp, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage,
-    Workgroup, XeBuilder,
+    SubgroupOp, Workgroup, XeBuilder,
 };
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;

@@ -226,6 +226,9 @@ impl Propagation<'_> {
         match dfg.insts[inst].opcode() {
             Opcode::Call => match self.intrinsics.called_by(dfg, inst).map(|i| i.variation()) {
                 Some(Variation::WithArguments) => by_argument,
+                Some(Variation::WithAllArguments) => {
+                    dfg.inst_args(inst).iter().all(|&it| self.is_divergent_at(it, position))
+                }
                 Some(Variation::Never) => false,
                 Some(Variation::ByLane) | None => true,
             },

@@ -51,7 +51,9 @@ struct Visit<'a> {
 }
 
 impl LoopForest {
-    pub(super) fn of(function: &Function) -> Self {
+    /// `kept` is sorted. It has blocks that count as branching back to a header which dominates
+    /// them, each with that header.
+    pub(super) fn of(function: &Function, kept: &[(Block, Block)]) -> Self {
         let count = function.dfg.num_blocks();
         let nodes = vec![Node::default(); count].into();
         let mut forest = Self { nodes, first: None.into(), blocks: 0, edges: 0 };
@@ -60,6 +62,10 @@ impl LoopForest {
         while let Some(visit) = path.last_mut() {
             // The last successor is searched first, so that the first comes first in the order.
             let Some(call) = visit.remaining.split_off_last() else {
+                let own = &kept[kept.partition_point(|it| it.0 < visit.block)..];
+                for &(_, header) in own.iter().take_while(|it| it.0 == visit.block) {
+                    visit.headers.extend(forest.open_header(header));
+                }
                 forest.finish(&mut path);
                 continue;
             };

@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::packed_option::PackedOption;
 
 use super::loops::LoopForest;
-use crate::ir::{Edge, Incoming, Shortcut, destinations, no_edges};
+use crate::ir::{Edge, Incoming, Shortcut, destinations, kept_blocks, no_edges};
 
 /// A reachable block, by its place in a [`BlockOrder`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,7 +49,8 @@ impl LoopData {
 
 /// The reachable blocks, ordered so that each loop is contiguous and every edge goes forward,
 /// except those from within a loop to its header. That holds for irreducible loops too: their other
-/// entries are forward edges into the middle.
+/// entries are forward edges into the middle. A loop includes the blocks that a token keeps in it,
+/// which need not lead back to its header.
 pub(crate) struct BlockOrder {
     nodes: PrimaryMap<Position, Node>,
     positions: SecondaryMap<Block, PackedOption<Position>>,
@@ -70,7 +71,24 @@ struct Node {
 
 impl BlockOrder {
     pub(crate) fn compute(function: &Function) -> Self {
-        let forest = LoopForest::of(function);
+        let plain = Self::keeping(function, &[]);
+        if plain.loops.is_empty() {
+            return plain;
+        }
+        let outside_its_loop = |(block, token)| {
+            let position = plain.position(block)?;
+            let data = plain.loops[plain.innermost_loop(plain.position(token)?)?];
+            (!data.contains(position) && plain.dominates(data.header, position))
+                .then(|| (block, plain.block(data.header)))
+        };
+        let mut kept = Vec::from_iter(kept_blocks(function).filter_map(outside_its_loop));
+        kept.sort_unstable();
+        if kept.is_empty() { plain } else { Self::keeping(function, &kept) }
+    }
+
+    /// `kept` is as for [`LoopForest::of`].
+    fn keeping(function: &Function, kept: &[(Block, Block)]) -> Self {
+        let forest = LoopForest::of(function, kept);
         let mut order = Self {
             nodes: PrimaryMap::with_capacity(forest.blocks),
             positions: vec![None.into(); function.dfg.num_blocks()].into(),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::memory::AddressSpace;
-use super::native;
+use super::{native, subgroup};
 use crate::Target;
 use crate::ir::{Edge, Intrinsics, create_instruction};
 use crate::isle::*;
@@ -82,6 +82,11 @@ impl<'a> Expander<'a> {
         let opcode = self.dfg().insts[inst].opcode();
         if opcode.is_branch() {
             self.pass_scalars(inst);
+        }
+        let called = self.intrinsics.called_by(self.dfg(), inst);
+        if let Some(called) = called.filter(|&it| !subgroup::is_native(self.dfg(), inst, it)) {
+            let scalars = self.subgroup(inst, called);
+            return self.define(self.dfg().first_result(inst), scalars);
         }
         let is_kept = match space {
             AddressSpace::Private if native::is_atomic(opcode) => false,
@@ -202,6 +207,14 @@ impl<'a> Expander<'a> {
         }
     }
 
+    /// The result of a native call.
+    pub(super) fn call(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Value {
+        let ty = arguments.first().map(|&first| self.type_of(first));
+        let callee = self.intrinsics.import(&mut self.function.dfg, intrinsic, ty);
+        let call = self.ins().call(callee, arguments);
+        self.dfg().first_result(call)
+    }
+
     /// Zero-extends or truncates.
     pub(super) fn resize(&mut self, ty: Type, value: Value) -> Value {
         rules::constructor_resize(self, ty, value)
@@ -279,8 +292,6 @@ impl rules::Context for Expander<'_> {
     }
 
     fn approximate(&mut self, intrinsic: Intrinsic, value: Value) -> Value {
-        let callee = self.intrinsics.import(&mut self.function.dfg, intrinsic, None);
-        let call = self.ins().call(callee, &[value]);
-        self.dfg().first_result(call)
+        self.call(intrinsic, &[value])
     }
 }

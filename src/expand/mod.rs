@@ -8,6 +8,7 @@ mod cube_arrays;
 mod expander;
 mod memory;
 mod native;
+mod subgroup;
 mod switch;
 #[cfg(test)]
 mod tests;
@@ -28,8 +29,8 @@ pub(crate) fn run(
     target: Target,
     known: Option<MemoryRegions>,
 ) -> MemoryRegions {
-    let mix = native::InstructionMix::of(&shader.function, target);
     let mut intrinsics = Intrinsics::of(&shader.function.dfg);
+    let mix = native::InstructionMix::of(&shader.function, &intrinsics, target);
     let mut regions = known.unwrap_or_else(|| MemoryRegions::compute(shader, &intrinsics));
     // A second run would test again the addresses that the first run has tested.
     let is_first_run = !std::mem::replace(&mut shader.expanded, true);

@@ -3,8 +3,9 @@
 use cranelift_codegen::ir::types::{F16, F32, I32, I64};
 use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, Type, types};
 
+use super::subgroup;
 use crate::Target;
-use crate::ir::{instructions, is_big_endian, unsigned_constant, value_types};
+use crate::ir::{Intrinsics, instructions, is_big_endian, unsigned_constant, value_types};
 
 /// Which kinds of instruction a function has. Most functions turn out to need no expansion.
 pub(super) struct InstructionMix {
@@ -14,13 +15,15 @@ pub(super) struct InstructionMix {
 }
 
 impl InstructionMix {
-    pub(super) fn of(function: &Function, target: Target) -> Self {
+    pub(super) fn of(function: &Function, intrinsics: &Intrinsics, target: Target) -> Self {
         let mut mix = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
         let (dfg, has_vectors) = (&function.dfg, value_types(&function.dfg).any(Type::is_vector));
         for inst in instructions(function) {
             let opcode = dfg.insts[inst].opcode();
             mix.is_native &=
                 !has_vectors && takes_any_scalar(opcode) || contains(dfg, inst, target);
+            mix.is_native &=
+                intrinsics.called_by(dfg, inst).is_none_or(|it| subgroup::is_native(dfg, inst, it));
             mix.has_atomics |= is_atomic(opcode);
             mix.has_stack_addresses |= opcode == Opcode::StackAddr;
         }

@@ -15,6 +15,10 @@ use crate::fuzzing::program::interesting_bits;
 use crate::fuzzing::seeded_inputs;
 use crate::{Module, Shader, Stage, Target, ir};
 
+fn is_native(function: &Function, target: Target) -> bool {
+    InstructionMix::of(function, &ir::Intrinsics::of(&function.dfg), target).is_native
+}
+
 const OPERANDS: u64 = 500;
 
 fn evaluate(function: &Function, arguments: &[DataValue], ulp: i32) -> DataValue {
@@ -33,7 +37,7 @@ fn check(from: &str, to: &str, body: &str, target: Target) {
     let original = shader.function.clone();
     crate::simplify::run(&mut shader.function);
     super::run(&mut shader, target, None);
-    assert!(InstructionMix::of(&shader.function, target).is_native, "{shader}");
+    assert!(is_native(&shader.function, target), "{shader}");
 
     let ty = original.signature.params[0].value_type;
     for (ulp, input) in (-2..=2).cycle().zip(seeded_inputs(OPERANDS, 32)) {
@@ -145,10 +149,7 @@ fn whatever_the_verifier_accepts_becomes_native() {
             let mut shader = Shader::new(function.clone(), Stage::Miss);
             ir::inline(&mut shader, &[], Target::Xe2).unwrap();
             super::run(&mut shader, Target::Xe2, None);
-            assert!(
-                InstructionMix::of(&shader.function, Target::Xe2).is_native,
-                "{function}{shader}"
-            );
+            assert!(is_native(&shader.function, Target::Xe2), "{function}{shader}");
         }
     }
     assert!(accepted.len() > 1000, "only {} instructions were tried", accepted.len());

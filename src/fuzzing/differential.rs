@@ -17,8 +17,14 @@ use crate::{Module, Target, expand, legalize, simplify};
 /// Where the buffer lies. It crosses a 4 GiB boundary, so that addresses carry.
 const BUFFER_ADDRESS: u64 = 0x7_ffff_f000;
 
-/// Generates a program, and checks it after the middle end and as machine code.
+/// Generates a program of independent lanes and one of subgroup operations, and checks both.
 pub fn differential(data: &[u8]) {
+    check(data);
+    super::subgroups::check(data);
+}
+
+/// Checks a program after the middle end and as machine code.
+fn check(data: &[u8]) {
     if let Ok(case) = Case::generate(&mut Unstructured::new(data)) {
         case.check();
     }
@@ -160,7 +166,7 @@ fn data(random: &mut fastrand::Rng, length: usize) -> Result<Vec<u8>> {
 
 #[test]
 fn random_programs_keep_their_meaning() {
-    super::seeded_inputs(100, 4096).for_each(|input| differential(&input));
+    super::seeded_inputs(100, 4096).for_each(|input| check(&input));
 }
 
 /// The code of the seeded programs that are for a target.
@@ -168,13 +174,14 @@ fn random_programs_keep_their_meaning() {
 pub(crate) fn compiled(target: Target) -> impl Iterator<Item = crate::CompiledPipeline> {
     let generate = |input: Vec<u8>| Case::generate(&mut Unstructured::new(&input)).unwrap();
     let cases = super::seeded_inputs(200, 4096).map(generate);
-    cases.filter(move |case| case.target == target).map(move |case| {
+    let plain = cases.filter(move |case| case.target == target).map(move |case| {
         let module = Module { shaders: vec![case.shader], helpers: Vec::new() };
         crate::Compiler::new(target)
             .with_options(super::options_for(case.seed))
             .compile(&crate::Pipeline::from_modules([module]))
             .unwrap()
-    })
+    });
+    plain.chain(super::subgroups::compiled(target))
 }
 
 #[test]

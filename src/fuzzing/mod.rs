@@ -15,6 +15,8 @@ mod scene;
 mod simulator;
 #[cfg(feature = "spirv")]
 mod spirv;
+#[cfg(feature = "sim")]
+mod subgroups;
 mod synchronisation;
 mod text;
 

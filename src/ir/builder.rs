@@ -4,7 +4,7 @@ use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
 use cranelift_frontend::FunctionBuilder;
 
-use super::{ImageAtomicOp, Intrinsic};
+use super::{ImageAtomicOp, Intrinsic, SubgroupOp};
 
 /// The ray of a trace or of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +64,12 @@ impl Argument for u32 {
 impl Argument for bool {
     fn value(self, builder: &mut FunctionBuilder) -> Value {
         u32::from(self).value(builder)
+    }
+}
+
+impl Argument for SubgroupOp {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        (self as u32).value(builder)
     }
 }
 
@@ -187,7 +193,8 @@ macro_rules! builder {
             $(fn $method(&mut self, $($argument: $ty),*) $(-> $result)? {
                 let arguments = &mut Vec::new();
                 $($argument.append(self, arguments);)*
-                let call = self.intrinsic(Intrinsic::$intrinsic, None, arguments);
+                let ty = arguments.first().map(|&first| self.func.dfg.value_type(first));
+                let call = self.intrinsic(Intrinsic::$intrinsic, ty, arguments);
                 Results::of(self.inst_results(call))
             })*
         }
@@ -204,6 +211,27 @@ builder! {
     TraceAsync = trace_async(globals: Value, control: Value);
     TraceSync = trace_sync(globals: Value, control: Value);
     BtdSpawn = btd_spawn(globals: Value, record: Value);
+
+    LoopToken = loop_token() -> Value;
+    KeepInLoop = keep_in_loop(token: Value);
+    SubgroupSize = subgroup_size() -> Value;
+    LaneIndex = lane_index() -> Value;
+    Ballot = ballot(condition: Value) -> Value;
+    Elect = elect() -> Value;
+    VoteAny = vote_any(condition: Value) -> Value;
+    VoteAll = vote_all(condition: Value) -> Value;
+    VoteEqual = vote_equal(value: Value) -> Value;
+    FirstLane = first_lane(value: Value) -> Value;
+    Shuffle = shuffle(value: Value, lane: Value) -> Value;
+    ShuffleXor = shuffle_xor(value: Value, mask: Value) -> Value;
+    ShuffleUp = shuffle_up(value: Value, delta: Value) -> Value;
+    ShuffleDown = shuffle_down(value: Value, delta: Value) -> Value;
+    Rotate = rotate(value: Value, delta: Value, cluster_size: u32) -> Value;
+    QuadBroadcast = quad_broadcast(value: Value, index: Value) -> Value;
+    Reduce = reduce(value: Value, op: SubgroupOp) -> Value;
+    ClusteredReduce = clustered_reduce(value: Value, op: SubgroupOp, cluster_size: u32) -> Value;
+    InclusiveScan = inclusive_scan(value: Value, op: SubgroupOp) -> Value;
+    ExclusiveScan = exclusive_scan(value: Value, op: SubgroupOp) -> Value;
 
     ExecuteCallable = execute_callable(index: Value, data: Value);
     ReportIntersection = report_intersection(t: Value, kind: Value) -> Value;

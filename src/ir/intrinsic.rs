@@ -16,11 +16,15 @@ pub(crate) enum Parameter {
     Value(Type),
     /// An `iconst.i32` below the bound.
     Constant { below: u32 },
+    /// Any value of the type that the declaration gives, which a declared result has too.
+    Declared,
 }
 
 impl Parameter {
-    pub(crate) fn ty(self) -> Type {
+    /// `declared` is the type that the declaration gives, if it gives one.
+    pub(crate) fn ty(self, declared: Option<Type>) -> Type {
         match self {
+            Self::Declared => declared.unwrap_or(cranelift_codegen::ir::types::I32),
             Self::Value(ty) => ty,
             Self::Constant { .. } => cranelift_codegen::ir::types::I32,
         }
@@ -104,6 +108,8 @@ pub(crate) enum Effect {
 pub(crate) enum Variation {
     /// It differs only if an argument does.
     WithArguments,
+    /// It differs only if every argument does.
+    WithAllArguments,
     /// It may differ even if the arguments do not.
     ByLane,
     /// It is the same in all active lanes.
@@ -177,24 +183,27 @@ impl Intrinsic {
 
     /// Finds or adds the declaration of this intrinsic in a function.
     ///
-    /// `result` is the type for the intrinsics whose result type is the caller's choice; the
-    /// others ignore it.
+    /// `result` is the type for the intrinsics whose result or first argument has a type of the
+    /// caller's choice, which is i32 if none is given; the others ignore it.
     pub fn import(self, dfg: &mut DataFlowGraph, result: Option<Type>) -> FuncRef {
+        let chosen = [Parameter::Declared.ty(result)];
         let results = match self.returns() {
             Returns::Fixed(types) => types,
-            Returns::Declared => result.as_slice(),
+            Returns::Declared => &chosen,
         };
+        let parameters = || self.parameters().iter().map(|it| AbiParam::new(it.ty(result)));
         let matches = |data: &ExtFuncData| {
             // Gaps in the numbering of a text leave declarations without a signature.
-            let declared = || dfg.signatures[data.signature].returns.iter();
+            let signature = || &dfg.signatures[data.signature];
             matches!(&data.name, ExternalName::TestCase(name) if name.raw() == self.name().as_bytes())
-                && declared().map(|result| &result.value_type).eq(results)
+                && signature().returns.iter().map(|result| &result.value_type).eq(results)
+                && signature().params.iter().copied().eq(parameters())
         };
         if let Some((reference, _)) = dfg.ext_funcs.iter().find(|(_, data)| matches(data)) {
             return reference;
         }
         let signature = dfg.signatures.push(Signature {
-            params: self.parameters().iter().map(|p| AbiParam::new(p.ty())).collect(),
+            params: parameters().collect(),
             returns: results.iter().copied().map(AbiParam::new).collect(),
             call_conv: CallConv::Fast,
         });

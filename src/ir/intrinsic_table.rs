@@ -9,11 +9,14 @@ use super::Stage::{
     self, AnyHit, Callable, ClosestHit, Compute, Continuation, Intersection, Miss, RayGen,
     RayGenContinuation,
 };
-use super::{Class, Effect, FloatMode, Parameter, Remat, Returns, Variation};
+use super::{Class, Effect, FloatMode, Parameter, Remat, Returns, SubgroupOp, Variation};
 
 macro_rules! parameter {
     ([< $bound:expr]) => {
         Parameter::Constant { below: $bound }
+    };
+    (T) => {
+        Parameter::Declared
     };
     ($ty:ident) => {
         Parameter::Value($ty)
@@ -113,6 +116,8 @@ const IMAGE_ATOMICS: u32 = super::ImageAtomicOp::ALL.len() as u32;
 const MODES: u32 = FloatMode::COUNT;
 const SETS: u32 = 32;
 const BINDINGS: u32 = u32::MAX;
+const OPS: u32 = SubgroupOp::ALL.len() as u32;
+const CLUSTERS: u32 = super::MAX_SUBGROUP_SIZE + 1;
 
 const ANY: &[Stage] = &Stage::ALL;
 const COMPUTE: &[Stage] = &[Compute];
@@ -174,8 +179,6 @@ intrinsics! {
         InLaunch = xe_in_launch() -> I8: Protocol, Pure, ByLane, Save, RAYGEN;
         /// `(axis)`: the launch ID of this lane of a walker thread.
         WalkerLaunchId = xe_walker_launch_id([< 3]) -> I32: Protocol, Pure, ByLane, Save, RAYGEN;
-        /// `(value)`: the value that the lowest active lane has.
-        FirstLane = xe_first_lane(I32) -> I32: Thread, Reads, Never, Save, ANY, Convergent;
         /// `()`: the timestamp counter.
         Clock = xe_clock() -> I64: Thread, Acts, Never, Save, ANY;
 
@@ -199,6 +202,54 @@ intrinsics! {
         WorkgroupFence = xe_workgroup_fence(): Fence, Barrier, Never, Save, COMPUTE;
         /// `()`: orders image accesses for the workgroup.
         WorkgroupImageFence = xe_workgroup_image_fence(): Fence, Barrier, Never, Save, COMPUTE;
+
+        /// `()`: names the current iteration of the loop that it is in.
+        LoopToken = xe_loop_token() -> I32: Thread, Reads, Never, Free, ANY;
+        /// `(token)`: keeps its block in the loop of a [`Self::LoopToken`], even if the block only
+        /// leads out. So it runs once for each iteration in which lanes reach it.
+        KeepInLoop = xe_keep_in_loop(I32): Thread, Acts, Never, Save, ANY;
+        /// `()`: how many lanes a thread has, active or not.
+        SubgroupSize = xe_subgroup_size() -> I32: Thread, Pure, Never, Free, ANY;
+        /// `()`: this lane's index in its thread. A trace or a call changes it.
+        LaneIndex = xe_lane_index() -> I32: Thread, Reads, ByLane, Save, ANY;
+        /// `(condition)`: a bit for each active lane where the condition is not zero.
+        Ballot = xe_ballot(I8) -> I32: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `()`: 1 in the lowest active lane.
+        Elect = xe_elect() -> I8: Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(condition)`: 1 if it holds in any active lane.
+        VoteAny = xe_vote_any(I8) -> I8: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `(condition)`: 1 if it holds in all active lanes.
+        VoteAll = xe_vote_all(I8) -> I8: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `(value)`: 1 if it compares equal in all active lanes, which a NaN never does.
+        VoteEqual = xe_vote_equal(T) -> I8: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `(value)`: the value that the lowest active lane has.
+        FirstLane = xe_first_lane(T) -> T: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `(value, lane)`: the value that a lane has. It is unspecified unless that lane is active.
+        Shuffle = xe_shuffle(T, I32) -> T: Thread, Reads, WithAllArguments, Save, ANY, Convergent;
+        /// `(value, mask)`: a shuffle from this lane's index xor the mask.
+        ShuffleXor = xe_shuffle_xor(T, I32) -> T: Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, delta)`: a shuffle from this lane's index minus the delta.
+        ShuffleUp = xe_shuffle_up(T, I32) -> T: Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, delta)`: a shuffle from this lane's index plus the delta.
+        ShuffleDown = xe_shuffle_down(T, I32) -> T: Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, delta, cluster size)`: as [`Self::ShuffleDown`], but it wraps around within
+        /// each cluster of lanes.
+        Rotate = xe_rotate(T, I32, [< CLUSTERS]) -> T: Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, index)`: a shuffle from one of the four lanes of this lane's quad.
+        QuadBroadcast = xe_quad_broadcast(T, I32) -> T:
+            Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, op)`: combines the values of all active lanes by a [`SubgroupOp`].
+        Reduce = xe_reduce(T, [< OPS]) -> T: Thread, Reads, Never, Save, ANY, Convergent;
+        /// `(value, op, cluster size)`: as [`Self::Reduce`], within each cluster of lanes.
+        ClusteredReduce = xe_clustered_reduce(T, [< OPS], [< CLUSTERS]) -> T:
+            Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, op)`: combines the values of the active lanes up to and including this one.
+        InclusiveScan = xe_inclusive_scan(T, [< OPS]) -> T:
+            Thread, Reads, ByLane, Save, ANY, Convergent;
+        /// `(value, op)`: combines the values of the active lanes below this one. The lowest gets
+        /// the operation's identity.
+        ExclusiveScan = xe_exclusive_scan(T, [< OPS]) -> T:
+            Thread, Reads, ByLane, Save, ANY, Convergent;
 
         /// `(x)`: about 1 / x.
         ApproxRecip = xe_approx_recip(F32) -> F32: Arithmetic(2), Pure, WithArguments, Save, ANY;

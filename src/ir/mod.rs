@@ -5,6 +5,7 @@ mod buffers;
 mod builder;
 mod call_graph;
 mod constant;
+mod convergence;
 mod copy;
 mod desugar;
 mod edge;
@@ -22,6 +23,7 @@ mod region;
 mod shader;
 mod shortcut;
 mod size;
+mod subgroup;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -35,6 +37,7 @@ pub(crate) use buffers::{BindingKey, BufferUse};
 pub use builder::{Ray, RecordIndices, XeBuilder};
 pub(crate) use call_graph::CallGraph;
 pub(crate) use constant::{bit_mask, sign_extend, signed_constant, unsigned_constant};
+pub(crate) use convergence::{keep_in_loop, kept_blocks, make_loop_token};
 pub(crate) use copy::{
     BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
 };
@@ -55,6 +58,8 @@ pub(crate) use shortcut::Shortcut;
 pub(crate) use size::{
     MAX_SIZE, SHADER_SIZE, check_size, check_total, check_total_size, size_or_bound,
 };
+pub(crate) use subgroup::MAX_SUBGROUP_SIZE;
+pub use subgroup::SubgroupOp;
 pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};

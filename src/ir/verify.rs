@@ -11,7 +11,7 @@ use cranelift_codegen::{settings, verify_function};
 use super::text::advised;
 use super::{
     Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, Workgroup, calls_to,
-    check_size, contain, instructions, unsigned_constant, value_types,
+    check_size, contain, instructions, subgroup, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -137,7 +137,8 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
             match intrinsics.get(func_ref) {
                 Some(intrinsic) => check_signature(function, func_ref, intrinsic)
                     .and_then(|()| check_stage(intrinsic, shader.stage))
-                    .and_then(|()| check_constants(function, inst, intrinsic)),
+                    .and_then(|()| check_constants(function, inst, intrinsic))
+                    .and_then(|()| subgroup::check(&function.dfg, &intrinsics, inst, intrinsic)),
                 None => check_helper_name(&function.dfg.ext_funcs[func_ref].name),
             }
             .map_err(|error| error.at(function, inst))?;
@@ -278,9 +279,12 @@ fn check_signature(function: &Function, callee: FuncRef, intrinsic: Intrinsic) -
         types.map(|ty| ty.to_string()).collect::<Vec<_>>().join(", ")
     }
     let signature = &function.dfg.signatures[function.dfg.ext_funcs[callee].signature];
-    let parameters = || intrinsic.parameters().iter().map(|parameter| parameter.ty());
+    let is_generic = intrinsic.parameters().first() == Some(&Parameter::Declared);
+    let declared = types(&signature.params).next().filter(|_| is_generic);
+    let parameters = || intrinsic.parameters().iter().map(|parameter| parameter.ty(declared));
     let results_match = match intrinsic.returns() {
         Returns::Fixed(results) => types(&signature.returns).eq(results.iter().copied()),
+        Returns::Declared if is_generic => types(&signature.returns).eq(declared),
         Returns::Declared => signature.returns.len() == 1,
     };
     if results_match && types(&signature.params).eq(parameters()) {
@@ -289,6 +293,7 @@ fn check_signature(function: &Function, callee: FuncRef, intrinsic: Intrinsic) -
     let results = match intrinsic.returns() {
         Returns::Fixed([]) => String::new(),
         Returns::Fixed(results) => format!(" -> {}", list(results.iter().copied())),
+        Returns::Declared if is_generic => format!(" -> {}", Parameter::Declared.ty(declared)),
         Returns::Declared => " -> T, for one scalar or vector type T".to_owned(),
     };
     let name = intrinsic.name();

@@ -4,6 +4,7 @@
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
+use super::convergence::may_merge_into;
 use super::gvn::Gvn;
 use super::parameters::Copies;
 use super::{if_convert, jump_threading};
@@ -100,9 +101,11 @@ impl Branches {
 /// Merges `block` into the source of its only edge, if that edge is a jump. Says whether it did.
 fn merge(gvn: &mut Gvn, edge: Edge, block: Block) -> bool {
     let is_jump = gvn.dfg().insts[edge.branch].opcode() == Opcode::Jump;
-    let layout = &mut gvn.function.layout;
-    let Some(previous) = layout.inst_block(edge.branch).filter(|_| is_jump) else { return false };
-    layout.remove_inst(edge.branch);
+    let previous = gvn.function.layout.inst_block(edge.branch);
+    let Some(previous) = previous.filter(|&it| is_jump && may_merge_into(gvn, it)) else {
+        return false;
+    };
+    gvn.function.layout.remove_inst(edge.branch);
     gvn.output = previous;
     for (parameter, argument) in parameters(gvn, block).into_iter().zip(edge.arguments(gvn.dfg())) {
         gvn.replace(parameter, argument);

@@ -5,6 +5,7 @@
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode};
 
 use super::branch::{is_header, parameters};
+use super::convergence::may_merge_into;
 use super::gvn::Gvn;
 use crate::ir::{Class, Edge, Incoming};
 
@@ -49,6 +50,7 @@ pub(super) fn convert(
     if arms[0].entry.branch != arms[1].entry.branch
         || arms[0].cost + arms[1].cost > MAX_SPECULATED
         || choices().filter(|(a, b)| a != b).count() > MAX_SELECTS
+        || !may_merge_into(gvn, gvn.function.layout.inst_block(branch)?)
     {
         return None;
     }

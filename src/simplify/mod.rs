@@ -11,11 +11,14 @@
 //! - [`branch`] folds branches and merges blocks, with [`if_convert`] and [`jump_threading`];
 //! - [`dce`] then removes what nothing needs.
 //!
+//! No block is ever copied, and [`convergence`] keeps subgroup operations in their loops.
+//!
 //! Where a limit cites the benchmark pipelines, it means the test scenes and the outside pipelines
 //! of `docs/performance.md`, 80 in all.
 
 mod address;
 mod branch;
+mod convergence;
 mod dce;
 mod divisor;
 mod gvn;
@@ -52,7 +55,8 @@ pub(crate) fn promote_and_run(function: &mut Function) {
 }
 
 fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {
-    let intrinsics = Intrinsics::of(&function.dfg);
+    let mut intrinsics = Intrinsics::of(&function.dfg);
+    convergence::pin(function, &order, &mut intrinsics);
     let mut rounds = 1;
     while walk::rebuild(function, &order, &intrinsics) && rounds < MAX_ROUNDS {
         order = BlockOrder::compute(function);

@@ -36,6 +36,32 @@ impl Builder<'_> {
         self.indirect(vector, self.config.lanes, lane)
     }
 
+    /// A dword as another lane has it. The lane counts modulo the width.
+    pub fn shuffle(&mut self, dword: Operand, lane: Operand) -> Operand {
+        if dword.is_uniform() {
+            return dword;
+        }
+        let (table, last) = (self.with_pitch(dword, 4), u32::from(self.config.lanes - 1));
+        let lane = match lane.constant() {
+            Some(lane) => self.in_register(Operand::immediate(lane & last)),
+            None => self.alu(AluOp::And, DataType::Ud, [lane, Operand::immediate(last)]),
+        };
+        self.indirect(table, self.config.lanes, lane)
+    }
+
+    /// A scalar with a bit for each active lane.
+    pub fn active_mask(&mut self) -> Operand {
+        let active = Operand::flag(self.active_lanes());
+        self.alu(AluOp::Mov, DataType::Ud, [active])
+    }
+
+    /// A scalar with a bit for each active lane where a condition holds.
+    pub fn ballot(&mut self, cond: Cond) -> Operand {
+        let active = self.active_mask();
+        let set = self.alu(AluOp::And, DataType::Ud, [Operand::flag(cond.flag), active]);
+        if cond.invert { self.alu(AluOp::Xor, DataType::Ud, [set, active]) } else { set }
+    }
+
     /// The dword at an index into a table in registers.
     pub fn indirect(&mut self, table: Operand, table_dwords: u8, index: Operand) -> Operand {
         let index = if index.is_uniform() { index } else { self.with_pitch(index, 4) };

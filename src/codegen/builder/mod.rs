@@ -4,9 +4,11 @@ mod arithmetic;
 mod lanes;
 mod messages;
 mod recent;
+mod scan;
 
 pub(super) use messages::{fence, stack_ids};
 pub(super) use recent::Recent;
+pub(super) use scan::Scan;
 
 use super::KernelConfig;
 use super::mir::{Base, Body, Class, Cond, Layout, MInst, MOp, Operand, Pair, VFlag, VRegData};

@@ -156,7 +156,10 @@ impl Problem {
             let start = self.operands.len();
             let name = |operand: &mir::Operand| self.names[operand.vreg()?];
             self.operands.extend(inst.srcs.iter().filter_map(name).map(Operand::reg_use));
-            self.operands.extend(name(&inst.dst).map(Operand::reg_def));
+            // An indirect read keeps its addresses in its destination until it reads the table.
+            let is_early = matches!(inst.op, mir::MOp::Indirect { .. });
+            let def = if is_early { Operand::reg_def_at_start } else { Operand::reg_def };
+            self.operands.extend(name(&inst.dst).map(def));
             if self.operands.len() > start {
                 self.insts
                     .push(InstData { operands: start..self.operands.len(), kind: Kind::Plain });

@@ -456,6 +456,18 @@ impl rules::Context for Selector<'_> {
         self.builder.first_lane(dword)
     }
 
+    fn ballot(&mut self, cond: Cond) -> Operand {
+        self.builder.ballot(cond)
+    }
+
+    fn active_lanes(&mut self) -> Operand {
+        self.builder.active_mask()
+    }
+
+    fn subgroup(&mut self, inst: Inst, intrinsic: Intrinsic) -> Option<Operand> {
+        Selector::subgroup(self, inst, intrinsic)
+    }
+
     fn clock(&mut self) -> Pair {
         let time = self.builder.register(Class::Scalar);
         let [to, from] = [time, Operand::fixed(Reg::Timestamp)].map(|dwords| dwords.with_stride(1));

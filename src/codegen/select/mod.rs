@@ -10,6 +10,7 @@ mod images;
 mod isle;
 mod memory;
 mod runtime_values;
+mod subgroup;
 mod thread;
 mod workgroup;
 

@@ -83,6 +83,10 @@ impl Dominators {
         self.open_loops.last().is_some_and(|&header| self.entered(block) < self.entered(header))
     }
 
+    pub(super) fn open_loops(&self) -> impl Iterator<Item = Block> {
+        self.open_loops.iter().copied()
+    }
+
     pub(super) fn is_open(&self, block: Block) -> bool {
         self.nodes[block].is_header && self.nodes[block].closed.is_none()
     }

@@ -5,6 +5,7 @@
 
 mod bfloat;
 mod blocks;
+mod convergence;
 mod data;
 mod deferred;
 mod dominators;
@@ -123,6 +124,8 @@ struct State<'f> {
     /// The flags of each region, and whether they say `readonly`.
     flags: SmallVec<[(Option<MemoryRegion>, bool, MemFlags); 6]>,
     imports: FxHashMap<(Intrinsic, Option<Type>), FuncRef>,
+    /// By header, for the loops that hold a convergent operation.
+    loop_tokens: FxHashMap<Block, Value>,
     /// The first product that a sum may absorb. Reaching further
     /// back would keep its operands alive across a branch or a trace.
     horizon: DeferredRef,
@@ -146,6 +149,7 @@ impl<'f> Emitter<'f> {
             flags: SmallVec::new(),
             shared: FxHashMap::with_capacity_and_hasher(56, Default::default()),
             imports: FxHashMap::with_capacity_and_hasher(14, Default::default()),
+            loop_tokens: FxHashMap::default(),
             horizon: DeferredRef::default(),
             reciprocal: None,
         };
@@ -234,6 +238,7 @@ impl<'f> Emitter<'f> {
         let state = &mut *self.state.borrow_mut();
         let fits = |(parameter, arg): (&Parameter, &Scalar)| match *parameter {
             Parameter::Value(ty) => arg.ty() == ty,
+            Parameter::Declared => Some(arg.ty()) == result,
             Parameter::Constant { below } => {
                 matches!(*arg, Scalar::Constant(I32, value) if value < below.into())
             }
@@ -247,12 +252,20 @@ impl<'f> Emitter<'f> {
     }
 
     pub(super) fn call(&self, intrinsic: Intrinsic, args: &[Scalar]) -> Scalars {
-        let (callee, args) = self.call_data(intrinsic, None, args);
+        self.call_as(intrinsic, None, args)
+    }
+
+    fn call_as(&self, intrinsic: Intrinsic, result: Option<Type>, args: &[Scalar]) -> Scalars {
+        let (callee, args) = self.call_data(intrinsic, result, args);
         let state = &mut *self.state.borrow_mut();
         if intrinsic.effect() == Effect::Barrier {
             state.advance_horizon();
         }
-        let (call, dfg) = state.cursor.ins().Call(Opcode::Call, INVALID, callee, args);
+        let (call, _) = state.cursor.ins().Call(Opcode::Call, INVALID, callee, args);
+        if intrinsic.is_convergent() {
+            state.keep_in_open_loops(call);
+        }
+        let dfg = &state.cursor.func.dfg;
         dfg.inst_results(call).iter().map(|&v| Scalar::Value(dfg.value_type(v), v)).collect()
     }
 

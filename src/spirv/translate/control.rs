@@ -203,6 +203,11 @@ impl<'a> Translator<'a> {
         if goes_on {
             // Nothing else leads there, so the CLIF block goes on.
             self.close_loops_before(frame, position);
+            if self.emit.is_kept_in_closed_loop() {
+                let after = self.emit.create_block(&[])?;
+                self.emit.jump((after, &[]))?;
+                self.emit.enter(after);
+            }
             return self.arrive(frame, position, arguments);
         }
         self.emit.jump((self.target(position, arguments)?, arguments))?;

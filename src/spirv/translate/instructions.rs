@@ -47,6 +47,7 @@ impl<'a> Translator<'a> {
                 let is_translated = self.computation(inst)?
                     || self.ray_instruction(inst)?
                     || self.image_instruction(inst)?
+                    || self.subgroup_instruction(inst)?
                     || self.synchronization(inst)?;
                 if is_translated { Ok(()) } else { Err(unsupported(inst)) }
             }

@@ -32,6 +32,7 @@ mod loops;
 mod phis;
 mod pointers;
 mod rays;
+mod subgroups;
 mod tables;
 mod types;
 mod unrolling;
@@ -168,6 +169,9 @@ impl Translator<'_> {
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {
         match inst.enumerant(1, ExecutionMode::from_u32)? {
+            // Every shader reconverges maximally.
+            ExecutionMode::MaximallyReconvergesKHR
+            | ExecutionMode::SubgroupUniformControlFlowKHR => {}
             mode @ (ExecutionMode::LocalSize | ExecutionMode::LocalSizeId) => {
                 self.local_size(inst, mode)?
             }

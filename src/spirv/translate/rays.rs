@@ -6,6 +6,7 @@ use spirv::{BuiltIn, Op};
 
 use super::Translator;
 use super::pointers::{Pointer, Storage};
+use super::subgroups::{BALLOT_WORDS, LaneSet};
 use super::types::Kind;
 use crate::ir::{Effect, Parameter};
 use crate::spirv::emit::{Emitter, Scalar, Scalars};
@@ -21,6 +22,8 @@ pub(super) struct Input {
     intrinsic: Intrinsic,
     /// How many arguments come before those.
     leading: u8,
+    /// For a built-in that is a set of lanes, which lanes. The intrinsic gives this lane's index.
+    lanes: Option<LaneSet>,
 }
 
 impl Input {
@@ -52,9 +55,12 @@ impl Input {
             BuiltIn::ObjectToWorldKHR => Intrinsic::ObjectToWorld,
             BuiltIn::WorldToObjectKHR => Intrinsic::WorldToObject,
             BuiltIn::HitTriangleVertexPositionsKHR => Intrinsic::TriangleVertex,
+            BuiltIn::SubgroupSize => Intrinsic::SubgroupSize,
+            BuiltIn::SubgroupLocalInvocationId => Intrinsic::LaneIndex,
+            _ if LaneSet::of(builtin).is_some() => Intrinsic::LaneIndex,
             _ => return Err(unsupported(format_args!("the built-in {builtin:?}"))),
         };
-        Ok(Self { intrinsic, leading: 0 })
+        Ok(Self { intrinsic, leading: 0, lanes: LaneSet::of(builtin) })
     }
 
     /// How many values each of the picking arguments takes.
@@ -62,13 +68,13 @@ impl Input {
         self.intrinsic.parameters()[self.leading.into()..].iter().map(
             |parameter| match *parameter {
                 Parameter::Constant { below } => below,
-                Parameter::Value(_) => 1,
+                Parameter::Value(_) | Parameter::Declared => 1,
             },
         )
     }
 
     pub(super) fn scalars(self) -> u32 {
-        self.extents().product()
+        if self.lanes.is_some() { BALLOT_WORDS } else { self.extents().product() }
     }
 
     fn coordinates(self, index: u32) -> SmallVec<[u32; 2]> {
@@ -81,8 +87,12 @@ impl Input {
     }
 
     pub(super) fn read(self, emit: &Emitter, stage: Stage, index: u32) -> Scalar {
-        // Only a report changes the ray's interval while a shader runs.
-        match self.intrinsic.effect() == Effect::Reads && stage == Stage::Intersection {
+        if let Some(lanes) = self.lanes {
+            return if index == 0 { lanes.bits(emit) } else { Scalar::u32(0) };
+        }
+        // Only a report changes the ray's interval, but any trace or call the lane's index.
+        let may_change = stage == Stage::Intersection || self.intrinsic == Intrinsic::LaneIndex;
+        match self.intrinsic.effect() == Effect::Reads && may_change {
             true => emit.apply(self.intrinsic, &[]),
             false => emit.input(self.intrinsic, None, &self.coordinates(index)),
         }
@@ -118,6 +128,7 @@ impl Translator<'_> {
                 let input = Input {
                     intrinsic,
                     leading: intrinsic.parameters().len().min(1 + which.len()) as u8,
+                    lanes: None,
                 };
                 let get = |query, index| {
                     let coordinates = input.coordinates(index).into_iter().map(Scalar::u32);

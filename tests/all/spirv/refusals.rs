@@ -47,14 +47,14 @@ fn features_are_refused_by_name() {
     unsupported("OpenCL.std", |m| {
         m.require(Op::ExtInstImport, &[&[0], &*string("OpenCL.std")].concat())
     });
-    let at = unsupported("OpGroupNonUniformElect", |m| {
-        let (bool, scope) = (m.declare(Op::TypeBool, &[]), m.number(3));
+    let at = unsupported("OpGroupNonUniformElect beyond a subgroup", |m| {
+        let (bool, scope) = (m.declare(Op::TypeBool, &[]), m.number(2));
         m.value(Op::GroupNonUniformElect, bool, &[scope]);
     });
     assert_eq!(at, Some(Op::GroupNonUniformElect));
-    let at = unsupported("SubgroupSize", |m| {
+    let at = unsupported("SampleId", |m| {
         let uint = m.uint();
-        m.builtin(BuiltIn::SubgroupSize, uint);
+        m.builtin(BuiltIn::SampleId, uint);
     });
     assert_eq!(at, Some(Op::Variable));
     unsupported("Workgroup storage class", |m| {
