@@ -65,7 +65,6 @@ pub(super) struct Launch<'a> {
     running: Vec<(&'a DecodedKernel, Box<Thread>)>,
     workgroups: Vec<Group>,
     /// Threads that have ended, kept so that the next can reuse their buffers.
-    #[expect(clippy::vec_box, reason = "threads are large, and move from list to list")]
     spare: Vec<Box<Thread>>,
     late: Vec<LateStores>,
 }

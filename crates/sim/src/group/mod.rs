@@ -31,7 +31,6 @@ impl Shared {
     }
 }
 
-#[expect(clippy::vec_box, reason = "threads are large, and move from list to list")]
 pub(crate) struct Group {
     shared: Shared,
     /// The slots that it occupies until its last thread has ended.
