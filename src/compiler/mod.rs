@@ -107,7 +107,8 @@ impl Compiler {
         let mut pool = self.threads.pool();
         pool.size_for(budget.expected);
         pool.map(sources.iter().enumerate(), |_, (index, source)| {
-            budget.translate(source).map_err(|error| error.in_shader(first_index + index))
+            let source = source.with_checks(self.options);
+            budget.translate(&source).map_err(|error| error.in_shader(first_index + index))
         })
     }
 

@@ -23,19 +23,35 @@ pub struct CompileOptions {
     /// Leaves each class of registers at most so many GRFs, from 8 to 128, to test the code that
     /// spills. By default a kernel uses all that it has.
     pub register_budget: Option<u32>,
+    /// Vulkan's `robustBufferAccess2`, for the SPIR-V that this compiler translates: each scalar
+    /// beyond the end of a bound buffer reads as zero, and is not written. It is off by default.
+    pub robust_buffer_access: bool,
+    /// Vulkan's `nullDescriptor`, for the SPIR-V that this compiler translates: a buffer of size 0
+    /// reads as zeros, and is not written. It is off by default.
+    pub null_descriptors: bool,
 }
 
 #[allow(clippy::derivable_impls, reason = "`verify` is false only in a release build")]
 impl Default for CompileOptions {
     fn default() -> Self {
-        Self { verify: cfg!(debug_assertions), register_budget: None }
+        Self {
+            verify: cfg!(debug_assertions),
+            register_budget: None,
+            robust_buffer_access: false,
+            null_descriptors: false,
+        }
     }
 }
 
 impl CompileOptions {
     /// For the file tests and the fuzzers, which are worth more with the checkers in any build.
     #[cfg(any(test, feature = "cli", feature = "fuzzing"))]
-    pub(crate) const VERIFIED: Self = Self { verify: true, register_budget: None };
+    pub(crate) const VERIFIED: Self = Self {
+        verify: true,
+        register_budget: None,
+        robust_buffer_access: false,
+        null_descriptors: false,
+    };
 
     pub(super) fn checked_budget(self) -> Result<u8> {
         let (least, most) = KernelConfig::BUDGETS.into_inner();

@@ -138,7 +138,10 @@ impl<'s> Shaders<'s> {
             self.paths.push(path);
         }
         // The shaders do not depend on the target.
-        let compiler = crate::Compiler::new(Default::default());
+        let Scene { robust_buffer_access, null_descriptors, .. } = *self.scene;
+        let options =
+            crate::CompileOptions { robust_buffer_access, null_descriptors, ..Default::default() };
+        let compiler = crate::Compiler::new(Default::default()).with_options(options);
         self.pipeline.add_spirv(&compiler, &sources).map_err(|error| RunError::Compiler {
             path: error.shader().map(|index| self.paths[index].to_owned()),
             error,

@@ -52,6 +52,10 @@ pub struct Scene {
     pub max_recursion_depth: u32,
     /// How deeply callable shaders nest.
     pub max_callable_depth: u32,
+    /// As [`CompileOptions`](crate::CompileOptions) has it, for the scene's SPIR-V.
+    pub robust_buffer_access: bool,
+    /// Likewise.
+    pub null_descriptors: bool,
     /// The runtime values, from dword 0.
     pub push_constants: Data,
     /// Each distinct shader once, in the order of first use.
@@ -155,8 +159,8 @@ impl Record {
 pub struct Binding {
     /// The type of each descriptor.
     pub kind: DescriptorKind,
-    /// Indices of top-level structures, buffers or images, as the kind says.
-    pub(crate) resources: Vec<usize>,
+    /// Indices of top-level structures, buffers or images, as the kind says, or null descriptors.
+    pub(crate) resources: Vec<Option<usize>>,
 }
 
 /// A descriptor type, named as in Vulkan.

@@ -25,7 +25,7 @@ pub(crate) use budget::Budget;
 pub use module::{EntryPoint, Module};
 
 use crate::ir::BufferUse;
-use crate::{Result, Shader};
+use crate::{CompileOptions, Result, Shader};
 
 /// What an entry point becomes.
 pub(crate) struct Translation {
@@ -48,18 +48,38 @@ pub struct Source<'a> {
     module: &'a Module<'a>,
     entry: &'a EntryPoint,
     constants: &'a [Specialization],
+    checks: BufferChecks,
+}
+
+/// What is tested before each access to a bound buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum BufferChecks {
+    None,
+    /// That the buffer has any bytes.
+    Null,
+    /// That it has the bytes that are accessed.
+    Bounds,
 }
 
 impl<'a> Source<'a> {
     /// One of the module's entry points, with the defaults of all specialization constants.
     pub fn new(module: &'a Module<'a>, entry: &'a EntryPoint) -> Self {
-        Self { module, entry, constants: &[] }
+        Self { module, entry, constants: &[], checks: BufferChecks::None }
     }
 
     /// Sets specialization constants. Those left out keep their defaults.
     #[must_use]
     pub fn with_constants(self, constants: &'a [Specialization]) -> Self {
         Self { constants, ..self }
+    }
+
+    pub(crate) fn with_checks(self, options: CompileOptions) -> Self {
+        let checks = match options {
+            CompileOptions { robust_buffer_access: true, .. } => BufferChecks::Bounds,
+            CompileOptions { null_descriptors: true, .. } => BufferChecks::Null,
+            _ => BufferChecks::None,
+        };
+        Self { checks, ..self }
     }
 }
 

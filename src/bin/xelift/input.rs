@@ -97,6 +97,7 @@ impl Input {
                     self.max_recursion_depth.unwrap_or(scene.max_recursion_depth);
                 scene.max_callable_depth =
                     self.max_callable_depth.unwrap_or(scene.max_callable_depth);
+                self.options.apply_to(&mut scene);
                 Some(scene)
             }
             files if files.iter().any(|path| Format::of(path) == Format::Scene) => {

@@ -1,5 +1,6 @@
 //! The arguments that set up the compiler.
 
+use xelift::scene::Scene;
 use xelift::{CompileOptions, Compiler, Target};
 
 #[derive(clap::Args)]
@@ -15,13 +16,29 @@ pub struct CompilerOptions {
     /// Leave each class of registers at most N GRFs, from 8 to 128, to test the code that spills
     #[arg(long, value_name = "N")]
     register_budget: Option<u32>,
+
+    /// In SPIR-V, read zeros beyond the end of a bound buffer, and write nothing there
+    #[arg(long)]
+    robust_buffer_access: bool,
+
+    /// In SPIR-V, read zeros from a null buffer, and write nothing to it
+    #[arg(long)]
+    null_descriptors: bool,
 }
 
 impl CompilerOptions {
+    /// A scene translates its own SPIR-V, so it has to know the options that bear on that.
+    pub fn apply_to(&self, scene: &mut Scene) {
+        scene.robust_buffer_access |= self.robust_buffer_access;
+        scene.null_descriptors |= self.null_descriptors;
+    }
+
     pub fn compiler(&self) -> Compiler {
         let mut options = CompileOptions::default();
         options.verify |= self.verify;
         options.register_budget = self.register_budget;
+        options.robust_buffer_access = self.robust_buffer_access;
+        options.null_descriptors = self.null_descriptors;
         Compiler::new(self.target).with_options(options)
     }
 }

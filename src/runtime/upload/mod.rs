@@ -111,13 +111,14 @@ impl Resources {
     pub fn bound(&self, binding: &Binding) -> impl ExactSizeIterator<Item = Resource> {
         binding.resources.iter().map(|&index| match binding.kind {
             DescriptorKind::AccelerationStructure => {
-                Resource::AccelerationStructure { root: self.roots[index] }
+                Resource::AccelerationStructure { root: index.map_or(0, |index| self.roots[index]) }
             }
             DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer => {
-                let (address, size) = self.buffers[index];
+                let (address, size) = index.map_or((0, 0), |index| self.buffers[index]);
                 Resource::Buffer { address, size }
             }
             DescriptorKind::UniformTexelBuffer | DescriptorKind::StorageTexelBuffer => {
+                let index = index.expect("no texel buffer is null");
                 let (address, size) = self.buffers[index];
                 let format = self.formats[index].expect("the scene's reader asks for a format");
                 let row = Image::plane(address, format, size / format.bytes(), 1);
@@ -125,7 +126,7 @@ impl Resources {
                 Resource::Image { image, sampler: Sampler::default() }
             }
             _ => {
-                let (image, sampler) = self.images[index];
+                let (image, sampler) = self.images[index.expect("no image is null")];
                 Resource::Image { image, sampler }
             }
         })

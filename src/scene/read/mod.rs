@@ -39,8 +39,14 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
-const SETTINGS: [&str; 4] =
-    ["launch", "max_recursion_depth", "max_callable_depth", "push_constants"];
+const SETTINGS: [&str; 6] = [
+    "launch",
+    "max_recursion_depth",
+    "max_callable_depth",
+    "robust_buffer_access",
+    "null_descriptors",
+    "push_constants",
+];
 const TABLES: [&str; 12] = [
     "raygen", "miss", "hit", "callable", "compute", "set", "buffer", "image", "texture", "blas",
     "tlas", "output",
@@ -199,10 +205,14 @@ impl<'a> Reader<'a> {
         let callable_depth = root.optional("max_callable_depth", |node| {
             node.integer(0..=Pipeline::MAX_CALLABLE_DEPTH)
         })?;
+        let is_on = |key| Ok(root.optional(key, Node::boolean)?.unwrap_or(false));
+        let null_descriptors = is_on("null_descriptors")?;
         Ok(Scene {
             launch: self.launch,
             max_recursion_depth: depth.unwrap_or(1),
             max_callable_depth: callable_depth.unwrap_or(Pipeline::MAX_DEPTH),
+            robust_buffer_access: is_on("robust_buffer_access")?,
+            null_descriptors,
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
             shaders,
             shader_spans,
@@ -213,7 +223,9 @@ impl<'a> Reader<'a> {
             miss,
             hit,
             callable,
-            bindings: root.optional("set", |node| self.bindings(node))?.unwrap_or_default(),
+            bindings: root
+                .optional("set", |node| self.bindings(node, null_descriptors))?
+                .unwrap_or_default(),
             outputs: each(&root.named("output")?, |node| self.output(node, &buffers, &images))?,
             bottom_levels: each(&self.bottom_levels.entries, |node| {
                 self.geometries(node, &buffers)
@@ -253,7 +265,7 @@ impl<'a> Reader<'a> {
         Ok(record)
     }
 
-    fn bindings(&self, sets: Node<'a>) -> Result<BTreeMap<(u32, u32), Binding>> {
+    fn bindings(&self, sets: Node<'a>, allows_null: bool) -> Result<BTreeMap<(u32, u32), Binding>> {
         use DescriptorKind::*;
         let first_texture = self.images.entries.len();
         let kinds = [
@@ -273,12 +285,18 @@ impl<'a> Reader<'a> {
                 let (node, (kind, names, first)) = node.one_of(&kinds)?;
                 node.require(node.items().len() > 0, "one or more names")?;
                 let resources = node.items().map(|name| {
+                    let may_be_null =
+                        matches!(kind, AccelerationStructure | UniformBuffer | StorageBuffer);
+                    if may_be_null && name.as_str() == Some("") {
+                        name.require(allows_null, "a name, unless `null_descriptors = true`")?;
+                        return Ok(None);
+                    }
                     let index = names.resolve(name)?;
                     if matches!(kind, UniformTexelBuffer | StorageTexelBuffer) {
                         let format = names.entries[index].required("format")?;
                         images::format(format, kind == StorageTexelBuffer)?;
                     }
-                    Ok(first + index)
+                    Ok(Some(first + index))
                 });
                 bindings.insert(
                     (set, number),

@@ -26,6 +26,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_8bit_storage",
     "SPV_KHR_16bit_storage",
     "SPV_KHR_bfloat16",
+    "SPV_KHR_device_group",
     "SPV_KHR_expect_assume",
     "SPV_KHR_float_controls",
     "SPV_KHR_float_controls2",
@@ -44,6 +45,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_subgroup_vote",
     "SPV_KHR_storage_buffer_storage_class",
     "SPV_KHR_terminate_invocation",
+    "SPV_KHR_untyped_pointers",
     "SPV_KHR_variable_pointers",
     "SPV_KHR_vulkan_memory_model",
     "SPV_KHR_workgroup_memory_explicit_layout",
@@ -56,6 +58,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_GOOGLE_decorate_string",
     "SPV_GOOGLE_hlsl_functionality1",
     "SPV_GOOGLE_user_type",
+    "SPV_INTEL_shader_integer_functions2",
 ];
 
 impl<'a> Module<'a> {
@@ -167,7 +170,7 @@ impl<'a> Module<'a> {
             Op::ExecutionMode | Op::ExecutionModeId => {
                 self.execution_modes.push((inst.word(0)?, inst.offset));
             }
-            Op::Variable => {
+            Op::Variable | Op::UntypedVariableKHR => {
                 self.assign(inst.result()?, Role::Variable(inst.offset))?;
                 self.track_variable(inst.result()?)?;
                 let class = StorageClass::from_u32(inst.word(2)?);
@@ -180,7 +183,7 @@ impl<'a> Module<'a> {
                 self.assign(inst.id(0)?, Role::Global(inst.offset))?;
                 self.ids[inst.id(0)?].wide = op == Op::TypeInt && inst.word(1)? == 64;
             }
-            op if op.is_constant() || matches!(op, Op::Undef | Op::UntypedVariableKHR) => {
+            op if op.is_constant() || op == Op::Undef => {
                 self.assign(inst.result()?, Role::Global(inst.offset))?;
                 self.ids[inst.result()?].wide = self.ids[inst.result_type()?].wide;
             }

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
-use spirv::MemoryAccess;
+use spirv::{MemoryAccess, Op};
 
 use super::Translator;
 use super::pointers::{Binding, Dynamic, Pointer, Storage};
@@ -19,13 +19,13 @@ const RECORD_BYTES: u32 = 4096 - 32;
 
 impl Translator<'_> {
     pub(super) fn load(&mut self, inst: Instruction) -> Result<()> {
-        let pointer = with_operands(self.pointer(inst.argument(0)?)?, inst.optional(3));
+        let ty = self.result_type(inst)?;
+        let pointer = with_operands(self.pointer_to(inst.argument(0)?, ty)?, inst.optional(3));
         // A structure may be loaded for the sake of its other members.
         let pointee = &self.types[pointer.shape.ty];
         if pointee.has_query && pointee.lane.is_some() {
             return Err(copied_query());
         }
-        let ty = self.result_type(inst)?;
         let first = self.values.scalars.len();
         self.read(pointer)?;
         self.define_from(inst, ty, first)
@@ -40,19 +40,33 @@ impl Translator<'_> {
             return Ok(());
         }
         let scalars = self.scalars(inst.id(1)?)?;
+        let pointer = match pointer.is_untyped {
+            true => self.operand(inst.id(1)?).map(|value| self.retyped(pointer, value.ty))?,
+            false => pointer,
+        };
         self.write(pointer, &scalars)
     }
 
     pub(super) fn copy_memory(&mut self, inst: Instruction) -> Result<()> {
         // Where the source has operands of its own, it is safe to give both sides the stronger.
-        let operands = (inst.len() > 2).then(|| inst.words_from(2).fold(0, |all, word| all | word));
+        let first = 2 + usize::from(inst.op == Op::CopyMemorySized);
+        let operands = inst.words_from(first).reduce(|all, word| all | word);
         let target = with_operands(self.pointer(inst.id(0)?)?, operands);
         let source = with_operands(self.pointer(inst.id(1)?)?, operands);
+        if inst.op == Op::CopyMemorySized {
+            let size = self.scalar(inst.id(2)?)?;
+            return self.copy_bytes(target, source, size);
+        }
+        let (target, source) = match (target.is_untyped, source.is_untyped) {
+            (true, _) => (self.retyped(target, source.shape.ty), source),
+            (_, true) => (target, self.retyped(source, target.shape.ty)),
+            _ => (target, source),
+        };
         let scalars = self.read_scalars(source)?;
         self.write(target, &scalars)
     }
 
-    fn read_scalars(&mut self, pointer: Pointer) -> Result<Scalars> {
+    pub(super) fn read_scalars(&mut self, pointer: Pointer) -> Result<Scalars> {
         let first = self.values.scalars.len();
         self.read(pointer)?;
         Ok(self.values.scalars.drain(first..).collect())
@@ -137,6 +151,7 @@ impl Translator<'_> {
                     self.coherent_images.note(handle, pointer.shape.attributes.is_coherent);
                 }
             }
+            _ if self.is_checked(pointer) => self.read_checked(pointer)?,
             Storage::PushConstants => {
                 for leaf in self.leaves(pointer.shape, Layout::Explicit)? {
                     let scalar = self.push_constant(pointer, leaf)?;
@@ -163,6 +178,9 @@ impl Translator<'_> {
                 self.emit.define_variable(first.plus(at), scalar, is_final);
             }
             return Ok(());
+        }
+        if self.is_checked(pointer) {
+            return self.write_checked(pointer, scalars);
         }
         let access = self.memory(pointer)?;
         for (leaf, &scalar) in
@@ -198,7 +216,7 @@ impl Translator<'_> {
     }
 
     /// The address that a pointer into memory has, but for its constant offset.
-    fn locate(&self, pointer: Pointer, is_accessed: bool) -> Result<FlaggedAddress> {
+    pub(super) fn locate(&self, pointer: Pointer, is_accessed: bool) -> Result<FlaggedAddress> {
         let (emit, attributes) = (self.emit, pointer.shape.attributes);
         let application = Some(MemoryRegion::Application);
         let (base, region, is_readonly) = match pointer.storage {
@@ -230,7 +248,8 @@ impl Translator<'_> {
         let Dynamic::Scaled { index, scale, .. } = pointer.dynamic else {
             return Ok(emit.access(base, region, is_readonly));
         };
-        let offset = match (pointer.storage, is_accessed) {
+        // An earlier element may have been out of bounds, and so is no anchor for this one.
+        let offset = match (pointer.storage, is_accessed && !self.is_checked(pointer)) {
             (Storage::Address(_), true) => emit.accessed_signed_offset(base, index, scale),
             (Storage::Address(_), false) => emit.signed_offset(index, scale),
             (_, true) => emit.accessed_offset(index, scale),
@@ -239,7 +258,7 @@ impl Translator<'_> {
         Ok(emit.access(emit.iadd(base, offset), region, is_readonly))
     }
 
-    fn leaf_access(
+    pub(super) fn leaf_access(
         &mut self,
         pointer: Pointer,
         mut access: FlaggedAddress,

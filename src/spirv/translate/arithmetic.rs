@@ -264,8 +264,8 @@ fn unary_opcode(op: Op) -> Option<Opcode> {
 
 pub(super) fn integer_condition(op: Op) -> Option<IntCC> {
     Some(match op {
-        Op::IEqual | Op::LogicalEqual | Op::PtrEqual => IntCC::Equal,
-        Op::INotEqual | Op::PtrNotEqual => IntCC::NotEqual,
+        Op::IEqual | Op::LogicalEqual => IntCC::Equal,
+        Op::INotEqual => IntCC::NotEqual,
         Op::UGreaterThan => IntCC::UnsignedGreaterThan,
         Op::SGreaterThan => IntCC::SignedGreaterThan,
         Op::UGreaterThanEqual => IntCC::UnsignedGreaterThanOrEqual,

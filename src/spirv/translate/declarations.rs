@@ -5,9 +5,9 @@ use cranelift_codegen::ir::types::{F16, F32, F64, I8, I16, I32, I64};
 use smallvec::{SmallVec, smallvec};
 use spirv::{Decoration, Dim, Op, StorageClass};
 
-use super::Translator;
 use super::types::{Image, Kind, TypeRef};
 use super::values::Meaning;
+use super::{Translator, untyped};
 use crate::Result;
 use crate::spirv::emit::{BFLOAT16, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
@@ -51,7 +51,9 @@ impl<'a> Translator<'a> {
     }
 
     fn is_pointer_type(&self, offset: u32) -> bool {
-        self.module.instruction(offset).is_ok_and(|inst| inst.op == Op::TypePointer)
+        self.module
+            .instruction(offset)
+            .is_ok_and(|inst| matches!(inst.op, Op::TypePointer | Op::TypeUntypedPointerKHR))
     }
 
     /// The IDs that must be known before a declaration is translated.
@@ -112,7 +114,7 @@ impl<'a> Translator<'a> {
                     false => Err(unsupported(format_args!("{inner} in {inst}"))),
                 }
             }
-            Op::Variable => self.global_variable(inst),
+            Op::Variable | Op::UntypedVariableKHR => self.global_variable(inst),
             _ => {
                 let ty = self.type_declaration(inst)?;
                 self.bind(inst.id(0)?, Meaning::Type(ty))
@@ -148,9 +150,13 @@ impl<'a> Translator<'a> {
             Op::TypeBool => (Kind::Bool, I8),
             Op::TypeInt => (Kind::Int, integer_type(inst.word(1)?)?),
             Op::TypeFloat => (Kind::Float, float_type(inst)?),
-            Op::TypePointer => {
-                let class = inst.enumerant(1, StorageClass::from_u32)?;
-                (Kind::Pointer { class, pointee: inst.id(2)?, stride: stride() }, I64)
+            Op::TypePointer | Op::TypeUntypedPointerKHR => {
+                let (class, stride) = (inst.enumerant(1, StorageClass::from_u32)?, stride());
+                let kind = match inst.op {
+                    Op::TypePointer => Kind::Pointer { class, pointee: inst.id(2)?, stride },
+                    _ => untyped::pointer_type(class, stride)?,
+                };
+                return Ok(self.types.add_scalars(kind, I64, self.pointer_scalars(class)));
             }
             Op::TypeImage => (Kind::Image(image_type(inst)?), I32),
             Op::TypeSampler => (Kind::Sampler, I32),

@@ -1,5 +1,6 @@
 //! Which part of the translator takes each instruction.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use spirv::Op;
 
 use super::Translator;
@@ -27,12 +28,18 @@ impl<'a> Translator<'a> {
             Op::Variable => self.variable(inst),
             Op::Load => self.load(inst),
             Op::Store => self.store(inst),
-            Op::CopyMemory => self.copy_memory(inst),
+            Op::CopyMemory | Op::CopyMemorySized => self.copy_memory(inst),
             Op::AccessChain
             | Op::InBoundsAccessChain
             | Op::PtrAccessChain
-            | Op::InBoundsPtrAccessChain => self.access_chain(inst),
-            Op::ArrayLength => self.array_length(inst),
+            | Op::InBoundsPtrAccessChain
+            | Op::UntypedAccessChainKHR
+            | Op::UntypedInBoundsAccessChainKHR
+            | Op::UntypedPtrAccessChainKHR
+            | Op::UntypedInBoundsPtrAccessChainKHR => self.access_chain(inst),
+            Op::ArrayLength | Op::UntypedArrayLengthKHR => self.array_length(inst),
+            Op::PtrEqual => self.compare_pointers(inst, IntCC::Equal),
+            Op::PtrNotEqual => self.compare_pointers(inst, IntCC::NotEqual),
             Op::PtrDiff => self.pointer_difference(inst),
 
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => match self.module.role(inst.id(2)?) {
@@ -45,6 +52,7 @@ impl<'a> Translator<'a> {
             // Each of these takes its own instructions, and leaves the others.
             _ => {
                 let is_translated = self.computation(inst)?
+                    || self.checked_atomic(inst)?
                     || self.ray_instruction(inst)?
                     || self.image_instruction(inst)?
                     || self.subgroup_instruction(inst)?
@@ -60,6 +68,7 @@ impl<'a> Translator<'a> {
             || self.float_instruction(inst)?
             || self.integer_instruction(inst)?
             || self.conversion(inst)?
-            || self.linear_instruction(inst)?)
+            || self.linear_instruction(inst)?
+            || self.intel_integer_instruction(inst)?)
     }
 }

@@ -18,6 +18,7 @@
 mod access;
 mod arithmetic;
 mod atomics;
+mod bounds;
 mod buffers;
 mod composites;
 mod control;
@@ -27,6 +28,7 @@ mod float_modes;
 mod glsl;
 mod images;
 mod instructions;
+mod intel_integers;
 mod linear;
 mod loops;
 mod phis;
@@ -36,6 +38,7 @@ mod subgroups;
 mod tables;
 mod types;
 mod unrolling;
+mod untyped;
 mod values;
 mod variables;
 mod workgroups;
@@ -57,12 +60,13 @@ use self::workgroups::Workgroups;
 use super::emit::{Emitter, FloatControls};
 use super::faults::{Limit, invalid, unsupported};
 use super::words::{Id, Instruction};
-use super::{Module, Source, Specialization, Translation};
+use super::{BufferChecks, Module, Source, Specialization, Translation};
 use crate::{Convention, Result, Shader, Stage};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
     constants: &'a [Specialization],
+    checks: BufferChecks,
     stage: Stage,
     emit: &'a Emitter<'a>,
     types: Types,
@@ -90,7 +94,7 @@ pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
 
 /// The shader, and how many steps it took.
 pub(super) fn translate(
-    &Source { module, entry, constants }: &Source,
+    &Source { module, entry, constants, checks }: &Source,
 ) -> Result<(Translation, usize)> {
     let declaration = module.instruction(entry.offset)?;
     let expected = (entry.inlined_words / WORDS_PER_INSTRUCTION).min(1 << 12) + 32;
@@ -101,6 +105,7 @@ pub(super) fn translate(
         let mut translator = Translator {
             module,
             constants,
+            checks,
             stage: entry.stage(),
             emit,
             types: Types::default(),

@@ -1,5 +1,6 @@
 //! Pointers, which stay symbolic until something is loaded or stored through them.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{Constant, Opcode, StackSlot};
 use smallvec::{SmallVec, smallvec};
@@ -7,10 +8,10 @@ use spirv::{Op, StorageClass};
 
 use super::Translator;
 use super::rays::Input;
-use super::types::{Elements, Kind, Layout, Shape};
+use super::types::{Elements, Kind, Layout, Shape, TypeRef};
 use super::values::{Meaning, Operand};
 use crate::ir::sign_extend;
-use crate::spirv::emit::{Scalar, Variable};
+use crate::spirv::emit::{Scalar, Scalars, Variable};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, Result};
@@ -67,8 +68,13 @@ pub(super) struct Pointer {
     /// Where the type holds ray queries beside other things: the index of a pointer that has taken
     /// the same steps through the queries' slots.
     pub(super) queries: Option<u32>,
+    /// For a variable pointer that is checked: where its buffer's start and size are among the
+    /// translator's scalars.
+    pub(super) bounds: Option<u32>,
+    /// Whether each instruction that uses it says what it points to.
+    pub(super) is_untyped: bool,
     /// Whether the indices so far have only picked among descriptors.
-    is_outermost: bool,
+    pub(super) is_outermost: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -114,6 +120,8 @@ impl Pointer {
             dynamic: Dynamic::None,
             selects,
             queries: None,
+            bounds: None,
+            is_untyped: false,
             is_outermost: true,
         }
     }
@@ -121,7 +129,9 @@ impl Pointer {
 
 impl Translator<'_> {
     pub(super) fn define_pointer(&mut self, inst: Instruction, pointer: Pointer) -> Result<()> {
-        let meaning = Meaning::Pointer(self.result_type(inst)?, self.keep_pointer(pointer));
+        let ty = self.result_type(inst)?;
+        let is_untyped = matches!(self.types[ty].kind, Kind::UntypedPointer { .. });
+        let meaning = Meaning::Pointer(ty, self.keep_pointer(Pointer { is_untyped, ..pointer }));
         self.bind(inst.result()?, meaning)
     }
 
@@ -141,19 +151,46 @@ impl Translator<'_> {
 
     /// A pointer that was loaded, converted, selected or merged.
     fn integer_as_pointer(&mut self, id: Id) -> Result<Pointer> {
-        let ty = self.operand(id)?.ty;
-        match self.types[ty].kind {
-            Kind::Pointer {
-                class: StorageClass::PhysicalStorageBuffer | StorageClass::StorageBuffer,
-                pointee,
-                ..
-            } => Ok(Pointer::new(Storage::Address(self.scalar(id)?), self.ty(pointee)?.into())),
-            Kind::Pointer { class: StorageClass::Workgroup, pointee, .. } => {
-                let (address, layout) = (Some(self.scalar(id)?), self.workgroups.layout());
-                Ok(Pointer::new(Storage::Shared { address, layout }, self.ty(pointee)?.into()))
+        let Operand { ty, first } = self.operand(id)?;
+        let elsewhere = || invalid(format!("{id} does not point to a variable or a buffer"));
+        let (class, pointee, is_untyped) = match self.types[ty].kind {
+            Kind::Pointer { class, pointee, .. } => (class, self.ty(pointee)?, false),
+            Kind::UntypedPointer { class, .. } => (class, ty, true),
+            _ => return Err(elsewhere()),
+        };
+        let address = self.values.scalars[first as usize];
+        let storage = match class {
+            StorageClass::PhysicalStorageBuffer | StorageClass::StorageBuffer => {
+                Storage::Address(address)
             }
-            _ => Err(invalid(format!("{id} does not point to a variable or a buffer"))),
+            StorageClass::Workgroup => {
+                Storage::Shared { address: Some(address), layout: self.workgroups.layout() }
+            }
+            _ => return Err(elsewhere()),
+        };
+        let bounds = (self.types[ty].scalars > 1).then_some(first + 1);
+        Ok(Pointer { bounds, is_untyped, ..Pointer::new(storage, pointee.into()) })
+    }
+
+    /// A pointer of the type `ty` as a value.
+    pub(super) fn pointer_as_value(&mut self, ty: TypeRef, pointer: Pointer) -> Result<Operand> {
+        let mut scalars: Scalars = smallvec![self.pointer_as_integer(pointer)?];
+        if let Some(at) = self.keep_bounds(pointer) {
+            scalars.extend_from_slice(&self.values.scalars[at as usize..][..2]);
         }
+        scalars.truncate(self.types[ty].scalars as usize);
+        self.push_value(ty, scalars)
+    }
+
+    /// The address that a pointer has, without any bounds.
+    fn address_of(&mut self, pointer: Id) -> Result<Scalar> {
+        let address = self.scalars(pointer)?.first().copied();
+        address.ok_or_else(|| invalid(format!("{pointer} is not a pointer")))
+    }
+
+    pub(super) fn compare_pointers(&mut self, inst: Instruction, holds: IntCC) -> Result<()> {
+        let (a, b) = (self.address_of(inst.argument(0)?)?, self.address_of(inst.argument(1)?)?);
+        self.define(inst, [self.emit.icmp(holds, a, b)])
     }
 
     pub(super) fn pointer_as_integer(&mut self, pointer: Pointer) -> Result<Scalar> {
@@ -166,16 +203,18 @@ impl Translator<'_> {
     }
 
     pub(super) fn access_chain(&mut self, inst: Instruction) -> Result<()> {
-        let base = inst.argument(0)?;
-        let mut pointer = self.pointer(base)?;
-        let mut first = 1;
-        if let Op::PtrAccessChain | Op::InBoundsPtrAccessChain = inst.op {
-            let element = self.scalar(inst.argument(1)?)?;
+        let (base, mut pointer, mut first) = self.base_pointer(inst)?;
+        if let Op::PtrAccessChain
+        | Op::InBoundsPtrAccessChain
+        | Op::UntypedPtrAccessChainKHR
+        | Op::UntypedInBoundsPtrAccessChainKHR = inst.op
+        {
+            let element = self.scalar(inst.argument(first)?)?;
             if element.bits() != Some(0) {
                 let stride = self.pointer_stride(base)?;
                 pointer = self.displaced(pointer, element, stride)?;
             }
-            first = 2;
+            first += 1;
         }
         let mut queries = pointer.queries.map(|index| self.values.pointers[index as usize]);
         for index in inst.arguments_from(first) {
@@ -200,7 +239,8 @@ impl Translator<'_> {
             {
                 self.ty(pointee).map(|pointee| self.types[pointee].packed_size)
             }
-            Kind::Pointer { stride: Some(stride), .. } => Ok(stride),
+            Kind::Pointer { stride: Some(stride), .. }
+            | Kind::UntypedPointer { stride: Some(stride), .. } => Ok(stride),
             _ => Err(invalid("the pointer's type lacks an ArrayStride decoration")),
         }
     }
@@ -213,10 +253,10 @@ impl Translator<'_> {
             Storage::Shared { layout, .. } => Storage::Shared { address: Some(address), layout },
             _ => Storage::Address(address),
         };
-        Ok(Pointer::new(storage, pointer.shape))
+        Ok(Pointer { bounds: self.keep_bounds(pointer), ..Pointer::new(storage, pointer.shape) })
     }
 
-    fn step(&mut self, pointer: &mut Pointer, index: Scalar) -> Result<()> {
+    pub(super) fn step(&mut self, pointer: &mut Pointer, index: Scalar) -> Result<()> {
         let (layout, emit) = (pointer.storage.layout(), self.emit);
         if self.types.is_struct(pointer.shape.ty) {
             let member =
@@ -228,7 +268,7 @@ impl Translator<'_> {
                         Storage::Input(self.builtin(block, Some(member as u32), shape.ty)?);
                 }
                 Storage::Address(_) => self.step_from_address(pointer, Scalar::u32(1), offset)?,
-                _ => pointer.offset = pointer.offset.wrapping_add(offset),
+                _ => pointer.offset = pointer.offset.saturating_add(offset),
             }
             (pointer.shape, pointer.is_outermost) = (shape, false);
             return Ok(());
@@ -293,7 +333,8 @@ impl Translator<'_> {
             _ => emit.integer(Opcode::Umin, index, Scalar::u32(last)),
         };
         if let Some(constant) = index.bits() {
-            pointer.offset = pointer.offset.wrapping_add((constant as u32).wrapping_mul(stride));
+            pointer.offset =
+                pointer.offset.saturating_add((constant as u32).saturating_mul(stride));
             return Ok(());
         }
         let span = last.saturating_mul(stride);
@@ -347,15 +388,17 @@ impl Translator<'_> {
     }
 
     pub(super) fn array_length(&mut self, inst: Instruction) -> Result<()> {
-        let (pointer, emit) = (self.pointer(inst.argument(0)?)?, self.emit);
+        let ((_, pointer, member), emit) = (self.base_pointer(inst)?, self.emit);
         let Storage::Descriptor(binding) = pointer.storage else {
             return Err(unsupported("OpArrayLength on a pointer without a descriptor"));
         };
         let (array, offset) =
-            self.types.member(pointer.shape, inst.word(3)?.into(), Layout::Explicit)?;
+            self.types.member(pointer.shape, inst.argument(member)?.0.into(), Layout::Explicit)?;
         let stride = Scalar::u32(self.types.elements(array, Layout::Explicit)?.stride.max(1));
-        let (size, offset) =
-            (self.descriptor_field(Intrinsic::DescriptorSize, binding), Scalar::u32(offset));
+        let (size, offset) = (
+            self.descriptor_field(Intrinsic::DescriptorSize, binding),
+            Scalar::u32(offset.saturating_add(pointer.offset)),
+        );
         let bytes = emit.isub(emit.integer(Opcode::Umax, size, offset), offset);
         let lane = self.result_lane(inst)?;
         self.define(inst, [emit.zero_extend(emit.integer(Opcode::Udiv, bytes, stride), lane)])
@@ -364,7 +407,7 @@ impl Translator<'_> {
     pub(super) fn pointer_difference(&mut self, inst: Instruction) -> Result<()> {
         let (a, b) = (inst.argument(0)?, inst.argument(1)?);
         let stride = Scalar::int(I64, self.pointer_stride(a)?.max(1).into());
-        let bytes = self.emit.isub(self.scalar(a)?, self.scalar(b)?);
+        let bytes = self.emit.isub(self.address_of(a)?, self.address_of(b)?);
         let elements = self.emit.integer(Opcode::Sdiv, bytes, stride);
         let lane = self.result_lane(inst)?;
         self.define(inst, [self.emit.sign_extend(elements, lane)])

@@ -45,6 +45,10 @@ pub(super) enum Kind {
         pointee: Id,
         stride: Option<u32>,
     },
+    UntypedPointer {
+        class: StorageClass,
+        stride: Option<u32>,
+    },
     Image(Image),
     Sampler,
     /// Two scalars: the image, then the sampler.
@@ -102,6 +106,11 @@ pub(super) struct Attributes {
 }
 
 impl Attributes {
+    /// What still holds when the memory is taken as another type.
+    pub(super) fn without_layout(self) -> Self {
+        Self { matrix_stride: None, is_row_major: false, ..self }
+    }
+
     pub(super) fn apply(&mut self, decoration: Decoration, value: u32) {
         match decoration {
             Decoration::MatrixStride => self.matrix_stride = Some(value),
@@ -190,6 +199,11 @@ impl Types {
             Kind::SampledImage(_) => 2,
             _ => 1,
         };
+        self.add_scalars(kind, lane, scalars)
+    }
+
+    /// A type without parts that takes so many scalars.
+    pub(super) fn add_scalars(&mut self, kind: Kind, lane: Type, scalars: u32) -> TypeRef {
         let size = if kind == Kind::Bool { 4 } else { lane.bytes() };
         self.infos.push(TypeInfo {
             has_query: kind == Kind::RayQuery,

@@ -110,8 +110,7 @@ impl<'a> Translator<'a> {
         match self.meaning(id)? {
             Meaning::Value(operand) => Ok(operand),
             Meaning::Pointer(ty, index) => {
-                let address = self.pointer_as_integer(self.values.pointers[index as usize])?;
-                self.push_value(ty, [address])
+                self.pointer_as_value(ty, self.values.pointers[index as usize])
             }
             Meaning::Texel(_) => Err(invalid(format!("only atomics can use the texel {id}"))),
             Meaning::Type(_) => Err(invalid(format!("{id} is a type, not a value"))),

@@ -49,6 +49,12 @@ impl Translator<'_> {
             {
                 Ok(pointee)
             }
+            Kind::UntypedPointer { .. }
+                if variable.op == Op::UntypedVariableKHR
+                    && matches!(self.module.role(variable.id(3)?), Role::Global(_)) =>
+            {
+                variable.id(3)
+            }
             _ => Err(invalid("the type of a variable is not a pointer to a type")),
         }
     }
@@ -89,6 +95,13 @@ impl Translator<'_> {
             StorageClass::Workgroup => {
                 let pointer = self.shared_variable(inst, ty)?;
                 return self.define_pointer(inst, pointer);
+            }
+            // A launch runs on one device.
+            StorageClass::Input
+                if self.module.decoration(id, Decoration::BuiltIn)
+                    == Some(BuiltIn::DeviceIndex as u32) =>
+            {
+                Storage::Constants(self.push_value(ty, [Scalar::u32(0)])?.first)
             }
             StorageClass::Input if self.types.is_struct(ty) => {
                 Storage::InputBlock(self.pointee_id(inst)?)

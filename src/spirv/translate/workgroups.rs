@@ -99,7 +99,8 @@ impl Translator<'_> {
         Limit::SHARED_BYTES.check(end as usize)?;
         self.workgroups.shared_bytes = self.workgroups.shared_bytes.max(end);
 
-        if let Some(initializer) = inst.optional(3) {
+        if let Some(initializer) = inst.optional(3 + usize::from(inst.op == Op::UntypedVariableKHR))
+        {
             let is_null = match self.module.role(Id(initializer)) {
                 Role::Global(offset) => self.module.instruction(offset)?.op == Op::ConstantNull,
                 _ => false,

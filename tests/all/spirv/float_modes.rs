@@ -2,10 +2,11 @@
 
 use half::bf16;
 use spirv::ExecutionMode::{self, DenormFlushToZero, RoundingModeRTZ};
-use spirv::{GlslStd450Op as Glsl, Op};
+use spirv::{Decoration, FPRoundingMode, GlslStd450Op as Glsl, Op};
+use xelift::Target;
 
 use super::assembler::{Assembler, MAIN};
-use super::evaluate::{Lane, Signature};
+use super::evaluate::{Lane, Signature, launch};
 use super::precision::{F16, F32, F64};
 use super::specials::check_bits;
 
@@ -135,4 +136,26 @@ fn bfloat16_converts_to_nearest_and_has_dot_products() {
         .evaluate(&[[1.5, -2.0, 4.0, 0.25].map(bits).to_vec()], |_, found| {
             same(found[0], bf16::from_f32(5.5))
         });
+}
+
+#[test]
+fn a_conversion_can_have_its_own_rounding() {
+    let nearly_two = F32.encode(2.0) - 1;
+    for (mode, own, wanted) in [
+        (ExecutionMode::RoundingModeRTE, FPRoundingMode::RTZ, 0x3fff),
+        (RoundingModeRTZ, FPRoundingMode::RTE, 0x4000),
+    ] {
+        let mut module = in_mode(mode, 16)();
+        let [single, half] = [32, 16].map(|bits| module.declare(Op::TypeFloat, &[bits]));
+        let zero = module.number(0);
+        let [from, to] = [(single, 0), (half, 1)].map(|(ty, binding)| {
+            let buffer = module.buffer(ty, binding);
+            module.element(buffer, ty, zero)
+        });
+        let loaded = module.value(Op::Load, single, &[from]);
+        let converted = module.value(Op::FConvert, half, &[loaded]);
+        module.decorate(converted, Decoration::FPRoundingMode, &[own as u32]);
+        module.effect(Op::Store, &[to, converted]);
+        assert_eq!(launch(&module.finish(), Target::XeHpg, 1, &[nearly_two], 1), [wanted]);
+    }
 }

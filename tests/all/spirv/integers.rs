@@ -218,3 +218,28 @@ fn dot_products_saturate() {
         Some(vec![(x[0].u * x[2].u + x[1].u * x[3].u + x[4].u).min((1 << 32) - 1)])
     });
 }
+
+#[test]
+fn intel_functions() {
+    for bits in WIDTHS {
+        let signed = |x: i128| x.clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1);
+        let unsigned = |x: i128| x.clamp(0, (1 << bits) - 1);
+        let leading = |x: i128| x.leading_zeros() + bits - 128;
+        check(Op::UCountLeadingZerosINTEL, bits, |[a]| Some(leading(a.u).into()));
+        check(Op::UCountTrailingZerosINTEL, bits, |[a]| {
+            Some(a.u.trailing_zeros().min(bits).into())
+        });
+        check(Op::AbsISubINTEL, bits, |[a, b]| Some((a.s - b.s).abs()));
+        check(Op::AbsUSubINTEL, bits, |[a, b]| Some((a.u - b.u).abs()));
+        check(Op::IAddSatINTEL, bits, |[a, b]| Some(signed(a.s + b.s)));
+        check(Op::ISubSatINTEL, bits, |[a, b]| Some(signed(a.s - b.s)));
+        check(Op::UAddSatINTEL, bits, |[a, b]| Some(unsigned(a.u + b.u)));
+        check(Op::USubSatINTEL, bits, |[a, b]| Some(unsigned(a.u - b.u)));
+        check(Op::IAverageINTEL, bits, |[a, b]| Some((a.s + b.s) >> 1));
+        check(Op::UAverageINTEL, bits, |[a, b]| Some((a.u + b.u) >> 1));
+        check(Op::IAverageRoundedINTEL, bits, |[a, b]| Some((a.s + b.s + 1) >> 1));
+        check(Op::UAverageRoundedINTEL, bits, |[a, b]| Some((a.u + b.u + 1) >> 1));
+    }
+    check(Op::IMul32x16INTEL, 32, |[a, b]| Some(a.s * i128::from(b.s as i16)));
+    check(Op::UMul32x16INTEL, 32, |[a, b]| Some(a.u * i128::from(b.u as u16)));
+}
