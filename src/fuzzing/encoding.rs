@@ -124,6 +124,8 @@ impl Generator<'_> {
             let control = g.coded(16, |code| PredicateControl::from_code(target, code))?;
             Ok(Predicate { control, invert: g.u.arbitrary()? })
         })?;
+        // `iga64` drops the predicate of a `sync.bar`, which only Mesa gives one.
+        let predicate = predicate.filter(|_| !matches!(op, Operation::Sync { .. }));
         let exec = if op == Operation::Nop { Exec::masked(1) } else { exec };
         let mut inst = Inst { exec, predicate, flag: Flag::default(), swsb: Swsb::default(), op };
         if inst.uses_flag() {

@@ -23,6 +23,9 @@ pub fn check_kernel(target: Target, insts: &[Inst]) -> Result<(), (usize, Violat
                 check_end(target, inst, send, before, after)?
             }
             Operation::Send(send) => check_send(target, send, before)?,
+            Operation::Sync { .. } => {
+                forbid(inst.predicate.is_some(), "`iga64` gives `sync.bar` no predicate")?
+            }
             _ => {}
         }
         forbid(

@@ -427,6 +427,8 @@ fn shared_local_memory_and_barriers() {
         sync(SyncFunction::Barrier, Some(0)),
         sync(SyncFunction::Barrier, Some(1)),
     );
+    let wait = sync(SyncFunction::Barrier, None);
+    bites_kernel(BOTH, "no predicate", &[wait], &[predicated(wait)]);
     let fence = message(Unit::Slm, Message::Fence(Fence::GROUP), |_| {});
     bites_kernel(HPG, "Wa_14014063774", &[sync(SyncFunction::AllWrite, None), fence], &[fence]);
 }
