@@ -22,7 +22,7 @@
 //! operation, so that it still holds it in the loop when a pass splits their block.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Value};
+use cranelift_codegen::ir::{Block, Function, InstBuilder, Value};
 
 use super::{Intrinsic, calls_to, resolve};
 
@@ -42,10 +42,8 @@ pub(crate) fn make_loop_token(function: &mut Function, header: Block) -> Value {
     function.dfg.first_result(call)
 }
 
-/// Keeps an instruction in the loop of a token.
-pub(crate) fn keep_in_loop(function: &mut Function, inst: Inst, token: Value) {
-    let callee = Intrinsic::KeepInLoop.import(&mut function.dfg, None);
-    let mut cursor = FuncCursor::new(function).after_inst(inst);
-    cursor.use_srcloc(inst);
+/// Keeps what comes before the cursor in the loop of a token.
+pub(crate) fn keep_in_loop(cursor: &mut FuncCursor, token: Value) {
+    let callee = Intrinsic::KeepInLoop.import(&mut cursor.func.dfg, None);
     cursor.ins().call(callee, &[token]);
 }

@@ -50,6 +50,15 @@ fn faults_in_shaders_have_a_line() {
         ("fn0 = %xe_nothing()", "call fn0()", Invalid, "unknown intrinsic"),
         ("fn0 = %xe_fence(i32)", "call fn0(v0)", Invalid, "wrong signature"),
         ("fn0 = %xe_inline_data(i32) -> i64", "v2 = call fn0(v0)", Invalid, "below 4"),
+        ("fn0 = %xe_first_lane(i64) -> i32", "v2 = call fn0(v1)", Invalid, "wrong signature"),
+        ("fn0 = %xe_keep_in_loop(i32)", "call fn0(v0)", Invalid, "`%xe_loop_token` itself"),
+        ("fn0 = %xe_rotate(i64, i32, i32) -> i64", "v2 = call fn0(v1, v0, v0)", Invalid, "of two"),
+        (
+            "fn0 = %xe_reduce(f32, i32) -> f32",
+            "v2 = f32const 0.0 v3 = iconst.i32 8 v4 = call fn0(v2, v3)",
+            Invalid,
+            "multiply floats",
+        ),
         ("fn0 = %xe_terminate_ray()", "call fn0()", Invalid, "stage raygen"),
         ("fn0 = userextname7()", "call fn0()", Invalid, "names no function"),
         ("fn0 = %missing()", "call fn0()", Invalid, "`%missing` is not defined"),
@@ -106,7 +115,7 @@ fn long_expansions_count_towards_the_size() {
 
 #[test]
 fn the_manual_is_complete_and_its_example_valid() {
-    let manual = include_str!("../../docs/ir.md");
+    let manual = concat!(include_str!("../../docs/ir.md"), include_str!("../../docs/subgroups.md"));
     for intrinsic in Intrinsic::ALL {
         assert!(manual.contains(&format!("`{}`", intrinsic.name())), "{intrinsic:?} is missing");
     }

@@ -3,6 +3,7 @@
 //! Folding a branch can cut a block off from its loop's header, and merging blocks can pull code
 //! into a loop. Either would change which lanes meet; [`crate::ir::kept_blocks`] says why.
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use smallvec::SmallVec;
@@ -33,7 +34,7 @@ pub(super) fn pin(function: &mut Function, order: &BlockOrder, intrinsics: &mut 
             if order.dominates(header, position) {
                 let make = || make_loop_token(function, order.block(header));
                 let token = *tokens[id].get_or_insert_with(make);
-                keep_in_loop(function, operation, token);
+                keep_in_loop(&mut FuncCursor::new(function).after_inst(operation), token);
             }
         }
     }

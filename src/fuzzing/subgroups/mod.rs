@@ -11,7 +11,7 @@ use self::clif::ROW_BYTES;
 use self::program::{Program, VARIABLES};
 use crate::runtime::{RunError, launch_raygen};
 use crate::sim::{Options, Simulator};
-use crate::{Module, Shader, Stage, Target, XeBuilder};
+use crate::{Module, Shader, Stage, Target, Workgroup, XeBuilder};
 
 const BUFFER_ADDRESS: u64 = 1 << 32;
 
@@ -25,6 +25,8 @@ pub(super) fn check(data: &[u8]) {
 struct Case {
     target: Target,
     seed: u64,
+    /// The subgroup size of a compute shader, or `None` for a raygen shader.
+    compute_lanes: Option<u8>,
     program: Program,
     /// What each invocation starts with.
     variables: Vec<[u32; VARIABLES]>,
@@ -40,18 +42,28 @@ impl Case {
             std::array::from_fn(|at| if at < VARIABLES / 2 { random.u32(..) } else { uniform[at] })
         };
         let variables = (0..input.int_in_range(1..=40)?).map(&mut row).collect();
-        Ok(Self { target, seed, variables, program: program::generate(input, target)? })
+        let native = target.description().lanes;
+        let compute_lanes = *input.choose(&[None, Some(native)])?;
+        let program = program::generate(input, target)?;
+        Ok(Self { target, seed, compute_lanes, program, variables })
     }
 
     fn module(&self) -> Module {
-        let function = clif::function(&self.program, |builder| builder.launch_id(0));
-        let shader = Shader::new(function, Stage::RayGen);
+        let shader = match self.compute_lanes {
+            Some(lanes) => {
+                let function = clif::function(&self.program, |builder| builder.local_index());
+                let workgroup = Workgroup::new([self.variables.len() as u32, 1, 1]);
+                Shader::new(function, Stage::Compute)
+                    .with_workgroup(workgroup.with_subgroup_size(lanes.into()))
+            }
+            None => Shader::new(clif::function(&self.program, |it| it.launch_id(0)), Stage::RayGen),
+        };
         Module::parse(&shader.to_string()).expect("it reads back")
     }
 
     fn check(&self) {
         // A launch of one row fills each thread from its first lane.
-        let size = usize::from(self.target.description().lanes);
+        let size = usize::from(self.compute_lanes.unwrap_or(self.target.description().lanes));
         let run = |subgroup: &[_]| model::run(&self.program, size, subgroup.to_vec());
         let expected = Vec::from_iter(self.variables.chunks(size).flat_map(run));
         let describe = || format!("{}on {}", self.module().shaders[0], self.target);
@@ -67,7 +79,8 @@ impl Case {
             Simulator::new(self.target, Options { seed: self.seed, ..Options::default() });
         gpu.map(BUFFER_ADDRESS, rows.len() as u64)?;
         gpu.write(BUFFER_ADDRESS, &rows)?;
-        let (options, size) = (super::options_for(self.seed), [self.variables.len() as u32, 1, 1]);
+        let width = if self.compute_lanes.is_some() { 1 } else { self.variables.len() as u32 };
+        let (options, size) = (super::options_for(self.seed), [width, 1, 1]);
         launch_raygen(&mut gpu, self.module(), options, size, BUFFER_ADDRESS.to_le_bytes().into())?;
         let rows = gpu.read(BUFFER_ADDRESS, rows.len())?;
         let records = rows.chunks(ROW_BYTES).filter_map(|row| row.last_chunk().copied());
@@ -77,8 +90,7 @@ impl Case {
 
 #[test]
 fn random_programs_meet_as_lanes_in_lockstep_do() {
-    let n = std::env::var("N").map_or(200, |n| n.parse().unwrap());
-    super::seeded_inputs(n, 1024).for_each(|input| check(&input));
+    super::seeded_inputs(200, 1024).for_each(|input| check(&input));
 }
 
 /// The code of the seeded programs that are for a target.

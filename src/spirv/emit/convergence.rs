@@ -1,7 +1,5 @@
 //! Keeps convergent operations in the structured loops around them, for maximal reconvergence.
 
-use cranelift_codegen::ir::{Block, Inst};
-
 use super::{Emitter, Scalar, State};
 use crate::Intrinsic;
 use crate::ir::{keep_in_loop, make_loop_token};
@@ -12,6 +10,23 @@ impl Emitter<'_> {
         self.call_as(intrinsic, args.first().map(|first| first.ty()), args)[0]
     }
 
+    /// Keeps the code so far in the loops around it. A loop gets its token only now, so a shader
+    /// without convergent operations has none.
+    pub(in crate::spirv) fn keep_in_loops(&self) {
+        let State { cursor, dominators, loop_tokens, .. } = &mut *self.state.borrow_mut();
+        for header in dominators.open_loops().filter(|&header| dominators.dominates(header)) {
+            let token = loop_tokens.entry(header);
+            let token = *token.or_insert_with(|| make_loop_token(cursor.func, header));
+            keep_in_loop(cursor, token);
+        }
+    }
+
+    /// Whether the innermost loop has had a convergent operation so far.
+    pub(in crate::spirv) fn is_in_convergent_loop(&self) -> bool {
+        let State { dominators, loop_tokens, .. } = &*self.state.borrow();
+        dominators.open_loops().next_back().is_some_and(|header| loop_tokens.contains_key(&header))
+    }
+
     /// Whether a token keeps this block in a loop that has ended. What comes next then needs a
     /// block of its own.
     pub(in crate::spirv) fn is_kept_in_closed_loop(&self) -> bool {
@@ -19,18 +34,5 @@ impl Emitter<'_> {
         let loops = dominators.loops_around(dominators.current());
         let mut closed = loops.take_while(|(_, closed)| closed.is_some());
         !loop_tokens.is_empty() && closed.any(|(header, _)| loop_tokens.contains_key(&header))
-    }
-}
-
-impl State<'_> {
-    /// A loop gets its token only now, so a shader without such operations has none.
-    pub(super) fn keep_in_open_loops(&mut self, operation: Inst) {
-        let (function, dominators) = (&mut *self.cursor.func, &self.dominators);
-        let is_around = |header: &Block| dominators.dominates(*header);
-        for header in dominators.open_loops().filter(is_around) {
-            let token = self.loop_tokens.entry(header);
-            let token = *token.or_insert_with(|| make_loop_token(function, header));
-            keep_in_loop(function, operation, token);
-        }
     }
 }

@@ -83,7 +83,7 @@ impl Dominators {
         self.open_loops.last().is_some_and(|&header| self.entered(block) < self.entered(header))
     }
 
-    pub(super) fn open_loops(&self) -> impl Iterator<Item = Block> {
+    pub(super) fn open_loops(&self) -> impl DoubleEndedIterator<Item = Block> {
         self.open_loops.iter().copied()
     }
 

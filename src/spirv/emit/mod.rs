@@ -256,16 +256,19 @@ impl<'f> Emitter<'f> {
     }
 
     fn call_as(&self, intrinsic: Intrinsic, result: Option<Type>, args: &[Scalar]) -> Scalars {
-        let (callee, args) = self.call_data(intrinsic, result, args);
+        let results = self.append_call(intrinsic, self.call_data(intrinsic, result, args));
+        if intrinsic.is_convergent() {
+            self.keep_in_loops();
+        }
+        results
+    }
+
+    fn append_call(&self, intrinsic: Intrinsic, (callee, args): (FuncRef, ValueList)) -> Scalars {
         let state = &mut *self.state.borrow_mut();
         if intrinsic.effect() == Effect::Barrier {
             state.advance_horizon();
         }
-        let (call, _) = state.cursor.ins().Call(Opcode::Call, INVALID, callee, args);
-        if intrinsic.is_convergent() {
-            state.keep_in_open_loops(call);
-        }
-        let dfg = &state.cursor.func.dfg;
+        let (call, dfg) = state.cursor.ins().Call(Opcode::Call, INVALID, callee, args);
         dfg.inst_results(call).iter().map(|&v| Scalar::Value(dfg.value_type(v), v)).collect()
     }
 

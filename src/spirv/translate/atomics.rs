@@ -47,8 +47,9 @@ impl<'a> Translator<'a> {
 
     fn control_barrier(&mut self, inst: Instruction) -> Result<()> {
         let (scope, semantics) = (inst.id(1)?, self.semantics(inst.id(2)?, RELEASES | ACQUIRES)?);
-        // The lanes of a thread run in step.
+        // The lanes of a thread run in step, so it is enough that the right ones meet.
         if self.constant(inst.id(0)?)? == Scope::Subgroup as u64 {
+            self.emit.keep_in_loops();
             return self.fences(scope, semantics);
         }
         if self.stage != Stage::Compute {

@@ -3,6 +3,8 @@
 //! Blocks are visited in reverse postorder, and one that no emitted branch reaches is skipped. A
 //! function's exit counts as a last block, whose phi is the returned value.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::Block;
 use cranelift_codegen::ir::condcodes::IntCC;
 use rustc_hash::FxHashSet;
@@ -26,6 +28,8 @@ pub(super) struct Control<'a> {
     targets: Vec<Option<Block>>,
     /// For each open loop, the index in `targets` of the last block that may branch back.
     latches: Vec<usize>,
+    /// Whether the entry point asks for maximal reconvergence.
+    pub(super) reconverges: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -176,6 +180,7 @@ impl<'a> Translator<'a> {
 
     fn go_to(&mut self, position: usize, arguments: &[Scalar]) -> Result<()> {
         let mut frame = self.frame()?;
+        self.keep_exit_in_loop(frame.first_target..frame.first_target + position);
         let targets = &mut self.control.targets[frame.first_target..];
         let latch =
             frame.blocks.get(position).and_then(|block| block.last_latch).map(|at| at as usize);
@@ -212,6 +217,16 @@ impl<'a> Translator<'a> {
         }
         self.emit.jump((self.target(position, arguments)?, arguments))?;
         self.advance()
+    }
+
+    /// Before a jump past some blocks, keeps a `break` or a `return` in its loop. Lanes that take
+    /// turns at leaving may count on that for their stores, even without a convergent operation.
+    fn keep_exit_in_loop(&self, passed: Range<usize>) {
+        if self.control.latches.last().is_some_and(|latch| passed.contains(latch))
+            && (self.control.reconverges || self.emit.is_in_convergent_loop())
+        {
+            self.emit.keep_in_loops();
+        }
     }
 
     fn edge_to_label(&mut self, label: Id) -> Result<(Block, Scalars)> {

@@ -174,9 +174,8 @@ impl Translator<'_> {
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {
         match inst.enumerant(1, ExecutionMode::from_u32)? {
-            // Every shader reconverges maximally.
-            ExecutionMode::MaximallyReconvergesKHR
-            | ExecutionMode::SubgroupUniformControlFlowKHR => {}
+            ExecutionMode::MaximallyReconvergesKHR => self.control.reconverges = true,
+            ExecutionMode::SubgroupUniformControlFlowKHR => {}
             mode @ (ExecutionMode::LocalSize | ExecutionMode::LocalSizeId) => {
                 self.local_size(inst, mode)?
             }

@@ -3,7 +3,7 @@
 #extension GL_KHR_shader_subgroup_ballot : require
 
 layout(local_size_x = 8) in;
-layout(binding = 0) buffer Out { uint results[][8]; };
+layout(binding = 0) coherent buffer Out { uint results[][8]; };
 layout(push_constant) uniform Push { uint three; };
 const bool ALWAYS = true;
 
@@ -70,6 +70,15 @@ void main() [[maximally_reconverges]] {
             do {
                 meet(10);
             } while (!ALWAYS);
+            break;
+        }
+    }
+
+    // Lanes take turns, with no subgroup operation on their way out.
+    for (;;) {
+        if (subgroupElect()) {
+            results[16][0] = results[16][0] * 8 + lane;
+            subgroupMemoryBarrierBuffer();
             break;
         }
     }
