@@ -330,6 +330,10 @@ builder! {
         image: Value, sampler: Value, offsets: Value, coordinates: u32, u: [Value; 3], v: [Value; 3],
         least_level: Value
     ) -> [Value; 4];
+    ImageSampleGradientsCompare = image_sample_gradients_compare(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, u: [Value; 3], v: [Value; 3],
+        reference: Value
+    ) -> Value;
     ImageGather = image_gather(
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], channel: u32
     ) -> [Value; 4];

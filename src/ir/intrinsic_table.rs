@@ -348,6 +348,11 @@ intrinsics! {
         ImageSampleGradients = xe_image_sample_gradients(
             I32, I32, I32, [< 3], F32, F32, F32, F32, F32, F32, F32
         ) -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
+        /// As [`Self::ImageSampleGradients`], with the reference of a depth comparison in place of
+        /// the least level.
+        ImageSampleGradientsCompare = xe_image_sample_gradients_compare(
+            I32, I32, I32, [< 3], F32, F32, F32, F32, F32, F32, F32
+        ) -> F32: Sample, Pure, ByLane, Save, ANY;
     }
 
     "pipeline" {

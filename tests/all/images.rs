@@ -4,7 +4,7 @@
 use std::fs;
 
 use xelift::cranelift_codegen::ir::types::{F32, I32, I64};
-use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData};
+use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, UserFuncName};
 use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use xelift::scene::{Leaves, Resource, Runtime, Scene};
 use xelift::sim::{Options, Simulator};
@@ -91,6 +91,7 @@ fn built_shader() -> Shader {
         b.image_sample(texture, sampler, zero, 2, point, naught)[0],
         b.image_sample_gradients(texture, sampler, zero, 2, gradients, gradients, naught)[0],
         b.image_sample_compare(texture, sampler, zero, 2, point, naught, two),
+        b.image_sample_gradients_compare(texture, sampler, zero, 2, gradients, gradients, half),
         b.image_gather(texture, sampler, zero, 2, point, 0)[0],
         b.image_gather_compare(texture, sampler, zero, 2, point, two)[0],
     ];
@@ -110,11 +111,11 @@ fn built_shader() -> Shader {
 fn the_builder_has_a_method_for_each_image_intrinsic() {
     let folder = tempfile::tempdir().unwrap();
     let mut shader = built_shader();
-    shader.function.name = xelift::cranelift_codegen::ir::UserFuncName::testcase("main");
+    shader.function.name = UserFuncName::testcase("main");
     fs::write(folder.path().join("main.clif"), shader.to_string()).unwrap();
     let text = "launch = 1
         raygen.shader = 'main.clif'
-        buffer.out.size = 56
+        buffer.out.size = 60
         output.out = {}
         image.storage = { format = 'r32u', size = [2, 1] }
         image.wide = { format = 'r64u', data.u64 = 11 }
@@ -140,5 +141,5 @@ fn the_builder_has_a_method_for_each_image_intrinsic() {
     let found: Vec<_> =
         run.outputs[0].as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)).collect();
     assert_eq!(found[..8], [7, 6, 1, 11, 1.5f32.to_bits(), 2, 2, 21]);
-    assert_eq!(found[8..], [1.0, 4.0, 4.0, 0.75, 5.0, 1.0].map(f32::to_bits));
+    assert_eq!(found[8..], [1.0, 4.0, 4.0, 0.75, 1.0, 5.0, 1.0].map(f32::to_bits));
 }

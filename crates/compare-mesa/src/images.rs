@@ -82,14 +82,14 @@ pub fn surface(state: &[u8; 64], is_bound: impl Fn(u64) -> bool) -> Option<Surfa
     }
     let ([width, height, depth], samples) =
         ([width, height, depth].map(|it| it + 1), 1 << at(4, 5, 3));
-    let (kind, size) = match (at(0, 31, 29), at(0, 28, 28) == 1) {
-        (0, _) => (ImageKind::Lines, [width, depth, 1]),
-        (1, _) if samples > 1 => (ImageKind::Multisampled { samples }, [width, height, depth]),
-        (1, _) if depth == 1 => (ImageKind::Plane, [width, height, 1]),
-        (1, _) => (ImageKind::Layers, [width, height, depth]),
-        (2, _) => (ImageKind::Volume, [width, height, depth]),
-        (3, true) if depth > 1 => (ImageKind::Cubes, [width, height, 6 * depth]),
-        (3, _) => (ImageKind::Cube, [width, height, 6]),
+    let (kind, size) = match at(0, 31, 29) {
+        0 => (ImageKind::Lines, [width, depth, 1]),
+        1 if samples > 1 => (ImageKind::Multisampled { samples }, [width, height, depth]),
+        1 if depth == 1 => (ImageKind::Plane, [width, height, 1]),
+        1 => (ImageKind::Layers, [width, height, depth]),
+        2 => (ImageKind::Volume, [width, height, depth]),
+        3 if depth > 1 => (ImageKind::Cubes, [width, height, 6 * depth]),
+        3 => (ImageKind::Cube, [width, height, 6]),
         _ => return None,
     };
     Some(Surface::Image(Image { address, format: format?, kind, size, levels: at(5, 3, 0) + 1 }))

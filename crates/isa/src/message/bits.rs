@@ -67,7 +67,8 @@ impl Message {
             Self::Sample { op, double_width, header } => {
                 let width = 1 + u32::from(double_width);
                 let controls = u32::from(header) << 19 | u32::from(op.takes_words()) << 29;
-                BINDLESS | (op as u32) << 12 | width << 17 | controls
+                let op = (op as u32 & 31) << 12 | (op as u32 >> 5) << 31;
+                BINDLESS | op | width << 17 | controls
             }
         }
     }
@@ -97,7 +98,7 @@ impl Message {
                 upper_lanes: field(13, 12) == 2,
             },
             Unit::Sampler => Self::Sample {
-                op: SamplerOp::from_bits(field(16, 12))?,
+                op: SamplerOp::from_bits(field(31, 31) << 5 | field(16, 12))?,
                 double_width: field(18, 17) == 2,
                 header: field(19, 19) == 1,
             },
@@ -222,6 +223,9 @@ mod tests {
             (Dc1, 0x0441_50FC, image(false), 2, 4),
             (Dc1, 0x0403_50FC, image(true), 2, 0),
             (Sampler, 0x024B_80FC, sample(SamplerOp::SampleLz, true), 1, 4),
+            (Sampler, 0x021B_40FC, sample(SamplerOp::SampleDC, true), 1, 1),
+            (Sampler, 0x024A_80FC, sample(SamplerOp::Gather4, true), 1, 4),
+            (Sampler, 0x824A_20FC, sample(SamplerOp::SamplePoL, true), 1, 4),
             (Sampler, 0x0243_A0FC, sample(SamplerOp::LdLz, false), 1, 4),
         ] {
             let descriptor = message.with_lengths(src0, response);

@@ -226,6 +226,8 @@ fields! {
         SampleInfo = 11,
         /// `(reference, u, v, r, array index)`
         Gather4C = 16,
+        /// `(reference, u, du/dx, du/dy, v, dv/dx, dv/dy)`
+        SampleDC = 20,
         /// `(u, v, r, array index)`
         SampleLz = 24,
         /// `(reference, u, v, r, array index)`
@@ -236,6 +238,8 @@ fields! {
         Ld2dmsW = 28,
         /// `(u, v, r)`
         LdMcs = 29,
+        /// Xe2: `(lod with the texel offsets in its low 12 bits, u, v, r)`
+        SamplePoL = 34,
     }
 }
 

@@ -174,3 +174,23 @@ fn ray_tracing_shaders_on_xe2_do_not_cache_images() {
     // The program gets as far as its end, without having released its stack IDs.
     assert_faults(outcome(CacheControl::L3_ONLY), FaultKind::StackIdLeaked, "stack ID");
 }
+
+#[test]
+fn a_message_that_does_not_suit_its_image_faults() {
+    let ask = |op, kind, channels| {
+        let (mut rig, image) =
+            rig(Target::Xe2, kind, [2, 2, 6], 1, &[&[0, 0, 0, 32, 0, 0, 0, 0], &[0]]);
+        rig.gpu.set_sampler(32, Sampler::default()).unwrap();
+        let message = Message::Sample { op, double_width: false, header: true };
+        let send = send(Unit::Sampler, message, [(10, channels), (2, 1), (3, 1)]);
+        rig.r10_after(&[set(Reg::Address, image), send.bindless()])
+    };
+    let (multisampled, illegal) =
+        (ImageKind::Multisampled { samples: 2 }, FaultKind::IllegalInstruction);
+    assert_faults(ask(SamplerOp::Ld2dmsW, multisampled, 4), illegal, "what `ld_mcs` gives");
+    assert_faults(ask(SamplerOp::LdLz, multisampled, 4), FaultKind::Usage, "no LdLz");
+    assert_faults(ask(SamplerOp::Gather4, ImageKind::Volume, 4), FaultKind::Usage, "no Gather4");
+    assert_faults(ask(SamplerOp::Gather4, ImageKind::Layers, 2), illegal, "all four");
+    assert_faults(ask(SamplerOp::SampleD, ImageKind::Cube, 4), illegal, "third axis");
+    assert_faults(ask(SamplerOp::SampleCLz, ImageKind::Layers, 1), FaultKind::Usage, "`compare`");
+}

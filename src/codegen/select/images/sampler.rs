@@ -35,7 +35,7 @@ impl Lookup {
     fn new(op: SamplerOp, parameters: &[Operand]) -> Self {
         use SamplerOp::*;
         let channels = match op {
-            SampleLC | SampleCLz | SampleInfo => 1,
+            SampleLC | SampleCLz | SampleDC | SampleInfo => 1,
             LdMcs => 2,
             _ => 4,
         };
@@ -83,6 +83,10 @@ impl Selector<'_> {
         use {Intrinsic::*, SamplerOp::*};
         let arguments: Parts = arguments.iter().map(|&value| self.dword(value)).collect();
         let count = self.dword(count).constant()?.max(1) as usize;
+        if intrinsic == ImageSampleGradientsCompare {
+            let (reference, axes) = arguments.split_last()?;
+            return Some(Lookup::new(SampleDC, &[&[*reference], &axes[..3 * count]].concat()));
+        }
         if intrinsic == ImageSampleGradients {
             let (mut parts, least) = (Parts::from(&arguments[..3 * count]), *arguments.last()?);
             if least != Operand::ZERO {

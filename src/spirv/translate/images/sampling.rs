@@ -37,19 +37,26 @@ impl<'a> Translator<'a> {
         let offsets = self.offsets(options.offset)?;
         let mut args = self.lookup_arguments(handles, &offsets, &point);
         let zero = emit.number(F32, 0.0);
+        // A message has room for a reference or a least level, but not for both.
+        let takes_gradients = image.dimensions() < 3
+            && !image.is_arrayed
+            && !(compares && options.min_level.is_some());
         let mut level = match (options.level, options.gradients) {
             (Some(level), _) => self.real(level)?,
-            (_, Some([along_x, along_y]))
-                if image.dimensions() < 3 && !image.is_arrayed && !compares =>
-            {
+            (_, Some([along_x, along_y])) if takes_gradients => {
                 let axes = [point, self.reals(along_x)?, self.reals(along_y)?];
                 // Here each coordinate is followed by its gradients.
                 args.truncate(args.len() - 4);
                 for axis in 0..2 {
                     args.extend(axes.iter().map(|it| it.get(axis).unwrap_or(&zero).scalar));
                 }
-                args.push(options.min_level.map_or(Ok(zero), |id| self.real(id))?.scalar);
-                return self.define_texel(inst, emit.call(Intrinsic::ImageSampleGradients, &args));
+                let least = options.min_level.map_or(Ok(zero), |id| self.real(id))?;
+                let (sample, last) = match reference {
+                    Some(reference) => (Intrinsic::ImageSampleGradientsCompare, reference),
+                    None => (Intrinsic::ImageSampleGradients, least),
+                };
+                args.push(last.scalar);
+                return self.define_texel(inst, emit.call(sample, &args));
             }
             (_, Some(gradients)) => self.level_for(image, handle, &point, gradients)?,
             _ => return Err(invalid(format!("{inst} has neither a level nor gradients"))),

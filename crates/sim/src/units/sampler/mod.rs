@@ -3,7 +3,7 @@
 mod cube;
 mod filter;
 
-use xelift_device::{Image, ImageKind, Sampler, Texel};
+use xelift_device::{Image, ImageKind, Sampler, Target, Texel};
 use xelift_isa::{Channels, SamplerOp};
 
 use super::image::fetch;
@@ -54,6 +54,9 @@ impl Delivery<'_, '_> {
         };
         let image = self.gpu.heap.image(self.surface()?.0)?;
         check_kind(op, image.kind)?;
+        if op == SamplePoL && self.gpu.target == Target::XeHpg {
+            return Err(Fault::illegal("this target has no `sample_po_l`"));
+        }
         let lookup = Lookup {
             image,
             sampler,
@@ -102,7 +105,7 @@ impl Delivery<'_, '_> {
 fn check_kind(op: SamplerOp, kind: ImageKind) -> Result<()> {
     use {ImageKind::*, SamplerOp::*};
     let fits = match (op, kind) {
-        (SampleD, Volume | Cube | Cubes) => {
+        (SampleD | SampleDC, Volume | Cube | Cubes) => {
             return Err(Fault::illegal("`sample_d` has no gradients for a third axis"));
         }
         (ResInfo | SampleInfo, _) => true,
@@ -159,11 +162,17 @@ impl Lookup {
                 self.sample(memory, [u, v, r, cube], 0.0, Some(reference))
             }
             (SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
-                // Vulkan's isotropic level: that at which the longer gradient spans one texel.
-                let [width, height, _] = image.size.map(|side| side as f32);
-                let texels = |du: f32, dv: f32| (du * width).hypot(dv * height);
-                let level = texels(du_dx, dv_dx).max(texels(du_dy, dv_dy)).log2();
-                self.sample(memory, [u, v, layer, 0.0], level.max(least), None)
+                let level = self.level_for([du_dx, dv_dx], [du_dy, dv_dy]).max(least);
+                self.sample(memory, [u, v, layer, 0.0], level, None)
+            }
+            (SampleDC, _, [reference, u, du_dx, du_dy, v, dv_dx, dv_dy, _]) => {
+                let level = self.level_for([du_dx, dv_dx], [du_dy, dv_dy]);
+                self.sample(memory, [u, v, 0.0, 0.0], level, Some(reference))
+            }
+            (SamplePoL, [packed, ..], [_, u, v, r, ..]) => {
+                let offsets = [28, 24, 20].map(|shift| (packed << shift) as i32 >> 28);
+                let level = f32::from_bits(packed & !0xfff);
+                Self { offsets, ..*self }.sample(memory, [u, v, r, 0.0], level, None)
             }
             (Gather4, _, [u, v, r, cube, ..]) => self.gather(memory, [u, v, r, cube], None),
             (Gather4C, _, [reference, u, v, r, cube, ..]) => {
@@ -181,6 +190,13 @@ impl Lookup {
             }
             (SampleInfo, ..) => Ok([image.kind.samples(), 0, 0, 0]),
         }
+    }
+
+    /// Vulkan's isotropic level: that at which the longer gradient spans one texel.
+    fn level_for(&self, along_x: [f32; 2], along_y: [f32; 2]) -> f32 {
+        let [width, height, _] = self.image.size.map(|side| side as f32);
+        let texels = |[du, dv]: [f32; 2]| (du * width).hypot(dv * height);
+        texels(along_x).max(texels(along_y)).log2()
     }
 
     fn is_cube(&self) -> bool {
