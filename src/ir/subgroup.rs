@@ -52,11 +52,7 @@ impl SubgroupOp {
     /// The bits of the scalar that leaves any other as it is.
     pub(crate) fn identity(self, ty: Type) -> u64 {
         let (ones, sign) = (bit_mask(ty), 1 << (ty.bits() - 1));
-        let fraction_bits = match ty.bits() {
-            16 => 10,
-            32 => f32::MANTISSA_DIGITS - 1,
-            _ => f64::MANTISSA_DIGITS - 1,
-        };
+        let fraction_bits = super::fold::fraction_bits(ty);
         let infinity = (ones ^ sign) >> fraction_bits << fraction_bits;
         match self {
             Self::Mul if ty.is_float() => infinity >> 1 & infinity,

@@ -26,6 +26,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_8bit_storage",
     "SPV_KHR_16bit_storage",
     "SPV_KHR_bfloat16",
+    "SPV_KHR_compute_shader_derivatives",
     "SPV_KHR_device_group",
     "SPV_KHR_expect_assume",
     "SPV_KHR_float_controls",
@@ -59,6 +60,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_GOOGLE_hlsl_functionality1",
     "SPV_GOOGLE_user_type",
     "SPV_INTEL_shader_integer_functions2",
+    "SPV_NV_compute_shader_derivatives",
 ];
 
 impl<'a> Module<'a> {

@@ -126,7 +126,7 @@ impl Translator<'_> {
                 self.values.scalars.extend_from_within(run);
             }
             Storage::Input(input) => {
-                self.values.scalars.extend(offsets.map(|at| input.read(emit, self.stage, at)));
+                offsets.for_each(|at| self.values.scalars.push(self.read_input(input, at)));
             }
             Storage::InputBlock(block) => {
                 for member in 0..self.types.member_count(ty) {

@@ -56,6 +56,7 @@ impl<'a> Translator<'a> {
                     || self.ray_instruction(inst)?
                     || self.image_instruction(inst)?
                     || self.subgroup_instruction(inst)?
+                    || self.derivative_instruction(inst)?
                     || self.synchronization(inst)?;
                 if is_translated { Ok(()) } else { Err(unsupported(inst)) }
             }

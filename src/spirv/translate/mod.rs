@@ -23,6 +23,7 @@ mod buffers;
 mod composites;
 mod control;
 mod declarations;
+mod derivatives;
 mod elementary;
 mod float_modes;
 mod glsl;
@@ -50,6 +51,7 @@ use spirv::{ExecutionMode, Op};
 
 use self::buffers::Buffers;
 use self::control::Control;
+use self::derivatives::DerivativeGroup;
 use self::images::CoherentImages;
 use self::loops::LastUses;
 use self::phis::PhiIndex;
@@ -80,6 +82,7 @@ struct Translator<'a> {
     tables: Tables,
     buffers: Buffers,
     workgroups: Workgroups,
+    derivative_group: Option<DerivativeGroup>,
     last_uses: LastUses,
     /// Whether an execution mode forbids every shortcut in float arithmetic.
     is_exact: bool,
@@ -117,6 +120,7 @@ pub(super) fn translate(
             tables: Tables::default(),
             buffers: Buffers::default(),
             workgroups: Workgroups::default(),
+            derivative_group: None,
             last_uses: LastUses::default(),
             is_exact: false,
             controls: FloatControls::default(),
@@ -162,6 +166,7 @@ impl Translator<'_> {
         self.emit.set_exact(self.is_exact);
         self.emit.set_location(declaration.offset);
         self.settle_workgroup_size()?;
+        self.check_derivative_group()?;
         self.initialize_globals(declaration.ids_from(declaration.string(2)?.1))?;
         self.clear_shared_memory()?;
         self.start(function)?;
@@ -178,6 +183,12 @@ impl Translator<'_> {
             ExecutionMode::SubgroupUniformControlFlowKHR => {}
             mode @ (ExecutionMode::LocalSize | ExecutionMode::LocalSizeId) => {
                 self.local_size(inst, mode)?
+            }
+            ExecutionMode::DerivativeGroupLinearKHR => {
+                self.derivative_group = Some(DerivativeGroup::Linear);
+            }
+            ExecutionMode::DerivativeGroupQuadsKHR => {
+                self.derivative_group = Some(DerivativeGroup::Quads);
             }
             _ if self.float_mode(inst)? => {}
             mode => return Err(unsupported(format_args!("the execution mode {mode:?}"))),

@@ -19,7 +19,7 @@ type Arguments = SmallVec<[Scalar; 16]>;
 /// An intrinsic whose last arguments, all constants, pick one scalar of a value.
 #[derive(Clone, Copy)]
 pub(super) struct Input {
-    intrinsic: Intrinsic,
+    pub(super) intrinsic: Intrinsic,
     /// How many arguments come before those.
     leading: u8,
     /// For a built-in that is a set of lanes, which lanes. The intrinsic gives this lane's index.

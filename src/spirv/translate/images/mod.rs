@@ -19,6 +19,7 @@ use crate::{Intrinsic, Result};
 #[derive(Default)]
 struct Options {
     level: Option<Id>,
+    bias: Option<Id>,
     gradients: Option<[Id; 2]>,
     offset: Option<Id>,
     /// An offset for each texel of a gather.
@@ -36,6 +37,7 @@ impl Options {
         let mut next = || ids.next().ok_or_else(|| invalid("an image operand is missing"));
         for flag in mask {
             match flag {
+                ImageOperands::BIAS => options.bias = Some(next()?),
                 ImageOperands::LOD => options.level = Some(next()?),
                 ImageOperands::GRAD => options.gradients = Some([next()?, next()?]),
                 ImageOperands::CONST_OFFSET | ImageOperands::OFFSET => {
@@ -64,7 +66,7 @@ impl Options {
     /// Storage images and gathers have only their first level.
     fn parse_without_level(inst: Instruction, at: usize) -> Result<Self> {
         let options = Self::parse(inst, at)?;
-        match options.level {
+        match options.level.or(options.bias) {
             Some(_) => Err(unsupported(format_args!("a level in {inst}"))),
             None => Ok(options),
         }
@@ -155,7 +157,11 @@ impl<'a> Translator<'a> {
                 emit.call(store, &args);
                 Ok(())
             }
-            Op::ImageSampleExplicitLod
+            Op::ImageSampleImplicitLod
+            | Op::ImageSampleProjImplicitLod
+            | Op::ImageSampleDrefImplicitLod
+            | Op::ImageSampleProjDrefImplicitLod
+            | Op::ImageSampleExplicitLod
             | Op::ImageSampleProjExplicitLod
             | Op::ImageSampleDrefExplicitLod
             | Op::ImageSampleProjDrefExplicitLod => self.sample(inst),

@@ -1,4 +1,4 @@
-//! Samples at an explicit level or by gradients, and gathers, each with or without a comparison.
+//! Samples at a level or by gradients, given or implicit, and gathers, each with or without a comparison.
 
 use cranelift_codegen::ir::types::{F32, I32};
 use spirv::{Dim, Op};
@@ -21,8 +21,9 @@ const FIRST_TEXEL: usize = 3;
 
 impl<'a> Translator<'a> {
     pub(super) fn sample(&mut self, inst: Instruction) -> Result<()> {
-        let compares =
-            matches!(inst.op, Op::ImageSampleDrefExplicitLod | Op::ImageSampleProjDrefExplicitLod);
+        // The eight opcodes run through every combination of these three.
+        let variant = inst.op as u32 - Op::ImageSampleImplicitLod as u32;
+        let [is_explicit, compares, projects] = [1, 2, 4].map(|bit| variant & bit != 0);
         let (options, emit) = (Options::parse(inst, 4 + usize::from(compares))?, self.emit);
         let (image, _) = self.image(inst.argument(0)?)?;
         let handles @ [handle, _] = self.array(inst.argument(0)?)?;
@@ -30,10 +31,18 @@ impl<'a> Translator<'a> {
         self.set_precision(inst)?;
         let mut point = Reals::from_slice(given.get(..count).ok_or_else(too_few_coordinates)?);
         let mut reference = compares.then(|| self.real(inst.argument(2)?)).transpose()?;
-        if matches!(inst.op, Op::ImageSampleProjExplicitLod | Op::ImageSampleProjDrefExplicitLod) {
+        if projects {
             let divisor = *given.get(count).ok_or_else(too_few_coordinates)?;
             point.iter_mut().chain(&mut reference).for_each(|it| *it = *it / divisor);
         }
+        let gradients = match options.gradients {
+            Some([along_x, along_y]) => Some([self.reals(along_x)?, self.reals(along_y)?]),
+            None if is_explicit => None,
+            None => {
+                let bias = options.bias.map(|id| self.real(id)).transpose()?;
+                Some(self.implicit_gradients(inst, &point[..image.dimensions()], bias)?)
+            }
+        };
         let offsets = self.offsets(options.offset)?;
         let mut args = self.lookup_arguments(handles, &offsets, &point);
         let zero = emit.number(F32, 0.0);
@@ -41,10 +50,10 @@ impl<'a> Translator<'a> {
         let takes_gradients = image.dimensions() < 3
             && !image.is_arrayed
             && !(compares && options.min_level.is_some());
-        let mut level = match (options.level, options.gradients) {
+        let mut level = match (options.level, gradients) {
             (Some(level), _) => self.real(level)?,
             (_, Some([along_x, along_y])) if takes_gradients => {
-                let axes = [point, self.reals(along_x)?, self.reals(along_y)?];
+                let axes = [point, along_x, along_y];
                 // Here each coordinate is followed by its gradients.
                 args.truncate(args.len() - 4);
                 for axis in 0..2 {
@@ -145,17 +154,16 @@ impl<'a> Translator<'a> {
     /// The level for isotropic filtering, by the formulas of Vulkan's "Scale Factor Operation".
     /// `sample_d` is not for volumes, cubes or arrays (isa.md 8).
     fn level_for(
-        &mut self,
+        &self,
         image: Image,
         handle: Scalar,
         point: &[Real<'a>],
-        gradients: [Id; 2],
+        gradients: [Reals<'a>; 2],
     ) -> Result<Real<'a>> {
         let emit = self.emit;
         let size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
         let texels = |axis: usize| emit.to_real(size[axis], false, F32);
-        let mut squared_step = |id| -> Result<Real<'a>> {
-            let gradient = self.reals(id)?;
+        let squared_step = |gradient: &[Real<'a>]| -> Result<Real<'a>> {
             let gradient = gradient.get(..image.dimensions()).ok_or_else(too_few_coordinates)?;
             let step: Reals = match image.dim {
                 Dim::DimCube => {
@@ -165,7 +173,7 @@ impl<'a> Translator<'a> {
             };
             Ok(dot(&step, &step))
         };
-        Ok(squared_step(gradients[0])?.max(squared_step(gradients[1])?).log2() * 0.5)
+        Ok(squared_step(&gradients[0])?.max(squared_step(&gradients[1])?).log2() * 0.5)
     }
 }
 
