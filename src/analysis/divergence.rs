@@ -366,7 +366,8 @@ impl Propagation<'_> {
         let sources = order.predecessors(data.header);
         let latches = &sources[sources.partition_point(|&at| at < data.header)..];
         // Lanes take a latch in an inner loop at different times, while others still run there.
-        let is_taken_once = matches!(*latches, [latch] if order.innermost_loop(latch) == Some(id));
+        // And a block that is kept in the loop may follow the latch, and still read the parameters.
+        let is_taken_once = latches == [data.last] && order.innermost_loop(data.last) == Some(id);
         if !is_taken_once && self.apart_since(Point::after(data.last)) >= Some(data.header) {
             self.mark_parameters(data.header);
         }
