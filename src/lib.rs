@@ -1,4 +1,4 @@
-//! A JIT back end that compiles ray-tracing shaders for Intel Xe GPUs.
+//! A JIT back end that compiles ray-tracing and compute shaders for Intel Xe GPUs.
 //!
 //! Shaders are Cranelift IR with [`Intrinsic`]s, built with [`XeBuilder`], parsed by
 //! [`Module::parse`] or translated from SPIR-V. A [`Compiler`] turns a [`Pipeline`] of them into a
@@ -30,10 +30,11 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `spirv` | The module `spirv`, which translates SPIR-V |
+//! | `wgsl` | The module `wgsl`, which makes SPIR-V of WGSL through `naga` |
 //! | `sim` | The modules `sim`, a strict simulator of the GPU, `device`, the interface that it implements, and `scene`, which runs scenes on any device |
 //! | `cli` | The `xelift` command |
 //!
-//! All three are on by default. No GPU has run xelift's output.
+//! All four are on by default. No GPU has run xelift's output.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
@@ -70,6 +71,8 @@ mod simplify;
 pub mod spirv;
 mod stages;
 mod sync;
+#[cfg(feature = "wgsl")]
+pub mod wgsl;
 
 pub use cranelift_codegen;
 pub use cranelift_frontend;

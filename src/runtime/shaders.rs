@@ -39,11 +39,20 @@ impl<'s> Shaders<'s> {
         let mut this = Self { scene, pipeline: Pipeline::new(), paths: vec![], ids: vec![] };
         let mut contents = BTreeMap::new();
         for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
+            if is_wgsl(path) && !scene.shaders[index].constants.is_empty() {
+                let error = this.blame(index, "a WGSL shader takes no `constants`".to_owned());
+                return Err(error.with_help("give the `override` its value in the file").into());
+            }
             if let Entry::Vacant(entry) = contents.entry(path) {
-                entry.insert(read(path).map_err(|error| {
+                let bytes = read(path).map_err(|error| {
                     this.blame(index, format!("cannot read `{}`: {error}", path.display()))
                         .with_help("a path is relative to the scene's folder")
-                })?);
+                })?;
+                entry.insert(if is_wgsl(path) {
+                    wgsl_to_spirv(&bytes).map_err(in_file(path))?
+                } else {
+                    bytes
+                });
             }
         }
 
@@ -172,6 +181,20 @@ impl ShaderSource {
 
 pub(super) fn is_clif(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("clif"))
+}
+
+fn is_wgsl(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("wgsl"))
+}
+
+#[cfg(feature = "wgsl")]
+fn wgsl_to_spirv(text: &[u8]) -> Result<Vec<u8>, Error> {
+    crate::wgsl::to_spirv(&String::from_utf8_lossy(text))
+}
+
+#[cfg(not(feature = "wgsl"))]
+fn wgsl_to_spirv(_: &[u8]) -> Result<Vec<u8>, Error> {
+    Err(Error::new(crate::ErrorKind::Unsupported, "xelift was built without its `wgsl` feature"))
 }
 
 fn in_file(path: &Path) -> impl Fn(Error) -> RunError {

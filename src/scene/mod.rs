@@ -116,7 +116,7 @@ impl Scene {
     }
 }
 
-/// An entry point of a `.spv` or `.clif` file.
+/// An entry point of a `.spv`, `.wgsl` or `.clif` file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct ShaderSource {

@@ -3,7 +3,7 @@
 mod builder;
 #[cfg(feature = "sim")]
 mod calibration;
-#[cfg(all(feature = "sim", feature = "spirv"))]
+#[cfg(all(feature = "sim", feature = "wgsl"))]
 mod cases;
 #[cfg(feature = "cli")]
 mod command_line;

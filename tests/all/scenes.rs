@@ -47,6 +47,7 @@ scenes! {
     addresses atomics builtins callables cornell cutout pressure ray_query reflections shadows
     spheres textures triangle
     control handwritten images integers layouts marching slang
+    compaction denoise exposure occlusion subgroups
 }
 
 #[test]
@@ -210,4 +211,14 @@ fn merged_loads_give_up_their_runs_under_pressure() {
 fn stores_through_a_cursor_share_messages() {
     let sends = compiled_for_xe2("integers").counts().sends;
     assert!(sends <= 9, "{sends}");
+}
+
+/// Sixteen queries take a thousand dwords, which stay in scratch memory.
+#[test]
+#[cfg(feature = "spirv")]
+fn an_array_of_queries_is_not_spilled() {
+    let scene = Scene::load("tests/cases/query-array/scene.toml").unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
+    let counts = compiled.unwrap().counts();
+    assert!(counts.spills < 100 && counts.sends < 400, "{counts:?}");
 }

@@ -144,6 +144,15 @@ fn statistics(compiled: &CompiledPipeline, names: &[String]) -> Value {
     let kernels = compiled.kernels().iter().zip(names).map(|(kernel, name)| {
         let mut object = json!({ "name": name, "stage": kernel.stage.name() });
         add_counts(&mut object, kernel.counts);
+        if let Some(workgroup) = kernel.workgroup {
+            object["workgroup"] = json!({
+                "size": workgroup.size,
+                "lanes": workgroup.lanes,
+                "threads": workgroup.threads,
+                "shared_bytes": workgroup.shared_bytes,
+                "has_barrier": workgroup.has_barrier,
+            });
+        }
         object["scratch_bytes"] = kernel.scratch_bytes.into();
         let regions =
             kernel.runtime_regions.iter().map(|region| json!([region.first, region.count]));

@@ -43,13 +43,20 @@ impl Diagnostic {
     /// For an error that the compiler found, in a file if that is known.
     pub fn compiler(error: &xelift::Error, path: Option<&Path>) -> Self {
         let location = error.location().map(|location| location.bits() as usize);
-        let is_binary = path.is_some_and(|path| Format::of(path) == Format::SpirV);
-        let word = location.filter(|_| is_binary).map(|word| format!("at word {word}"));
+        let binary = match path.map(Format::of) {
+            Some(Format::SpirV) => Some(""),
+            // Only naga sees the text.
+            Some(Format::Wgsl) if error.kind() != xelift::ErrorKind::Syntax => {
+                Some(" of naga's SPIR-V")
+            }
+            _ => None,
+        };
+        let word = location.zip(binary).map(|(word, binary)| format!("at word {word}{binary}"));
         let function = error.function().map(|name| format!("in {name}"));
         Self(Box::new(Details {
             message: error.message().to_owned(),
             path: path.map(Path::to_owned),
-            line: location.filter(|_| !is_binary),
+            line: location.filter(|_| binary.is_none()),
             span: None,
             note: function.into_iter().chain(word).reduce(|a, b| format!("{a}, {b}")),
             help: error.help().map(str::to_owned),

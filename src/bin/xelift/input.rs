@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Compiler, Module, Pipeline, ShaderId, spirv};
+use xelift::{Compiler, Module, Pipeline, ShaderId, spirv, wgsl};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::options::CompilerOptions;
@@ -20,6 +20,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub enum Format {
     Clif,
     SpirV,
+    Wgsl,
     Scene,
 }
 
@@ -27,6 +28,7 @@ impl Format {
     pub fn of(path: &Path) -> Self {
         match path.extension().unwrap_or_default() {
             ending if ending.eq_ignore_ascii_case("spv") => Self::SpirV,
+            ending if ending.eq_ignore_ascii_case("wgsl") => Self::Wgsl,
             ending if ending.eq_ignore_ascii_case("toml") => Self::Scene,
             _ => Self::Clif,
         }
@@ -69,7 +71,7 @@ fn advise_on_folder(error: Diagnostic, path: &Path) -> Diagnostic {
 /// The arguments that name a pipeline and its target.
 #[derive(clap::Args)]
 pub struct Input {
-    /// `.clif` and `.spv` files that form one pipeline, or one `scene.toml`
+    /// `.clif`, `.spv` and `.wgsl` files that form one pipeline, or one `scene.toml`
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -133,8 +135,9 @@ pub struct Sources<'a> {
 }
 
 impl Sources<'_> {
+    /// Whether a file is SPIR-V, or becomes it.
     pub fn has_spirv(&self) -> bool {
-        self.contents.keys().any(|path| Format::of(path) == Format::SpirV)
+        self.contents.keys().any(|path| Format::of(path) != Format::Clif)
     }
 
     /// Parses the CLIF and translates the SPIR-V.
@@ -169,8 +172,11 @@ fn add_file(
     bytes: &[u8],
 ) -> Result<Vec<ShaderId>> {
     let blame = |error| Diagnostic::compiler(&error, Some(path));
-    if Format::of(path) == Format::SpirV {
-        let binary = spirv::Module::parse(bytes).map_err(blame)?;
+    if let format @ (Format::SpirV | Format::Wgsl) = Format::of(path) {
+        let made =
+            (format == Format::Wgsl).then(|| wgsl::to_spirv(&String::from_utf8_lossy(bytes)));
+        let made = made.transpose().map_err(blame)?;
+        let binary = spirv::Module::parse(made.as_deref().unwrap_or(bytes)).map_err(blame)?;
         let entries = binary.entry_points().iter();
         let sources = Vec::from_iter(entries.map(|entry| spirv::Source::new(&binary, entry)));
         return pipeline.add_spirv(compiler, &sources).map_err(blame);

@@ -39,6 +39,12 @@ impl Address {
         }
     }
 
+    /// An atomic load or store of shared memory goes as an update, so that the message shows that
+    /// it may meet the atomics of other threads.
+    fn needs_atomic_message(self, size: DataSize) -> bool {
+        self.region == MemoryRegion::Shared && self.is_coherent && size == DataSize::D32
+    }
+
     pub(super) fn plus(self, bytes: i64) -> Self {
         Self { offset: self.offset + bytes, carries: true, ..self }
     }
@@ -177,6 +183,10 @@ impl Selector<'_> {
 
     /// Loads some elements for each lane, and returns the first dword.
     pub(super) fn load_lanes(&mut self, size: DataSize, address: Address, count: u8) -> Operand {
+        if address.needs_atomic_message(size) {
+            let zero = self.builder.payload(&[Operand::ZERO]);
+            return self.atomic(AtomicOp::Or, size, address, zero);
+        }
         self.send_per_lane(LscOp::Load(Shape::Vector(count)), size, address, Operand::NONE)
     }
 
@@ -187,7 +197,11 @@ impl Selector<'_> {
         count: u8,
         data: Operand,
     ) {
-        self.send_per_lane(LscOp::Store(Shape::Vector(count)), size, address, data);
+        let op = match address.needs_atomic_message(size) {
+            true => LscOp::Atomic(AtomicOp::Exchange),
+            false => LscOp::Store(Shape::Vector(count)),
+        };
+        self.send_per_lane(op, size, address, data);
     }
 
     /// Returns the first dword of the old value.

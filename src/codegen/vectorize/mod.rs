@@ -74,6 +74,7 @@ fn describe(inst: Inst, transfer: &Transfer, address: Address, index: u32) -> Ac
         member: Member { inst, offset, bytes: bytes.into(), index, readable },
         // A qword that is split into dwords is no longer atomic.
         can_merge: (flags.aligned() || address.alignment >= 4)
+            && !(is_atomic && region == MemoryRegion::Shared)
             && (bytes == 4 || bytes == 8 && !is_coherent),
         globals: start.filter(is_in_globals).map(|start| start..start + bytes),
     }

@@ -11,11 +11,11 @@
 use std::collections::BTreeSet;
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, StackSlot};
+use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::is_query;
 use super::path_facts::PathFacts;
+use super::{Query, is_query};
 use crate::Intrinsic;
 use crate::analysis::{BlockOrder, Position};
 use crate::lower::info::{ShaderInfo, passes_payload};
@@ -28,17 +28,17 @@ const MOST_VISITS: usize = 1 << 20;
 /// A call that matters to a query or to the sync stack.
 #[derive(Clone, Copy)]
 enum Event {
-    Initialize(StackSlot),
-    Proceed(StackSlot, Inst),
-    Terminate(StackSlot),
+    Initialize(Query),
+    Proceed(Query, Inst),
+    Terminate(Query),
     /// Any other operation on a query.
-    Access(StackSlot),
+    Access(Query),
     /// A trace or a call, after which the lane is in another thread.
     Suspend,
 }
 
 impl Event {
-    fn query(self) -> Option<StackSlot> {
+    fn query(self) -> Option<Query> {
         match self {
             Self::Initialize(it)
             | Self::Proceed(it, _)
@@ -51,9 +51,9 @@ impl Event {
 
 #[derive(Default)]
 pub(super) struct Findings {
-    pub displaced: FxHashSet<StackSlot>,
+    pub displaced: FxHashSet<Query>,
     /// Guarded queries, each with a block in a loop at whose start its state is dead.
-    pub dead_at: Vec<(StackSlot, Block)>,
+    pub dead_at: Vec<(Query, Block)>,
 }
 
 /// The control-flow graph, with each block's events in order.
@@ -67,7 +67,7 @@ struct Graph<'f> {
 pub(super) fn analyze(
     function: &Function,
     info: &ShaderInfo,
-    query_of: impl Fn(Inst) -> StackSlot,
+    query_of: impl Fn(Inst) -> Query,
 ) -> Findings {
     let order = BlockOrder::compute(function);
     let mut events = SecondaryMap::<Position, Vec<Event>>::new();
@@ -86,7 +86,9 @@ pub(super) fn analyze(
     }
     let graph = Graph { function, order, events };
     let (mut findings, mut visits) = (Findings::default(), 0);
-    for query in graph.suspects() {
+    let queries = graph.events.values().flatten().filter_map(|event| event.query());
+    findings.displaced.extend(queries.filter(|query| query.offset.is_none()));
+    for query in graph.suspects().into_iter().filter(|query| query.offset.is_some()) {
         if graph.can_happen(query, Hazard::StepAfterDisplacement, &mut visits) {
             findings.displaced.insert(query);
         } else if let Some(start) = graph.dominator_of_uses(query)
@@ -104,7 +106,7 @@ pub(super) fn analyze(
 enum Holder {
     #[default]
     NotReached,
-    Query(StackSlot),
+    Query(Query),
     Unknown,
 }
 
@@ -136,7 +138,7 @@ enum State {
 
 impl Graph<'_> {
     /// The queries that proceed at a point where they do not hold the stack on every path.
-    fn suspects(&self) -> BTreeSet<StackSlot> {
+    fn suspects(&self) -> BTreeSet<Query> {
         let mut suspects = BTreeSet::new();
         let mut on_entry = SecondaryMap::<Position, Holder>::new();
         on_entry[Position::ENTRY] = Holder::Unknown;
@@ -164,7 +166,7 @@ impl Graph<'_> {
         suspects
     }
 
-    fn dominator_of_uses(&self, query: StackSlot) -> Option<Position> {
+    fn dominator_of_uses(&self, query: Query) -> Option<Position> {
         let users =
             self.events.iter().filter(|(_, all)| all.iter().any(|it| it.query() == Some(query)));
         users.map(|(position, _)| position).reduce(|a, b| self.order.common_dominator(a, b))
@@ -172,7 +174,7 @@ impl Graph<'_> {
 
     /// Follows the paths from each start of `query`. Those that reach a block after the loss keep
     /// their facts apart from those that reach it before.
-    fn can_happen(&self, query: StackSlot, hazard: Hazard, visits: &mut usize) -> bool {
+    fn can_happen(&self, query: Query, hazard: Hazard, visits: &mut usize) -> bool {
         if *visits > MOST_VISITS {
             return true;
         }

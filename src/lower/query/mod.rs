@@ -3,7 +3,8 @@
 //! Each query keeps an image of the hardware stack in its own stack slot, which promotion turns into
 //! registers, and every getter reads that image. Only proceeding needs the lane's one real sync
 //! stack. If another query or another thread may have used that since, the query is *displaced*,
-//! and copies its whole image in and out.
+//! and copies its whole image in and out. An array of queries that is indexed at run time stays in
+//! memory, and all its queries count as displaced.
 
 mod displacement;
 mod path_facts;
@@ -25,7 +26,8 @@ use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result};
 const CONTROL: u32 = HARDWARE_STACK_BYTES;
 /// u32: not zero once the traversal is over.
 const FINISHED: u32 = CONTROL + 4;
-const STATE_BYTES: u32 = FINISHED + 12;
+/// The size of a query's state, and so the stride of an array of queries.
+pub(crate) const STATE_BYTES: u32 = FINISHED + 12;
 
 /// A hit, in the types that the getters read it in.
 const HIT_FIELDS: [(Type, u32); 6] = [
@@ -36,6 +38,14 @@ const HIT_FIELDS: [(Type, u32); 6] = [
     (I64, hit::PRIMITIVE_LEAF),
     (I64, hit::INSTANCE_LEAF),
 ];
+
+/// Where a query's state lies.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Query {
+    slot: StackSlot,
+    /// `None` for any element of an array that is indexed at run time.
+    offset: Option<u32>,
+}
 
 pub(crate) fn is_query(intrinsic: Intrinsic) -> bool {
     intrinsic.class() == crate::ir::Class::Query
@@ -48,7 +58,7 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
         return Ok(());
     }
     // A query that is chosen at run time could be any slot.
-    let known: Option<FxHashSet<_>> = operations.values().copied().collect();
+    let known: Option<FxHashSet<_>> = operations.values().map(|it| Some((*it)?.slot)).collect();
     for (slot, data) in &mut function.sized_stack_slots {
         if data.size > 0 && known.as_ref().is_none_or(|known| known.contains(&slot)) {
             data.size = data.size.max(STATE_BYTES);
@@ -96,23 +106,46 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
     Ok(())
 }
 
-/// The stack slot of the query that each operation acts on, unless that is chosen at run time.
-type Operations = FxHashMap<Inst, Option<StackSlot>>;
+/// The query that each operation acts on, unless even its slot is chosen at run time.
+type Operations = FxHashMap<Inst, Option<Query>>;
 
 fn identify(function: &Function, info: &ShaderInfo) -> Result<Operations> {
-    let slot = |call| match info.pointer(&function.dfg, function.dfg.inst_args(call)[0]) {
-        None => Ok(None),
-        Some(Pointer { root: Root::Slot(slot), offset: Some(0) })
-            if function.sized_stack_slots[slot].size > 0 =>
-        {
-            Ok(Some(slot))
-        }
-        Some(_) => Err(Error::new(ErrorKind::Invalid, "a ray query needs a stack slot of its own")
-            .with_help("pass the address of a slot that is not empty, or a choice between several")
-            .at(function, call)),
+    let query = |call| {
+        let Some(pointer) = info.pointer(&function.dfg, function.dfg.inst_args(call)[0]) else {
+            return Ok(None);
+        };
+        query_at(function, pointer).map(Some).ok_or_else(|| {
+            Error::new(ErrorKind::Invalid, "a ray query needs a stack slot of its own")
+                .with_help(format!(
+                    "pass the address of a slot that is not empty, a choice between several, or \
+                     an element of a slot with {STATE_BYTES} bytes for each query"
+                ))
+                .at(function, call)
+        })
     };
     let calls = info.calls.iter().filter(|call| is_query(call.1));
-    calls.map(|&(call, _)| Ok((call, slot(call)?))).collect()
+    let mut operations: Operations =
+        calls.map(|&(call, _)| Ok((call, query(call)?))).collect::<Result<_>>()?;
+
+    // A dynamic index may name the same query as a constant one.
+    let dynamic = operations.values().flatten().filter(|query| query.offset.is_none());
+    let indexed: FxHashSet<_> = dynamic.map(|query| query.slot).collect();
+    for query in operations.values_mut().flatten().filter(|query| indexed.contains(&query.slot)) {
+        query.offset = None;
+    }
+    Ok(operations)
+}
+
+fn query_at(function: &Function, pointer: Pointer) -> Option<Query> {
+    let Root::Slot(slot) = pointer.root else { return None };
+    let size = function.sized_stack_slots[slot].size;
+    let offset = pointer.offset.map(u32::try_from).transpose().ok()?;
+    let fits = match offset {
+        Some(0) => size > 0,
+        Some(offset) => offset % STATE_BYTES == 0 && offset / STATE_BYTES < size / STATE_BYTES,
+        None => size >= STATE_BYTES,
+    };
+    fits.then_some(Query { slot, offset })
 }
 
 fn set(e: &mut Emitter, value: u32, to: Memory) {
@@ -165,11 +198,12 @@ fn initialize(e: &mut Emitter, ray: &Ray, state: Memory, is_displaced: bool) {
 }
 
 /// Overwrites a query's image with constants, so that nothing of it stays alive up to here.
-fn forget(e: &mut Emitter, query: StackSlot) {
+fn forget(e: &mut Emitter, query: Query) {
     let (structure, zero, geometry) =
         (e.ins().iconst(I64, 0), e.int(0), [e.ins().f32const(0.0); 8]);
     let ray = Ray { structure, flags: zero, cull_mask: zero, geometry: &geometry, records: None };
-    let state = e.stack_slot(query);
+    let state =
+        e.stack_slot(query.slot).at(query.offset.expect("only a known query is found dead"));
     initialize(e, &ray, state, true);
 }
 

@@ -339,9 +339,11 @@ fn shader(node: Node<'_>, stage: Stage) -> Result<ShaderSource> {
     };
     let path = file.file()?;
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-    file.require(ending == "spv" || ending == "clif", "a `.spv` or `.clif` file").map_err(
-        |error| error.with_help("`glslc --target-env=vulkan1.2` makes SPIR-V from GLSL"),
-    )?;
+    file.require(
+        ["spv", "wgsl", "clif"].iter().any(|it| ending == *it),
+        "a `.spv`, `.wgsl` or `.clif` file",
+    )
+    .map_err(|error| error.with_help("`glslc --target-env=vulkan1.2` makes SPIR-V from GLSL"))?;
     let constants = node.optional("constants", |node| node.numbered(u32::MAX))?.unwrap_or_default();
     Ok(ShaderSource {
         stage,

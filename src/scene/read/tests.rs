@@ -113,7 +113,7 @@ fn mistakes_name_their_line() {
         ("push_constants.address = 'x'", "no buffer is named `x`"),
         ("push_constants.file = 'absent'", "cannot read"),
         ("[[callable]]", "`callable` needs `shader`"),
-        ("[[miss]]\nshader = 'sky.glsl'", "a `.spv` or `.clif` file"),
+        ("[[miss]]\nshader = 'sky.glsl'", "a `.spv`, `.wgsl` or `.clif` file"),
         ("[[hit]]\nany_hit = { path = 'a.spv', constants.0 = 4 }", "a typed number"),
         ("[set.8]", "not a number from 0 to 7"),
         ("buffer.b.size = 4\nset.0.0.storage_image = 'b'", "no image is named `b`"),

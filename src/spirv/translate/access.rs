@@ -39,6 +39,9 @@ impl Translator<'_> {
             // The one store of a table, which has had its contents from the start.
             return Ok(());
         }
+        if self.store_null_in_loop(pointer, inst.id(1)?)? {
+            return Ok(());
+        }
         let scalars = self.scalars(inst.id(1)?)?;
         let pointer = match pointer.is_untyped {
             true => self.operand(inst.id(1)?).map(|value| self.retyped(pointer, value.ty))?,

@@ -1,5 +1,6 @@
 //! Built-in inputs, traces, calls and ray queries.
 
+use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 use smallvec::SmallVec;
 use spirv::{BuiltIn, Op};
@@ -9,6 +10,7 @@ use super::pointers::{Pointer, Storage};
 use super::subgroups::{BALLOT_WORDS, LaneSet};
 use super::types::Kind;
 use crate::ir::{Effect, Parameter};
+use crate::lower::query::STATE_BYTES;
 use crate::spirv::emit::{Emitter, Scalar, Scalars};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
@@ -118,10 +120,9 @@ impl Translator<'_> {
                 self.end_shader()?;
             }
             op if let Some(intrinsic) = query_action(op) => {
-                let args = self.flattened(inst.ids_from(1))?;
-                self.with_query(inst.id(0)?, |query| {
-                    emit.call(intrinsic, &[&[query], &args[..]].concat())
-                })?;
+                let mut args = self.flattened(inst.ids_from(1))?;
+                args.insert(0, self.query(inst.id(0)?)?);
+                emit.call(intrinsic, &args);
             }
             op if let Some(intrinsic) = query_getter(op) => {
                 let which = self.flattened(inst.arguments_from(1).take(1))?;
@@ -130,7 +131,8 @@ impl Translator<'_> {
                     leading: intrinsic.parameters().len().min(1 + which.len()) as u8,
                     lanes: None,
                 };
-                let get = |query, index| {
+                let query = self.query(inst.argument(0)?)?;
+                let get = |index| {
                     let coordinates = input.coordinates(index).into_iter().map(Scalar::u32);
                     let args: Arguments = [query]
                         .into_iter()
@@ -142,8 +144,7 @@ impl Translator<'_> {
                         _ => emit.call(intrinsic, &args)[0],
                     }
                 };
-                let all = |query| (0..input.scalars()).map(|index| get(query, index)).collect();
-                let result = self.with_query(inst.argument(0)?, all)?;
+                let result: Scalars = (0..input.scalars()).map(get).collect();
                 self.define(inst, result)?;
             }
             _ => return Ok(false),
@@ -187,35 +188,37 @@ impl Translator<'_> {
         Ok(args)
     }
 
-    /// A query is named by its slot, so a dynamic index becomes a branch for each element.
-    fn with_query(&mut self, id: Id, operation: impl Fn(Scalar) -> Scalars) -> Result<Scalars> {
+    /// The address of a query. Those of one variable lie in one slot, in their order.
+    fn query(&mut self, id: Id) -> Result<Scalar> {
         let (pointer, emit) = (self.pointer(id)?, self.emit);
         let pointer = pointer.queries.map_or(pointer, |index| self.values.pointers[index as usize]);
         let ty = &self.types[pointer.shape.ty];
         let (Storage::Constants(first), Kind::RayQuery) = (pointer.storage, &ty.kind) else {
             return Err(invalid(format!("{id} is not a ray query")));
         };
-        let (selector, offsets) = self.choices(pointer);
-        self.spend(offsets.len() * 16)?;
-        let query = |offset| self.values.scalars[(first + pointer.offset + offset) as usize];
-        let mut done = None;
-        for (number, &offset) in (1..).zip(&offsets[1..]) {
-            let (this, others) = (emit.create_block(&[])?, emit.create_block(&[])?);
-            emit.branch(
-                emit.icmp(IntCC::Equal, selector, Scalar::u32(number)),
-                (this, &[]),
-                (others, &[]),
-            )?;
-            emit.enter(this);
-            let result = operation(query(offset));
-            let target = done.map_or_else(|| emit.create_block(&result), Ok)?;
-            emit.jump((*done.insert(target), &result))?;
-            emit.enter(others);
-        }
-        let result = operation(query(offsets[0]));
-        let Some(done) = done else { return Ok(result) };
-        emit.jump((done, &result))?;
-        Ok(emit.enter(done))
+        let (selector, choices) = self.choices(pointer);
+        let count = pointer.offset + choices.iter().max().unwrap_or(&0) + 1;
+        self.spend(count as usize)?;
+        let scalars = &self.values.scalars[first as usize..][..count as usize];
+        let slot = scalars[scalars.len() - 1];
+        let queries = Vec::from_iter((0..count).filter(|&at| scalars[at as usize] == slot));
+        let offset_of = |&choice: &u32| {
+            STATE_BYTES * queries.partition_point(|&at| at < pointer.offset + choice) as u32
+        };
+        let offsets = Vec::from_iter(choices.iter().map(offset_of));
+
+        let stride = offsets.get(1).map_or(0, |second| second - offsets[0]);
+        let offset = if offsets.windows(2).all(|pair| pair[1] == pair[0] + stride) {
+            let last = Scalar::u32(offsets.len() as u32 - 1);
+            let index = emit.integer(Opcode::Umin, selector, last);
+            emit.iadd(emit.imul(index, Scalar::u32(stride)), Scalar::u32(offsets[0]))
+        } else {
+            (1..).zip(&offsets[1..]).fold(Scalar::u32(offsets[0]), |others, (number, &offset)| {
+                let is_chosen = emit.icmp(IntCC::Equal, selector, Scalar::u32(number));
+                emit.select(is_chosen, Scalar::u32(offset), others)
+            })
+        };
+        Ok(emit.iadd(slot, emit.byte_offset(offset, 1)))
     }
 }
 

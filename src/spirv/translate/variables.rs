@@ -7,6 +7,7 @@ use super::Translator;
 use super::pointers::{Binding, Pointer, Storage};
 use super::rays::Input;
 use super::types::{Attributes, Kind, Layout, Shape, TypeRef};
+use crate::lower::query::STATE_BYTES;
 use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::{Limit, invalid, unsupported};
 use crate::spirv::module::{Role, Usage, Writes};
@@ -229,20 +230,20 @@ impl Translator<'_> {
         }
     }
 
-    /// A constant of the variable's type, in which each ray query is the address of its own slot.
+    /// Gives a variable's ray queries one slot. Returns a constant of the variable's type, in which
+    /// each query is the address of that slot.
     fn queries(&mut self, variable: Id, ty: TypeRef) -> Result<Pointer> {
         let leaves = self.leaves(ty.into(), Layout::Flat)?;
+        let bytes = leaves.iter().filter(|leaf| leaf.is_query).count() * STATE_BYTES as usize;
+        Limit::VARIABLE_BYTES.check(bytes)?;
         // Part 0 is the slot of the variable's data.
-        let scalars = leaves.iter().zip(1..).map(|(leaf, part)| match leaf.is_query {
-            true => Scalar::StackAddress(
-                *self
-                    .stack_slots
-                    .entry((variable, part))
-                    .or_insert_with(|| self.emit.create_stack_slot(8, 8)),
-            ),
-            false => Scalar::zero(leaf.ty),
-        });
-        let scalars: Scalars = scalars.collect();
+        let create = || self.emit.create_stack_slot(bytes as u32, 16);
+        let slot =
+            Scalar::StackAddress(*self.stack_slots.entry((variable, 1)).or_insert_with(create));
+        let scalars: Scalars = leaves
+            .iter()
+            .map(|leaf| if leaf.is_query { slot } else { Scalar::zero(leaf.ty) })
+            .collect();
         Ok(Pointer::new(Storage::Constants(self.push_value(ty, scalars)?.first), ty.into()))
     }
 }

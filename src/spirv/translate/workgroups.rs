@@ -1,5 +1,7 @@
 //! A compute shader's workgroup: its size, and the variables in its shared memory.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
 use spirv::{Decoration, ExecutionMode, Op};
@@ -13,8 +15,10 @@ use crate::spirv::module::Role;
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, MemoryRegion, Result, Stage, Workgroup};
 
-/// The dwords that an invocation clears at a time, which one message can store.
-const CLEARED_DWORDS: u32 = 4;
+/// What one message stores for each lane.
+const MESSAGE_BYTES: u32 = 16;
+/// What a lone invocation clears in one turn of a loop. The loop then adds a tenth to the work.
+const TURN_BYTES: u32 = 8 * MESSAGE_BYTES;
 
 /// What the entry point has shown of its workgroups so far.
 #[derive(Default)]
@@ -101,11 +105,7 @@ impl Translator<'_> {
 
         if let Some(initializer) = inst.optional(3 + usize::from(inst.op == Op::UntypedVariableKHR))
         {
-            let is_null = match self.module.role(Id(initializer)) {
-                Role::Global(offset) => self.module.instruction(offset)?.op == Op::ConstantNull,
-                _ => false,
-            };
-            if !is_null {
+            if !self.is_null(Id(initializer))? {
                 return Err(invalid("shared memory can only start as OpConstantNull"));
             }
             self.workgroups.zeroed_bytes = self.workgroups.zeroed_bytes.max(end);
@@ -137,30 +137,65 @@ impl Translator<'_> {
         }
     }
 
+    fn is_null(&self, id: Id) -> Result<bool> {
+        let Role::Global(offset) = self.module.role(id) else { return Ok(false) };
+        Ok(self.module.instruction(offset)?.op == Op::ConstantNull)
+    }
+
     /// Has the invocations take turns to clear the variables that start as zero, and any between.
     pub(super) fn clear_shared_memory(&mut self) -> Result<()> {
-        let (emit, piece) = (self.emit, 4 * CLEARED_DWORDS);
-        let end = self.workgroups.zeroed_bytes.next_multiple_of(piece);
+        let (emit, end) = (self.emit, self.workgroups.zeroed_bytes.next_multiple_of(MESSAGE_BYTES));
         if end == 0 {
             return Ok(());
         }
         self.workgroups.shared_bytes = self.workgroups.shared_bytes.max(end);
-        let step = Scalar::u32(piece * self.workgroups.finish().invocations());
-        let is_inside = |offset| emit.icmp(IntCC::UnsignedLessThan, offset, Scalar::u32(end));
+        let step = MESSAGE_BYTES * self.workgroups.finish().invocations();
+        let index = emit.input(Intrinsic::LocalIndex, None, &[]);
+        let first = emit.imul(index, Scalar::u32(MESSAGE_BYTES));
+        let start = emit.input(Intrinsic::SharedPtr, None, &[]);
+        self.clear_in_loop(start, (first, step, end), MESSAGE_BYTES)?;
+        emit.call(Intrinsic::WorkgroupBarrier, &[]);
+        Ok(())
+    }
 
-        let first = emit.imul(emit.input(Intrinsic::LocalIndex, None, &[]), Scalar::u32(piece));
+    /// Makes a loop of a store that clears a large part of shared memory, as naga starts each
+    /// shader with. Says whether this was such a store.
+    pub(super) fn store_null_in_loop(&mut self, pointer: Pointer, value: Id) -> Result<bool> {
+        let size = self.types[pointer.shape.ty].packed_size;
+        let is_large = (2 * TURN_BYTES..=self.workgroups.shared_bytes).contains(&size);
+        let is_packed = matches!(pointer.storage, Storage::Shared { layout: Layout::Packed, .. });
+        let has_dwords = self.types[pointer.shape.ty].packed_alignment >= 4;
+        if !(is_packed && is_large && has_dwords && self.is_null(value)?) {
+            return Ok(false);
+        }
+        let (start, whole_turns) = (self.address(pointer)?, size - size % TURN_BYTES);
+        self.clear_in_loop(start, (Scalar::u32(0), TURN_BYTES, whole_turns), TURN_BYTES)?;
+        self.clear(start, whole_turns..size);
+        Ok(true)
+    }
+
+    /// Clears `length` bytes at each offset from `start` that lies in the progression.
+    fn clear_in_loop(
+        &self,
+        start: Scalar,
+        (first, step, end): (Scalar, u32, u32),
+        length: u32,
+    ) -> Result<()> {
+        let emit = self.emit;
+        let is_inside = |offset| emit.icmp(IntCC::UnsignedLessThan, offset, Scalar::u32(end));
         let (body, done) = (emit.create_block(&[first])?, emit.create_block(&[])?);
         emit.branch(is_inside(first), (body, &[first]), (done, &[]))?;
         let offset = emit.enter_loop(body)[0];
-        let start = emit.input(Intrinsic::SharedPtr, None, &[]);
-        let address = emit.iadd(start, emit.byte_offset(offset, 1));
-        let access = emit.access(address, Some(MemoryRegion::Shared), false);
-        (0..piece).step_by(4).for_each(|byte| emit.store(access, byte, Scalar::zero(I32)));
-        let next = emit.iadd(offset, step);
+        self.clear(emit.iadd(start, emit.byte_offset(offset, 1)), 0..length);
+        let next = emit.iadd(offset, Scalar::u32(step));
         emit.branch(is_inside(next), (body, &[next]), (done, &[]))?;
         emit.close_loop();
         emit.enter(done);
-        emit.call(Intrinsic::WorkgroupBarrier, &[]);
         Ok(())
+    }
+
+    fn clear(&self, start: Scalar, bytes: Range<u32>) {
+        let access = self.emit.access(start, Some(MemoryRegion::Shared), false);
+        bytes.step_by(4).for_each(|byte| self.emit.store(access, byte, Scalar::zero(I32)));
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod candidates;
+mod compute;
 mod continuations;
 mod grouping;
 mod harness;

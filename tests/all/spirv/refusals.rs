@@ -36,7 +36,7 @@ fn features_are_refused_by_name() {
         m.require(Op::Extension, &string("SPV_NV_ray_tracing"))
     });
     assert_eq!(at, Some(Op::Extension));
-    unsupported("GLCompute stage", |m| m.model = ExecutionModel::GLCompute);
+    unsupported("Fragment stage", |m| m.model = ExecutionModel::Fragment);
     unsupported("OriginUpperLeft", |m| {
         m.require(Op::ExecutionMode, &[MAIN, ExecutionMode::OriginUpperLeft as u32]);
     });
@@ -57,9 +57,9 @@ fn features_are_refused_by_name() {
         m.builtin(BuiltIn::SampleId, uint);
     });
     assert_eq!(at, Some(Op::Variable));
-    unsupported("Workgroup storage class", |m| {
+    unsupported("Output storage class", |m| {
         let uint = m.uint();
-        let shared = m.global(StorageClass::Workgroup, uint);
+        let shared = m.global(StorageClass::Output, uint);
         m.value(Op::Load, uint, &[shared]);
     });
 }
@@ -68,7 +68,7 @@ fn features_are_refused_by_name() {
 fn what_the_entry_point_does_not_use_is_ignored() {
     let module = assemble(|m| {
         let odd = m.declare(Op::TypeInt, &[24, 0]);
-        m.global(StorageClass::Workgroup, odd);
+        m.global(StorageClass::Output, odd);
         let unused = m.id();
         m.next_function(unused);
         m.effect(Op::EmitVertex, &[]);
