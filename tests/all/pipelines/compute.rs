@@ -147,6 +147,14 @@ fn invocations_exchange_values_at_barriers_in_a_loop() {
 }
 
 #[test]
+fn the_example_of_the_manual_compiles() {
+    let example = include_str!("../../../docs/compute.md").split("```clif").nth(1).unwrap();
+    let module = Module::parse(example.split("```").next().unwrap()).unwrap();
+    let compiled = Compiler::new(Target::Xe2).compile(&Pipeline::from_modules([module])).unwrap();
+    assert_eq!(compiled.counts().fences, 1);
+}
+
+#[test]
 fn only_a_barrier_that_follows_a_store_has_a_fence() {
     assert_eq!(compile(&ring(100)).unwrap().counts().fences, 1);
     let idle =
