@@ -92,6 +92,7 @@ pub(crate) fn compile_kernel(
     run.finished_machine_ir(Pass::Coalesce, &cx.body, &facts)?;
     flags::run(&mut cx.body, config, &mut cx.flags);
     run.finished_machine_ir(Pass::Flags, &cx.body, &facts)?;
+    let config = emit::with_staging(config, &cx.body);
     pressure::run(&mut cx.body, &facts.order, config, &mut cx.pressure, &mut cx.allocator.locations);
     run.finished_machine_ir(Pass::Pressure, &cx.body, &facts)?;
 
@@ -103,7 +104,7 @@ pub(crate) fn compile_kernel(
     run.finished(Pass::Schedule, &Listing { body: &cx.body, code: Some(&cx.code), target })?;
     reconverge::run(&cx.body, &facts, &cx.code, &mut cx.program);
     run.finished(Pass::Reconverge, &cx.program.display(&cx.code, target))?;
-    cx.scoreboard.run(&cx.program, &cx.code, target);
+    cx.scoreboard.run(&cx.program, &cx.code, config);
     if verifies { encode::check(&cx.scoreboard, config)?; }
     run.stopwatch.lap(Pass::Scoreboard);
     let code = encode::run(&cx.scoreboard, &cx.code, config);

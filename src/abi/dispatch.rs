@@ -149,6 +149,8 @@ pub(crate) struct Interface {
     pub code_bytes: u32,
     pub scratch_bytes: u32,
     pub stacks: Stacks,
+    /// The widest kernel's, which decides how many sets of sync stacks there are.
+    pub most_lanes: u32,
     /// The deepest that a software stack gets.
     pub sw_stack_bytes: u32,
     pub layout: GlobalsLayout,
@@ -160,6 +162,8 @@ pub(crate) struct Interface {
 
 /// The parts of the stack allocation, as offsets into it. The sync stacks come first.
 struct StackLayout {
+    /// Where the sync stacks of lanes 16 to 31 end, if a kernel has such lanes.
+    upper_mem_base: u64,
     mem_base: u64,
     hot_zones: u64,
     sw_stacks: u64,
@@ -202,6 +206,12 @@ impl Interface {
 
         let mut globals = self.application_globals(launch)?;
         write_stacks(&mut globals, placement.stacks, &stack_layout);
+        if workgroup.is_some_and(|it| it.lanes > stacks::SYNC_LANES) {
+            globals
+                .copy_within(..globals::SW_STACK_BASE as usize, globals::FOR_UPPER_LANES as usize);
+            let base = placement.stacks + stack_layout.upper_mem_base;
+            put(&mut globals, globals::FOR_UPPER_LANES + globals::MEM_BASE, &base.to_le_bytes());
+        }
         for &(offset, entry) in &self.records {
             let ksp = ksp(Some(entry), placement.code_offset, self.target);
             put(&mut globals, offset, &ksp.to_le_bytes());
@@ -246,8 +256,9 @@ impl Interface {
         // A stride of an even number of cache lines would leave some banks of the L3 unused.
         let lines = self.sw_stack_bytes.div_ceil(stacks::SW_STACK_ALIGNMENT) | 1;
         let sw_stride = lines * stacks::SW_STACK_ALIGNMENT;
-        let mem_base = slots * u64::from(stacks::HARDWARE_STACK_BYTES);
-        let hot_zones = 2 * mem_base;
+        let one_set = slots * u64::from(stacks::HARDWARE_STACK_BYTES);
+        let mem_base = one_set * u64::from(self.most_lanes.div_ceil(stacks::SYNC_LANES).max(1));
+        let hot_zones = mem_base + one_set;
         let sw_stacks = hot_zones + slots * u64::from(stacks::HOT_ZONE_BYTES);
         let size = match self.stacks {
             Stacks::None => 0,
@@ -262,7 +273,7 @@ impl Interface {
             return Err(Error::new(ErrorKind::Limit, message)
                 .with_help("lower the recursion depth, or keep less alive across traces"));
         }
-        Ok(StackLayout { mem_base, hot_zones, sw_stacks, sw_stride, size })
+        Ok(StackLayout { upper_mem_base: one_set, mem_base, hot_zones, sw_stacks, sw_stride, size })
     }
 
     /// The globals, with all that does not depend on a [`Placement`].

@@ -18,6 +18,9 @@ pub(crate) mod globals {
     pub(crate) const BVH_LEVELS: u32 = 24;
     /// u32, for the hardware: 1 if a hit as far away as the best so far replaces it.
     pub(crate) const DEPTH_TEST_LESS_EQUAL: u32 = 28;
+    /// For a compute kernel of 32 lanes: the fields above again, with the sync stacks of the upper
+    /// 16 lanes. They take the place of the tables, which such a kernel has no use for.
+    pub(crate) const FOR_UPPER_LANES: u32 = 64;
     /// u64: the first software stack.
     pub(crate) const SW_STACK_BASE: u32 = 32;
     /// u64: the first hot zone.
@@ -105,6 +108,8 @@ pub(crate) mod descriptor {
 ///
 /// In each array of stacks, the index of a stack ID is `DSS × STACKS_PER_DSS + ID`.
 pub(crate) mod stacks {
+    /// The hardware finds a sync stack for so many lanes of a thread.
+    pub(crate) const SYNC_LANES: u32 = 16;
     pub(crate) const STACKS_PER_DSS: u32 = 2048;
     /// The size, stride and alignment of both kinds of hardware stack.
     pub(crate) const HARDWARE_STACK_BYTES: u32 = 256;

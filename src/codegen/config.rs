@@ -1,4 +1,7 @@
 //! What one kernel is compiled for, and the GRFs that have a fixed job in it.
+//!
+//! The passes count registers in *rows*. A row holds a dword for each lane: one GRF at the target's
+//! native width, and two at double width. Only `emit` and the passes after it see GRFs.
 
 use std::ops::{Range, RangeInclusive};
 
@@ -10,12 +13,10 @@ pub(super) const THREAD_HEADER: Grf = Grf(0);
 /// A word for each lane.
 pub(super) const STACK_IDS: Grf = Grf(1);
 const INLINE_DATA: Grf = Grf(2);
-/// 4 × the lane's number, in a kernel that spills.
-pub(super) const LANE_OFFSETS: Grf = Grf(126);
-/// Holds a value for an instruction or two: a spill's addresses, or one end of a cycle of moves.
-pub(super) const TEMPORARY: Grf = Grf(127);
-/// The payload of the last message has to be in r112-r127. It is a copy of the thread's header.
-pub(super) const END_PAYLOAD: Grf = Grf(127);
+
+/// Room for a dword in each lane, by its index in the register file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Row(pub u8);
 
 /// How the threads of a kernel start, which decides what their first GRFs hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,29 +38,69 @@ pub(crate) struct KernelConfig {
     pub lanes: u8,
     /// The size of the thread's register file.
     pub registers: u8,
-    /// The most GRFs that one class of registers may take.
+    /// The most rows that one class of registers may take.
     pub budget: u8,
+    /// The rows through which the halves of a message pass, if it is too wide to send whole.
+    pub staging_rows: u8,
 }
 
 impl KernelConfig {
     /// The least budget is twice the operands of an instruction.
     pub const BUDGETS: RangeInclusive<u8> = 8..=Grf::COUNT;
 
-    pub fn new(target: Target, stage: Stage, budget: u8) -> Self {
+    pub fn new(target: Target, stage: Stage, lanes: u8, budget: u8) -> Self {
         let entry = match stage {
             Stage::RayGen => Entry::Walker,
             Stage::Compute => Entry::Compute,
             _ => Entry::Spawned,
         };
-        Self { target, entry, lanes: target.description().lanes, registers: Grf::COUNT, budget }
+        Self { target, entry, lanes, registers: Grf::COUNT, budget, staging_rows: 0 }
     }
 
     pub fn description(self) -> &'static Description {
         self.target.description()
     }
 
-    pub fn grf_bytes(self) -> u32 {
-        self.target.grf_bytes()
+    pub fn row_bytes(self) -> u32 {
+        4 * u32::from(self.lanes)
+    }
+
+    pub fn is_double_width(self) -> bool {
+        self.lanes > self.description().lanes
+    }
+
+    pub fn first_grf(self, Row(row): Row) -> Grf {
+        Grf(row << u8::from(self.is_double_width()))
+    }
+
+    /// The row in which a byte of a GRF lies, and its offset there.
+    pub fn row_of(self, grf: Grf, byte: u16) -> (Row, u16) {
+        let byte = u32::from(grf.0) * self.target.grf_bytes() + u32::from(byte);
+        (Row((byte / self.row_bytes()) as u8), (byte % self.row_bytes()) as u16)
+    }
+
+    fn row_from_end(self, count: u8) -> Row {
+        Row((self.registers >> u8::from(self.is_double_width())) - count)
+    }
+
+    /// Holds a value for an instruction or two: a spill's addresses, one end of a cycle of moves, or
+    /// the payload of the last message, which has to be in r112-r127.
+    pub fn temporary(self) -> Grf {
+        self.first_grf(self.row_from_end(1))
+    }
+
+    /// 4 × the lane's number, in a kernel that spills.
+    pub fn lane_offsets(self) -> Grf {
+        self.first_grf(self.row_from_end(2))
+    }
+
+    pub fn staging(self) -> Grf {
+        self.first_grf(Row(self.allocatable().end))
+    }
+
+    /// How many halves of a flag register a bit for each lane takes.
+    pub fn flag_halves(self) -> u8 {
+        self.lanes.div_ceil(16)
     }
 
     /// The inline data follows the stack IDs, if there are any.
@@ -67,9 +108,9 @@ impl KernelConfig {
         if self.entry == Entry::Compute { STACK_IDS } else { INLINE_DATA }
     }
 
-    /// The GRFs that the allocators hand out.
+    /// The rows that the allocators hand out.
     pub fn allocatable(self) -> Range<u8> {
-        INLINE_DATA.0 + 1..LANE_OFFSETS.0
+        self.row_of(self.inline_data(), 0).0.0 + 1..self.row_from_end(2 + self.staging_rows).0
     }
 
     /// The active lanes.

@@ -1,11 +1,13 @@
 //! Turns machine IR into instructions on physical registers, with regalloc2's moves and spills.
 
+mod wide;
+
 use std::ops::Range;
 
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 
 use super::builder::fence;
-use super::config::{END_PAYLOAD, KernelConfig, LANE_OFFSETS, TEMPORARY, THREAD_HEADER};
+use super::config::{KernelConfig, Row, THREAD_HEADER};
 use super::def_use::{DefUse, MemoryEffect};
 use super::mir::{Base, Body, Cond, MBlock, MInst, MOp, Operand, Request, Terminator, VFlag};
 use super::regalloc::{Assignment, Home, Step};
@@ -18,6 +20,8 @@ use crate::isa::{
     SyncFunction, Unit,
 };
 use crate::{MemoryRegion, Result};
+
+pub(crate) use wide::with_staging;
 
 /// The dword of `a0` through which messages get their surface.
 const SURFACE_DWORD: u8 = 2;
@@ -58,7 +62,7 @@ impl BlockCode {
 
 pub(crate) fn run(assignment: &Assignment, out: &mut BlockCode) -> Result<()> {
     let Assignment { body, config, flags, .. } = *assignment;
-    let spill_bytes = u64::from(assignment.spill_slots()) * u64::from(config.grf_bytes());
+    let spill_bytes = u64::from(assignment.spill_slots()) * u64::from(config.row_bytes());
     out.scratch_bytes = scratch_size(u64::from(body.private_bytes) + spill_bytes)?;
     out.insts.clear();
     out.def_uses.clear();
@@ -107,10 +111,11 @@ impl Emitter<'_> {
             Step::ScalarMove { to, from, .. } => self.push(&MInst::mov(Exec::SCALAR, to, from)),
             Step::Move { to, from } => match (to, from) {
                 (Home::Register(to), Home::Register(from)) => {
-                    self.push(&MInst::mov(self.config.masked(), dwords(to), dwords(from)));
+                    let [to, from] = [to, from].map(|row| dwords(self.config.first_grf(row)));
+                    self.push(&MInst::mov(self.config.masked(), to, from));
                 }
-                (Home::Spilled(slot), Home::Register(grf)) => self.spill_or_fill(true, grf, slot),
-                (Home::Register(grf), Home::Spilled(slot)) => self.spill_or_fill(false, grf, slot),
+                (Home::Spilled(slot), Home::Register(row)) => self.spill_or_fill(true, row, slot),
+                (Home::Register(row), Home::Spilled(slot)) => self.spill_or_fill(false, row, slot),
                 (Home::Spilled(_), Home::Spilled(_)) => {
                     unreachable!("regalloc2 goes through a register")
                 }
@@ -136,21 +141,27 @@ impl Emitter<'_> {
     }
 
     fn prepare_spills(&mut self) {
-        let numbers = dwords(TEMPORARY);
+        let numbers = dwords(self.config.temporary());
         number_lanes(self.config, numbers).for_each(|inst| self.push(&inst));
         let sources = [Operand { ty: DataType::Uw, ..numbers }, Operand::immediate(2)];
-        self.push(&MInst::alu(AluOp::Shl, self.config.masked(), dwords(LANE_OFFSETS), sources));
+        self.push(&MInst::alu(
+            AluOp::Shl,
+            self.config.masked(),
+            dwords(self.config.lane_offsets()),
+            sources,
+        ));
     }
 
     /// Both are masked, since parked lanes may have other values in the register and in the slot.
-    fn spill_or_fill(&mut self, spill: bool, grf: Grf, slot: u32) {
-        let start = self.body.private_bytes + slot * self.config.grf_bytes();
+    fn spill_or_fill(&mut self, spill: bool, row: Row, slot: u32) {
+        let grf = self.config.first_grf(row);
+        let start = self.body.private_bytes + slot * self.config.row_bytes();
         let offset = immediate_offset(self.config.target, MemoryRegion::Private, start.into());
-        let mut addresses = dwords(LANE_OFFSETS).view(DataType::D);
+        let mut addresses = dwords(self.config.lane_offsets()).view(DataType::D);
         if offset.is_none() {
             let start = Operand::immediate(start).view(DataType::D);
             let sources = [addresses, start.as_word().unwrap_or(start)];
-            addresses = dwords(TEMPORARY).view(DataType::D);
+            addresses = dwords(self.config.temporary()).view(DataType::D);
             self.push(&MInst::alu(AluOp::Add, self.config.masked(), addresses, sources));
         }
 
@@ -179,17 +190,17 @@ impl Emitter<'_> {
         };
         // Wa_22013689345
         if description.fences_before_end && self.body.insts.iter().any(writes_past_l1_unanswered) {
-            self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(LANE_OFFSETS)));
+            self.push(&fence(Unit::Ugm, Fence::BEFORE_END, dwords(self.config.lane_offsets())));
         }
         let whole = self.config.unmasked();
-        self.push(&MInst::mov(whole, dwords(END_PAYLOAD), dwords(THREAD_HEADER)));
+        self.push(&MInst::mov(whole, dwords(self.config.temporary()), dwords(THREAD_HEADER)));
         let descriptor = Message::EndOfThread.with_lengths(1, 0);
         let request = Request::new(Unit::Gateway, descriptor, 0);
         self.push(&MInst::new(
             MOp::Send(request),
             Exec::SCALAR,
             Operand::NONE,
-            [dwords(END_PAYLOAD)],
+            [dwords(self.config.temporary())],
         ));
         if description.pads_end {
             self.append(Inst::unpredicated(Exec::masked(1), Operation::Nop));
@@ -197,7 +208,13 @@ impl Emitter<'_> {
     }
 
     /// Appends an instruction that has no virtual operand left.
+    #[inline]
     fn push(&mut self, inst: &MInst) {
+        if self.config.is_double_width() { self.push_wide(*inst) } else { self.push_legal(inst) }
+    }
+
+    /// Appends an instruction that the hardware takes whole, with its lengths in GRFs.
+    fn push_legal(&mut self, inst: &MInst) {
         if let MOp::Send(request) = &inst.op
             && matches!((request.unit, request.descriptor.message), (Unit::Slm, Message::Fence(_)))
             && self.config.description().waits_before_slm_fence
@@ -238,7 +255,7 @@ impl Emitter<'_> {
 
     /// Points `a0` at the dwords to read, and reads them.
     fn indirect(&mut self, inst: &MInst, table_dwords: u8) {
-        let ([table, index, _], grf_bytes) = (inst.srcs, self.config.grf_bytes());
+        let ([table, index, _], grf_bytes) = (inst.srcs, self.config.target.grf_bytes());
         let word = |value| Operand::immediate(value).view(DataType::Uw);
         let start =
             grf(table).map_or(0, |grf| u32::from(grf.0)) * grf_bytes + u32::from(table.byte);

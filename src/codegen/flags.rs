@@ -18,6 +18,8 @@ pub(crate) struct Flags {
     holders: Vec<Option<Holder>>,
     /// Flags are taken in rotation, since writing one that was just read keeps two instructions in order.
     next: usize,
+    /// How many halves of a flag register each flag takes.
+    halves: u8,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -41,7 +43,8 @@ pub(crate) fn run(body: &mut Body, config: KernelConfig, flags: &mut Flags) {
     flags.ranges.clear();
     flags.ranges.resize(body.flags.len());
     flags.holders.clear();
-    flags.holders.resize(config.description().flag_halves.into(), None);
+    flags.holders.resize((config.description().flag_halves / config.flag_halves()).into(), None);
+    flags.halves = config.flag_halves();
     flags.next = 0;
     body.rewrite(|body, block, insts| {
         for (index, inst) in (0..).zip(insts) {
@@ -85,7 +88,7 @@ impl Flags {
             let register = read.map_or_else(|| self.take_register(body, insts, now), |it| it.1);
             let copy = if index == now { original } else { body.flags.push(()) };
             rename(&mut inst.sets_flag, &mut inst.dst, copy);
-            self.assigned[copy] = Flag(register as u8);
+            self.assigned[copy] = Flag(register as u8 * self.halves);
             self.holders[register] = Some(Holder { original, copy });
             self.ranges[original].unread_definition = Some(body.insts.len() as u32);
         }

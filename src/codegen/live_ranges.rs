@@ -34,8 +34,8 @@ pub(super) struct LiveRange {
     edges: u32,
     /// How many instructions read it as a tuple, and not just one of its parts.
     pub tuple_uses: u32,
-    /// Where a tuple's GRFs start in [`LiveRanges::last_mentions`].
-    first_grf: u32,
+    /// Where a tuple's rows start in [`LiveRanges::last_mentions`].
+    first_row: u32,
 }
 
 impl LiveRange {
@@ -55,7 +55,7 @@ impl LiveRange {
 
     /// 1 for a vector or a scalar register.
     pub(super) fn size(&self) -> u8 {
-        if let Class::Tuple { grfs, .. } = self.class { grfs } else { 1 }
+        if let Class::Tuple { rows, .. } = self.class { rows } else { 1 }
     }
 }
 
@@ -65,7 +65,7 @@ pub(super) struct LiveRanges {
     pub vectors: Vec<LiveRange>,
     pub scalars: Vec<LiveRange>,
     pub tuples: Vec<LiveRange>,
-    /// For each GRF of each tuple, the point and block where an instruction last names it.
+    /// For each row of each tuple, the point and block where an instruction last names it.
     last_mentions: Vec<(Point, MBlock)>,
     /// One more than each register's index in its list, while that is in order of first mention.
     indices: SecondaryMap<VReg, u32>,
@@ -101,9 +101,9 @@ impl LiveRanges {
                         range.tuple_uses += u32::from(inst.needs_tuple(index, layout));
                     }
                     if layout == Layout::Vectors {
-                        let parts = inst.parts(index, layout, config.grf_bytes());
+                        let parts = inst.parts(index, layout, config.row_bytes());
                         let [start, end] =
-                            [parts.start, parts.end].map(|it| (range.first_grf + it) as usize);
+                            [parts.start, parts.end].map(|it| (range.first_row + it) as usize);
                         self.last_mentions[start..end].fill((point, block));
                     }
                 }
@@ -127,8 +127,8 @@ impl LiveRanges {
             cover_loops(ranges, body, order, &self.spans);
         }
         for tuple in &self.tuples {
-            let grfs = &mut self.last_mentions[tuple.first_grf as usize..][..tuple.size().into()];
-            for (end, block) in grfs {
+            let rows = &mut self.last_mentions[tuple.first_row as usize..][..tuple.size().into()];
+            for (end, block) in rows {
                 let [first, last] = [tuple.first_block, *block].map(|it| body.blocks[it].position);
                 *end = match tuple.class.layout() {
                     Layout::Vectors => (*end).max(end_of_loops(order, &self.spans, first, last)),
@@ -138,9 +138,9 @@ impl LiveRanges {
         }
     }
 
-    /// Where each GRF of a tuple ends. A response's GRFs are often read at very different times.
-    pub(super) fn grf_ends(&self, tuple: &LiveRange) -> impl Iterator<Item = Point> + Clone {
-        self.last_mentions[tuple.first_grf as usize..][..tuple.size().into()].iter().map(|it| it.0)
+    /// Where each row of a tuple ends. A response's rows are often read at very different times.
+    pub(super) fn row_ends(&self, tuple: &LiveRange) -> impl Iterator<Item = Point> + Clone {
+        self.last_mentions[tuple.first_row as usize..][..tuple.size().into()].iter().map(|it| it.0)
     }
 
     #[inline]
@@ -162,10 +162,10 @@ impl LiveRanges {
                 last_block: block,
                 edges: 0,
                 tuple_uses: 0,
-                first_grf: self.last_mentions.len() as u32,
+                first_row: self.last_mentions.len() as u32,
             });
-            if let Class::Tuple { grfs, .. } = class {
-                self.last_mentions.extend(std::iter::repeat_n((point, block), grfs.into()));
+            if let Class::Tuple { rows, .. } = class {
+                self.last_mentions.extend(std::iter::repeat_n((point, block), rows.into()));
             }
             self.indices[vreg] = ranges.len() as u32;
         }
@@ -243,7 +243,7 @@ fn end_of_loops(order: &BlockOrder, spans: &Spans, definition: Position, used: P
     order.outermost_left(used, definition).map_or(0, |entered| spans[order.loops()[entered].last].1)
 }
 
-/// The most registers, or GRFs of tuples, that are live at one point.
+/// The most registers, or rows of tuples, that are live at one point.
 pub(super) fn peak<'a>(ranges: impl Iterator<Item = &'a LiveRange> + Clone) -> usize {
     weighted_peak(ranges.map(|range| (range.start..=range.end, range.size())))
 }

@@ -26,6 +26,7 @@ pub(crate) mod select;
 mod tests;
 mod transfer;
 pub(crate) mod vectorize;
+pub(crate) mod width;
 mod workarounds;
 
 pub(crate) use config::KernelConfig;

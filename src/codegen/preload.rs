@@ -15,20 +15,20 @@ use crate::{Intrinsic, RuntimeRegion};
 
 const PAGE: u32 = globals::ALIGNMENT;
 
-/// The byte ranges to fetch, in ascending order. Each is a power of two of whole GRFs in one page.
+/// The byte ranges to fetch, in ascending order. Each is a power of two of whole rows in one page.
 #[derive(Clone, Default)]
 pub(super) struct Preload(SmallVec<[Range<u32>; 2]>);
 
 impl Preload {
     /// Takes lower offsets first, which puts the fields that find the stacks ahead of all else.
     pub(super) fn new(mut wanted: Vec<Range<u32>>, config: KernelConfig) -> Self {
-        // Two pages are an eighth of Xe-HPG's GRFs. A smaller budget of GRFs has room for one.
-        let budget = if config.allocatable().len() > 100 { 2 * PAGE } else { PAGE };
+        // Two pages are an eighth of Xe-HPG's GRFs. Double width has room for one.
+        let budget = if config.is_double_width() { PAGE } else { 2 * PAGE };
         wanted.sort_unstable_by_key(|range| (range.start, range.end));
         let mut preload = Self::default();
         for range in wanted {
             if range.len() as u32 <= budget && preload.find(&range).is_none() {
-                let larger = preload.with(range, config.grf_bytes());
+                let larger = preload.with(range, config.row_bytes());
                 if larger.bytes() <= budget {
                     preload = larger;
                 }
@@ -37,12 +37,12 @@ impl Preload {
         preload
     }
 
-    fn with(&self, range: Range<u32>, grf_bytes: u32) -> Self {
+    fn with(&self, range: Range<u32>, row_bytes: u32) -> Self {
         let mut pieces = self.0.clone();
         for page in (range.start / PAGE..range.end.div_ceil(PAGE)).map(|page| page * PAGE) {
             // The first page is loaded from its start, which needs no address arithmetic.
             let mut start =
-                if page == 0 { 0 } else { range.start.max(page) / grf_bytes * grf_bytes };
+                if page == 0 { 0 } else { range.start.max(page) / row_bytes * row_bytes };
             let mut end = range.end.min(page + PAGE);
             pieces.retain(|piece| {
                 let same_page = (page..page + PAGE).contains(&piece.start);
@@ -51,7 +51,7 @@ impl Preload {
                 }
                 !same_page
             });
-            let size = (end - start).next_power_of_two().max(grf_bytes);
+            let size = (end - start).next_power_of_two().max(row_bytes);
             let start = start.min(page + PAGE - size);
             pieces.push(start..start + size);
         }

@@ -87,6 +87,7 @@ pub(super) fn link(
             .map(|it| stacks_of(&it.shader))
             .max()
             .unwrap_or(Stacks::None),
+        most_lanes: kernels.iter().filter_map(|it| Some(it.workgroup?.lanes)).max().unwrap_or(0),
         sw_stack_bytes: program.sw_stack_bytes,
         layout: program.layout,
         records,

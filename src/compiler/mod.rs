@@ -21,10 +21,10 @@ pub use pass::{Pass, PassTimes};
 pub(crate) use threads::ThreadPool;
 
 use self::threads::{Buffers, Threads, Worker};
-use crate::codegen::KernelConfig;
+use crate::codegen::{KernelConfig, width};
 use crate::passes::{self, Generated, Run, Stop};
 use crate::raytrace::{KernelSource, Program};
-use crate::{Error, ErrorKind, Pipeline, Result, Target};
+use crate::{Pipeline, Result, Target};
 #[cfg(feature = "spirv")]
 use crate::{Shader, spirv};
 
@@ -149,15 +149,10 @@ impl Compiler {
         last: Pass,
         worker: &mut Worker,
     ) -> Result<Generated, Stop> {
-        let config =
-            KernelConfig::new(self.target, kernel.shader.stage, self.options.checked_budget()?);
-        if let Some(lanes) =
-            kernel.shader.workgroup.subgroup_size.filter(|&it| it != u32::from(config.lanes))
-        {
-            let message = format!("subgroups of {lanes} are not supported on {}", self.target);
-            let error = Error::new(ErrorKind::Unsupported, message);
-            return Err(kernel.blame(error.in_function(&kernel.shader.function)).into());
-        }
+        let lanes = width::choose(&kernel.shader, self.target, self.options.subgroup_size)
+            .map_err(|error| kernel.blame(error.in_function(&kernel.shader.function)))?;
+        let budget = self.options.checked_budget()?;
+        let config = KernelConfig::new(self.target, kernel.shader.stage, lanes, budget);
         let (times, Buffers { context, solver }) = worker.parts();
         let run = &mut Run { stopwatch: times.stopwatch(), verifies: self.options.verify, last };
         match passes::compile_kernel(&mut kernel.shader, config, (context, solver), run) {

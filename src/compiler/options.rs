@@ -29,6 +29,9 @@ pub struct CompileOptions {
     /// Vulkan's `nullDescriptor`, for the SPIR-V that this compiler translates: a buffer of size 0
     /// reads as zeros, and is not written. It is off by default.
     pub null_descriptors: bool,
+    /// The lanes in a thread of each compute shader that requires no number itself: 8 or 16 on
+    /// Xe-HPG, and 16 or 32 on Xe2. By default the compiler chooses for each shader.
+    pub subgroup_size: Option<u32>,
 }
 
 #[allow(clippy::derivable_impls, reason = "`verify` is false only in a release build")]
@@ -39,6 +42,7 @@ impl Default for CompileOptions {
             register_budget: None,
             robust_buffer_access: false,
             null_descriptors: false,
+            subgroup_size: None,
         }
     }
 }
@@ -51,6 +55,7 @@ impl CompileOptions {
         register_budget: None,
         robust_buffer_access: false,
         null_descriptors: false,
+        subgroup_size: None,
     };
 
     pub(super) fn checked_budget(self) -> Result<u8> {

@@ -12,7 +12,7 @@ use super::program::{self, RUNTIME_DWORDS, SLOT_BYTES, interesting_bits};
 use crate::ir::{self, Intrinsic, Shader};
 use crate::runtime::{RunError, launch_raygen};
 use crate::sim::{Options, Simulator};
-use crate::{Module, Target, expand, legalize, simplify};
+use crate::{Module, Stage, Target, Workgroup, expand, legalize, simplify};
 
 /// Where the buffer lies. It crosses a 4 GiB boundary, so that addresses carry.
 const BUFFER_ADDRESS: u64 = 0x7_ffff_f000;
@@ -42,20 +42,21 @@ struct Case {
 impl Case {
     fn generate(input: &mut Unstructured) -> Result<Self> {
         let target = *input.choose(&Target::ALL)?;
-        let lanes = input.int_in_range(1..=20)?;
+        // A compute shader is one workgroup, mostly of double width.
+        let doubling = *input.choose(&[None, None, None, Some(0), Some(1), Some(1)])?;
+        let width = target.lanes() << doubling.unwrap_or(0);
+        let lanes = input.int_in_range(1..=width.max(16) + 4)?;
         let seed = input.arbitrary::<u16>()?.into();
         let mut random = fastrand::Rng::with_seed(seed);
         let mut runtime_values = BUFFER_ADDRESS.to_le_bytes().to_vec();
         runtime_values.extend(data(&mut random, 4 * RUNTIME_DWORDS as usize - 8)?);
         let buffer = data(&mut random, program::buffer_bytes(lanes))?;
-        Ok(Self {
-            target,
-            shader: program::generate(input, target)?,
-            lanes,
-            seed,
-            runtime_values,
-            buffer,
-        })
+        let shader = match doubling {
+            None => program::generate(input, target, Stage::RayGen)?,
+            Some(_) => program::generate(input, target, Stage::Compute)?
+                .with_workgroup(Workgroup::new([lanes, 1, 1]).with_subgroup_size(width)),
+        };
+        Ok(Self { target, shader, lanes, seed, runtime_values, buffer })
     }
 
     fn check(&self) {
@@ -83,11 +84,12 @@ impl Case {
         gpu.map(BUFFER_ADDRESS, self.buffer.len() as u64)?;
         gpu.write(BUFFER_ADDRESS, &self.buffer)?;
         let module = Module { shaders: vec![self.shader.clone()], helpers: Vec::new() };
+        let count = if self.shader.stage == Stage::Compute { 1 } else { self.lanes };
         launch_raygen(
             &mut gpu,
             module,
             super::options_for(self.seed),
-            [self.lanes, 1, 1],
+            [count, 1, 1],
             self.runtime_values.clone(),
         )?;
         Ok(gpu.read(BUFFER_ADDRESS, self.buffer.len())?)
@@ -130,7 +132,9 @@ impl Case {
             DataValue::read_from_slice_le(&self.runtime_values[4 * dword as usize..], ty)
         };
         match (intrinsic, arguments) {
-            (Intrinsic::WalkerLaunchId, _) => DataValue::I32(lane.cast_signed()),
+            (Intrinsic::WalkerLaunchId | Intrinsic::LocalIndex, _) => {
+                DataValue::I32(lane.cast_signed())
+            }
             (Intrinsic::RuntimeValue, &[DataValue::I32(first)]) => read(first),
             (
                 Intrinsic::RuntimeElement,

@@ -89,7 +89,7 @@ fn damaged(input: &mut Unstructured) -> Result<String> {
     let valid = if input.ratio(3, 4)? {
         SAMPLE.to_owned()
     } else {
-        program::generate(input, Target::Xe2)?.to_string()
+        program::generate(input, Target::Xe2, crate::Stage::RayGen)?.to_string()
     };
     let opcodes: Vec<_> = Opcode::all().iter().map(Opcode::to_string).collect();
     let rare: Vec<_> = RARE_WORDS.split(' ').collect();

@@ -4,19 +4,24 @@ use xelift::scene::{RunError, Runtime, Scene};
 use xelift::sim::{FaultKind, Options, Simulator};
 use xelift::{CompileOptions, Compiler, ResourceKind, Target};
 
-/// Runs a scene with this many seeds on each target, and with other seeds on the other.
+/// Runs a scene with this many seeds on each target, and with other seeds on the other. The seeds of
+/// a compute scene take the two widths in turn.
 pub fn check_scene(path: &str, seeds: u64) {
     check_scene_with(path, seeds, CompileOptions::default());
 }
 
-fn check_scene_with(path: &str, seeds: u64, options: CompileOptions) {
+fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
     let scene = Scene::load(path).unwrap();
     let runtime = Runtime::load(&scene).unwrap();
     for (index, target) in (0..).zip(Target::ALL) {
-        let compiled =
-            Compiler::new(target).with_options(options).compile(runtime.pipeline()).unwrap();
+        let mut compiled = None;
         for seed in index * seeds..(index + 1) * seeds {
-            let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {});
+            options.subgroup_size = Some(target.lanes() << (seed % 2));
+            let compile =
+                || Compiler::new(target).with_options(options).compile(runtime.pipeline());
+            let earlier = compiled.take().filter(|_| scene.compute.is_none());
+            let compiled = &*compiled.insert(earlier.unwrap_or_else(|| compile().unwrap()));
+            let run = runtime.run(compiled, Options { seed, ..Options::default() }, |_| {});
             let run = run.unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"));
             for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
                 let comparison = output.compare(contents).unwrap().unwrap();

@@ -24,6 +24,10 @@ pub struct CompilerOptions {
     /// In SPIR-V, read zeros from a null buffer, and write nothing to it
     #[arg(long)]
     null_descriptors: bool,
+
+    /// The lanes in a thread of a compute shader: 8 or 16 on xe-hpg, 16 or 32 on xe2 [default: chosen]
+    #[arg(long, value_name = "N")]
+    subgroup_size: Option<u32>,
 }
 
 impl CompilerOptions {
@@ -39,6 +43,7 @@ impl CompilerOptions {
         options.register_budget = self.register_budget;
         options.robust_buffer_access = self.robust_buffer_access;
         options.null_descriptors = self.null_descriptors;
+        options.subgroup_size = self.subgroup_size;
         Compiler::new(self.target).with_options(options)
     }
 }

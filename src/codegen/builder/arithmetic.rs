@@ -56,7 +56,7 @@ impl Builder<'_> {
         let (exec, stride) = (self.exec(uniform), u8::from(!uniform));
         // The destination's place in its GRF picks the accumulator's channels, so it starts one.
         let class =
-            if uniform { Class::Tuple { grfs: 1, layout: Layout::Scalars } } else { Class::Vector };
+            if uniform { Class::Tuple { rows: 1, layout: Layout::Scalars } } else { Class::Vector };
         let dst = self.register(class).with_stride(stride).view(a.ty);
         let accumulator = Operand::fixed(Reg::Accumulator(0)).with_stride(stride).view(a.ty);
         self.push(MInst::alu(AluOp::Mul, exec, accumulator, [a, b.view(DataType::Uw)]));

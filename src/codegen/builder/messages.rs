@@ -30,8 +30,8 @@ impl Builder<'_> {
     }
 
     /// A tuple whose first GRF is zero.
-    pub fn header(&mut self, grfs: u8) -> Operand {
-        let header = self.tuple(grfs, Layout::Opaque);
+    pub fn header(&mut self, rows: u8) -> Operand {
+        let header = self.tuple(rows, Layout::Opaque);
         self.push(MInst::mov(self.config.unmasked(), header, Operand::ZERO));
         header.with_stride(0)
     }
@@ -40,15 +40,15 @@ impl Builder<'_> {
         self.push(MInst::mov(Exec::SCALAR, header.offset(4 * dword), value));
     }
 
-    fn header_with_globals(&mut self, grfs: u8, globals: Pair) -> Operand {
+    fn header_with_globals(&mut self, rows: u8, globals: Pair) -> Operand {
         let globals = globals.map(|half| self.first_lane(half));
-        let header = self.header(grfs);
+        let header = self.header(rows);
         self.copy_qword(MOp::Alu(AluOp::Mov), header, globals);
         header
     }
 
     fn is_simd16(&self) -> bool {
-        self.config.lanes == 16
+        self.config.lanes >= 16
     }
 
     pub fn trace(&mut self, globals: Pair, control: Operand, synchronous: bool) {
@@ -92,7 +92,7 @@ impl Builder<'_> {
     }
 
     fn dispatcher_message(&mut self, header: Operand, records: Operand) -> MInst {
-        let ids = header.offset(self.config.grf_bytes()).with_stride(1);
+        let ids = header.offset(self.config.row_bytes()).with_stride(1);
         self.push(MInst::mov(self.config.unmasked(), ids, Operand::grf(STACK_IDS).with_stride(1)));
         let descriptor = Message::Spawn { simd16: self.is_simd16() }.with_lengths(2, 0);
         let request = Request::new(Unit::Btd, descriptor, 2);

@@ -77,8 +77,8 @@ impl<'a> Builder<'a> {
         Operand::of(self.body.vregs.push(VRegData { class, in_loop: self.in_loop }), class)
     }
 
-    pub fn tuple(&mut self, grfs: u8, layout: Layout) -> Operand {
-        self.register(Class::Tuple { grfs, layout })
+    pub fn tuple(&mut self, rows: u8, layout: Layout) -> Operand {
+        self.register(Class::Tuple { rows, layout })
     }
 
     /// A new register with `pitch` bytes for each lane, or a scalar one.
@@ -208,7 +208,7 @@ impl<'a> Builder<'a> {
 
     /// The operand with `pitch` bytes for each lane, from the start of a GRF.
     pub fn with_pitch(&mut self, operand: Operand, pitch: u8) -> Operand {
-        if operand.pitch() == pitch && u32::from(operand.byte) % self.config.grf_bytes() == 0 {
+        if operand.pitch() == pitch && u32::from(operand.byte) % self.config.row_bytes() == 0 {
             return operand;
         }
         // Only integer moves may change the layout.
@@ -243,15 +243,15 @@ impl<'a> Builder<'a> {
 
     /// A uniform qword at the start of a GRF, as a block load wants its address.
     pub fn block_address(&mut self, value: Pair) -> Operand {
-        let starts_grf = |qword: &Operand| match qword.base {
+        let starts_row = |qword: &Operand| match qword.base {
             Base::Virtual(vreg) => {
                 self.body.vregs[vreg].class != Class::Scalar
-                    && u32::from(qword.byte) % self.config.grf_bytes() == 0
+                    && u32::from(qword.byte) % self.config.row_bytes() == 0
             }
             base => matches!(base, Base::Fixed(Reg::Grf(_))) && qword.byte == 0,
         };
         let known = self.reusable.block_addresses.get(value);
-        value.as_qword().filter(starts_grf).or(known).unwrap_or_else(|| {
+        value.as_qword().filter(starts_row).or(known).unwrap_or_else(|| {
             let payload = self.tuple(1, Layout::Scalars);
             self.copy_qword(MOp::Copy, payload, value);
             self.reusable.block_addresses.insert(value, payload)
@@ -288,14 +288,14 @@ impl<'a> Builder<'a> {
     }
 
     /// A copy of a payload, because the two payloads of a message may not overlap.
-    pub fn duplicate(&mut self, payload: Operand, grfs: u8) -> Operand {
+    pub fn duplicate(&mut self, payload: Operand, rows: u8) -> Operand {
         if payload.pitch() == 8 {
             let copy = self.tuple(2, Layout::Qwords);
             self.copy_qword(MOp::Alu(AluOp::Mov), copy, Pair::of_qword(payload));
             return copy;
         }
-        let (copy, grf_bytes) = (self.tuple(grfs, Layout::Vectors), self.config.grf_bytes());
-        for start in (0..grfs).map(|grf| u32::from(grf) * grf_bytes) {
+        let (copy, row_bytes) = (self.tuple(rows, Layout::Vectors), self.config.row_bytes());
+        for start in (0..rows).map(|grf| u32::from(grf) * row_bytes) {
             let part = payload.view(DataType::Ud).offset(start);
             self.push(MInst::mov(self.config.masked(), copy.offset(start), part));
         }
@@ -304,16 +304,16 @@ impl<'a> Builder<'a> {
 
     /// Dwords for each lane, one to a GRF.
     pub fn payload(&mut self, parts: &[Operand]) -> Operand {
-        let grf_bytes = self.config.grf_bytes();
+        let row_bytes = self.config.row_bytes();
         let first = parts[0];
-        let packed = first.pitch() == 4 && u32::from(first.byte) % grf_bytes == 0;
-        if packed && (0..).zip(parts).all(|(index, &part)| part == first.offset(index * grf_bytes))
+        let packed = first.pitch() == 4 && u32::from(first.byte) % row_bytes == 0;
+        if packed && (0..).zip(parts).all(|(index, &part)| part == first.offset(index * row_bytes))
         {
             return first;
         }
         let tuple = self.tuple(parts.len() as u8, Layout::Vectors);
         for (index, &part) in (0..).zip(parts) {
-            let dst = tuple.offset(index * grf_bytes);
+            let dst = tuple.offset(index * row_bytes);
             self.push(MInst::new(MOp::Copy, self.config.masked(), dst, [part]));
         }
         tuple

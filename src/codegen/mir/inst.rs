@@ -208,8 +208,8 @@ impl MInst {
         self.srcs.iter_mut().chain([&mut self.dst])
     }
 
-    /// The length in GRFs of an operand that is a payload or a response.
-    pub fn message_grfs(&self, operand: usize) -> Option<u8> {
+    /// The length in rows of an operand that is a payload or a response.
+    pub fn message_rows(&self, operand: usize) -> Option<u8> {
         let MOp::Send(request) = &self.op else { return None };
         match operand {
             0 => Some(request.descriptor.src0_length),
@@ -220,31 +220,31 @@ impl MInst {
     }
 
     /// The parts that an operand covers, in a register of this layout.
-    pub fn parts(&self, operand: usize, layout: Layout, grf_bytes: u32) -> Range<u32> {
+    pub fn parts(&self, operand: usize, layout: Layout, row_bytes: u32) -> Range<u32> {
         let Operand { byte, stride, ty, .. } = self.operands()[operand];
         let dwords = u32::from(ty.bytes()).div_ceil(4);
-        let count = match (self.message_grfs(operand), layout) {
+        let count = match (self.message_rows(operand), layout) {
             // The only uniform payload is the address of a block load.
             (Some(_), Layout::Scalars) if operand != DST => 2,
-            (Some(grfs), Layout::Scalars) => u32::from(grfs) * grf_bytes / 4,
-            (Some(grfs), _) => grfs.into(),
+            (Some(rows), Layout::Scalars) => u32::from(rows) * row_bytes / 4,
+            (Some(rows), _) => rows.into(),
             (None, Layout::Scalars) if stride > 0 => dwords * u32::from(self.exec.size),
             (None, Layout::Opaque) => 1,
             (None, _) => dwords,
         };
-        let first = layout.part_at(byte, grf_bytes);
+        let first = layout.part_at(byte, row_bytes);
         first..first + count
     }
 
     /// Whether an operand has to stay where its register's layout puts it. Any other operand could
     /// as well be a vector or a scalar register of its own.
     pub fn needs_tuple(&self, operand: usize, layout: Layout) -> bool {
-        match (self.message_grfs(operand), layout) {
+        match (self.message_rows(operand), layout) {
             (_, Layout::Opaque) => true,
-            (Some(grfs), _) => grfs > 1 || layout != Layout::Vectors,
+            (Some(rows), _) => rows > 1 || layout != Layout::Vectors,
             (None, Layout::Vectors) => false,
             (None, Layout::Qwords) => self.aligns_sources(),
-            // The destination's place in its GRF picks the accumulator's channels.
+            // The destination's place in its row picks the accumulator's channels.
             (None, Layout::Scalars) => operand == DST && self.reads_accumulator(),
         }
     }

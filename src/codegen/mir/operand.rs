@@ -16,7 +16,7 @@ pub(in crate::codegen) enum Base {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) struct Operand {
     pub base: Base,
-    /// From the start of the base. In a tuple it may pass the first GRF.
+    /// From the start of the base. In a tuple it may pass the first row.
     pub byte: u16,
     /// Elements from one lane to the next: 0 if all lanes read the same.
     pub stride: u8,

@@ -23,12 +23,12 @@ pub(in crate::codegen) struct VRegData {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) enum Class {
     /// A dword for each lane, written under the mask. A lane owns the same bytes of every vector
-    /// register, so values on opposite arms of a branch can share a GRF.
+    /// register, so values on opposite arms of a branch can share a row.
     Vector,
-    /// [`Class::SCALAR_BYTES`] of a GRF, for a uniform value.
+    /// [`Class::SCALAR_BYTES`] of a row, for a uniform value.
     Scalar,
-    /// Adjacent GRFs: a message's payload or response, or a qword for each lane.
-    Tuple { grfs: u8, layout: Layout },
+    /// Adjacent rows: a message's payload or response, or a qword for each lane.
+    Tuple { rows: u8, layout: Layout },
 }
 
 impl Class {
@@ -43,11 +43,11 @@ impl Class {
         }
     }
 
-    pub fn bytes(self, grf_bytes: u32) -> u32 {
+    pub fn bytes(self, row_bytes: u32) -> u32 {
         match self {
-            Self::Vector => grf_bytes,
+            Self::Vector => row_bytes,
             Self::Scalar => Self::SCALAR_BYTES.into(),
-            Self::Tuple { grfs, .. } => u32::from(grfs) * grf_bytes,
+            Self::Tuple { rows, .. } => u32::from(rows) * row_bytes,
         }
     }
 }
@@ -55,9 +55,9 @@ impl Class {
 /// Where the parts of a register lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) enum Layout {
-    /// Each GRF is a part, with a dword for each lane.
+    /// Each row is a part, with a dword for each lane.
     Vectors,
-    /// Each pair of GRFs has a qword for each lane. The low dwords are one part, the high the next.
+    /// Each pair of rows has a qword for each lane. The low dwords are one part, the high the next.
     Qwords,
     /// Each dword is a uniform part.
     Scalars,
@@ -67,20 +67,20 @@ pub(in crate::codegen) enum Layout {
 
 impl Layout {
     /// The part that an operand at this offset names.
-    pub fn part_at(self, byte: u16, grf_bytes: u32) -> u32 {
+    pub fn part_at(self, byte: u16, row_bytes: u32) -> u32 {
         let byte = u32::from(byte);
         match self {
-            Self::Vectors | Self::Opaque => byte / grf_bytes,
-            Self::Qwords => byte / (2 * grf_bytes) * 2 + byte % 8 / 4,
+            Self::Vectors | Self::Opaque => byte / row_bytes,
+            Self::Qwords => byte / (2 * row_bytes) * 2 + byte % 8 / 4,
             Self::Scalars => byte / 4,
         }
     }
 
     /// The offset of a part, and the dwords from one lane to the next.
-    pub fn place_of(self, part: u32, grf_bytes: u32) -> (u32, u8) {
+    pub fn place_of(self, part: u32, row_bytes: u32) -> (u32, u8) {
         match self {
-            Self::Vectors | Self::Opaque => (part * grf_bytes, 1),
-            Self::Qwords => (part / 2 * 2 * grf_bytes + part % 2 * 4, 2),
+            Self::Vectors | Self::Opaque => (part * row_bytes, 1),
+            Self::Qwords => (part / 2 * 2 * row_bytes + part % 2 * 4, 2),
             Self::Scalars => (4 * part, 0),
         }
     }

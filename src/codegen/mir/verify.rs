@@ -78,13 +78,13 @@ impl Verifier<'_> {
     }
 
     fn inst(&mut self, block: MBlock, inst: &MInst) -> Verdict {
-        let grf_bytes = self.config.grf_bytes();
+        let row_bytes = self.config.row_bytes();
         for (index, operand) in inst.operands().into_iter().enumerate() {
             let Some(vreg) = operand.vreg() else { continue };
             let (class, layout) = (self.class(vreg), self.class(vreg).layout());
-            let parts = inst.parts(index, layout, grf_bytes);
-            let last = layout.place_of(parts.end - 1, grf_bytes).0;
-            require(last < class.bytes(grf_bytes), "an operand lies outside its register")?;
+            let parts = inst.parts(index, layout, row_bytes);
+            let last = layout.place_of(parts.end - 1, row_bytes).0;
+            require(last < class.bytes(row_bytes), "an operand lies outside its register")?;
             let is_table = index == 0 && matches!(inst.op, MOp::Indirect { .. });
             match layout {
                 Layout::Vectors | Layout::Qwords => require(

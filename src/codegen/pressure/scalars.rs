@@ -79,7 +79,7 @@ impl VectorHomes {
             }
             let scalar = builder.register(Class::Scalar);
             operand.base = scalar.base;
-            for part in original.parts(index, Layout::Scalars, builder.config.grf_bytes()) {
+            for part in original.parts(index, Layout::Scalars, builder.config.row_bytes()) {
                 let (dword, vector) = (scalar.offset(4 * part), vectors[part as usize]);
                 if index == DST {
                     broadcasts.push(MInst::mov(masked, vector, dword));

@@ -7,15 +7,16 @@ use cranelift_codegen::entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::codegen::KernelConfig;
+use crate::codegen::config::Row;
 use crate::codegen::live_ranges::LiveRange;
 use crate::codegen::mir::{Base, Body, Class, DST, Layout, MInst, Operand, Terminator, VReg};
 use crate::codegen::regalloc::scan::{Eviction, Packing};
 use crate::codegen::regalloc::{Location, Locations};
-use crate::isa::{Exec, Grf};
+use crate::isa::Exec;
 
 /// For each tuple, a bit for each part that something reads.
 fn read_parts(body: &Body, config: KernelConfig) -> SecondaryMap<VReg, u128> {
-    let (mut read, grf_bytes) = (SecondaryMap::new(), config.grf_bytes());
+    let (mut read, row_bytes) = (SecondaryMap::new(), config.row_bytes());
     let tuple = |operand: &Operand| {
         let vreg = operand.vreg()?;
         let Class::Tuple { layout, .. } = body.vregs[vreg].class else { return None };
@@ -24,17 +25,17 @@ fn read_parts(body: &Body, config: KernelConfig) -> SecondaryMap<VReg, u128> {
     for inst in &body.insts {
         for (index, source) in inst.srcs.iter().enumerate() {
             let Some((vreg, layout)) = tuple(source) else { continue };
-            inst.parts(index, layout, grf_bytes).for_each(|part| read[vreg] |= 1 << part);
+            inst.parts(index, layout, row_bytes).for_each(|part| read[vreg] |= 1 << part);
         }
     }
     for argument in body.blocks.values().flat_map(|data| &data.terminator.arguments().scalars) {
         let Some((vreg, layout)) = tuple(argument) else { continue };
-        read[vreg] |= 1 << layout.part_at(argument.byte, grf_bytes);
+        read[vreg] |= 1 << layout.part_at(argument.byte, row_bytes);
     }
     read
 }
 
-/// Returns the first GRF after the temporaries, which follow the packed tuples.
+/// Returns the first row after the temporaries, which follow the packed tuples.
 pub(super) fn split(
     body: &mut Body,
     config: KernelConfig,
@@ -99,7 +100,7 @@ impl Splitter<'_> {
 
     fn append(&mut self, body: &mut Body, original: MInst) {
         let (mut inst, mut copies_out) = (original, Vec::new());
-        let grf_bytes = self.config.grf_bytes();
+        let row_bytes = self.config.row_bytes();
         for (index, operand) in inst.operands_mut().enumerate() {
             let Some((vreg, Victim { layout, can_be_written, read_parts })) = self.victim(*operand)
             else {
@@ -109,20 +110,20 @@ impl Splitter<'_> {
                 *operand = self.in_part(body, vreg, layout, *operand);
                 continue;
             }
-            let parts = original.parts(index, layout, grf_bytes);
-            // The GRFs that hold these parts, which for qwords come in pairs.
-            let unit = if layout == Layout::Qwords { 2 * grf_bytes } else { grf_bytes };
+            let parts = original.parts(index, layout, row_bytes);
+            // The rows that hold these parts, which for qwords come in pairs.
+            let unit = if layout == Layout::Qwords { 2 * row_bytes } else { row_bytes };
             let [first, last] = [parts.start, parts.end - 1]
-                .map(|it| layout.place_of(it, grf_bytes).0 / unit * unit);
+                .map(|it| layout.place_of(it, row_bytes).0 / unit * unit);
             let (tuple, start) = match index == DST && can_be_written {
                 true => (vreg, 0),
-                false => (self.temporary(body, (last + unit - first) / grf_bytes, layout), first),
+                false => (self.temporary(body, (last + unit - first) / row_bytes, layout), first),
             };
             (operand.base, operand.byte) = (Base::Virtual(tuple), operand.byte - start as u16);
 
             let exec = if layout == Layout::Scalars { Exec::SCALAR } else { self.config.masked() };
             for part in parts.filter(|part| read_parts >> part & 1 == 1) {
-                let (byte, stride) = layout.place_of(part, grf_bytes);
+                let (byte, stride) = layout.place_of(part, row_bytes);
                 let within =
                     Operand::scalar(Base::Virtual(tuple)).offset(byte - start).with_stride(stride);
                 let apart = self.part(body, vreg, layout, part);
@@ -136,10 +137,10 @@ impl Splitter<'_> {
         body.insts.extend(copies_out);
     }
 
-    fn temporary(&mut self, body: &mut Body, grfs: u32, layout: Layout) -> VReg {
-        let vreg = body.vreg(Class::Tuple { grfs: grfs as u8, layout });
-        self.locations[vreg] = Location { grf: Grf(self.next_temporary), byte: 0 };
-        self.next_temporary += grfs as u8;
+    fn temporary(&mut self, body: &mut Body, rows: u32, layout: Layout) -> VReg {
+        let vreg = body.vreg(Class::Tuple { rows: rows as u8, layout });
+        self.locations[vreg] = Location { row: Row(self.next_temporary), byte: 0 };
+        self.next_temporary += rows as u8;
         vreg
     }
 
@@ -164,7 +165,7 @@ impl Splitter<'_> {
         operand: Operand,
     ) -> Operand {
         let part =
-            self.part(body, tuple, layout, layout.part_at(operand.byte, self.config.grf_bytes()));
+            self.part(body, tuple, layout, layout.part_at(operand.byte, self.config.row_bytes()));
         let stride = if layout == Layout::Qwords { operand.stride / 2 } else { operand.stride };
         Operand { base: part.base, byte: part.byte, stride, ..operand }
     }

@@ -6,7 +6,6 @@ use regalloc2::{Edit, Output, ProgPoint};
 use super::solver::{Home, Problem};
 use super::{Location, Locations};
 use crate::codegen::KernelConfig;
-use crate::codegen::config::TEMPORARY;
 use crate::codegen::mir::{Base, Body, MBlock, MInst, MOp, Operand, Terminator, VFlag, VReg};
 use crate::isa::{Flag, Grf, Reg};
 
@@ -33,7 +32,7 @@ pub(in crate::codegen) enum Step<'a> {
 }
 
 impl Assignment<'_> {
-    /// How many GRFs' worth of scratch the spills take.
+    /// How many rows of scratch the spills take.
     pub(in crate::codegen) fn spill_slots(&self) -> u32 {
         self.solution.map_or(0, |solution| solution.num_spillslots as u32)
     }
@@ -63,10 +62,10 @@ impl Assignment<'_> {
                         let number = *numbers.peek().expect("the numbers do not end");
                         let rest =
                             solved.get_or_insert_with(|| solution.inst_allocs(number).iter());
-                        if let Some(Home::Register(grf)) =
+                        if let Some(Home::Register(row)) =
                             rest.next().map(|&it| self.problem.home(it))
                         {
-                            location.grf = grf;
+                            location.row = row;
                         }
                     }
                     *operand = self.at(location, *operand);
@@ -83,9 +82,9 @@ impl Assignment<'_> {
     }
 
     fn at(&self, location: Location, operand: Operand) -> Operand {
-        let (byte, grf_bytes) =
-            (u32::from(operand.byte) + u32::from(location.byte), self.config.grf_bytes());
-        let grf = Grf(location.grf.0 + (byte / grf_bytes) as u8);
+        let byte = u32::from(operand.byte) + u32::from(location.byte);
+        let grf_bytes = self.config.target.grf_bytes();
+        let grf = Grf(self.config.first_grf(location.row).0 + (byte / grf_bytes) as u8);
         Operand { base: Base::Fixed(Reg::Grf(grf)), byte: (byte % grf_bytes) as u16, ..operand }
     }
 
@@ -107,7 +106,7 @@ impl Assignment<'_> {
                 }
                 // Only cycles are left, and one opens once a value of it is saved.
                 None => {
-                    let saved = Operand::grf(TEMPORARY);
+                    let saved = Operand::grf(self.config.temporary());
                     visit(Step::ScalarMove { to: saved, from: first, parameter });
                     pending.iter_mut().filter(|it| it.1 == first).for_each(|it| it.1 = saved);
                 }

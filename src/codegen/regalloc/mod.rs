@@ -29,14 +29,14 @@ use super::flags::Flags;
 use super::mir::{Body, VReg};
 use super::pressure::Pressure;
 use crate::Result;
-use crate::isa::Grf;
+use crate::codegen::config::Row;
 
-/// GRFs beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
+/// rows beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
 pub(super) const SLACK: u8 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Location {
-    pub grf: Grf,
+    pub row: Row,
     pub byte: u8,
 }
 
@@ -58,10 +58,10 @@ pub(crate) fn run<'a>(
     solver: &'a mut Solver,
     verifies: bool,
 ) -> Result<Assignment<'a>> {
-    let Pressure { ranges, scalar_grfs, unplaced, free_grfs } = pressure;
+    let Pressure { ranges, scalar_rows, unplaced, free_rows } = pressure;
     let Allocator { locations, problem } = allocator;
-    scan::place_scalars(&ranges.scalars, scalar_grfs.clone(), config, locations);
-    problem.pose(body, unplaced.iter(), free_grfs.clone())?;
+    scan::place_scalars(&ranges.scalars, scalar_rows.clone(), config, locations);
+    problem.pose(body, unplaced.iter(), free_rows.clone())?;
     let solution = solver.solve(problem, verifies)?;
     Ok(Assignment { body, config, flags: &flags.assigned, locations, problem, solution })
 }

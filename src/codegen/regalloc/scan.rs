@@ -1,6 +1,6 @@
 //! Linear scan, after Poletto and Sarkar, "Linear Scan Register Allocation" (TOPLAS 1999).
 //!
-//! Short ranges take their GRFs in rotation, because writing a register that was just read keeps the
+//! Short ranges take their rows in rotation, because writing a register that was just read keeps the
 //! two instructions in their order. Long ranges are packed at one end, where they break up no room.
 
 use std::collections::VecDeque;
@@ -8,15 +8,16 @@ use std::ops::Range;
 
 use super::{Location, Locations};
 use crate::codegen::KernelConfig;
+use crate::codegen::config::Row;
 use crate::codegen::live_ranges::{Active, LiveRange, LiveRanges, Point, peak};
 use crate::codegen::mir::{Class, Layout};
 use crate::isa::Grf;
 
-/// Where there is a choice, a GRF is left alone for this many instructions after its last use, which
+/// Where there is a choice, a row is left alone for this many instructions after its last use, which
 /// is about two latencies of the ALU.
 const REST: Point = 24;
 
-/// For each GRF, the first point at which it is free.
+/// For each row, the first point at which it is free.
 struct Occupancy([Point; Grf::COUNT as usize]);
 
 impl Occupancy {
@@ -28,7 +29,7 @@ impl Occupancy {
         &mut self.0[usize::from(first)..][..usize::from(range.size())]
     }
 
-    /// The first of the candidates from which enough GRFs have been free since a point.
+    /// The first of the candidates from which enough rows have been free since a point.
     fn find(
         &mut self,
         mut candidates: impl Iterator<Item = u8>,
@@ -48,20 +49,20 @@ impl Occupancy {
 
     fn take(&mut self, first: u8, range: &LiveRange, locations: &mut Locations) {
         self.of(first, range).fill(range.end + 1);
-        locations[range.vreg] = Location { grf: Grf(first), byte: 0 };
+        locations[range.vreg] = Location { row: Row(first), byte: 0 };
     }
 }
 
-/// Places scalars in these GRFs, which have room for their peak.
+/// Places scalars in these rows, which have room for their peak.
 pub(super) fn place_scalars(
     ranges: &[LiveRange],
-    grfs: Range<u8>,
+    rows: Range<u8>,
     config: KernelConfig,
     locations: &mut Locations,
 ) {
-    // Dependencies are tracked by GRF, so successive values go to different ones.
-    let bytes = (0..config.grf_bytes() as u8).step_by(Class::SCALAR_BYTES.into());
-    let all = bytes.flat_map(|byte| grfs.clone().map(move |grf| Location { grf: Grf(grf), byte }));
+    // Dependencies are tracked by row, so successive values go to different ones.
+    let bytes = (0..config.row_bytes() as u8).step_by(Class::SCALAR_BYTES.into());
+    let all = bytes.flat_map(|byte| rows.clone().map(move |row| Location { row: Row(row), byte }));
     let (mut free, mut active) = (VecDeque::from_iter(all), Active::default());
     for range in ranges {
         active.advance_to(range, |location| free.push_back(location));
@@ -71,7 +72,7 @@ pub(super) fn place_scalars(
     }
 }
 
-/// Places tuples from the first of these GRFs up, and vectors from the last down. So the two share the
+/// Places tuples from the first of these rows up, and vectors from the last down. So the two share the
 /// room even where their peaks, added up, would not fit. Returns whether all found a place.
 pub(in crate::codegen) fn place<'a>(
     ranges: &LiveRanges,
@@ -109,19 +110,19 @@ pub(in crate::codegen) fn place<'a>(
         let Some(first) = found else { return false };
         occupancy.take(first, range, locations);
         if range.size() > 1 {
-            let grfs = occupancy.of(first, range).iter_mut().zip(ranges.grf_ends(range));
-            grfs.for_each(|(free_from, end)| *free_from = end + 1);
+            let rows = occupancy.of(first, range).iter_mut().zip(ranges.row_ends(range));
+            rows.for_each(|(free_from, end)| *free_from = end + 1);
         }
     }
 }
 
-/// One past the last GRF at which a register can start, if it has to stay below `end`.
+/// One past the last row at which a register can start, if it has to stay below `end`.
 fn starts_end(end: u8, range: &LiveRange) -> u8 {
     (end + 1).saturating_sub(range.size())
 }
 
 pub(in crate::codegen) struct Packing {
-    /// The first GRF after the tuples.
+    /// The first row after the tuples.
     pub end: u8,
     pub evicted: Vec<Eviction>,
 }
@@ -129,11 +130,11 @@ pub(in crate::codegen) struct Packing {
 /// A tuple that has to be split.
 pub(in crate::codegen) struct Eviction {
     pub range: LiveRange,
-    /// Whether it keeps its GRFs until it has been written.
+    /// Whether it keeps its rows until it has been written.
     pub can_be_written: bool,
 }
 
-/// Places tuples in these GRFs as tightly as it can. Where one does not fit, it evicts the tuples
+/// Places tuples in these rows as tightly as it can. Where one does not fit, it evicts the tuples
 /// that free the most room for the fewest copies.
 pub(in crate::codegen) fn pack_tuples(
     ranges: &[LiveRange],
@@ -162,7 +163,7 @@ pub(in crate::codegen) fn pack_tuples(
             if victim.vreg == range.vreg {
                 break;
             }
-            let first = locations[victim.vreg].grf.0;
+            let first = locations[victim.vreg].row.0;
             occupancy.of(first, victim).fill(range.start);
             holders[usize::from(first)] = None;
         }

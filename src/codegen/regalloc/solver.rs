@@ -10,9 +10,9 @@ use regalloc2::{
 };
 
 use super::banks::Banks;
+use crate::codegen::config::Row;
 use crate::codegen::live_ranges::LiveRange;
 use crate::codegen::mir::{self, Body, MBlock, Terminator, VReg};
-use crate::isa::Grf;
 use crate::{Error, ErrorKind, Result};
 
 const BANKS: [RegClass; 2] = [RegClass::Int, RegClass::Float];
@@ -22,8 +22,8 @@ const MOST_CROSSINGS: u64 = 1 << 25;
 /// Where regalloc2 keeps a value.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::codegen) enum Home {
-    Register(Grf),
-    /// A GRF's worth of scratch, by its index.
+    Register(Row),
+    /// A row's worth of scratch, by its index.
     Spilled(u32),
 }
 
@@ -86,12 +86,12 @@ impl Solver {
 }
 
 impl Problem {
-    /// Asks for these values, by ascending start, to be allocated to these GRFs.
+    /// Asks for these values, by ascending start, to be allocated to these rows.
     pub(super) fn pose<'a>(
         &mut self,
         body: &Body,
         values: impl Iterator<Item = &'a LiveRange> + Clone,
-        grfs: Range<u8>,
+        rows: Range<u8>,
     ) -> Result<()> {
         if values.clone().map(LiveRange::blocks_crossed).sum::<u64>() > MOST_CROSSINGS {
             let message =
@@ -99,9 +99,9 @@ impl Problem {
             return Err(Error::new(ErrorKind::Limit, message)
                 .with_help("keep fewer values alive through this many branches"));
         }
-        let mut banks = (grfs.len() > PReg::MAX + 1).then(|| Banks::new(body));
-        let middle = if banks.is_some() { grfs.start.midpoint(grfs.end) } else { grfs.end };
-        self.banks = [grfs.start..middle, middle..grfs.end];
+        let mut banks = (rows.len() > PReg::MAX + 1).then(|| Banks::new(body));
+        let middle = if banks.is_some() { rows.start.midpoint(rows.end) } else { rows.end };
+        self.banks = [rows.start..middle, middle..rows.end];
         self.names.clear();
         self.value_count = 0;
         for range in values {
@@ -144,7 +144,7 @@ impl Problem {
         match allocation.as_reg() {
             Some(register) => {
                 let bank = &self.banks[usize::from(register.class() == BANKS[1])];
-                Home::Register(Grf(bank.start + register.hw_enc() as u8))
+                Home::Register(Row(bank.start + register.hw_enc() as u8))
             }
             None => Home::Spilled(allocation.as_stack().map_or(0, |slot| slot.index() as u32)),
         }

@@ -19,6 +19,7 @@ mod state;
 
 use cranelift_codegen::entity::SecondaryMap;
 
+use super::KernelConfig;
 use super::def_use::DefUse;
 use super::emit::BlockCode;
 use super::mir::Cond;
@@ -81,10 +82,10 @@ pub(crate) struct Scoreboard {
 }
 
 impl Scoreboard {
-    pub(crate) fn run(&mut self, program: &ThreadProgram, code: &BlockCode, target: Target) {
+    pub(crate) fn run(&mut self, program: &ThreadProgram, code: &BlockCode, config: KernelConfig) {
         self.returning.clear();
         self.chosen.clear();
-        while self.walk(program, code, target) {}
+        while self.walk(program, code, config) {}
 
         for &(index, jip, uip) in &self.branches {
             let offset =
@@ -96,11 +97,13 @@ impl Scoreboard {
     }
 
     /// Returns whether a latch brought something new.
-    fn walk(&mut self, program: &ThreadProgram, code: &BlockCode, target: Target) -> bool {
+    fn walk(&mut self, program: &ThreadProgram, code: &BlockCode, config: KernelConfig) -> bool {
+        let KernelConfig { target, lanes, .. } = config;
         self.insts.clear();
         self.branches.clear();
         let unmasked = target.description().has_fused_threads.then(InFlight::default);
         let mut walk = Annotator {
+            lanes,
             out: self,
             target,
             pipes: Pipes::new(),
@@ -137,6 +140,7 @@ impl Scoreboard {
 struct Annotator<'a> {
     out: &'a mut Scoreboard,
     target: Target,
+    lanes: u8,
     pipes: Pipes,
     state: State,
     neighbours: Neighbours,
@@ -186,8 +190,7 @@ impl Annotator<'_> {
         jip: Option<Label>,
         uip: Option<Label>,
     ) {
-        let lanes = self.target.description().lanes;
-        let exec = if op == BranchOp::Jmpi { Exec::SCALAR } else { Exec::masked(lanes) };
+        let exec = if op == BranchOp::Jmpi { Exec::SCALAR } else { Exec::masked(self.lanes) };
         let inst = Inst::unpredicated(exec, Operation::Branch(Branch { op, jip: 0, uip: 0 }));
         let inst = cond.map_or(inst, |cond| cond.apply_to(inst));
         self.add(inst, &DefUse::of(&inst, self.target));
@@ -259,7 +262,7 @@ impl Annotator<'_> {
             self.wait_before(waits, inst.exec.no_mask);
         }
 
-        if (distance.is_some() || !carried.is_empty()) && always_waits(&inst) {
+        if (distance.is_some() || !carried.is_empty()) && always_waits(&inst, self.lanes) {
             self.note_waits(&inst, carried);
         }
         if let Some((token, TokenUse::Set)) = inst.swsb.token {
@@ -350,7 +353,7 @@ impl Annotator<'_> {
         if let Some(&(mut previous)) = self.out.insts[self.straight_since..].last()
             && matches!(previous.op, Operation::Alu(_))
             && previous.swsb.token.is_none()
-            && always_waits(&previous)
+            && always_waits(&previous, self.lanes)
             && (previous.exec.no_mask || !(for_unmasked && self.may_be_idle))
         {
             let distance = previous.swsb.distance;
@@ -410,8 +413,10 @@ impl Annotator<'_> {
 }
 
 /// Whether its waits happen whenever a lane is active. The predicate of a `sel` disables no lane.
-fn always_waits(inst: &Inst) -> bool {
+fn always_waits(inst: &Inst, lanes: u8) -> bool {
     match inst.op {
+        // All active lanes may be in the other half.
+        _ if !inst.exec.no_mask && inst.exec.size < lanes => false,
         Operation::Alu(alu) => inst.predicate.is_none() || alu.op == AluOp::Sel,
         Operation::Branch(_) => false,
         _ => inst.predicate.is_none(),

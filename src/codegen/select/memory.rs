@@ -95,14 +95,14 @@ impl Builder<'_> {
         let Address { base, offset, region, aliases, .. } = from;
         let message = access(LscOp::Load(Shape::Transposed(dwords)), DataSize::D32, region, false);
         let payload = self.block_address(base);
-        let descriptor = message.with_lengths(1, self.grfs_for(dwords));
+        let descriptor = message.with_lengths(1, self.rows_for(dwords));
         let request =
             Request { offset: offset as i32, aliases, ..Request::new(unit(region), descriptor, 0) };
         MInst::new(MOp::Send(request), Exec::SCALAR, dst, [payload])
     }
 
-    fn grfs_for(&self, dwords: u8) -> u8 {
-        (4 * u32::from(dwords)).div_ceil(self.config.grf_bytes()) as u8
+    fn rows_for(&self, dwords: u8) -> u8 {
+        (4 * u32::from(dwords)).div_ceil(self.config.row_bytes()) as u8
     }
 
     /// Loads a part of the globals, at the start of the thread.
@@ -144,7 +144,7 @@ impl Selector<'_> {
 
     /// Gives each load of a group its dwords of the response, which starts with `first`.
     pub(super) fn bind_group(&mut self, group: Group, first: Operand) {
-        let step = if first.is_uniform() { 4 } else { self.builder.config.grf_bytes() };
+        let step = if first.is_uniform() { 4 } else { self.builder.config.row_bytes() };
         let members = self.memory.groups.members(group);
         for member in members {
             let low = first.offset((member.offset - members[0].offset) as u32 / 4 * step);
@@ -174,7 +174,7 @@ impl Selector<'_> {
         } else {
             self.flat_address(Address { base, ..address })
         };
-        let dst = self.builder.tuple(self.builder.grfs_for(dwords), Layout::Scalars);
+        let dst = self.builder.tuple(self.builder.rows_for(dwords), Layout::Scalars);
         let load =
             self.builder.block_load(dst, Address { base, offset: added.into(), ..address }, dwords);
         self.builder.send_unmasked(load);
@@ -221,7 +221,7 @@ impl Selector<'_> {
         self.builder.copy_qword(MOp::Copy, tuple, first);
         self.builder.copy_qword(
             MOp::Copy,
-            tuple.offset(2 * self.builder.config.grf_bytes()),
+            tuple.offset(2 * self.builder.config.row_bytes()),
             second,
         );
         tuple
@@ -321,8 +321,8 @@ impl Selector<'_> {
         let dst = match (response_length, size) {
             (0, _) => Operand::NONE,
             (1, _) => self.builder.register(Class::Vector),
-            (grfs, DataSize::D64) => self.builder.tuple(grfs, Layout::Qwords),
-            (grfs, _) => self.builder.tuple(grfs, Layout::Vectors),
+            (rows, DataSize::D64) => self.builder.tuple(rows, Layout::Qwords),
+            (rows, _) => self.builder.tuple(rows, Layout::Vectors),
         };
         let descriptor =
             access(op, size, region, is_coherent).with_lengths(address_length, response_length);

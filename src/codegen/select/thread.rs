@@ -83,8 +83,8 @@ impl Thread {
 
 /// Loads the planned parts of the globals, one after the other. Returns their first dword.
 fn fetch(builder: &mut Builder, preload: &Preload, globals: Pair) -> Operand {
-    let grfs = (preload.bytes() / builder.config.grf_bytes()) as u8;
-    let first = builder.tuple(grfs, Layout::Opaque).with_stride(0);
+    let rows = (preload.bytes() / builder.config.row_bytes()) as u8;
+    let first = builder.tuple(rows, Layout::Opaque).with_stride(0);
     let mut dst = first;
     for piece in preload.pieces() {
         let bytes = piece.end - piece.start;
@@ -102,9 +102,12 @@ pub(in crate::codegen) fn number_lanes(
     let words = Operand { ty: Uw, stride: 1, ..words };
     let eight =
         |first: u32| Operand { ty: Uv, ..Operand::immediate(0x7654_3210 + first * 0x1111_1111) };
-    (0..config.lanes.into())
+    // The elements of a vector immediate end at 15.
+    let upper = MInst::alu(AluOp::Add, Exec::unmasked(16), words.offset(32), [words, word(16)]);
+    (0..config.lanes.min(16).into())
         .step_by(8)
         .map(move |first| MInst::mov(Exec::unmasked(8), words.offset(2 * first), eight(first)))
+        .chain((config.lanes > 16).then_some(upper))
 }
 
 fn word(value: u32) -> Operand {
@@ -172,6 +175,7 @@ impl Selector<'_> {
         let description = self.builder.config.description();
         if region == MemoryRegion::SyncStack {
             let lanes = self.lane_numbers();
+            let base = self.sync_stack_base(base, lanes);
             return self.builder.in_prologue(|builder| {
                 let index = add_state_fields(builder, lanes, description.core_fields);
                 let index = add_state_fields(builder, index, description.thread_fields);
@@ -192,6 +196,21 @@ impl Selector<'_> {
             }
             let offset = builder.multiply(index, stride);
             builder.add(base, offset)
+        })
+    }
+
+    /// Lanes from 16 on have a base of their own, from which they count as lanes 0 to 15 do.
+    fn sync_stack_base(&mut self, lower: Operand, lanes: Operand) -> Operand {
+        if u32::from(self.builder.config.lanes) <= stacks::SYNC_LANES {
+            return lower;
+        }
+        let upper = self.field(globals::FOR_UPPER_LANES + globals::MEM_BASE);
+        self.builder.in_prologue(|builder| {
+            let skipped = Operand::immediate(stacks::SYNC_LANES * stacks::HARDWARE_STACK_BYTES);
+            let distance = builder.add(upper, lower.view(D).negated());
+            let step = builder.add(distance, skipped);
+            let is_upper = builder.alu(AluOp::Shr, Ud, [lanes, word(stacks::SYNC_LANES.ilog2())]);
+            builder.multiply_add(lower, step, is_upper.view(Uw))
         })
     }
 

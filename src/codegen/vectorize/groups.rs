@@ -155,6 +155,9 @@ impl Groups {
             (false, false) if region == MemoryRegion::Shared => SHARED_LANE_DWORDS,
             (false, false) => LANE_DWORDS,
         };
+        // A message moves at most 8 GRFs.
+        let is_wide = !is_block && facts.config.is_double_width();
+        let longest = if is_wide { longest.min(LANE_DWORDS / 2) } else { longest };
         members.sort_unstable_by_key(|member| member.offset);
         let mut rest = &members[..];
         while !rest.is_empty() {

@@ -32,6 +32,7 @@ impl Generator<'_, '_> {
         }
         if self.input.ratio(1, 4)? {
             let stack = *self.input.choose(&[Intrinsic::AsyncStackPtr, Intrinsic::SyncStackPtr])?;
+            let stack = if self.stage.has_stack_ids() { stack } else { Intrinsic::SyncStackPtr };
             let call = self.builder.intrinsic(stack, None, &[]);
             let address = self.builder.inst_results(call)[0];
             self.fill(address)?;

@@ -47,20 +47,21 @@ pub(crate) fn describe(byte: usize) -> String {
     }
 }
 
-pub(crate) fn generate(input: &mut Unstructured, target: Target) -> Result<Shader> {
+pub(crate) fn generate(input: &mut Unstructured, target: Target, stage: Stage) -> Result<Shader> {
     let mut function = Function::new();
     function.name = UserFuncName::testcase("main");
     let mut context = FunctionBuilderContext::new();
     let mut generator =
-        Generator::new(input, FunctionBuilder::new(&mut function, &mut context), target)?;
+        Generator::new(input, FunctionBuilder::new(&mut function, &mut context), target, stage)?;
     generator.body()?;
     generator.builder.seal_all_blocks();
-    Ok(Shader::new(function, Stage::RayGen))
+    Ok(Shader::new(function, stage))
 }
 
 struct Generator<'a, 'data> {
     input: &'a mut Unstructured<'data>,
     builder: FunctionBuilder<'a>,
+    stage: Stage,
     /// The types in use, some repeated to make them likelier.
     types: Vec<Type>,
     variables: Vec<(Variable, Type)>,
@@ -86,15 +87,17 @@ impl<'a, 'data> Generator<'a, 'data> {
         input: &'a mut Unstructured<'data>,
         mut builder: FunctionBuilder<'a>,
         target: Target,
+        stage: Stage,
     ) -> Result<Self> {
         let entry = builder.create_block();
         builder.switch_to_block(entry);
         let zero = builder.ins().iconst(I32, 0);
-        let [lane, buffer] =
-            [Intrinsic::WalkerLaunchId, Intrinsic::RuntimeValue].map(|intrinsic| {
-                let call = builder.intrinsic(intrinsic, Some(I64), &[zero]);
-                builder.inst_results(call)[0]
-            });
+        let lane = match stage {
+            Stage::Compute => builder.intrinsic(Intrinsic::LocalIndex, None, &[]),
+            _ => builder.intrinsic(Intrinsic::WalkerLaunchId, None, &[zero]),
+        };
+        let buffer = builder.intrinsic(Intrinsic::RuntimeValue, Some(I64), &[zero]);
+        let [lane, buffer] = [lane, buffer].map(|call| builder.inst_results(call)[0]);
         let [stride, first] = [LANE_BYTES, CONSTANT_BYTES + COUNTER_BYTES]
             .map(|bytes| builder.ins().iconst(I32, i64::from(bytes)));
         let offset = builder.ins().imul(lane, stride);
@@ -128,6 +131,7 @@ impl<'a, 'data> Generator<'a, 'data> {
         Ok(Self {
             input,
             builder,
+            stage,
             types,
             variables: Vec::new(),
             slots: Vec::new(),

@@ -244,6 +244,11 @@ fields! {
 }
 
 impl SamplerOp {
+    /// Whether it takes gradients, which limits it to the native width.
+    pub const fn has_gradients(self) -> bool {
+        matches!(self, Self::SampleD | Self::SampleDC)
+    }
+
     /// Whether each parameter is a word for each lane, instead of a dword.
     pub const fn takes_words(self) -> bool {
         matches!(self, Self::Ld2dmsW | Self::LdMcs)

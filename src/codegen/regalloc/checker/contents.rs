@@ -5,20 +5,20 @@ use std::ops::RangeInclusive;
 
 use cranelift_codegen::packed_option::ReservedValue;
 
+use crate::codegen::config::Row;
 use crate::codegen::mir::{VFlag, VReg};
-use crate::isa::Grf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Storage {
-    /// A whole GRF, or one dword of it.
-    Grf(Grf, Option<u16>),
+    /// A whole row, or one dword of it.
+    Row(Row, Option<u16>),
     Spill(u32),
     Flag(u8),
 }
 
 impl Storage {
     pub(super) fn dword(self) -> Option<u16> {
-        if let Self::Grf(_, dword) = self { dword } else { None }
+        if let Self::Row(_, dword) = self { dword } else { None }
     }
 }
 
@@ -26,9 +26,9 @@ impl Storage {
 pub(super) enum Value {
     Constant(u32),
     /// The dword at a byte of the thread's payload.
-    Fixed(Grf, u16),
-    /// A GRF of a vector or a tuple, by its index.
-    Grf(VReg, u16),
+    Fixed(Row, u16),
+    /// A row of a vector or a tuple, by its index.
+    Row(VReg, u16),
     /// A uniform dword, by its index in its register.
     Dword(VReg, u16),
     Flag(VFlag),
@@ -57,7 +57,7 @@ fn entries(first: Storage, last: Storage) -> RangeInclusive<(Storage, Value)> {
 }
 
 impl Contents {
-    pub(super) fn apply(&mut self, effect: &Effect, grf_dwords: u16) -> Result<(), String> {
+    pub(super) fn apply(&mut self, effect: &Effect, row_dwords: u16) -> Result<(), String> {
         match *effect {
             Effect::Read(storage, value)
             | Effect::Write { to: storage, value, is_partial: true } => {
@@ -68,11 +68,11 @@ impl Contents {
             Effect::Write { to, value, .. } => self.write(to, vec![value]),
             Effect::Move { to, from } => {
                 let mut values = self.at(from);
-                if let Storage::Grf(grf, Some(dword)) = from {
-                    values.extend(self.at(Storage::Grf(grf, None)).into_iter().filter_map(|it| {
+                if let Storage::Row(row, Some(dword)) = from {
+                    values.extend(self.at(Storage::Row(row, None)).into_iter().filter_map(|it| {
                         match it {
-                            Value::Grf(tuple, index) => {
-                                Some(Value::Dword(tuple, index * grf_dwords + dword))
+                            Value::Row(tuple, index) => {
+                                Some(Value::Dword(tuple, index * row_dwords + dword))
                             }
                             _ => None,
                         }
@@ -92,9 +92,9 @@ impl Contents {
         let mut erase =
             |first, last| self.0.extract_if(entries(first, last), |_| true).for_each(drop);
         match to {
-            Storage::Grf(grf, None) => erase(to, Storage::Grf(grf, Some(u16::MAX))),
-            Storage::Grf(grf, Some(_)) => {
-                [to, Storage::Grf(grf, None)].into_iter().for_each(|it| erase(it, it))
+            Storage::Row(row, None) => erase(to, Storage::Row(row, Some(u16::MAX))),
+            Storage::Row(row, Some(_)) => {
+                [to, Storage::Row(row, None)].into_iter().for_each(|it| erase(it, it))
             }
             _ => erase(to, to),
         }

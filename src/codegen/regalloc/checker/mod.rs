@@ -15,22 +15,22 @@ use cranelift_codegen::entity::EntityRef;
 use self::contents::{Contents, Effect, Storage, Value};
 use super::{Assignment, Home, Step};
 use crate::analysis::BlockOrder;
-use crate::codegen::config::TEMPORARY;
+use crate::codegen::config::Row;
 use crate::codegen::mir::{
     Base, Class, DST, Layout, MBlock, MInst, MOp, Operand, Terminator, VReg,
 };
-use crate::isa::{Grf, Reg};
+use crate::isa::Reg;
 use crate::{Error, ErrorKind, Result};
 
 type Verdict = std::result::Result<(), String>;
 
-/// Which bytes of a GRF belong to which lane.
+/// Which bytes of a row belong to which lane.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Ownership {
     Dwords,
-    /// The first or the second GRF of a qword for each lane.
+    /// The first or the second row of a qword for each lane.
     Qwords(u16),
-    /// No lane owns the GRF, or this dword of it.
+    /// No lane owns the row, or this dword of it.
     Shared(Option<u16>),
 }
 
@@ -68,39 +68,42 @@ struct Checker<'a> {
     order: &'a BlockOrder,
     /// For each block.
     effects: Vec<Vec<Effect>>,
-    /// Every write to each GRF, in the order of the layout.
-    writes: BTreeMap<(Grf, Ownership), Vec<Write>>,
-    /// The GRFs of tuples that have been written at least in part.
+    /// Every write to each row, in the order of the layout.
+    writes: BTreeMap<(Row, Ownership), Vec<Write>>,
+    /// The rows of tuples that have been written at least in part.
     begun: BTreeSet<Value>,
 }
 
-fn grf_of(placed: Operand) -> Option<Grf> {
-    if let Base::Fixed(Reg::Grf(grf)) = placed.base { Some(grf) } else { None }
-}
-
 impl Checker<'_> {
+    /// The row of an operand that lies in a GRF, and its offset there.
+    fn row_of(&self, placed: Operand) -> Option<(Row, u16)> {
+        let Base::Fixed(Reg::Grf(grf)) = placed.base else { return None };
+        Some(self.assignment.config.row_of(grf, placed.byte))
+    }
+
     fn record(&mut self, block: MBlock, step: &Step) -> Verdict {
         let effect = match *step {
             Step::Inst { original, placed } => return self.record_inst(block, original, placed),
             Step::Move { to, from } => {
                 let [to, from] = [to, from].map(|home| match home {
-                    Home::Register(grf) => Storage::Grf(grf, None),
+                    Home::Register(row) => Storage::Row(row, None),
                     Home::Spilled(slot) => Storage::Spill(slot),
                 });
                 self.note_write(block, to, Ownership::Dwords, None)?;
                 Effect::Move { to, from }
             }
             Step::ScalarMove { to, from, parameter } => {
-                let storage =
-                    |dword: Operand| Some(Storage::Grf(grf_of(dword)?, Some(dword.byte / 4)));
-                let to = storage(to).ok_or("a scalar is not in a GRF")?;
-                if to != Storage::Grf(TEMPORARY, Some(0)) {
+                let is_saved = to == Operand::grf(self.assignment.config.temporary());
+                let [to, source] = [to, from]
+                    .map(|it| self.row_of(it).map(|(row, byte)| Storage::Row(row, Some(byte / 4))));
+                let to = to.ok_or("a scalar is not in a row")?;
+                if !is_saved {
                     self.note_write(block, to, Ownership::Shared(to.dword()), Some(parameter))?;
                 }
-                match (self.unallocated(from), storage(from)) {
+                match (self.unallocated(from), source) {
                     (Some(value), _) => Effect::Write { to, value, is_partial: false },
                     (None, from) => {
-                        Effect::Move { to, from: from.ok_or("a scalar is not in a GRF")? }
+                        Effect::Move { to, from: from.ok_or("a scalar is not in a row")? }
                     }
                 }
             }
@@ -118,9 +121,9 @@ impl Checker<'_> {
 
     /// The value of an immediate, or of a dword of the thread's payload.
     fn unallocated(&self, dword: Operand) -> Option<Value> {
-        let payload =
-            grf_of(dword).filter(|grf| grf.0 < self.assignment.config.allocatable().start);
-        dword.constant().map(Value::Constant).or(payload.map(|grf| Value::Fixed(grf, dword.byte)))
+        let first_allocated = self.assignment.config.allocatable().start;
+        let payload = self.row_of(dword).filter(|(row, _)| row.0 < first_allocated);
+        dword.constant().map(Value::Constant).or(payload.map(|(row, byte)| Value::Fixed(row, byte)))
     }
 
     fn record_inst(&mut self, block: MBlock, original: &MInst, placed: &MInst) -> Verdict {
@@ -168,10 +171,11 @@ impl Checker<'_> {
         index: usize,
     ) -> Result<Vec<(Storage, Value)>, String> {
         let (operand, at) = (original.operands()[index], placed.operands()[index]);
-        let (vreg, grf) = operand.vreg().zip(grf_of(at)).ok_or("a register has no GRF")?;
-        let grf_bytes = self.assignment.config.grf_bytes() as u16;
-        let bytes = match (original.op, original.message_grfs(index)) {
-            (_, Some(grfs)) => u16::from(grfs) * grf_bytes,
+        let (vreg, (row, byte)) =
+            operand.vreg().zip(self.row_of(at)).ok_or("a register has no row")?;
+        let row_bytes = self.assignment.config.row_bytes() as u16;
+        let bytes = match (original.op, original.message_rows(index)) {
+            (_, Some(rows)) => u16::from(rows) * row_bytes,
             (MOp::Indirect { table_dwords }, _) if index == 0 => 4 * u16::from(table_dwords),
             _ => {
                 u16::from(original.exec.size - 1) * u16::from(operand.pitch())
@@ -180,27 +184,24 @@ impl Checker<'_> {
         };
         if self.assignment.body.vregs[vreg].class == Class::Scalar {
             let dword = |it| {
-                (
-                    Storage::Grf(grf, Some(at.byte / 4 + it)),
-                    Value::Dword(vreg, operand.byte / 4 + it),
-                )
+                (Storage::Row(row, Some(byte / 4 + it)), Value::Dword(vreg, operand.byte / 4 + it))
             };
             return Ok((0..bytes.div_ceil(4)).map(dword).collect());
         }
-        if at.byte != operand.byte % grf_bytes {
-            return Err("a register does not start a GRF".into());
+        if byte != operand.byte % row_bytes {
+            return Err("a register does not start a row".into());
         }
         let whole = |it| {
             (
-                Storage::Grf(Grf(grf.0 + it as u8), None),
-                Value::Grf(vreg, operand.byte / grf_bytes + it),
+                Storage::Row(Row(row.0 + it as u8), None),
+                Value::Row(vreg, operand.byte / row_bytes + it),
             )
         };
-        Ok((0..(at.byte + bytes).div_ceil(grf_bytes)).map(whole).collect())
+        Ok((0..(byte + bytes).div_ceil(row_bytes)).map(whole).collect())
     }
 
     fn ownership(&self, storage: Storage, value: Value) -> Ownership {
-        let Value::Grf(vreg, index) = value else { return Ownership::Shared(storage.dword()) };
+        let Value::Row(vreg, index) = value else { return Ownership::Shared(storage.dword()) };
         match self.assignment.body.vregs[vreg].class.layout() {
             Layout::Vectors => Ownership::Dwords,
             Layout::Qwords => Ownership::Qwords(index % 2),
@@ -215,18 +216,18 @@ impl Checker<'_> {
         ownership: Ownership,
         vreg: Option<VReg>,
     ) -> Verdict {
-        let Storage::Grf(grf, _) = to else { return Ok(()) };
-        self.writes.entry((grf, ownership)).or_default().push((block, vreg));
-        match self.assignment.config.allocatable().contains(&grf.0) {
+        let Storage::Row(row, _) = to else { return Ok(()) };
+        self.writes.entry((row, ownership)).or_default().push((block, vreg));
+        match self.assignment.config.allocatable().contains(&row.0) {
             true => Ok(()),
-            false => Err(format!("r{} is not allocatable", grf.0)),
+            false => Err(format!("row {} is not allocatable", row.0)),
         }
     }
 
     /// What is known only shrinks, so a read that fails in any round fails for good.
     fn follow_lane(&self) -> Verdict {
         let mut returning = BTreeMap::<MBlock, Contents>::new();
-        let grf_dwords = self.assignment.config.grf_bytes() as u16 / 4;
+        let row_dwords = self.assignment.config.row_bytes() as u16 / 4;
         loop {
             let (mut arriving, mut again) =
                 (BTreeMap::from([(MBlock::new(0), Contents::default())]), false);
@@ -234,7 +235,7 @@ impl Checker<'_> {
                 returning.get(&block).inspect(|later| _ = contents.keep_common(later));
                 for effect in &self.effects[block.index()] {
                     contents
-                        .apply(effect, grf_dwords)
+                        .apply(effect, row_dwords)
                         .map_err(|fault| format!("in {block}, {fault}"))?;
                 }
                 for &target in self.assignment.body.blocks[block].terminator.targets() {
@@ -263,7 +264,7 @@ impl Checker<'_> {
         let scalars = arguments.scalars.iter().zip(&parameters.scalars);
         contents.pass(
             (vectors.map(|(&argument, &parameter)| {
-                (Value::Grf(argument, 0), Value::Grf(parameter, 0))
+                (Value::Row(argument, 0), Value::Row(parameter, 0))
             }))
             .chain(
                 scalars.filter_map(|(argument, parameter)| scalar(argument).zip(scalar(parameter))),
@@ -271,8 +272,8 @@ impl Checker<'_> {
         );
         let skipped = self.run_while_parked(from, to);
         contents.retain(|storage, value| match storage {
-            Storage::Grf(grf, _) => {
-                skipped.is_empty() || self.survives(grf, storage, value, &skipped)
+            Storage::Row(row, _) => {
+                skipped.is_empty() || self.survives(row, storage, value, &skipped)
             }
             Storage::Spill(_) => true,
             Storage::Flag(_) => false,
@@ -298,11 +299,11 @@ impl Checker<'_> {
     }
 
     /// Other lanes may write the same register: their own part of it, or a value that is uniform.
-    fn survives(&self, grf: Grf, storage: Storage, value: Value, blocks: &Range<MBlock>) -> bool {
+    fn survives(&self, row: Row, storage: Storage, value: Value, blocks: &Range<MBlock>) -> bool {
         let own =
-            if let Value::Grf(vreg, _) | Value::Dword(vreg, _) = value { Some(vreg) } else { None };
+            if let Value::Row(vreg, _) | Value::Dword(vreg, _) = value { Some(vreg) } else { None };
         let layouts =
-            self.writes.range((grf, Ownership::Dwords)..=(grf, Ownership::Shared(Some(u16::MAX))));
+            self.writes.range((row, Ownership::Dwords)..=(row, Ownership::Shared(Some(u16::MAX))));
         let mut harmful =
             layouts.filter(|(key, _)| self.ownership(storage, value).is_lost_to(key.1));
         harmful.all(|(_, writes)| {

@@ -37,7 +37,7 @@ impl Selector<'_> {
     }
 
     fn channel(&self, response: Operand, channel: u32) -> Operand {
-        response.offset(channel * self.builder.config.grf_bytes())
+        response.offset(channel * self.builder.config.row_bytes())
     }
 
     /// Returns the response.

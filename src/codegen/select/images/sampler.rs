@@ -146,7 +146,7 @@ impl Selector<'_> {
             (self.builder.tuple(parts.len() as u8, Layout::Opaque), self.builder.config);
         for (index, &part) in (0..).zip(parts) {
             let words =
-                payload.offset(index * config.grf_bytes()).view(DataType::Uw).with_stride(1);
+                payload.offset(index * config.row_bytes()).view(DataType::Uw).with_stride(1);
             self.builder.push(MInst::mov(config.masked(), words, part.view(DataType::Uw)));
         }
         payload

@@ -1,10 +1,10 @@
 #version 460
-#extension GL_EXT_ray_tracing : require
 #extension GL_EXT_nonuniform_qualifier : require
 
+layout(local_size_x = 40) in;
 layout(binding = 0) buffer Results { vec4 results[][15]; };
 uint count = 0u;
-void put(vec4 value) { results[gl_LaunchIDEXT.x][count++] = value; }
+void put(vec4 value) { results[gl_GlobalInvocationID.x][count++] = value; }
 
 layout(binding = 1) uniform sampler2D planes[2];
 layout(binding = 2) uniform usampler2DArray layers;
@@ -13,7 +13,7 @@ layout(binding = 4) uniform samplerCubeArray cubes;
 layout(binding = 5) uniform sampler2DShadow depth;
 layout(binding = 6) uniform samplerCubeArrayShadow depth_cubes;
 
-uint seed = gl_LaunchIDEXT.x * 7919u + 1u;
+uint seed = gl_GlobalInvocationID.x * 7919u + 1u;
 
 uint bits() {
     seed = seed * 747796405u + 2891336453u;

@@ -1,17 +1,17 @@
 #version 460
-#extension GL_EXT_ray_tracing : require
 #extension GL_EXT_nonuniform_qualifier : require
 
+layout(local_size_x = 37) in;
 layout(binding = 0) buffer Results { uint results[][4]; };
 uint count = 0u;
-void put(uint value) { results[gl_LaunchIDEXT.x][count++] = value; }
+void put(uint value) { results[gl_GlobalInvocationID.x][count++] = value; }
 
 layout(binding = 1, r32ui) uniform uimage2D counts[2];
 layout(binding = 2, r32i) uniform iimage3D extremes;
 layout(binding = 3, r32f) uniform image1D reals;
 layout(binding = 4, r32ui) uniform uimageBuffer row;
 
-uint seed = gl_LaunchIDEXT.x * 7919u + 1u;
+uint seed = gl_GlobalInvocationID.x * 7919u + 1u;
 
 uint bits() {
     seed = seed * 747796405u + 2891336453u;
@@ -19,7 +19,7 @@ uint bits() {
 }
 
 void main() {
-    int i = int(gl_LaunchIDEXT.x), slot = i & 3;
+    int i = int(gl_GlobalInvocationID.x), slot = i & 3;
     imageAtomicAdd(counts[0], ivec2(slot, 0), bits());
     imageAtomicMax(counts[0], ivec2(slot, 1), bits() << 16);
     imageAtomicOr(counts[0], ivec2(slot, 2), 1u << (bits() & 31u));

@@ -1,11 +1,11 @@
 #version 460
-#extension GL_EXT_ray_tracing : require
 #extension GL_ARB_sparse_texture_clamp : require
 #extension GL_EXT_texture_offset_non_const : require
 
+layout(local_size_x = 40) in;
 layout(binding = 0) buffer Results { vec4 results[][24]; };
 uint count = 0u;
-void put(vec4 value) { results[gl_LaunchIDEXT.x][count++] = value; }
+void put(vec4 value) { results[gl_GlobalInvocationID.x][count++] = value; }
 
 layout(binding = 1) uniform sampler1D line;
 layout(binding = 2) uniform sampler1DArray lines;
@@ -15,7 +15,7 @@ layout(binding = 5) uniform sampler3D volume;
 layout(binding = 6) uniform samplerCube cube;
 layout(binding = 7) uniform samplerCubeArray cubes;
 
-uint seed = gl_LaunchIDEXT.x * 7919u + 1u;
+uint seed = gl_GlobalInvocationID.x * 7919u + 1u;
 
 uint bits() {
     seed = seed * 747796405u + 2891336453u;
