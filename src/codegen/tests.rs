@@ -32,6 +32,8 @@ block2:
     return
 }";
 
+type Damage<'a> = &'a dyn Fn(&mut Body);
+
 struct Kernel {
     cx: Context,
     order: BlockOrder,
@@ -86,7 +88,7 @@ fn the_verifier_names_each_broken_invariant() {
         .unwrap();
     let insts = kernel.cx.body.insts.clone();
     let masked = kernel.config.masked();
-    let damages: [(&dyn Fn(&mut Body), &str); 6] = [
+    let damages: [(Damage, &str); 6] = [
         (&|body| body.insts[count] = MInst::deleted(), "read before it is written"),
         (&|body| body.insts[xor].dst = insts[count].dst, "written in two blocks"),
         (&|body| body.insts[last_send].srcs[1] = insts[xor].dst, "does not dominate"),

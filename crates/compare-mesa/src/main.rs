@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser};
 use xelift::scene::{Runtime, Scene};
 use xelift::sim::{Counts, Fault, FaultKind, Grouping, Options};
-use xelift::{Compiler, Target};
+use xelift::{CompileOptions, Compiler, Target};
 
 /// Compares the work that xelift's code and Mesa's execute for one scene.
 #[derive(Parser)]
@@ -84,7 +84,9 @@ fn options(target: Target, seed: u64) -> Options {
 
 fn run_xelift(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
     let runtime = Runtime::load(scene)?;
-    let compiled = Compiler::new(settings.target).compile(runtime.pipeline());
+    let mut choices = CompileOptions::default();
+    choices.subgroup_size = settings.subgroup_size;
+    let compiled = Compiler::new(settings.target).with_options(choices).compile(runtime.pipeline());
     let run = runtime.run(&compiled.map_err(|error| runtime.explain(error))?, options, |_| {})?;
     Ok((run.counts, run.outputs))
 }
