@@ -277,6 +277,7 @@ builder! {
     QueryConfirm = query_confirm(query: Value);
     QueryGenerate = query_generate(query: Value, t: Value);
     QueryTerminate = query_terminate(query: Value);
+    QueryDiscard = query_discard(query: Value);
     QueryWorldRayOrigin = query_world_ray_origin(query: Value, axis: u32) -> Value;
     QueryWorldRayDirection = query_world_ray_direction(query: Value, axis: u32) -> Value;
     QueryRayTMin = query_ray_t_min(query: Value) -> Value;

@@ -444,6 +444,8 @@ intrinsics! {
         QueryGenerate = xe_query_generate(I64, F32): Query, Acts, Never, Save, ANY;
         /// `(query)`: ends the traversal.
         QueryTerminate = xe_query_terminate(I64): Query, Acts, Never, Save, ANY;
+        /// `(query)`: promises that the query is initialized again before any other use.
+        QueryDiscard = xe_query_discard(I64): Query, Acts, Never, Save, ANY;
         /// `(query, axis)`: the ray's origin in world space.
         QueryWorldRayOrigin = xe_query_world_ray_origin(I64, [< 3]) -> F32:
             Query, Reads, ByLane, Save, ANY;

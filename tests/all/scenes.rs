@@ -227,3 +227,15 @@ fn an_array_of_queries_is_not_spilled() {
     let counts = compiled.unwrap().counts();
     assert!(counts.spills < 100 && counts.sends < 400, "{counts:?}");
 }
+
+/// The state of a query is a dozen values, which would go from each inlined call to the next.
+#[test]
+#[cfg(feature = "wgsl")]
+fn a_guarded_query_does_not_outlive_its_function() {
+    let scene = Scene::load("tests/cases/guarded-queries/scene.toml").unwrap();
+    let runtime = Runtime::load(&scene).unwrap();
+    let kernels = Compiler::new(Target::Xe2).run_until(runtime.pipeline(), xelift::Pass::Simplify);
+    let function = &kernels.unwrap()[0].function;
+    let most = function.layout.blocks().map(|block| function.dfg.num_block_params(block)).max();
+    assert!(most < Some(8), "{function}");
+}

@@ -31,6 +31,7 @@ enum Event {
     Initialize(Query),
     Proceed(Query, Inst),
     Terminate(Query),
+    Discard(Query),
     /// Any other operation on a query.
     Access(Query),
     /// A trace or a call, after which the lane is in another thread.
@@ -43,6 +44,7 @@ impl Event {
             Self::Initialize(it)
             | Self::Proceed(it, _)
             | Self::Terminate(it)
+            | Self::Discard(it)
             | Self::Access(it) => Some(it),
             Self::Suspend => None,
         }
@@ -52,6 +54,8 @@ impl Event {
 #[derive(Default)]
 pub(super) struct Findings {
     pub displaced: FxHashSet<Query>,
+    /// The queries that may proceed on a path that has not just initialized them.
+    pub guarded: BTreeSet<Query>,
     /// Guarded queries, each with a block in a loop at whose start its state is dead.
     pub dead_at: Vec<(Query, Block)>,
 }
@@ -76,6 +80,7 @@ pub(super) fn analyze(
             Intrinsic::QueryInitialize => Event::Initialize(query_of(call)),
             Intrinsic::QueryProceed => Event::Proceed(query_of(call), call),
             Intrinsic::QueryTerminate => Event::Terminate(query_of(call)),
+            Intrinsic::QueryDiscard => Event::Discard(query_of(call)),
             _ if is_query(intrinsic) => Event::Access(query_of(call)),
             _ if passes_payload(Some(intrinsic)) => Event::Suspend,
             _ => continue,
@@ -88,7 +93,8 @@ pub(super) fn analyze(
     let (mut findings, mut visits) = (Findings::default(), 0);
     let queries = graph.events.values().flatten().filter_map(|event| event.query());
     findings.displaced.extend(queries.filter(|query| query.offset.is_none()));
-    for query in graph.suspects().into_iter().filter(|query| query.offset.is_some()) {
+    findings.guarded.extend(graph.suspects().into_iter().filter(|query| query.offset.is_some()));
+    for &query in &findings.guarded {
         if graph.can_happen(query, Hazard::StepAfterDisplacement, &mut visits) {
             findings.displaced.insert(query);
         } else if let Some(start) = graph.dominator_of_uses(query)
@@ -153,7 +159,10 @@ impl Graph<'_> {
                         holder = Holder::Query(query);
                     }
                     Event::Suspend => holder = Holder::Unknown,
-                    Event::Proceed(..) | Event::Terminate(_) | Event::Access(_) => {}
+                    Event::Proceed(..)
+                    | Event::Terminate(_)
+                    | Event::Discard(_)
+                    | Event::Access(_) => {}
                 }
             }
             for &successor in self.order.successors(position) {
@@ -167,8 +176,8 @@ impl Graph<'_> {
     }
 
     fn dominator_of_uses(&self, query: Query) -> Option<Position> {
-        let users =
-            self.events.iter().filter(|(_, all)| all.iter().any(|it| it.query() == Some(query)));
+        let is_use = |it: &Event| it.query() == Some(query) && !matches!(it, Event::Discard(_));
+        let users = self.events.iter().filter(|(_, all)| all.iter().any(is_use));
         users.map(|(position, _)| position).reduce(|a, b| self.order.common_dominator(a, b))
     }
 
@@ -193,7 +202,7 @@ impl Graph<'_> {
             for &event in &self.events[position][first..] {
                 let is_own = event.query() == Some(query);
                 match (hazard, event) {
-                    (_, Event::Initialize(_)) if is_own => continue 'paths,
+                    (_, Event::Initialize(_) | Event::Discard(_)) if is_own => continue 'paths,
                     (Hazard::UseAfterEntering(_), _) if is_own && state == State::Lost => {
                         return true;
                     }
@@ -204,7 +213,7 @@ impl Graph<'_> {
                     (_, Event::Proceed(_, call)) if is_own => {
                         facts.assume_true(self.function.dfg.first_result(call));
                     }
-                    (_, Event::Terminate(_) | Event::Access(_)) => {}
+                    (_, Event::Terminate(_) | Event::Discard(_) | Event::Access(_)) => {}
                     (_, Event::Initialize(_) | Event::Proceed(..) | Event::Suspend) => {
                         state = State::Lost
                     }

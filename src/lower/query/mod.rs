@@ -71,12 +71,12 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
         let first = function.layout.first_inst(block).expect("a block has a terminator");
         forget(&mut Emitter::before(function, first), query);
     }
-    let displaced = findings.map(|findings| findings.displaced);
 
     // Last first, so that splitting a block moves each instruction only once.
     for &(call, intrinsic) in info.calls.iter().rev() {
         let Some(query) = operations.get(&call) else { continue };
-        let is_displaced = displaced.as_ref().zip(*query).is_none_or(|(all, it)| all.contains(&it));
+        let known = findings.as_ref().zip(*query);
+        let is_displaced = known.is_none_or(|(all, it)| all.displaced.contains(&it));
         let arguments = function.dfg.inst_args(call).to_vec();
         let e = &mut Emitter::before(function, call);
         let state = e.local(arguments[0]);
@@ -87,6 +87,10 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
             }
             Intrinsic::QueryInitialize => {
                 initialize(e, &Ray::of_query(&arguments), state, is_displaced);
+            }
+            // Any other query is overwritten in full before it is read.
+            Intrinsic::QueryDiscard => {
+                known.filter(|(all, it)| all.guarded.contains(it)).inspect(|it| forget(e, it.1));
             }
             Intrinsic::QueryConfirm => commit(e, state),
             Intrinsic::QueryGenerate => {

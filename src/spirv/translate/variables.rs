@@ -179,6 +179,14 @@ impl Translator<'_> {
         }
         let has_query = self.types[ty].has_query;
         let queries = has_query.then(|| self.queries(inst.result()?, ty)).transpose()?;
+        // Every inlined copy of the variable has the same slot, in which the last one's state must
+        // not stay alive.
+        if let Some(Pointer { storage: Storage::Constants(first), .. }) = queries
+            && self.types[ty].kind == Kind::RayQuery
+            && is_local
+        {
+            self.emit.call(Intrinsic::QueryDiscard, &[self.values.scalars[first as usize]]);
+        }
         let pointer = match queries {
             Some(queries) if self.types[ty].lane.is_some() => queries,
             _ => {
