@@ -99,3 +99,20 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
         assert!(message.contains(expected) && !is_written, "{message}");
     }
 }
+
+#[test]
+fn a_flag_makes_a_scene_robust() {
+    let folder = tempfile::tempdir().unwrap();
+    for entry in fs::read_dir("tests/cases/robust-buffers").unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), folder.path().join(entry.file_name())).unwrap();
+    }
+    let scene = folder.path().join("scene.toml");
+    let text = fs::read_to_string(&scene).unwrap();
+    fs::write(&scene, text.replace("robust_buffer_access = true", "")).unwrap();
+    let passes = |flags: &[&str]| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_xelift"));
+        command.arg("run").arg(&scene).args(flags).arg("--out").arg(folder.path().join("out"));
+        command.output().unwrap().status.success()
+    };
+    assert_eq!([passes(&[]), passes(&["--robust-buffer-access"])], [false, true]);
+}

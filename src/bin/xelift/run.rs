@@ -48,7 +48,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let scene = read_scene(&self.scene)?;
+        let mut scene = read_scene(&self.scene)?;
+        self.options.apply_to(&mut scene);
         // A bad expected file is better found before a long run than after it.
         scene.outputs.iter().try_for_each(|output| output.read_expected().map(drop))?;
         let runtime = Runtime::load(&scene)?;
