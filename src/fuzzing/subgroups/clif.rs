@@ -98,7 +98,7 @@ impl Writer<'_> {
                 self.b.ins().br_table(selector, table);
                 self.arms(&blocks, arms);
             }
-            Statement::Loop { rounds, ref body } => self.repeat(rounds, body),
+            Statement::Loop { rounds, then, ref body } => self.repeat(rounds, then, body),
             Statement::Exit(exit, condition) => self.exit(exit, condition),
         }
     }
@@ -113,8 +113,8 @@ impl Writer<'_> {
         self.b.switch_to_block(merge);
     }
 
-    fn repeat(&mut self, rounds: usize, body: &[Statement]) {
-        let ([header, latch, after], left) = (self.blocks(), self.b.declare_var(I32));
+    fn repeat(&mut self, rounds: usize, then: Exit, body: &[Statement]) {
+        let ([header, latch, end, after], left) = (self.blocks(), self.b.declare_var(I32));
         let rounds = self.bits(rounds, 3);
         self.b.def_var(left, rounds);
         self.b.ins().jump(header, &[]);
@@ -128,7 +128,12 @@ impl Writer<'_> {
         let (before, one) = (self.b.use_var(left), self.int(1));
         let fewer = self.b.ins().isub(before, one);
         self.b.def_var(left, fewer);
-        self.b.ins().brif(before, header, &[], after, &[]);
+        self.b.ins().brif(before, header, &[], end, &[]);
+        self.b.switch_to_block(end);
+        match then {
+            Exit::Return => self.b.ins().return_(&[]),
+            _ => self.b.ins().jump(after, &[]),
+        };
         self.b.switch_to_block(after);
     }
 

@@ -67,20 +67,23 @@ impl Subgroup {
                 }
                 arms.iter().zip(takers).flat_map(|(arm, it)| self.list(arm, it, left)).collect()
             }
-            Statement::Loop { rounds, ref body } => {
+            Statement::Loop { rounds, then, ref body } => {
                 let last_round = Vec::from_iter(self.variables.iter().map(|own| own[rounds] % 4));
                 let (mut running, mut finished) = (lanes, Lanes::new());
                 for round in 0..4 {
                     let mut exits = Vec::new();
                     running = self.list(body, running, &mut exits);
+                    let repeats = |lane: usize| round < last_round[lane];
+                    exits.extend(running.drain(..).map(|lane| (lane, Exit::Continue)));
                     for (lane, exit) in exits {
+                        let exit =
+                            if exit == Exit::Continue && !repeats(lane) { then } else { exit };
                         match exit {
                             Exit::Break => finished.push(lane),
                             Exit::Continue => running.push(lane),
                             Exit::Return => left.push((lane, exit)),
                         }
                     }
-                    finished.extend(running.extract_if(.., |lane| last_round[*lane] == round));
                     running.sort_unstable();
                 }
                 finished

@@ -43,9 +43,11 @@ pub(super) enum Statement {
         selector: Variable,
         arms: [Vec<Statement>; 3],
     },
-    /// A lane leaves after one round more than the low two bits that `rounds` had at the start.
+    /// A lane breaks or returns after one round more than the low two bits that `rounds` had at
+    /// the start. If it returns, only the body leads to what follows the loop.
     Loop {
         rounds: Variable,
+        then: Exit,
         body: Vec<Statement>,
     },
     /// One without a condition is the last statement of its list.
@@ -109,8 +111,9 @@ impl Generator<'_, '_> {
         self.statements_left -= length;
         let mut list: Vec<_> =
             (0..length).map(|_| self.statement(depth, in_loop)).collect::<Result<_>>()?;
-        if self.has_tokens && depth > 0 && self.input.ratio(1, if in_loop { 3 } else { 8 })? {
-            list.push(Statement::Exit(self.exit(in_loop)?, None));
+        if depth > 0 && self.input.ratio(1, if in_loop { 3 } else { 8 })? {
+            let condition = (!self.has_tokens).then_some(Condition::Constant(true));
+            list.push(Statement::Exit(self.exit(in_loop)?, condition));
         }
         Ok(list)
     }
@@ -130,7 +133,11 @@ impl Generator<'_, '_> {
                 let mut arm = || self.list(depth + 1, in_loop);
                 Statement::Switch { selector: from, arms: [arm()?, arm()?, arm()?] }
             }
-            _ => Statement::Loop { rounds: from, body: self.list(depth + 1, true)? },
+            _ => {
+                let returns = self.has_tokens && self.input.arbitrary()?;
+                let then = if returns { Exit::Return } else { Exit::Break };
+                Statement::Loop { rounds: from, then, body: self.list(depth + 1, true)? }
+            }
         })
     }
 
