@@ -12,7 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::scene::{Runtime, Scene};
-use crate::{CompiledPipeline, Compiler, Target, filetest, fuzzing, isa};
+use crate::{CompileOptions, CompiledPipeline, Compiler, Target, filetest, fuzzing, isa};
 
 #[derive(Default)]
 struct Census(BTreeSet<String>);
@@ -73,10 +73,19 @@ fn take(target: Target) {
     let (mut ours, mut theirs) = (Census::default(), Census::default());
     for scene in scenes().iter().chain(&lone_shaders()) {
         let runtime = Runtime::load(scene).unwrap();
-        // Xe-HPG has no doubles.
-        let Ok(compiled) = Compiler::new(target).compile(runtime.pipeline()) else { continue };
-        ours.count_pipeline(&compiled);
-        peers::mesa_kernels(target, scene).iter().for_each(|code| theirs.count(target, code));
+        let widths = match scene.compute {
+            Some(_) => vec![Some(target.lanes()), Some(2 * target.lanes())],
+            None => vec![None],
+        };
+        for subgroup_size in widths {
+            let options = CompileOptions { subgroup_size, verify: false, ..Default::default() };
+            let compiler = Compiler::new(target).with_options(options);
+            // Xe-HPG has no doubles.
+            let Ok(compiled) = compiler.compile(runtime.pipeline()) else { continue };
+            ours.count_pipeline(&compiled);
+            let kernels = peers::mesa_kernels(target, scene, subgroup_size);
+            kernels.iter().for_each(|code| theirs.count(target, code));
+        }
     }
     peers::igc_kernels(target).iter().for_each(|code| theirs.count(target, code));
     let tests = filetest::tests::compiled(target).into_iter();
@@ -88,15 +97,15 @@ fn take(target: Target) {
     let lines = |forms: BTreeSet<String>| Vec::from_iter(forms).join("\n");
     let new = &only_ours - &listed;
     println!("{target}: {} forms, {} of them only xelift's", ours.0.len(), only_ours.len());
-    assert!(
-        new.is_empty(),
-        "drop these forms, or list them in {}:\n{}",
-        path.display(),
-        lines(new)
-    );
     // Newer peers may emit more, so only what xelift no longer emits is stale.
     let stale = &listed - &ours.0;
-    assert!(stale.is_empty(), "remove these forms from {}:\n{}", path.display(), lines(stale));
+    assert!(
+        new.is_empty() && stale.is_empty(),
+        "drop these forms, or list them in {0}:\n{1}\n\nremove these forms from {0}:\n{2}\n\n",
+        path.display(),
+        lines(new),
+        lines(stale)
+    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::scene::Scene;
 mod ocloc;
 
 /// Nothing, unless all the scene's shaders are SPIR-V.
-pub(super) fn mesa_kernels(target: Target, scene: &Scene) -> Vec<Vec<u8>> {
+pub(super) fn mesa_kernels(target: Target, scene: &Scene, width: Option<u32>) -> Vec<Vec<u8>> {
     let mut files = Vec::from_iter(scene.shaders.iter().map(|shader| &shader.path));
     files.dedup();
     if files.iter().any(|file| file.extension() != Some("spv".as_ref())) {
@@ -22,6 +22,7 @@ pub(super) fn mesa_kernels(target: Target, scene: &Scene) -> Vec<Vec<u8>> {
     let run = Command::new("tools/anv/anv-stats")
         .args(["--device", ocloc::device(target), "--runs", "1", "--asm"])
         .arg(folder.path())
+        .args(width.map(|lanes| format!("--subgroup-size={lanes}")))
         .args(&files)
         .output()
         .unwrap();
