@@ -43,7 +43,7 @@ impl Case {
         };
         let variables = (0..input.int_in_range(1..=40)?).map(&mut row).collect();
         let native = target.description().lanes;
-        let compute_lanes = *input.choose(&[None, Some(native)])?;
+        let compute_lanes = *input.choose(&[None, Some(native), Some(2 * native)])?;
         let program = program::generate(input, target)?;
         Ok(Self { target, seed, compute_lanes, program, variables })
     }
