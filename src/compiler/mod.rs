@@ -24,7 +24,7 @@ use self::threads::{Buffers, Threads, Worker};
 use crate::codegen::{KernelConfig, width};
 use crate::passes::{self, Generated, Run, Stop};
 use crate::raytrace::{KernelSource, Program};
-use crate::{Pipeline, Result, Target};
+use crate::{Pipeline, Result, Stage, Target};
 #[cfg(feature = "spirv")]
 use crate::{Shader, spirv};
 
@@ -151,6 +151,10 @@ impl Compiler {
     ) -> Result<Generated, Stop> {
         let lanes = width::choose(&kernel.shader, self.target, self.options.subgroup_size)
             .map_err(|error| kernel.blame(error.in_function(&kernel.shader.function)))?;
+        // The estimate changes with each pass, so a printed kernel has to state what was chosen.
+        if kernel.shader.stage == Stage::Compute {
+            kernel.shader.workgroup.subgroup_size = Some(lanes.into());
+        }
         let budget = self.options.checked_budget()?;
         let config = KernelConfig::new(self.target, kernel.shader.stage, lanes, budget);
         let (times, Buffers { context, solver }) = worker.parts();

@@ -184,12 +184,15 @@ impl Intrinsic {
     /// Finds or adds the declaration of this intrinsic in a function.
     ///
     /// `result` is the type for the intrinsics whose result or first argument has a type of the
-    /// caller's choice, which is i32 if none is given; the others ignore it.
+    /// caller's choice; the others ignore it. Such an argument is an i32 if no type is given.
     pub fn import(self, dfg: &mut DataFlowGraph, result: Option<Type>) -> FuncRef {
+        let takes_chosen_type =
+            self.parameters().iter().any(|it| matches!(it, Parameter::Declared));
         let chosen = [Parameter::Declared.ty(result)];
         let results = match self.returns() {
             Returns::Fixed(types) => types,
-            Returns::Declared => &chosen,
+            Returns::Declared if takes_chosen_type => &chosen,
+            Returns::Declared => result.as_slice(),
         };
         let parameters = || self.parameters().iter().map(|it| AbiParam::new(it.ty(result)));
         let matches = |data: &ExtFuncData| {

@@ -110,7 +110,7 @@ fn mistakes_in_a_pipeline_are_named() {
     let error = compiler.compile(&pipeline).unwrap_err();
     assert_eq!(
         error.message(),
-        "the stage is closest_hit, but group 0 needs raygen, miss or callable"
+        "the stage is closest_hit, but group 0 needs raygen, miss, callable or compute"
     );
     pipeline.max_recursion_depth = 32;
     assert_eq!(compiler.compile(&pipeline).unwrap_err().kind(), ErrorKind::Limit);
