@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::{Fault, Target, Workgroup};
+use crate::{CancelToken, Fault, Indirect, Target, Workgroup};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`, were each group a single lane.
 const MAX_GROUPS: u64 = 1 << 30;
@@ -21,6 +21,8 @@ pub struct Dispatch {
     pub kernel: u32,
     /// The number of groups along x, y and z.
     pub groups: [u32; 3],
+    /// Takes the size from device memory, in place of [`Self::groups`].
+    pub indirect: Option<Indirect>,
     /// The threads of each group. `None` is one thread, with the lanes of [`Self::lane_mask`].
     pub workgroup: Option<Workgroup>,
     /// `BTD Mode`: whether each lane gets a stack ID, in r1, which it must hand on or release.
@@ -37,6 +39,9 @@ pub struct Dispatch {
     /// load or an unfenced store under way. The asynchronous stacks need not be listed, since the
     /// first trace shows where they are.
     pub stack_memory: Vec<StackMemory>,
+    /// Stops the dispatch with [`FaultKind::Cancelled`](crate::FaultKind::Cancelled). Every device
+    /// looks at it before it starts, and after that as often as it can. The device stays usable.
+    pub cancel: Option<CancelToken>,
 }
 
 /// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
@@ -69,12 +74,14 @@ impl Dispatch {
         Self {
             kernel,
             groups,
+            indirect: None,
             workgroup: None,
             stack_ids: false,
             inline_data: payload.to_vec(),
             lane_mask: None,
             scratch_bytes: 0,
             stack_memory: Vec::new(),
+            cancel: None,
         }
     }
 
@@ -106,6 +113,10 @@ impl Dispatch {
             "asks for more than 256 KiB of scratch space".to_owned()
         } else if let Some(problem) = self.workgroup.and_then(|group| group.problem(target)) {
             problem
+        } else if let Some(problem) =
+            self.indirect.and_then(|it| it.problem(self.inline_data.len()))
+        {
+            problem.to_owned()
         } else if self.workgroup.is_some() && (self.stack_ids || self.lane_mask.is_some()) {
             "has workgroups together with stack IDs or a lane mask".to_owned()
         } else if self.lanes(target) == 0 {
@@ -137,6 +148,10 @@ pub struct Counts {
     /// An estimate of the cycles from each thread's start to its end, summed. It compares code
     /// with code; it does not predict a frame time.
     pub cycles: u64,
+    /// The time from the walker's start to the end of the last thread, by the GPU's timestamps.
+    /// `None` on a device without them, such as the simulator.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub gpu_nanoseconds: Option<u64>,
 }
 
 impl AddAssign for Counts {
@@ -146,6 +161,9 @@ impl AddAssign for Counts {
         self.fences += other.fences;
         self.threads += other.threads;
         self.cycles += other.cycles;
+        if let Some(time) = other.gpu_nanoseconds {
+            *self.gpu_nanoseconds.get_or_insert(0) += time;
+        }
     }
 }
 

@@ -32,6 +32,17 @@ pub enum FaultKind {
     DataRace,
     /// A barrier is not reached by every thread of the workgroup, or is signalled wrongly.
     Barrier,
+    /// The dispatch's [`CancelToken`](crate::CancelToken) stopped it.
+    Cancelled,
+    /// The device or its host has no room for the memory, code or handle. Freeing some may help.
+    OutOfMemory,
+    /// The dispatch did not end in the time that the kernel driver allows, and was stopped.
+    Hang,
+    /// The GPU was reset or removed, or the kernel driver has banned the queue. Nothing in the
+    /// device can be trusted: open it anew.
+    DeviceLost,
+    /// There is no such device, it may not be opened, or its driver lacks something.
+    Unavailable,
 }
 
 /// A broken rule, with the kernel, instruction and lane that broke it.

@@ -7,16 +7,21 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
+mod cancel;
 mod dispatch;
 mod fault;
 mod format;
+mod forward;
+mod indirect;
 mod sampler;
 mod surface;
 mod workgroup;
 
+pub use cancel::CancelToken;
 pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
 pub use format::{Format, Texel};
+pub use indirect::Indirect;
 pub use sampler::{Border, Compare, Filter, Sampler, Wrap};
 pub use surface::{Image, ImageKind, Surface};
 pub use workgroup::Workgroup;
@@ -24,8 +29,9 @@ pub use xelift_isa::Target;
 
 /// One GPU, with one address space, one instruction heap and one bindless heap.
 ///
-/// All that is allocated or added lasts until the device is dropped. Each call has taken effect
-/// when it returns, so a caller never flushes a cache or waits for a fence.
+/// All that is allocated or added lasts until it is freed or removed, or the device is dropped.
+/// Each call has taken effect when it returns, so a caller never flushes a cache or waits for a
+/// fence, and may free whatever the last dispatch used.
 pub trait Device {
     /// The generation whose code it runs.
     fn target(&self) -> Target;
@@ -40,6 +46,9 @@ pub trait Device {
     /// 4 GiB, so that kernels can index it with 32-bit arithmetic.
     fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64, Fault>;
 
+    /// Frees the memory that [`Self::allocate`] returned this address for.
+    fn free(&mut self, address: u64) -> Result<(), Fault>;
+
     /// Copies `bytes` into allocated memory.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault>;
 
@@ -50,6 +59,9 @@ pub trait Device {
     /// base, a multiple of 64. The size must include the padding that instruction prefetch reads.
     fn allocate_code(&mut self, size: u64) -> Result<u32, Fault>;
 
+    /// Frees the range that [`Self::allocate_code`] returned this offset for, with its kernels.
+    fn free_code(&mut self, offset: u32) -> Result<(), Fault>;
+
     /// Copies a kernel to `offset`, a multiple of 64 within a range from [`Self::allocate_code`].
     /// A [`Dispatch`] or a shader record refers to the kernel by that offset, and a fault by `name`.
     fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<(), Fault>;
@@ -57,8 +69,14 @@ pub trait Device {
     /// Puts a surface in the bindless heap, and returns its handle.
     fn add_surface(&mut self, surface: Surface) -> Result<u32, Fault>;
 
+    /// Takes a surface out of the bindless heap. Its memory stays.
+    fn remove_surface(&mut self, handle: u32) -> Result<(), Fault>;
+
     /// Puts a sampler in the bindless heap, and returns its handle.
     fn add_sampler(&mut self, sampler: Sampler) -> Result<u32, Fault>;
+
+    /// Takes a sampler out of the bindless heap.
+    fn remove_sampler(&mut self, handle: u32) -> Result<(), Fault>;
 
     /// Runs a dispatch, and every thread that it spawns, to the end. A long dispatch calls
     /// `progress` now and then.

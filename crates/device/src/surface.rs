@@ -1,6 +1,6 @@
 //! Surfaces, in terms that do not depend on how a generation encodes their states.
 
-use crate::Format;
+use crate::{Fault, Format};
 
 /// What a surface handle refers to. The contents lie in mapped memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,6 +83,31 @@ impl Image {
     /// A two-dimensional image with one level.
     pub const fn plane(address: u64, format: Format, width: u32, height: u32) -> Self {
         Self { address, format, kind: ImageKind::Plane, size: [width, height, 1], levels: 1 }
+    }
+
+    /// Refuses an image that no surface state can describe.
+    pub fn validate(&self) -> Result<(), Fault> {
+        let Self { kind, size, levels, .. } = *self;
+        let (most, [width, height, layers]) = (kind.max_side(), size);
+        if !(size.iter().all(|side| (1..=most).contains(side)) && (1..=15).contains(&levels)) {
+            return Err(Fault::usage(format!(
+                "an image has sizes from 1 to {most}, and 1 to 15 levels"
+            )));
+        }
+        let problem = match kind {
+            ImageKind::Cube if width != height || layers != 6 => "a cube has six square layers",
+            ImageKind::Cubes if width != height || layers % 6 != 0 => {
+                "an array has six square layers for each cube"
+            }
+            ImageKind::Multisampled { samples } if !matches!(samples, 1 | 2 | 4 | 8 | 16) => {
+                "an image has 1, 2, 4, 8 or 16 samples"
+            }
+            ImageKind::Buffer if [height, layers, levels] != [1; 3] => {
+                "a texel buffer has only a width"
+            }
+            _ => return Ok(()),
+        };
+        Err(Fault::usage(problem))
     }
 
     /// The width, height, and depth or layers of one of its mip levels.

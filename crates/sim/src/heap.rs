@@ -2,7 +2,7 @@
 //! binding table.
 
 use rustc_hash::FxHashMap;
-use xelift_device::{Image, ImageKind, Sampler, Surface};
+use xelift_device::{Image, Sampler, Surface};
 
 use crate::fault::{Fault, FaultKind, Result};
 
@@ -29,14 +29,26 @@ impl Heap {
         self.samplers.insert(Self::SAMPLER_TABLE + Self::SAMPLER_BYTES * u32::from(index), sampler);
     }
 
-    pub(super) fn unused_handle(&mut self) -> u32 {
-        loop {
-            self.last_handle += 64;
+    /// A removed handle comes up again only after all others, so that a stale one faults.
+    pub(super) fn unused_handle(&mut self) -> Result<u32> {
+        for _ in 0..Self::SURFACE_TABLE / 64 {
+            self.last_handle = self.last_handle % (Self::SURFACE_TABLE - 64) + 64;
             let handle = self.last_handle;
             if !self.surfaces.contains_key(&handle) && !self.samplers.contains_key(&handle) {
-                return handle;
+                return Ok(handle);
             }
         }
+        Err(Fault::new(FaultKind::OutOfMemory, "the bindless heap is full"))
+    }
+
+    pub(super) fn remove_surface(&mut self, handle: u32) -> Result<()> {
+        let unknown = || Fault::usage(bad_handle(handle, "surface").message());
+        self.surfaces.remove(&handle).map(drop).ok_or_else(unknown)
+    }
+
+    pub(super) fn remove_sampler(&mut self, handle: u32) -> Result<()> {
+        let unknown = || Fault::usage(bad_handle(handle, "sampler").message());
+        self.samplers.remove(&handle).map(drop).ok_or_else(unknown)
     }
 
     pub(super) fn set_surface(&mut self, handle: u32, surface: Surface) -> Result<()> {
@@ -44,7 +56,7 @@ impl Heap {
             return Err(Fault::usage(format!("surface handle {handle:#x} is not 64-aligned")));
         }
         if let Surface::Image(image) = surface {
-            check_image(image)?;
+            image.validate()?;
         }
         self.surfaces.insert(handle, surface);
         Ok(())
@@ -76,29 +88,6 @@ impl Heap {
     pub(super) fn sampler(&self, handle: u32) -> Result<Sampler> {
         self.samplers.get(&handle).copied().ok_or_else(|| bad_handle(handle, "sampler"))
     }
-}
-
-fn check_image(Image { kind, size, levels, .. }: Image) -> Result<()> {
-    let (most, [width, height, layers]) = (kind.max_side(), size);
-    if !(size.iter().all(|side| (1..=most).contains(side)) && (1..=15).contains(&levels)) {
-        return Err(Fault::usage(format!(
-            "an image has sizes from 1 to {most}, and 1 to 15 levels"
-        )));
-    }
-    let problem = match kind {
-        ImageKind::Cube if width != height || layers != 6 => "a cube has six square layers",
-        ImageKind::Cubes if width != height || layers % 6 != 0 => {
-            "an array has six square layers for each cube"
-        }
-        ImageKind::Multisampled { samples } if !matches!(samples, 1 | 2 | 4 | 8 | 16) => {
-            "an image has 1, 2, 4, 8 or 16 samples"
-        }
-        ImageKind::Buffer if [height, layers, levels] != [1; 3] => {
-            "a texel buffer has only a width"
-        }
-        _ => return Ok(()),
-    };
-    Err(Fault::usage(problem))
 }
 
 fn bad_handle(handle: u32, what: &str) -> Fault {

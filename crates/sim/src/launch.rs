@@ -111,6 +111,9 @@ impl<'a> Launch<'a> {
         let walker = walker.ok_or_else(|| Fault::usage(format!("no kernel is at {offset:#x}")))?;
         let mut next_report = PROGRESS_INTERVAL;
         loop {
+            if let Some(token) = &self.gpu.dispatch.cancel {
+                token.check()?;
+            }
             if let Some(shape) = &self.gpu.dispatch.workgroup {
                 while self.workgroups.len() < RESIDENT_GROUPS && self.start_workgroup(shape) {}
                 if self.workgroups.is_empty() {

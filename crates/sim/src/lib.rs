@@ -22,6 +22,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
+mod code;
 mod eu;
 mod fault;
 mod group;
@@ -43,23 +44,18 @@ use std::fmt;
 
 pub use options::{Grouping, Options};
 pub use xelift_device::{
-    Border, Compare, Counts, Dispatch, Fault, FaultKind, Filter, Format, Image, ImageKind,
-    Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
+    Border, CancelToken, Compare, Counts, Dispatch, Fault, FaultKind, Filter, Format, Image,
+    ImageKind, Indirect, Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
 };
 
 use xelift_device::{Device, Target};
 
+use code::{CodeSpace, KERNEL_ALIGNMENT};
 use eu::DecodedKernel;
 use fault::Result;
 use heap::Heap;
 use launch::Launch;
 use memory::Memory;
-
-/// The alignment of a kernel's start.
-const KERNEL_ALIGNMENT: u64 = 64;
-/// The seed picks one of this many offsets for the first code, to show that code runs anywhere. It
-/// is prime, so that seeds with a common factor still give different offsets.
-const CODE_STARTS: u64 = 1021;
 
 /// One GPU, with its memory, its code and its bindless heap.
 ///
@@ -72,8 +68,7 @@ pub struct Simulator {
     heap: Heap,
     /// The loaded kernels, by their offsets from the instruction base.
     kernels: BTreeMap<u32, DecodedKernel>,
-    /// No code is loaded or reserved from this offset on.
-    code_end: u64,
+    code_space: CodeSpace,
     rng: fastrand::Rng,
 }
 
@@ -85,7 +80,7 @@ impl Simulator {
             memory: Memory::new(options.seed),
             heap: Heap::default(),
             kernels: BTreeMap::new(),
-            code_end: KERNEL_ALIGNMENT * (options.seed % CODE_STARTS),
+            code_space: CodeSpace::new(options.seed),
             rng: fastrand::Rng::with_seed(options.seed),
             options,
         }
@@ -117,6 +112,11 @@ impl Simulator {
         self.memory.allocate(size, alignment)
     }
 
+    /// The size of all mapped memory, by which a test can tell that a runtime leaks.
+    pub fn mapped_bytes(&self) -> u64 {
+        self.memory.mapped_bytes()
+    }
+
     /// Copies `bytes` into mapped memory.
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
         self.memory.write(address, bytes)
@@ -138,13 +138,13 @@ impl Simulator {
             return Err(Fault::usage(format!("kernel `{name}` {problem}")));
         }
         self.kernels.insert(offset, DecodedKernel::new(self.target, name, code));
-        self.code_end = self.code_end.max(u64::from(offset) + code.len() as u64);
+        self.code_space.cover(offset.into()..u64::from(offset) + code.len() as u64);
         Ok(())
     }
 
     /// Puts a surface in the bindless heap, and returns its handle.
     pub fn add_surface(&mut self, surface: Surface) -> Result<u32> {
-        let handle = self.heap.unused_handle();
+        let handle = self.heap.unused_handle()?;
         self.set_surface(handle, surface).map(|()| handle)
     }
 
@@ -155,7 +155,7 @@ impl Simulator {
 
     /// Puts a sampler in the bindless heap, and returns its handle.
     pub fn add_sampler(&mut self, sampler: Sampler) -> Result<u32> {
-        let handle = self.heap.unused_handle();
+        let handle = self.heap.unused_handle()?;
         self.set_sampler(handle, sampler).map(|()| handle)
     }
 
@@ -188,8 +188,8 @@ impl Simulator {
         mut progress: impl FnMut(Progress),
     ) -> Result<Counts> {
         self.options.validate()?;
-        dispatch.validate(self.target)?;
-        Launch::new(self, dispatch).run(&mut progress)
+        let dispatch = dispatch.resolve(self)?;
+        Launch::new(self, &dispatch).run(&mut progress)
     }
 }
 
@@ -206,6 +206,10 @@ impl Device for Simulator {
         Simulator::allocate(self, size, alignment)
     }
 
+    fn free(&mut self, address: u64) -> Result<()> {
+        self.memory.free(address)
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
         Simulator::write(self, address, bytes)
     }
@@ -215,13 +219,13 @@ impl Device for Simulator {
     }
 
     fn allocate_code(&mut self, size: u64) -> Result<u32> {
-        let start = self.code_end.next_multiple_of(KERNEL_ALIGNMENT);
-        let end = start.saturating_add(size.max(1));
-        if end > 1 << 32 {
-            return Err(Fault::usage(format!("the instruction heap has no room for {size} bytes")));
-        }
-        self.code_end = end;
-        Ok(start as u32)
+        self.code_space.reserve(size)
+    }
+
+    fn free_code(&mut self, offset: u32) -> Result<()> {
+        let range = self.code_space.release(offset)?;
+        self.kernels.retain(|&start, _| !range.contains(&start.into()));
+        Ok(())
     }
 
     fn load_kernel(&mut self, name: &str, offset: u32, code: &[u8]) -> Result<()> {
@@ -230,6 +234,14 @@ impl Device for Simulator {
 
     fn add_surface(&mut self, surface: Surface) -> Result<u32> {
         Simulator::add_surface(self, surface)
+    }
+
+    fn remove_surface(&mut self, handle: u32) -> Result<()> {
+        self.heap.remove_surface(handle)
+    }
+
+    fn remove_sampler(&mut self, handle: u32) -> Result<()> {
+        self.heap.remove_sampler(handle)
     }
 
     fn add_sampler(&mut self, sampler: Sampler) -> Result<u32> {

@@ -1,9 +1,13 @@
 //! The flat address space. Pages are garbage, and take no room, until they are written.
+//!
+//! The pages of freed memory are used again at once. Its addresses come up again only when the
+//! search has been round the whole space, so that a use after free faults.
 
 use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::fault::{Fault, Result};
+use super::fault::{Fault, FaultKind, Result};
 use super::noise;
 
 const PAGE: usize = 4096;
@@ -12,6 +16,10 @@ const WINDOW: u64 = 1 << 32;
 /// The unmapped bytes after each allocation, so that even an index which is far too large faults
 /// instead of reaching a neighbour.
 const GUARD: u64 = 1 << 20;
+/// The size of each half of the canonical addresses.
+const HALF: u64 = 1 << 47;
+/// How many of the latest freed ranges a fault can name.
+const REMEMBERED_FREES: usize = 1024;
 
 pub(super) struct Memory {
     seed: u64,
@@ -21,6 +29,12 @@ pub(super) struct Memory {
     recent: Cell<usize>,
     /// The pages that have been written.
     frames: Vec<u8>,
+    /// The frames of freed pages, numbered as in [`Mapping::frames`].
+    spare_frames: Vec<u32>,
+    /// The size of each allocation, by its address.
+    allocations: BTreeMap<u64, u64>,
+    freed: VecDeque<Range<u64>>,
+    /// Where the search for room goes on.
     unallocated: u64,
 }
 
@@ -44,7 +58,16 @@ impl Memory {
         // dword starts with bit 31 set, to catch its being extended too.
         let half: u64 = if seed % 2 == 1 { 0xFFFF_8000_0000_0000 } else { 0 };
         let unallocated = half | (1 + noise::mix(seed, 0) % 0x3FFF) << 32 | 1 << 31;
-        Self { seed, mappings: Vec::new(), recent: Cell::new(0), frames: Vec::new(), unallocated }
+        Self {
+            seed,
+            mappings: Vec::new(),
+            recent: Cell::new(0),
+            frames: Vec::new(),
+            spare_frames: Vec::new(),
+            allocations: BTreeMap::new(),
+            freed: VecDeque::new(),
+            unallocated,
+        }
     }
 
     pub(super) fn map(&mut self, start: u64, size: u64) -> Result<()> {
@@ -70,13 +93,51 @@ impl Memory {
                  4 GiB, and the alignment a power of two up to 1 MiB"
             )));
         }
-        let mut start = self.unallocated.next_multiple_of(2 * alignment) + alignment;
-        if start % WINDOW + size > WINDOW {
-            start = start.next_multiple_of(WINDOW) + alignment;
-        }
+        let bottom = self.unallocated / HALF * HALF + WINDOW;
+        let start = [self.unallocated, bottom]
+            .into_iter()
+            .find_map(|from| self.room(from, size, alignment));
+        let start = start.ok_or_else(|| exhausted("the address space is full"))?;
         self.map(start, size)?;
+        self.allocations.insert(start, size);
         self.unallocated = start + size + GUARD;
         Ok(start)
+    }
+
+    /// The first place for an allocation from `from` on, within the same half of the addresses.
+    fn room(&self, mut from: u64, size: u64, alignment: u64) -> Option<u64> {
+        // The margin keeps the sums below from leaving the half.
+        let limit = (from | (HALF - 1)) - 4 * WINDOW;
+        while from < limit {
+            let mut start = from.next_multiple_of(2 * alignment) + alignment;
+            if start % WINDOW + size > WINDOW {
+                start = start.next_multiple_of(WINDOW) + alignment;
+            }
+            let below = self.allocations.range(..start + size + GUARD).next_back();
+            match below.map(|(start, size)| start + size + GUARD) {
+                Some(end) if end > start => from = end,
+                _ => return Some(start),
+            }
+        }
+        None
+    }
+
+    pub(super) fn free(&mut self, address: u64) -> Result<()> {
+        let size = self.allocations.remove(&address);
+        let size =
+            size.ok_or_else(|| Fault::usage(format!("nothing is allocated at {address:#x}")))?;
+        if size != 0 {
+            let index = self.mappings.partition_point(|mapping| mapping.start < address);
+            let frames = self.mappings.remove(index).frames;
+            self.spare_frames.extend(frames.into_iter().filter(|&frame| frame != 0));
+        }
+        self.freed.truncate(REMEMBERED_FREES - 1);
+        self.freed.push_front(address..address + size);
+        Ok(())
+    }
+
+    pub(super) fn mapped_bytes(&self) -> u64 {
+        self.mappings.iter().map(|mapping| mapping.size).sum()
     }
 
     pub(super) fn read(&self, mut address: u64, mut out: &mut [u8]) -> Result<()> {
@@ -101,8 +162,8 @@ impl Memory {
 
     pub(super) fn read_to_vec(&self, address: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let exhausted = |_| Fault::usage(format!("the host has no memory for {length} bytes"));
-        bytes.try_reserve_exact(length).map_err(exhausted)?;
+        let refused = |_| exhausted(format!("the host has no memory for {length} bytes"));
+        bytes.try_reserve_exact(length).map_err(refused)?;
         for start in (0..length).step_by(PAGE) {
             bytes.resize(start + PAGE.min(length - start), 0);
             self.read(address + start as u64, &mut bytes[start..])?;
@@ -130,10 +191,7 @@ impl Memory {
             let piece = self.piece(address + done as u64, length - done)?;
             let mut frame = self.mappings[piece.mapping].frames[piece.page] as usize;
             if frame == 0 {
-                let exhausted = |_| Fault::usage("the host has no memory for another written page");
-                self.frames.try_reserve(PAGE).map_err(exhausted)?;
-                self.frames.extend_from_slice(self.garbage(&piece));
-                frame = self.frames.len() / PAGE;
+                frame = self.new_frame(self.garbage(&piece))?;
                 self.mappings[piece.mapping].frames[piece.page] = frame as u32;
             }
             let (page, Range { start, end }) = ((frame - 1) * PAGE, piece.bytes);
@@ -141,6 +199,17 @@ impl Memory {
             done += end - start;
         }
         Ok(())
+    }
+
+    fn new_frame(&mut self, contents: &[u8]) -> Result<usize> {
+        if let Some(frame) = self.spare_frames.pop() {
+            self.frames[(frame as usize - 1) * PAGE..][..PAGE].copy_from_slice(contents);
+            return Ok(frame as usize);
+        }
+        let refused = |_| exhausted("the host has no memory for another written page");
+        self.frames.try_reserve(PAGE).map_err(refused)?;
+        self.frames.extend_from_slice(contents);
+        Ok(self.frames.len() / PAGE)
     }
 
     fn garbage(&self, piece: &PageSpan) -> &'static [u8] {
@@ -172,6 +241,10 @@ impl Memory {
 
     #[cold]
     fn unmapped(&self, address: u64, below: usize) -> Fault {
+        if let Some(Range { start, end }) = self.freed.iter().find(|it| it.contains(&address)) {
+            let hint = format!("; the {} bytes at {start:#x} have been freed", end - start);
+            return Fault::unmapped(address, &hint);
+        }
         let near = self
             .mappings
             .get(below)
@@ -183,10 +256,13 @@ impl Memory {
     }
 }
 
+fn exhausted(message: impl Into<String>) -> Fault {
+    Fault::new(FaultKind::OutOfMemory, message)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::FaultKind;
 
     #[test]
     fn garbage_is_stable_and_survives_a_neighbouring_write() {
@@ -197,6 +273,27 @@ mod tests {
         memory.write(start + PAGE as u64 - 2, &[1, 2, 3, 4]).unwrap();
         expected[PAGE - 2..PAGE + 2].copy_from_slice(&[1, 2, 3, 4]);
         assert_eq!(memory.read_to_vec(start, 3 * PAGE).unwrap(), expected);
+    }
+
+    #[test]
+    fn freed_pages_and_addresses_are_used_again() {
+        for seed in [0, 1] {
+            let mut memory = Memory::new(seed);
+            let top = (memory.unallocated | (HALF - 1)) - 4 * WINDOW;
+            let mut allocate_past_the_top = |keep: bool| {
+                memory.unallocated = top;
+                let start = memory.allocate(8, 8).unwrap();
+                assert_ne!(memory.read_array(start).unwrap(), [7; 8]);
+                memory.write(start, &[7; 8]).unwrap();
+                if !keep {
+                    memory.free(start).unwrap();
+                }
+                start
+            };
+            let [freed, kept, next] = [false, true, false].map(&mut allocate_past_the_top);
+            assert!(freed == kept && next > kept + GUARD && next / HALF == top / HALF);
+            assert_eq!(memory.frames.len(), 2 * PAGE);
+        }
     }
 
     #[test]

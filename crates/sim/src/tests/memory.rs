@@ -121,7 +121,7 @@ fn reserved_code_overlaps_no_other_and_stays_in_the_heap() {
     assert_eq!(gpu.allocate_code(64).unwrap(), first + 128);
     gpu.load_kernel("placed by hand", 1 << 20, &[0; 16]).unwrap();
     assert_eq!(gpu.allocate_code(64).unwrap(), (1 << 20) + 64);
-    assert_eq!(gpu.allocate_code(1 << 32).unwrap_err().kind(), FaultKind::Usage);
+    assert_eq!(gpu.allocate_code(1 << 32).unwrap_err().kind(), FaultKind::OutOfMemory);
 }
 
 #[test]

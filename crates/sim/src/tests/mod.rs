@@ -2,6 +2,7 @@
 //! are run by the integration tests.
 
 mod arithmetic;
+mod device;
 mod flow;
 mod images;
 mod memory;
