@@ -47,8 +47,10 @@ impl Expectation<'_> {
     fn directives(&self) -> impl Iterator<Item = Line<'_>> {
         self.comments.iter().filter(|line| !is_blessed(line.text)).filter_map(|&line| {
             let text = line.text.trim_start_matches(';');
-            let tagged =
-                text.split_once(':').and_then(|(tag, rest)| Some((tag.trim().parse().ok()?, rest)));
+            // Only a generation's own name is a tag, so that `; DG2: ...` stays a comment.
+            let tagged = text.split_once(':').and_then(|(tag, rest)| {
+                Some((Target::ALL.into_iter().find(|it| it.name() == tag.trim())?, rest))
+            });
             let (target, text) = tagged.unwrap_or((self.target, text));
             (target == self.target).then_some(Line { text, ..line })
         })

@@ -22,6 +22,7 @@ mod multipliers;
 mod opcode;
 mod operand;
 mod print;
+mod products;
 mod swsb;
 mod target;
 

@@ -1,7 +1,6 @@
 //! The GPU generations, and what differs between them.
 
 use std::fmt;
-use std::str::FromStr;
 
 use target_lexicon::{
     Architecture, BinaryFormat, CustomVendor, Environment, OperatingSystem, Triple, Vendor,
@@ -203,18 +202,6 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-impl FromStr for Target {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::ALL.into_iter().find(|target| target.name() == name).ok_or_else(|| {
-            let known = Self::ALL.map(Self::name).join(", ");
-            let message = format!("unknown target `{name}`; the targets are {known}");
-            Error::new(ErrorKind::Unsupported, message)
-        })
     }
 }
 

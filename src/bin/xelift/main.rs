@@ -16,7 +16,6 @@ use std::sync::Mutex;
 
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use xelift::Target;
 
 use diagnostic::Diagnostic;
 
@@ -48,10 +47,6 @@ fn one_of<T: Copy + Send + Sync + 'static>(
     PossibleValuesParser::new(values.iter().copied().map(name)).try_map(move |chosen| {
         values.iter().copied().find(|&value| name(value) == chosen).ok_or("unknown value")
     })
-}
-
-fn target_parser() -> impl TypedValueParser<Value = Target> {
-    one_of(&Target::ALL, Target::name)
 }
 
 fn main() -> ExitCode {

@@ -5,8 +5,8 @@ use xelift::{CompileOptions, Compiler, Target};
 
 #[derive(clap::Args)]
 pub struct CompilerOptions {
-    /// The GPU generation
-    #[arg(long, default_value_t, value_parser = crate::target_parser())]
+    /// The GPU: xe-hpg or xe2, a name such as dg2 or b580, a PCI ID such as 0xe20b, or a triple
+    #[arg(long, default_value_t)]
     pub target: Target,
 
     /// Run the compiler's own checkers after its passes, which is several times slower

@@ -31,7 +31,7 @@ pub struct Test {
     paths: Vec<PathBuf>,
 
     /// The GPU generation [default: each test has to pass on both]
-    #[arg(long, value_parser = crate::target_parser())]
+    #[arg(long)]
     target: Option<Target>,
 
     /// First rewrite the expected output of `precise-output` tests, for both targets
