@@ -5,6 +5,8 @@ use std::fmt;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc};
 pub use xelift_isa::ErrorKind;
 
+use crate::DescriptorKind;
+
 /// The result of a compiler call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,6 +22,15 @@ struct Details {
     function: Option<String>,
     shader: Option<usize>,
     location: SourceLoc,
+    resource: Option<Resource>,
+}
+
+/// The part of a launch's resources that an error is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Resource {
+    /// A set and a binding, and the kind that would do if the fault is one of kinds.
+    Binding(u32, u32, Option<DescriptorKind>),
+    RuntimeValues,
 }
 
 impl Error {
@@ -31,6 +42,7 @@ impl Error {
             function: None,
             shader: None,
             location: SourceLoc::default(),
+            resource: None,
         }))
     }
 
@@ -51,6 +63,21 @@ impl Error {
 
     pub(crate) fn in_shader(mut self, index: usize) -> Self {
         self.0.shader.get_or_insert(index);
+        self
+    }
+
+    pub(crate) fn about_binding(
+        mut self,
+        set: u32,
+        binding: u32,
+        needed: Option<DescriptorKind>,
+    ) -> Self {
+        self.0.resource = Some(Resource::Binding(set, binding, needed));
+        self
+    }
+
+    pub(crate) fn about_runtime_values(mut self) -> Self {
+        self.0.resource = Some(Resource::RuntimeValues);
         self
     }
 
@@ -81,6 +108,27 @@ impl Error {
     /// The [index](crate::ShaderId::index) in its pipeline of the shader at fault.
     pub fn shader(&self) -> Option<usize> {
         self.0.shader
+    }
+
+    /// The set and binding at fault.
+    pub fn binding(&self) -> Option<(u32, u32)> {
+        match self.0.resource? {
+            Resource::Binding(set, binding, _) => Some((set, binding)),
+            Resource::RuntimeValues => None,
+        }
+    }
+
+    /// If [`Self::binding`] is missing or of the wrong kind: a kind that would do.
+    pub fn needed_kind(&self) -> Option<DescriptorKind> {
+        match self.0.resource? {
+            Resource::Binding(.., needed) => needed,
+            Resource::RuntimeValues => None,
+        }
+    }
+
+    /// Whether the fault is that a launch or a layout has too few runtime values.
+    pub fn lacks_runtime_values(&self) -> bool {
+        self.0.resource == Some(Resource::RuntimeValues)
     }
 
     /// The source location of the instruction at fault: its line in CLIF text, its word offset in

@@ -86,9 +86,10 @@ use xelift_isa as isa;
 pub use xelift_sim as sim;
 
 pub use abi::{
-    Allocation, BindingLayout, BindingStorage, BindingUse, Descriptor, Descriptors, Dispatch,
-    Launch, MemoryRequirements, Placement, ResourceKind, ShaderTable, StackArray, Topology,
-    WorkgroupLayout,
+    Allocation, BindingLayout, BindingStorage, BindingUse, ChannelType, DeclaredFormat, Descriptor,
+    DescriptorCount, DescriptorKind, Descriptors, Dispatch, ImageDimension, ImageType,
+    IndirectSize, Launch, MemoryRequirements, PipelineLayout, Placement, ResourceKind, SetBinding,
+    SetLayout, SetMemory, ShaderTable, StackArray, Topology, WorkgroupLayout,
 };
 pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
 pub use error::{Error, ErrorKind, Result};

@@ -49,7 +49,7 @@ pub(crate) fn lower_pipeline(
     stop_if(last == Pass::Split, split.shaders())?;
     pool.time(Pass::Hits, || split.lower_hit_shaders(compiler.target()))?;
     stop_if(last == Pass::Hits, split.shaders())?;
-    let layout = pool.time(Pass::Globals, || split.lower_globals());
+    let layout = pool.time(Pass::Globals, || split.lower_globals())?;
     stop_if(last == Pass::Globals, split.shaders())?;
     let groups = pool.time(Pass::Lower, || split.group());
     let spawned = pool.map(groups, |worker, it| Ok(worker.times.time(Pass::Lower, || split.assemble(&it, &layout))))?;

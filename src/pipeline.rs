@@ -5,7 +5,7 @@ use cranelift_codegen::ir::Function;
 use crate::ir::BufferUse;
 #[cfg(feature = "spirv")]
 use crate::{Compiler, spirv};
-use crate::{Error, ErrorKind, Module, Result, Shader, Stage};
+use crate::{Error, ErrorKind, Module, PipelineLayout, Result, Shader, Stage};
 
 /// A shader of a [`Pipeline`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -98,6 +98,9 @@ pub struct Pipeline {
     /// Room to keep for runtime values even if no intrinsic reads them, for shaders that load them
     /// through `xe_global_ptr`. The default is 0.
     pub min_runtime_value_bytes: u32,
+    /// Fixes the sets, bindings and runtime values. With `None`, the default, the compiler packs
+    /// what the shaders use, which moves when they change.
+    pub layout: Option<PipelineLayout>,
 }
 
 impl Default for Pipeline {
@@ -139,6 +142,7 @@ impl Pipeline {
             max_callable_depth: Self::MAX_DEPTH,
             hand_written_stack_bytes: 1024,
             min_runtime_value_bytes: 0,
+            layout: None,
         }
     }
 

@@ -1,8 +1,13 @@
 //! What shaders expect to find at each binding, so that a runtime can check its descriptors.
 
+use std::fmt;
+
 use cranelift_codegen::ir::SourceLoc;
 
-use crate::ShaderId;
+use crate::{DescriptorKind, Error, ErrorKind, ImageDimension, ImageType, ShaderId};
+
+/// How an error about a binding refers to the shader, for a caller that knows a better name.
+pub(crate) const ANY_SHADER: &str = "a shader";
 
 /// What a shader takes a [`Descriptor`](crate::Descriptor) for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -12,12 +17,35 @@ pub enum ResourceKind {
     Address,
     /// It reads the size, which only a buffer has.
     Buffer,
-    /// It passes the address straight to a trace or a ray query.
+    /// It declares a uniform buffer.
+    UniformBuffer,
+    /// It declares a storage buffer.
+    StorageBuffer,
+    /// It declares a structure, or passes the address straight to a trace or a ray query.
     AccelerationStructure,
     /// It reads the image handle.
     Image,
+    /// It declares a storage image or texel buffer, or loads or stores through the handle.
+    StorageImage,
+    /// It declares a sampled image or uniform texel buffer, or samples or fetches through the handle.
+    SampledImage,
     /// It reads the sampler handle.
     Sampler,
+}
+
+impl fmt::Display for ResourceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Address | Self::Buffer => "a buffer",
+            Self::UniformBuffer => "a uniform buffer",
+            Self::StorageBuffer => "a storage buffer",
+            Self::AccelerationStructure => "an acceleration structure",
+            Self::Image => "an image",
+            Self::StorageImage => "a storage image",
+            Self::SampledImage => "a sampled image",
+            Self::Sampler => "a sampler",
+        })
+    }
 }
 
 /// One way in which shaders use a binding, and the first place that does so.
@@ -32,6 +60,8 @@ pub struct BindingUse {
     pub binding: u32,
     /// What its descriptors must provide.
     pub kind: ResourceKind,
+    /// For a storage image or a sampled image: its shape and format.
+    pub image: Option<ImageType>,
     /// The first shader that uses it in this way.
     pub shader: ShaderId,
     /// Where that shader reads the descriptor, in the terms of
@@ -41,7 +71,57 @@ pub struct BindingUse {
 
 impl PartialEq for BindingUse {
     fn eq(&self, other: &Self) -> bool {
-        let key = |it: &Self| (it.set, it.binding, it.kind, it.shader);
+        let key = |it: &Self| (it.set, it.binding, it.kind, it.image, it.shader);
         key(self) == key(other)
+    }
+}
+
+impl BindingUse {
+    /// Whether a descriptor of this kind will do. An image's shape and format are another matter.
+    pub fn accepts(&self, kind: DescriptorKind) -> bool {
+        kind.provides(self.kind)
+            && self.image.is_none_or(|image| match image.dimension {
+                ImageDimension::Coordinates(_) => true,
+                dimension => kind.is_texel_buffer() == (dimension == ImageDimension::Buffer),
+            })
+    }
+
+    /// The uses of each binding, from a list that is sorted by set and binding.
+    pub(crate) fn by_binding(uses: &[Self]) -> impl Iterator<Item = &[Self]> {
+        uses.chunk_by(|a, b| (a.set, a.binding) == (b.set, b.binding))
+    }
+
+    /// The likeliest kind that all of one binding's uses accept.
+    pub(crate) fn common_kind(uses: &[Self]) -> Option<DescriptorKind> {
+        DescriptorKind::ALL.iter().copied().find(|&kind| uses.iter().all(|it| it.accepts(kind)))
+    }
+
+    /// Refuses a descriptor that one of a binding's uses accepts none of `kinds` for. `state` says
+    /// what is wrong with the binding, as in "is not bound".
+    pub(crate) fn check_kind(
+        uses: &[Self],
+        kinds: &[DescriptorKind],
+        state: impl fmt::Display,
+    ) -> Result<(), Error> {
+        // The later kinds are the more specific ones, and so the better advice.
+        let unmet = uses.iter().rfind(|it| !kinds.iter().any(|&kind| it.accepts(kind)));
+        let Some(unmet) = unmet else { return Ok(()) };
+        let error = match (unmet.image.map(|it| it.dimension), unmet.kind) {
+            (Some(ImageDimension::Buffer), ResourceKind::StorageImage) => {
+                unmet.refuse(state, "a storage texel buffer")
+            }
+            (Some(ImageDimension::Buffer), _) => unmet.refuse(state, "a uniform texel buffer"),
+            (_, kind) => unmet.refuse(state, kind),
+        };
+        let needed = Self::common_kind(uses).or_else(|| Self::common_kind(&[*unmet]));
+        Err(error.about_binding(unmet.set, unmet.binding, needed))
+    }
+
+    pub(crate) fn refuse(&self, state: impl fmt::Display, needed: impl fmt::Display) -> Error {
+        let Self { set, binding, .. } = *self;
+        let message =
+            format!("set {set}, binding {binding} {state}, but {ANY_SHADER} needs {needed}");
+        let error = Error::new(ErrorKind::Invalid, message).about_binding(set, binding, None);
+        error.in_shader(self.shader.index()).at_location(self.location)
     }
 }

@@ -1,8 +1,11 @@
 //! What a runtime allocates and writes in order to launch a pipeline.
 
+use std::collections::BTreeMap;
+
 use super::layout::{globals, inline_data, record, stacks};
 use super::record::ksp;
-use super::{CodeOffset, Descriptors, GlobalsLayout, WorkgroupLayout, put};
+use super::tile::Tile;
+use super::{CodeOffset, Descriptors, GlobalsLayout, SetMemory, WorkgroupLayout, put};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`.
@@ -77,6 +80,9 @@ pub struct ShaderTable {
 pub struct Launch {
     /// Width, height and depth. For a compute shader they count workgroups.
     pub size: [u32; 3],
+    /// The address, a multiple of 4, of three `u32` that take the place of [`Self::size`]. The GPU
+    /// reads them when the launch starts, as [`Dispatch::indirect`] describes.
+    pub indirect_size: Option<u64>,
     /// The address of the raygen record; a multiple of 16.
     pub raygen_record: u64,
     /// The miss records.
@@ -85,10 +91,19 @@ pub struct Launch {
     pub hit: ShaderTable,
     /// The callable records.
     pub callable: ShaderTable,
-    /// The push constants. Bytes that shaders read beyond these are zero.
+    /// The push constants: all that shaders read, or all that the pipeline's layout has.
     pub runtime_values: Vec<u8>,
-    /// The bound resources.
+    /// The bound resources: of every set, or with a layout, of the pushed sets.
     pub descriptors: Descriptors,
+    /// The layout's sets that are in memory, by their numbers.
+    pub sets: BTreeMap<u32, SetMemory>,
+}
+
+impl Launch {
+    /// The size as far as the host knows it.
+    fn direct_size(&self) -> [u32; 3] {
+        if self.indirect_size.is_some() { [0; 3] } else { self.size }
+    }
 }
 
 /// Where the runtime put the [`MemoryRequirements`].
@@ -112,6 +127,9 @@ pub struct Dispatch {
     pub inline_data: [u8; 32],
     /// The number of groups along each axis.
     pub group_counts: [u32; 3],
+    /// For an indirect launch: what the command streamer does ahead of the walker. The group counts
+    /// here are then 0.
+    pub indirect: Option<IndirectSize>,
     /// The groups of a compute shader. With `None`, the walker is in BTD mode, and a group is one
     /// thread with all its lanes enabled.
     pub workgroup: Option<WorkgroupLayout>,
@@ -121,6 +139,20 @@ pub struct Dispatch {
     pub sw_stacks: StackArray,
     /// Where the hot zones are.
     pub hot_zones: StackArray,
+}
+
+/// How the size of an indirect launch gets from memory to the walker and the shaders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct IndirectSize {
+    /// The address of the width, height and depth, as three `u32`.
+    pub address: u64,
+    /// Each side is shifted right by so many bits, rounding up, to give the number of groups.
+    pub group_shifts: [u32; 3],
+    /// The address in the globals that gets a copy of the three `u32`.
+    pub copy_to: u64,
+    /// For a ray launch: the offset in the inline data that gets a copy of the width and height.
+    pub inline_offset: Option<u32>,
 }
 
 /// An array with an element for each stack ID: that of `DSS × 2048 + ID`.
@@ -174,7 +206,7 @@ struct StackLayout {
 impl Interface {
     pub(crate) fn memory(&self, topology: Topology, launch: &Launch) -> Result<MemoryRequirements> {
         let allocation = |size, alignment: u32| Allocation { size, alignment: alignment.into() };
-        let globals = self.application_globals(launch)?;
+        let globals = self.application_globals(launch);
         Ok(MemoryRequirements {
             code: allocation(self.padded_code_bytes(), record::KERNEL_ALIGNMENT),
             globals: allocation(globals.len() as u64, globals::ALIGNMENT),
@@ -204,7 +236,7 @@ impl Interface {
         check_launch(launch, workgroup.map_or("invocations", |_| "workgroups"))?;
         self.check_placement(placement, stack_layout.size)?;
 
-        let mut globals = self.application_globals(launch)?;
+        let mut globals = self.application_globals(launch);
         write_stacks(&mut globals, placement.stacks, &stack_layout);
         if workgroup.is_some_and(|it| it.lanes > stacks::SYNC_LANES) {
             globals
@@ -219,15 +251,22 @@ impl Interface {
 
         let mut inline_data = [0; _];
         put(&mut inline_data, 8 * inline_data::WALKER_GLOBALS, &placement.globals.to_le_bytes());
-        let group_counts = match workgroup {
-            Some(_) => launch.size,
-            None => self.tile_launch(launch, &mut inline_data),
-        };
+        let tile = workgroup.is_none().then(|| self.tile_launch(launch, &mut inline_data));
+        let group_shifts = tile.map_or([0; 3], |tile| [tile.width_shift, tile.height_shift, 0]);
+        let size = launch.direct_size();
+        let group_counts = std::array::from_fn(|axis| size[axis].div_ceil(1 << group_shifts[axis]));
+        let indirect = launch.indirect_size.map(|address| IndirectSize {
+            address,
+            group_shifts,
+            copy_to: placement.globals + u64::from(globals::LAUNCH_SIZE),
+            inline_offset: tile.map(|_| 8 * inline_data::WALKER_LAUNCH_SIZE),
+        });
         let array = |offset, stride| StackArray { address: placement.stacks + offset, stride };
         Ok(Dispatch {
             globals,
             inline_data,
             group_counts,
+            indirect,
             workgroup,
             kernel_offset: placement.code_offset + entry.0,
             sw_stacks: array(stack_layout.sw_stacks, stack_layout.sw_stride),
@@ -235,10 +274,13 @@ impl Interface {
         })
     }
 
-    /// Completes the inline data of a ray launch, and returns the number of tiles along each axis.
-    fn tile_launch(&self, launch: &Launch, inline_data: &mut [u8]) -> [u32; 3] {
-        let [width, height, depth] = launch.size;
-        let tile = Tile::covering(width, height, self.target.lanes());
+    /// Completes the inline data of a ray launch, and returns its tile.
+    fn tile_launch(&self, launch: &Launch, inline_data: &mut [u8]) -> Tile {
+        let ([width, height, _], lanes) = (launch.direct_size(), self.target.lanes());
+        let tile = match launch.indirect_size {
+            Some(_) => Tile::for_any_size(lanes),
+            None => Tile::covering(width, height, lanes),
+        };
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         for (qword, value) in [
             (inline_data::WALKER_RECORD, launch.raygen_record),
@@ -247,8 +289,7 @@ impl Interface {
         ] {
             put(inline_data, 8 * qword, &value.to_le_bytes());
         }
-        let [columns, rows] = tile.counts(width, height);
-        [columns, rows, depth]
+        tile
     }
 
     fn stack_layout(&self, topology: Topology) -> Result<StackLayout> {
@@ -277,7 +318,7 @@ impl Interface {
     }
 
     /// The globals, with all that does not depend on a [`Placement`].
-    fn application_globals(&self, launch: &Launch) -> Result<Vec<u8>> {
+    fn application_globals(&self, launch: &Launch) -> Vec<u8> {
         let ends = self.records.iter().map(|&(offset, _)| offset + record::KSP_BYTES);
         let mut bytes = vec![0; ends.fold(self.layout.continuations, u32::max) as usize];
         let packed = |address: u64| address & (u64::MAX >> (64 - ADDRESS_BITS));
@@ -294,7 +335,11 @@ impl Interface {
         put(&mut bytes, globals::HIT_STRIDE, &launch.hit.stride.to_le_bytes());
         put(&mut bytes, globals::MISS_STRIDE, &launch.miss.stride.to_le_bytes());
         put(&mut bytes, globals::CALLABLE_STRIDE, &launch.callable.stride.to_le_bytes());
-        put(&mut bytes, globals::LAUNCH_SIZE, launch.size.map(u32::to_le_bytes).as_flattened());
+        put(
+            &mut bytes,
+            globals::LAUNCH_SIZE,
+            launch.direct_size().map(u32::to_le_bytes).as_flattened(),
+        );
 
         let read = launch.runtime_values.len().min(self.layout.runtime_value_bytes as usize);
         put(&mut bytes, globals::RUNTIME_VALUES, &launch.runtime_values[..read]);
@@ -302,9 +347,9 @@ impl Interface {
         put(&mut bytes, globals::CONSTANT_DATA, &(start as u32).to_le_bytes());
         bytes.resize(start, 0);
         bytes.extend_from_slice(&self.constant_data);
-        self.layout.write_descriptors(&launch.descriptors, &mut bytes)?;
+        self.layout.write_descriptors(launch, &mut bytes);
         bytes.resize(bytes.len() + GLOBALS_PADDING, 0);
-        Ok(bytes)
+        bytes
     }
 
     fn check_placement(&self, placement: Placement, stack_bytes: u64) -> Result<()> {
@@ -342,10 +387,11 @@ fn write_stacks(bytes: &mut [u8], address: u64, layout: &StackLayout) {
 
 /// `unit` is what the launch's size counts.
 fn check_launch(launch: &Launch, unit: &str) -> Result<()> {
-    if launch.size.map(u128::from).iter().product::<u128>() > MAX_INVOCATIONS {
+    if launch.direct_size().map(u128::from).iter().product::<u128>() > MAX_INVOCATIONS {
         let message = format!("the launch has more than {MAX_INVOCATIONS} {unit}");
         return Err(Error::new(ErrorKind::Limit, message));
     }
+    check_aligned("the indirect size", launch.indirect_size.unwrap_or(0), 4)?;
     check_aligned("the raygen record", launch.raygen_record, record::ALIGNMENT)?;
     for (name, table) in [
         ("the miss table", launch.miss),
@@ -370,46 +416,4 @@ fn check_aligned(what: &str, address: u64, alignment: u32) -> Result<()> {
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
-}
-
-/// The rectangle of launch IDs that one walker thread covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Tile {
-    width_shift: u32,
-    height_shift: u32,
-}
-
-impl Tile {
-    /// The tile that takes the fewest threads, and of those the squarest, whose rays stay closest.
-    fn covering(width: u32, height: u32, lanes: u32) -> Self {
-        let bits = lanes.ilog2();
-        let tile = |height_shift| Self { width_shift: bits - height_shift, height_shift };
-        let cost = |tile: &Self| {
-            let [columns, rows] = tile.counts(width, height).map(u64::from);
-            (columns * rows, tile.width_shift.abs_diff(tile.height_shift))
-        };
-        (0..=bits).map(tile).min_by_key(cost).unwrap_or(tile(0))
-    }
-
-    fn counts(self, width: u32, height: u32) -> [u32; 2] {
-        [width.div_ceil(1 << self.width_shift), height.div_ceil(1 << self.height_shift)]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn tiles_take_the_fewest_threads_and_then_are_square() {
-        let shape = |width, height, lanes| {
-            let tile = Tile::covering(width, height, lanes);
-            (1 << tile.width_shift, 1 << tile.height_shift)
-        };
-        assert_eq!(shape(64, 64, 16), (4, 4));
-        assert_eq!(shape(64, 64, 8), (4, 2));
-        assert_eq!(shape(1000, 1, 16), (16, 1));
-        assert_eq!(shape(1, 1000, 8), (1, 8));
-        assert_eq!(shape(6, 64, 16), (2, 8));
-    }
 }

@@ -101,6 +101,11 @@ pub(crate) mod descriptor {
     pub(crate) const TABLE_OFFSET: u32 = 0;
     /// u32, in place of an array: the index of its last descriptor.
     pub(crate) const TABLE_LAST: u32 = 4;
+
+    /// u64, in place of a set in memory: its address.
+    pub(crate) const SET_ADDRESS: u32 = 0;
+    /// u32, in place of a set in memory: the last index of its bindless heap.
+    pub(crate) const HEAP_LAST: u32 = 8;
 }
 
 /// The memory that belongs to stack IDs. All of it lies within one aligned 4 GiB, so arithmetic on

@@ -3,17 +3,27 @@
 mod binding_use;
 mod descriptors;
 mod dispatch;
+mod globals_layout;
+mod image_type;
 pub(crate) mod layout;
+mod pipeline_layout;
 mod record;
+mod tile;
 mod workgroup;
 
+#[cfg(feature = "sim")]
+pub(crate) use binding_use::ANY_SHADER;
 pub use binding_use::{BindingUse, ResourceKind};
-pub(crate) use descriptors::GlobalsLayout;
-pub use descriptors::{BindingLayout, BindingStorage, Descriptor, Descriptors};
+pub use descriptors::{Descriptor, Descriptors, SetMemory};
 pub use dispatch::{
-    Allocation, Dispatch, Launch, MemoryRequirements, Placement, ShaderTable, StackArray, Topology,
+    Allocation, Dispatch, IndirectSize, Launch, MemoryRequirements, Placement, ShaderTable,
+    StackArray, Topology,
 };
 pub(crate) use dispatch::{Interface, Stacks};
+pub(crate) use globals_layout::GlobalsLayout;
+pub use globals_layout::{BindingLayout, BindingStorage};
+pub use image_type::{ChannelType, DeclaredFormat, ImageDimension, ImageType};
+pub use pipeline_layout::{DescriptorCount, DescriptorKind, PipelineLayout, SetBinding, SetLayout};
 pub(crate) use record::{CodeOffset, identifier};
 pub use workgroup::WorkgroupLayout;
 

@@ -7,7 +7,8 @@ use crate::abi::{CodeOffset, Interface, identifier};
 use crate::isa::disassemble;
 use crate::{
     BindingLayout, BindingUse, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements,
-    Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology, WorkgroupLayout,
+    PipelineLayout, Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
+    WorkgroupLayout,
 };
 
 /// Static figures about machine code.
@@ -122,12 +123,17 @@ impl CompiledPipeline {
         self.kernels.iter().map(|kernel| kernel.counts).sum()
     }
 
-    /// The bindings that shaders use, sorted by set and binding.
+    /// The layout that it was compiled with.
+    pub fn layout(&self) -> Option<&PipelineLayout> {
+        self.interface.layout.fixed.as_ref()
+    }
+
+    /// The bindings of its layout, or without one those that shaders use, sorted by set and binding.
     pub fn bindings(&self) -> &[BindingLayout] {
         &self.interface.layout.bindings
     }
 
-    /// What shaders expect at each of [`Self::bindings`], sorted by set, binding and kind. A binding
+    /// What shaders expect at the bindings that they use, sorted by set, binding and kind. A binding
     /// can have several uses, and its descriptors must serve them all.
     pub fn binding_uses(&self) -> &[BindingUse] {
         &self.binding_uses
@@ -188,6 +194,7 @@ impl CompiledPipeline {
                 format!("group {} is not a raygen group or a compute group", group.index());
             return Err(Error::new(ErrorKind::Invalid, message));
         };
+        self.interface.layout.check_resources(&self.binding_uses, launch)?;
         self.interface.dispatch(
             (entry, self.kernels[kernel].workgroup),
             topology,

@@ -1,13 +1,15 @@
-//! What a front end knows of a shader's buffers, which its CLIF cannot say.
+//! What a front end knows of a shader's resources, which its CLIF cannot say.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_codegen::ir::Inst;
+
+use crate::{ImageType, ResourceKind};
 
 /// A descriptor set, and a binding in it.
 pub(crate) type BindingKey = (u32, u32);
 
-/// How one shader uses storage buffers.
+/// How one shader uses storage buffers, and what it declares at each binding.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BufferUse {
     /// The bindings that it writes through.
@@ -17,4 +19,6 @@ pub(crate) struct BufferUse {
     pub writes_anywhere: bool,
     /// The shader's loads from variables that are neither writable nor aliased.
     pub readonly_loads: Vec<(Inst, BindingKey)>,
+    /// What its variables are. Several can share a binding.
+    pub declared: BTreeMap<BindingKey, Vec<(ResourceKind, Option<ImageType>)>>,
 }

@@ -6,10 +6,10 @@ use cranelift_codegen::ir::{Function, Inst};
 use super::descriptors::{self, Bindings};
 use super::emit::{Emitter, constant_argument};
 use super::launch::{self, LaunchIdLocation};
-use super::workgroup;
+use super::{BindingUses, workgroup};
 use crate::abi::GlobalsLayout;
 use crate::ir::{Class, Intrinsics, instructions};
-use crate::{Intrinsic, Shader};
+use crate::{BindingUse, Error, ErrorKind, Intrinsic, Pipeline, PipelineLayout, Result, Shader};
 
 /// Whether [`GlobalReads::lower`] lowers this intrinsic.
 pub(crate) fn reads_globals(intrinsic: Intrinsic) -> bool {
@@ -17,7 +17,9 @@ pub(crate) fn reads_globals(intrinsic: Intrinsic) -> bool {
 }
 
 /// What the functions so far need room for in the dispatch globals.
+#[derive(Default)]
 pub(crate) struct GlobalsNeeds {
+    /// The end of the last runtime value that is read.
     runtime_value_bytes: u32,
     bindings: Bindings,
 }
@@ -26,10 +28,6 @@ pub(crate) struct GlobalsNeeds {
 pub(crate) struct GlobalReads(Vec<(Inst, Intrinsic)>);
 
 impl GlobalsNeeds {
-    pub(crate) fn new(min_runtime_value_bytes: u32) -> Self {
-        Self { runtime_value_bytes: min_runtime_value_bytes, bindings: Bindings::new() }
-    }
-
     /// Adds the runtime values and the bindings that a function reads.
     pub(crate) fn scan(&mut self, function: &Function) -> GlobalReads {
         let dfg = &function.dfg;
@@ -50,9 +48,55 @@ impl GlobalsNeeds {
         GlobalReads(calls)
     }
 
-    pub(crate) fn into_layout(self) -> GlobalsLayout {
-        GlobalsLayout::new(self.runtime_value_bytes, self.bindings)
+    /// Lays out the globals, by the pipeline's layout if it has one. Also gives the uses of the
+    /// bindings that the functions read.
+    pub(crate) fn into_layout(
+        self,
+        pipeline: &Pipeline,
+        uses: &BindingUses,
+    ) -> Result<(GlobalsLayout, Vec<BindingUse>)> {
+        let uses = uses.live(|binding| self.bindings.contains_key(&binding));
+        let room = self.runtime_value_bytes.max(pipeline.min_runtime_value_bytes);
+        let layout = match &pipeline.layout {
+            Some(layout) => {
+                check_fit(layout, &uses, room)?;
+                GlobalsLayout::of(layout)
+            }
+            None => {
+                let bindings = BindingUse::by_binding(&uses).map(|uses| {
+                    let key = (uses[0].set, uses[0].binding);
+                    (key, (self.bindings[&key], BindingUse::common_kind(uses)))
+                });
+                GlobalsLayout::packed(room, self.runtime_value_bytes, bindings.collect())
+            }
+        };
+        Ok((layout, uses))
     }
+}
+
+/// Refuses a layout that lacks something that shaders use.
+fn check_fit(layout: &PipelineLayout, uses: &[BindingUse], runtime_value_bytes: u32) -> Result<()> {
+    layout.check()?;
+    for uses in BindingUse::by_binding(uses) {
+        match layout.sets.get(&uses[0].set).and_then(|set| set.bindings.get(&uses[0].binding)) {
+            Some(it) => {
+                BindingUse::check_kind(
+                    uses,
+                    &[it.kind],
+                    format_args!("is `{}` in the layout", it.kind),
+                )?;
+            }
+            None => BindingUse::check_kind(uses, &[], "is not in the layout")?,
+        }
+    }
+    let fixed = layout.runtime_value_bytes;
+    if runtime_value_bytes > fixed.next_multiple_of(4) {
+        let message = format!(
+            "shaders read {runtime_value_bytes} bytes of push constants, but the layout has {fixed}"
+        );
+        return Err(Error::new(ErrorKind::Invalid, message).about_runtime_values());
+    }
+    Ok(())
 }
 
 impl GlobalReads {

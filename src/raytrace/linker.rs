@@ -17,7 +17,8 @@ use super::split;
 use crate::abi::GlobalsLayout;
 use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
 use crate::{
-    Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, Stage, Target, ir,
+    BindingUse, Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, Stage,
+    Target, ir,
 };
 
 /// A pipeline whose calling convention is settled.
@@ -45,6 +46,8 @@ pub(crate) struct SplitPipeline<'a> {
     hit_kernels: Vec<KernelSource>,
     /// Whether an any-hit or intersection shader may spawn the empty miss shader.
     may_terminate: bool,
+    /// The uses of the bindings that are still read when the globals are laid out.
+    live_uses: Vec<BindingUse>,
 }
 
 impl<'a> Linker<'a> {
@@ -73,7 +76,8 @@ impl<'a> Linker<'a> {
         };
         let mut need_bodies = Vec::new();
         for mut input in inputs {
-            linker.binding_uses.add(input.id, &input.shader.function, &input.info);
+            let translated = pipeline.translated_buffers(input.id);
+            linker.binding_uses.add(input.id, &input.shader.function, &input.info, translated);
             match input.shader.stage {
                 _ if input.is_hand_written => {
                     linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
@@ -119,6 +123,7 @@ impl<'a> Linker<'a> {
             sites,
             hit_kernels: Vec::new(),
             may_terminate: false,
+            live_uses: Vec::new(),
         })
     }
 }
@@ -147,24 +152,25 @@ impl SplitPipeline<'_> {
     }
 
     /// Lays out the dispatch globals, and lowers every read of a descriptor or of the launch.
-    pub(crate) fn lower_globals(&mut self) -> GlobalsLayout {
+    pub(crate) fn lower_globals(&mut self) -> Result<GlobalsLayout> {
         let in_header = LaunchIdLocation::SwStack(header::LAUNCH_ID);
         let whole = self.linker.whole_kernels.iter_mut();
         let whole = whole.map(|kernel| (&mut kernel.shader, LaunchIdLocation::HotZone));
         let hits = self.hit_kernels.iter_mut().map(|kernel| (&mut kernel.shader, in_header));
         let bodies = self.bodies.iter_mut().map(|body| (&mut body.shader, in_header));
 
-        let mut needs = GlobalsNeeds::new(self.linker.pipeline.min_runtime_value_bytes);
+        let mut needs = GlobalsNeeds::default();
         let shaders = whole.chain(hits).chain(bodies);
         let scanned: Vec<(GlobalReads, _)> =
             shaders.map(|it| (needs.scan(&it.0.function), it)).collect();
-        let layout = needs.into_layout();
+        let (layout, uses) = needs.into_layout(self.linker.pipeline, &self.linker.binding_uses)?;
+        self.live_uses = uses;
         for (reads, (shader, launch_id)) in scanned {
             let launch_id =
                 if shader.stage.runs_in_walker() { LaunchIdLocation::Walker } else { launch_id };
             reads.lower(shader, &layout, launch_id);
         }
-        layout
+        Ok(layout)
     }
 
     /// Chooses the entrances of each kernel that BTD spawns.
@@ -203,7 +209,7 @@ impl SplitPipeline<'_> {
             kernel.shader.images_accessed_later &= !accesses_images_once;
         }
         let (constant_data, sw_stack_bytes) = (constants.data, self.sw_stack_bytes);
-        let binding_uses = self.linker.binding_uses.finish(&layout);
+        let binding_uses = self.live_uses;
         Ok(Program { kernels, groups, layout, binding_uses, constant_data, sw_stack_bytes })
     }
 }

@@ -2,81 +2,72 @@
 
 use std::path::Path;
 
-use super::Resources;
+use super::images::check_image;
 use super::shaders::is_clif;
+use super::{Resource, Resources};
+use crate::abi::ANY_SHADER;
 use crate::device::Fault;
-use crate::scene::{DescriptorKind, Scene, SceneError};
-use crate::{BindingUse, CompiledPipeline, ResourceKind, ShaderTable};
+use crate::scene::{Scene, SceneError};
+use crate::{BindingUse, CompiledPipeline, Error, ShaderTable};
 
 /// An unmapped address this near the end of an allocation is taken to have come from it. It is half
 /// of the gap that the simulator leaves between allocations.
 const REACH: u64 = 1 << 19;
 
-/// Whether a descriptor of the scene gives what a shader reads. Each of a scene's images has both
-/// an image handle and a sampler handle.
-fn provides(bound: DescriptorKind, needed: ResourceKind) -> bool {
-    use DescriptorKind::*;
-    match needed {
-        ResourceKind::Address => {
-            matches!(bound, UniformBuffer | StorageBuffer | AccelerationStructure)
-        }
-        ResourceKind::Buffer => matches!(bound, UniformBuffer | StorageBuffer),
-        ResourceKind::AccelerationStructure => bound == AccelerationStructure,
-        ResourceKind::Image | ResourceKind::Sampler => {
-            !matches!(bound, UniformBuffer | StorageBuffer | AccelerationStructure)
-        }
-    }
-}
-
-/// The kind in words, and the scene's key for a descriptor that provides it.
-fn describe(kind: ResourceKind) -> (&'static str, &'static str) {
-    match kind {
-        ResourceKind::Address | ResourceKind::Buffer => ("a buffer", "storage_buffer"),
-        ResourceKind::AccelerationStructure => {
-            ("an acceleration structure", "acceleration_structure")
-        }
-        ResourceKind::Image | ResourceKind::Sampler => ("an image or a sampler", "storage_image"),
-    }
-}
-
-/// Checks that each binding which the code uses is bound, and to the right kind of resource.
-/// `paths` gives the file of each shader of the pipeline.
 pub(super) fn check_bindings(
     scene: &Scene,
     compiled: &CompiledPipeline,
-    paths: &[&Path],
-) -> Result<(), SceneError> {
-    let unmet = compiled.binding_uses().iter().filter(|it| {
-        let bound = scene.bindings.get(&(it.set, it.binding));
-        bound.is_none_or(|bound| !provides(bound.kind, it.kind))
-    });
-    // A use as an address does not tell a buffer from a structure, so any other use is better advice.
-    let first =
-        unmet.min_by_key(|it| (it.kind == ResourceKind::Address, it.shader, it.location.bits()));
-    let Some(&BindingUse { set, binding, kind, shader, location }) = first else { return Ok(()) };
+    resources: &Resources,
+) -> Result<(), Error> {
+    for uses in BindingUse::by_binding(compiled.binding_uses()) {
+        let Some(bound) = scene.bindings.get(&(uses[0].set, uses[0].binding)) else {
+            return BindingUse::check_kind(uses, &[], "is not bound");
+        };
+        BindingUse::check_kind(uses, &[bound.kind], format_args!("is bound as `{}`", bound.kind))?;
+        for resource in resources.bound(bound) {
+            if let Resource::Image { image, .. } = resource {
+                check_image(uses, &image, bound.resources.len() > 1)?;
+            }
+        }
+    }
+    Ok(())
+}
 
-    let path = paths.get(shader.index()).copied().unwrap_or(Path::new("a shader"));
-    let line = if is_clif(path) { format!(":{}", location.bits()) } else { String::new() };
-    let (what, kind) = describe(kind);
-    let state = match scene.bindings.contains_key(&(set, binding)) {
-        true => "is bound to something else",
-        false => "is not bound",
+/// The mistake in a scene that an error about a binding or the push constants comes from. `path` is
+/// the file of the shader that the error names.
+pub(super) fn explain_mismatch(
+    scene: &Scene,
+    error: &Error,
+    path: Option<&Path>,
+) -> Option<SceneError> {
+    if error.lacks_runtime_values() {
+        let mistake = scene.origin.blame(&["push_constants"], error.message().to_owned());
+        return Some(
+            mistake.with_help("add the rest to `push_constants`, if only as `{ zeros = N }`"),
+        );
+    }
+    let (set, binding) = error.binding()?;
+    let shader = match (path, error.location()) {
+        (Some(path), Some(line)) if is_clif(path) => {
+            format!("`{}:{}`", path.display(), line.bits())
+        }
+        (Some(path), _) => format!("`{}`", path.display()),
+        (None, _) => ANY_SHADER.to_owned(),
     };
-    let message = format!(
-        "set {set}, binding {binding} {state}, but `{}{line}` needs {what}",
-        path.display()
-    );
-    let error = scene.origin.blame(&["set", &set.to_string(), &binding.to_string()], message);
-    Err(error.with_help(format!(
-        "under `[set.{set}]`, write a line such as `{binding} = {{ {kind} = \"NAME\" }}`"
-    )))
+    let message = error.message().replacen(ANY_SHADER, &shader, 1);
+    let mistake = scene.origin.blame(&["set", &set.to_string(), &binding.to_string()], message);
+    Some(match error.needed_kind() {
+        Some(kind) => mistake.with_help(format!(
+            "under `[set.{set}]`, write a line such as `{binding} = {{ {kind} = \"NAME\" }}`"
+        )),
+        None => mistake.with_help("change the resource's `format`, `size`, `layers` or `cube`, or the shader's declaration"),
+    })
 }
 
 /// The mistake in a scene that explains an access to unmapped memory, if one does. `tables` says
 /// where each of [`Scene::tables`] was written.
 pub(super) fn explain_fault(
     scene: &Scene,
-    compiled: &CompiledPipeline,
     resources: &Resources,
     tables: [ShaderTable; 4],
     fault: &Fault,
@@ -117,14 +108,5 @@ pub(super) fn explain_fault(
             error.with_help("give the buffer a larger `size`, or check the shader's index"),
         );
     }
-
-    let (read, given) = (compiled.runtime_value_bytes() as usize, scene.push_constants.len());
-    (read > given && address >> 32 == 0).then(|| {
-        let message = format!(
-            "kernel `{kernel}` uses the address {address:#x}, and shaders read {read} bytes of \
-             push constants where the scene gives {given}"
-        );
-        let error = scene.origin.blame(&["push_constants"], message);
-        error.with_help("the rest read as zero; add them to `push_constants`")
-    })
+    None
 }

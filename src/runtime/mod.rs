@@ -7,6 +7,7 @@
 mod bvh;
 mod diagnose;
 mod error;
+mod images;
 mod launch;
 mod shaders;
 mod tables;
@@ -116,6 +117,9 @@ impl<'s> Runtime<'s> {
     /// Finds the file that an error from compiling [`Self::pipeline`] is about.
     pub fn explain(&self, error: Error) -> RunError {
         let path = error.shader().and_then(|index| self.paths.get(index));
+        if let Some(mistake) = diagnose::explain_mismatch(self.scene, &error, path.copied()) {
+            return RunError::Scene(mistake);
+        }
         RunError::Compiler { path: path.map(|path| path.to_path_buf()), error }
     }
 
@@ -138,8 +142,9 @@ impl<'s> Runtime<'s> {
         gpu: &mut dyn Device,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
-        diagnose::check_bindings(self.scene, compiled, &self.paths)?;
         let resources = self.scene.upload(gpu, Leaves::Paired)?;
+        diagnose::check_bindings(self.scene, compiled, &resources)
+            .map_err(|error| self.explain(error))?;
         self.run_uploaded(compiled, gpu, &resources, progress)
     }
 
@@ -166,8 +171,12 @@ impl<'s> Runtime<'s> {
             Launch { raygen_record: raygen.address, miss, hit, callable, ..description };
 
         let counts = loaded.launch(gpu, self.start, &description, progress).map_err(|error| {
-            let RunError::Simulator(fault) = &error else { return error };
-            let cause = diagnose::explain_fault(self.scene, compiled, resources, tables, fault);
+            let fault = match &error {
+                RunError::Simulator(fault) => fault,
+                RunError::Compiler { error, .. } => return self.explain(error.clone()),
+                _ => return error,
+            };
+            let cause = diagnose::explain_fault(self.scene, resources, tables, fault);
             cause.map_or(error, RunError::Scene)
         })?;
         let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));

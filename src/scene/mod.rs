@@ -36,10 +36,11 @@ pub use data::Data;
 pub use error::SceneError;
 pub use output::{Comparison, Output};
 
+pub use crate::DescriptorKind;
 pub use crate::runtime::{Leaves, Resource, Resources, Run, RunError, Runtime};
 
-use crate::Stage;
 use crate::device::{self, Format, Sampler};
+use crate::{DescriptorCount, PipelineLayout, SetLayout, Stage};
 use geometry::{Geometry, Instance};
 
 /// A checked scene.
@@ -109,6 +110,18 @@ impl Scene {
         read::scene(text, path.as_ref())
     }
 
+    /// A layout of the scene's push constants and bindings, in pushed sets.
+    pub fn layout(&self) -> PipelineLayout {
+        let mut layout =
+            PipelineLayout::new().with_runtime_values(self.push_constants.len() as u32);
+        for (&(set, number), binding) in &self.bindings {
+            let count = DescriptorCount::Fixed(binding.resources.len().max(1) as u32);
+            let members = layout.sets.remove(&set).unwrap_or_else(SetLayout::pushed);
+            layout.sets.insert(set, members.with_array(number, binding.kind, count));
+        }
+        layout
+    }
+
     /// The records of the raygen, miss, hit and callable tables, in that order.
     pub fn tables(&self) -> [&[Record]; 4] {
         let raygen = if self.compute.is_some() { &[] } else { std::slice::from_ref(&self.raygen) };
@@ -161,30 +174,6 @@ pub struct Binding {
     pub kind: DescriptorKind,
     /// Indices of top-level structures, buffers or images, as the kind says, or null descriptors.
     pub(crate) resources: Vec<Option<usize>>,
-}
-
-/// A descriptor type, named as in Vulkan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DescriptorKind {
-    /// A top-level structure.
-    AccelerationStructure,
-    /// A buffer that is only read.
-    UniformBuffer,
-    /// A buffer.
-    StorageBuffer,
-    /// An image that is read and written by texel.
-    StorageImage,
-    /// A texture's texels and its sampler.
-    CombinedImageSampler,
-    /// A texture's texels.
-    SampledImage,
-    /// A texture's sampler.
-    Sampler,
-    /// A buffer that is only read, as texels of its format.
-    UniformTexelBuffer,
-    /// A buffer, as texels of its format.
-    StorageTexelBuffer,
 }
 
 #[derive(Clone, Debug)]

@@ -32,7 +32,7 @@ fn a_shader_that_wants_more_memory_than_the_scene_gives_is_told_so() {
     fs::write(folder.path().join("a.CLIF"), shader.strip_prefix("clif").unwrap()).unwrap();
     for (rest, expected) in [
         ("push_constants.address = 'b'\nbuffer.b.size = 12", "byte 12 of `b`, which has 12"),
-        ("", "read 8 bytes of push constants where the scene gives 0"),
+        ("", "read 8 bytes of push constants, but the launch gives 0"),
     ] {
         // A comment that was not saved as UTF-8 does no harm.
         let text = format!("\nlaunch = 4\nraygen.shader = 'a.CLIF'\n{rest}");
@@ -68,10 +68,15 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
         ("scene.toml", "blas = \"triangle\"", "blas = \"square\"", "scene.toml:21"),
         ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "scene.toml:8"),
         ("scene.toml", "1 = { storage", "2 = { storage", "binding 1 is not bound"),
-        ("scene.toml", "1 = { storage", "2 = { storage", "shaders.clif:38` needs an image"),
+        ("scene.toml", "1 = { storage", "2 = { storage", "shaders.clif:38` needs a storage image"),
         ("scene.toml", "1 = { storage", "2 = { storage", "scene.toml:13:6"),
         ("shaders.clif", "fn2(v0, v0, v0)", "fn2(v0, v1, v0)", "needs an acceleration structure"),
-        ("shaders.clif", "fn3(v0, v1, v0)", "fn3(v0, v0, v0)", "is bound to something else"),
+        (
+            "shaders.clif",
+            "fn3(v0, v1, v0)",
+            "fn3(v0, v0, v0)",
+            "is bound as `acceleration_structure`",
+        ),
         ("scene.toml", "[[miss]]\nshader", "#", "reaches miss record 0, but the scene has 0"),
         ("scene.toml", "[[hit]]\nclosest_hit", "#", "add a `[[hit]]`"),
         (

@@ -90,12 +90,17 @@ fn a_device_of_another_generation_is_refused() {
 
 #[test]
 fn a_compiled_pipeline_says_what_each_binding_must_be() {
-    use ResourceKind::{AccelerationStructure, Address, Image};
+    use ResourceKind::{AccelerationStructure, Address, Image, StorageImage};
     let scene = Scene::load("examples/triangle/scene.toml").unwrap();
     let compiled = Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline());
     let compiled = compiled.unwrap();
     let uses = compiled.binding_uses().iter().map(|it| (it.set, it.binding, it.kind));
-    assert!(uses.eq([(0, 0, Address), (0, 0, AccelerationStructure), (0, 1, Image)]));
+    assert!(uses.eq([
+        (0, 0, Address),
+        (0, 0, AccelerationStructure),
+        (0, 1, Image),
+        (0, 1, StorageImage)
+    ]));
 }
 
 #[cfg(feature = "spirv")]

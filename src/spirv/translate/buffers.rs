@@ -5,6 +5,7 @@ use spirv::Dim;
 
 use super::pointers::{Binding, Pointer, Storage};
 use super::types::{Attributes, Image, Kind, Leaf, Types};
+use crate::ResourceKind;
 use crate::ir::{BindingKey, BufferUse};
 use crate::spirv::emit::{Emitter, Scalar};
 
@@ -16,6 +17,28 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
+    pub(super) fn note_variable(&mut self, pointer: Pointer, types: &Types) {
+        let Storage::Descriptor(Binding { set, binding, .. }) = pointer.storage else { return };
+        let declared = match types.innermost(pointer.shape.ty) {
+            Kind::Image(image) | Kind::SampledImage(image) => {
+                let kind = if image.is_storage {
+                    ResourceKind::StorageImage
+                } else {
+                    ResourceKind::SampledImage
+                };
+                (kind, Some(image.declared))
+            }
+            Kind::Sampler => (ResourceKind::Sampler, None),
+            Kind::AccelerationStructure => (ResourceKind::AccelerationStructure, None),
+            _ if pointer.shape.attributes.is_uniform => (ResourceKind::UniformBuffer, None),
+            _ => (ResourceKind::StorageBuffer, None),
+        };
+        let all = self.summary.declared.entry((set, binding)).or_default();
+        if !all.contains(&declared) {
+            all.push(declared);
+        }
+    }
+
     pub(super) fn note_load(&mut self, pointer: Pointer, leaf: Leaf, loaded: Scalar) {
         let Attributes { is_readonly, is_aliased, .. } = pointer.shape.attributes;
         if let Storage::Descriptor(Binding { set, binding, .. }) = pointer.storage

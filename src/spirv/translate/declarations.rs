@@ -8,11 +8,11 @@ use spirv::{Decoration, Dim, Op, StorageClass};
 use super::types::{Image, Kind, TypeRef};
 use super::values::Meaning;
 use super::{Translator, untyped};
-use crate::Result;
 use crate::spirv::emit::{BFLOAT16, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::module::Role;
 use crate::spirv::words::{Id, Instruction};
+use crate::{ChannelType, DeclaredFormat, ImageDimension, ImageType, Result};
 
 impl<'a> Translator<'a> {
     /// Translates a declaration, after those that it refers to.
@@ -158,7 +158,12 @@ impl<'a> Translator<'a> {
                 };
                 return Ok(self.types.add_scalars(kind, I64, self.pointer_scalars(class)));
             }
-            Op::TypeImage => (Kind::Image(image_type(inst)?), I32),
+            Op::TypeImage => {
+                let Role::Global(sampled_type) = self.module.role(inst.id(1)?) else {
+                    return Err(invalid(format!("{inst} has no sampled type")));
+                };
+                (Kind::Image(image_type(inst, self.module.instruction(sampled_type)?)?), I32)
+            }
             Op::TypeSampler => (Kind::Sampler, I32),
             Op::TypeSampledImage => {
                 let image = self.ty(inst.id(1)?)?;
@@ -223,7 +228,7 @@ fn float_type(inst: Instruction) -> Result<Type> {
     }
 }
 
-fn image_type(inst: Instruction) -> Result<Image> {
+fn image_type(inst: Instruction, sampled_type: Instruction) -> Result<Image> {
     let dim = inst.enumerant(2, Dim::from_u32)?;
     if !matches!(dim, Dim::Dim1D | Dim::Dim2D | Dim::Dim3D | Dim::DimCube | Dim::DimBuffer) {
         return Err(unsupported(format_args!("an image of dimension {dim:?}")));
@@ -231,5 +236,26 @@ fn image_type(inst: Instruction) -> Result<Image> {
     if inst.word(5)? != 0 && inst.word(6)? == 2 {
         return Err(unsupported("a multisampled storage image"));
     }
-    Ok(Image { dim, is_arrayed: inst.word(4)? != 0, is_storage: inst.word(6)? == 2 })
+    let (is_arrayed, is_multisampled) = (inst.word(4)? != 0, inst.word(5)? != 0);
+    let dimension = match (dim, is_arrayed) {
+        (Dim::Dim1D, false) => ImageDimension::Line,
+        (Dim::Dim1D, true) => ImageDimension::Lines,
+        (Dim::Dim2D, false) if is_multisampled => ImageDimension::Multisampled,
+        (Dim::Dim2D, true) if is_multisampled => ImageDimension::MultisampledPlanes,
+        (Dim::Dim2D, false) => ImageDimension::Plane,
+        (Dim::Dim2D, true) => ImageDimension::Planes,
+        (Dim::Dim3D, _) => ImageDimension::Volume,
+        (Dim::DimCube, false) => ImageDimension::Cube,
+        (Dim::DimCube, true) => ImageDimension::Cubes,
+        _ => ImageDimension::Buffer,
+    };
+    let channels = match sampled_type.op {
+        Op::TypeFloat => Some(ChannelType::Float),
+        Op::TypeInt if sampled_type.word(2)? == 0 => Some(ChannelType::Unsigned),
+        Op::TypeInt => Some(ChannelType::Signed),
+        _ => None,
+    };
+    let declared =
+        ImageType { dimension, channels, format: DeclaredFormat::from_spirv(inst.word(7)?) };
+    Ok(Image { dim, is_arrayed, is_storage: inst.word(6)? == 2, declared })
 }

@@ -63,6 +63,8 @@ pub(super) struct Image {
     pub(super) dim: Dim,
     pub(super) is_arrayed: bool,
     pub(super) is_storage: bool,
+    /// What a descriptor must be for it.
+    pub(super) declared: crate::ImageType,
 }
 
 /// Sizes saturate. A runtime array has the greatest size, and no scalars.

@@ -130,6 +130,7 @@ impl Translator<'_> {
             class => return Err(unsupported(format_args!("the {class:?} storage class"))),
         };
         let mut pointer = Pointer::new(storage, Shape { ty, attributes });
+        self.buffers.note_variable(pointer, &self.types);
         if let Storage::Payload(_) | Storage::Incoming(_) = storage {
             pointer.shape = ty.into();
             pointer.selects = self.types[ty].scalars <= SELECTED_SCALARS;
