@@ -58,6 +58,7 @@ mod iga;
 mod ir;
 mod isle;
 mod legalize;
+mod library;
 mod lower;
 mod passes;
 mod pipeline;
@@ -91,14 +92,17 @@ pub use abi::{
     IndirectSize, Launch, MemoryRequirements, PipelineLayout, Placement, ResourceKind, SetBinding,
     SetLayout, SetMemory, ShaderTable, StackArray, Topology, WorkgroupLayout,
 };
-pub use compiler::{CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Pass, PassTimes};
+pub use compiler::{
+    CompileOptions, CompiledPipeline, Compiler, Counts, Kernel, Link, Pass, PassTimes,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
-    Convention, ImageAtomicOp, Intrinsic, MemoryRegion, Module, Ray, RecordIndices, Shader, Stage,
-    SubgroupOp, Workgroup, XeBuilder,
+    Convention, ImageAtomicOp, Intrinsic, Limits, MemoryRegion, Module, Ray, RecordIndices, Shader,
+    Stage, SubgroupOp, Workgroup, XeBuilder,
 };
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;
+pub use library::{Library, LibraryId, Linker};
 pub use pipeline::{Group, GroupId, Pipeline, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};

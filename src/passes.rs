@@ -7,27 +7,25 @@ use crate::codegen::{
     Code, Context, Facts, KernelConfig, Listing, Solver, coalesce, dce, emit, encode, flags, licm,
     mir, pressure, reconverge, regalloc, select, vectorize,
 };
-use crate::compiler::{Stopwatch, ThreadPool, shaders};
+use crate::compiler::{Stopwatch, ThreadPool, Unit, shaders};
 use crate::ir::Intrinsics;
 use crate::lower::ConstantPool;
 use crate::raytrace::{InputShader, Linker, Program};
-use crate::{
-    Compiler, Error, Pass, Pipeline, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages,
-};
+use crate::{Compiler, Error, Pass, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages};
 
-/// Turns a pipeline's shaders into kernels, unless `last` comes before [`Pass::Lower`].
+/// Turns a unit's shaders into kernels, unless `last` comes before [`Pass::Lower`].
 #[rustfmt::skip]
 pub(crate) fn lower_pipeline(
-    pipeline: &Pipeline,
+    unit: &Unit,
     compiler: &Compiler,
     pool: &mut ThreadPool,
     last: Pass,
 ) -> Result<Program, Stop<Vec<Shader>>> {
-    let mut shaders = shaders::verify(pipeline, compiler, pool)?;
+    let mut shaders = shaders::verify(unit, compiler, pool)?;
     stop_if(last == Pass::Verify, shaders.iter().map(|it| &it.1))?;
-    shaders::inline(&mut shaders, pipeline, compiler.target(), pool)?;
+    shaders::inline(&mut shaders, unit.pipeline, compiler, pool)?;
     stop_if(last == Pass::Inline, shaders.iter().map(|it| &it.1))?;
-    let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders))?;
+    let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders, unit.link))?;
     stop_if(last == Pass::Constants, shaders.iter().map(|it| &it.1))?;
     let inputs = pool.map(shaders, |worker, (id, shader)| worker.times.time(Pass::Pointers, || {
         let mut input = InputShader::new(id, shader);
@@ -37,7 +35,7 @@ pub(crate) fn lower_pipeline(
     }))?;
     stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
 
-    let (linker, inputs) = pool.time(Pass::Payloads, || Linker::new(pipeline, inputs))?;
+    let (linker, inputs) = pool.time(Pass::Payloads, || Linker::new(unit, inputs, constants, compiler.options().limits))?;
     // One job runs two passes, while the shader is in that thread's cache.
     let bodies = pool.map(inputs, |worker, input| {
         let mut body = worker.times.time(Pass::Payloads, || linker.make_body(input))?;
@@ -53,7 +51,7 @@ pub(crate) fn lower_pipeline(
     stop_if(last == Pass::Globals, split.shaders())?;
     let groups = pool.time(Pass::Lower, || split.group());
     let spawned = pool.map(groups, |worker, it| Ok(worker.times.time(Pass::Lower, || split.assemble(&it, &layout))))?;
-    Ok(pool.time(Pass::Lower, || split.finish(spawned, layout, constants))?)
+    Ok(pool.time(Pass::Lower, || split.finish(spawned, layout))?)
 }
 
 #[rustfmt::skip]

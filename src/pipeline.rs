@@ -1,15 +1,18 @@
 //! The input of the compiler: shaders, and the groups that shader tables refer to.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use cranelift_codegen::ir::Function;
 
 use crate::ir::BufferUse;
 #[cfg(feature = "spirv")]
 use crate::{Compiler, spirv};
-use crate::{Error, ErrorKind, Module, PipelineLayout, Result, Shader, Stage};
+use crate::{Error, ErrorKind, Limits, Module, PipelineLayout, Result, Shader, Stage};
 
 /// A shader of a [`Pipeline`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ShaderId(usize);
+pub struct ShaderId(pub(crate) usize);
 
 impl ShaderId {
     /// Shaders are numbered from 0 in the order that they were added.
@@ -20,7 +23,7 @@ impl ShaderId {
 
 /// A group of a [`Pipeline`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct GroupId(usize);
+pub struct GroupId(pub(crate) usize);
 
 impl GroupId {
     /// Groups are numbered from 0 in the order that they were added.
@@ -48,7 +51,7 @@ pub enum Group {
 
 impl Group {
     /// Its shaders, each with the stage that its position in the group demands.
-    fn members(self) -> impl Iterator<Item = (ShaderId, Option<Stage>)> {
+    pub(crate) fn members(self) -> impl Iterator<Item = (ShaderId, Option<Stage>)> {
         let members = match self {
             Self::General(shader) => [(Some(shader), None), (None, None), (None, None)],
             Self::Hit { closest_hit, any_hit, intersection } => [
@@ -88,6 +91,7 @@ pub struct Pipeline {
     shaders: Vec<(Shader, Origin)>,
     helpers: Vec<Vec<Function>>,
     groups: Vec<Group>,
+    group_names: BTreeMap<GroupId, Arc<str>>,
     /// How deeply traces nest, counting those of raygen as 1. The default is the most: 31.
     pub max_recursion_depth: u32,
     /// How deeply callable shaders nest. The default is 31, and the most 255.
@@ -117,15 +121,13 @@ impl Pipeline {
     /// each level would fill the largest software stack.
     pub const MAX_CALLABLE_DEPTH: u32 = 255;
 
-    /// Refuses more CLIF instructions than one pipeline may have once its helpers are inlined.
-    /// The compiler asks this itself. Ask it while translating entry points to stop early, since
-    /// any number of them can share one large function.
+    /// [`Limits::check_pipeline`], with the default limits.
     ///
     /// ```
     /// assert!(xelift::Pipeline::check_size(usize::MAX).is_err());
     /// ```
     pub fn check_size(instructions: usize) -> Result<()> {
-        crate::ir::check_total([instructions])
+        Limits::DEFAULT.check_pipeline(instructions)
     }
 
     /// The limit of a software stack, and of the runtime values, in bytes. A link has 20 bits for
@@ -138,6 +140,7 @@ impl Pipeline {
             shaders: Vec::new(),
             helpers: Vec::new(),
             groups: Vec::new(),
+            group_names: BTreeMap::new(),
             max_recursion_depth: Self::MAX_DEPTH,
             max_callable_depth: Self::MAX_DEPTH,
             hand_written_stack_bytes: 1024,
@@ -228,6 +231,14 @@ impl Pipeline {
         GroupId(self.groups.len() - 1)
     }
 
+    /// Adds a group that [`CompiledPipeline::group_named`](crate::CompiledPipeline::group_named) finds
+    /// again, also after linking and in a stored pipeline.
+    pub fn add_named_group(&mut self, group: Group, name: &str) -> GroupId {
+        let id = self.add_group(group);
+        self.group_names.insert(id, name.into());
+        id
+    }
+
     /// A shader of this pipeline.
     ///
     /// # Panics
@@ -239,6 +250,14 @@ impl Pipeline {
     /// The groups, in order.
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (GroupId, Group)> {
         self.groups.iter().enumerate().map(|(index, &group)| (GroupId(index), group))
+    }
+
+    pub(crate) fn group(&self, group: GroupId) -> Group {
+        self.groups[group.0]
+    }
+
+    pub(crate) fn group_name(&self, group: GroupId) -> Option<&Arc<str>> {
+        self.group_names.get(&group)
     }
 
     pub(crate) fn helpers(&self, shader: ShaderId) -> &[Function] {
@@ -256,29 +275,26 @@ impl Pipeline {
         }
     }
 
-    /// Checks the limits and the groups, and returns the shaders that groups name, in order.
-    pub(crate) fn check(&self) -> Result<Vec<ShaderId>> {
-        for (what, value, limit) in [
-            ("recursion depth", self.max_recursion_depth, Self::MAX_DEPTH),
-            ("callable depth", self.max_callable_depth, Self::MAX_CALLABLE_DEPTH),
-            ("stack size", self.hand_written_stack_bytes, Self::MAX_BYTES),
-            ("size of the runtime values", self.min_runtime_value_bytes, Self::MAX_BYTES),
-        ] {
-            if value > limit {
-                let message = format!("the {what} is {value}, but can be at most {limit}");
-                return Err(Error::new(ErrorKind::Limit, message));
-            }
-        }
-        let mut used = Vec::with_capacity(self.shaders.len());
-        for (index, group) in self.groups.iter().enumerate() {
-            for (shader, wanted) in group.members() {
-                self.check_member(index, shader, wanted)?;
+    /// Checks the limits and these groups, and returns the shaders that they name, in order.
+    pub(crate) fn check(&self, groups: &[GroupId]) -> Result<Vec<ShaderId>> {
+        Self::check_depths(self.max_recursion_depth, self.max_callable_depth)?;
+        check_at_most("stack size", self.hand_written_stack_bytes, Self::MAX_BYTES)?;
+        check_at_most("size of the runtime values", self.min_runtime_value_bytes, Self::MAX_BYTES)?;
+        let mut used = Vec::with_capacity(groups.len());
+        for &group in groups {
+            for (shader, wanted) in self.group(group).members() {
+                self.check_member(group.0, shader, wanted)?;
                 used.push(shader);
             }
         }
         used.sort_unstable();
         used.dedup();
         Ok(used)
+    }
+
+    pub(crate) fn check_depths(recursion: u32, callable: u32) -> Result<()> {
+        check_at_most("recursion depth", recursion, Self::MAX_DEPTH)?;
+        check_at_most("callable depth", callable, Self::MAX_CALLABLE_DEPTH)
     }
 
     fn check_member(&self, group: usize, id: ShaderId, wanted: Option<Stage>) -> Result<()> {
@@ -295,4 +311,11 @@ impl Pipeline {
         let message = format!("the stage is {}, but group {group} needs {wanted}", shader.stage);
         Err(invalid(message).in_function(&shader.function).in_shader(id.0))
     }
+}
+
+fn check_at_most(what: &str, value: u32, limit: u32) -> Result<()> {
+    if value <= limit {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Limit, format!("the {what} is {value}, but can be at most {limit}")))
 }

@@ -1,6 +1,7 @@
 //! What a runtime allocates and writes in order to launch a pipeline.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::layout::{globals, inline_data, record, stacks};
 use super::record::ksp;
@@ -185,7 +186,7 @@ pub(crate) struct Interface {
     pub most_lanes: u32,
     /// The deepest that a software stack gets.
     pub sw_stack_bytes: u32,
-    pub layout: GlobalsLayout,
+    pub layout: Arc<GlobalsLayout>,
     /// The KSPs in the globals, each with its offset there.
     pub records: Vec<(u32, CodeOffset)>,
     /// The shaders' read-only data, which the globals hold.

@@ -79,8 +79,11 @@ pub(crate) mod record {
     pub(crate) const ALIGNMENT: u32 = 16;
     /// The local arguments follow the identifier.
     pub(crate) const IDENTIFIER_BYTES: u32 = 32;
-    /// An identifier starts with two kernel start pointers (KSPs).
+    /// An identifier starts with two kernel start pointers (KSPs). In a library it can have four.
     pub(crate) const KSP_BYTES: u32 = 8;
+    /// u32, in the identifiers of a library with read-only data: from the start of the pipeline's
+    /// data to the library's.
+    pub(crate) const CONSTANTS: u32 = 24;
     /// The alignment of the code that a KSP points to.
     pub(crate) const KERNEL_ALIGNMENT: u32 = 64;
 }

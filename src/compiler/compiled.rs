@@ -2,7 +2,10 @@
 
 use std::iter::Sum;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::image::Image;
+use crate::abi::layout::globals;
 use crate::abi::{CodeOffset, Interface, identifier};
 use crate::isa::disassemble;
 use crate::{
@@ -50,7 +53,7 @@ pub struct Kernel {
     pub name: String,
     /// What starts it.
     pub stage: Stage,
-    /// The shaders that it starts or resumes.
+    /// The shaders that it starts or resumes. Those of a library have the IDs of its own pipeline.
     pub shaders: Vec<ShaderId>,
     /// Its bytes within [`CompiledPipeline::code`].
     pub range: Range<usize>,
@@ -68,22 +71,25 @@ pub struct Kernel {
     pub counts: Counts,
 }
 
-/// Where the threads of one group start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct GroupEntries {
-    pub slots: [Option<CodeOffset>; 2],
-    /// The index of the kernel, if the walker can start the group.
-    pub walker_kernel: Option<usize>,
+/// What the shader records of one group need.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct CompiledGroup {
+    /// Where the KSPs of its identifier point.
+    pub entries: [Option<CodeOffset>; 4],
+    /// Where the read-only data of its library starts within the pipeline's.
+    pub constants: u32,
+    pub local_bytes: u32,
+    pub name: Option<Arc<str>>,
 }
 
 /// Machine code, and all that a runtime needs to launch it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CompiledPipeline {
-    pub(super) code: Vec<u8>,
-    pub(super) kernels: Vec<Kernel>,
-    pub(super) groups: Vec<GroupEntries>,
-    pub(super) interface: Interface,
-    pub(super) binding_uses: Vec<BindingUse>,
+    pub(crate) image: Image,
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) groups: Vec<CompiledGroup>,
+    pub(crate) interface: Interface,
+    pub(crate) binding_uses: Vec<BindingUse>,
 }
 
 impl CompiledPipeline {
@@ -94,7 +100,7 @@ impl CompiledPipeline {
 
     /// The code image. It holds no addresses, so it runs at any multiple of 64 bytes.
     pub fn code(&self) -> &[u8] {
-        &self.code
+        self.image.bytes()
     }
 
     /// The kernels, in the order of the image.
@@ -105,9 +111,9 @@ impl CompiledPipeline {
     /// The code of one of [`Self::kernels`].
     ///
     /// # Panics
-    /// If the kernel is another pipeline's, and lies past the end of this one's code.
+    /// If the kernel is another pipeline's, and lies outside this one's code.
     pub fn kernel_code(&self, kernel: &Kernel) -> &[u8] {
-        &self.code[kernel.range.clone()]
+        self.image.get(kernel.range.clone()).expect("the kernel is of this pipeline")
     }
 
     /// One of [`Self::kernels`] in the syntax of Intel's assembler, which gives the same bytes back.
@@ -150,7 +156,31 @@ impl CompiledPipeline {
     /// # Panics
     /// If the group comes from another pipeline with more groups.
     pub fn identifier(&self, group: GroupId, code_offset: u32) -> [u8; 32] {
-        identifier(self.groups[group.index()].slots, code_offset, self.target())
+        let group = &self.groups[group.index()];
+        identifier(group.entries, group.constants, code_offset, self.target())
+    }
+
+    /// The groups, in order.
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = GroupId> + use<> {
+        (0..self.groups.len()).map(GroupId)
+    }
+
+    /// The name that [`Pipeline::add_named_group`](crate::Pipeline::add_named_group) gave a group.
+    pub fn group_name(&self, group: GroupId) -> Option<&str> {
+        self.groups.get(group.index())?.name.as_deref()
+    }
+
+    /// The first group of this name. To find many, make a map of [`Self::group_name`].
+    pub fn group_named(&self, name: &str) -> Option<GroupId> {
+        self.groups().find(|&group| self.group_name(group) == Some(name))
+    }
+
+    /// The size of the local arguments that a group's shaders read from its records.
+    ///
+    /// # Panics
+    /// As [`Self::identifier`].
+    pub fn local_bytes(&self, group: GroupId) -> u32 {
+        self.groups[group.index()].local_bytes
     }
 
     /// The memory to allocate for a launch. Of the launch, only the lengths of its descriptor
@@ -187,19 +217,31 @@ impl CompiledPipeline {
         launch: &Launch,
         placement: Placement,
     ) -> Result<Dispatch> {
-        let Some(&GroupEntries { slots: [Some(entry), _], walker_kernel: Some(kernel) }) =
-            self.groups.get(group.index())
-        else {
+        let start = self.groups.get(group.index()).and_then(|group| {
+            let entry = group.entries[0]?;
+            let kernel = self.kernel_at(entry).filter(|kernel| kernel.stage.runs_in_walker())?;
+            Some((entry, kernel.workgroup, group.constants))
+        });
+        let Some((entry, workgroup, constants)) = start else {
             let message =
                 format!("group {} is not a raygen group or a compute group", group.index());
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         self.interface.layout.check_resources(&self.binding_uses, launch)?;
-        self.interface.dispatch(
-            (entry, self.kernels[kernel].workgroup),
-            topology,
-            launch,
-            placement,
-        )
+        let mut dispatch =
+            self.interface.dispatch((entry, workgroup), topology, launch, placement)?;
+        if workgroup.is_some() {
+            // A compute shader has no record in which to find its library's read-only data.
+            let field = dispatch.globals[globals::CONSTANT_DATA as usize..].first_chunk_mut();
+            let field = field.expect("the globals have their fixed fields");
+            *field = (u32::from_le_bytes(*field) + constants).to_le_bytes();
+        }
+        Ok(dispatch)
+    }
+
+    /// The kernel that a KSP points into.
+    pub(crate) fn kernel_at(&self, CodeOffset(entry): CodeOffset) -> Option<&Kernel> {
+        let index = self.kernels.partition_point(|kernel| kernel.range.end <= entry as usize);
+        self.kernels.get(index).filter(|kernel| kernel.range.contains(&(entry as usize)))
     }
 }

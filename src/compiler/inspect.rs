@@ -1,7 +1,7 @@
 //! The code between the passes.
 
 use super::threads::Worker;
-use super::{Compiler, Kernel, Pass, shaders};
+use super::{Compiler, Kernel, Pass, ThreadPool, Unit, shaders};
 use crate::ir::display_helper;
 use crate::passes::{self, Stop};
 use crate::raytrace::KernelSource;
@@ -23,8 +23,29 @@ impl Compiler {
     /// # Ok::<(), xelift::Error>(())
     /// ```
     pub fn run_until(&self, pipeline: &Pipeline, last: Pass) -> Result<Vec<Shader>> {
-        let pool = &mut self.threads.pool();
-        let program = match passes::lower_pipeline(pipeline, self, pool, last) {
+        self.for_each_unit(pipeline, |unit, pool| self.run_unit_until(unit, pool, last))
+    }
+
+    /// What `work` gives for each unit of a pipeline, one after the other.
+    fn for_each_unit<T>(
+        &self,
+        pipeline: &Pipeline,
+        work: impl Fn(&Unit, &mut ThreadPool) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let (pool, mut all) = (&mut self.threads.pool(), Vec::new());
+        for unit in self.units(pipeline, pool)? {
+            all.extend(work(&unit, pool)?);
+        }
+        Ok(all)
+    }
+
+    fn run_unit_until(
+        &self,
+        unit: &Unit,
+        pool: &mut ThreadPool,
+        last: Pass,
+    ) -> Result<Vec<Shader>> {
+        let program = match passes::lower_pipeline(unit, self, pool, last) {
             Ok(program) => program,
             Err(Stop::Reached(shaders)) => return Ok(shaders),
             Err(Stop::Failed(error)) => return Err(error),
@@ -72,17 +93,23 @@ impl Compiler {
             let list = |it: &Kernel| Ok(format!("{}:\n{}", it.name, compiled.assembly(it)?));
             return compiled.kernels().iter().map(list).collect();
         }
-        let pool = &mut self.threads.pool();
-        let program = self.lower(pipeline, pool)?;
-        pool.map(program.kernels, |worker, mut kernel| {
-            let text = self.dump(&mut kernel, after, worker)?;
-            Ok(format!("{}:\n{text}", kernel.shader.name()))
+        self.for_each_unit(pipeline, |unit, pool| {
+            let program = self.lower(unit, pool)?;
+            pool.map(program.kernels, |worker, mut kernel| {
+                let text = self.dump(&mut kernel, after, worker)?;
+                Ok(format!("{}:\n{text}", kernel.shader.name()))
+            })
         })
     }
 
     /// The verified shaders, and then the helpers that they still call.
     fn listings_with_helpers(&self, pipeline: &Pipeline) -> Result<Vec<String>> {
-        let shaders = shaders::verify(pipeline, self, &mut self.threads.pool())?.into_iter();
+        let shaders = shaders::verify(
+            &Unit::all(pipeline, self.options.link),
+            self,
+            &mut self.threads.pool(),
+        )?
+        .into_iter();
         let module =
             Module::merge(shaders.map(|(id, it)| (it, pipeline.helpers(id))), self.target)?;
         let helpers = module.helpers.iter().map(|helper| display_helper(helper).to_string());

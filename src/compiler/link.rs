@@ -5,7 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::compiled::{CompiledPipeline, Counts, GroupEntries, Kernel};
+use super::Unit;
+use super::compiled::{CompiledGroup, CompiledPipeline, Counts, Kernel};
 use crate::abi::layout::inline_data::SPAWNED_SELECTOR;
 use crate::abi::layout::record::KERNEL_ALIGNMENT;
 use crate::abi::{CodeOffset, Interface, Stacks};
@@ -15,78 +16,97 @@ use crate::isa::{
     Operation, Pipe, Place, Reg, Region, Src, Swsb, SyncFunction, WaitPipe,
 };
 use crate::passes::Generated;
-use crate::raytrace::{Program, Start, selector};
-use crate::{Error, ErrorKind, Intrinsic, Result, Shader, Stage, Target, WorkgroupLayout};
+use crate::raytrace::{KernelSource, Program, Start, selector};
+use crate::{Error, ErrorKind, Group, Intrinsic, Result, Shader, Stage, Target, WorkgroupLayout};
 
 const INSTRUCTION_BYTES: usize = 16;
 const STUB_BYTES: usize = KERNEL_ALIGNMENT as usize;
 /// The shader type is bits 3:0 of this byte of r0.
 const SHADER_TYPE_BYTE: u8 = 12;
 
-pub(super) fn link(
-    target: Target,
-    program: Program,
-    generated: Vec<Generated>,
-) -> Result<CompiledPipeline> {
-    let mut code =
-        Vec::with_capacity(generated.iter().map(|it| it.code.bytes.len() + STUB_BYTES).sum());
-    let mut entries = FxHashMap::default();
-    let mut kernels: Vec<Kernel> = Vec::with_capacity(generated.len());
-    for (source, Generated { code: body, runtime_values }) in program.kernels.iter().zip(generated)
-    {
-        let first = code.len().next_multiple_of(STUB_BYTES);
-        code.resize(first, 0);
-        for (index, &start) in source.starts.iter().enumerate() {
-            entries.insert(start, (CodeOffset((first + index * STUB_BYTES) as u32), kernels.len()));
+/// A kernel whose code is finished. It no longer holds its CLIF, which is several times larger.
+pub(super) struct Finished {
+    /// Its range starts at 0.
+    kernel: Kernel,
+    stubs: Vec<u8>,
+    body: Vec<u8>,
+    starts: Vec<Start>,
+    stacks: Stacks,
+}
+
+impl Finished {
+    pub(super) fn new(source: KernelSource, generated: Generated) -> Self {
+        let KernelSource { shader, starts, shaders } = source;
+        let Generated { code: body, runtime_values } = generated;
+        let mut stubs = Vec::new();
+        if shader.entrance_stubs > 0 {
+            write_stubs(body.config.target, &shader, &mut stubs);
         }
-        if source.shader.entrance_stubs > 0 {
-            write_stubs(target, &source.shader, &mut code);
-        }
-        let in_stubs = ((code.len() - first) / INSTRUCTION_BYTES) as u32;
-        code.extend(body.bytes);
-        kernels.push(Kernel {
-            name: source.shader.name(),
-            stage: source.shader.stage,
-            shaders: source.shaders.clone(),
-            range: first..code.len(),
+        let bytes = stubs.len() + body.bytes.len();
+        let kernel = Kernel {
+            name: shader.name(),
+            stage: shader.stage,
+            shaders,
+            range: 0..bytes,
             lanes: body.config.lanes.into(),
-            workgroup: workgroup_layout(&source.shader, body.config.lanes),
+            workgroup: workgroup_layout(&shader, body.config.lanes),
             registers: body.config.registers.into(),
             scratch_bytes: body.scratch_bytes,
             runtime_regions: runtime_values,
             counts: Counts {
-                instructions: in_stubs + body.instructions,
+                instructions: (stubs.len() / INSTRUCTION_BYTES) as u32 + body.instructions,
                 sends: body.sends,
                 fences: body.fences,
                 spills: body.spills,
                 fills: body.fills,
-                code_bytes: (code.len() - first) as u32,
+                code_bytes: bytes as u32,
             },
-        });
+        };
+        Self { kernel, stubs, body: body.bytes, starts, stacks: stacks_of(&shader) }
+    }
+}
+
+pub(super) fn link(
+    unit: &Unit,
+    target: Target,
+    program: Program,
+    finished: Vec<Finished>,
+) -> Result<CompiledPipeline> {
+    let padded = |it: &Finished| it.kernel.range.len().next_multiple_of(STUB_BYTES);
+    let mut code = Vec::with_capacity(finished.iter().map(padded).sum());
+    let stacks = finished.iter().map(|it| it.stacks).max().unwrap_or(Stacks::None);
+    let (mut entries, mut records) = (FxHashMap::default(), Vec::new());
+    let mut kernels = Vec::with_capacity(finished.len());
+    for Finished { kernel, stubs, body, starts, .. } in finished {
+        let first = code.len().next_multiple_of(STUB_BYTES);
+        code.resize(first, 0);
+        for (index, start) in starts.into_iter().enumerate() {
+            let entry = CodeOffset((first + index * STUB_BYTES) as u32);
+            entries.insert(start, entry);
+            records
+                .extend(start.offset_in_globals(&program.layout, unit.link).map(|at| (at, entry)));
+        }
+        code.extend(stubs);
+        code.extend(body);
+        kernels.push(Kernel { range: first..code.len(), ..kernel });
     }
     let code_bytes = u32::try_from(code.len())
         .map_err(|_| Error::new(ErrorKind::Limit, "the code is larger than 4 GiB"))?;
 
-    let group = |slots: &[Option<Start>; 2]| GroupEntries {
-        slots: slots.map(|start| Some(entries[&start?].0)),
-        walker_kernel: slots[0]
-            .map(|start| entries[&start].1)
-            .filter(|&kernel| kernels[kernel].stage.runs_in_walker()),
+    let group = |((id, group), ksps): ((_, Group), &[Option<Start>; 4])| {
+        let sizes = group.members().map(|(shader, _)| unit.pipeline.shader(shader).local_bytes);
+        CompiledGroup {
+            entries: ksps.map(|start| Some(entries[&start?])),
+            constants: 0,
+            local_bytes: sizes.max().unwrap_or(0),
+            name: unit.pipeline.group_name(id).cloned(),
+        }
     };
-    let starts = program.kernels.iter().flat_map(|kernel| &kernel.starts);
-    let records = starts
-        .filter_map(|it| Some((it.offset_in_globals(&program.layout)?, entries[it].0)))
-        .collect();
     let interface = Interface {
         target,
         code_bytes,
         scratch_bytes: kernels.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0),
-        stacks: program
-            .kernels
-            .iter()
-            .map(|it| stacks_of(&it.shader))
-            .max()
-            .unwrap_or(Stacks::None),
+        stacks,
         most_lanes: kernels.iter().filter_map(|it| Some(it.workgroup?.lanes)).max().unwrap_or(0),
         sw_stack_bytes: program.sw_stack_bytes,
         layout: program.layout,
@@ -94,8 +114,8 @@ pub(super) fn link(
         constant_data: program.constant_data,
     };
     Ok(CompiledPipeline {
-        code,
-        groups: program.groups.iter().map(group).collect(),
+        image: code.into(),
+        groups: unit.groups().zip(&program.groups).map(group).collect(),
         kernels,
         interface,
         binding_uses: program.binding_uses,

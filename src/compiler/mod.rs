@@ -1,6 +1,8 @@
 //! The compiler as a whole.
 
+mod apart;
 mod compiled;
+mod image;
 mod inspect;
 mod link;
 #[cfg(all(test, feature = "sim"))]
@@ -10,21 +12,25 @@ mod pass;
 mod readonly;
 pub(crate) mod shaders;
 mod threads;
+mod unit;
 
 use std::fmt;
 use std::num::NonZeroUsize;
 
+pub(crate) use compiled::CompiledGroup;
 pub use compiled::{CompiledPipeline, Counts, Kernel};
-pub use options::CompileOptions;
+pub(crate) use image::{Image, Segment};
+pub use options::{CompileOptions, Link};
 pub(crate) use pass::Stopwatch;
 pub use pass::{Pass, PassTimes};
 pub(crate) use threads::ThreadPool;
+pub(crate) use unit::Unit;
 
 use self::threads::{Buffers, Threads, Worker};
 use crate::codegen::{KernelConfig, width};
 use crate::passes::{self, Generated, Run, Stop};
-use crate::raytrace::{KernelSource, Program};
-use crate::{Pipeline, Result, Stage, Target};
+use crate::raytrace::{KernelSource, Linkage, Program};
+use crate::{Library, Pipeline, Result, Stage, Target};
 #[cfg(feature = "spirv")]
 use crate::{Shader, spirv};
 
@@ -74,6 +80,11 @@ impl Compiler {
         self.target
     }
 
+    /// The options that it compiles with.
+    pub fn options(&self) -> CompileOptions {
+        self.options
+    }
+
     /// Translates the entry points of one pipeline on the compiler's threads, for a caller that
     /// wants to change them. [`Pipeline::add_spirv`] is faster otherwise, and gives better code.
     ///
@@ -103,7 +114,7 @@ impl Compiler {
         sources: &[spirv::Source],
         first_index: usize,
     ) -> Result<Vec<spirv::Translation>> {
-        let budget = spirv::Budget::new(sources, first_index)?;
+        let budget = spirv::Budget::new(sources, first_index, self.options.limits)?;
         let mut pool = self.threads.pool();
         pool.size_for(budget.expected);
         pool.map(sources.iter().enumerate(), |_, (index, source)| {
@@ -119,23 +130,41 @@ impl Compiler {
 
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
-        let mut pool = self.threads.pool();
-        let mut program = self.lower(pipeline, &mut pool)?;
-        let generated = pool.map(&mut program.kernels, |worker, kernel| {
-            match self.run_passes(kernel, Pass::Link, worker) {
-                Ok(generated) => Ok(generated),
+        let pool = &mut self.threads.pool();
+        let compiled = match self.options.link {
+            Link::Whole => self.compile_unit(&Unit::all(pipeline, Link::Whole), pool)?.0,
+            Link::Separate => self.compile_apart(pipeline, pool)?,
+        };
+        Ok((compiled, pool.times()))
+    }
+
+    /// Compiles a pipeline's groups into a library, for a [`Linker`](crate::Linker) to join with others.
+    /// Give all their pipelines the same [`Pipeline::layout`].
+    pub fn compile_library(&self, pipeline: &Pipeline) -> Result<Library> {
+        let unit = Unit::all(pipeline, Link::Separate);
+        self.compile_unit(&unit, &mut self.threads.pool()).map(Library::new)
+    }
+
+    fn compile_unit(
+        &self,
+        unit: &Unit,
+        pool: &mut ThreadPool,
+    ) -> Result<(CompiledPipeline, Linkage)> {
+        let mut program = self.lower(unit, pool)?;
+        let finished = pool.map(std::mem::take(&mut program.kernels), |worker, mut kernel| {
+            match self.run_passes(&mut kernel, Pass::Link, worker) {
+                Ok(code) => Ok(worker.times.time(Pass::Link, || link::Finished::new(kernel, code))),
                 Err(Stop::Failed(error)) => Err(error),
                 Err(Stop::Reached(_)) => unreachable!("linking is no pass of a kernel"),
             }
         })?;
-        let mut times = pool.times();
-        let compiled = times.time(Pass::Link, || link::link(self.target, program, generated))?;
-        Ok((compiled, times))
+        let linkage = std::mem::take(&mut program.linkage);
+        Ok((pool.time(Pass::Link, || link::link(unit, self.target, program, finished))?, linkage))
     }
 
     /// All passes up to [`Pass::Lower`].
-    fn lower(&self, pipeline: &Pipeline, pool: &mut ThreadPool) -> Result<Program> {
-        match passes::lower_pipeline(pipeline, self, pool, Pass::Lower) {
+    fn lower(&self, unit: &Unit, pool: &mut ThreadPool) -> Result<Program> {
+        match passes::lower_pipeline(unit, self, pool, Pass::Lower) {
             Ok(program) => Ok(program),
             Err(Stop::Failed(error)) => Err(error),
             Err(Stop::Reached(_)) => unreachable!("only an earlier pass stops the lowering"),

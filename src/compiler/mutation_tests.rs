@@ -23,9 +23,10 @@ fn outcomes(
     for kernel in good.kernels() {
         let mut offset = kernel.range.start;
         while offset < kernel.range.end {
-            let (inst, length) = isa::decode(target, &good.code[offset..]).unwrap();
-            let mut mutant = good.clone();
-            if damage(&inst, &mut mutant.code[offset..offset + length]) {
+            let (inst, length) = isa::decode(target, &good.code()[offset..]).unwrap();
+            let mut code = good.code().to_vec();
+            if damage(&inst, &mut code[offset..offset + length]) {
+                let mutant = CompiledPipeline { image: code.into(), ..good.clone() };
                 outcomes.push(match run(&mutant) {
                     Ok(run) => {
                         assert!(run.outputs == expected, "{}", inst.display(target));

@@ -1,7 +1,32 @@
 //! How to compile.
 
 use crate::codegen::KernelConfig;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Limits, Result};
+
+/// Which calling convention [`Compiler::compile`](super::Compiler::compile) gives a pipeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Link {
+    /// One that is shaped by all its shaders, which gives the fastest code.
+    #[default]
+    Whole,
+    /// The fixed one of a [`Library`](crate::Library). Each group is compiled by itself, so its code
+    /// does not depend on the others, and little memory is needed.
+    Separate,
+}
+
+impl Link {
+    /// Every way of linking.
+    pub const ALL: &[Self] = &[Self::Whole, Self::Separate];
+
+    /// The name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Whole => "whole",
+            Self::Separate => "separate",
+        }
+    }
+}
 
 /// Choices that a [`Compiler`](super::Compiler) makes for every pipeline.
 ///
@@ -12,7 +37,7 @@ use crate::{Error, ErrorKind, Result};
 /// options.verify = true;
 /// let compiler = Compiler::new(Target::Xe2).with_options(options);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct CompileOptions {
     /// Whether to run the checkers after the passes: for SPIR-V's translation, legalization,
@@ -32,30 +57,28 @@ pub struct CompileOptions {
     /// The lanes in a thread of each compute shader that requires no number itself: 8 or 16 on
     /// Xe-HPG, and 16 or 32 on Xe2. By default the compiler chooses for each shader.
     pub subgroup_size: Option<u32>,
+    /// The calling convention. The default is [`Link::Whole`].
+    pub link: Link,
+    /// How large shaders and pipelines may be. They change no byte of the code.
+    pub limits: Limits,
 }
 
-#[allow(clippy::derivable_impls, reason = "`verify` is false only in a release build")]
 impl Default for CompileOptions {
     fn default() -> Self {
-        Self {
-            verify: cfg!(debug_assertions),
-            register_budget: None,
-            robust_buffer_access: false,
-            null_descriptors: false,
-            subgroup_size: None,
-        }
+        Self { verify: cfg!(debug_assertions), ..Self::VERIFIED }
     }
 }
 
 impl CompileOptions {
-    /// For the file tests and the fuzzers, which are worth more with the checkers in any build.
-    #[cfg(any(test, feature = "cli", feature = "fuzzing"))]
+    /// The defaults, with the checkers on in any build, as the file tests and the fuzzers want them.
     pub(crate) const VERIFIED: Self = Self {
         verify: true,
         register_budget: None,
         robust_buffer_access: false,
         null_descriptors: false,
         subgroup_size: None,
+        link: Link::Whole,
+        limits: Limits::DEFAULT,
     };
 
     pub(super) fn checked_budget(self) -> Result<u8> {

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use crate::ir::{BindingKey, BufferUse, Class, Intrinsics};
-use crate::{Intrinsic, Pipeline, Shader, ShaderId, Stage};
+use crate::{Intrinsic, Link, Pipeline, Shader, ShaderId, Stage};
 
 /// What the shaders of a pipeline can write.
 #[derive(Default)]
@@ -19,8 +19,9 @@ pub(super) struct Writes {
 }
 
 impl Writes {
-    pub(super) fn of(pipeline: &Pipeline, shaders: &[ShaderId]) -> Self {
-        let mut writes = Self::default();
+    pub(super) fn of(pipeline: &Pipeline, shaders: &[ShaderId], link: Link) -> Self {
+        // The callees of a library may be anywhere.
+        let mut writes = Self { in_callees: link == Link::Separate, ..Self::default() };
         for &id in shaders {
             let Some(buffers) = pipeline.translated_buffers(id) else {
                 // Nothing says where the stores of any other shader go.

@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::readonly::Writes;
 use super::threads::ThreadPool;
-use super::{Compiler, Pass};
+use super::{CompileOptions, Compiler, Pass, Unit};
 use crate::ir::{self, CallGraph};
-use crate::{Pipeline, Result, Shader, ShaderId, Target};
+use crate::{Limits, Pipeline, Result, Shader, ShaderId};
 
 /// An entrance stub has room for four instructions.
 const STUB_SIZE: usize = 4;
@@ -21,24 +21,31 @@ fn size_of(shader: &Shader) -> usize {
         + STUB_SIZE * usize::from(shader.entrance_stubs)
 }
 
-/// Verified copies of the shaders that a pipeline's groups use.
+/// The shaders that a unit's groups use, unless they are plainly too large. Sizes the pool for them.
+pub(super) fn admit(unit: &Unit, limits: Limits, pool: &mut ThreadPool) -> Result<Vec<ShaderId>> {
+    let ids = unit.pipeline.check(&unit.groups)?;
+    let total = ids.iter().map(|&id| size_of(unit.pipeline.shader(id))).sum();
+    limits.check()?;
+    limits.check_pipeline(total)?;
+    pool.size_for(total);
+    Ok(ids)
+}
+
+/// Verified copies of the shaders that a unit's groups use.
 pub(crate) fn verify(
-    pipeline: &Pipeline,
+    unit @ &Unit { pipeline, link, .. }: &Unit,
     &Compiler { target, options, .. }: &Compiler,
     pool: &mut ThreadPool,
 ) -> Result<Shaders> {
-    let ids = pipeline.check()?;
-    let total = ids.iter().map(|&id| size_of(pipeline.shader(id))).sum();
-    ir::check_total([total])?;
-    pool.size_for(total);
-
-    let writes = Writes::of(pipeline, &ids);
+    let ids = admit(unit, options.limits, pool)?;
+    let writes = Writes::of(pipeline, &ids, link);
     let verified_copy = |id| -> Result<_> {
         let (input, buffers) = (pipeline.shader(id), pipeline.translated_buffers(id));
         match buffers.is_some() && !options.verify {
             true => ir::verify_translated(input, target)?,
             false => ir::verify(input, target)?,
         }
+        options.limits.check_shader(&input.function)?;
         let mut shader = input.clone();
         buffers.inspect(|buffers| writes.mark_readonly(&mut shader, buffers));
         Ok((id, shader))
@@ -53,7 +60,7 @@ pub(crate) fn verify(
 pub(crate) fn inline(
     shaders: &mut Shaders,
     pipeline: &Pipeline,
-    target: Target,
+    &Compiler { target, options: CompileOptions { limits, .. }, .. }: &Compiler,
     pool: &mut ThreadPool,
 ) -> Result<()> {
     let total = AtomicUsize::new(shaders.iter().map(|(_, shader)| size_of(shader)).sum());
@@ -67,16 +74,18 @@ pub(crate) fn inline(
     let inputs = inputs.filter(|(id, ..)| pipeline.translated_buffers(*id).is_none());
 
     let callers = pool.map(Vec::from_iter(inputs), |worker, (id, shader, graph)| {
-        let growth = worker.times.time(Pass::Inline, || ir::prepare_calls(shader, graph, target));
+        let growth =
+            worker.times.time(Pass::Inline, || ir::prepare_calls(shader, graph, target, limits));
         let growth = growth.map_err(|error| error.in_shader(id.index()))?;
         // Many shaders can share one large helper, so none is inlined until the total is known.
-        ir::check_total([total.fetch_add(growth, Ordering::Relaxed), growth])?;
+        limits.check_pipeline(total.fetch_add(growth, Ordering::Relaxed) + growth)?;
         Ok((growth > 0).then_some((id, shader, graph)))
     })?;
     pool.size_for(total.into_inner());
     pool.map(Vec::from_iter(callers.into_iter().flatten()), |worker, (id, shader, graph)| {
-        let inlined = worker.times.time(Pass::Inline, || ir::inline_prepared(shader, graph));
+        let inlined =
+            worker.times.time(Pass::Inline, || ir::inline_prepared(shader, graph, limits));
         inlined.map_err(|error| error.in_shader(id.index()))
     })?;
-    ir::check_total_size(shaders.iter().map(|(_, shader)| &shader.function))
+    limits.check_functions(shaders.iter().map(|(_, shader)| &shader.function))
 }

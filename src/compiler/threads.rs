@@ -38,6 +38,8 @@ pub(crate) struct ThreadPool<'a> {
     caller: Worker<'a>,
     /// How many more threads are worth starting.
     others: usize,
+    /// How many more it may start.
+    most_others: usize,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -51,7 +53,7 @@ impl Threads {
     }
 
     pub(super) fn pool(&self) -> ThreadPool<'_> {
-        ThreadPool { caller: self.worker(), others: 0 }
+        ThreadPool { caller: self.worker(), others: 0, most_others: self.count.get() - 1 }
     }
 
     fn worker(&self) -> Worker<'_> {
@@ -60,6 +62,15 @@ impl Threads {
 }
 
 impl Worker<'_> {
+    /// Runs a whole compilation as one job, in a pool of this thread alone.
+    pub(super) fn alone<T>(&mut self, work: impl FnOnce(&mut ThreadPool) -> T) -> T {
+        let caller = std::mem::replace(self, self.shared.worker());
+        let mut pool = ThreadPool { caller, others: 0, most_others: 0 };
+        let result = work(&mut pool);
+        *self = pool.caller;
+        result
+    }
+
     pub(super) fn parts(&mut self) -> (&mut PassTimes, &mut Buffers) {
         let buffers = self.buffers.get_or_insert_with(|| {
             let context = lock(&self.shared.idle).pop().unwrap_or_default();
@@ -81,8 +92,7 @@ impl Drop for Worker<'_> {
 impl ThreadPool<'_> {
     /// Takes as many threads as this many instructions keep busy.
     pub(super) fn size_for(&mut self, instructions: usize) {
-        self.others =
-            (self.caller.shared.count.get() - 1).min(instructions / INSTRUCTIONS_PER_THREAD);
+        self.others = self.most_others.min(instructions / INSTRUCTIONS_PER_THREAD);
     }
 
     /// The results in the order of the items, or the error of the first item that has one.

@@ -147,7 +147,7 @@ fn whatever_the_verifier_accepts_becomes_native() {
                 continue;
             }
             let mut shader = Shader::new(function.clone(), Stage::Miss);
-            ir::inline(&mut shader, &[], Target::Xe2).unwrap();
+            ir::inline(&mut shader, &[], Target::Xe2, Default::default()).unwrap();
             super::run(&mut shader, Target::Xe2, None);
             assert!(is_native(&shader.function, Target::Xe2), "{function}{shader}");
         }

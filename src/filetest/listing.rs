@@ -121,7 +121,8 @@ impl<'a> Command<'a> {
             Some(_) => ir::verify(shader, target)?,
             None => ir::verify_body(&shader.function, target)?,
         }
-        ir::inline(shader, &helpers, target)?;
+        ir::Limits::DEFAULT.check_shader(&shader.function)?;
+        ir::inline(shader, &helpers, target, ir::Limits::DEFAULT)?;
         if self.is_middle_end() {
             simplify::promote_and_run(&mut shader.function);
             if self.kind == Kind::Expanded {

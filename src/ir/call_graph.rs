@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{
 use rustc_hash::FxHashMap;
 
 use super::verify::verify_helper;
-use super::{MAX_SIZE, instructions};
+use super::{Limits, instructions};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// A function's name, however it is spelled at a definition or a call.
@@ -77,11 +77,11 @@ impl<'a> CallGraph<'a> {
 
     /// Verifies every helper that `root` reaches, and that inlining them ends within the limit.
     /// Returns how much that adds.
-    pub(super) fn check(&self, root: &Function, target: Target) -> Result<usize> {
+    pub(super) fn check(&self, root: &Function, target: Target, limits: Limits) -> Result<usize> {
         // A helper has no size while it is on the stack.
         let mut sizes = FxHashMap::<Name, Option<usize>>::default();
         let mut stack = vec![Visit { function: root, calls: helper_calls(root), size: 0 }];
-        let mut finished_size = 0;
+        let (mut finished_size, limit) = (0, limits.shader_instructions);
         while let Some(visit) = stack.last_mut() {
             let caller = visit.function;
             let Some(&(inst, reference)) = visit.calls.last() else {
@@ -93,9 +93,9 @@ impl<'a> CallGraph<'a> {
             let blame = |error: Error| error.at(caller, inst);
             let callee = self.resolve(caller, reference).map_err(blame)?;
             match sizes.get(&Name::of(callee)) {
-                Some(Some(size)) if visit.size + size > MAX_SIZE => {
-                    let message = format!("inlining adds more than {MAX_SIZE} instructions");
-                    return Err(blame(Error::new(ErrorKind::Limit, message)));
+                Some(Some(size)) if visit.size + size > limit => {
+                    let message = format!("inlining adds more than {limit} instructions");
+                    return Err(blame(Limits::shader_error(message)));
                 }
                 Some(Some(size)) => {
                     visit.size += size;

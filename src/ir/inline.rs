@@ -13,15 +13,20 @@ use super::call_graph::{CallGraph, helper_calls};
 use super::copy::{Copier, Imports, split_after};
 use super::desugar::{desugar, split_tail_call};
 use super::verify::verify_context;
-use super::{Shader, check_size, reachable_blocks};
+use super::{Limits, Shader, reachable_blocks};
 use crate::{Result, Target};
 
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
 /// only intrinsics, and only `trap`, `trapz`, `trapnz` and `return` end it.
-pub(crate) fn inline(shader: &mut Shader, helpers: &[Function], target: Target) -> Result<()> {
+pub(crate) fn inline(
+    shader: &mut Shader,
+    helpers: &[Function],
+    target: Target,
+    limits: Limits,
+) -> Result<()> {
     let helpers = &CallGraph::new(helpers);
-    prepare_calls(shader, helpers, target)?;
-    inline_prepared(shader, helpers)
+    prepare_calls(shader, helpers, target, limits)?;
+    inline_prepared(shader, helpers, limits)
 }
 
 /// The first half of [`inline`], which returns how many instructions the second will add.
@@ -29,13 +34,18 @@ pub(crate) fn prepare_calls(
     shader: &mut Shader,
     helpers: &CallGraph,
     target: Target,
+    limits: Limits,
 ) -> Result<usize> {
     desugar(&mut shader.function);
-    helpers.check(&shader.function, target)
+    helpers.check(&shader.function, target, limits)
 }
 
 /// The second half of [`inline`].
-pub(crate) fn inline_prepared(shader: &mut Shader, graph: &CallGraph) -> Result<()> {
+pub(crate) fn inline_prepared(
+    shader: &mut Shader,
+    graph: &CallGraph,
+    limits: Limits,
+) -> Result<()> {
     let function = &mut shader.function;
     let calls = helper_calls(function);
     if calls.is_empty() {
@@ -51,7 +61,7 @@ pub(crate) fn inline_prepared(shader: &mut Shader, graph: &CallGraph) -> Result<
         Copier::new(function, callee, &mut imports).replace(call, graph, &mut pending);
     }
     desugar(function);
-    check_size(function)?;
+    limits.check_shader(function)?;
     verify_context(shader)
 }
 

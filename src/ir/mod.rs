@@ -55,9 +55,8 @@ pub(crate) use rebuild::{
 pub use region::MemoryRegion;
 pub use shader::{Convention, Shader, Stage};
 pub(crate) use shortcut::Shortcut;
-pub(crate) use size::{
-    MAX_SIZE, SHADER_SIZE, check_size, check_total, check_total_size, size_or_bound,
-};
+pub use size::Limits;
+pub(crate) use size::{SHADER_SIZE, size, size_or_bound};
 pub(crate) use subgroup::MAX_SUBGROUP_SIZE;
 pub use subgroup::SubgroupOp;
 pub(crate) use text::SourceFile;

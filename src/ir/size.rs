@@ -1,7 +1,4 @@
-//! How large a shader may be.
-//!
-//! Generating a kernel's code takes up to 1.4 KB for each unit of its size, and every instruction
-//! of a pipeline is held in up to three forms. The limits keep the sum well under 1 GB.
+//! How large a shader and a pipeline may be.
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
@@ -10,10 +7,6 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type};
 use super::{Effect, Intrinsics, instructions, value_types};
 use crate::{Error, ErrorKind, Result};
 
-/// The greatest size of one shader or kernel, as [`size`] counts.
-pub(crate) const MAX_SIZE: usize = 300_000;
-/// The greatest size of all the shaders of a pipeline together.
-const MAX_PIPELINE_SIZE: usize = 1_500_000;
 /// What a shader adds to a pipeline besides its instructions: about its prologue and its return.
 pub(crate) const SHADER_SIZE: usize = 50;
 /// About how many instructions a trace, a call, a report or a step of a ray query is lowered to.
@@ -21,49 +14,107 @@ const PROTOCOL_SIZE: usize = 50;
 /// About how many instructions the read of a built-in or a descriptor is lowered to.
 const INPUT_SIZE: usize = 5;
 
-/// Refuses a shader or kernel that is too large.
-pub(crate) fn check_size(function: &Function) -> Result<()> {
-    if size_bound(function, MAX_SIZE) <= MAX_SIZE {
-        return Ok(());
-    }
-    let mut total = 0;
-    let excess = sizes(function).find(|&(_, size)| {
-        total += size;
-        total > MAX_SIZE
-    });
-    excess.map_or(Ok(()), |(inst, _)| {
-        let message = format!("the code expands to more than {MAX_SIZE} instructions");
-        Err(Error::new(ErrorKind::Limit, message).at(function, inst))
-    })
+/// How much code the compiler takes on, which bounds its time and its memory. Instructions count for
+/// what they become, as `docs/ir.md` describes.
+///
+/// ```
+/// let mut options = xelift::CompileOptions::default();
+/// options.limits.pipeline_instructions = 100_000;
+/// assert!(options.limits.check_pipeline(100_001).is_err());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Limits {
+    /// In one shader, once its helpers are inlined. The default is 300,000, and the most 3,000,000.
+    /// Generating a shader's code takes up to 1.4 KB for each.
+    pub shader_instructions: usize,
+    /// In all the shaders of a pipeline or a library. The default is 20,000,000, which holds 10,000
+    /// large materials.
+    pub pipeline_instructions: usize,
 }
 
-/// Refuses a pipeline whose parts have these sizes, if that is too much.
-pub(crate) fn check_total(sizes: impl IntoIterator<Item = usize>) -> Result<()> {
-    let mut total = 0_usize;
-    for size in sizes {
-        total = total.saturating_add(size);
-        if total > MAX_PIPELINE_SIZE {
-            let message = format!(
-                "the pipeline's shaders expand to more than {MAX_PIPELINE_SIZE} instructions in all"
-            );
-            return Err(Error::new(ErrorKind::Limit, message));
+impl Default for Limits {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+impl Limits {
+    pub(crate) const DEFAULT: Self =
+        Self { shader_instructions: 300_000, pipeline_instructions: 20_000_000 };
+    /// The most that [`Self::shader_instructions`] can be. A kernel numbers its entrances in 16 bits,
+    /// and each stands for a trace or a call.
+    pub const MAX_SHADER_INSTRUCTIONS: usize = 60_000 * PROTOCOL_SIZE;
+
+    /// Refuses limits that the compiler cannot keep.
+    pub(crate) fn check(self) -> Result<()> {
+        let (limit, most) = (self.shader_instructions, Self::MAX_SHADER_INSTRUCTIONS);
+        if limit <= most {
+            return Ok(());
         }
+        let message =
+            format!("the limit on a shader's instructions is {limit}, but can be at most {most}");
+        Err(Error::new(ErrorKind::Invalid, message))
     }
-    Ok(())
-}
 
-/// Refuses a pipeline of these functions, if it is too large.
-pub(crate) fn check_total_size<'a>(
-    functions: impl Iterator<Item = &'a Function> + Clone,
-) -> Result<()> {
-    let check = |measure: fn(&Function) -> usize| {
-        check_total(functions.clone().flat_map(|function| [SHADER_SIZE, measure(function)]))
-    };
-    check(|function| size_bound(function, MAX_SIZE)).or_else(|_| check(size))
+    /// An error that raising [`Self::shader_instructions`] cures.
+    pub(crate) fn shader_error(message: String) -> Error {
+        Error::new(ErrorKind::Limit, message).with_help(
+            "raise the limit with `--max-shader-instructions`, or `Limits::shader_instructions` in `CompileOptions`",
+        )
+    }
+
+    /// An error that raising [`Self::pipeline_instructions`] cures.
+    pub(crate) fn pipeline_error(message: String) -> Error {
+        Error::new(ErrorKind::Limit, message).with_help(
+            "raise the limit with `--max-pipeline-instructions`, or `Limits::pipeline_instructions` in `CompileOptions`",
+        )
+    }
+
+    /// Refuses a shader or kernel that is too large.
+    pub(crate) fn check_shader(self, function: &Function) -> Result<()> {
+        let limit = self.shader_instructions;
+        if size_bound(function, limit) <= limit {
+            return Ok(());
+        }
+        let mut total = 0;
+        let excess = sizes(function).find(|&(_, size)| {
+            total += size;
+            total > limit
+        });
+        excess.map_or(Ok(()), |(inst, _)| {
+            let message = format!("the code expands to more than {limit} instructions");
+            Err(Self::shader_error(message).at(function, inst))
+        })
+    }
+
+    /// Refuses a pipeline of so many instructions, if they are too many. The compiler asks this
+    /// itself. Ask it while loading shaders to stop early.
+    pub fn check_pipeline(self, instructions: usize) -> Result<()> {
+        let limit = self.pipeline_instructions;
+        if instructions <= limit {
+            return Ok(());
+        }
+        Err(Self::pipeline_error(format!(
+            "the pipeline's shaders expand to more than {limit} instructions in all"
+        )))
+    }
+
+    /// Refuses a pipeline of these functions, if it is too large.
+    pub(crate) fn check_functions<'a>(
+        self,
+        functions: impl Iterator<Item = &'a Function> + Clone,
+    ) -> Result<()> {
+        let check = |measure: &dyn Fn(&Function) -> usize| {
+            let sizes = functions.clone().flat_map(|function| [SHADER_SIZE, measure(function)]);
+            self.check_pipeline(sizes.fold(0, usize::saturating_add))
+        };
+        check(&|function| size_bound(function, self.shader_instructions)).or_else(|_| check(&size))
+    }
 }
 
 /// Roughly how many scalar instructions a function becomes.
-fn size(function: &Function) -> usize {
+pub(crate) fn size(function: &Function) -> usize {
     sizes(function).map(|(_, size)| size).sum()
 }
 

@@ -9,7 +9,8 @@ fn link(text: &str, target: Target) -> Result<Shader> {
     let mut module = Module::parse(text)?;
     let mut shader = module.shaders.remove(0);
     verify(&shader, target)?;
-    inline(&mut shader, &module.helpers, target)?;
+    Limits::DEFAULT.check_shader(&shader.function)?;
+    inline(&mut shader, &module.helpers, target, Limits::DEFAULT)?;
     verify(&shader, target).expect("inlining keeps a shader valid");
     Ok(shader)
 }

@@ -11,7 +11,7 @@ use cranelift_codegen::{settings, verify_function};
 use super::text::advised;
 use super::{
     Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, Workgroup, calls_to,
-    check_size, contain, instructions, subgroup, unsigned_constant, value_types,
+    contain, instructions, subgroup, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -25,7 +25,8 @@ const MAX_PARAMETERS: u32 = 16_384;
 /// bits.
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
-/// Checks a shader, but not the helpers that it calls: [`inline`](super::inline()) does that.
+/// Checks a shader, but neither its size nor the helpers that it calls, which
+/// [`inline`](super::inline()) checks.
 pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
     let function = &shader.function;
     if !(function.signature.params.is_empty() && function.signature.returns.is_empty()) {
@@ -53,7 +54,7 @@ pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
         return verify(shader, target);
     }
     verify_workgroup(shader, target)?;
-    check_size(&shader.function).and_then(|()| verify_stack(&shader.function))
+    verify_stack(&shader.function)
 }
 
 /// What the front end leaves unchecked, apart from the limits.
@@ -112,7 +113,7 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
             }
         }
     }
-    check_size(function)
+    Ok(())
 }
 
 /// As [`verify_body`], for a function that is about to be inlined.

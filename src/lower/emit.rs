@@ -11,6 +11,7 @@ use cranelift_codegen::ir::{
 };
 use smallvec::SmallVec;
 
+use crate::abi::layout::record;
 use crate::ir::{bit_mask, split_after, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion};
 
@@ -216,6 +217,12 @@ impl<'f> Emitter<'f> {
     pub(crate) fn globals(&mut self) -> Memory {
         let base = self.read(Intrinsic::GlobalPtr, &[]);
         self.constant_memory(base, MemoryRegion::Globals)
+    }
+
+    /// The address of a byte of the identifier in the shader's own record.
+    pub(crate) fn in_own_identifier(&mut self, offset: u32) -> Value {
+        let arguments = self.read(Intrinsic::LocalPtr, &[]);
+        self.add(arguments, i64::from(offset) - i64::from(record::IDENTIFIER_BYTES))
     }
 
     pub(crate) fn async_stack(&mut self) -> Memory {

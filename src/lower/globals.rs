@@ -1,6 +1,8 @@
 //! Lays out the dispatch globals for a set of functions, and lowers their reads of the launch and
 //! of descriptors.
 
+use std::collections::BTreeMap;
+
 use cranelift_codegen::ir::{Function, Inst};
 
 use super::descriptors::{self, Bindings};
@@ -9,7 +11,10 @@ use super::launch::{self, LaunchIdLocation};
 use super::{BindingUses, workgroup};
 use crate::abi::GlobalsLayout;
 use crate::ir::{Class, Intrinsics, instructions};
-use crate::{BindingUse, Error, ErrorKind, Intrinsic, Pipeline, PipelineLayout, Result, Shader};
+use crate::{
+    BindingStorage, BindingUse, Error, ErrorKind, Intrinsic, Pipeline, PipelineLayout, Result,
+    Shader,
+};
 
 /// Whether [`GlobalReads::lower`] lowers this intrinsic.
 pub(crate) fn reads_globals(intrinsic: Intrinsic) -> bool {
@@ -46,6 +51,22 @@ impl GlobalsNeeds {
             calls.extend(reads_globals(intrinsic).then_some((inst, intrinsic)));
         }
         GlobalReads(calls)
+    }
+
+    /// Packs what several libraries need, before the kinds of their bindings are known.
+    pub(crate) fn pack_all(all: Vec<Self>, min_runtime_value_bytes: u32) -> GlobalsLayout {
+        let read = all.iter().map(|needs| needs.runtime_value_bytes).max().unwrap_or(0);
+        let mut bindings = BTreeMap::new();
+        for (key, storage) in all.into_iter().flat_map(|needs| needs.bindings) {
+            let (known, _) = bindings.entry(key).or_insert((storage, None));
+            *known = match (*known, storage) {
+                (BindingStorage::Inline { count: a }, BindingStorage::Inline { count: b }) => {
+                    BindingStorage::Inline { count: a.max(b) }
+                }
+                _ => BindingStorage::Table,
+            };
+        }
+        GlobalsLayout::packed(read.max(min_runtime_value_bytes), read, bindings)
     }
 
     /// Lays out the globals, by the pipeline's layout if it has one. Also gives the uses of the

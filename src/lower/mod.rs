@@ -2,7 +2,7 @@
 //!
 //! Each lowering takes one function at a time. A lone shader goes through them in this order:
 //!
-//! 1. [`ConstantPool::lower`] moves its constants to the read-only data.
+//! 1. [`ConstantPool::gather`] moves its constants to the read-only data.
 //! 2. [`query::lower`] turns its ray queries into synchronous traces.
 //! 3. [`GlobalsNeeds::scan`] finds its descriptors, runtime values and launch built-ins.
 //! 4. [`GlobalReads::lower`] turns those into loads, once the dispatch globals have a layout.
@@ -24,6 +24,6 @@ pub(crate) mod structures;
 mod workgroup;
 
 pub(crate) use binding_uses::BindingUses;
-pub(crate) use constant_data::ConstantPool;
+pub(crate) use constant_data::{ConstantPool, MAX_CONSTANT_BYTES};
 pub(crate) use globals::{GlobalReads, GlobalsNeeds, reads_globals};
 pub(crate) use launch::LaunchIdLocation;

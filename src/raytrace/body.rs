@@ -5,7 +5,7 @@
 //! which dwords and which values matter, before anything is given an address.
 
 use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, Block, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData,
     Signature, StackSlot, UserFuncName, Value,
@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use rustc_hash::FxHashMap;
 
-use super::header::{Channel, Header};
+use super::header::{self, Channel, Header};
 use super::input::InputShader;
 use super::prologue::{self, Payload};
 use crate::ir::instructions;
@@ -21,7 +21,7 @@ use crate::lower::builtins::Geometry;
 use crate::lower::emit::{Emitter, add_prologue, declare};
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query;
-use crate::{Error, Intrinsic, Result, Shader, ShaderId, Stage};
+use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage};
 
 /// A shader in the form of a function, for the simplifier to work on.
 pub(crate) struct UnsplitBody {
@@ -65,7 +65,8 @@ impl UnsplitBody {
         let channel = Channel::of_stage(stage);
         let area = header.area(channel);
 
-        let reuses_channel = sites.iter().any(|site| Channel::of_call(site.0) == channel);
+        let reuses_channel =
+            sites.iter().any(|site| header.shares_area(Channel::of_call(site.0), channel));
         let forwards = sites.iter().any(|site| site.1.is_some_and(|at| at.root == Root::Payload));
         let returned = match () {
             () if header.by_reference || stage == Stage::RayGen => DwordSet::default(),
@@ -82,12 +83,11 @@ impl UnsplitBody {
         if stage == Stage::RayGen {
             prologue::publish_launch_id(e, header);
         } else {
-            let stack = e.sw_stack();
-            let link = e.load(I32, stack.at(area.link));
+            let way_back = receive_way_back(e, header, channel);
             let needed = returned.or(info.payload.loaded);
             let payload = prologue::receive_payload(e, header, channel, needed);
             prologue::substitute(function, &info, Intrinsic::IncomingPayloadPtr, payload.address);
-            return_payload(function, &info, link, payload, returned);
+            return_payload(function, &info, way_back, payload, returned);
         }
 
         let (mut local_payloads, mut callees) = (Vec::new(), Callees::default());
@@ -118,9 +118,8 @@ impl Body {
         function.layout.append_block(entry);
         add_undefined(&mut function);
         let e = &mut Emitter::at_end(&mut function, entry);
-        let stack = e.sw_stack();
-        let link = e.load(I32, stack.at(header.area(Channel::of_stage(stage)).link));
-        e.ins().return_(&[link]);
+        let way_back = receive_way_back(e, header, Channel::of_stage(stage));
+        e.ins().return_(&way_back);
         let (shader, returned) = (Shader::new(function, stage), DwordSet::default());
         Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false })
     }
@@ -194,16 +193,27 @@ fn mark_undefined(e: &mut Emitter, slot: StackSlot, undefined: Value) {
     }
 }
 
-/// Gives the function one exit, which returns the link and the `returned` dwords of the payload.
+/// Loads the link, and in a library also the record to return to.
+fn receive_way_back(e: &mut Emitter, header: &Header, channel: Channel) -> Vec<Value> {
+    let stack = e.sw_stack();
+    let mut values = vec![e.load(I32, stack.at(header.area(channel).link))];
+    if header.link == Link::Separate {
+        values.push(e.load(I64, stack.at(header::RETURN_RECORD)));
+    }
+    values
+}
+
+/// Gives the function one exit, which returns the way back and the `returned` dwords of the payload.
 fn return_payload(
     function: &mut Function,
     info: &ShaderInfo,
-    link: Value,
+    way_back: Vec<Value>,
     payload: Payload,
     returned: DwordSet,
 ) {
-    let results = vec![I32; 1 + returned.iter().count()];
-    function.signature.returns = results.into_iter().map(AbiParam::new).collect();
+    let types = way_back.iter().map(|&value| function.dfg.value_type(value));
+    let results = types.chain(returned.iter().map(|_| I32));
+    function.signature.returns = results.map(AbiParam::new).collect();
     let Some(&last) = info.returns.last() else { return };
     let exit = Emitter::before(function, last).block(&[]);
     for &inst in &info.returns {
@@ -212,7 +222,7 @@ fn return_payload(
     let location = function.srcloc(last);
     let e = &mut Emitter::at_end(function, exit);
     e.set_srcloc(location);
-    let mut values = vec![link];
+    let mut values = way_back;
     if let Some(slot) = payload.slot {
         let copy = e.stack_slot(slot);
         values.extend(returned.iter().map(|word| e.load(I32, copy.at(4 * word))));

@@ -7,9 +7,12 @@ use super::body::Body;
 use super::header::Channel;
 use super::program::Start;
 use super::sites::Sites;
-use crate::Stage;
-use crate::ir::{MAX_SIZE, size_or_bound};
+use crate::ir::size_or_bound;
+use crate::{Limits, Stage};
 
+/// No kernel of several shaders is larger. The options do not change this, so that a pipeline within
+/// its limits has the same code whatever they are.
+pub(super) const MAX_SIZE: usize = Limits::DEFAULT.shader_instructions;
 /// A kernel takes further shaders until it has this many instructions. Larger kernels are slower
 /// to compile, and this size still lets the shaders of a small renderer share one.
 const KERNEL_SIZE: usize = 4000;

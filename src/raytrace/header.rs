@@ -2,19 +2,22 @@
 //!
 //! In order: the launch ID, the kind and attributes of a procedural hit, the callable channel and
 //! the ray channel. Raygen's frame follows at once, so that its saves can share a message with the
-//! payload.
+//! payload. Libraries have one channel, which starts with the record to return to.
 
 use super::input::InputShader;
 use crate::lower::builtins::Geometry;
 use crate::lower::emit::constant_argument;
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordSet, Root};
-use crate::{Intrinsic, Stage};
+use crate::{Intrinsic, Link, Stage};
 
 pub(super) const LAUNCH_ID: u32 = 0;
 pub(super) const HIT_KIND: u32 = 12;
 /// Where attribute 0 would be. The first [`ATTRIBUTES_IN_HIT`] travel as the barycentrics.
 pub(super) const ATTRIBUTES: u32 = 8;
 pub(super) const ATTRIBUTES_IN_HIT: u32 = 2;
+/// In libraries: the address of the KSP to return to. The link and the payload's offset follow, and
+/// end the first cache line.
+pub(super) const RETURN_RECORD: u32 = 48;
 
 /// A way of running other shaders. The two have separate memory, so a hit shader that calls a
 /// callable has no payload to save.
@@ -57,6 +60,7 @@ impl Area {
 
 /// What the start of this pipeline's software stacks holds.
 pub(super) struct Header {
+    pub link: Link,
     /// Whether every payload is one dword: the offset of the real one in the software stack.
     pub by_reference: bool,
     /// The axes of the launch ID that shaders other than raygen read.
@@ -69,10 +73,24 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// The header of every library, which has room for all that another library may need.
+    pub(super) fn fixed() -> Self {
+        Self {
+            link: Link::Separate,
+            by_reference: true,
+            launch_axes: DwordSet::first(3),
+            attributes: DwordSet::first(ATTRIBUTE_WORDS),
+            has_hit_kind: true,
+            areas: [Area { link: RETURN_RECORD + 8, words: 1, loaded: DwordSet::first(1) }; 2],
+        }
+    }
+
+    /// The header that just suits a whole pipeline.
     pub(super) fn new(inputs: &[InputShader]) -> Self {
         let inputs = || inputs.iter().filter(|input| !input.is_hand_written);
         let has_sites = inputs().any(|input| input.sites().next().is_some());
         let mut header = Self {
+            link: Link::Whole,
             // With no caller in sight, any dword of a payload may matter.
             by_reference: !has_sites || !inputs().all(InputShader::passes_by_value),
             launch_axes: DwordSet::default(),
@@ -114,6 +132,11 @@ impl Header {
 
     pub(super) fn area(&self, channel: Channel) -> Area {
         self.areas[channel as usize]
+    }
+
+    /// Whether a site of one channel overwrites the memory of another.
+    pub(super) fn shares_area(&self, a: Channel, b: Channel) -> bool {
+        a == b || self.link == Link::Separate
     }
 
     /// Where the frames start.

@@ -2,15 +2,15 @@
 
 use cranelift_codegen::ir::{Function, Inst};
 
+use super::program::Linkage;
 use crate::analysis::BlockOrder;
+use crate::compiler::Unit;
 use crate::ir::Class;
 use crate::lower::builtins::Geometry;
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query::is_query;
 use crate::lower::reads_globals;
-use crate::{
-    Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, ShaderId, Stage,
-};
+use crate::{Convention, Error, ErrorKind, Group, Intrinsic, Result, Shader, ShaderId, Stage};
 
 /// A verified shader whose helpers are inlined.
 pub(crate) struct InputShader {
@@ -28,7 +28,7 @@ fn needs_convention(intrinsic: Intrinsic) -> bool {
 }
 
 /// Gives the shaders, which are sorted by ID, their conventions and their geometry.
-pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Result<()> {
+pub(super) fn classify(unit: &Unit, inputs: &mut [InputShader]) -> Result<()> {
     for input in inputs.iter_mut() {
         input.is_hand_written = input.convention()? == Convention::HandWritten;
     }
@@ -40,7 +40,7 @@ pub(super) fn classify(pipeline: &Pipeline, inputs: &mut [InputShader]) -> Resul
             .with_local_bytes(shader.local_bytes)
             .with_workgroup(shader.workgroup);
     }
-    for (_, group) in pipeline.groups() {
+    for (_, group) in unit.groups() {
         if let Group::Hit { closest_hit: Some(id), intersection, .. } = group {
             let kind = intersection.map_or(Geometry::Triangles, |_| Geometry::Procedural);
             let index = index_of(inputs, id);
@@ -64,14 +64,8 @@ fn check_returns(inputs: &mut [InputShader]) -> Result<()> {
     }
     for input in inputs.into_iter().filter(|it| !it.is_hand_written) {
         if let (false, Some(&exit)) = (input.shader.stage.is_raygen(), input.info.returns.first()) {
-            let message =
-                "the shader returns while it owns its stack ID, and has no managed caller";
-            return Err(Error::new(ErrorKind::Protocol, message)
-                .with_help(
-                    "end it with a trace, a spawn or a release, as its hand-written callers need",
-                )
-                .at(&input.shader.function, exit)
-                .in_shader(input.id.index()));
+            let error = Linkage::no_managed_caller("the shader");
+            return Err(error.at(&input.shader.function, exit).in_shader(input.id.index()));
         }
         // Raygen, or a shader that always traps, does the same under either convention. It only
         // has to look for the launch ID where the hand-written shaders leave it.

@@ -1,9 +1,9 @@
 //! The steps that see the whole pipeline, and what they keep between them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use cranelift_codegen::ir::UserFuncName;
-use rustc_hash::FxHashMap;
 
 use super::assemble::Assembler;
 use super::body::{Body, UnsplitBody};
@@ -11,22 +11,28 @@ use super::grouping::{self, Entrance};
 use super::header::{self, Channel, Header};
 use super::hit_shaders::{self, HitShaderLowering};
 use super::input::{self, InputShader};
-use super::program::{KernelSource, Program, Start};
+use super::program::{KernelSource, Linkage, Program, Start, make_names_unique};
 use super::sites::Sites;
-use super::split;
+use super::{separate, split};
 use crate::abi::GlobalsLayout;
+use crate::compiler::Unit;
 use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
 use crate::{
-    BindingUse, Convention, Error, ErrorKind, Group, Intrinsic, Pipeline, Result, Shader, Stage,
-    Target, ir,
+    BindingUse, Convention, Error, ErrorKind, Group, Intrinsic, Limits, Link, Pipeline, Result,
+    Shader, Stage, Target,
 };
 
 /// A pipeline whose calling convention is settled.
 pub(crate) struct Linker<'a> {
     pipeline: &'a Pipeline,
+    limits: Limits,
+    /// The layout that it shares with the rest of its pipeline.
+    shared_layout: Option<Arc<GlobalsLayout>>,
     header: Header,
-    /// The two KSPs of each group's identifier.
-    groups: Vec<[Option<Start>; 2]>,
+    /// The KSPs of each group's identifier.
+    groups: Vec<[Option<Start>; 4]>,
+    constants: ConstantPool,
+    linkage: Linkage,
     /// The shaders that are kernels as they stand: the hand-written shaders, the compute shaders,
     /// and the raygen shaders that neither trace nor call.
     whole_kernels: Vec<KernelSource>,
@@ -53,16 +59,26 @@ pub(crate) struct SplitPipeline<'a> {
 impl<'a> Linker<'a> {
     /// Takes the shaders in the order of their IDs. Gives back the shaders that need a body.
     pub(crate) fn new(
-        pipeline: &'a Pipeline,
+        unit: &Unit<'a>,
         mut inputs: Vec<InputShader>,
+        constants: ConstantPool,
+        limits: Limits,
     ) -> Result<(Self, Vec<InputShader>)> {
-        input::classify(pipeline, &mut inputs)?;
-        let groups = pipeline.groups().map(|(_, group)| starts(group, &inputs));
+        let Unit { pipeline, link, .. } = *unit;
+        input::classify(unit, &mut inputs)?;
+        let groups = unit.groups().map(|(_, group)| starts(group, &inputs));
         let has_own_stack =
             inputs.iter().any(|it| it.is_hand_written && it.info.uses(Intrinsic::SwStackPtr));
         let mut linker = Self {
             pipeline,
-            header: Header::new(&inputs),
+            header: match link {
+                Link::Whole => Header::new(&inputs),
+                Link::Separate => Header::fixed(),
+            },
+            constants,
+            limits,
+            shared_layout: unit.layout.clone(),
+            linkage: Linkage::default(),
             groups: groups.collect::<Result<_>>()?,
             whole_kernels: Vec::new(),
             hit_shaders: Vec::new(),
@@ -72,14 +88,15 @@ impl<'a> Linker<'a> {
             } else {
                 0
             },
-            accesses_images_once: input::accesses_images_once(&inputs),
+            accesses_images_once: link == Link::Whole && input::accesses_images_once(&inputs),
         };
         let mut need_bodies = Vec::new();
         for mut input in inputs {
             let translated = pipeline.translated_buffers(input.id);
             linker.binding_uses.add(input.id, &input.shader.function, &input.info, translated);
             match input.shader.stage {
-                _ if input.is_hand_written => {
+                stage if input.is_hand_written => {
+                    linker.linkage.has_hand_written |= stage.has_stack_ids();
                     linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
                 Stage::RayGen | Stage::Compute if input.sites().next().is_none() => {
@@ -106,16 +123,26 @@ impl<'a> Linker<'a> {
     }
 
     /// Splits the bodies at their traces and calls, and lays out their frames.
-    pub(crate) fn split(self, bodies: Vec<UnsplitBody>) -> Result<SplitPipeline<'a>> {
+    pub(crate) fn split(mut self, bodies: Vec<UnsplitBody>) -> Result<SplitPipeline<'a>> {
         let mut bodies: Vec<_> = bodies.into_iter().map(Body::new).collect();
-        let mut sites = Sites::find(&bodies, &self.header);
+        let header = &self.header;
+        let mut sites = Sites::find(&bodies, header, !self.constants.data.is_empty());
         let stand_ins = [(Stage::Miss, "call_stack_handler"), (Stage::Callable, "empty_callable")];
-        for (stage, name) in stand_ins {
-            if sites.has(Channel::of_stage(stage)) {
-                bodies.push(Body::empty(stage, name, &self.header));
+        let frames_end = if header.link == Link::Whole {
+            let needed = stand_ins.into_iter().filter(|it| sites.has(Channel::of_stage(it.0)));
+            bodies.extend(needed.map(|(stage, name)| Body::empty(stage, name, header)));
+            split::split_all(self.pipeline, &mut bodies, &mut sites, header)?
+        } else {
+            let is_raygen = |body: &Body| body.shader.stage == Stage::RayGen;
+            let returning = bodies.iter().find(|body| !is_raygen(body) && !body.exits.is_empty());
+            self.linkage.returning = returning.and_then(|it| Some((it.id?, it.shader.name())));
+            // Every trace goes back to a raygen shader, so its library brings the one stand-in.
+            if bodies.iter().any(is_raygen) {
+                bodies.push(Body::empty(stand_ins[0].0, stand_ins[0].1, header));
             }
-        }
-        let frames_end = split::split_all(self.pipeline, &mut bodies, &mut sites, &self.header)?;
+            self.linkage.frames = separate::split_all(&mut bodies, &mut sites, header)?;
+            0
+        };
         Ok(SplitPipeline {
             sw_stack_bytes: frames_end.max(self.hand_written_stack_bytes),
             linker: self,
@@ -137,13 +164,14 @@ impl SplitPipeline<'_> {
 
     /// Makes a kernel for each any-hit shader, intersection shader or pair that a group names.
     pub(crate) fn lower_hit_shaders(&mut self, target: Target) -> Result<()> {
-        let Linker { header, groups, hit_shaders, .. } = &mut self.linker;
+        let Linker { ref header, ref groups, ref mut hit_shaders, limits, .. } = self.linker;
         let shaders = std::mem::take(hit_shaders);
         let mut lowering =
-            HitShaderLowering { header, sites: &self.sites, target, may_terminate: false };
+            HitShaderLowering { header, sites: &self.sites, target, limits, may_terminate: false };
         // Groups can pair each intersection shader with each any-hit shader.
         let starts: BTreeSet<_> = groups.iter().filter_map(|ksps| ksps[1]).collect();
-        ir::check_total(starts.iter().map(|&start| hit_shaders::size(start, &shaders)))?;
+        limits
+            .check_pipeline(starts.iter().map(|&start| hit_shaders::size(start, &shaders)).sum())?;
         for start in starts {
             self.hit_kernels.extend(lowering.lower(start, &shaders)?);
         }
@@ -152,7 +180,7 @@ impl SplitPipeline<'_> {
     }
 
     /// Lays out the dispatch globals, and lowers every read of a descriptor or of the launch.
-    pub(crate) fn lower_globals(&mut self) -> Result<GlobalsLayout> {
+    pub(crate) fn lower_globals(&mut self) -> Result<Arc<GlobalsLayout>> {
         let in_header = LaunchIdLocation::SwStack(header::LAUNCH_ID);
         let whole = self.linker.whole_kernels.iter_mut();
         let whole = whole.map(|kernel| (&mut kernel.shader, LaunchIdLocation::HotZone));
@@ -164,6 +192,7 @@ impl SplitPipeline<'_> {
         let scanned: Vec<(GlobalReads, _)> =
             shaders.map(|it| (needs.scan(&it.0.function), it)).collect();
         let (layout, uses) = needs.into_layout(self.linker.pipeline, &self.linker.binding_uses)?;
+        let layout = self.linker.shared_layout.clone().unwrap_or_else(|| Arc::new(layout));
         self.live_uses = uses;
         for (reads, (shader, launch_id)) in scanned {
             let launch_id =
@@ -175,7 +204,10 @@ impl SplitPipeline<'_> {
 
     /// Chooses the entrances of each kernel that BTD spawns.
     pub(crate) fn group(&mut self) -> Vec<Vec<Entrance>> {
-        grouping::group(&self.bodies, &mut self.sites, self.may_terminate)
+        match self.sites.link {
+            Link::Whole => grouping::group(&self.bodies, &mut self.sites, self.may_terminate),
+            Link::Separate => separate::group(&self.bodies, &self.sites),
+        }
     }
 
     /// Builds one of the kernels that [`Self::group`] has chosen.
@@ -192,32 +224,49 @@ impl SplitPipeline<'_> {
     pub(crate) fn finish(
         self,
         spawned: Vec<KernelSource>,
-        layout: GlobalsLayout,
-        constants: ConstantPool,
+        layout: Arc<GlobalsLayout>,
     ) -> Result<Program> {
         let raygens = self.bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
         let raygens: Vec<_> = raygens.map(|body| self.assembler(&layout).walker(body)).collect();
-        let Linker { whole_kernels: mut kernels, groups, accesses_images_once, .. } = self.linker;
+        let Linker { whole_kernels: mut kernels, mut groups, accesses_images_once, .. } =
+            self.linker;
+        if self.sites.link == Link::Separate {
+            separate::add_returns(&mut groups, &self.bodies, &self.sites);
+        }
         kernels.extend([self.hit_kernels, raygens, spawned].into_iter().flatten());
         // `Err` sorts last, and stands for a kernel that has only continuations.
         kernels.sort_by_key(|it| it.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
-        make_names_unique(&mut kernels);
-        for kernel in &mut kernels {
+        let mut limits = self.linker.limits;
+        limits.shader_instructions = limits.shader_instructions.max(grouping::MAX_SIZE);
+        let names: Vec<_> = kernels.iter().map(|kernel| kernel.shader.name()).collect();
+        for (kernel, new_name) in kernels.iter_mut().zip(make_names_unique(&names)) {
+            if let Some(name) = new_name {
+                kernel.shader.function.name = UserFuncName::testcase(name);
+            }
             // A kernel can hold several shaders.
-            ir::check_size(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
+            limits.check_shader(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
             kernel.shader.convention = Some(Convention::HandWritten);
             kernel.shader.images_accessed_later &= !accesses_images_once;
         }
-        let (constant_data, sw_stack_bytes) = (constants.data, self.sw_stack_bytes);
+        let (constant_data, sw_stack_bytes) = (self.linker.constants.data, self.sw_stack_bytes);
+        let linkage = self.linker.linkage;
         let binding_uses = self.live_uses;
-        Ok(Program { kernels, groups, layout, binding_uses, constant_data, sw_stack_bytes })
+        Ok(Program {
+            kernels,
+            groups,
+            layout,
+            binding_uses,
+            constant_data,
+            sw_stack_bytes,
+            linkage,
+        })
     }
 }
 
-/// What the two KSPs of a group's identifier start.
-fn starts(group: Group, inputs: &[InputShader]) -> Result<[Option<Start>; 2]> {
+/// The shaders that the KSPs of a group's identifier start.
+fn starts(group: Group, inputs: &[InputShader]) -> Result<[Option<Start>; 4]> {
     let (closest_hit, any_hit, intersection) = match group {
-        Group::General(shader) => return Ok([Some(Start::Shader(shader)), None]),
+        Group::General(shader) => return Ok([Some(Start::Shader(shader)), None, None, None]),
         Group::Hit { closest_hit, any_hit, intersection } => (closest_hit, any_hit, intersection),
     };
     let input = |id| &inputs[input::index_of(inputs, id)];
@@ -233,21 +282,5 @@ fn starts(group: Group, inputs: &[InputShader]) -> Result<[Option<Start>; 2]> {
         }
         _ => intersection.or(any_hit).map(Start::Shader),
     };
-    Ok([closest_hit.map(Start::Shader), second])
-}
-
-/// The first kernel of each name keeps it, and later ones get `_2`, `_3` and so on.
-fn make_names_unique(kernels: &mut [KernelSource]) {
-    let names: Vec<_> = kernels.iter().map(|kernel| kernel.shader.name()).collect();
-    let mut uses: FxHashMap<&str, u32> = names.iter().map(|name| (name.as_str(), 0)).collect();
-    for (kernel, name) in kernels.iter_mut().zip(&names) {
-        let mut number = uses[name.as_str()] + 1;
-        if number > 1 {
-            while uses.contains_key(format!("{name}_{number}").as_str()) {
-                number += 1;
-            }
-            kernel.shader.function.name = UserFuncName::testcase(format!("{name}_{number}"));
-        }
-        uses.insert(name, number);
-    }
+    Ok([closest_hit.map(Start::Shader), second, None, None])
 }

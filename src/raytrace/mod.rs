@@ -10,6 +10,8 @@
 //! 5. `SplitPipeline::lower_globals` lowers descriptors and the launch.
 //! 6. `SplitPipeline::assemble` groups the bodies into kernels, and joins them up.
 //!
+//! A library takes the same steps, under the fixed convention of [`separate`].
+//!
 //! No step simplifies. `passes.rs` runs the simplifier between the steps.
 
 mod assemble;
@@ -25,9 +27,11 @@ mod live_values;
 mod program;
 mod prologue;
 mod regions;
+mod separate;
 mod sites;
 mod split;
 
 pub(crate) use input::InputShader;
 pub(crate) use linker::Linker;
-pub(crate) use program::{KernelSource, Program, Start, selector};
+pub(crate) use program::{KernelSource, Linkage, Program, Start, make_names_unique, selector};
+pub(crate) use separate::Frames;

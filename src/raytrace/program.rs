@@ -1,10 +1,15 @@
 //! What linking gives: kernels, and the KSPs that lead into them.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
 use super::header::Channel;
+use super::separate::Frames;
 use super::sites::SiteId;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{self, record};
-use crate::{BindingUse, Error, Shader, ShaderId};
+use crate::{BindingUse, Error, ErrorKind, Link, Shader, ShaderId};
 
 /// Something that a kernel start pointer (KSP) can point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -46,13 +51,52 @@ impl KernelSource {
 /// A lowered pipeline.
 pub(crate) struct Program {
     pub kernels: Vec<KernelSource>,
-    /// The two KSPs of each group's identifier.
-    pub groups: Vec<[Option<Start>; 2]>,
-    pub layout: GlobalsLayout,
+    /// The KSPs of each group's identifier.
+    pub groups: Vec<[Option<Start>; 4]>,
+    pub layout: Arc<GlobalsLayout>,
     pub binding_uses: Vec<BindingUse>,
     /// The shaders' read-only data.
     pub constant_data: Vec<u8>,
+    /// For a library, only what its hand-written shaders need.
     pub sw_stack_bytes: u32,
+    pub linkage: Linkage,
+}
+
+/// What linking has to know of a library's shaders.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Linkage {
+    pub frames: Frames,
+    /// Whether a ray-tracing shader follows the protocol by hand.
+    pub has_hand_written: bool,
+    /// The first shader that returns to a managed caller, and its name.
+    pub returning: Option<(ShaderId, String)>,
+}
+
+impl Linkage {
+    pub(crate) fn no_managed_caller(shader: &str) -> Error {
+        let message =
+            format!("{shader} returns while it owns its stack ID, and has no managed caller");
+        Error::new(ErrorKind::Protocol, message).with_help(
+            "end it with a trace, a spawn or a release, as its hand-written callers need",
+        )
+    }
+}
+
+/// For each name, the one to take in its place. The first of equal names stays, and later ones get
+/// `_2`, `_3` and so on.
+pub(crate) fn make_names_unique(names: &[impl AsRef<str>]) -> impl Iterator<Item = Option<String>> {
+    let mut uses: FxHashMap<&str, u32> = names.iter().map(|name| (name.as_ref(), 0)).collect();
+    names.iter().map(AsRef::as_ref).map(move |name| {
+        let numbers = uses[name] + 1..;
+        let candidates =
+            numbers.map(|number| (number, (number > 1).then(|| format!("{name}_{number}"))));
+        let is_free = |(_, new): &(u32, Option<String>)| {
+            new.as_deref().is_none_or(|it| !uses.contains_key(it))
+        };
+        let (number, new) = { candidates }.find(is_free).expect("the numbers outlast the names");
+        uses.insert(name, number);
+        new
+    })
 }
 
 impl Start {
@@ -64,13 +108,15 @@ impl Start {
     }
 
     /// Where the globals hold the KSP, unless shader records hold it.
-    pub(crate) fn offset_in_globals(self, globals: &GlobalsLayout) -> Option<u32> {
+    pub(crate) fn offset_in_globals(self, globals: &GlobalsLayout, link: Link) -> Option<u32> {
         match self {
             Self::Handler => Some(layout::globals::CALL_STACK_HANDLER),
             Self::Empty(Channel::Ray) => Some(layout::globals::EMPTY_MISS),
             Self::Empty(Channel::Callable) => Some(layout::globals::EMPTY_CALLABLE),
-            Self::Resume(site) => Some(globals.continuations + site * record::KSP_BYTES),
-            Self::Shader(_) | Self::Procedural { .. } => None,
+            Self::Resume(site) if link == Link::Whole => {
+                Some(globals.continuations + site * record::KSP_BYTES)
+            }
+            Self::Shader(_) | Self::Procedural { .. } | Self::Resume(_) => None,
         }
     }
 }

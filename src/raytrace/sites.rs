@@ -2,6 +2,7 @@
 //!
 //! The tables are the runtime's, so a site can reach any shader of the right stage. Even so, the
 //! set of sites says where each stage can return to, and whether frames can nest without bound.
+//! A library sees only its own sites, and so concludes nothing from them.
 
 use std::ops::Range;
 
@@ -10,10 +11,11 @@ use cranelift_codegen::ir::{Block, Function, Inst, Value};
 
 use super::body::Body;
 use super::header::{Channel, Header};
-use crate::Stage;
+use super::separate;
 use crate::ir::{for_each_use, instructions, unsigned_constant};
 use crate::lower::info::DwordSet;
 use crate::lower::structures::ray_flags::{ALL, SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
+use crate::{Link, Stage};
 
 /// With more sites than this to return to, each lane of the widest thread could go its own way, and
 /// BTD does better by regrouping the lanes.
@@ -30,6 +32,8 @@ pub(super) struct Site {
     pub body: usize,
     pub call: Inst,
     pub kind: SiteKind,
+    /// What its link calls it: its [`SiteId`], or in a library its position in its body.
+    pub number: u32,
     /// The ray flags, if they are constant.
     pub flags: Option<u32>,
     /// The dwords of the payload that are stored for the callee.
@@ -65,42 +69,74 @@ pub(super) struct SiteFamily {
     pub used: DwordSet,
 }
 
-/// Every trace and call of a pipeline, sorted by kind.
+/// Every trace and call of a pipeline, sorted by kind, or of a library, sorted by body.
 pub(super) struct Sites {
     pub all: Vec<Site>,
+    /// The callers of the shaders. A library knows none.
     pub families: Vec<SiteFamily>,
     /// Whether a hit or miss shader can run within another of its stage.
     pub hits_nest: bool,
     callables_nest: bool,
     /// Whether the callers' code is too large to share a kernel with the shaders that return to it.
     pub callers_are_too_large: bool,
+    pub link: Link,
+    has_constants: bool,
 }
 
 impl Sites {
-    pub(super) fn find(bodies: &[Body], header: &Header) -> Self {
+    pub(super) fn find(bodies: &[Body], header: &Header, has_constants: bool) -> Self {
         let mut all = Vec::new();
         for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.calls.is_empty()) {
             let used_values = used_values(&body.shader.function);
-            let describe = |&call| describe(index, body, call, header, &used_values);
-            all.extend(body.calls.iter().map(describe));
+            let describe =
+                |(number, &call)| describe((index, number), body, call, header, &used_values);
+            all.extend((0..).zip(&body.calls).map(describe));
         }
-        all.sort_by_key(|site| site.kind);
-
-        let mut families = Vec::new();
-        let mut end = 0;
-        for members in all.chunk_by(|a, b| a.kind == b.kind) {
-            let sites = end..end + members.len() as SiteId;
-            end = sites.end;
-            let used = members.iter().fold(DwordSet::default(), |used, site| used.or(site.used));
-            families.push(SiteFamily { kind: members[0].kind, sites, used });
-        }
+        let families = match header.link {
+            Link::Whole => sort_into_families(&mut all),
+            Link::Separate => Vec::new(),
+        };
         let nests = |stage| {
             all.iter()
                 .any(|site| bodies[site.body].shader.stage == stage && site.kind.reaches(stage))
         };
         let hits_nest = nests(Stage::ClosestHit) || nests(Stage::Miss);
         let callables_nest = nests(Stage::Callable);
-        Self { all, families, hits_nest, callables_nest, callers_are_too_large: false }
+        let (link, callers_are_too_large) = (header.link, false);
+        Self {
+            all,
+            families,
+            hits_nest,
+            callables_nest,
+            callers_are_too_large,
+            link,
+            has_constants,
+        }
+    }
+
+    /// The sites of each of so many bodies.
+    pub(super) fn by_body(&self, bodies: usize) -> Vec<Vec<SiteId>> {
+        let mut by_body = vec![Vec::new(); bodies];
+        for (id, site) in (0..).zip(&self.all) {
+            by_body[site.body].push(id);
+        }
+        by_body
+    }
+
+    /// In a library: the KSPs of its identifier that a shader's sites take in turn.
+    pub(super) fn return_slots(&self, stage: Stage) -> &'static [u32] {
+        separate::return_slots(stage, self.has_constants)
+    }
+
+    /// The sites that resume through the same KSP as `first`, whose shader has this stage.
+    pub(super) fn sharing_ksp(&self, first: SiteId, stage: Stage) -> impl Iterator<Item = SiteId> {
+        let step = match self.link {
+            Link::Whole => self.all.len(),
+            Link::Separate => self.return_slots(stage).len(),
+        };
+        let body = self.all[first as usize].body;
+        let ids = (first..self.all.len() as SiteId).step_by(step);
+        ids.take_while(move |&id| self.all[id as usize].body == body)
     }
 
     pub(super) fn has(&self, channel: Channel) -> bool {
@@ -135,6 +171,7 @@ impl Sites {
     pub(super) fn has_moving_frame(&self, stage: Stage) -> bool {
         match stage {
             Stage::RayGen => false,
+            _ if self.link == Link::Separate => true,
             Stage::Callable => self.callables_nest,
             _ => self.hits_nest,
         }
@@ -142,11 +179,16 @@ impl Sites {
 
     /// Whether a channel's links hold the top of the stack.
     pub(super) fn carries_top(&self, channel: Channel) -> bool {
-        self.hits_nest || (channel == Channel::Callable && self.callables_nest)
+        self.link == Link::Separate
+            || self.hits_nest
+            || (channel == Channel::Callable && self.callables_nest)
     }
 
     /// A link is the site's number, shifted left by this much, plus the top of the stack.
     pub(super) fn link_shift(&self, channel: Channel) -> u32 {
+        if self.link == Link::Separate {
+            return TOP_BITS;
+        }
         let spare_bits = (self.all.len() as u32).leading_zeros();
         if self.carries_top(channel) { spare_bits.min(TOP_BITS) } else { 0 }
     }
@@ -164,8 +206,22 @@ impl Sites {
     }
 }
 
+/// Sorts the sites of a whole pipeline into families, and numbers them.
+fn sort_into_families(all: &mut [Site]) -> Vec<SiteFamily> {
+    all.sort_by_key(|site| site.kind);
+    (0..).zip(&mut *all).for_each(|(id, site)| site.number = id);
+    let mut end = 0;
+    let family = |members: &[Site]| {
+        let sites = end..end + members.len() as SiteId;
+        end = sites.end;
+        let used = members.iter().fold(DwordSet::default(), |used, site| used.or(site.used));
+        SiteFamily { kind: members[0].kind, sites, used }
+    };
+    all.chunk_by(|a, b| a.kind == b.kind).map(family).collect()
+}
+
 fn describe(
-    index: usize,
+    (index, number): (usize, u32),
     body: &Body,
     (call, channel): (Inst, Channel),
     header: &Header,
@@ -186,7 +242,7 @@ fn describe(
     let defined = words_where(payload, &|value| value != body.undefined);
     // A null record changes nothing, so what is used afterwards has to be there before.
     let passed = defined.and(used.or(header.area(channel).loaded));
-    Site { body: index, call, kind, flags, passed, used, resume: None }
+    Site { body: index, call, kind, number, flags, passed, used, resume: None }
 }
 
 fn used_values(function: &Function) -> SecondaryMap<Value, bool> {

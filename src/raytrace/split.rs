@@ -48,18 +48,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::Body;
 use super::demote::demote_parameters;
 use super::frame::Frame;
-use super::header::{Channel, Header};
+use super::header::{self, Channel, Header};
 use super::live_values::LiveValues;
 use super::regions::{ContinuationRegions, Region};
 use super::sites::{SiteId, Sites};
-use crate::abi::layout::globals;
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
+use crate::abi::layout::{globals, record};
 use crate::analysis::Position;
 use crate::ir::{Access, Intrinsics, reachable_blocks, split_after};
 use crate::lower::emit::{Emitter, Memory};
 use crate::lower::info::DwordSet;
 use crate::lower::ray::Ray;
-use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Pipeline, Result, Stage};
+use crate::{Error, ErrorKind, Intrinsic, Link, MemoryRegion, Pipeline, Result, Stage};
 
 /// Splits every body, and returns the size of the software stack.
 ///
@@ -71,10 +71,7 @@ pub(super) fn split_all(
     sites: &mut Sites,
     header: &Header,
 ) -> Result<u32> {
-    let mut by_body = vec![Vec::new(); bodies.len()];
-    for (id, site) in (0..).zip(&sites.all) {
-        by_body[site.body].push(id);
-    }
+    let by_body = sites.by_body(bodies.len());
     let hit_levels: &[&[Stage]] = match sites.hits_nest {
         true => &[&[Stage::ClosestHit, Stage::Miss]],
         false => &[&[Stage::ClosestHit], &[Stage::Miss]],
@@ -86,8 +83,7 @@ pub(super) fn split_all(
         let start = end;
         for (body, ids) in bodies.iter_mut().zip(&by_body) {
             if level.contains(&body.shader.stage) {
-                let splitter = Splitter { sites, header, ids, stage: body.shader.stage };
-                end = end.max(splitter.split(body, start).map_err(|error| body.blame(error))?);
+                end = end.max(split_body(body, ids, sites, header, start)?);
             }
         }
         let depth = match level[0] {
@@ -97,14 +93,30 @@ pub(super) fn split_all(
         top = if moves { top.saturating_add(end.saturating_mul(depth.max(1))) } else { end };
         let shifts = [Channel::Ray, Channel::Callable].map(|channel| sites.link_shift(channel));
         let limits = shifts.into_iter().filter(|&shift| shift > 0).map(|shift| (1 << shift) - 1);
-        let limit = limits.fold(Pipeline::MAX_BYTES, u32::min);
-        if top > limit {
-            let message = format!("the software stack needs more than {limit} bytes");
-            return Err(Error::new(ErrorKind::Limit, message)
-                .with_help("lower the recursion depth, or keep less alive across traces"));
-        }
+        check_stack(top, limits.fold(Pipeline::MAX_BYTES, u32::min))?;
     }
     Ok(top)
+}
+
+pub(super) fn check_stack(bytes: u32, limit: u32) -> Result<()> {
+    if bytes <= limit {
+        return Ok(());
+    }
+    let message = format!("the software stack needs more than {limit} bytes");
+    Err(Error::new(ErrorKind::Limit, message)
+        .with_help("lower the recursion depth, or keep less alive across traces"))
+}
+
+/// Splits a body at its sites `ids`, and returns where its frame ends.
+pub(super) fn split_body(
+    body: &mut Body,
+    ids: &[SiteId],
+    sites: &mut Sites,
+    header: &Header,
+    start: u32,
+) -> Result<u32> {
+    let splitter = Splitter { sites, header, ids, stage: body.shader.stage };
+    splitter.split(body, start).map_err(|error| body.blame(error))
 }
 
 struct Splitter<'a> {
@@ -139,7 +151,13 @@ impl Splitter<'_> {
                     && (area.link..area.end()).contains(&access.offset.cast_unsigned())
             })
         };
-        let is_stable = |inst| !body.reuses_channel && reads_own_channel(inst);
+        // A library's continuations are spawned through the record of their shader.
+        let finds_own_record = |inst| {
+            self.header.link == Link::Separate
+                && intrinsics.called_by(&function.dfg, inst) == Some(Intrinsic::LocalPtr)
+        };
+        let is_stable =
+            |inst| !body.reuses_channel && reads_own_channel(inst) || finds_own_record(inst);
         let mut live = LiveValues::find(function, &regions, is_stable);
         let saves = live.resolve(function);
         let frame = Frame::lay_out(function, &regions, saves, start)?;
@@ -199,7 +217,7 @@ impl Splitter<'_> {
         let used = self.sites.used_after(self.stage);
         let mut needed = vec![self.sites.needs_link(self.stage)];
         needed.extend(body.returned.iter().map(|word| used.contains(word)));
-        for &exit in &body.exits {
+        for &exit in body.exits.iter().filter(|_| self.header.link == Link::Whole) {
             keep_only(exit, &mut needed.iter().rev().copied());
         }
 
@@ -236,7 +254,7 @@ impl Splitter<'_> {
     fn link_constant(&self, id: SiteId, frame_end: u32) -> u32 {
         let channel = self.channel(id);
         let top = if self.sites.carries_top(channel) { frame_end } else { 0 };
-        (id << self.sites.link_shift(channel)).wrapping_add(top)
+        (self.sites.all[id as usize].number << self.sites.link_shift(channel)).wrapping_add(top)
     }
 
     /// Where a moving frame starts, in each region.
@@ -286,6 +304,12 @@ impl Splitter<'_> {
         let channel = site.kind.channel;
         let area = self.header.area(channel);
         let stack = e.sw_stack();
+        if self.header.link == Link::Separate {
+            let slots = self.sites.return_slots(self.stage);
+            let ksp = record::KSP_BYTES * slots[site.number as usize % slots.len()];
+            let ksp = e.in_own_identifier(ksp);
+            e.store(ksp, stack.at(header::RETURN_RECORD));
+        }
         let callee = if channel == Channel::Ray { Stage::Miss } else { Stage::Callable };
         if self.sites.needs_link(callee) {
             let constant = self.link_constant(id, frame_end);

@@ -41,14 +41,6 @@ impl Limit {
     pub(super) const ATTRIBUTE_BYTES: Self = Self { most: 32, what: "bytes of hit attributes" };
     pub(super) const PUSH_BYTES: Self = Self { most: 1 << 16, what: "bytes of push constants" };
     pub(super) const SETS: Self = Self { most: 32, what: "descriptor sets" };
-    pub(super) const INLINED_WORDS: Self =
-        Self { most: 1 << 24, what: "words in the entry points, once calls are inlined" };
-    pub(super) const STEPS: Self =
-        Self { most: 1 << 23, what: "words and scalars to translate, once calls are inlined" };
-    pub(super) const ALL_STEPS: Self =
-        Self { most: 1 << 25, what: "words and scalars to translate in one pipeline" };
-    pub(super) const INSTRUCTIONS: Self =
-        Self { most: crate::ir::MAX_SIZE, what: "instructions, once calls are inlined" };
     pub(super) const MERGES: Self =
         Self { most: 1 << 22, what: "steps to merge the values of variables" };
     pub(super) const PARAMETERS: Self =
@@ -56,11 +48,6 @@ impl Limit {
 
     pub(super) fn check(&self, count: usize) -> Result<()> {
         if count > self.most { Err(self.exceeded()) } else { Ok(()) }
-    }
-
-    /// Whether so much is used that optional growth should stop.
-    pub(super) fn is_half_used(&self, count: usize) -> bool {
-        count > self.most / 2
     }
 
     #[cold]

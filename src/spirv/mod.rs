@@ -25,7 +25,7 @@ pub(crate) use budget::Budget;
 pub use module::{EntryPoint, Module};
 
 use crate::ir::BufferUse;
-use crate::{CompileOptions, Result, Shader};
+use crate::{CompileOptions, Limits, Result, Shader};
 
 /// What an entry point becomes.
 pub(crate) struct Translation {
@@ -102,6 +102,6 @@ impl Module<'_> {
     /// ```
     pub fn translate(&self, entry: &EntryPoint, constants: &[Specialization]) -> Result<Shader> {
         let source = Source::new(self, entry).with_constants(constants);
-        Ok(Budget::new(&[source], 0)?.translate(&source)?.shader)
+        Ok(Budget::new(&[source], 0, Limits::DEFAULT)?.translate(&source)?.shader)
     }
 }

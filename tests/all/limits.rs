@@ -1,6 +1,15 @@
 //! Large inputs compile, unless their cost would grow faster than their size.
 
-use xelift::{CompiledPipeline, Compiler, Error, ErrorKind, Group, Module, Pipeline, Target};
+use xelift::{
+    CompileOptions, CompiledPipeline, Compiler, Error, ErrorKind, Group, Link, Module, Pipeline,
+    Target,
+};
+
+pub fn limited(pipeline_instructions: usize) -> Compiler {
+    let mut options = CompileOptions::default();
+    options.limits.pipeline_instructions = pipeline_instructions;
+    Compiler::new(Target::Xe2).with_options(options)
+}
 
 fn compile(body: &str) -> Result<CompiledPipeline, Error> {
     let text = format!(
@@ -68,7 +77,7 @@ fn many_shaders_that_share_a_call_tree() {
         let body = "block0:\ncall fn0()\ncall fn0()\nreturn";
         format!("function %{name}() {{\n{stage}\nfn0 = %h{callee}()\n{body}\n}}\n")
     };
-    let mut text = function("main", "; stage: raygen", 0).repeat(200);
+    let mut text = function("main", "; stage: raygen", 0).repeat(500);
     text.extend((0..15).map(|level| function(&format!("h{level}"), "", level + 1)));
     text += "function %h15() {\nblock0:\nreturn\n}";
     let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
@@ -103,7 +112,7 @@ fn shaders_that_are_too_large_together() {
         + &shader("closest_hit", &divisions).repeat(10)
         + "function %leaf() {\n; stage: callable\nblock0:\nreturn\n}";
     let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
-    let error = Compiler::new(Target::Xe2).compile(&pipeline).err().unwrap();
+    let error = limited(1_500_000).compile(&pipeline).err().unwrap();
     assert!(error.message().starts_with("the pipeline's shaders"));
 }
 
@@ -128,7 +137,53 @@ fn many_pairings_of_intersection_and_any_hit_shaders() {
             pipeline.add_group(Group::Hit { closest_hit: None, any_hit, intersection });
         }
     }
-    let error = Compiler::new(Target::Xe2).compile(&pipeline).unwrap_err();
+    let error = limited(1_500_000).compile(&pipeline).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Limit, "{error}");
     assert!(error.message().starts_with("the pipeline's shaders"), "{error}");
+}
+
+/// Each limit refuses what is past it, names its option, and admits the same once it is raised.
+#[test]
+fn limits_are_options() {
+    let body = format!("block0:\nv0 = iconst.i64 64\n{}return", "store v0, v0\n".repeat(100));
+    let text = "function %main() {\n; stage: raygen\nfn0 = %h()\nblock0:\ncall fn0()\nreturn\n}\n"
+        .repeat(10)
+        + &format!("function %h() {{\n{body}\n}}");
+    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    for &link in Link::ALL {
+        let compile = |shader_instructions, pipeline_instructions| {
+            let mut options = CompileOptions::default();
+            options.link = link;
+            options.limits.shader_instructions = shader_instructions;
+            options.limits.pipeline_instructions = pipeline_instructions;
+            Compiler::new(Target::Xe2).with_options(options).compile(&pipeline)
+        };
+        for (error, flag, field) in [
+            (compile(100, 2000), "--max-shader-instructions", "Limits::shader_instructions"),
+            (compile(200, 1000), "--max-pipeline-instructions", "Limits::pipeline_instructions"),
+        ] {
+            let error = error.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Limit);
+            assert!(
+                error.help().is_some_and(|it| it.contains(flag) && it.contains(field)),
+                "{error:?}"
+            );
+        }
+        assert_eq!(compile(200, 2000).unwrap(), compile(3_000_000, usize::MAX).unwrap());
+        assert_eq!(compile(3_000_001, 2000).unwrap_err().kind(), ErrorKind::Invalid);
+    }
+}
+
+/// Each division counts as 250 instructions, and all are dead.
+#[test]
+fn a_shader_past_the_default_limit_compiles_once_that_is_raised() {
+    let divisions: String = (1..1300).map(|n| format!("v{n} = udiv v0, v{}\n", n - 1)).collect();
+    assert!(refusal(&divisions).help().unwrap().contains("--max-shader-instructions"));
+    let text = format!(
+        "function %main() {{\n; stage: miss\nblock0:\nv0 = iconst.i64 3\n{divisions}return\n}}"
+    );
+    let mut options = CompileOptions::default();
+    options.limits.shader_instructions = 400_000;
+    let pipeline = Pipeline::from_modules([Module::parse(&text).unwrap()]);
+    Compiler::new(Target::Xe2).with_options(options).compile(&pipeline).unwrap();
 }

@@ -2,12 +2,15 @@
 
 use xelift::scene::{RunError, Runtime, Scene};
 use xelift::sim::{FaultKind, Options, Simulator};
-use xelift::{CompileOptions, Compiler, ResourceKind, Target};
+use xelift::{CompileOptions, Compiler, Link, ResourceKind, Target};
 
 /// Runs a scene with this many seeds on each target, and with other seeds on the other. The seeds of
-/// a compute scene take the two widths in turn.
+/// a compute scene take the two widths in turn. Then runs it with its groups compiled apart.
 pub fn check_scene(path: &str, seeds: u64) {
-    check_scene_with(path, seeds, CompileOptions::default());
+    let mut options = CompileOptions::default();
+    check_scene_with(path, seeds, options);
+    options.link = Link::Separate;
+    check_scene_with(path, 1, options);
 }
 
 fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
@@ -21,15 +24,12 @@ fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
                 || Compiler::new(target).with_options(options).compile(runtime.pipeline());
             let earlier = compiled.take().filter(|_| scene.compute.is_none());
             let compiled = &*compiled.insert(earlier.unwrap_or_else(|| compile().unwrap()));
+            let what = format!("{target}, {:?}, seed {seed}", options.link);
             let run = runtime.run(compiled, Options { seed, ..Options::default() }, |_| {});
-            let run = run.unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"));
+            let run = run.unwrap_or_else(|error| panic!("{what}: {error}"));
             for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
                 let comparison = output.compare(contents).unwrap().unwrap();
-                assert!(
-                    comparison.passes(),
-                    "{target}, seed {seed}, {}: {comparison}",
-                    output.name
-                );
+                assert!(comparison.passes(), "{what}, {}: {comparison}", output.name);
             }
         }
     }

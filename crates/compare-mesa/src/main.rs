@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser};
 use xelift::scene::{Runtime, Scene};
 use xelift::sim::{Counts, Fault, FaultKind, Grouping, Options};
-use xelift::{CompileOptions, Compiler, Target};
+use xelift::{CompileOptions, Compiler, Link, Target};
 
 /// Compares the work that xelift's code and Mesa's execute for one scene.
 #[derive(Parser)]
@@ -27,6 +27,13 @@ struct Arguments {
     /// Decides the simulator's garbage and orders, alike for both
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// xelift's calling convention: whole, or separate as Mesa's is
+    #[arg(long, default_value = "whole", value_parser = parse_link)]
+    link: Link,
+}
+
+fn parse_link(name: &str) -> Result<Link> {
+    Link::ALL.iter().copied().find(|link| link.name() == name).context("it is whole or separate")
 }
 
 /// What both compilers are asked for.
@@ -44,7 +51,7 @@ struct Settings {
 type Outcome = (Counts, Vec<Vec<u8>>);
 
 fn main() -> Result<ExitCode> {
-    let Arguments { scene, settings, seed } = Arguments::parse();
+    let Arguments { scene, settings, seed, link } = Arguments::parse();
     let scene = Scene::load(scene)?;
     if let Some(size) = settings.subgroup_size {
         let (target, lanes) = (settings.target, settings.target.lanes());
@@ -60,7 +67,7 @@ fn main() -> Result<ExitCode> {
     let mut report = serde_json::Map::new();
     let mut status = ExitCode::SUCCESS;
     for (compiler, outcome) in [
-        ("xelift", run_xelift(&scene, settings, options.clone())),
+        ("xelift", run_xelift(&scene, settings, link, options.clone())),
         ("mesa", run_mesa(&scene, settings, options)),
     ] {
         let verdict = outcome.and_then(|(counts, contents)| {
@@ -82,9 +89,10 @@ fn options(target: Target, seed: u64) -> Options {
     Options { seed, grouping: Grouping::Packed, null_shaders_spawn_handler, ..Options::default() }
 }
 
-fn run_xelift(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
+fn run_xelift(scene: &Scene, settings: Settings, link: Link, options: Options) -> Result<Outcome> {
     let runtime = Runtime::load(scene)?;
     let mut choices = CompileOptions::default();
+    choices.link = link;
     choices.subgroup_size = settings.subgroup_size;
     let compiled = Compiler::new(settings.target).with_options(choices).compile(runtime.pipeline());
     let run = runtime.run(&compiled.map_err(|error| runtime.explain(error))?, options, |_| {})?;
@@ -167,7 +175,12 @@ mod tests {
         for name in ["shadows", "cutout", "spheres", "callables", "textures", "images", "ray-query"]
         {
             for target in Target::ALL {
-                for run in [run_xelift, run_mesa] {
+                for run in [
+                    |scene: &Scene, settings, options| {
+                        run_xelift(scene, settings, Link::Whole, options)
+                    },
+                    run_mesa,
+                ] {
                     passes(&load(name), Settings { target, subgroup_size: None }, run).expect(name);
                 }
             }

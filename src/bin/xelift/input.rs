@@ -153,7 +153,10 @@ impl Sources<'_> {
                 instructions += pipeline.shader(id).function.dfg.num_insts();
                 paths.push(path.as_path());
             }
-            Pipeline::check_size(instructions)
+            compiler
+                .options()
+                .limits
+                .check_pipeline(instructions)
                 .map_err(|error| Diagnostic::compiler(&error, Some(path)))?;
         }
         pipeline.add_default_groups();

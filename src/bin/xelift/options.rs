@@ -1,7 +1,7 @@
 //! The arguments that set up the compiler.
 
 use xelift::scene::Scene;
-use xelift::{CompileOptions, Compiler, Target};
+use xelift::{CompileOptions, Compiler, Limits, Link, Target};
 
 #[derive(clap::Args)]
 pub struct CompilerOptions {
@@ -28,6 +28,19 @@ pub struct CompilerOptions {
     /// The lanes in a thread of a compute shader: 8 or 16 on xe-hpg, 16 or 32 on xe2 [default: chosen]
     #[arg(long, value_name = "N")]
     subgroup_size: Option<u32>,
+
+    /// Shape the calling convention to the whole pipeline, or compile each group by itself and link them
+    #[arg(long, value_name = "HOW", default_value = "whole")]
+    #[arg(value_parser = crate::one_of(Link::ALL, Link::name))]
+    link: Link,
+
+    /// Refuse a shader that expands to more instructions
+    #[arg(long, value_name = "N", default_value_t = Limits::default().shader_instructions)]
+    max_shader_instructions: usize,
+
+    /// Refuse a pipeline whose shaders expand to more instructions in all
+    #[arg(long, value_name = "N", default_value_t = Limits::default().pipeline_instructions)]
+    max_pipeline_instructions: usize,
 }
 
 impl CompilerOptions {
@@ -44,6 +57,9 @@ impl CompilerOptions {
         options.robust_buffer_access = self.robust_buffer_access;
         options.null_descriptors = self.null_descriptors;
         options.subgroup_size = self.subgroup_size;
+        options.link = self.link;
+        options.limits.shader_instructions = self.max_shader_instructions;
+        options.limits.pipeline_instructions = self.max_pipeline_instructions;
         Compiler::new(self.target).with_options(options)
     }
 }

@@ -11,7 +11,7 @@ use arbitrary::Unstructured;
 use self::program::{MAX_DEPTH, Program};
 use crate::scene::{Runtime, Scene};
 use crate::sim::Options;
-use crate::{Compiler, Target};
+use crate::{CompileOptions, Compiler, Link, Target};
 
 const LAUNCH: [u32; 2] = [5, 4];
 
@@ -30,7 +30,7 @@ const WORLD: &str = "
     ]
 ";
 
-/// Generates a pipeline, and panics unless each target computes what the model does.
+/// Generates a pipeline, and panics unless each target and convention computes what the model does.
 pub fn pipeline(data: &[u8]) {
     compare(data);
 }
@@ -47,10 +47,12 @@ fn compare(data: &[u8]) -> bool {
 
     let (text, description) = (shaders(&program), describe(&program));
     let scene = Scene::parse(&description, "scene.toml").expect("the scene is valid");
-    for target in Target::ALL {
+    for (target, &link) in
+        Target::ALL.into_iter().flat_map(|it| std::iter::repeat(it).zip(Link::ALL))
+    {
         let run = Runtime::with_files(&scene, |_| Ok(text.clone().into())).and_then(|runtime| {
             let compiled = Compiler::new(target)
-                .with_options(super::options_for(seed.into()))
+                .with_options(CompileOptions { link, ..super::options_for(seed.into()) })
                 .compile(runtime.pipeline())
                 .map_err(|it| runtime.explain(it))?;
             runtime.run(&compiled, Options { seed: seed.into(), ..Options::default() }, |_| {})
@@ -60,7 +62,7 @@ fn compare(data: &[u8]) -> bool {
         });
         assert!(
             found.as_ref() == Ok(&expected),
-            "{description}\n{text}\n{target}, seed {seed}: {found:?}, not {expected:?}"
+            "{description}\n{text}\n{target}, {link:?}, seed {seed}: {found:?}, not {expected:?}"
         );
     }
     true

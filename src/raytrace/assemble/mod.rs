@@ -20,7 +20,7 @@ use crate::abi::layout::{inline_data, record};
 use crate::ir::{BlockCopies, append_blocks, count_instructions, extract_blocks};
 use crate::lower::emit::Emitter;
 use crate::lower::structures::control;
-use crate::{Intrinsic, Shader, Stage};
+use crate::{Intrinsic, Link, Shader, Stage};
 
 /// Builds the kernels of one pipeline.
 pub(super) struct Assembler<'a> {
@@ -96,7 +96,15 @@ impl Assembler<'_> {
 
     /// For each body that the kernel can run, the blocks at which it can be entered.
     fn roots(&self, entrances: &[Entrance]) -> BTreeMap<usize, Vec<Block>> {
-        let mut pending: Vec<_> = entrances.iter().map(|it| (it.body, self.root(it))).collect();
+        let mut pending = Vec::with_capacity(entrances.len());
+        for &Entrance { start, body } in entrances {
+            match start {
+                Start::Resume(first) => {
+                    pending.extend(self.sharing_ksp(first).map(|id| self.resume(id)))
+                }
+                _ => pending.push((body, self.bodies[body].order[0])),
+            }
+        }
         let mut roots = BTreeMap::<usize, Vec<Block>>::new();
         let mut stages = BTreeSet::new();
         while let Some((body, root)) = pending.pop() {
@@ -110,11 +118,9 @@ impl Assembler<'_> {
         roots
     }
 
-    fn root(&self, entrance: &Entrance) -> Block {
-        match entrance.start {
-            Start::Resume(id) => self.resume(id).1,
-            _ => self.bodies[entrance.body].order[0],
-        }
+    fn sharing_ksp(&self, first: SiteId) -> impl Iterator<Item = SiteId> {
+        let body = &self.bodies[self.sites.all[first as usize].body];
+        self.sites.sharing_ksp(first, body.shader.stage)
     }
 
     /// A site's body, and the block that resumes after the site.
@@ -173,6 +179,9 @@ impl Assembler<'_> {
         if body.reuses_channel && self.sites.carries_top(channel) {
             e.store(link, stack.at(area.link));
         }
+        if self.header.link == Link::Separate {
+            return values[1];
+        }
         let words = body.returned.and(self.sites.used_after(body.shader.stage));
         let value = |word| values[body.returned.rank(word).map_or(0, |rank| 1 + rank)];
         store_words(e, words, value, stack.at(area.payload()));
@@ -194,20 +203,28 @@ impl Assembler<'_> {
         let cases: Vec<_> = (0..).map(selector).zip(entrances).collect();
         // The handler sorts first, so its shader types fall below the second case.
         e.switch(chosen, &cases, &mut |e, entrance| {
-            let root = copies[&entrance.body][self.root(entrance)].expect("each root is copied");
-            let mut arguments = Vec::new();
-            if let Start::Resume(id) = entrance.start {
-                let kind = self.sites.all[id as usize].kind;
-                let area = self.header.area(kind.channel);
-                let stack = e.sw_stack();
-                let offsets = (0..kind.words).map(|word| area.payload() + 4 * word);
-                arguments.extend(offsets.chain([area.link]).map(|at| e.load(I32, stack.at(at))));
+            let blocks = &copies[&entrance.body];
+            let start =
+                || blocks[self.bodies[entrance.body].order[0]].expect("each root is copied");
+            match entrance.start {
+                Start::Resume(first) => self.enter_continuation(e, first, blocks),
+                Start::Handler => pass_over_null_candidate_shader(e, chosen, start()),
+                _ => _ = e.jump(start(), &[]),
             }
-            if entrance.start == Start::Handler {
-                pass_over_null_candidate_shader(e, chosen, root);
-            } else {
-                e.jump(root, &arguments);
-            }
+        });
+    }
+
+    /// Loads the payload and the link, and goes on after one of the sites that share `first`'s KSP.
+    fn enter_continuation(&self, e: &mut Emitter, first: SiteId, blocks: &BlockCopies) {
+        let kind = self.sites.all[first as usize].kind;
+        let (area, stack) = (self.header.area(kind.channel), e.sw_stack());
+        let offsets = (0..kind.words).map(|word| area.payload() + 4 * word).chain([area.link]);
+        let arguments: Vec<_> = offsets.map(|offset| e.load(I32, stack.at(offset))).collect();
+        let shift = self.sites.link_shift(kind.channel);
+        let case = |id| (self.sites.all[id as usize].number << shift, self.resume(id).1);
+        let cases: Vec<_> = self.sharing_ksp(first).map(case).collect();
+        e.switch(arguments[kind.words as usize], &cases, &mut |e, &resume| {
+            e.jump(blocks[resume].expect("each root is copied"), &arguments);
         });
     }
 

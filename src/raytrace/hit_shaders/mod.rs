@@ -18,7 +18,7 @@ use super::program::{KernelSource, Start};
 use super::prologue::{self, Payload, substitute};
 use super::sites::Sites;
 use super::split::unless_null;
-use crate::abi::layout::{globals, record};
+use crate::abi::layout::globals;
 use crate::lower::builtins::{Geometry, HitReader};
 use crate::lower::emit::{Emitter, Memory, add_prologue, add_stack_slot, declare};
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordAccesses, DwordSet, ShaderInfo};
@@ -26,7 +26,7 @@ use crate::lower::query;
 use crate::lower::ray::is_outside;
 use crate::lower::structures::ray_flags::{SKIP_CLOSEST_HIT, TERMINATE_ON_FIRST_HIT};
 use crate::lower::structures::{control, hit, ray, stack, status};
-use crate::{Intrinsic, Result, Shader, Stage, Target};
+use crate::{Intrinsic, Limits, Result, Shader, Stage, Target};
 
 /// A verdict is the control value to send, or else this, for which the hardware has no message.
 const TERMINATE: u32 = 0;
@@ -46,6 +46,7 @@ pub(super) struct HitShaderLowering<'a> {
     pub header: &'a Header,
     pub sites: &'a Sites,
     pub target: Target,
+    pub limits: Limits,
     /// Whether some kernel may spawn the empty miss shader.
     pub may_terminate: bool,
 }
@@ -188,7 +189,7 @@ impl HitShaderLowering<'_> {
             subroutine::merge_calls(function, callee, &[attributes.base, exit.payload.address]);
         }
 
-        crate::ir::inline(&mut shader, helper.as_slice(), self.target)?;
+        crate::ir::inline(&mut shader, helper.as_slice(), self.target, self.limits)?;
         let function = &mut shader.function;
         let info = ShaderInfo::of(function);
         query::lower(function, &info)?;
@@ -324,8 +325,7 @@ impl HitShaderLowering<'_> {
             e.store(word, stack.at(stack::COMMITTED_HIT + offset));
         }
 
-        let arguments = e.read(Intrinsic::LocalPtr, &[]);
-        let record = e.add(arguments, -i64::from(record::IDENTIFIER_BYTES));
+        let record = e.in_own_identifier(0);
         let record = unless_null(e, record, globals::EMPTY_MISS);
         if !self.sites.may_have_flags(cause | SKIP_CLOSEST_HIT, 0) {
             return record;

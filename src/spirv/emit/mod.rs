@@ -33,7 +33,6 @@ pub(super) use self::float::Real;
 pub(super) use self::float_controls::FloatControls;
 pub(super) use self::memory::FlaggedAddress;
 pub(super) use self::ssa::Variable;
-use super::faults::Limit;
 use crate::ir::{Effect, Parameter, bit_mask, fold, reserve_instructions};
 use crate::{Intrinsic, MemoryRegion, Result};
 
@@ -189,10 +188,10 @@ impl<'f> Emitter<'f> {
         self.state.borrow().cursor.func.dfg.num_insts()
     }
 
-    pub(super) fn check_size(&self) -> Result<()> {
+    pub(super) fn check_size(&self, limits: crate::Limits, steps: usize) -> Result<()> {
         let state = self.state.borrow();
         let dfg = &state.cursor.func.dfg;
-        Limit::INSTRUCTIONS.check(dfg.num_insts().max(dfg.num_values() / 4))?;
+        super::budget::check_entry_point(limits, steps, dfg.num_insts().max(dfg.num_values() / 4))?;
         state.ssa.check_size()
     }
 

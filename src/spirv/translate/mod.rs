@@ -60,15 +60,16 @@ use self::types::Types;
 use self::values::Values;
 use self::workgroups::Workgroups;
 use super::emit::{Emitter, FloatControls};
-use super::faults::{Limit, invalid, unsupported};
+use super::faults::{invalid, unsupported};
 use super::words::{Id, Instruction};
 use super::{BufferChecks, Module, Source, Specialization, Translation};
-use crate::{Convention, Result, Shader, Stage};
+use crate::{Convention, Limits, Result, Shader, Stage};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
     constants: &'a [Specialization],
     checks: BufferChecks,
+    limits: Limits,
     stage: Stage,
     emit: &'a Emitter<'a>,
     types: Types,
@@ -98,6 +99,7 @@ pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
 /// The shader, and how many steps it took.
 pub(super) fn translate(
     &Source { module, entry, constants, checks }: &Source,
+    limits: Limits,
 ) -> Result<(Translation, usize)> {
     let declaration = module.instruction(entry.offset)?;
     let expected = (entry.inlined_words / WORDS_PER_INSTRUCTION).min(1 << 12) + 32;
@@ -109,6 +111,7 @@ pub(super) fn translate(
             module,
             constants,
             checks,
+            limits,
             stage: entry.stage(),
             emit,
             types: Types::default(),
@@ -174,7 +177,7 @@ impl Translator<'_> {
             self.emit.set_location(inst.offset);
             self.instruction(inst).and_then(|()| self.audit(inst)).map_err(|e| inst.blame(e))?;
         }
-        self.emit.check_size().map(|()| self.tables.finish(self.emit))
+        self.emit.check_size(self.limits, self.steps).map(|()| self.tables.finish(self.emit))
     }
 
     fn execution_mode(&mut self, inst: Instruction) -> Result<()> {
@@ -214,7 +217,6 @@ impl Translator<'_> {
         if before / INTERVAL == self.steps / INTERVAL {
             return Ok(());
         }
-        Limit::STEPS.check(self.steps)?;
-        self.emit.check_size()
+        self.emit.check_size(self.limits, self.steps)
     }
 }

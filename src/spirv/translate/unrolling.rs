@@ -14,8 +14,8 @@ use super::arithmetic::integer_condition;
 use super::loops::{Loop, is_free};
 use crate::Result;
 use crate::ir::bit_mask;
+use crate::spirv::budget;
 use crate::spirv::emit::Scalar;
-use crate::spirv::faults::Limit;
 use crate::spirv::module::BasicBlock;
 use crate::spirv::words::{Id, Instruction};
 
@@ -45,9 +45,7 @@ impl<'a> Translator<'a> {
         rounds: u64,
     ) -> Result<bool> {
         // Unrolling must not be what takes a shader past a limit.
-        if Limit::STEPS.is_half_used(self.steps)
-            || Limit::INSTRUCTIONS.is_half_used(self.emit.instruction_count())
-        {
+        if budget::is_half_used(self.steps, self.emit.instruction_count()) {
             return Ok(false);
         }
         let Some(test) = self.evaluate_test(body, arguments)? else { return Ok(false) };

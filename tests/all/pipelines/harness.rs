@@ -17,7 +17,7 @@ use std::fmt::Write;
 use xelift::cranelift_codegen::ir::{DataFlowGraph, types};
 use xelift::scene::{Record, Runtime, Scene};
 use xelift::sim::Options;
-use xelift::{Compiler, Intrinsic, Module, Pass, Pipeline, Shader, Target};
+use xelift::{CompileOptions, Compiler, Intrinsic, Link, Module, Pass, Pipeline, Shader, Target};
 
 pub const COLUMNS: usize = 5;
 
@@ -216,8 +216,8 @@ fn expand_function(function: &str, signatures: &BTreeMap<String, String>) -> Str
     head + &code
 }
 
-/// The result of each column, which must be the same in every row, on every target and for several
-/// seeds. `records` is the top of a scene, in which `@name` names a shader.
+/// The result of each column, which must be the same in every row, on every target, under both
+/// conventions and for several seeds. `records` is the top of a scene, in which `@name` names a shader.
 #[track_caller]
 pub fn run(shaders: &[&str], records: &str) -> [u32; COLUMNS] {
     let mut text = String::new();
@@ -235,12 +235,18 @@ pub fn run(shaders: &[&str], records: &str) -> [u32; COLUMNS] {
     let runtime = Runtime::with_files(&scene, |_| Ok(expand(shaders).into())).unwrap();
 
     let mut rows = Vec::new();
-    for target in Target::ALL {
-        let compiled = Compiler::new(target).compile(runtime.pipeline()).unwrap();
-        for seed in 0..3 {
+    let ways = [(Link::Whole, 0..3), (Link::Separate, 3..4)];
+    for (target, (link, seeds)) in
+        Target::ALL.into_iter().flat_map(|it| [it; 2].into_iter().zip(ways.clone()))
+    {
+        let mut options = CompileOptions::default();
+        options.link = link;
+        let compiled =
+            Compiler::new(target).with_options(options).compile(runtime.pipeline()).unwrap();
+        for seed in seeds {
             let run = runtime.run(&compiled, Options { seed, ..Options::default() }, |_| {});
             let bytes = run
-                .unwrap_or_else(|error| panic!("{target}, seed {seed}: {error}"))
+                .unwrap_or_else(|error| panic!("{target}, {link:?}, seed {seed}: {error}"))
                 .outputs
                 .concat();
             let words: Vec<_> =

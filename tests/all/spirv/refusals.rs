@@ -275,17 +275,15 @@ fn entry_points_are_sized_before_any_is_translated() {
     });
     let module = Module::parse(&bytes).unwrap();
     let sources = [Source::new(&module, &module.entry_points()[0]); 500];
-    let error = |count| Compiler::new(Target::Xe2).translate(&sources[..count]).unwrap_err();
+    let compiler = crate::limits::limited(1_500_000);
+    let error = |count| compiler.translate(&sources[..count]).unwrap_err();
     assert_eq!((error(2).kind(), error(2).shader()), (ErrorKind::Unsupported, Some(0)));
     assert!(error(500).message().contains("words in the entry points"));
 
     let bytes = assemble(|m| m.effect(Op::EmitVertex, &[]));
     let module = Module::parse(&bytes).unwrap();
     let sources = vec![Source::new(&module, &module.entry_points()[0]); 40_000];
-    assert_eq!(
-        Compiler::new(Target::Xe2).translate(&sources).unwrap_err().kind(),
-        ErrorKind::Limit
-    );
+    assert_eq!(compiler.translate(&sources).unwrap_err().kind(), ErrorKind::Limit);
 }
 
 #[test]
