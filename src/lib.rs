@@ -31,16 +31,19 @@
 //! |---|---|
 //! | `spirv` | The module `spirv`, which translates SPIR-V |
 //! | `wgsl` | The module `wgsl`, which makes SPIR-V of WGSL through `naga` |
-//! | `sim` | The modules `sim`, a strict simulator of the GPU, `device`, the interface that it implements, and `scene`, which runs scenes on any device |
+//! | `runtime` | The modules `device`, the interface to a GPU, `runtime`, which launches pipelines on any device, and `bvh`, which builds acceleration structures |
+//! | `sim` | The modules `sim`, a strict simulator of the GPU, and `scene`, a file format for launches |
 //! | `cli` | The `xelift` command |
 //!
-//! All four are on by default. No GPU has run xelift's output.
+//! All are on by default. No GPU has run xelift's output.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 
 mod abi;
 mod analysis;
+#[cfg(feature = "runtime")]
+pub mod bvh;
 #[cfg(all(test, feature = "cli"))]
 mod census;
 mod codegen;
@@ -63,8 +66,8 @@ mod lower;
 mod passes;
 mod pipeline;
 mod raytrace;
-#[cfg(feature = "sim")]
-mod runtime;
+#[cfg(feature = "runtime")]
+pub mod runtime;
 #[cfg(feature = "sim")]
 pub mod scene;
 mod simplify;
@@ -78,7 +81,7 @@ pub mod wgsl;
 pub use cranelift_codegen;
 pub use cranelift_frontend;
 pub use target_lexicon;
-#[cfg(feature = "sim")]
+#[cfg(feature = "runtime")]
 #[doc(inline)]
 pub use xelift_device as device;
 use xelift_isa as isa;

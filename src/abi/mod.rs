@@ -23,6 +23,8 @@ pub(crate) use dispatch::{Interface, Stacks};
 pub(crate) use globals_layout::GlobalsLayout;
 pub use globals_layout::{BindingLayout, BindingStorage};
 pub use image_type::{ChannelType, DeclaredFormat, ImageDimension, ImageType};
+#[cfg(feature = "runtime")]
+pub(crate) use pipeline_layout::MAX_SET_BYTES;
 pub use pipeline_layout::{DescriptorCount, DescriptorKind, PipelineLayout, SetBinding, SetLayout};
 pub(crate) use record::{CodeOffset, identifier};
 pub use workgroup::WorkgroupLayout;

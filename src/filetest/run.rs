@@ -17,7 +17,7 @@ use super::helpers::Helpers;
 use super::{Outcome, Verdict, guarded};
 use crate::CompileOptions;
 use crate::ir::{Definition, Line, SourceFile, bit_mask, contain, verify_body};
-use crate::runtime::{RunError, launch_raygen};
+use crate::runtime::{self, launch_raygen};
 use crate::sim::{Options, Simulator};
 use crate::{Error, ErrorKind, Intrinsic, Module, Shader, Stage, Target, XeBuilder};
 
@@ -83,7 +83,7 @@ fn judge(
     for lanes in [Lanes::Uniform, Lanes::Varied] {
         let results = execute(module(helpers, function, lanes), &invocations, lanes, target)
             .map_err(|error| match error {
-                RunError::Compiler { error, .. } => refusal(&error),
+                runtime::Error::Refused(error) => refusal(&error),
                 other => Verdict::Failed(format!("{}: {other}", lanes.describe())),
             })?;
         for (index, result) in results.into_iter().enumerate() {
@@ -187,7 +187,7 @@ fn execute(
     lines: &[&Invocation],
     lanes: Lanes,
     target: Target,
-) -> Result<Vec<Option<Vec<DataValue>>>, RunError> {
+) -> Result<Vec<Option<Vec<DataValue>>>, runtime::Error> {
     let signature = module.helpers[0].signature.clone();
     let mut arguments = vec![0; CELL_BYTES * signature.params.len() * lines.len()];
     for (cell, value) in arguments.chunks_mut(CELL_BYTES).zip(lines.iter().flat_map(|it| &it.args))

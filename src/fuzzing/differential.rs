@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{Function, Type};
 use super::interpreter::{Buffer, estimate, interpret};
 use super::program::{self, RUNTIME_DWORDS, SLOT_BYTES, interesting_bits};
 use crate::ir::{self, Intrinsic, Shader};
-use crate::runtime::{RunError, launch_raygen};
+use crate::runtime::{self, launch_raygen};
 use crate::sim::{Options, Simulator};
 use crate::{Module, Stage, Target, Workgroup, expand, legalize, simplify};
 
@@ -78,7 +78,7 @@ impl Case {
     }
 
     /// The buffer after a launch.
-    fn simulate(&self) -> Result<Vec<u8>, RunError> {
+    fn simulate(&self) -> Result<Vec<u8>, runtime::Error> {
         let mut gpu =
             Simulator::new(self.target, Options { seed: self.seed, ..Options::default() });
         gpu.map(BUFFER_ADDRESS, self.buffer.len() as u64)?;

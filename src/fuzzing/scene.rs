@@ -6,7 +6,8 @@ use crate::sim::{Options, Simulator};
 
 /// The `scene` fuzz target.
 pub fn scene(data: &[u8]) {
-    let text = String::from_utf8_lossy(data);
+    // The default limit is more memory than a fuzzer may take.
+    let text = format!("max_memory_mib = 256\n{}", String::from_utf8_lossy(data));
     // The result must depend on the input alone, and not on the machine's files.
     if text.contains("file") || text.contains('\\') {
         return;

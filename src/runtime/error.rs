@@ -1,51 +1,63 @@
-//! The failures of loading, compiling and launching a scene.
+//! The failures of a runtime.
 
 use std::fmt;
-use std::path::PathBuf;
 
-use crate::Error;
+use super::TableKind;
+use crate::ErrorKind;
 use crate::device::Fault;
-use crate::scene::SceneError;
 
-/// Why a scene did not run to its end.
+/// The result of a runtime's call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum RunError {
-    /// A mistake in the scene, a file that cannot be read, or a shader that wants more than the
-    /// scene gives.
-    Scene(SceneError),
-    /// The compiler refused a shader or the launch.
-    Compiler {
-        /// The file of the shader at fault, if one is.
-        path: Option<PathBuf>,
-        /// The cause.
-        error: Error,
+pub enum Error {
+    /// The request is wrong, and the device has not seen it. If a binding is at fault,
+    /// [`binding`](crate::Error::binding) tells which.
+    Refused(crate::Error),
+    /// The device refused or failed, a shader broke a rule, or the launch was cancelled.
+    Device(Fault),
+    /// A ray, a call or a shader's read of its record went past the end of a shader table.
+    PastTable {
+        /// Which table.
+        table: TableKind,
+        /// The index of the record that was reached.
+        record: u64,
+        /// How many records the table has.
+        records: u64,
+        /// The access.
+        fault: Fault,
     },
-    /// The device refused a request, or the code broke a rule of the hardware.
-    Simulator(Fault),
 }
 
-impl From<SceneError> for RunError {
-    fn from(error: SceneError) -> Self {
-        Self::Scene(error)
+pub(super) fn invalid(message: impl Into<String>) -> Error {
+    Error::Refused(crate::Error::new(ErrorKind::Invalid, message))
+}
+
+impl From<crate::Error> for Error {
+    fn from(error: crate::Error) -> Self {
+        Self::Refused(error)
     }
 }
 
-impl From<Fault> for RunError {
+impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        Self::Simulator(fault)
+        Self::Device(fault)
     }
 }
 
-impl fmt::Display for RunError {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Scene(error) => error.fmt(f),
-            Self::Compiler { path: Some(path), error } => write!(f, "{}: {error}", path.display()),
-            Self::Compiler { path: None, error } => error.fmt(f),
-            Self::Simulator(fault) => fault.fmt(f),
+            Self::Refused(error) => error.fmt(f),
+            Self::Device(fault) => fault.fmt(f),
+            Self::PastTable { table, record, records, fault } => write!(
+                f,
+                "a shader reaches {table} record {record}, but the table has {records}: {fault}"
+            ),
         }
     }
 }
 
-impl std::error::Error for RunError {}
+impl std::error::Error for Error {}

@@ -1,104 +1,114 @@
-//! What a driver does to start a compiled pipeline.
+//! What one launch runs, and with which resources.
 
-use super::RunError;
-use crate::device::{self, Counts, Device, Fault, Progress, StackMemory};
-use crate::{
-    Allocation, CompiledPipeline, Dispatch, Error, GroupId, Launch, MemoryRequirements, Placement,
-    Topology,
-};
+use std::collections::BTreeMap;
 
-/// A pipeline whose code is in a device's instruction heap.
-pub(super) struct LoadedPipeline<'a> {
-    compiled: &'a CompiledPipeline,
-    topology: Topology,
-    memory: MemoryRequirements,
-    code_offset: u32,
+use super::{Buffer, DescriptorSet, Program, Resource, ShaderTable, TableKind};
+use crate::GroupId;
+use crate::device::CancelToken;
+
+/// One `vkCmdTraceRaysKHR` or `vkCmdDispatch`, for [`Runtime::launch`](super::Runtime::launch). It
+/// can be launched any number of times.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Launch<'a> {
+    pub(super) program: &'a Program,
+    pub(super) group: GroupId,
+    pub(super) size: [u32; 3],
+    pub(super) indirect_size: Option<&'a Buffer>,
+    /// In the order of [`TableKind`].
+    pub(super) tables: [Option<&'a ShaderTable>; 4],
+    pub(super) push_constants: Vec<u8>,
+    pub(super) bindings: BTreeMap<(u32, u32), Vec<Resource>>,
+    pub(super) sets: BTreeMap<u32, &'a DescriptorSet>,
+    pub(super) cancel: Option<CancelToken>,
+    pub(super) checks_images: bool,
 }
 
-impl<'a> LoadedPipeline<'a> {
-    /// Loads the code. Of `launch`, only the descriptors need be known yet.
-    pub(super) fn load(
-        gpu: &mut dyn Device,
-        compiled: &'a CompiledPipeline,
-        launch: &Launch,
-    ) -> Result<Self, RunError> {
-        let (wanted, found) = (compiled.target(), gpu.target());
-        if wanted != found {
-            let message =
-                format!("the pipeline is compiled for {wanted}, but the device is {found}");
-            return Err(Fault::usage(message).into());
+impl<'a> Launch<'a> {
+    /// A launch of a raygen group or a compute group. `size` is the width, height and depth: of
+    /// rays, or for a compute shader of workgroups.
+    pub fn new(program: &'a Program, group: GroupId, size: [u32; 3]) -> Self {
+        Self {
+            program,
+            group,
+            size,
+            indirect_size: None,
+            tables: [None; 4],
+            push_constants: Vec::new(),
+            bindings: BTreeMap::new(),
+            sets: BTreeMap::new(),
+            cancel: None,
+            checks_images: true,
         }
-        let topology = Topology::new(gpu.dss_bound());
-        let memory = compiled.memory(topology, launch).map_err(refused)?;
-        let code_offset = gpu.allocate_code(memory.code.size)?;
-        for kernel in compiled.kernels() {
-            let offset = code_offset + kernel.range.start as u32;
-            gpu.load_kernel(&kernel.name, offset, compiled.kernel_code(kernel))?;
-        }
-        Ok(Self { compiled, topology, memory, code_offset })
     }
 
-    /// The bytes that start a group's shader records.
-    pub(super) fn identifier(&self, group: GroupId) -> [u8; 32] {
-        self.compiled.identifier(group, self.code_offset)
+    /// A launch whose size is the three `u32` that start the buffer when the launch starts.
+    pub fn indirect(program: &'a Program, group: GroupId, size: &'a Buffer) -> Self {
+        Self { indirect_size: Some(size), ..Self::new(program, group, [0; 3]) }
     }
 
-    /// Allocates the globals and the stacks, and runs a launch to its end.
-    pub(super) fn launch(
-        &self,
-        gpu: &mut dyn Device,
-        group: GroupId,
-        launch: &Launch,
-        mut progress: impl FnMut(Progress),
-    ) -> Result<Counts, RunError> {
-        let Self { compiled, topology, memory, code_offset } = *self;
-        let mut allocate = |piece: Allocation| gpu.allocate(piece.size, piece.alignment);
-        let (globals, stacks) = (allocate(memory.globals)?, allocate(memory.stacks)?);
-        let placement = Placement { code_offset, globals, stacks };
-        let dispatch = compiled.dispatch(group, topology, launch, placement).map_err(refused)?;
-        gpu.write(globals, &dispatch.globals)?;
-
-        let mut walker = walker(&dispatch);
-        walker.scratch_bytes = memory.scratch_bytes;
-        Ok(gpu.dispatch_with_progress(&walker, &mut progress)?)
+    /// Gives the raygen shader its local arguments, in the first record of this table. Without one
+    /// they are zero.
+    pub fn raygen(self, table: &'a ShaderTable) -> Self {
+        self.table(TableKind::RayGen, table)
     }
-}
 
-fn walker(dispatch: &Dispatch) -> device::Dispatch {
-    let (kernel, groups) = (dispatch.kernel_offset, dispatch.group_counts);
-    if let Some(layout) = dispatch.workgroup {
-        let mut workgroup = device::Workgroup::new(layout.size, layout.lanes);
-        (workgroup.slm_bytes, workgroup.has_barrier) = (layout.shared_bytes, layout.has_barrier);
-        return device::Dispatch::workgroups(kernel, groups, workgroup, &dispatch.inline_data);
+    /// Sets the miss table.
+    pub fn miss(self, table: &'a ShaderTable) -> Self {
+        self.table(TableKind::Miss, table)
     }
-    let mut walker = device::Dispatch::rays(kernel, groups, &dispatch.inline_data);
-    walker.stack_memory = [dispatch.sw_stacks, dispatch.hot_zones]
-        .map(|array| StackMemory { base: array.address, stride: array.stride })
-        .into();
-    walker
-}
 
-fn refused(error: Error) -> RunError {
-    RunError::Compiler { path: None, error }
-}
+    /// Sets the hit table.
+    pub fn hit(self, table: &'a ShaderTable) -> Self {
+        self.table(TableKind::Hit, table)
+    }
 
-/// Compiles and launches a lone raygen shader, with its helpers.
-#[cfg(any(test, feature = "cli", feature = "fuzzing"))]
-pub(crate) fn launch_raygen(
-    gpu: &mut dyn Device,
-    module: crate::Module,
-    options: crate::CompileOptions,
-    size: [u32; 3],
-    runtime_values: Vec<u8>,
-) -> Result<Counts, RunError> {
-    let pipeline = crate::Pipeline::from_modules([module]);
-    let compiler = crate::Compiler::new(gpu.target()).with_options(options);
-    let compiled = compiler.compile(&pipeline).map_err(refused)?;
-    let (raygen, _) = pipeline.groups().next().expect("the module has a shader");
-    let description = Launch { size, runtime_values, ..Launch::default() };
-    let loaded = LoadedPipeline::load(gpu, &compiled, &description)?;
-    let identifier = loaded.identifier(raygen);
-    let raygen_record = gpu.allocate(identifier.len() as u64, 64)?;
-    gpu.write(raygen_record, &identifier)?;
-    loaded.launch(gpu, raygen, &Launch { raygen_record, ..description }, |_| {})
+    /// Sets the callable table.
+    pub fn callable(self, table: &'a ShaderTable) -> Self {
+        self.table(TableKind::Callable, table)
+    }
+
+    fn table(mut self, kind: TableKind, table: &'a ShaderTable) -> Self {
+        self.tables[kind as usize] = Some(table);
+        self
+    }
+
+    /// Sets the push constants, which are the runtime values from dword 0.
+    pub fn push_constants(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { push_constants: bytes.into(), ..self }
+    }
+
+    /// Binds a resource, in a pipeline without a layout or in a pushed set.
+    pub fn bind(self, set: u32, binding: u32, resource: impl Into<Resource>) -> Self {
+        self.bind_array(set, binding, [resource])
+    }
+
+    /// As [`Self::bind`], for an array. Each launch copies it, so keep a long one in a [set](Self::set).
+    pub fn bind_array<R: Into<Resource>>(
+        mut self,
+        set: u32,
+        binding: u32,
+        resources: impl IntoIterator<Item = R>,
+    ) -> Self {
+        self.bindings.insert((set, binding), resources.into_iter().map(R::into).collect());
+        self
+    }
+
+    /// Binds a whole set, as the set of this number in the pipeline's layout.
+    pub fn set(mut self, number: u32, set: &'a DescriptorSet) -> Self {
+        self.sets.insert(number, set);
+        self
+    }
+
+    /// Lets the token stop the launch, which then fails with
+    /// [`FaultKind::Cancelled`](crate::device::FaultKind::Cancelled).
+    pub fn cancel_with(self, token: &CancelToken) -> Self {
+        Self { cancel: Some(token.clone()), ..self }
+    }
+
+    /// Accepts images whose dimension or format differs from what shaders declare. The hardware
+    /// goes by the image, so this suits shaders whose compiler has guessed a format.
+    pub fn without_image_checks(self) -> Self {
+        Self { checks_images: false, ..self }
+    }
 }

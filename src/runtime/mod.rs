@@ -1,204 +1,117 @@
-//! A small runtime, which launches a scene on any [`Device`] through the public API alone.
+//! A small runtime on any [`Device`]: buffers, images, samplers, acceleration structures, shader
+//! tables, launches and read-back. `docs/embedding.md` is a guide to it.
 //!
-//! [`shaders`] makes a pipeline of the scene's files. Once that is compiled, [`upload`] fills the
-//! device's memory and builds the [`bvh`], [`tables`] writes the shader records, and [`launch`]
-//! loads the code and starts it. [`diagnose`] traces a failure back to the scene's text.
+//! ```
+//! use xelift::runtime::{Launch, Runtime};
+//! use xelift::sim::{Options, Simulator};
+//! use xelift::{Compiler, Module, Pipeline, Target};
+//!
+//! let shader = "function %seven() {
+//!         ; stage: compute
+//!         ; workgroup_size: 1
+//!         fn0 = %xe_descriptor_address(i32, i32, i32) -> i64
+//!     block0:
+//!         v0 = iconst.i32 0
+//!         v1 = call fn0(v0, v0, v0)
+//!         v2 = iconst.i32 7
+//!         store v2, v1
+//!         return
+//!     }";
+//! let pipeline = Pipeline::from_modules([Module::parse(shader)?]);
+//! let (group, _) = pipeline.groups().next().unwrap();
+//!
+//! let mut gpu = Runtime::new(Simulator::new(Target::Xe2, Options::default()));
+//! let program = gpu.load(Compiler::new(gpu.target()).compile(&pipeline)?)?;
+//! let buffer = gpu.create_buffer(4)?;
+//! gpu.launch(&Launch::new(&program, group, [1, 1, 1]).bind(0, 0, &buffer))?;
+//! assert_eq!(gpu.read(&buffer)?, [7, 0, 0, 0]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
-mod bvh;
-mod diagnose;
+mod buffer;
 mod error;
-mod images;
+mod image;
+mod image_shape;
 mod launch;
-mod shaders;
-mod tables;
-mod upload;
+#[cfg(all(feature = "sim", any(test, feature = "cli", feature = "fuzzing")))]
+mod lone_shader;
+mod owned;
+mod program;
+mod resource;
+mod set;
+mod structure;
+mod submit;
+mod table;
 
-use std::path::Path;
+pub use buffer::Buffer;
+pub use error::{Error, Result};
+pub use image::{Image, ImageDescription, Sampler};
+pub use launch::Launch;
+#[cfg(all(feature = "sim", any(test, feature = "cli", feature = "fuzzing")))]
+pub(crate) use lone_shader::launch_raygen;
+pub use program::{Program, Reload};
+pub use resource::Resource;
+pub use set::DescriptorSet;
+pub use structure::AccelerationStructure;
+pub use table::{Record, ShaderTable, TableKind};
 
-pub use bvh::Leaves;
-pub use error::RunError;
-#[cfg(any(test, feature = "cli", feature = "fuzzing"))]
-pub(crate) use launch::launch_raygen;
-pub use upload::{Resource, Resources};
+use self::owned::FreeList;
+use self::submit::LaunchMemory;
+use crate::Target;
+use crate::device::Device;
 
-use self::launch::LoadedPipeline;
-use self::shaders::Shaders;
-use self::tables::{RecordLayout, write_table};
-use crate::device::{Counts, Device, Fault, Progress, Surface};
-use crate::scene::data::read_file;
-use crate::scene::{Record, Scene};
-use crate::sim::{Options, Simulator};
-use crate::{CompiledPipeline, Descriptor, Descriptors, Error, Group, GroupId, Launch, Pipeline};
-
-/// Far above any real shader. It keeps a wrong path, such as a disk image's, from filling memory.
-const MAX_SHADER_BYTES: usize = 64 << 20;
-
-/// A scene with its shaders, ready to compile.
+/// A device, and what has been made on it.
 ///
-/// ```
-/// use xelift::scene::{Runtime, Scene};
-/// use xelift::sim::Options;
-/// use xelift::{Compiler, Target};
+/// Resources are handles that any thread can hold. Dropping the last clone of one frees it, at the
+/// runtime's next call that allocates or launches, or when the runtime is dropped. A set, a top-level
+/// structure and a view keep alive what they refer to. An address that is merely stored somewhere,
+/// such as in push constants, does not.
 ///
-/// let scene = Scene::load("examples/triangle/scene.toml")?;
-/// let runtime = Runtime::load(&scene)?;
-/// let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline())?;
-/// let run = runtime.run(&compiled, Options::default(), |_| {})?;
-/// assert!(scene.outputs[0].compare(&run.outputs[0])?.is_some_and(|it| it.passes()));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Runtime<'s> {
-    scene: &'s Scene,
-    pipeline: Pipeline,
-    /// The file of each shader of the pipeline.
-    paths: Vec<&'s Path>,
-    /// The layout of each record of each of [`Scene::tables`].
-    records: [Vec<RecordLayout>; 4],
-    /// The group of the raygen or compute shader.
-    start: GroupId,
+/// Each call has taken effect when it returns. `D` can be a `Box<dyn Device>`, or a `&mut` to a
+/// device that outlives the runtime.
+#[derive(Debug)]
+pub struct Runtime<D: Device> {
+    device: D,
+    free_list: FreeList,
+    /// It is kept from one launch to the next.
+    launch_memory: LaunchMemory,
 }
 
-/// The results of a launch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Run {
-    /// The contents of each of [`Scene::outputs`].
-    pub outputs: Vec<Vec<u8>>,
-    /// The work that it took.
-    pub counts: Counts,
+impl<D: Device> Runtime<D> {
+    /// A runtime on this device.
+    pub fn new(device: D) -> Self {
+        Self { device, free_list: FreeList::default(), launch_memory: LaunchMemory::default() }
+    }
+
+    /// The generation to compile for.
+    pub fn target(&self) -> Target {
+        self.device.target()
+    }
+
+    /// The device.
+    pub fn device(&self) -> &D {
+        &self.device
+    }
+
+    /// The device, for a caller that manages some memory itself.
+    pub fn device_mut(&mut self) -> &mut D {
+        &mut self.device
+    }
+
+    /// Frees at once what has been dropped, and the stacks and globals of earlier launches.
+    pub fn trim(&mut self) -> Result<()> {
+        self.launch_memory = LaunchMemory::default();
+        self.free_dropped()
+    }
+
+    fn free_dropped(&mut self) -> Result<()> {
+        Ok(self.free_list.free_all(&mut self.device)?)
+    }
 }
 
-impl<'s> Runtime<'s> {
-    /// Reads the scene's shaders from their files.
-    pub fn load(scene: &'s Scene) -> Result<Self, RunError> {
-        Self::with_files(scene, |path| read_file(path, MAX_SHADER_BYTES))
-    }
-
-    /// As [`Self::load`], with `read` in place of the file system. It sees each path once.
-    pub fn with_files(
-        scene: &'s Scene,
-        read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
-    ) -> Result<Self, RunError> {
-        let Shaders { mut pipeline, paths, ids: shaders, .. } = Shaders::load(scene, read)?;
-        pipeline.max_recursion_depth = scene.max_recursion_depth;
-        pipeline.max_callable_depth = scene.max_callable_depth;
-        pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
-
-        let mut groups = rustc_hash::FxHashMap::default();
-        let mut describe = |record: &Record| {
-            let members = record.shaders().map(|index| Some(shaders[index?]));
-            let local_bytes = members.iter().flatten().map(|&id| pipeline.shader(id).local_bytes);
-            let local_bytes = local_bytes.max().unwrap_or(0) as usize;
-            let group = match members {
-                [None, None, None, None] => return RecordLayout::default(),
-                [Some(general), ..] => Group::General(general),
-                [_, closest_hit, any_hit, intersection] => {
-                    Group::Hit { closest_hit, any_hit, intersection }
-                }
-            };
-            let group = *groups.entry(group).or_insert_with(|| pipeline.add_group(group));
-            RecordLayout { group: Some(group), local_bytes }
-        };
-        let records: [Vec<_>; 4] =
-            scene.tables().map(|table| table.iter().map(&mut describe).collect());
-        let start = match scene.compute {
-            Some(shader) => pipeline.add_group(Group::General(shaders[shader])),
-            None => records[0][0].group.expect("a raygen record has a shader"),
-        };
-        Ok(Self { scene, pipeline, paths, records, start })
-    }
-
-    /// What to compile.
-    pub fn pipeline(&self) -> &Pipeline {
-        &self.pipeline
-    }
-
-    /// Finds the file that an error from compiling [`Self::pipeline`] is about.
-    pub fn explain(&self, error: Error) -> RunError {
-        let path = error.shader().and_then(|index| self.paths.get(index));
-        if let Some(mistake) = diagnose::explain_mismatch(self.scene, &error, path.copied()) {
-            return RunError::Scene(mistake);
-        }
-        RunError::Compiler { path: path.map(|path| path.to_path_buf()), error }
-    }
-
-    /// Launches what [`Self::pipeline`] compiled to on a fresh simulator.
-    pub fn run(
-        &self,
-        compiled: &CompiledPipeline,
-        options: Options,
-        progress: impl FnMut(Progress),
-    ) -> Result<Run, RunError> {
-        self.run_on(compiled, &mut Simulator::new(compiled.target(), options), progress)
-    }
-
-    /// Uploads the scene to a device, and launches what [`Self::pipeline`] compiled to.
-    ///
-    /// Each call allocates anew, so scenes that run on one device do not disturb each other.
-    pub fn run_on(
-        &self,
-        compiled: &CompiledPipeline,
-        gpu: &mut dyn Device,
-        progress: impl FnMut(Progress),
-    ) -> Result<Run, RunError> {
-        let resources = self.scene.upload(gpu, Leaves::Paired)?;
-        diagnose::check_bindings(self.scene, compiled, &resources)
-            .map_err(|error| self.explain(error))?;
-        self.run_uploaded(compiled, gpu, &resources, progress)
-    }
-
-    /// The rest of [`Self::run_on`], once the resources are in the device's memory.
-    fn run_uploaded(
-        &self,
-        compiled: &CompiledPipeline,
-        gpu: &mut dyn Device,
-        resources: &Resources,
-        progress: impl FnMut(Progress),
-    ) -> Result<Run, RunError> {
-        let description = Launch {
-            size: self.scene.launch,
-            runtime_values: resources.bytes(&self.scene.push_constants),
-            descriptors: self.bind(gpu, resources)?,
-            ..Launch::default()
-        };
-        let loaded = LoadedPipeline::load(gpu, compiled, &description)?;
-        let mut table = |index: usize| {
-            write_table(gpu, &loaded, resources, self.scene.tables()[index], &self.records[index])
-        };
-        let tables @ [raygen, miss, hit, callable] = [table(0)?, table(1)?, table(2)?, table(3)?];
-        let description =
-            Launch { raygen_record: raygen.address, miss, hit, callable, ..description };
-
-        let counts = loaded.launch(gpu, self.start, &description, progress).map_err(|error| {
-            let fault = match &error {
-                RunError::Simulator(fault) => fault,
-                RunError::Compiler { error, .. } => return self.explain(error.clone()),
-                _ => return error,
-            };
-            let cause = diagnose::explain_fault(self.scene, resources, tables, fault);
-            cause.map_or(error, RunError::Scene)
-        })?;
-        let outputs = self.scene.outputs.iter().map(|output| resources.read(gpu, output));
-        Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
-    }
-
-    fn bind(&self, gpu: &mut dyn Device, resources: &Resources) -> Result<Descriptors, Fault> {
-        let mut describe = |resource| {
-            Ok(match resource {
-                Resource::Buffer { address, size } => Descriptor::Buffer { address, size },
-                Resource::AccelerationStructure { root } => {
-                    Descriptor::AccelerationStructure { root }
-                }
-                Resource::Image { image, sampler } => Descriptor::Image {
-                    image: gpu.add_surface(Surface::Image(image))?,
-                    sampler: gpu.add_sampler(sampler)?,
-                },
-            })
-        };
-        let array = |(&key, binding)| {
-            Ok((key, resources.bound(binding).map(&mut describe).collect::<Result<_, Fault>>()?))
-        };
-        self.scene.bindings.iter().map(array).collect()
+impl<D: Device> Drop for Runtime<D> {
+    fn drop(&mut self) {
+        // Freeing fails only on a device that is lost, and its memory with it.
+        _ = self.trim();
     }
 }

@@ -1,6 +1,6 @@
 //! The triangles, boxes and instances of a scene's acceleration structures.
 
-use glam::{DAffine3, Vec3};
+use crate::bvh::{self, Leaves};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Geometry {
@@ -8,20 +8,29 @@ pub(crate) struct Geometry {
     pub opaque: bool,
 }
 
+/// What a [`bvh::Primitives`] borrows.
 #[derive(Clone, Debug)]
 pub(crate) enum Primitives {
-    Triangles(Vec<[Vec3; 3]>),
+    Triangles {
+        vertices: Vec<[f32; 3]>,
+        indices: Option<Vec<[u32; 3]>>,
+    },
     /// The least and the greatest corner of each box.
-    Boxes(Vec<[Vec3; 2]>),
+    Boxes(Vec<[[f32; 3]; 2]>),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Instance {
-    pub bottom_level: usize,
-    pub object_to_world: DAffine3,
-    pub mask: u8,
-    pub custom_index: u32,
-    pub sbt_offset: u32,
-    /// `VkGeometryInstanceFlagsKHR`, whose bits are the hardware's too.
-    pub flags: u8,
+/// It refers to its bottom level by index.
+pub(crate) type Instance = bvh::Instance<usize>;
+
+impl Geometry {
+    pub(super) fn for_builder(&self, leaves: Leaves) -> bvh::Geometry<'_> {
+        let geometry = match &self.primitives {
+            Primitives::Triangles { vertices, indices: Some(indices) } => {
+                bvh::Geometry::indexed_triangles(vertices, indices)
+            }
+            Primitives::Triangles { vertices, indices: None } => bvh::Geometry::triangles(vertices),
+            Primitives::Boxes(corners) => bvh::Geometry::boxes(corners),
+        };
+        bvh::Geometry { opaque: self.opaque, leaves, ..geometry }
+    }
 }

@@ -2,7 +2,7 @@
 //! results that it should give. `docs/scenes.md` describes the format.
 //!
 //! Reading a scene, uploading it and comparing its outputs involve no compiler, so any runtime can
-//! share them. [`Runtime`] is xelift's, and runs a scene on any [`Device`](crate::device::Device).
+//! share them. [`Runtime`] compiles a scene's shaders, and launches it through [`crate::runtime`].
 //!
 //! ```
 //! use xelift::Target;
@@ -20,12 +20,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub(crate) mod data;
-pub(crate) mod error;
-pub(crate) mod geometry;
-pub(crate) mod output;
+mod data;
+mod error;
+mod geometry;
+mod output;
 mod picture;
-pub(crate) mod read;
+mod read;
+mod run;
+mod upload;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -37,7 +39,9 @@ pub use error::SceneError;
 pub use output::{Comparison, Output};
 
 pub use crate::DescriptorKind;
-pub use crate::runtime::{Leaves, Resource, Resources, Run, RunError, Runtime};
+pub use crate::bvh::Leaves;
+pub use run::{Run, RunError, Runtime};
+pub use upload::{Resource, Resources};
 
 use crate::device::{self, Format, Sampler};
 use crate::{DescriptorCount, PipelineLayout, SetLayout, Stage};

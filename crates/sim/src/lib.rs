@@ -137,9 +137,20 @@ impl Simulator {
             let problem = "must start at a multiple of 64 and be smaller than 4 GiB";
             return Err(Fault::usage(format!("kernel `{name}` {problem}")));
         }
+        let end = u64::from(offset) + code.len() as u64;
+        self.unload_kernels(offset, end);
         self.kernels.insert(offset, DecodedKernel::new(self.target, name, code));
-        self.code_space.cover(offset.into()..u64::from(offset) + code.len() as u64);
+        self.code_space.cover(offset.into()..end);
         Ok(())
+    }
+
+    /// Forgets the kernels that start in a range, which is being freed or overwritten.
+    fn unload_kernels(&mut self, start: u32, end: u64) {
+        while let Some((&offset, _)) = self.kernels.range(start..).next()
+            && u64::from(offset) < end
+        {
+            self.kernels.remove(&offset);
+        }
     }
 
     /// Puts a surface in the bindless heap, and returns its handle.
@@ -224,7 +235,7 @@ impl Device for Simulator {
 
     fn free_code(&mut self, offset: u32) -> Result<()> {
         let range = self.code_space.release(offset)?;
-        self.kernels.retain(|&start, _| !range.contains(&start.into()));
+        self.unload_kernels(offset, range.end);
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use arbitrary::{Result, Unstructured};
 
 use self::clif::ROW_BYTES;
 use self::program::{Program, VARIABLES};
-use crate::runtime::{RunError, launch_raygen};
+use crate::runtime::{self, launch_raygen};
 use crate::sim::{Options, Simulator};
 use crate::{Module, Shader, Stage, Target, Workgroup, XeBuilder};
 
@@ -72,7 +72,7 @@ impl Case {
     }
 
     /// What each invocation has recorded.
-    fn simulate(&self) -> Result<Vec<u32>, RunError> {
+    fn simulate(&self) -> Result<Vec<u32>, runtime::Error> {
         let dwords = self.variables.iter().flat_map(|own| own.iter().copied().chain([0]));
         let rows = Vec::from_iter(dwords.flat_map(u32::to_le_bytes));
         let mut gpu =

@@ -24,13 +24,17 @@ use node::{Node, Result};
 
 /// Far above any scene whose large data is in files, and quick to parse.
 pub(super) const MAX_TEXT_BYTES: usize = 4 << 20;
-/// The TOML parser takes a kilobyte for each table, so this keeps it within `MAX_MEMORY_BYTES`.
+/// The TOML parser takes a kilobyte for each table, so this keeps it within 256 MiB.
 const MAX_KEYS: usize = 1 << 18;
 /// The least that anything with a name costs the simulator.
 const PAGE_BYTES: usize = 4096;
-/// The limit on buffers, images, records and acceleration structures together. It keeps a mistyped
-/// size from exhausting the host's memory.
-const MAX_MEMORY_BYTES: usize = 256 << 20;
+/// The default limit on buffers, images, records and acceleration structures together. It keeps a
+/// mistyped size from exhausting the host's memory, and has room for 5 million triangles.
+const DEFAULT_MEMORY_MIB: usize = 2048;
+/// The most that `max_memory_mib` can be: a tebibyte, far above any GPU's memory.
+const MAX_MEMORY_MIB: usize = 1 << 20;
+/// A descriptor has 32 bits for a size, and a device needs some room to align the buffer.
+const MAX_BUFFER_BYTES: usize = 4095 << 20;
 /// Vulkan's least `maxRayDispatchInvocationCount`.
 const MAX_INVOCATIONS: u64 = 1 << 30;
 /// Vulkan 1.4's least `maxPushConstantsSize`.
@@ -39,8 +43,9 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 7] = [
     "launch",
+    "max_memory_mib",
     "max_recursion_depth",
     "max_callable_depth",
     "robust_buffer_access",
@@ -139,7 +144,8 @@ struct Reader<'a> {
     textures: Names<'a>,
     bottom_levels: Names<'a>,
     top_levels: Names<'a>,
-    /// What is left of [`MAX_MEMORY_BYTES`].
+    memory_mib: usize,
+    /// What is left of that memory, in bytes.
     budget: std::cell::Cell<usize>,
 }
 
@@ -148,6 +154,9 @@ type Shaders = HashMap<ShaderSource, (usize, Range<usize>)>;
 
 impl<'a> Reader<'a> {
     fn new(root: Node<'a>) -> Result<Self> {
+        let memory_mib =
+            root.optional("max_memory_mib", |node| node.integer(1..=MAX_MEMORY_MIB))?;
+        let memory_mib = memory_mib.unwrap_or(DEFAULT_MEMORY_MIB);
         let reader = Self {
             origin: Arc::new(Origin { path: root.path.to_owned(), text: root.text.to_owned() }),
             launch: launch(root.required("launch")?)?,
@@ -156,7 +165,8 @@ impl<'a> Reader<'a> {
             textures: Names::new(root, "texture")?,
             bottom_levels: Names::new(root, "blas")?,
             top_levels: Names::new(root, "tlas")?,
-            budget: MAX_MEMORY_BYTES.into(),
+            memory_mib,
+            budget: memory_mib.saturating_mul(1 << 20).into(),
         };
         let Self { buffers, images, textures, bottom_levels, top_levels, .. } = &reader;
         for names in [buffers, images, textures, bottom_levels, top_levels] {
@@ -174,7 +184,10 @@ impl<'a> Reader<'a> {
     /// Accounts for memory before it is allocated.
     fn spend(&self, node: Node<'_>, bytes: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(bytes).ok_or_else(|| {
-            node.error(format!("the scene needs more than {} MiB", MAX_MEMORY_BYTES >> 20)).with_help("use smaller buffers, images or meshes; an image without a `size` has the launch's")
+            node.error(format!("the scene needs more than {} MiB", self.memory_mib)).with_help(
+                "raise `max_memory_mib` at the top of the file, or check the sizes; an image \
+                 without a `size` has the launch's",
+            )
         })?;
         self.budget.set(left);
         Ok(())

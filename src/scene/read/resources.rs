@@ -1,7 +1,7 @@
 //! Data, buffers and outputs.
 
 use super::node::{Node, Result};
-use super::{MAX_MEMORY_BYTES, Reader, images};
+use super::{MAX_BUFFER_BYTES, Reader, images};
 use crate::device::ImageKind;
 use crate::scene::data::{Address, Scalar, read_file};
 use crate::scene::output::{Element, Storage, Tolerance};
@@ -69,8 +69,9 @@ impl Reader<'_> {
                 return Err(node.error(format!("`{}` needs `data` or `size`", node.key)));
             }
             None => data.len(),
-            Some(size) => size.integer(data.len().max(1)..=MAX_MEMORY_BYTES)?,
+            Some(size) => size.integer(data.len().max(1)..=MAX_BUFFER_BYTES)?,
         };
+        node.require(size <= MAX_BUFFER_BYTES, format!("at most {MAX_BUFFER_BYTES} bytes"))?;
         self.spend(node, size - data.len())?;
         let format = node.optional("format", |name| {
             let format = images::format(name, false)?;

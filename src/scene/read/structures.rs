@@ -3,21 +3,24 @@
 use std::array::from_fn;
 use std::mem::discriminant;
 
-use glam::{DAffine3, Vec3};
-
 use super::node::{Node, Result};
-use super::{MAX_MEMORY_BYTES, Reader};
+use super::{MAX_BUFFER_BYTES, Reader};
+use crate::bvh::InstanceFlags;
 use crate::scene::Buffer;
 use crate::scene::data::Scalar;
 use crate::scene::geometry::{Geometry, Instance, Primitives};
 
 /// About what a primitive or an instance costs while its structure is built.
 const LEAF_COST: usize = 256;
-const INSTANCE_FLAGS: [(&str, u8); 4] =
-    [("cull_disable", 1), ("flip_facing", 2), ("force_opaque", 4), ("force_no_opaque", 8)];
+const INSTANCE_FLAGS: [(&str, InstanceFlags); 4] = [
+    ("cull_disable", InstanceFlags::CULL_DISABLE),
+    ("flip_facing", InstanceFlags::FLIP_FACING),
+    ("force_opaque", InstanceFlags::FORCE_OPAQUE),
+    ("force_no_opaque", InstanceFlags::FORCE_NO_OPAQUE),
+];
 
-fn point(bits: &[u32]) -> Vec3 {
-    Vec3::from(from_fn(|axis| f32::from_bits(bits[axis])))
+fn point(bits: &[u32]) -> [f32; 3] {
+    from_fn(|axis| f32::from_bits(bits[axis]))
 }
 
 impl Reader<'_> {
@@ -36,8 +39,8 @@ impl Reader<'_> {
         let stride = node.get("stride");
         let primitives = if let Some(aabbs) = node.get("aabbs") {
             node.allow(&["aabbs", "stride", "opaque", "no_duplicate_any_hit"])?;
-            let rows = self.rows::<6>(aabbs, Scalar::F32, stride, buffers)?;
-            Primitives::Boxes(rows.iter().map(|row| [point(row), point(&row[3..])]).collect())
+            let rows = self.rows::<6>(aabbs, Scalar::F32, stride, buffers, LEAF_COST)?;
+            Primitives::Boxes(rows.into_iter().map(|row| [point(&row), point(&row[3..])]).collect())
         } else {
             node.allow(&[
                 "vertices",
@@ -48,38 +51,38 @@ impl Reader<'_> {
                 "no_duplicate_any_hit",
             ])?;
             let listed = node.required("vertices")?;
-            let rows = self.rows::<3>(listed, Scalar::F32, stride, buffers)?;
-            let vertices: Vec<_> = rows.iter().map(|row| point(row)).collect();
-            Primitives::Triangles(match node.get("indices") {
-                Some(indices) => {
-                    let rows = self.rows::<3>(indices, Scalar::U32, None, buffers)?;
-                    let count = vertices.len();
-                    indices.require(
-                        rows.as_flattened().iter().all(|&index| (index as usize) < count),
-                        format!("below {count}, the number of vertices"),
-                    )?;
-                    rows.iter().map(|row| row.map(|index| vertices[index as usize])).collect()
-                }
-                None => {
-                    let (triangles, rest) = vertices.as_chunks();
-                    listed
-                        .require(rest.is_empty(), "three for each triangle, or have `indices`")?;
-                    triangles.to_vec()
-                }
-            })
+            let share = if node.get("indices").is_some() { 0 } else { LEAF_COST / 3 };
+            let rows = self.rows::<3>(listed, Scalar::F32, stride, buffers, share)?;
+            let vertices: Vec<_> = rows.into_iter().map(|row| point(&row)).collect();
+            let count = vertices.len();
+            let indices = node.optional("indices", |indices| {
+                let rows = self.rows::<3>(indices, Scalar::U32, None, buffers, LEAF_COST)?;
+                indices.require(
+                    rows.as_flattened().iter().all(|&index| (index as usize) < count),
+                    format!("below {count}, the number of vertices"),
+                )?;
+                Ok(rows)
+            })?;
+            listed.require(
+                indices.is_some() || count.is_multiple_of(3),
+                "three for each triangle, or have `indices`",
+            )?;
+            Primitives::Triangles { vertices, indices }
         };
         // No primitive is ever in two leaves, so this always holds.
         node.optional("no_duplicate_any_hit", Node::boolean)?;
         Ok(Geometry { primitives, opaque: node.optional("opaque", Node::boolean)?.unwrap_or(true) })
     }
 
-    /// Rows of dwords, written in place or found in the buffer that `node` names.
+    /// Rows of dwords, written in place or found in the buffer that `node` names. Each takes its own
+    /// bytes, and `build_cost` more while the structure is built.
     fn rows<const N: usize>(
         &self,
         node: Node<'_>,
         scalar: Scalar,
         stride: Option<Node<'_>>,
         buffers: &[Buffer],
+        build_cost: usize,
     ) -> Result<Vec<[u32; N]>> {
         let mut written = Vec::new();
         let (bytes, size) = if node.as_str().is_some() {
@@ -91,12 +94,12 @@ impl Reader<'_> {
             node.pack(scalar, &mut written)?;
             (&written, written.len())
         };
-        let step = stride.map_or(Ok(4 * N), |stride| stride.integer(4 * N..=MAX_MEMORY_BYTES))?;
+        let step = stride.map_or(Ok(4 * N), |stride| stride.integer(4 * N..=MAX_BUFFER_BYTES))?;
         node.require(
             size > 0 && size.is_multiple_of(step),
             format!("one or more rows of {N} numbers, {step} bytes apart, but has {size} bytes"),
         )?;
-        self.spend(node, (size / step).saturating_mul(LEAF_COST))?;
+        self.spend(node, (size / step).saturating_mul(4 * N + build_cost))?;
         let dword = |at: usize| u32::from_le_bytes(from_fn(|i| *bytes.get(at + i).unwrap_or(&0)));
         Ok((0..size).step_by(step).map(|row| from_fn(|column| dword(row + 4 * column))).collect())
     }
@@ -106,25 +109,29 @@ impl Reader<'_> {
         self.spend(node, LEAF_COST)?;
         let index = |key| Ok(node.optional(key, |n| n.integer(0..=0xFF_FFFF))?.unwrap_or(0));
         let mut flags = node.get("flags").into_iter().flat_map(Node::items);
+        let default = Instance::new(self.bottom_levels.resolve(node.required("blas")?)?);
         Ok(Instance {
-            bottom_level: self.bottom_levels.resolve(node.required("blas")?)?,
-            object_to_world: node.optional("transform", transform)?.unwrap_or_default(),
-            mask: node.optional("mask", |mask| mask.integer(0..=u8::MAX))?.unwrap_or(u8::MAX),
+            transform: node.optional("transform", transform)?.unwrap_or(default.transform),
+            mask: node.optional("mask", |mask| mask.integer(0..=u8::MAX))?.unwrap_or(default.mask),
             custom_index: index("custom_index")?,
             sbt_offset: index("sbt_offset")?,
-            flags: flags.try_fold(0, |all, flag| Ok(all | flag.choice(&INSTANCE_FLAGS)?))?,
+            flags: flags
+                .try_fold(default.flags, |all, flag| Ok(all | flag.choice(&INSTANCE_FLAGS)?))?,
+            ..default
         })
     }
 }
 
-fn transform(node: Node<'_>) -> Result<DAffine3> {
+fn transform(node: Node<'_>) -> Result<[[f32; 4]; 3]> {
     let mut bytes = Vec::new();
     node.pack(Scalar::F32, &mut bytes)?;
     node.require(bytes.len() == 3 * 4 * 4, "3 rows of 4 numbers")?;
-    let entry = |row: usize, column: usize| Scalar::F32.decode(&bytes[16 * row + 4 * column..]);
-    let columns = from_fn(|column| from_fn(|row| entry(row, column).to_f64()));
-    let transform = DAffine3::from_cols_array_2d(&columns);
-    let is_invertible = transform.is_finite() && transform.matrix3.determinant() != 0.0;
-    node.require(is_invertible, "finite and invertible")?;
+    let entry =
+        |row: usize, column: usize| f32::from_le_bytes(bytes.as_chunks().0[4 * row + column]);
+    let transform = from_fn(|row| from_fn(|column| entry(row, column)));
+    node.require(
+        Instance::new(0).with_transform(transform).is_invertible(),
+        "finite and invertible",
+    )?;
     Ok(transform)
 }

@@ -120,14 +120,16 @@ fn mistakes_name_their_line() {
         ("[buffer.'../x']", "not a name"),
         ("[buffer.b]", "needs `data` or `size`"),
         ("[buffer.b]\ndata.u32 = 1\nsize = 2", "an integer from 4 to"),
-        ("buffer.a.size = 200_000_000\nbuffer.b.size = 200_000_000", "more than 256 MiB"),
+        ("buffer.a.size = 2_000_000_000\nbuffer.b.size = 200_000_000", "more than 2048 MiB"),
+        ("max_memory_mib = 1\nbuffer.b.size = 2_000_000", "more than 1 MiB"),
+        ("max_memory_mib = 9000\nbuffer.b.size = 5_000_000_000", "to 4293918720"),
         ("buffer.b.size = 4\nimage.b.format = 'rgba8'", "also names a buffer"),
         ("[image.i]\nformat = 'bgra'", "one of `rgba8`, `rgba8_srgb`"),
         ("[image.i]\nformat = 'bc7'", "only a texture can be `bc7`"),
         ("image.i = { format = 'r8', cube = true }", "square"),
         ("image.i = { format = 'r8', size = [2, 2, 2], layers = 2 }", "without `layers`"),
         ("image.i = { format = 'r8', png = 'none.png' }", "cannot read `folder/none.png`"),
-        ("image.i = { format = 'r8', size = [16384, 16384, 16384] }", "more than 256 MiB"),
+        ("image.i = { format = 'r8', size = [16384, 16384, 16384] }", "more than 2048 MiB"),
         ("texture.t = { format = 'r8', size = 4, levels = 4, data.u8 = 0 }", "from 1 to 3"),
         ("texture.t = { format = 'bc1', size = [5, 4], levels = 2, data.u8 = 0 }", "24 bytes"),
         ("texture.t = { format = 'r8u', size = 1, data.u8 = 0, filter = 'linear' }", "integers"),
@@ -139,7 +141,7 @@ fn mistakes_name_their_line() {
         ("buffer.b.size = 4\n[output.b]\nelement = 'f32[0]'", "types such as"),
         ("buffer.b.size = 4\n[output.b]\ntolerance.outliers = 1", "a share below 1"),
         ("[[blas.t]]\nvertices = [0, 0, 0]", "three for each triangle"),
-        ("buffer.b.size = 120_000_000\n[[blas.t]]\nvertices = 'b'", "more than 256 MiB"),
+        ("buffer.b.size = 360_000_000\n[[blas.t]]\nvertices = 'b'", "more than 2048 MiB"),
         (&format!("{triangle}\nindices = [0, 1, 3]"), "below 3"),
         (&format!("{triangle}\nstride = 16"), "only a buffer"),
         (
@@ -176,7 +178,7 @@ fn text_that_would_take_too_much_memory_is_refused() {
     let buffers: String = (0..66_000).map(|name| format!("{name}.size=1\n")).collect();
     for (text, message) in [
         (format!("x = [{}]", "{a.a.a.a=1},".repeat(70_000)), "262144 keys"),
-        (format!("[buffer]\n{buffers}"), "more than 256 MiB"),
+        (format!("max_memory_mib = 256\n[buffer]\n{buffers}"), "more than 256 MiB"),
         (" ".repeat(4 << 20), "more than 4 MiB"),
         (format!("x = {}", "[".repeat(100_000)), "recursion depth"),
     ] {

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 use std::process::Command;
 
-use glam::Vec3;
-
-use crate::runtime::bvh::{BLOCK, NodeType};
+use crate::bvh::{BLOCK, NodeType};
+use crate::runtime::{self, AccelerationStructure, Buffer};
 use crate::scene::geometry::{Geometry, Instance, Primitives};
 use crate::scene::{Leaves, Runtime, Scene};
 use crate::sim::{Options, Simulator};
@@ -27,28 +26,23 @@ fn describe(scene: &Scene) -> Vec<u32> {
     for instances in &scene.top_levels {
         dwords.push(instances.len() as u32);
         for instance in instances {
-            dwords.extend([
-                instance.bottom_level as u32,
-                instance.mask.into(),
-                instance.custom_index,
-            ]);
-            dwords.extend(instance.object_to_world.to_cols_array().map(|it| (it as f32).to_bits()));
+            dwords.extend([instance.structure as u32, instance.mask.into(), instance.custom_index]);
+            dwords.extend(
+                (0..4).flat_map(|column| instance.transform.map(|row| row[column].to_bits())),
+            );
         }
     }
     dwords
 }
 
 fn describe_geometry(geometry: &Geometry) -> Vec<u32> {
-    let (is_boxes, primitives) = match &geometry.primitives {
-        Primitives::Triangles(triangles) => (false, triangles.clone()),
-        Primitives::Boxes(boxes) => {
-            (true, boxes.iter().map(|&[min, max]| [min, max, max]).collect())
-        }
-    };
+    let is_boxes = matches!(geometry.primitives, Primitives::Boxes(_));
+    let all = geometry.for_builder(Leaves::Paired).primitives;
+    let primitives = Vec::from_iter((0..all.len() as u32).map(|index| all.points(index)));
     // The builder pairs triangles by their indices, so equal vertices get one.
     let (mut vertices, mut numbers) = (Vec::new(), BTreeMap::new());
-    let number = |vertex: &Vec3| {
-        *numbers.entry(vertex.to_array().map(f32::to_bits)).or_insert_with_key(|&bits| {
+    let number = |vertex: &[f32; 3]| {
+        *numbers.entry(vertex.map(f32::to_bits)).or_insert_with_key(|&bits| {
             vertices.push(bits);
             vertices.len() as u32 - 1
         })
@@ -133,7 +127,7 @@ impl Structure {
                 u64::from(self.dword(leaf + 8)) | u64::from(self.dword(leaf + 12) & 0xFFFF) << 32;
             self.bytes[leaf + 8..leaf + 14].copy_from_slice(&roots[&root].to_le_bytes()[..6]);
             self.set_bits(leaf + 4, instance.sbt_offset);
-            self.set_bits(leaf + 12, u32::from(instance.flags) << 16);
+            self.set_bits(leaf + 12, u32::from(instance.flags.bits()) << 16);
         }
     }
 
@@ -171,9 +165,12 @@ fn check_scenes(folder: &str) {
         for (seed, target) in (0..).zip(Target::ALL) {
             let place = format!("{} on {target}", path.display());
             let compiled = Compiler::new(target).compile(runtime.pipeline()).expect(&place);
-            let gpu = &mut Simulator::new(target, Options { seed, ..Options::default() });
-            let mut resources = scene.upload(gpu, Leaves::Paired).unwrap();
-            resources.roots = upload(&scene, &structures, gpu);
+            let options = Options { seed, ..Options::default() };
+            let gpu = &mut runtime::Runtime::new(Simulator::new(target, options));
+            let mut resources = scene.upload_to(gpu, Leaves::Paired).unwrap();
+            let roots = upload(&scene, &structures, gpu.device_mut()).into_iter();
+            let top_level = |root| AccelerationStructure::top_level_in(Buffer::borrowed(root, 0));
+            resources.top_levels = roots.map(top_level).collect();
             let run = runtime.run_uploaded(&compiled, gpu, &resources, |_| {}).expect(&place);
             for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
                 let Some(comparison) = output.compare(contents).unwrap() else { continue };
