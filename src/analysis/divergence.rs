@@ -190,10 +190,11 @@ impl Propagation<'_> {
         } else if let Some(id) = innermost {
             self.define(dfg.block_params(block), Uniformity::UniformIn(id));
         }
+        let terminator = function.layout.last_inst(block);
         for inst in function.layout.block_insts(block) {
             if self.varies(inst, position) {
                 self.define(dfg.inst_results(inst), Uniformity::Divergent);
-                if dfg.insts[inst].opcode().is_branch() {
+                if Some(inst) == terminator && dfg.insts[inst].opcode().is_branch() {
                     self.found.branches.insert(block);
                 }
             } else if let Some(id) = innermost.filter(|_| !self.is_invariant(inst)) {
@@ -242,9 +243,14 @@ impl Propagation<'_> {
 
     #[inline]
     fn is_divergent_at(&mut self, value: Value, position: Position) -> bool {
-        self.found.is_divergent(value) || self.turns_divergent_at(value, position)
+        match self.found.values[value] {
+            Uniformity::Divergent => true,
+            Uniformity::Uniform if !self.function.dfg.value_is_alias(value) => false,
+            _ => self.turns_divergent_at(value, position),
+        }
     }
 
+    #[inline(never)]
     fn turns_divergent_at(&mut self, value: Value, position: Position) -> bool {
         let value = resolve(&self.function.dfg, value);
         match self.found.values[value] {

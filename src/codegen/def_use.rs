@@ -31,16 +31,26 @@ impl Resources {
         self == Self::default()
     }
 
+    #[inline(always)]
     pub(super) fn for_each(self, visit: impl FnMut(usize)) {
         for_each_bit(&self.0, visit);
     }
 
-    fn add(&mut self, resource: u8) {
-        self.0[usize::from(resource / 64)] |= 1 << (resource % 64);
+    /// The resources that need a wait even within one pipe, and the ones that the hardware orders.
+    pub(super) fn by_ordering_in_pipe(self) -> [Self; 2] {
+        let ([low, high, others], ordered) = (self.0, u64::MAX << (ACCUMULATOR - Grf::COUNT));
+        [Self([low, high, others & !ordered]), Self([0, 0, others & ordered])]
     }
 
-    fn add_all(&mut self, resources: Range<u8>) {
-        resources.for_each(|resource| self.add(resource));
+    /// Adds a resource that is no GRF.
+    fn add(&mut self, resource: u8) {
+        self.0[2] |= 1 << (resource - Grf::COUNT);
+    }
+
+    fn add_grfs(&mut self, first: Grf, count: u8) {
+        let bits = ((1_u128 << count) - 1) << first.0;
+        self.0[0] |= bits as u64;
+        self.0[1] |= (bits >> 64) as u64;
     }
 }
 
@@ -53,11 +63,6 @@ pub(super) fn for_each_bit(words: &[u64], mut visit: impl FnMut(usize)) {
             bits &= bits - 1;
         }
     }
-}
-
-/// Whether the hardware orders accesses to it that are in one pipe.
-pub(super) fn is_ordered_in_pipe(resource: usize) -> bool {
-    resource >= ACCUMULATOR.into()
 }
 
 /// What a message does to memory.
@@ -98,6 +103,7 @@ pub(super) struct DefUse {
 }
 
 impl DefUse {
+    #[inline]
     pub(super) fn of(inst: &Inst, target: Target) -> Self {
         let mut def_use = Self::default();
         if inst.predicate.is_some() {
@@ -111,6 +117,7 @@ impl DefUse {
         def_use
     }
 
+    #[inline]
     fn add_alu(&mut self, inst: &Inst, alu: &Alu, target: Target) {
         let last_lane = u32::from(inst.exec.size - 1);
         let mut reads = self.reads;
@@ -137,6 +144,7 @@ impl DefUse {
         (self.reads, self.writes) = (reads, writes);
     }
 
+    #[inline]
     fn add_operand(&mut self, set: &mut Resources, place: Place, bytes: u32, target: Target) {
         let Place::Direct { reg, byte } = place else {
             set.add(ADDRESS);
@@ -144,9 +152,8 @@ impl DefUse {
             return;
         };
         match reg {
-            Reg::Grf(Grf(first)) => {
-                set.add(first);
-                set.add(first + u8::from(u32::from(byte) + bytes > target.grf_bytes()));
+            Reg::Grf(first) => {
+                set.add_grfs(first, 1 + u8::from(u32::from(byte) + bytes > target.grf_bytes()));
             }
             Reg::Null => {}
             Reg::Address => set.add(ADDRESS),
@@ -165,11 +172,9 @@ impl DefUse {
             unreachable!("the compiler's descriptors are immediates")
         };
         let (src0_length, response_length) = MessageDescriptor::lengths(descriptor);
-        let grfs =
-            |first: Option<Grf>, length: u8| first.map_or(0..0, |first| first.0..first.0 + length);
-        self.reads.add_all(grfs(Some(send.src0), src0_length));
-        self.reads.add_all(grfs(send.src1, send.src1_length));
-        self.writes.add_all(grfs(send.dst, response_length));
+        self.reads.add_grfs(send.src0, src0_length);
+        send.src1.inspect(|&first| self.reads.add_grfs(first, send.src1_length));
+        send.dst.inspect(|&first| self.writes.add_grfs(first, response_length));
         if !matches!(send.extended, ExtendedDescriptor::Immediate(_)) {
             self.reads.add(ADDRESS);
         }
@@ -196,7 +201,7 @@ impl DefUse {
 
     /// Adds the GRFs that an indirect source may lie in, which the instruction does not show.
     pub(super) fn add_table(&mut self, grfs: Range<u8>) {
-        self.reads.add_all(grfs);
+        self.reads.add_grfs(Grf(grfs.start), grfs.end - grfs.start);
     }
 
     pub(super) fn predicated_on(mut self, predicate: Flag) -> Self {

@@ -176,14 +176,15 @@ impl LiveRanges {
 
     /// The vectors' ranges once each parameter that needs no moves has taken the place of its
     /// arguments, which it can if each argument is made just for the jump that passes it. Also gives
-    /// each such argument with its parameter.
+    /// each such argument with its parameter. `None` if there is no such parameter.
     pub(super) fn coalesce_parameters(
         &mut self,
         body: &Body,
         order: &BlockOrder,
-    ) -> (Vec<LiveRange>, Vec<(VReg, VReg)>) {
-        let (mut ranges, mut joined) = (self.vectors.clone(), Vec::new());
-        (0..).zip(&ranges).for_each(|(index, range)| self.indices[range.vreg] = index);
+    ) -> Option<(Vec<LiveRange>, Vec<(VReg, VReg)>)> {
+        self.vectors.iter().find(|range| range.is_on_edge())?;
+        let (ranges, mut joined) = (&self.vectors, Vec::with_capacity(self.vectors.len()));
+        (0..).zip(ranges).for_each(|(index, range)| self.indices[range.vreg] = index);
         let index = |vreg: VReg| self.indices[vreg] as usize;
         let mut needs_moves = vec![false; ranges.len()];
         for (block, data) in &body.blocks {
@@ -200,11 +201,11 @@ impl LiveRanges {
         }
         joined.retain(|&(_, parameter)| !needs_moves[index(parameter)]);
         if joined.is_empty() {
-            return (ranges, joined);
+            return None;
         }
 
         // The parameter takes the place of its first argument, which keeps the order.
-        let mut gone = vec![false; ranges.len()];
+        let (mut ranges, mut gone) = (ranges.clone(), vec![false; ranges.len()]);
         for &(argument, parameter) in &joined {
             let (argument, parameter) = (index(argument), index(parameter));
             gone[argument] = std::mem::replace(&mut gone[parameter], true);
@@ -214,7 +215,7 @@ impl LiveRanges {
         let mut gone = gone.into_iter();
         ranges.retain(|_| gone.next() == Some(false));
         cover_loops(&mut ranges, body, order, &self.spans);
-        (ranges, joined)
+        Some((ranges, joined))
     }
 }
 

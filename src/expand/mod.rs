@@ -41,7 +41,7 @@ pub(crate) fn run(
         let may_be_private = mix.has_stack_addresses || mix.has_atomics;
         rebuild(&mut shader.function, may_be_private.then_some(&regions), target);
         simplify::run(&mut shader.function);
-        // The simplifier drops the clamp of an index that it can bound, but legal code shows it.
+        // The simplifier may reshape the clamp of an index, and only a legal clamp is trusted.
         legalize::legalize(shader, target).expect("the reads were legal before");
         intrinsics = Intrinsics::of(&shader.function.dfg);
         regions = MemoryRegions::compute(shader, &intrinsics);

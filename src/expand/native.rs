@@ -1,11 +1,11 @@
 //! The native instructions: the instructions that the selector takes.
 
 use cranelift_codegen::ir::types::{F16, F32, I32, I64};
-use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, Type, types};
+use cranelift_codegen::ir::{AtomicRmwOp, DataFlowGraph, Function, Inst, Opcode, types};
 
 use super::subgroup;
 use crate::Target;
-use crate::ir::{Intrinsics, instructions, is_big_endian, unsigned_constant, value_types};
+use crate::ir::{Intrinsics, has_vectors, instructions, is_big_endian, unsigned_constant};
 
 /// Which kinds of instruction a function has. Most functions turn out to need no expansion.
 pub(super) struct InstructionMix {
@@ -17,7 +17,7 @@ pub(super) struct InstructionMix {
 impl InstructionMix {
     pub(super) fn of(function: &Function, intrinsics: &Intrinsics, target: Target) -> Self {
         let mut mix = Self { is_native: true, has_atomics: false, has_stack_addresses: false };
-        let (dfg, has_vectors) = (&function.dfg, value_types(&function.dfg).any(Type::is_vector));
+        let (dfg, has_vectors) = (&function.dfg, has_vectors(&function.dfg));
         for inst in instructions(function) {
             let opcode = dfg.insts[inst].opcode();
             mix.is_native &=
@@ -91,7 +91,7 @@ pub(super) fn contains(dfg: &DataFlowGraph, inst: Inst, target: Target) -> bool 
         FcvtToSintSat | FcvtToUintSat => ty == I32 && operand(0) != F16,
         Fpromote | Fdemote => ty == F32 || operand(0) == F32,
         Iconcat => ty == I64,
-        Floor | Ceil | Trunc | Nearest => ty == F32,
+        Floor | Ceil | Trunc | Nearest | Fcopysign => ty == F32,
         FcvtFromSint | FcvtFromUint => ty != F16 && operand(0).bits() <= 32,
         Bitcast => !operand(0).is_vector(),
         Load | AtomicLoad | AtomicStore => is_little_endian(),

@@ -1,11 +1,12 @@
 //! What describes an intrinsic, and how a function refers to one.
 
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     AbiParam, DataFlowGraph, ExtFuncData, ExternalName, FuncRef, Inst, InstructionData, Signature,
     Type,
 };
 use cranelift_codegen::isa::CallConv;
+use smallvec::SmallVec;
 
 use super::Intrinsic;
 
@@ -119,7 +120,8 @@ pub(crate) enum Variation {
 /// The intrinsics that one function declares.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Intrinsics {
-    by_reference: SecondaryMap<FuncRef, Option<Intrinsic>>,
+    /// Many passes build this table, so one of the usual size needs no allocation.
+    by_reference: SmallVec<[Option<Intrinsic>; 48]>,
 }
 
 impl Intrinsics {
@@ -128,11 +130,11 @@ impl Intrinsics {
             ExternalName::TestCase(name) => Intrinsic::named(name.raw()),
             _ => None,
         };
-        Self { by_reference: Vec::from_iter(dfg.ext_funcs.values().map(named)).into() }
+        Self { by_reference: dfg.ext_funcs.values().map(named).collect() }
     }
 
     pub(crate) fn get(&self, reference: FuncRef) -> Option<Intrinsic> {
-        self.by_reference[reference]
+        *self.by_reference.get(reference.index())?
     }
 
     pub(crate) fn called_by(&self, dfg: &DataFlowGraph, inst: Inst) -> Option<Intrinsic> {
@@ -144,7 +146,7 @@ impl Intrinsics {
 
     /// The intrinsics that the function declares. It can call no others.
     pub(crate) fn declared(&self) -> impl Iterator<Item = Intrinsic> {
-        self.by_reference.values().flatten().copied()
+        self.by_reference.iter().flatten().copied()
     }
 
     pub(crate) fn declares(&self, intrinsic: Intrinsic) -> bool {
@@ -159,7 +161,8 @@ impl Intrinsics {
         result: Option<Type>,
     ) -> FuncRef {
         let reference = intrinsic.import(dfg, result);
-        self.by_reference[reference] = Some(intrinsic);
+        self.by_reference.resize(dfg.ext_funcs.len(), None);
+        self.by_reference[reference.index()] = Some(intrinsic);
         reference
     }
 }

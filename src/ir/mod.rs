@@ -49,6 +49,8 @@ pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns,
 pub use intrinsic_table::Intrinsic;
 pub use module::Module;
 pub(crate) use print::display_helper;
+#[cfg(feature = "spirv")]
+pub(crate) use rebuild::graph_with_capacity;
 pub(crate) use rebuild::{
     bitcast_of, create_instruction, reserve_instructions, take_instructions, with_headroom,
 };
@@ -63,8 +65,8 @@ pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
-    calls_to, destinations, for_each_use, instructions, reachable_blocks, remove_unreachable,
-    resolve, value_types,
+    calls_to, destinations, for_each_use, has_vectors, instructions, reachable_blocks,
+    remove_unreachable, resolve, value_types,
 };
 pub(crate) use untrusted::contain;
 #[cfg(any(test, feature = "cli"))]

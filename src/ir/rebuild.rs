@@ -35,6 +35,32 @@ pub(crate) fn reserve_instructions(function: &mut Function, count: usize) {
     _ = &mut function.srclocs[unused];
 }
 
+/// An empty graph that a shader of about `count` instructions seldom has to grow.
+///
+/// Cranelift cannot reserve room for instructions or values, but clearing a graph keeps its room.
+#[cfg(feature = "spirv")]
+pub(crate) fn graph_with_capacity(count: usize) -> DataFlowGraph {
+    use cranelift_codegen::ir::{ValueListPool, types};
+    /// Doubling from nothing up to this many takes seven reallocations of each table.
+    const RESERVED: usize = 256;
+    static FILLED: std::sync::LazyLock<DataFlowGraph> = std::sync::LazyLock::new(|| {
+        let mut dfg = DataFlowGraph::new();
+        for _ in 0..RESERVED {
+            dfg.make_inst(super::fold::constant_instruction(types::I32, 0));
+            dfg.make_invalid_value_for_parser();
+        }
+        dfg
+    });
+    let mut dfg = FILLED.clone();
+    dfg.clear();
+    // A list takes at least four elements.
+    dfg.value_lists = ValueListPool::with_capacity(4 * count.min(RESERVED));
+    dfg.blocks.reserve(RESERVED / 16);
+    dfg.ext_funcs.reserve(RESERVED / 16);
+    dfg.signatures.reserve(RESERVED / 16);
+    dfg
+}
+
 /// An instruction that is not yet in the layout, with the source location of `original`.
 pub(crate) fn create_instruction(
     function: &mut Function,

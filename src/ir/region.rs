@@ -91,8 +91,10 @@ impl MemoryRegion {
 
     /// The region that an access with these flags declares.
     pub fn declared_by(dfg: &DataFlowGraph, flags: MemFlagsData) -> Option<Self> {
-        let description = &*dfg.alias_regions[flags.alias_region()?].description;
-        Self::DECLARABLE.into_iter().find(|region| region.name() == description)
+        let data = &dfg.alias_regions[flags.alias_region()?];
+        // A region that `declare` made has its number for an ID, so that one is tried first.
+        let likeliest = Self::DECLARABLE.get(data.user_id as usize).into_iter();
+        likeliest.chain(&Self::DECLARABLE).copied().find(|it| it.name() == data.description)
     }
 
     fn user_id(self) -> u32 {

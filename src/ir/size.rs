@@ -4,7 +4,7 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type};
 
-use super::{Effect, Intrinsics, instructions, value_types};
+use super::{Effect, Intrinsics, has_vectors, instructions};
 use crate::{Error, ErrorKind, Result};
 
 /// What a shader adds to a pipeline besides its instructions: about its prologue and its return.
@@ -127,7 +127,7 @@ pub(crate) fn size_or_bound(function: &Function, negligible: usize) -> usize {
 /// Never less than [`size`], and far quicker. It is roughest where that leaves it below `goal`.
 fn size_bound(function: &Function, goal: usize) -> usize {
     let dfg = &function.dfg;
-    if value_types(dfg).any(Type::is_vector) {
+    if has_vectors(dfg) {
         return usize::MAX;
     }
     let of = |index| match dfg.insts[Inst::new(index)].opcode() {

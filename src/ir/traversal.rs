@@ -22,6 +22,11 @@ pub(crate) fn value_types(dfg: &DataFlowGraph) -> impl Iterator<Item = Type> {
     (0..dfg.num_values() as u32).map(|number| dfg.value_type(Value::from_u32(number)))
 }
 
+/// Whether any value is a vector. Few functions have one, so the search is built not to branch.
+pub(crate) fn has_vectors(dfg: &DataFlowGraph) -> bool {
+    value_types(dfg).fold(false, |found, ty| found | ty.is_vector())
+}
+
 /// Where a block's terminator leads, in its order.
 #[inline]
 pub(crate) fn destinations(function: &Function, block: Block) -> &[BlockCall] {

@@ -4,7 +4,7 @@
 use super::{Emitter, dwords, grf};
 use crate::abi::layout::globals;
 use crate::codegen::KernelConfig;
-use crate::codegen::mir::{Base, Body, DST, MInst, MOp, Operand, Request};
+use crate::codegen::mir::{Body, DST, MInst, MOp, Operand, Request};
 use crate::isa::{AluOp, DataType, Exec, Grf, LscOp, Message, Reg, Shape};
 
 /// A sampler message has at most 11 GRFs, and one of them is its header.
@@ -112,16 +112,11 @@ impl Emitter<'_> {
         }
         let tables = usize::from(matches!(inst.op, MOp::Indirect { .. }));
         for operand in upper.operands_mut().skip(tables) {
-            *operand = self.advanced(*operand, u32::from(size) * u32::from(operand.pitch()));
+            let Some(first) = grf(*operand) else { continue };
+            let bytes = u32::from(size) * u32::from(operand.pitch());
+            *operand = operand.placed(first, bytes, self.config.target);
         }
         [lower, upper]
-    }
-
-    fn advanced(&self, operand: Operand, bytes: u32) -> Operand {
-        let Some(Grf(first)) = grf(operand) else { return operand };
-        let (byte, grf_bytes) = (u32::from(operand.byte) + bytes, self.config.target.grf_bytes());
-        let base = Base::Fixed(Reg::Grf(Grf(first + (byte / grf_bytes) as u8)));
-        Operand { base, byte: (byte % grf_bytes) as u16, ..operand }
     }
 
     /// A message that goes whole. Each row that holds something for each lane is two GRFs.

@@ -1,7 +1,7 @@
 //! Typed views of registers, and immediates.
 
 use super::{Class, Layout, VFlag, VReg};
-use crate::isa::{DataType, Grf, Modifier, Reg};
+use crate::isa::{DataType, Grf, Modifier, Reg, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::codegen) enum Base {
@@ -95,6 +95,13 @@ impl Operand {
 
     pub fn offset(self, bytes: u32) -> Self {
         Self { byte: self.byte + bytes as u16, ..self }
+    }
+
+    /// The same view of the GRFs from `first` on, moved by so many bytes.
+    pub fn placed(self, first: Grf, bytes: u32, target: Target) -> Self {
+        let (byte, grf_bytes) = (u32::from(self.byte) + bytes, target.grf_bytes());
+        let grf = Grf(first.0 + (byte >> grf_bytes.ilog2()) as u8);
+        Self { base: Base::Fixed(Reg::Grf(grf)), byte: (byte & (grf_bytes - 1)) as u16, ..self }
     }
 
     /// The same place and pitch, read as another type. A narrower one reads the low part.

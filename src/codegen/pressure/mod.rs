@@ -60,10 +60,14 @@ pub(crate) fn run(
     locations.resize(body.vregs.len());
     pressure.ranges.compute(body, order, config);
 
-    let scalars = rows_for_scalars(&pressure.ranges, config);
-    if scalars <= most_scalar_rows(config) {
-        let spread = pressure.ranges.scalars.len().min(SCALAR_SPREAD);
-        pressure.scalar_rows = rows.start..rows.start + scalars.max(spread) as u8;
+    // A few scalars fit in the rows that they are spread over, whatever their peak.
+    let (count, most) = (pressure.ranges.scalars.len(), most_scalar_rows(config));
+    let scalars = match count <= SCALAR_SPREAD * scalars_per_row(config) {
+        true => count.min(SCALAR_SPREAD),
+        false => rows_for_scalars(&pressure.ranges, config).max(SCALAR_SPREAD),
+    };
+    if scalars <= most {
+        pressure.scalar_rows = rows.start..rows.start + scalars as u8;
         let room = room_after(pressure.scalar_rows.end);
         if pressure.place(body, order, Placing::TuplesAndVectors, room, locations) {
             return;
@@ -95,7 +99,11 @@ impl Pressure {
         rows: Range<u8>,
         locations: &mut Locations,
     ) -> bool {
-        let (vectors, joined) = self.ranges.coalesce_parameters(body, order);
+        let coalesced = self.ranges.coalesce_parameters(body, order);
+        let (vectors, joined) = match &coalesced {
+            Some((vectors, joined)) => (vectors, &joined[..]),
+            None => (&self.ranges.vectors, &[][..]),
+        };
         self.unplaced.clear();
         self.unplaced.extend(vectors.iter().filter(|range| range.is_on_edge()));
         let for_edges = match peak(self.unplaced.iter()) {
@@ -109,7 +117,7 @@ impl Pressure {
         let others = vectors.iter().filter(|range| !range.is_on_edge());
         let fits =
             scan::place(&self.ranges, tuples, others, rows.start..self.free_rows.start, locations);
-        for (argument, parameter) in joined {
+        for &(argument, parameter) in joined {
             locations[argument] = locations[parameter];
         }
         fits

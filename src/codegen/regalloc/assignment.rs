@@ -7,7 +7,7 @@ use super::solver::{Home, Problem};
 use super::{Location, Locations};
 use crate::codegen::KernelConfig;
 use crate::codegen::mir::{Base, Body, MBlock, MInst, MOp, Operand, Terminator, VFlag, VReg};
-use crate::isa::{Flag, Grf, Reg};
+use crate::isa::Flag;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Assignment<'a> {
@@ -82,10 +82,8 @@ impl Assignment<'_> {
     }
 
     fn at(&self, location: Location, operand: Operand) -> Operand {
-        let byte = u32::from(operand.byte) + u32::from(location.byte);
-        let grf_bytes = self.config.target.grf_bytes();
-        let grf = Grf(self.config.first_grf(location.row).0 + (byte / grf_bytes) as u8);
-        Operand { base: Base::Fixed(Reg::Grf(grf)), byte: (byte % grf_bytes) as u16, ..operand }
+        let first = self.config.first_grf(location.row);
+        operand.placed(first, location.byte.into(), self.config.target)
     }
 
     /// Orders the moves of a jump's scalar arguments so that none overwrites another's source.

@@ -63,10 +63,13 @@ pub(super) fn place_scalars(
     // Dependencies are tracked by row, so successive values go to different ones.
     let bytes = (0..config.row_bytes() as u8).step_by(Class::SCALAR_BYTES.into());
     let all = bytes.flat_map(|byte| rows.clone().map(move |row| Location { row: Row(row), byte }));
-    let (mut free, mut active) = (VecDeque::from_iter(all), Active::default());
+    let (mut unused, mut free, mut active) = (all, VecDeque::new(), Active::default());
+    if ranges.len() <= rows.len() * config.row_bytes() as usize / usize::from(Class::SCALAR_BYTES) {
+        return ranges.iter().zip(unused).for_each(|(range, place)| locations[range.vreg] = place);
+    }
     for range in ranges {
         active.advance_to(range, |location| free.push_back(location));
-        let location = free.pop_front().expect("there is room for the peak");
+        let location = unused.next().or_else(|| free.pop_front()).expect("the peak has room");
         active.add(range, location);
         locations[range.vreg] = location;
     }

@@ -37,7 +37,7 @@ const ALL_TOKENS: Tokens = Tokens(u16::MAX);
 
 /// An instruction with no enabled lane may be dropped together with its wait. Where threads are
 /// fused that can be any masked one, so unmasked instructions need a state of their own.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 struct State {
     /// For an instruction that only runs if some lane is active.
     masked: InFlight,
@@ -75,6 +75,9 @@ pub(crate) struct Scoreboard {
     branches: Vec<(u32, Option<Label>, Option<Label>)>,
     /// What branches bring to each label.
     arriving: SecondaryMap<Label, Option<Box<State>>>,
+    /// The states that have arrived, for later branches to use again.
+    #[allow(clippy::vec_box, reason = "a state is large, and moves between here and `arriving`")]
+    spare: Vec<Box<State>>,
     /// What latches bring to each header.
     returning: SecondaryMap<Label, Option<Box<State>>>,
     /// The first walk chooses each instruction's token.
@@ -167,6 +170,7 @@ impl Annotator<'_> {
         if let Some(arriving) = arriving {
             self.state.merge(&arriving);
             self.state.views().for_each(|view| view.land(&self.pipes));
+            self.out.spare.push(arriving);
         }
         if let Some(returning) = &self.out.returning[label] {
             self.state.merge_tokens(returning);
@@ -201,16 +205,19 @@ impl Annotator<'_> {
         if let (BranchOp::GotoBackward, Some(header)) = (op, uip) {
             self.again |= match &mut self.out.returning[header] {
                 Some(known) => known.merge_tokens(&self.state),
-                unknown => unknown
-                    .insert(Box::new(self.state.clone()))
-                    .views()
-                    .any(|view| view.pending().0 != 0),
+                unknown => {
+                    unknown.insert(Box::new(self.state)).views().any(|view| view.pending().0 != 0)
+                }
             };
         } else if let Some(target) = jip {
-            let mut state = Box::new(self.state.clone());
+            let mut state = self.out.spare.pop().unwrap_or_default();
+            *state = self.state;
             state.views().for_each(|view| view.jump(&self.pipes));
             match &mut self.out.arriving[target] {
-                Some(known) => known.merge(&state),
+                Some(known) => {
+                    known.merge(&state);
+                    self.out.spare.push(state);
+                }
                 unknown => *unknown = Some(state),
             }
         }

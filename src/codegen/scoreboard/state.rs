@@ -1,6 +1,6 @@
 //! What may still be in flight at a point of the program.
 
-use crate::codegen::def_use::{DefUse, RESOURCES, SLM_RESPONSES, is_ordered_in_pipe};
+use crate::codegen::def_use::{DefUse, RESOURCES, SLM_RESPONSES};
 use crate::isa::{Distance, Pipe, Token, WaitPipe};
 
 const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
@@ -10,6 +10,10 @@ const FURTHEST_WAIT: i32 = 7;
 
 /// A number for each pipe. Instructions are numbered within their pipe from 1, along the layout.
 type PerPipe = [i32; 4];
+
+fn raise(latest: &mut PerPipe, by: &PerPipe) {
+    *latest = std::array::from_fn(|pipe| latest[pipe].max(by[pipe]));
+}
 
 /// A set of tokens.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -65,7 +69,7 @@ impl TokenWaits {
 }
 
 /// The part of the state that depends on the path taken.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(super) struct InFlight {
     /// The tokens whose holders may yet write, and those that may yet read.
     pending: TokenWaits,
@@ -84,6 +88,9 @@ impl Default for InFlight {
 
 impl InFlight {
     pub(super) fn token_waits(&self, def_use: &DefUse) -> TokenWaits {
+        if self.pending.is_empty() {
+            return self.pending;
+        }
         let (mut of_reads, mut of_writes) = (0, 0);
         def_use.writes.for_each(|resource| of_writes |= self.guards[resource].0);
         if def_use.awaits_responses {
@@ -176,14 +183,9 @@ impl Pipes {
         state: &InFlight,
     ) -> Option<Distance> {
         let (mut any_pipe, mut other_pipes) = ([0; 4], [0; 4]);
-        let raise = |latest: &mut PerPipe, by: &PerPipe| {
-            *latest = std::array::from_fn(|pipe| latest[pipe].max(by[pipe]))
-        };
-        def_use.reads.for_each(|resource| {
-            let latest =
-                if is_ordered_in_pipe(resource) { &mut other_pipes } else { &mut any_pipe };
-            raise(latest, &self.last_write[resource]);
-        });
+        let [unordered, ordered] = def_use.reads.by_ordering_in_pipe();
+        unordered.for_each(|resource| raise(&mut any_pipe, &self.last_write[resource]));
+        ordered.for_each(|resource| raise(&mut other_pipes, &self.last_write[resource]));
         def_use.writes.for_each(|resource| raise(&mut other_pipes, &self.last_use[resource]));
         let is_own = |pipe| own == Some(PIPES[pipe]);
         raise(
@@ -216,10 +218,12 @@ impl Pipes {
     pub(super) fn issue(&mut self, pipe: Pipe, def_use: &DefUse) {
         let pipe = pipe as usize;
         self.issued[pipe] += 1;
-        let number = self.issued[pipe];
-        def_use.reads.for_each(|resource| self.last_use[resource][pipe] = number);
+        // Whole rows are written, because a processor stalls on reading what was written in parts.
+        let stamp: PerPipe = std::array::from_fn(|it| if it == pipe { self.issued[it] } else { 0 });
+        def_use.reads.for_each(|resource| raise(&mut self.last_use[resource], &stamp));
         def_use.writes.for_each(|resource| {
-            (self.last_use[resource][pipe], self.last_write[resource][pipe]) = (number, number);
+            raise(&mut self.last_use[resource], &stamp);
+            raise(&mut self.last_write[resource], &stamp);
         });
     }
 

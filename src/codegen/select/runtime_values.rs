@@ -6,10 +6,9 @@ use cranelift_codegen::ir::Value;
 
 use super::memory::Address;
 use super::{Selector, isle};
-use crate::analysis::upper_bound;
 use crate::codegen::mir::{Operand, Pair};
 use crate::codegen::preload;
-use crate::isa::{AluOp, Condition, DataSize, DataType};
+use crate::isa::{AluOp, DataSize, DataType};
 use crate::{MemoryRegion, RuntimeRegion};
 
 impl Selector<'_> {
@@ -18,14 +17,14 @@ impl Selector<'_> {
         Some(self.thread.preloaded.offset(self.memory.preload.find(range)?))
     }
 
-    /// Reads a dword of a region that legalization has planned.
+    /// Reads a dword of a region that legalization has planned, at an index that it has clamped.
     pub(super) fn read_runtime_value(
         &mut self,
         region: RuntimeRegion,
         index: Option<Value>,
     ) -> Operand {
         let bytes = preload::bytes_of(region);
-        let index = index.map_or(Operand::ZERO, |index| self.clamped(index, region.count - 1));
+        let index = index.map_or(Operand::ZERO, |index| self.dword(index));
         match (self.preloaded(&bytes), index.constant()) {
             (Some(table), Some(index)) => table.offset(4 * index),
             (Some(table), None) => self.builder.indirect(table, region.count as u8, index),
@@ -38,17 +37,6 @@ impl Selector<'_> {
                 self.load_global(address, bytes.start)
             }
         }
-    }
-
-    fn clamped(&mut self, index: Value, last: u32) -> Operand {
-        let operand = self.dword(index);
-        if let Some(constant) = operand.constant() {
-            return Operand::immediate(constant.min(last));
-        }
-        if upper_bound(&self.function.dfg, index) <= u64::from(last) {
-            return operand;
-        }
-        self.builder.extreme(Condition::Lt, operand, Operand::immediate(last))
     }
 
     fn load_global(&mut self, base: Pair, offset: u32) -> Operand {

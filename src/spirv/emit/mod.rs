@@ -33,7 +33,7 @@ pub(super) use self::float::Real;
 pub(super) use self::float_controls::FloatControls;
 pub(super) use self::memory::FlaggedAddress;
 pub(super) use self::ssa::Variable;
-use crate::ir::{Effect, Parameter, bit_mask, fold, reserve_instructions};
+use crate::ir::{Effect, Parameter, bit_mask, fold, graph_with_capacity, reserve_instructions};
 use crate::{Intrinsic, MemoryRegion, Result};
 
 /// One component of a value. A Boolean is an `i8` that is 0 or 1.
@@ -135,6 +135,7 @@ struct State<'f> {
 impl<'f> Emitter<'f> {
     /// Starts an empty function, which is expected to get about this many instructions.
     pub(super) fn new(function: &'f mut Function, expected: usize) -> Self {
+        function.dfg = graph_with_capacity(expected);
         let entry = function.dfg.make_block();
         function.layout.append_block(entry);
         reserve_instructions(function, expected);

@@ -54,11 +54,7 @@ impl<'a> Translator<'a> {
         inst: Instruction,
         f: impl Fn([Real<'a>; N]) -> Real<'a>,
     ) -> Result<()> {
-        let emit = self.emit;
-        self.set_precision(inst)?;
-        self.map(inst, |operands: [Scalar; N]| {
-            f(operands.map(|x| emit.real(x))).result(operands[0].ty())
-        })
+        self.map_floats(inst, Emitter::real, f)
     }
 
     /// As [`Self::map_reals`], for what the hardware does in every type and mode.
@@ -67,10 +63,19 @@ impl<'a> Translator<'a> {
         inst: Instruction,
         f: impl Fn([Real<'a>; N]) -> Real<'a>,
     ) -> Result<()> {
+        self.map_floats(inst, Emitter::native_real, f)
+    }
+
+    fn map_floats<const N: usize>(
+        &mut self,
+        inst: Instruction,
+        real: impl Fn(&'a Emitter<'a>, Scalar) -> Real<'a>,
+        f: impl Fn([Real<'a>; N]) -> Real<'a>,
+    ) -> Result<()> {
         let emit = self.emit;
         self.set_precision(inst)?;
         self.map(inst, |operands: [Scalar; N]| {
-            f(operands.map(|x| emit.native_real(x))).result(operands[0].ty())
+            f(operands.map(|x| real(emit, x))).result(operands[0].ty())
         })
     }
 

@@ -248,9 +248,10 @@ impl Emitter<'_> {
         self.append(sync).is_pinned = true;
     }
 
+    #[inline]
     fn append(&mut self, inst: Inst) -> &mut DefUse {
-        self.out.insts.push(inst);
-        self.out.def_uses.push_mut(DefUse::of(&inst, self.config.target))
+        let inst = self.out.insts.push_mut(inst);
+        self.out.def_uses.push_mut(DefUse::of(inst, self.config.target))
     }
 
     /// Points `a0` at the dwords to read, and reads them.
@@ -340,6 +341,7 @@ fn grf(operand: Operand) -> Option<Grf> {
     }
 }
 
+#[inline]
 fn alu(op: AluOp, inst: &MInst, flags: &SecondaryMap<VFlag, Flag>) -> Alu {
     let place = |operand: Operand| match operand.base {
         Base::Fixed(reg) => Place::Direct { reg, byte: operand.byte as u8 },
@@ -361,7 +363,7 @@ fn alu(op: AluOp, inst: &MInst, flags: &SecondaryMap<VFlag, Flag>) -> Alu {
     Alu {
         op,
         dst: Dst { place: place(inst.dst), stride, ty: inst.dst.ty },
-        srcs: inst.srcs.map(source),
+        srcs: [source(inst.srcs[0]), source(inst.srcs[1]), source(inst.srcs[2])],
         condition: inst.condition,
         saturate: inst.saturate,
         writes_accumulator: inst.writes_accumulator,
