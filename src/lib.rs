@@ -100,8 +100,8 @@ pub use compiler::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use ir::{
-    Convention, ImageAtomicOp, Intrinsic, Limits, MemoryRegion, Module, Ray, RecordIndices, Shader,
-    Stage, SubgroupOp, Workgroup, XeBuilder,
+    Convention, FloatMode, ImageAtomicOp, Intrinsic, Limits, MemoryRegion, Module, Ray,
+    RecordIndices, Shader, Stage, SubgroupOp, Workgroup, XeBuilder,
 };
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;

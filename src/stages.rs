@@ -1,10 +1,10 @@
 //! Legalization, synchronisation and their checker by themselves, for a runtime that has its own
 //! code generator.
 //!
-//! Each verifies its input, which may call nothing but kernel-level intrinsics.
+//! Each verifies its input, and passes over the calls, types and intrinsics that it has no use for.
 
 use crate::analysis::MemoryRegions;
-use crate::ir::{self, Intrinsics};
+use crate::ir::{self, Class, Intrinsics};
 use crate::{
     CompileOptions, Error, ErrorKind, Explanation, Result, RuntimeRegion, Shader, SyncOptions,
     Target, sync,
@@ -37,12 +37,15 @@ use crate::{
 /// # Ok::<(), xelift::Error>(())
 /// ```
 pub fn legalize(shader: &mut Shader, target: Target) -> Result<Vec<RuntimeRegion>> {
-    verify_kernel(shader, target)?;
+    ir::verify_foreign(shader, target)?;
     legalize_verified(shader, target, CompileOptions::default().verify)
 }
 
 /// Inserts the stack-ID releases and the fences that a shader needs. In a raygen shader it also
 /// makes the lanes outside the launch skip the body. A trap becomes a release and a return.
+///
+/// A call of anything but an intrinsic counts as a store to any memory and image. The callee must
+/// not trace, spawn or release.
 ///
 /// Synchronising twice changes nothing. A shader that misuses its stack ID gives an error of the
 /// kind [`ErrorKind::Protocol`] that names a path. After an error the shader is as it was.
@@ -82,8 +85,8 @@ pub fn check(shader: &Shader, target: Target, options: SyncOptions) -> Result<()
 /// Proves that [`legalize`] kept the value of every read, and chose the least legal regions.
 /// That function has an example.
 pub fn check_legalization(original: &Shader, legalized: &Shader, target: Target) -> Result<()> {
-    verify_kernel(original, target)?;
-    verify_kernel(legalized, target)?;
+    ir::verify_foreign(original, target)?;
+    ir::verify_foreign(legalized, target)?;
     sync::check_legalization(original, legalized, target)
 }
 
@@ -139,18 +142,20 @@ fn checker_failed(error: Error) -> Error {
         .at_location(error.location().unwrap_or_default())
 }
 
+/// Refuses what hands the stack ID on, or ends the thread, without showing it.
 fn verify_kernel(shader: &Shader, target: Target) -> Result<()> {
-    ir::verify(shader, target)?;
-    let function = &shader.function;
-    let dfg = &function.dfg;
+    ir::verify_foreign(shader, target)?;
+    let (function, dfg) = (&shader.function, &shader.function.dfg);
     let intrinsics = Intrinsics::of(dfg);
-    let needs_pipeline = |&inst: &_| {
-        dfg.insts[inst].opcode().is_call()
-            && intrinsics.called_by(dfg, inst).is_none_or(|called| called.is_high_level())
+    let hides_protocol = |&inst: &_| match intrinsics.called_by(dfg, inst) {
+        Some(called) => {
+            matches!(called.class(), Class::ShaderCall | Class::Report | Class::Verdict)
+        }
+        None => dfg.insts[inst].opcode().is_call() && dfg.insts[inst].opcode().is_terminator(),
     };
-    match ir::instructions(function).find(needs_pipeline) {
+    match ir::instructions(function).find(hides_protocol) {
         Some(call) => Err(Error::new(ErrorKind::Invalid, "this call has to be lowered first")
-            .with_help("helpers and pipeline-level intrinsics need `Compiler`")
+            .with_help("it leaves the shader, so what happens to the stack ID cannot be seen")
             .at(function, call)),
         None => Ok(()),
     }

@@ -233,6 +233,7 @@ impl Propagation<'_> {
                 Some(Variation::Never) => false,
                 Some(Variation::ByLane) | None => true,
             },
+            Opcode::CallIndirect => true,
             Opcode::StackAddr | Opcode::AtomicRmw | Opcode::AtomicCas | Opcode::AtomicLoad => true,
             Opcode::Brif | Opcode::BrTable => {
                 by_argument || self.uniform_branches == UniformBranches::MayRunBothArms

@@ -238,6 +238,7 @@ impl Solver<'_> {
         } else if let &[result] = dfg.inst_results(inst)
             && let ty = dfg.value_type(result)
             && ty.is_int()
+            && ty.bits() <= I64.bits()
         {
             let origin = if ty == I64 { self.follow_pointer(inst) } else { None };
             let origin = origin.unwrap_or_else(|| {

@@ -1,10 +1,10 @@
 //! Intrinsics for users of `cranelift-frontend`.
 
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Inst, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{Constant, Inst, InstBuilder, Type, Value};
 use cranelift_frontend::FunctionBuilder;
 
-use super::{ImageAtomicOp, Intrinsic, SubgroupOp};
+use super::{FloatMode, ImageAtomicOp, Intrinsic, SubgroupOp};
 
 /// The ray of a trace or of a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,6 +79,18 @@ impl Argument for ImageAtomicOp {
     }
 }
 
+impl Argument for FloatMode {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        self.bits().value(builder)
+    }
+}
+
+impl Argument for Constant {
+    fn value(self, builder: &mut FunctionBuilder) -> Value {
+        self.as_u32().value(builder)
+    }
+}
+
 /// What a method's parameter gives its intrinsic: one argument, or an array of them.
 trait Arguments {
     fn append(self, builder: &mut FunctionBuilder, list: &mut Vec<Value>);
@@ -143,6 +155,7 @@ macro_rules! builder {
         /// let shader = Shader::new(function, Stage::Miss);
         /// ```
         #[expect(clippy::too_many_arguments, reason = "methods mirror their intrinsics")]
+        #[expect(clippy::wrong_self_convention, reason = "methods have their intrinsics' names")]
         pub trait XeBuilder: Sealed {
             /// Calls any intrinsic. `result` is as for [`Intrinsic::import`].
             fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst;
@@ -171,6 +184,13 @@ macro_rules! builder {
                 fn $method(&mut self, $($argument: $ty),*) $(-> $result)?;
             )*
         }
+
+        // An intrinsic without a method leaves this match incomplete, which does not compile.
+        const _: fn(Intrinsic) = |intrinsic| match intrinsic {
+            Intrinsic::RuntimeValue | Intrinsic::RuntimeElement => {}
+            Intrinsic::TraceRay | Intrinsic::QueryInitialize => {}
+            $(Intrinsic::$intrinsic)|* => {}
+        };
 
         impl XeBuilder for FunctionBuilder<'_> {
             fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst {
@@ -211,6 +231,33 @@ builder! {
     TraceAsync = trace_async(globals: Value, control: Value);
     TraceSync = trace_sync(globals: Value, control: Value);
     BtdSpawn = btd_spawn(globals: Value, record: Value);
+    InlineData = inline_data(qword: u32) -> Value;
+    StackIdRelease = stack_id_release();
+    StackIdReleaseIf = stack_id_release_if(condition: Value);
+    Fence = fence();
+    ImageFence = image_fence();
+    DeviceImageFence = device_image_fence();
+    InLaunch = in_launch() -> Value;
+    WalkerLaunchId = walker_launch_id(axis: u32) -> Value;
+    Clock = clock() -> Value;
+
+    ApproxRecip = approx_recip(x: Value) -> Value;
+    ApproxSqrt = approx_sqrt(x: Value) -> Value;
+    ApproxRsqrt = approx_rsqrt(x: Value) -> Value;
+    ApproxExp2 = approx_exp2(x: Value) -> Value;
+    ApproxLog2 = approx_log2(x: Value) -> Value;
+    ApproxSin = approx_sin(x: Value) -> Value;
+    ApproxCos = approx_cos(x: Value) -> Value;
+    MinNum = min_num(a: Value, b: Value) -> Value;
+    MaxNum = max_num(a: Value, b: Value) -> Value;
+    MinNumF16 = min_num_f16(a: Value, b: Value) -> Value;
+    MaxNumF16 = max_num_f16(a: Value, b: Value) -> Value;
+    ModalFmaF32 = modal_fma_f32(mode: FloatMode, a: Value, b: Value, c: Value) -> Value;
+    ModalFmaF16 = modal_fma_f16(mode: FloatMode, a: Value, b: Value, c: Value) -> Value;
+    ModalFmaF64 = modal_fma_f64(mode: FloatMode, a: Value, b: Value, c: Value) -> Value;
+    Fract = fract(x: Value) -> Value;
+    ToHalf = to_half(x: Value) -> Value;
+    FromHalf = from_half(bits: Value) -> Value;
 
     LoopToken = loop_token() -> Value;
     KeepInLoop = keep_in_loop(token: Value);
@@ -342,6 +389,7 @@ builder! {
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], reference: Value
     ) -> [Value; 4];
 
+    ConstantAddress = constant_address(constant: Constant) -> Value;
     DescriptorAddress = descriptor_address(set: u32, binding: u32, index: Value) -> Value;
     DescriptorSize = descriptor_size(set: u32, binding: u32, index: Value) -> Value;
     DescriptorImage = descriptor_image(set: u32, binding: u32, index: Value) -> Value;

@@ -42,7 +42,7 @@ pub(crate) use copy::{
     BlockCopies, append_blocks, count_instructions, extract_blocks, split_after,
 };
 pub(crate) use edge::{Edge, Incoming, no_edges};
-pub(crate) use float_mode::FloatMode;
+pub use float_mode::FloatMode;
 pub use image_atomic::ImageAtomicOp;
 pub(crate) use inline::{inline, inline_prepared, prepare_calls};
 pub(crate) use intrinsic::{Class, Effect, Intrinsics, Parameter, Remat, Returns, Variation};
@@ -71,5 +71,5 @@ pub(crate) use traversal::{
 pub(crate) use untrusted::contain;
 #[cfg(any(test, feature = "cli"))]
 pub(crate) use verify::verify_body;
-pub(crate) use verify::{verify, verify_translated};
+pub(crate) use verify::{verify, verify_foreign, verify_translated};
 pub use workgroup::Workgroup;

@@ -59,11 +59,17 @@ fn write_function(
 }
 
 fn called_declarations(function: &Function) -> FxHashSet<AnyEntity> {
-    let callees = instructions(function).filter_map(|inst| match function.dfg.insts[inst] {
-        InstructionData::Call { func_ref, .. } => Some(func_ref),
+    let dfg = &function.dfg;
+    let callee = |inst| match dfg.insts[inst] {
+        InstructionData::Call { func_ref, .. }
+        | InstructionData::TryCall { func_ref, .. }
+        | InstructionData::FuncAddr { func_ref, .. } => Some(func_ref),
         _ => None,
-    });
-    callees.flat_map(|it| [it.into(), function.dfg.ext_funcs[it].signature.into()]).collect()
+    };
+    let callees = instructions(function).filter_map(callee);
+    let signatures = instructions(function).filter_map(|inst| dfg.call_signature(inst));
+    let declarations = callees.flat_map(|it| [it.into(), dfg.ext_funcs[it].signature.into()]);
+    declarations.chain(signatures.map(AnyEntity::from)).collect()
 }
 
 /// Adds what Cranelift's printer leaves out, and drops the declarations that passes leave unused.

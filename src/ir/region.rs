@@ -78,9 +78,11 @@ impl MemoryRegion {
         flags.with_alias_region(Some(region))
     }
 
-    /// Makes an access declare this region, in place of any other.
+    /// Makes an access declare this region in place of any other, unless its alias region is that
+    /// of another code generator.
     pub(crate) fn redeclare(self, dfg: &mut DataFlowGraph, access: Inst) {
         if let Some(flags) = dfg.insts[access].memflags_data(dfg)
+            && flags.alias_region().is_some() == Self::declared_by(dfg, flags).is_some()
             && let declared = self.declare(dfg, flags)
             && let Ok(declared) = dfg.mem_flags.insert(declared)
             && let Some(flags) = dfg.insts[access].memflags_mut()

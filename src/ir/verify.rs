@@ -10,8 +10,8 @@ use cranelift_codegen::{settings, verify_function};
 
 use super::text::advised;
 use super::{
-    Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, Workgroup, calls_to,
-    contain, instructions, subgroup, unsigned_constant, value_types,
+    Class, Intrinsic, Intrinsics, MemoryRegion, Parameter, Returns, Shader, Stage, Workgroup,
+    calls_to, contain, instructions, subgroup, unsigned_constant, value_types,
 };
 use crate::{Error, ErrorKind, Result, Target};
 
@@ -28,14 +28,43 @@ const MAX_STACK_BYTES: u64 = 1 << 24;
 /// Checks a shader, but neither its size nor the helpers that it calls, which
 /// [`inline`](super::inline()) checks.
 pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
+    verify_interface(shader, target)?;
+    verify_body(&shader.function, target).and_then(|()| verify_context(shader))
+}
+
+/// Checks a shader that another code generator will compile. It may have any types and calls.
+pub(crate) fn verify_foreign(shader: &Shader, target: Target) -> Result<()> {
+    let (function, dfg) = (&shader.function, &shader.function.dfg);
+    verify_interface(shader, target).and_then(|()| verify_clif(function))?;
+    let intrinsics = Intrinsics::of(dfg);
+    for inst in instructions(function) {
+        match (intrinsics.called_by(dfg, inst), dfg.insts[inst]) {
+            (Some(intrinsic), InstructionData::Call { func_ref, .. }) => {
+                check_call(shader, &intrinsics, inst, func_ref, intrinsic)?;
+                // Legalization rebuilds a runtime value from dwords, which Xe2's types all can be.
+                if intrinsic.class() == Class::Input {
+                    check_type(dfg.value_type(dfg.first_result(inst)), Target::Xe2)
+                        .map_err(|error| error.at(function, inst))?;
+                }
+            }
+            (_, InstructionData::Call { func_ref, .. }) => {
+                check_unreserved(&dfg.ext_funcs[func_ref].name)
+                    .map_err(|error| error.at(function, inst))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn verify_interface(shader: &Shader, target: Target) -> Result<()> {
     let function = &shader.function;
     if !(function.signature.params.is_empty() && function.signature.returns.is_empty()) {
         let error = invalid("a shader takes no arguments and returns nothing")
             .with_help("read inputs through intrinsics, or drop the stage to make it a helper");
         return Err(at_entity(error, function, AnyEntity::Function));
     }
-    verify_workgroup(shader, target)?;
-    verify_body(function, target).and_then(|()| verify_context(shader))
+    verify_workgroup(shader, target)
 }
 
 fn verify_workgroup(shader: &Shader, target: Target) -> Result<()> {
@@ -66,8 +95,8 @@ fn suits_stage_and_target(shader: &Shader, target: Target) -> bool {
         && (target.description().has_64_bit_types || !has_doubles())
 }
 
-/// The checks that a function passes or fails wherever it is inlined.
-pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
+/// Cranelift's own rules.
+fn verify_clif(function: &Function) -> Result<()> {
     let blame = |error, entity| at_entity(error, function, entity);
     if function.layout.entry_block().is_none() {
         return Err(blame(invalid("the function has no blocks"), AnyEntity::Function));
@@ -86,6 +115,13 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         }
         return Err(blame(advised(ErrorKind::Invalid, &first.message), first.location));
     }
+    Ok(())
+}
+
+/// The checks that a function passes or fails wherever it is inlined.
+pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
+    verify_clif(function)?;
+    let blame = |error, entity| at_entity(error, function, entity);
     let (mut tables, intrinsics) = (EntitySet::new(), Intrinsics::of(&function.dfg));
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
@@ -136,16 +172,27 @@ pub(super) fn verify_context(shader: &Shader) -> Result<()> {
     for inst in instructions(function) {
         if let InstructionData::Call { func_ref, .. } = function.dfg.insts[inst] {
             match intrinsics.get(func_ref) {
-                Some(intrinsic) => check_signature(function, func_ref, intrinsic)
-                    .and_then(|()| check_stage(intrinsic, shader.stage))
-                    .and_then(|()| check_constants(function, inst, intrinsic))
-                    .and_then(|()| subgroup::check(&function.dfg, &intrinsics, inst, intrinsic)),
-                None => check_helper_name(&function.dfg.ext_funcs[func_ref].name),
+                Some(intrinsic) => check_call(shader, &intrinsics, inst, func_ref, intrinsic)?,
+                None => check_helper_name(&function.dfg.ext_funcs[func_ref].name)
+                    .map_err(|error| error.at(function, inst))?,
             }
-            .map_err(|error| error.at(function, inst))?;
         }
     }
     Ok(())
+}
+
+fn check_call(
+    Shader { function, stage, .. }: &Shader,
+    intrinsics: &Intrinsics,
+    call: Inst,
+    callee: FuncRef,
+    intrinsic: Intrinsic,
+) -> Result<()> {
+    check_signature(function, callee, intrinsic)
+        .and_then(|()| check_stage(intrinsic, *stage))
+        .and_then(|()| check_constants(function, call, intrinsic))
+        .and_then(|()| subgroup::check(&function.dfg, intrinsics, call, intrinsic))
+        .map_err(|error| error.at(function, call))
 }
 
 fn verify_stack(function: &Function) -> Result<()> {
@@ -263,12 +310,18 @@ fn check_inst(function: &Function, inst: Inst) -> Result<()> {
 
 fn check_helper_name(name: &ExternalName) -> Result<()> {
     match name {
+        ExternalName::TestCase(_) | ExternalName::User(_) => check_unreserved(name),
+        _ => Err(unsupported("a call to the host")),
+    }
+}
+
+fn check_unreserved(name: &ExternalName) -> Result<()> {
+    match name {
         ExternalName::TestCase(name) if name.raw().starts_with(b"xe_") => {
             Err(invalid(format!("unknown intrinsic `{name}`"))
                 .with_help("names that start with `xe_` are reserved; docs/ir.md lists them"))
         }
-        ExternalName::TestCase(_) | ExternalName::User(_) => Ok(()),
-        _ => Err(unsupported("a call to the host")),
+        _ => Ok(()),
     }
 }
 

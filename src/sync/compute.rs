@@ -41,7 +41,7 @@ fn is_wide_update(function: &Function, inst: Inst) -> bool {
 }
 
 /// All threads of a workgroup run this one kernel. So a fence for the workgroup has nothing to order
-/// on a port that the kernel never writes to.
+/// on a port that the kernel never writes to. A foreign call may write to any.
 pub(super) fn drop_idle_fences(
     function: &mut Function,
     intrinsics: &Intrinsics,
@@ -55,6 +55,8 @@ pub(super) fn drop_idle_fences(
             reads_images |= called.accesses_storage_image();
             writes_images |= called.class() == Class::ImageWrite;
             fences.extend((called.class() == Class::Fence).then_some((inst, called)));
+        } else if function.dfg.insts[inst].opcode().is_call() {
+            return;
         } else if function.dfg.insts[inst].opcode().can_store() {
             match regions.of_access(function, inst).map(|address| address.region) {
                 Some(MemoryRegion::Shared) => writes_shared = true,

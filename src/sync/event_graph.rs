@@ -16,6 +16,8 @@ pub(super) enum Event {
     /// A store or an atomic update.
     Store(MemoryRegion),
     ImageStore,
+    /// A call that another code generator lowers, which may store anywhere.
+    ForeignCall,
     Fence,
     ImageFence,
     SharedFence,
@@ -31,7 +33,11 @@ impl Event {
     /// The region of an access that may touch what belongs to the stack ID.
     pub(super) fn stack_access(self) -> Option<MemoryRegion> {
         use MemoryRegion::{AsyncStack, HotZone, SwStack, Unknown};
-        let (Self::Load(region) | Self::Store(region)) = self else { return None };
+        let region = match self {
+            Self::Load(region) | Self::Store(region) => region,
+            Self::ForeignCall => Unknown,
+            _ => return None,
+        };
         matches!(region, AsyncStack | HotZone | SwStack | Unknown).then_some(region)
     }
 
@@ -44,20 +50,27 @@ impl Event {
         let dfg = &function.dfg;
         let region = || Some(regions.of_access(function, inst)?.region);
         match dfg.insts[inst].opcode() {
-            Opcode::Call => Some(match intrinsics.called_by(dfg, inst)? {
-                called if called.class() == Class::ImageWrite => Self::ImageStore,
-                Intrinsic::Fence => Self::Fence,
-                Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
-                Intrinsic::SharedFence => Self::SharedFence,
-                Intrinsic::WorkgroupBarrier => Self::Publish,
-                Intrinsic::TraceSync => Self::TraceSync,
-                Intrinsic::TraceAsync | Intrinsic::BtdSpawn => Self::HandOn,
-                Intrinsic::StackIdRelease => Self::Release(Condition::TRUE),
-                Intrinsic::StackIdReleaseIf => {
-                    Self::Release(Condition::of(dfg, dfg.inst_args(inst)[0]))
-                }
-                _ => return None,
-            }),
+            Opcode::Call if let Some(called) = intrinsics.called_by(dfg, inst) => {
+                Some(match called {
+                    _ if called.class() == Class::ImageWrite => Self::ImageStore,
+                    // Only the stand-alone stages meet these three, which all live in the stacks.
+                    _ if called.class() == Class::Query => Self::Store(MemoryRegion::Unknown),
+                    _ if called.class() == Class::Builtin => Self::Load(MemoryRegion::Unknown),
+                    Intrinsic::LaunchId => Self::Load(MemoryRegion::Unknown),
+                    Intrinsic::Fence => Self::Fence,
+                    Intrinsic::ImageFence | Intrinsic::DeviceImageFence => Self::ImageFence,
+                    Intrinsic::SharedFence => Self::SharedFence,
+                    Intrinsic::WorkgroupBarrier => Self::Publish,
+                    Intrinsic::TraceSync => Self::TraceSync,
+                    Intrinsic::TraceAsync | Intrinsic::BtdSpawn => Self::HandOn,
+                    Intrinsic::StackIdRelease => Self::Release(Condition::TRUE),
+                    Intrinsic::StackIdReleaseIf => {
+                        Self::Release(Condition::of(dfg, dfg.inst_args(inst)[0]))
+                    }
+                    _ => return None,
+                })
+            }
+            Opcode::Call | Opcode::CallIndirect => Some(Self::ForeignCall),
             Opcode::Fence => Some(Self::Fence),
             Opcode::Return => intrinsics.declares(Intrinsic::SharedPtr).then_some(Self::Publish),
             opcode if opcode.can_store() => region().map(Self::Store),

@@ -47,6 +47,9 @@ impl Hazards {
             Event::Store(Shared) => Self::SHARED,
             Event::Store(Unknown) => Self::MEMORY,
             Event::ImageStore if options.images_accessed_later => Self::IMAGE,
+            Event::ForeignCall => {
+                Self::MEMORY | Self::SHARED | Self::started_by(Event::ImageStore, options)
+            }
             _ => Self::NONE,
         }
     }

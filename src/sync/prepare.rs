@@ -49,7 +49,7 @@ fn is_guarded(editor: &Editor<'_>) -> bool {
         Some(intrinsic) => intrinsic.effect() == Effect::Pure,
         None => {
             let opcode = dfg.insts[inst].opcode();
-            !(opcode.can_load() || opcode.can_store() || opcode.can_trap())
+            !(opcode.can_load() || opcode.can_store() || opcode.can_trap() || opcode.is_call())
         }
     };
     let idle_until = |block: Block| {

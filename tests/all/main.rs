@@ -24,5 +24,6 @@ mod run;
 mod scenes;
 #[cfg(all(feature = "sim", feature = "spirv"))]
 mod spirv;
+mod stages;
 #[cfg(feature = "sim")]
 mod traversal;

@@ -178,7 +178,7 @@ impl LaneChecker<'_> {
             _ if data.opcode().is_branch() => targets.iter().for_each(|to| self.go(state, to)),
             _ if data.opcode().is_terminator() => self.end(state)?,
             InstructionData::NullAry { opcode: Opcode::Fence } => fence(state, Intrinsic::Fence),
-            InstructionData::Call { .. } => self.call(state, inst)?,
+            _ if data.opcode().is_call() => self.call(state, inst)?,
             _ => self.access(state, inst)?,
         }
         Ok(())
@@ -243,6 +243,19 @@ impl LaneChecker<'_> {
                 let senders = self.only(state, condition, true);
                 *state = self.only(state, condition, false);
                 self.give_up_id(senders, message, state)?;
+            }
+            Some(called) if called.class() == Class::Query => {
+                self.require_in_launch()?;
+                let anywhere = Written::Memory(MemoryRegion::Unknown);
+                state.all().for_each(|lanes| _ = lanes.write(anywhere, inst));
+            }
+            None => {
+                self.require_in_launch()?;
+                let memory = [MemoryRegion::Unknown, MemoryRegion::Shared].map(Written::Memory);
+                let image = self.options.images_accessed_later.then_some(Written::Image);
+                for written in memory.into_iter().chain(image) {
+                    state.all().for_each(|lanes| _ = lanes.write(written, inst));
+                }
             }
             _ => {}
         }
