@@ -106,7 +106,7 @@ pub use ir::{
 pub use isa::{Error as TargetError, Target};
 pub use legalize::RuntimeRegion;
 pub use library::{Library, LibraryId, Linker};
-pub use pipeline::{Group, GroupId, Pipeline, ShaderId};
+pub use pipeline::{Group, GroupId, Pipeline, PipelineFlags, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
 pub use sync::{Explanation, SyncOptions};
 

@@ -39,7 +39,7 @@ pub(crate) fn lower_pipeline(
     // One job runs two passes, while the shader is in that thread's cache.
     let bodies = pool.map(inputs, |worker, input| {
         let mut body = worker.times.time(Pass::Payloads, || linker.make_body(input))?;
-        if last >= Pass::Promote { worker.times.time(Pass::Promote, || simplify::promote_and_run(&mut body.shader.function)); }
+        if last >= Pass::Promote { worker.times.time(Pass::Promote, || body.promote()); }
         Ok(body)
     })?;
     stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(linker.shaders()))?;

@@ -64,6 +64,25 @@ impl Group {
     }
 }
 
+/// Vulkan's flags of a ray-tracing pipeline. They apply to its traces and not to its ray queries,
+/// and shaders do not see them among the ray's flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct PipelineFlags {
+    /// Rays pass through all triangles.
+    pub skip_triangles: bool,
+    /// Rays pass through all boxes, and no intersection shader runs.
+    pub skip_aabbs: bool,
+}
+
+impl PipelineFlags {
+    /// The ray flags that every trace gains.
+    pub(crate) fn ray_flags(self) -> u32 {
+        use crate::lower::structures::ray_flags::{SKIP_AABBS, SKIP_TRIANGLES};
+        u32::from(self.skip_triangles) * SKIP_TRIANGLES | u32::from(self.skip_aabbs) * SKIP_AABBS
+    }
+}
+
 /// Where a shader of a pipeline comes from.
 #[derive(Clone, Debug)]
 enum Origin {
@@ -105,6 +124,8 @@ pub struct Pipeline {
     /// Fixes the sets, bindings and runtime values. With `None`, the default, the compiler packs
     /// what the shaders use, which moves when they change.
     pub layout: Option<PipelineLayout>,
+    /// The kinds of geometry that traces skip. By default they skip none.
+    pub flags: PipelineFlags,
 }
 
 impl Default for Pipeline {
@@ -146,6 +167,7 @@ impl Pipeline {
             hand_written_stack_bytes: 1024,
             min_runtime_value_bytes: 0,
             layout: None,
+            flags: PipelineFlags::default(),
         }
     }
 

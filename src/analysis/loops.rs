@@ -10,6 +10,7 @@ use std::collections::BinaryHeap;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockCall, Function};
 use cranelift_codegen::packed_option::PackedOption;
+use smallvec::SmallVec;
 
 use crate::ir::destinations;
 
@@ -50,6 +51,9 @@ struct Visit<'a> {
     headers: BinaryHeap<u32>,
 }
 
+/// Most functions are shallow, and their search then allocates nothing.
+type Path<'a> = SmallVec<[Visit<'a>; 32]>;
+
 impl LoopForest {
     /// `kept` is sorted. It has blocks that count as branching back to a header which dominates
     /// them, each with that header.
@@ -57,7 +61,7 @@ impl LoopForest {
         let count = function.dfg.num_blocks();
         let nodes = vec![Node::default(); count].into();
         let mut forest = Self { nodes, first: None.into(), blocks: 0, edges: 0 };
-        let mut path = Vec::with_capacity(count);
+        let mut path = Path::new();
         path.extend(function.layout.entry_block().map(|entry| forest.enter(function, entry, 0)));
         while let Some(visit) = path.last_mut() {
             // The last successor is searched first, so that the first comes first in the order.
@@ -90,7 +94,7 @@ impl LoopForest {
     }
 
     /// Leaves the last block of the path, and puts it at the front of its loop's list.
-    fn finish(&mut self, path: &mut Vec<Visit>) {
+    fn finish(&mut self, path: &mut Path) {
         let Some(Visit { block, mut headers, .. }) = path.pop() else { return };
         while headers.peek() == Some(&(path.len() as u32)) {
             headers.pop();

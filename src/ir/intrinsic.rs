@@ -198,20 +198,27 @@ impl Intrinsic {
             Returns::Declared => result.as_slice(),
         };
         let parameters = || self.parameters().iter().map(|it| AbiParam::new(it.ty(result)));
+        let fits = |signature: &Signature| {
+            signature.returns.iter().map(|result| &result.value_type).eq(results)
+                && signature.params.iter().copied().eq(parameters())
+        };
+        // Gaps in the numbering of a text leave declarations without a signature.
         let matches = |data: &ExtFuncData| {
-            // Gaps in the numbering of a text leave declarations without a signature.
-            let signature = || &dfg.signatures[data.signature];
             matches!(&data.name, ExternalName::TestCase(name) if name.raw() == self.name().as_bytes())
-                && signature().returns.iter().map(|result| &result.value_type).eq(results)
-                && signature().params.iter().copied().eq(parameters())
+                && fits(&dfg.signatures[data.signature])
         };
         if let Some((reference, _)) = dfg.ext_funcs.iter().find(|(_, data)| matches(data)) {
             return reference;
         }
-        let signature = dfg.signatures.push(Signature {
-            params: parameters().collect(),
-            returns: results.iter().copied().map(AbiParam::new).collect(),
-            call_conv: CallConv::Fast,
+        // Many intrinsics have one signature, which is then allocated and cloned only once.
+        let known =
+            dfg.signatures.iter().find(|(_, it)| it.call_conv == CallConv::Fast && fits(it));
+        let signature = known.map(|(known, _)| known).unwrap_or_else(|| {
+            dfg.signatures.push(Signature {
+                params: parameters().collect(),
+                returns: results.iter().copied().map(AbiParam::new).collect(),
+                call_conv: CallConv::Fast,
+            })
         });
         dfg.ext_funcs.push(ExtFuncData {
             name: ExternalName::testcase(self.name()),

@@ -4,6 +4,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     Block, BlockCall, DataFlowGraph, ExternalName, Function, Inst, InstructionData, Type, Value,
 };
+use smallvec::SmallVec;
 
 use super::Intrinsic;
 
@@ -46,7 +47,7 @@ pub(crate) fn resolve(dfg: &DataFlowGraph, value: Value) -> Value {
 pub(crate) fn reachable_blocks(function: &Function) -> Vec<Block> {
     let count = function.dfg.num_blocks();
     let mut seen = SecondaryMap::from(vec![false; count]);
-    let (mut order, mut path) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    let (mut order, mut path) = (Vec::with_capacity(count), SmallVec::<[_; 32]>::new());
     let mut enter = |block: Block| {
         let is_new = !std::mem::replace(&mut seen[block], true);
         is_new.then(|| (block, destinations(function, block).iter()))

@@ -36,11 +36,14 @@ pub(crate) struct HitReader {
     fields: FxHashMap<u32, Value>,
     /// Where the intersection shader left the kind that it reported.
     pub reported_kind: Option<Memory>,
+    /// The ray flags that the pipeline adds, which a shader must not see.
+    pub pipeline_flags: u32,
 }
 
 impl HitReader {
     pub(crate) fn new(stack: Memory, committed: bool, geometry: Geometry) -> Self {
-        Self { stack, committed, geometry, fields: FxHashMap::default(), reported_kind: None }
+        let fields = FxHashMap::default();
+        Self { stack, committed, geometry, fields, reported_kind: None, pipeline_flags: 0 }
     }
 
     /// The value of a builtin with these constant arguments, or `None` for any other intrinsic.
@@ -60,7 +63,12 @@ impl HitReader {
             RayTMax => self.hit(e, F32, hit::T),
             RayFlags => {
                 let word = self.ray(e, I32, ray::FLAGS);
-                e.shift_right(word, 16)
+                let flags = e.shift_right(word, 16);
+                if self.pipeline_flags == 0 {
+                    return Some(flags);
+                }
+                let added = self.ray(e, I32, ray::INSTANCE_LEAF);
+                e.ins().bxor(flags, added)
             }
             CullMask => {
                 let word = self.ray(e, I32, ray::MASK);

@@ -18,13 +18,15 @@ pub(crate) struct Ray<'a> {
     pub geometry: &'a [Value],
     /// A trace's `sbt_offset`, `sbt_stride` and `miss_index`.
     pub records: Option<[Value; 3]>,
+    /// The ray flags that the pipeline adds to the shader's own.
+    pub pipeline_flags: u32,
 }
 
 impl<'a> Ray<'a> {
     /// How many arguments of `xe_trace_ray` come before the payload.
     pub(crate) const TRACE_ARGUMENTS: usize = 14;
 
-    pub(crate) fn of_trace(arguments: &'a [Value]) -> Self {
+    pub(crate) fn of_trace(arguments: &'a [Value], pipeline_flags: u32) -> Self {
         let records = Some([arguments[3], arguments[4], arguments[5]]);
         let geometry = &arguments[6..Self::TRACE_ARGUMENTS];
         Self {
@@ -33,6 +35,7 @@ impl<'a> Ray<'a> {
             cull_mask: arguments[2],
             geometry,
             records,
+            pipeline_flags,
         }
     }
 
@@ -44,6 +47,7 @@ impl<'a> Ray<'a> {
             cull_mask: arguments[3],
             geometry,
             records: None,
+            pipeline_flags: 0,
         }
     }
 
@@ -56,10 +60,17 @@ impl<'a> Ray<'a> {
         let zero = e.int(0);
         let [root_low, root_high] = halves(e, self.structure);
         let root_high = e.and(root_high, 0xFFFF);
-        let root = [root_low, insert(e, Some(root_high), self.flags, ray_flags::ALL, 16)];
+        // The hardware ignores the world ray's instance leaf, so it keeps the flags that were added.
+        let (mut flags, mut added) = (self.flags, zero);
+        if self.pipeline_flags != 0 {
+            let pipeline_flags = e.int(self.pipeline_flags);
+            flags = e.ins().bor(self.flags, pipeline_flags);
+            added = e.ins().bxor(flags, self.flags);
+        }
+        let root = [root_low, insert(e, Some(root_high), flags, ray_flags::ALL, 16)];
         let [hit_groups, miss_record] =
             self.records.map_or([[zero; 2]; 2], |indices| find_records(e, indices));
-        let tail = [zero, insert(e, None, self.cull_mask, 0xFF, 16)];
+        let tail = [added, insert(e, None, self.cull_mask, 0xFF, 16)];
 
         for (offset, values) in [
             (ray::ORIGIN, &self.geometry[..3]),

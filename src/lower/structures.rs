@@ -28,6 +28,8 @@ pub(crate) mod ray {
 pub(crate) mod ray_flags {
     pub(crate) const TERMINATE_ON_FIRST_HIT: u32 = 0x4;
     pub(crate) const SKIP_CLOSEST_HIT: u32 = 0x8;
+    pub(crate) const SKIP_TRIANGLES: u32 = 0x100;
+    pub(crate) const SKIP_AABBS: u32 = 0x200;
     /// Higher bits have meanings of the hardware's own.
     pub(crate) const ALL: u32 = 0x3FF;
 }

@@ -21,7 +21,7 @@ use crate::lower::builtins::Geometry;
 use crate::lower::emit::{Emitter, add_prologue, declare};
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query;
-use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage};
+use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage, simplify};
 
 /// A shader in the form of a function, for the simplifier to work on.
 pub(crate) struct UnsplitBody {
@@ -29,6 +29,8 @@ pub(crate) struct UnsplitBody {
     pub shader: Shader,
     returned: DwordSet,
     reuses_channel: bool,
+    /// Whether it neither traces nor calls.
+    is_leaf: bool,
 }
 
 /// A simplified body, with the instructions that splitting looks for.
@@ -77,7 +79,7 @@ impl UnsplitBody {
         let prologue = add_prologue(function);
         query::lower(function, &info).map_err(|error| error.in_shader(id.index()))?;
         let geometry = geometry.unwrap_or(Geometry::Triangles);
-        prologue::receive_builtins(function, &info, prologue, stage, geometry);
+        prologue::receive_builtins(function, &info, header, prologue, stage, geometry);
         let undefined = add_undefined(function);
         let e = &mut Emitter::before(function, prologue);
         if stage == Stage::RayGen {
@@ -105,7 +107,16 @@ impl UnsplitBody {
             mark_undefined(&mut Emitter::before(function, prologue), slot, undefined);
         }
 
-        Ok(Self { id: Some(id), shader, returned, reuses_channel })
+        Ok(Self { id: Some(id), shader, returned, reuses_channel, is_leaf: sites.is_empty() })
+    }
+
+    /// Keeps its variables in SSA values. A body that will be split is also simplified, so that it
+    /// saves only what it needs. Any other is simplified once, as a part of its kernel.
+    pub(crate) fn promote(&mut self) {
+        match self.is_leaf {
+            true => simplify::promote(&mut self.shader.function),
+            false => simplify::promote_and_run(&mut self.shader.function),
+        }
     }
 }
 
@@ -121,7 +132,7 @@ impl Body {
         let way_back = receive_way_back(e, header, Channel::of_stage(stage));
         e.ins().return_(&way_back);
         let (shader, returned) = (Shader::new(function, stage), DwordSet::default());
-        Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false })
+        Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false, is_leaf: true })
     }
 
     pub(super) fn channel(&self) -> Channel {
@@ -134,7 +145,7 @@ impl Body {
 
     /// Indexes a body that the simplifier has finished with.
     pub(super) fn new(body: UnsplitBody) -> Self {
-        let UnsplitBody { id, shader, returned, reuses_channel } = body;
+        let UnsplitBody { id, shader, returned, reuses_channel, .. } = body;
         let (dfg, layout) = (&shader.function.dfg, &shader.function.layout);
         let entry = layout.entry_block().expect("a body has a block");
         let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);

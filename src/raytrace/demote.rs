@@ -9,9 +9,10 @@ use cranelift_codegen::ir::{
     Block, Function, Inst, InstBuilder, Opcode, StackSlot, Value, ValueDef,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use crate::analysis::{BlockOrder, LoopData};
-use crate::ir::{Edge, instructions};
+use crate::ir::{Edge, for_each_use, instructions};
 use crate::lower::emit::{Emitter, add_stack_slot, block_arguments};
 
 /// Half the registers. A loop needs the other half for its own work.
@@ -186,8 +187,9 @@ impl<'a> BlockRewriter<'a> {
                     e.store(value, slot.at(4 * dword));
                 }
             }
-            let operands: Vec<_> = e.func.dfg.inst_values(inst).collect();
-            let operands: Vec<_> = operands.into_iter().map(|value| self.read(e, value)).collect();
+            let mut operands = SmallVec::<[Value; 8]>::new();
+            for_each_use(&e.func.dfg, inst, |value| operands.push(value));
+            operands.iter_mut().for_each(|value| *value = self.read(e, *value));
             function.dfg.overwrite_inst_values(inst, operands.into_iter());
         }
     }

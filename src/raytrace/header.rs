@@ -5,10 +5,10 @@
 //! payload. Libraries have one channel, which starts with the record to return to.
 
 use super::input::InputShader;
-use crate::lower::builtins::Geometry;
-use crate::lower::emit::constant_argument;
+use crate::lower::builtins::{Geometry, HitReader};
+use crate::lower::emit::{Emitter, constant_argument};
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordSet, Root};
-use crate::{Intrinsic, Link, Stage};
+use crate::{Intrinsic, Link, PipelineFlags, Stage};
 
 pub(super) const LAUNCH_ID: u32 = 0;
 pub(super) const HIT_KIND: u32 = 12;
@@ -69,24 +69,34 @@ pub(super) struct Header {
     pub attributes: DwordSet,
     /// Whether some closest-hit shader reads the kind of a procedural hit.
     pub has_hit_kind: bool,
+    /// The ray flags that the pipeline adds to every trace.
+    pub pipeline_flags: u32,
     areas: [Area; 2],
 }
 
 impl Header {
+    /// Reads the builtins of a hit or miss shader: of the committed hit, or of the candidate.
+    pub(super) fn reader(&self, e: &mut Emitter, committed: bool, geometry: Geometry) -> HitReader {
+        let mut reader = HitReader::new(e.async_stack(), committed, geometry);
+        reader.pipeline_flags = self.pipeline_flags;
+        reader
+    }
+
     /// The header of every library, which has room for all that another library may need.
-    pub(super) fn fixed() -> Self {
+    pub(super) fn fixed(flags: PipelineFlags) -> Self {
         Self {
             link: Link::Separate,
             by_reference: true,
             launch_axes: DwordSet::first(3),
             attributes: DwordSet::first(ATTRIBUTE_WORDS),
             has_hit_kind: true,
+            pipeline_flags: flags.ray_flags(),
             areas: [Area { link: RETURN_RECORD + 8, words: 1, loaded: DwordSet::first(1) }; 2],
         }
     }
 
     /// The header that just suits a whole pipeline.
-    pub(super) fn new(inputs: &[InputShader]) -> Self {
+    pub(super) fn new(inputs: &[InputShader], flags: PipelineFlags) -> Self {
         let inputs = || inputs.iter().filter(|input| !input.is_hand_written);
         let has_sites = inputs().any(|input| input.sites().next().is_some());
         let mut header = Self {
@@ -96,6 +106,7 @@ impl Header {
             launch_axes: DwordSet::default(),
             attributes: DwordSet::default(),
             has_hit_kind: false,
+            pipeline_flags: flags.ray_flags(),
             areas: Default::default(),
         };
         inputs().for_each(|input| header.make_room_for(input));

@@ -72,8 +72,8 @@ impl<'a> Linker<'a> {
         let mut linker = Self {
             pipeline,
             header: match link {
-                Link::Whole => Header::new(&inputs),
-                Link::Separate => Header::fixed(),
+                Link::Whole => Header::new(&inputs, pipeline.flags),
+                Link::Separate => Header::fixed(pipeline.flags),
             },
             constants,
             limits,

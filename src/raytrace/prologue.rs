@@ -74,12 +74,13 @@ pub(super) fn receive_attributes(
 pub(super) fn receive_builtins(
     function: &mut Function,
     info: &ShaderInfo,
+    header: &Header,
     prologue: Inst,
     stage: Stage,
     geometry: Geometry,
 ) {
     let e = &mut Emitter::before(function, prologue);
-    let mut reader = HitReader::new(e.async_stack(), stage == Stage::ClosestHit, geometry);
+    let mut reader = header.reader(e, stage == Stage::ClosestHit, geometry);
     if stage == Stage::ClosestHit {
         reader.reported_kind = Some(e.sw_stack().at(header::HIT_KIND));
         if info.uses(Intrinsic::HitAttributePtr) {

@@ -1,27 +1,37 @@
 //! Dead-code elimination (DCE): removes the instructions and parameters that nothing needs.
+//!
+//! One backward sweep meets nearly every use before its definition. Only a value that goes round a
+//! loop is found to be needed after the sweep has passed it, and is then followed to its operands.
 
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Value, ValueDef};
 
 use super::parameters::{self, PhiArguments};
 use crate::ir::Incoming;
 
-/// The instructions that the walk put into the layout, terminators apart.
-pub(super) struct Kept {
-    /// The instructions with side effects.
-    pub required: Vec<Inst>,
-    /// The instructions that are there for their results alone.
-    pub optional: Vec<Inst>,
+/// The instructions that the walk put into the layout, in that order, terminators apart. Each says
+/// whether it has side effects, and is not there for its results alone.
+pub(super) type Kept = Vec<(Inst, bool)>;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Liveness {
+    /// The sweep has yet to reach its definition.
+    #[default]
+    Ahead,
+    /// It is a parameter, or the sweep has passed its definition. Nothing has needed it so far.
+    Unused,
+    Live,
 }
 
 /// Marks what the side effects need, and sweeps the rest. Says whether a block was left with only
 /// a jump, which another walk can thread. A block that only held a constant is not worth that walk.
-pub(super) fn remove(function: &mut Function, kept: &Kept, incoming: &Incoming) -> bool {
-    let live = live_values(function, kept, incoming);
+pub(super) fn remove(function: &mut Function, kept: Kept, incoming: &Incoming) -> bool {
+    let (values, unused) = mark(function, kept, incoming);
+    let is_live = |value| values[value] == Liveness::Live;
     let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
     let mut emptied = false;
-    for &inst in &kept.optional {
-        if !dfg.inst_results(inst).iter().any(|&result| live[result]) {
+    for (inst, _) in unused.into_iter().rev() {
+        if !dfg.inst_results(inst).iter().copied().any(is_live) {
             emptied |= layout.prev_inst(inst).is_none()
                 && layout.next_inst(inst).is_some_and(|it| dfg.insts[it].opcode() == Opcode::Jump)
                 && !dfg.inst_args(inst).is_empty();
@@ -29,32 +39,65 @@ pub(super) fn remove(function: &mut Function, kept: &Kept, incoming: &Incoming) 
         }
     }
     for block in layout.blocks().skip(1) {
-        parameters::retain(dfg, block, &incoming[block], |parameter| live[parameter]);
+        parameters::retain(dfg, block, &incoming[block], is_live);
     }
     emptied
 }
 
-fn live_values(function: &Function, kept: &Kept, incoming: &Incoming) -> SecondaryMap<Value, bool> {
+/// Also gives the instructions that were unused when the sweep passed them, last first.
+fn mark(
+    function: &Function,
+    mut kept: Kept,
+    incoming: &Incoming,
+) -> (SecondaryMap<Value, Liveness>, Kept) {
     let (dfg, layout) = (&function.dfg, &function.layout);
     let passed = PhiArguments::of(dfg, layout.blocks(), incoming);
-    let mut live = SecondaryMap::from(vec![false; dfg.num_values()]);
-    let mut work = Vec::with_capacity(dfg.num_values());
-    let mut mark = |work: &mut Vec<Value>, values: &[Value]| {
-        for &value in values {
-            if !std::mem::replace(&mut live[value], true) {
-                work.push(value);
-            }
-        }
-    };
-    kept.required.iter().for_each(|&inst| mark(&mut work, dfg.inst_args(inst)));
+    let values = vec![Liveness::Ahead; dfg.num_values()].into();
+    let mut marker = Marker { dfg, passed, values, late: Vec::new() };
+    for block in layout.blocks() {
+        dfg.block_params(block).iter().for_each(|&it| marker.values[it] = Liveness::Unused);
+    }
     for terminator in layout.blocks().filter_map(|block| layout.last_inst(block)) {
-        mark(&mut work, dfg.inst_args(terminator));
+        marker.need(dfg.inst_args(terminator));
     }
-    while let Some(value) = work.pop() {
-        match dfg.value_def(value) {
-            ValueDef::Param(block, position) => mark(&mut work, passed.get(block, position)),
-            definition => mark(&mut work, dfg.inst_args(definition.unwrap_inst())),
+    kept.reverse();
+    kept.retain(|&(inst, has_effects)| {
+        let results = dfg.inst_results(inst);
+        let is_needed =
+            has_effects || results.iter().any(|&it| marker.values[it] == Liveness::Live);
+        match is_needed {
+            true => marker.need(dfg.inst_args(inst)),
+            false => results.iter().for_each(|&it| marker.values[it] = Liveness::Unused),
+        }
+        !is_needed
+    });
+    (marker.values, kept)
+}
+
+struct Marker<'a> {
+    dfg: &'a DataFlowGraph,
+    passed: PhiArguments,
+    values: SecondaryMap<Value, Liveness>,
+    /// The live values whose operands the sweep will not mark.
+    late: Vec<Value>,
+}
+
+impl Marker<'_> {
+    #[inline]
+    fn need(&mut self, needed: &[Value]) {
+        let Self { dfg, passed, values, late } = self;
+        let mut needed = needed;
+        loop {
+            for &value in needed {
+                if std::mem::replace(&mut values[value], Liveness::Live) == Liveness::Unused {
+                    late.push(value);
+                }
+            }
+            let Some(value) = late.pop() else { return };
+            needed = match dfg.value_def(value) {
+                ValueDef::Param(block, position) => passed.get(block, position),
+                definition => dfg.inst_args(definition.unwrap_inst()),
+            };
         }
     }
-    live
 }

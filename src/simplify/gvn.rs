@@ -65,7 +65,7 @@ impl<'a> Gvn<'a> {
             source: Position::ENTRY,
             output: order.block(Position::ENTRY),
             original: Inst::new(0),
-            kept: Kept { required: Vec::with_capacity(size), optional: Vec::with_capacity(size) },
+            kept: Kept::with_capacity(size),
             replacements: (0..dfg.num_values()).map(Value::new).map(original).collect(),
             numbered: ValueTable::new(size),
             calls: FxHashMap::with_capacity_and_hasher(dfg.ext_funcs.len(), FxBuildHasher),
@@ -135,13 +135,13 @@ impl<'a> Gvn<'a> {
     /// Appends an instruction that has side effects.
     pub(super) fn keep(&mut self, inst: Inst) {
         self.append(inst);
-        self.kept.required.push(inst);
+        self.kept.push((inst, true));
     }
 
     /// Appends an instruction that DCE removes unless something needs one of its results.
     pub(super) fn keep_if_used(&mut self, inst: Inst) {
         self.append(inst);
-        self.kept.optional.push(inst);
+        self.kept.push((inst, false));
     }
 
     /// Whether the source block `origin` dominates the current one, so that its values can be used.

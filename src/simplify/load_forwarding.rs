@@ -6,6 +6,7 @@
 //! headers forget everything.
 
 use cranelift_codegen::ir::{DataFlowGraph, Inst, InstructionData, Type, Value};
+use smallvec::SmallVec;
 
 use super::address::Addresses;
 use super::gvn::Gvn;
@@ -67,13 +68,13 @@ struct AvailableValue {
 
 /// The locations whose contents are known, oldest first.
 pub(super) struct LoadForwarding {
-    available: Vec<AvailableValue>,
+    available: SmallVec<[AvailableValue; MAX_AVAILABLE]>,
     addresses: Addresses,
 }
 
 impl LoadForwarding {
     pub(super) fn new() -> Self {
-        Self { available: Vec::with_capacity(MAX_AVAILABLE), addresses: Addresses::default() }
+        Self { available: SmallVec::new(), addresses: Addresses::default() }
     }
 
     pub(super) fn forget_all(&mut self) {

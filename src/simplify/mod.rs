@@ -33,7 +33,7 @@ mod walk;
 use cranelift_codegen::ir::Function;
 
 use crate::analysis::BlockOrder;
-use crate::ir::Intrinsics;
+use crate::ir::{Intrinsics, remove_unreachable};
 
 /// A further round pays only when the last one changed the shape of the graph. The third round
 /// changes 2 of the 80 benchmark pipelines, and further rounds none.
@@ -52,6 +52,14 @@ pub(crate) fn promote_and_run(function: &mut Function) {
     let order = BlockOrder::compute(function);
     sroa::promote(function, &order);
     walk_until_settled(function, order);
+}
+
+/// Only turns stack slots into SSA values, in a function that [`run`] will see later.
+pub(crate) fn promote(function: &mut Function) {
+    let order = BlockOrder::compute(function);
+    sroa::promote(function, &order);
+    function.dfg.resolve_all_aliases();
+    remove_unreachable(function, &Vec::from_iter(order.blocks()));
 }
 
 fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {

@@ -63,7 +63,7 @@ pub(super) fn rebuild(
             function.layout.remove_block(block);
         }
     }
-    let emptied_a_block = dce::remove(function, &kept, &branches.incoming);
+    let emptied_a_block = dce::remove(function, kept, &branches.incoming);
     if !order.is_reducible() {
         remove_unreachable(function, &reachable_blocks(function));
     }

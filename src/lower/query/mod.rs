@@ -205,7 +205,14 @@ fn initialize(e: &mut Emitter, ray: &Ray, state: Memory, is_displaced: bool) {
 fn forget(e: &mut Emitter, query: Query) {
     let (structure, zero, geometry) =
         (e.ins().iconst(I64, 0), e.int(0), [e.ins().f32const(0.0); 8]);
-    let ray = Ray { structure, flags: zero, cull_mask: zero, geometry: &geometry, records: None };
+    let ray = Ray {
+        structure,
+        flags: zero,
+        cull_mask: zero,
+        geometry: &geometry,
+        records: None,
+        pipeline_flags: 0,
+    };
     let state =
         e.stack_slot(query.slot).at(query.offset.expect("only a known query is found dead"));
     initialize(e, &ray, state, true);

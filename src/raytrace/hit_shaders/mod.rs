@@ -112,7 +112,7 @@ impl HitShaderLowering<'_> {
         let function = &mut shader.function;
         let prologue = add_prologue(function);
         let e = &mut Emitter::before(function, prologue);
-        let mut reader = HitReader::new(e.async_stack(), false, Geometry::Triangles);
+        let mut reader = self.header.reader(e, false, Geometry::Triangles);
         let attributes = prologue::receive_attributes(
             e,
             &mut reader,
@@ -144,7 +144,7 @@ impl HitShaderLowering<'_> {
         let helper = any_hit.map(as_helper);
         let prologue = add_prologue(function);
         let e = &mut Emitter::before(function, prologue);
-        let mut reader = HitReader::new(e.async_stack(), false, Geometry::Procedural);
+        let mut reader = self.header.reader(e, false, Geometry::Procedural);
         let exit = self.prepare_exit(e, &mut reader, any_hit.map(|it| &it.info));
         let [attributes, state] = [4 * ATTRIBUTE_WORDS, STATE_BYTES].map(|bytes| {
             let slot = add_stack_slot(e.func, bytes);
