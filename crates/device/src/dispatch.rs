@@ -21,6 +21,8 @@ pub struct Dispatch {
     pub kernel: u32,
     /// The number of groups along x, y and z.
     pub groups: [u32; 3],
+    /// The ID of the first group along each axis, which is 0 unless this is part of a larger grid.
+    pub first_group: [u32; 3],
     /// Takes the size from device memory, in place of [`Self::groups`].
     pub indirect: Option<Indirect>,
     /// The threads of each group. `None` is one thread, with the lanes of [`Self::lane_mask`].
@@ -74,6 +76,7 @@ impl Dispatch {
         Self {
             kernel,
             groups,
+            first_group: [0; 3],
             indirect: None,
             workgroup: None,
             stack_ids: false,

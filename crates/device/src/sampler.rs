@@ -11,6 +11,8 @@ pub struct Sampler {
     pub wrap: [Wrap; 3],
     /// The texel of [`Wrap::ClampToBorder`].
     pub border: Border,
+    /// Whether the border's 1 is an integer, as it must be for an image of integers.
+    pub has_integer_border: bool,
     /// The test of depth comparisons. They fault without one.
     pub compare: Option<Compare>,
 }

@@ -220,7 +220,10 @@ impl<'a> Launch<'a> {
         let index = (self.group_order.0 + self.groups_started * self.group_order.1) % self.groups;
         self.groups_started += 1;
         let [width, height, _] = self.gpu.dispatch.groups.map(u64::from);
-        [index % width, index / width % height, index / width / height].map(|id| id as u32)
+        let id = [index % width, index / width % height, index / width / height];
+        std::array::from_fn(|axis| {
+            self.gpu.dispatch.first_group[axis].wrapping_add(id[axis] as u32)
+        })
     }
 
     /// Starts a workgroup if one is left and a core has slots for all its threads, and says whether

@@ -103,6 +103,11 @@ impl Simulator {
         self.memory.map(address, size)
     }
 
+    /// Unmaps the range that [`Self::map`] put at `address`.
+    pub fn unmap(&mut self, address: u64) {
+        self.memory.unmap(address);
+    }
+
     /// Maps `size` bytes of garbage, with unmapped space on both sides, and returns their address.
     ///
     /// The address is canonical, above 4 GiB, and for odd seeds has bit 47 set. It is a multiple of
@@ -151,6 +156,16 @@ impl Simulator {
         {
             self.kernels.remove(&offset);
         }
+    }
+
+    /// Forgets every kernel, as an invalidation of the instruction cache does.
+    pub fn clear_kernels(&mut self) {
+        self.kernels.clear();
+    }
+
+    /// Forgets every surface and sampler, as an invalidation of the state cache does.
+    pub fn clear_states(&mut self) {
+        self.heap = Heap::default();
     }
 
     /// Puts a surface in the bindless heap, and returns its handle.

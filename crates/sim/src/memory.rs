@@ -126,14 +126,17 @@ impl Memory {
         let size = self.allocations.remove(&address);
         let size =
             size.ok_or_else(|| Fault::usage(format!("nothing is allocated at {address:#x}")))?;
-        if size != 0 {
-            let index = self.mappings.partition_point(|mapping| mapping.start < address);
-            let frames = self.mappings.remove(index).frames;
-            self.spare_frames.extend(frames.into_iter().filter(|&frame| frame != 0));
-        }
+        self.unmap(address);
         self.freed.truncate(REMEMBERED_FREES - 1);
         self.freed.push_front(address..address + size);
         Ok(())
+    }
+
+    pub(super) fn unmap(&mut self, start: u64) {
+        if let Ok(index) = self.mappings.binary_search_by_key(&start, |mapping| mapping.start) {
+            let frames = self.mappings.remove(index).frames;
+            self.spare_frames.extend(frames.into_iter().filter(|&frame| frame != 0));
+        }
     }
 
     pub(super) fn mapped_bytes(&self) -> u64 {

@@ -179,6 +179,7 @@ fn sampler(node: Node<'_>, format: Format) -> Result<Sampler> {
         level_filter: filter("level_filter")?,
         wrap: wrap.unwrap_or_default(),
         border: node.optional("border", |name| name.choice(&BORDERS))?.unwrap_or_default(),
+        has_integer_border: format.is_integer(),
         compare: node.optional("compare", |name| name.choice(&COMPARISONS))?,
     })
 }

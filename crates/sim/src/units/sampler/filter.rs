@@ -140,9 +140,12 @@ impl Lookup {
     /// The border replaces only the channels that the format has.
     fn border(&self) -> Texel {
         let (format, border) = (self.image.format, self.sampler.border);
-        let one = if format.is_integer() { 1 } else { 1f32.to_bits() };
         std::array::from_fn(|channel| {
-            let is_one = match (channel < format.channels(), border) {
+            let is_stored = channel < format.channels();
+            let is_integer =
+                if is_stored { self.sampler.has_integer_border } else { format.is_integer() };
+            let one = if is_integer { 1 } else { 1f32.to_bits() };
+            let is_one = match (is_stored, border) {
                 (true, Border::TransparentBlack) => false,
                 (true, Border::OpaqueWhite) => true,
                 _ => channel == 3,
