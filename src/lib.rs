@@ -84,10 +84,16 @@ pub use target_lexicon;
 #[cfg(feature = "runtime")]
 #[doc(inline)]
 pub use xelift_device as device;
+#[cfg(feature = "drm")]
+#[doc(inline)]
+pub use xelift_drm as drm;
 use xelift_isa as isa;
 #[cfg(feature = "sim")]
 #[doc(inline)]
 pub use xelift_sim as sim;
+#[cfg(feature = "sim-drm")]
+#[doc(inline)]
+pub use xelift_sim_drm as sim_drm;
 
 pub use abi::{
     Allocation, BindingLayout, BindingStorage, BindingUse, ChannelType, DeclaredFormat, Descriptor,

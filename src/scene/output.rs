@@ -154,7 +154,13 @@ impl Output {
         Ok(self.read_expected()?.map(|expected| self.compare_with(found, &expected)))
     }
 
-    fn compare_with(&self, found: &[u8], expected: &[u8]) -> Comparison {
+    /// Compares the contents with those of another run, within the output's tolerance.
+    ///
+    /// # Panics
+    ///
+    /// Unless both have the output's size.
+    pub fn compare_with(&self, found: &[u8], expected: &[u8]) -> Comparison {
+        assert_eq!([found.len(), expected.len()], [self.size; 2]);
         let stride = self.element_bytes();
         let elements = self.size / stride;
         let allowed = (self.tolerance.outliers * elements as f64) as usize;

@@ -1,8 +1,8 @@
 //! The SPIR-V scenes, against what Lavapipe makes of them.
 
-use xelift::scene::{RunError, Runtime, Scene};
+use xelift::scene::{Run, RunError, Runtime, Scene};
 use xelift::sim::{FaultKind, Options, Simulator};
-use xelift::{CompileOptions, Compiler, Link, ResourceKind, Target};
+use xelift::{CompileOptions, CompiledPipeline, Compiler, Link, ResourceKind, Target};
 
 /// Runs a scene with this many seeds on each target, and with other seeds on the other. The seeds of
 /// a compute scene take the two widths in turn. Then runs it with its groups compiled apart.
@@ -26,12 +26,33 @@ fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
             let compiled = &*compiled.insert(earlier.unwrap_or_else(|| compile().unwrap()));
             let what = format!("{target}, {:?}, seed {seed}", options.link);
             let run = runtime.run(compiled, Options { seed, ..Options::default() }, |_| {});
-            let run = run.unwrap_or_else(|error| panic!("{what}: {error}"));
-            for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
-                let comparison = output.compare(contents).unwrap().unwrap();
-                assert!(comparison.passes(), "{what}, {}: {comparison}", output.name);
-            }
+            check_run(&scene, &what, run);
         }
+        #[cfg(feature = "sim-drm")]
+        if options.link == Link::Whole && options.register_budget.is_none() {
+            check_behind_kernel_drivers(&scene, &runtime, &compiled.unwrap());
+        }
+    }
+}
+
+fn check_run(scene: &Scene, what: &str, run: Result<Run, RunError>) {
+    let run = run.unwrap_or_else(|error| panic!("{what}: {error}"));
+    for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
+        let comparison = output.compare(contents).unwrap().unwrap();
+        assert!(comparison.passes(), "{what}, {}: {comparison}", output.name);
+    }
+}
+
+/// Launches through each kernel driver that takes the target, on the stand-in for Linux.
+#[cfg(feature = "sim-drm")]
+fn check_behind_kernel_drivers(scene: &Scene, runtime: &Runtime, compiled: &CompiledPipeline) {
+    use xelift::drm::KernelDriver;
+    use xelift::sim_drm::{Model, StandIn};
+    let find =
+        |driver| Model::ALL.iter().find(|it| (it.target, it.driver) == (compiled.target(), driver));
+    for model in [KernelDriver::Xe, KernelDriver::I915].into_iter().filter_map(find) {
+        let gpu = &mut StandIn::new(model, Options::default()).open(Default::default()).unwrap();
+        check_run(scene, model.name, runtime.run_on(compiled, gpu, |_| {}));
     }
 }
 
@@ -104,7 +125,7 @@ fn a_compiled_pipeline_says_what_each_binding_must_be() {
 }
 
 #[cfg(feature = "spirv")]
-fn compiled_for_xe2(name: &str) -> xelift::CompiledPipeline {
+fn compiled_for_xe2(name: &str) -> CompiledPipeline {
     let scene = Scene::load(format!("tests/scenes/{name}/scene.toml")).unwrap();
     Compiler::new(Target::Xe2).compile(Runtime::load(&scene).unwrap().pipeline()).unwrap()
 }

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use xelift::sim::Simulator;
+use xelift::sim_drm::{Machine, canonical};
 
-/// How far an offset from one of the state base addresses can reach.
-const HEAP_BYTES: u64 = 1 << 32;
+/// Where ANV keeps surface states and descriptors.
+const SURFACE_HEAP: Range<u64> = 1 << 32..2 << 32;
 
 /// A line that `launch.c` prints.
 #[derive(Deserialize)]
@@ -37,11 +39,6 @@ pub struct Capture {
     pub contents: BTreeMap<u64, Vec<u8>>,
 }
 
-/// Extends bit 47, as shaders see addresses.
-pub fn canonical(address: u64) -> u64 {
-    ((address << 16) as i64 >> 16) as u64
-}
-
 impl Capture {
     pub fn new(steps: &[u8], mut contents: &[u8]) -> Result<Self> {
         let mut capture = Self::default();
@@ -65,33 +62,27 @@ impl Capture {
         Ok(capture)
     }
 
-    /// The bytes from an address up to the first untouched page.
-    pub fn bytes(&self, address: u64) -> impl Iterator<Item = u8> + Clone {
-        let first =
-            self.contents.range(..=address).next_back().map_or(address, |(&start, _)| start);
-        let mut next = address;
-        let runs = self.contents.range(first..).map_while(move |(&start, bytes)| {
-            let run = bytes.get(next.checked_sub(start)? as usize..)?;
-            next += run.len() as u64;
-            Some(run)
-        });
-        runs.flatten().copied()
+    /// Puts what the driver mapped and wrote into a GPU's memory.
+    pub fn load(&self, gpu: Simulator) -> Result<Machine> {
+        let mut machine = Machine::new(gpu);
+        for range in &self.ranges {
+            machine.map(range.start, range.end - range.start)?;
+        }
+        for (&address, bytes) in &self.contents {
+            machine.write(address, bytes)?;
+        }
+        Ok(machine)
     }
 
-    pub fn dword(&self, address: u64) -> Result<u32> {
-        let bytes = self.bytes(address).take(4).collect::<Vec<_>>().try_into().ok();
-        Ok(u32::from_le_bytes(bytes.with_context(|| format!("ANV wrote nothing at {address:#x}"))?))
+    pub fn read<const N: usize>(&self, address: u64) -> Result<[u8; N]> {
+        let run = self.contents.range(..=address).next_back();
+        let bytes =
+            run.and_then(|(start, bytes)| bytes.get((address - start) as usize..)?.first_chunk());
+        bytes.copied().with_context(|| format!("ANV wrote nothing at {address:#x}"))
     }
 
-    pub fn qword(&self, address: u64) -> Result<u64> {
-        Ok(u64::from(self.dword(address)?) | u64::from(self.dword(address + 4)?) << 32)
-    }
-
-    /// Every aligned `N` bytes that the driver touched in a heap, with their offset in it.
-    pub fn heap<const N: usize>(&mut self, base: u64) -> impl Iterator<Item = (u32, &mut [u8; N])> {
-        self.contents.range_mut(base..base + HEAP_BYTES).flat_map(move |(&start, bytes)| {
-            let offsets = (start - base..).step_by(N).map(|offset| offset as u32);
-            offsets.zip(bytes.as_chunks_mut().0)
-        })
+    /// Every aligned `N` bytes that the driver touched in the heap of surface states and descriptors.
+    pub fn surface_heap<const N: usize>(&mut self) -> impl Iterator<Item = &mut [u8; N]> {
+        self.contents.range_mut(SURFACE_HEAP).flat_map(|(_, bytes)| bytes.as_chunks_mut().0)
     }
 }

@@ -1,21 +1,24 @@
-//! Runs on the simulator what ANV submitted: its code, globals, descriptors and walker, at the
-//! addresses that it chose. Only the scene's own resources and shader tables are put in by us.
+//! Runs ANV's batches on the command streamer of `--device sim-drm`, with its code, globals and
+//! descriptors at the addresses that it chose. Only the scene's own resources and shader tables are
+//! put in by us.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xelift::scene::{Leaves, Record, Resource, Resources, Scene};
-use xelift::sim::{Dispatch, Options, Sampler, Simulator, StackMemory};
+use xelift::sim::{Dispatch, Fault, Options, Simulator, StackMemory};
+use xelift::sim_drm::{Annotations, Streamer, canonical};
 
-use crate::capture::{Capture, canonical};
+use crate::capture::Capture;
 use crate::driver::{self, Group, STRUCTURE_HEADER_BYTES, Table};
-use crate::images;
-use crate::state::{self, Bases, Walker};
 use crate::{Outcome, Settings};
 
 const IDENTIFIER_BYTES: usize = 32;
 /// ANV rounds every buffer up to this, and its shaders read whole blocks of this size.
 const BLOCK_BYTES: u64 = 64;
+/// A place for the batch that sets up the queue, far from all that ANV and the simulator map.
+const SETUP: Range<u64> = 3 << 45..(3 << 45) + 0x4000;
 
 pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
     let mut gpu = Simulator::new(settings.target, options);
@@ -28,7 +31,6 @@ pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcom
     let tables = tables.into_iter().collect::<Result<Vec<_>>>()?;
 
     let mut capture = driver::submit(settings, scene, &resources, &groups, &tables)?;
-    let (bases, walker) = (state::bases(&capture)?, state::walker(&capture)?);
     let identifiers: BTreeMap<_, _> = groups.into_iter().zip(capture.identifiers.clone()).collect();
     for (records, table) in scene.tables().into_iter().zip(tables) {
         for (index, record) in (0..).zip(records) {
@@ -37,36 +39,46 @@ pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcom
             gpu.write(table.address + index * table.stride, &bytes)?;
         }
     }
-    bind_resources(&mut gpu, &mut capture, &bases, scene, &resources)?;
-    load_memory(&mut gpu, &capture)?;
+    bind_resources(&mut gpu, &mut capture, scene, &resources)?;
+    let mut machine = capture.load(gpu)?;
+    machine.map(SETUP.start, SETUP.end - SETUP.start)?;
+    machine.write(
+        SETUP.start,
+        &Vec::from_iter(capture.setup.iter().flat_map(|it| it.to_le_bytes())),
+    )?;
 
-    let Walker { kernel, groups, workgroup, ref inline_data, .. } = walker;
-    let mut dispatch = if let Some(shader) = scene.compute {
-        load_tables(&mut gpu, &capture, &bases, &walker, |address| {
-            is_image(scene, &resources, address)
-        })?;
-        let name = scene.shaders[shader].path.display().to_string();
-        let code = code_at(&capture, &bases, kernel).context("the walker starts no kernel")?;
-        gpu.load_kernel(&name, kernel, &code)?;
-        Dispatch::workgroups(kernel, groups, workgroup, inline_data)
-    } else {
-        let globals = u64::from_le_bytes(inline_data.as_chunks().0[0]);
-        let mut kernels = BTreeMap::from([
-            (kernel, "raygen trampoline".to_owned()),
-            (kernel_offset(capture.qword(globals + 8)?), "trivial return".to_owned()),
-        ]);
-        kernels
-            .extend(identifiers.iter().flat_map(|(group, ksps)| name_kernels(scene, group, ksps)));
-        load_kernels(&mut gpu, &capture, &bases, &kernels)?;
-        let mut dispatch = Dispatch::rays(kernel, groups, inline_data);
-        dispatch.stack_memory = stack_memory(&capture, globals)?;
-        dispatch
+    let mut explain = |dispatch: &Dispatch| {
+        annotate(scene, &capture, &identifiers, dispatch).map_err(|it| Fault::usage(it.to_string()))
     };
-    let scratch = capture.heap(bases.surfaces).filter_map(|(_, state)| state::scratch_bytes(state));
-    dispatch.scratch_bytes = scratch.max().unwrap_or(0);
-    let counts = gpu.dispatch(&dispatch)?;
-    let contents = scene.outputs.iter().map(|output| resources.read(&gpu, output));
+    let mut streamer = Streamer::default();
+    streamer.run(&mut machine, SETUP.start, &mut explain)?;
+    let counts = streamer.run(&mut machine, capture.batch, &mut explain)?;
+    ensure!(counts.threads > 0, "ANV launched nothing");
+    let contents = scene.outputs.iter().map(|output| resources.read(&machine.gpu, output));
     Ok((counts, contents.collect::<Result<_, _>>()?))
+}
+
+fn annotate(
+    scene: &Scene,
+    capture: &Capture,
+    identifiers: &BTreeMap<Group, [u64; 4]>,
+    dispatch: &Dispatch,
+) -> Result<Annotations> {
+    let mut annotations = Annotations::default();
+    // ANV's states describe tiles, but point at the scene's own texels.
+    annotations.has_packed_images = true;
+    let kernels = &mut annotations.kernels;
+    if let Some(shader) = scene.compute {
+        kernels.insert(dispatch.kernel, scene.shaders[shader].path.display().to_string());
+        return Ok(annotations);
+    }
+    let globals = u64::from_le_bytes(dispatch.inline_data.as_chunks().0[0]);
+    let handler = kernel_offset(u64::from_le_bytes(capture.read(globals + 8)?));
+    kernels.insert(dispatch.kernel, "raygen trampoline".to_owned());
+    kernels.insert(handler, "trivial return".to_owned());
+    kernels.extend(identifiers.iter().flat_map(|(group, ksps)| name_kernels(scene, group, ksps)));
+    annotations.stack_memory = stack_memory(capture, globals)?;
+    Ok(annotations)
 }
 
 fn allocate_table(gpu: &mut Simulator, records: &[Record]) -> Result<Table> {
@@ -78,12 +90,10 @@ fn allocate_table(gpu: &mut Simulator, records: &[Record]) -> Result<Table> {
     Ok(Table { address: gpu.allocate(bytes + BLOCK_BYTES, BLOCK_BYTES)?, stride, bytes })
 }
 
-/// Points the descriptors at the scene's resources, and tells the simulator what the surface and
-/// sampler states then say.
+/// Points the descriptors at the scene's resources.
 fn bind_resources(
     gpu: &mut Simulator,
     capture: &mut Capture,
-    bases: &Bases,
     scene: &Scene,
     resources: &Resources,
 ) -> Result<()> {
@@ -106,65 +116,12 @@ fn bind_resources(
     }
     capture.ranges.retain(|range| !real.contains_key(&range.start));
 
-    for (_, qword) in capture.heap(bases.surfaces) {
+    for qword in capture.surface_heap() {
         if let Some(address) = real.get(&u64::from_le_bytes(*qword)) {
             *qword = address.to_le_bytes();
         }
     }
-    for (handle, state) in capture.heap(bases.surfaces) {
-        images::surface(state, |address| is_image(scene, resources, address))
-            .map(|surface| gpu.set_surface(handle, surface))
-            .transpose()?;
-    }
-    let states = Vec::from_iter(capture.heap::<32>(bases.samplers).map(|(at, state)| (at, *state)));
-    for (handle, state) in states {
-        sampler(capture, bases, &state)
-            .map(|sampler| gpu.set_sampler(handle, sampler))
-            .transpose()?;
-    }
     Ok(())
-}
-
-/// Tells the simulator what a compute shader's binding table and table of samplers hold. The walker
-/// does not give their lengths, so whatever follows them is taken too.
-fn load_tables(
-    gpu: &mut Simulator,
-    capture: &Capture,
-    bases: &Bases,
-    walker: &Walker,
-    is_image: impl Fn(u64) -> bool,
-) -> Result<()> {
-    const SAMPLER_BYTES: usize = 16;
-    let read = |address, length| Vec::from_iter(capture.bytes(address).take(length));
-    let entries = walker.binding_table.map_or(Vec::new(), |table| read(table, 4 * 256));
-    for (index, &entry) in (0..=u8::MAX).zip(entries.as_chunks().0) {
-        let state = read(bases.surfaces + u64::from(u32::from_le_bytes(entry) & !63), 64);
-        let surface = state.first_chunk().and_then(|state| images::surface(state, &is_image));
-        surface.map(|surface| gpu.set_table_surface(index, surface)).transpose()?;
-    }
-    let samplers = read(bases.samplers + u64::from(walker.sampler_table), SAMPLER_BYTES * 256);
-    for (index, state) in (0..=u8::MAX).zip(samplers.as_chunks::<SAMPLER_BYTES>().0) {
-        if let Some(sampler) = sampler(capture, bases, state) {
-            gpu.set_table_sampler(index, sampler);
-        }
-    }
-    Ok(())
-}
-
-fn is_image(scene: &Scene, resources: &Resources, address: u64) -> bool {
-    let mut bound = scene.bindings.values().flat_map(|binding| resources.bound(binding));
-    bound.any(|it| matches!(it, Resource::Image { image, .. } if image.address == address))
-}
-
-fn sampler(capture: &Capture, bases: &Bases, state: &[u8]) -> Option<Sampler> {
-    images::sampler(state, |offset| capture.dword(bases.samplers + u64::from(offset)).ok())
-}
-
-fn load_memory(gpu: &mut Simulator, capture: &Capture) -> Result<()> {
-    for range in &capture.ranges {
-        gpu.map(range.start, range.end - range.start)?;
-    }
-    Ok(capture.contents.iter().try_for_each(|(&address, bytes)| gpu.write(address, bytes))?)
 }
 
 fn kernel_offset(ksp: u64) -> u32 {
@@ -187,60 +144,16 @@ fn name_kernels(
         .map(move |(&ksp, shader)| (kernel_offset(ksp), name(shader)))
 }
 
-/// Loads each kernel, and the continuations that follow it.
-fn load_kernels(
-    gpu: &mut Simulator,
-    capture: &Capture,
-    bases: &Bases,
-    kernels: &BTreeMap<u32, String>,
-) -> Result<()> {
-    for (&start, name) in kernels {
-        let (mut offset, mut part) = (start, name.clone());
-        for resume in 0.. {
-            let Some(code) = code_at(capture, bases, offset) else {
-                break;
-            };
-            gpu.load_kernel(&part, offset, &code)?;
-            offset += code.len().next_multiple_of(64) as u32;
-            part = format!("{name}, resume {resume}");
-            if kernels.contains_key(&offset) {
-                break;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// The instructions up to the end of the thread, which is always last in Mesa's kernels.
-fn code_at(capture: &Capture, bases: &Bases, offset: u32) -> Option<Vec<u8>> {
-    const SEND: u8 = 0x31;
-    let mut bytes = capture.bytes(bases.instructions + u64::from(offset));
-    let mut code = Vec::new();
-    loop {
-        let start = code.len();
-        code.extend(bytes.by_ref().take(8));
-        let &[opcode @ 1..=0x7F, _, _, compaction, control, ..] = &code[start..] else {
-            return None;
-        };
-        if compaction & 0x20 == 0 {
-            code.extend(bytes.by_ref().take(8));
-            if opcode == SEND && control & 0x04 != 0 {
-                return Some(code);
-            }
-        }
-    }
-}
-
 /// The hot zones, which fill the allocation below the hardware stacks, and the software stacks
 /// above those (raytracing.md 3.1 and 3.3).
 fn stack_memory(capture: &Capture, globals: u64) -> Result<Vec<StackMemory>> {
     const HOT_ZONE_BYTES: u32 = 16;
-    let base = canonical(capture.qword(globals)?);
+    let base = canonical(u64::from_le_bytes(capture.read(globals)?));
     let all =
         capture.ranges.iter().find(|range| range.contains(&base)).context("no stack memory")?;
     let slots = (base - all.start) / u64::from(HOT_ZONE_BYTES);
-    let (hardware, software) =
-        (capture.dword(globals + 16)? * 64, capture.dword(globals + 48)? * 64);
+    let stride = |offset| capture.read(globals + offset).map(|it| u32::from_le_bytes(it) * 64);
+    let (hardware, software) = (stride(16)?, stride(48)?);
     let regions = [(all.start, HOT_ZONE_BYTES), (base + slots * u64::from(hardware), software)];
     Ok(regions.map(|(base, stride)| StackMemory { base, stride }).into())
 }

@@ -6,7 +6,6 @@ mod driver;
 mod formats;
 mod images;
 mod launch;
-mod state;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -49,7 +49,10 @@ impl Hazards {
                 require(follows(STALL | FLUSH_RENDER_TARGET), problem)?;
                 self.owed = INVALIDATE_STATES | INVALIDATE_TEXTURES | INVALIDATE_CODE;
             }
-            PIPELINE_SELECT => require(follows(STALL), "`PIPELINE_SELECT` follows no stall")?,
+            PIPELINE_SELECT => {
+                let is_flushed = follows(FLUSH_RENDER_TARGET) && !self.is_l1_dirty;
+                require(is_flushed, "`PIPELINE_SELECT` follows no flush")?;
+            }
             STATE_COMPUTE_MODE | STATE_BTD | CFE_STATE => {
                 require(!self.is_walker_running, "the state changes while a walker is running")?;
             }
