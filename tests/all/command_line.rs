@@ -24,10 +24,10 @@ block0:
 const TRIANGLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scenes/triangle");
 
 /// A folder to work in.
-struct Folder(TempDir);
+pub struct Folder(pub TempDir);
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
+    pub fn with(files: &[(&str, &str)]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
         Self(folder)
@@ -41,7 +41,7 @@ impl Folder {
         command
     }
 
-    fn stdout(&self, arguments: &str) -> String {
+    pub fn stdout(&self, arguments: &str) -> String {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         assert!(status.success(), "{arguments}: {}", String::from_utf8_lossy(&stderr));
         String::from_utf8(stdout).unwrap()
@@ -52,7 +52,7 @@ impl Folder {
     }
 
     /// The standard error of a command that ends with `code`.
-    fn failure(&self, arguments: &str, code: i32) -> String {
+    pub fn failure(&self, arguments: &str, code: i32) -> String {
         let Output { status, stderr, .. } = self.command(arguments).output().unwrap();
         assert_eq!(status.code(), Some(code), "{arguments}");
         String::from_utf8(stderr).unwrap()

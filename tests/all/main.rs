@@ -7,6 +7,8 @@ mod calibration;
 mod cases;
 #[cfg(feature = "cli")]
 mod command_line;
+#[cfg(feature = "cli")]
+mod devices;
 #[cfg(feature = "sim")]
 mod examples;
 #[cfg(feature = "spirv")]

@@ -69,7 +69,7 @@ impl Bench {
             passes.insert(pass.name().to_owned(), median(&time));
         }
         let report = json!({
-            "target": self.input.options.target.name(),
+            "target": self.input.options.target().name(),
             "runs": self.runs,
             "instructions": samples[0].counts.instructions,
             "cpu_ms": spread(&samples, &|sample| sample.cpu),

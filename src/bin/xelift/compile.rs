@@ -85,7 +85,7 @@ impl Compile {
     }
 
     fn produce(&self, pipeline: &Pipeline) -> xelift::Result<Products> {
-        let target = self.input.options.target;
+        let target = self.input.options.target();
         let compiler = self.input.options.compiler();
         let mut products = Products::default();
 

@@ -4,11 +4,13 @@
 
 mod bench;
 mod compile;
+mod device;
 mod diagnostic;
 mod input;
 mod options;
 mod output;
 mod run;
+mod selftest;
 mod test;
 
 use std::process::ExitCode;
@@ -26,6 +28,7 @@ Examples:
   xelift run examples/spheres/scene.toml --out out
   xelift test filetests
   xelift bench scene.toml --runs 100
+  xelift selftest
 
 The exit status is 0 for success, 1 for a fault in the input, and 2 for wrong usage.";
 
@@ -37,6 +40,8 @@ enum Command {
     Run(run::Run),
     Test(test::Test),
     Bench(bench::Bench),
+    Devices(device::Devices),
+    Selftest(selftest::Selftest),
 }
 
 /// Parses one of `values` by its name, and lists the names in the help.
@@ -62,6 +67,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Test(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Devices(command) => command.run(),
+        Command::Selftest(command) => command.run(),
     });
     match outcome {
         Ok(Ok(status)) => status,

@@ -5,9 +5,9 @@ use xelift::{CompileOptions, Compiler, Limits, Link, Target};
 
 #[derive(clap::Args)]
 pub struct CompilerOptions {
-    /// The GPU: xe-hpg or xe2, a name such as dg2 or b580, a PCI ID such as 0xe20b, or a triple
-    #[arg(long, default_value_t)]
-    pub target: Target,
+    /// The GPU: xe-hpg or xe2, a name such as dg2 or b580, a PCI ID such as 0xe20b, or a triple [default: xe2]
+    #[arg(long)]
+    pub target: Option<Target>,
 
     /// Run the compiler's own checkers after its passes, which is several times slower
     #[arg(long)]
@@ -44,6 +44,10 @@ pub struct CompilerOptions {
 }
 
 impl CompilerOptions {
+    pub fn target(&self) -> Target {
+        self.target.unwrap_or_default()
+    }
+
     /// A scene translates its own SPIR-V, so it has to know the options that bear on that.
     pub fn apply_to(&self, scene: &mut Scene) {
         scene.robust_buffer_access |= self.robust_buffer_access;
@@ -60,6 +64,6 @@ impl CompilerOptions {
         options.link = self.link;
         options.limits.shader_instructions = self.max_shader_instructions;
         options.limits.pipeline_instructions = self.max_pipeline_instructions;
-        Compiler::new(self.target).with_options(options)
+        Compiler::new(self.target()).with_options(options)
     }
 }

@@ -1,4 +1,4 @@
-//! `xelift run`: compiles a scene, simulates it, and judges its outputs.
+//! `xelift run`: compiles a scene, launches it, and judges its outputs.
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use xelift::scene::{Run as Outcome, Runtime, Scene};
 use xelift::sim::{Counts, Grouping, Options, Progress};
 
+use crate::device::DeviceChoice;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::input::read_scene;
 use crate::options::CompilerOptions;
@@ -17,9 +18,10 @@ use crate::output::{print, write_files};
 const EXAMPLES: &str = "\
 Examples:
   xelift run examples/spheres/scene.toml --out out
-  xelift run scene.toml --target xe-hpg --seed 7 --out out";
+  xelift run scene.toml --target xe-hpg --seed 7 --out out
+  xelift run scene.toml --device gpu --out out";
 
-/// Compiles a scene, runs it on the simulator, and compares its outputs with the expected ones
+/// Compiles a scene, runs it on the simulator or a GPU, and compares its outputs with the expected ones
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Run {
@@ -28,6 +30,10 @@ pub struct Run {
 
     #[command(flatten)]
     options: CompilerOptions,
+
+    /// What runs it: sim, gpu, gpu:N, or sim-drm[:MODEL], a stand-in for a GPU's kernel driver
+    #[arg(long, default_value = "sim")]
+    device: DeviceChoice,
 
     /// Where to write NAME.bin for each output, NAME.png for each image, and stats.json
     #[arg(short, long, value_name = "DIR")]
@@ -47,20 +53,22 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
         let mut scene = read_scene(&self.scene)?;
         self.options.apply_to(&mut scene);
         // A bad expected file is better found before a long run than after it.
         scene.outputs.iter().try_for_each(|output| output.read_expected().map(drop))?;
-        let runtime = Runtime::load(&scene)?;
-        let compiled = self.options.compiler().compile(runtime.pipeline());
-        let compiled = compiled.map_err(|error| runtime.explain(error))?;
         let grouping = if self.packed { Grouping::Packed } else { Grouping::Scattered };
         let Self { seed, instruction_limit, .. } = self;
         let options = Options { seed, grouping, instruction_limit, ..Options::default() };
+        let mut device = self.device.open(self.options.target, options)?.device;
+        self.options.target = Some(device.target());
+        let runtime = Runtime::load(&scene)?;
+        let compiled = self.options.compiler().compile(runtime.pipeline());
+        let compiled = compiled.map_err(|error| runtime.explain(error))?;
         let outcome = {
             let mut meter = Meter::new();
-            runtime.run(&compiled, options, |progress| meter.show(progress))?
+            runtime.run_on(&compiled, &mut *device, |progress| meter.show(progress))?
         };
         let outputs = scene.outputs.iter().zip(&outcome.outputs);
         let comparisons = outputs.map(|(output, contents)| Ok(output.compare(contents)?));
@@ -70,9 +78,12 @@ impl Run {
         }
 
         let Counts { instructions, sends, fences, threads, .. } = outcome.counts;
-        print(format_args!(
-            "{threads} threads ran {instructions} instructions, {sends} sends and {fences} fences\n"
-        ))?;
+        match outcome.counts.gpu_nanoseconds.map(Duration::from_nanos) {
+            Some(time) => print(format_args!("the launch took {time:.3?} on {}\n", self.device))?,
+            None => print(format_args!(
+                "{threads} threads ran {instructions} instructions, {sends} sends and {fences} fences\n"
+            ))?,
+        }
         let mut status = ExitCode::SUCCESS;
         for (output, comparison) in scene.outputs.iter().zip(comparisons) {
             match comparison {
@@ -90,7 +101,12 @@ impl Run {
 }
 
 fn files<'a>(scene: &Scene, outcome: &'a Outcome) -> Vec<(String, Cow<'a, [u8]>)> {
-    let stats = format!("{:#}\n", serde_json::json!(outcome.counts));
+    // A GPU counts nothing, and zeros would pass for counts.
+    let stats = match outcome.counts.gpu_nanoseconds {
+        Some(time) => serde_json::json!({ "gpu_nanoseconds": time }),
+        None => serde_json::json!(outcome.counts),
+    };
+    let stats = format!("{stats:#}\n");
     let mut files = vec![("stats.json".to_owned(), stats.into_bytes().into())];
     for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
         files.push((format!("{}.bin", output.name), contents.into()));
@@ -123,8 +139,12 @@ impl Meter {
             true => (Self::ERASE_LINE, "", Duration::from_millis(100)),
             false => ("", "\n", Duration::from_secs(5)),
         };
-        let (percent, instructions) = (100 * groups_started / groups.max(1), counts.instructions);
-        _ = write!(io::stderr(), "{start}{percent}% launched, {instructions} instructions{end}");
+        let percent = 100 * groups_started / groups.max(1);
+        let work = match counts.gpu_nanoseconds.map(Duration::from_nanos) {
+            Some(time) => format!("{time:.1?} on the GPU"),
+            None => format!("{} instructions", counts.instructions),
+        };
+        _ = write!(io::stderr(), "{start}{percent}% launched, {work}{end}");
         (self.due, self.is_showing) = (Instant::now() + pause, self.is_terminal);
     }
 }
