@@ -1,21 +1,23 @@
-//! A runtime in miniature: builds three shaders, compiles them, launches them on the simulator, and
-//! writes the picture to the file that the argument names, or to `triangle.png`.
+//! A runtime in miniature, without `xelift::runtime`: builds three shaders, compiles them, launches
+//! them on the simulator, and writes the picture to the file that the argument names, or to
+//! `triangle.png`.
 
 use std::error::Error;
 
+use xelift::bvh::{BottomLevel, Bvh, Geometry, Instance};
 use xelift::cranelift_codegen::ir::types::{F32, I32, I64};
 use xelift::cranelift_codegen::ir::{
     Function, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, UserFuncName, Value,
 };
 use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use xelift::scene::{Leaves, Resource, Scene};
-use xelift::sim::{self, Simulator, Surface};
+use xelift::sim::{self, Format, Image, Simulator, Surface};
 use xelift::{
     Compiler, Descriptor, Group, Intrinsic, Launch, Pipeline, Placement, Ray, RecordIndices,
     Shader, ShaderTable, Stage, Target, Topology, XeBuilder,
 };
 
 const FLAGS: MemFlagsData = MemFlagsData::trusted();
+const SIDE: u32 = 48;
 
 fn shader(stage: Stage, body: impl FnOnce(&mut FunctionBuilder)) -> Shader {
     let (mut function, mut context) = (Function::new(), FunctionBuilderContext::new());
@@ -82,8 +84,16 @@ fn closest_hit(b: &mut FunctionBuilder) {
     return_color(b, [rest, u, v]);
 }
 
-/// The texels, and a PNG of them.
-fn draw() -> Result<(Vec<u8>, Vec<u8>), Box<dyn Error>> {
+/// Returns the address of the structure's root.
+fn store(gpu: &mut Simulator, bvh: &Bvh) -> Result<u64, Box<dyn Error>> {
+    let (root, mut bytes) = (gpu.allocate(bvh.size(), Bvh::ALIGNMENT)?, Vec::new());
+    bvh.write(&mut bytes)?;
+    gpu.write(root, &bytes)?;
+    Ok(root)
+}
+
+/// Returns the texels.
+fn draw() -> Result<Vec<u8>, Box<dyn Error>> {
     let mut pipeline = Pipeline::new();
     let raygen = pipeline.add_shader(shader(Stage::RayGen, raygen));
     let miss = pipeline.add_shader(shader(Stage::Miss, miss));
@@ -111,30 +121,27 @@ fn draw() -> Result<(Vec<u8>, Vec<u8>), Box<dyn Error>> {
     gpu.write(records, groups.map(|group| compiled.identifier(group, code_offset)).as_flattened())?;
     let table = |index: u64| ShaderTable { address: records + 32 * index, stride: 32 };
 
-    // The triangle scene supplies an acceleration structure and an image.
-    let scene = Scene::parse(include_str!("triangle/scene.toml"), "scene.toml")?;
-    let resources = scene.upload(&mut gpu, Leaves::Paired)?;
-    let mut launch = Launch {
-        size: scene.launch,
+    let triangle =
+        [Geometry::triangles(&[[-0.8, -0.7, 0.0], [0.85, -0.6, 0.0], [0.05, 0.81, 0.0]])];
+    let mesh = Bvh::bottom_level(&triangle)?;
+    let mesh = BottomLevel { root: store(&mut gpu, &mesh)?, bounds: mesh.bounds() };
+    let root = store(&mut gpu, &Bvh::top_level(&[Instance::new(mesh)])?)?;
+    let mut image = Image::plane(0, Format::Rgba8Unorm, SIDE, SIDE);
+    image.address = gpu.allocate(image.bytes(), 256)?;
+    let handle = gpu.add_surface(Surface::Image(image))?;
+
+    let launch = Launch {
+        size: [SIDE, SIDE, 1],
         raygen_record: records,
         miss: table(1),
         hit: table(2),
+        descriptors: [
+            ((0, 0), vec![Descriptor::AccelerationStructure { root }]),
+            ((0, 1), vec![Descriptor::Image { image: handle, sampler: 0 }]),
+        ]
+        .into(),
         ..Launch::default()
     };
-    for (&place, binding) in &scene.bindings {
-        for resource in resources.bound(binding) {
-            launch.descriptors.entry(place).or_default().push(match resource {
-                Resource::AccelerationStructure { root } => {
-                    Descriptor::AccelerationStructure { root }
-                }
-                Resource::Buffer { address, size } => Descriptor::Buffer { address, size },
-                Resource::Image { image, .. } => {
-                    Descriptor::Image { image: gpu.add_surface(Surface::Image(image))?, sampler: 0 }
-                }
-            });
-        }
-    }
-
     let memory = compiled.memory(topology, &launch)?;
     let globals = gpu.allocate(memory.globals.size, memory.globals.alignment)?;
     let stacks = gpu.allocate(memory.stacks.size, memory.stacks.alignment)?;
@@ -145,21 +152,20 @@ fn draw() -> Result<(Vec<u8>, Vec<u8>), Box<dyn Error>> {
         sim::Dispatch::rays(dispatch.kernel_offset, dispatch.group_counts, &dispatch.inline_data);
     walker.scratch_bytes = memory.scratch_bytes;
     gpu.dispatch(&walker)?;
-
-    let texels = resources.read(&gpu, &scene.outputs[0])?;
-    let png = scene.outputs[0].png(&texels).ok_or("the output is no image")?;
-    Ok((texels, png))
+    Ok(gpu.read(image.address, image.bytes() as usize)?)
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).unwrap_or("triangle.png".into());
-    std::fs::write(&path, draw()?.1)?;
+    let mut png = png::Encoder::new(std::fs::File::create(&path)?, SIDE, SIDE);
+    png.set_color(png::ColorType::Rgba);
+    png.write_header()?.write_image_data(&draw()?)?;
     println!("wrote {}", path.display());
     Ok(())
 }
 
 #[test]
 fn draws_the_picture_of_the_triangle_scene() {
-    let color = &Scene::load("examples/triangle/scene.toml").unwrap().outputs[0];
-    assert!(color.compare(&draw().unwrap().0).unwrap().unwrap().passes());
+    let color = &xelift::scene::Scene::load("examples/triangle/scene.toml").unwrap().outputs[0];
+    assert!(color.compare(&draw().unwrap()).unwrap().unwrap().passes());
 }

@@ -119,6 +119,7 @@ pub use sync::{Explanation, SyncOptions};
 /// Compiles the manual's Rust.
 #[cfg(all(doctest, feature = "sim", feature = "spirv"))]
 #[doc = include_str!("../docs/compute.md")]
+#[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/spirv.md")]
 struct Manual;

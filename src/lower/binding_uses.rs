@@ -1,6 +1,6 @@
 //! Finds what kind of resource shaders expect at each binding.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_codegen::ir::{Function, Inst};
 
@@ -34,10 +34,12 @@ impl BindingUses {
             let read = dfg.value_def(resolve(dfg, dfg.inst_args(call)[position])).inst()?;
             (intrinsics.called_by(dfg, read) == Some(field)).then_some(read)
         };
+        let mut seen = BTreeSet::new();
         for &(call, intrinsic) in &info.calls {
             if let Some(kind) = field_kind(intrinsic) {
                 note(call, kind, None);
-                let declared = translated.and_then(|it| it.declared.get(&key(call)));
+                let first_read = translated.filter(|_| seen.insert(key(call)));
+                let declared = first_read.and_then(|it| it.declared.get(&key(call)));
                 for &(kind, image) in declared.into_iter().flatten() {
                     note(call, kind, image);
                 }

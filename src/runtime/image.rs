@@ -26,12 +26,12 @@ pub struct ImageDescription {
 
 impl ImageDescription {
     /// An image with one level.
-    pub fn new(format: Format, kind: ImageKind, size: [u32; 3]) -> Self {
+    pub const fn new(format: Format, kind: ImageKind, size: [u32; 3]) -> Self {
         Self { format, kind, size, levels: 1 }
     }
 
     /// A two-dimensional image with one level.
-    pub fn plane(format: Format, width: u32, height: u32) -> Self {
+    pub const fn plane(format: Format, width: u32, height: u32) -> Self {
         Self::new(format, ImageKind::Plane, [width, height, 1])
     }
 

@@ -23,6 +23,8 @@ mod printed_ir;
 #[cfg(feature = "cli")]
 mod run;
 #[cfg(feature = "sim")]
+mod runtime;
+#[cfg(feature = "sim")]
 mod scenes;
 #[cfg(all(feature = "sim", feature = "spirv"))]
 mod spirv;

@@ -5,6 +5,6 @@ mod candidates;
 mod compute;
 mod continuations;
 mod grouping;
-mod harness;
+pub mod harness;
 mod queries;
 mod tables;
