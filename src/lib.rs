@@ -33,6 +33,8 @@
 //! | `wgsl` | The module `wgsl`, which makes SPIR-V of WGSL through `naga` |
 //! | `runtime` | The modules `device`, the interface to a GPU, `runtime`, which launches pipelines on any device, and `bvh`, which builds acceleration structures |
 //! | `sim` | The modules `sim`, a strict simulator of the GPU, and `scene`, a file format for launches |
+//! | `drm` | The module `drm`, a device for real GPUs on Linux |
+//! | `sim-drm` | The module `sim_drm`, a stand-in for the kernel, on which `drm` runs without a GPU |
 //! | `cli` | The `xelift` command |
 //!
 //! All are on by default. No GPU has run xelift's output.
@@ -123,3 +125,7 @@ pub use sync::{Explanation, SyncOptions};
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/spirv.md")]
 struct Manual;
+
+#[cfg(all(doctest, feature = "drm"))]
+#[doc = include_str!("../docs/gpu.md")]
+struct GpuManual;

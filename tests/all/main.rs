@@ -31,3 +31,5 @@ mod spirv;
 mod stages;
 #[cfg(feature = "sim")]
 mod traversal;
+#[cfg(feature = "cli")]
+mod unsafe_code;

@@ -3,10 +3,12 @@
 //   launch CONTENTS_FILE <DESCRIPTION
 //
 // After the pipeline, the description goes on with:
+//   linear                         (later images with one sample are linear, and their levels are listed)
 //   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT [IMAGE SAMPLER]
 //   dword VALUE                    (the next of the push constants)
 //   table ADDRESS STRIDE BYTES     (raygen, miss, hit and callable, in that order)
 //   launch WIDTH HEIGHT DEPTH
+//   batch DWORD                    (the next of a batch that is then submitted in the place of ANV's)
 //
 // IMAGE is VIEW_TYPE WIDTH HEIGHT DEPTH LAYERS LEVELS SAMPLES, and SAMPLER is FILTER LEVEL_FILTER
 // WRAP_U WRAP_V WRAP_W BORDER COMPARE, in Vulkan's numbers.
@@ -23,6 +25,7 @@ struct resource {
 };
 
 static VkDescriptorSet sets[MAX_SETS];
+static int wants_linear;
 
 static VkBuffer create_buffer(VkDeviceSize bytes, VkDeviceSize room, VkDeviceMemory *memory) {
     VkBufferCreateInfo info = {
@@ -50,12 +53,13 @@ static VkDescriptorImageInfo create_image(const struct resource *resource) {
     const VkImageViewType type = resource->view_type;
     const int is_line = type == VK_IMAGE_VIEW_TYPE_1D || type == VK_IMAGE_VIEW_TYPE_1D_ARRAY;
     const int is_cube = type == VK_IMAGE_VIEW_TYPE_CUBE || type == VK_IMAGE_VIEW_TYPE_CUBE_ARRAY;
-    // The tiling does not matter, since the simulator has its own layout behind a surface state.
+    const int is_linear = wants_linear && resource->samples == 1;
     VkImageCreateInfo info = {
         TYPE(IMAGE_CREATE_INFO), .flags = is_cube ? VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT : 0,
         .imageType = is_line ? VK_IMAGE_TYPE_1D : type == VK_IMAGE_VIEW_TYPE_3D ? VK_IMAGE_TYPE_3D : VK_IMAGE_TYPE_2D,
         .format = resource->format, .extent = {resource->width, resource->height, resource->depth},
         .mipLevels = resource->levels, .arrayLayers = resource->layers, .samples = resource->samples,
+        .tiling = is_linear ? VK_IMAGE_TILING_LINEAR : VK_IMAGE_TILING_OPTIMAL,
         .usage = is_storage ? VK_IMAGE_USAGE_STORAGE_BIT : VK_IMAGE_USAGE_SAMPLED_BIT};
     VkImage image;
     CHECK(VK(CreateImage)(device, &info, NULL, &image));
@@ -68,6 +72,11 @@ static VkDescriptorImageInfo create_image(const struct resource *resource) {
 
     VkDescriptorImageInfo descriptor = {.imageLayout = VK_IMAGE_LAYOUT_GENERAL};
     const VkImageAspectFlags aspect = is_depth ? VK_IMAGE_ASPECT_DEPTH_BIT : VK_IMAGE_ASPECT_COLOR_BIT;
+    for (uint32_t level = 0; is_linear && level < resource->levels; level++) {
+        VkSubresourceLayout layout;
+        VK(GetImageSubresourceLayout)(device, image, &(VkImageSubresource){aspect, level, 0}, &layout);
+        printf("{\"step\": \"level\", \"offset\": %" PRIu64 "}\n", layout.offset);
+    }
     VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = type, .format = resource->format,
                                   .subresourceRange = {aspect, 0, resource->levels, 0, resource->layers}};
     CHECK(VK(CreateImageView)(device, &view, NULL, &descriptor.imageView));
@@ -146,7 +155,6 @@ static VkCommandBuffer begin_commands(void) {
 static void submit(VkCommandBuffer commands) {
     VkQueue queue;
     VK(GetDeviceQueue)(device, 0, 0, &queue);
-    CHECK(VK(EndCommandBuffer)(commands));
     VkSubmitInfo info = {TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &commands};
     CHECK(VK(QueueSubmit)(queue, 1, &info, VK_NULL_HANDLE));
 }
@@ -161,6 +169,7 @@ int main(int argc, char **argv) {
 
     VkStridedDeviceAddressRegionKHR tables[4], *table = tables;
     uint32_t dwords[64], dword_count = 0, width = 0, height = 0, depth = 0;
+    uint32_t batch[256], batch_count = 0;
     char line[256];
     while (fgets(line, sizeof line, stdin)) {
         uint32_t set, binding, element;
@@ -172,6 +181,10 @@ int main(int argc, char **argv) {
             write_descriptor(set, binding, element, &r);
         else if (dword_count < LENGTH(dwords) && sscanf(line, "dword %u", &dwords[dword_count]) == 1)
             dword_count++;
+        else if (batch_count < LENGTH(batch) && sscanf(line, "batch %u", &batch[batch_count]) == 1)
+            batch_count++;
+        else if (!strcmp(line, "linear\n"))
+            wants_linear = 1;
         else if (table < tables + LENGTH(tables) && sscanf(line, "table %" SCNu64 " %" SCNu64 " %" SCNu64,
                                                            &table->deviceAddress, &table->stride, &table->size) == 3)
             table++;
@@ -184,13 +197,24 @@ int main(int argc, char **argv) {
     VK(CmdBindPipeline)(commands, point, pipeline);
     if (set_count) VK(CmdBindDescriptorSets)(commands, point, info.layout, 0, set_count, sets, 0, NULL);
     if (dword_count) VK(CmdPushConstants)(commands, info.layout, visibility, 0, 4 * dword_count, dwords);
-    if (is_compute()) VK(CmdDispatch)(commands, width, height, depth);
-    else VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
+    // ANV writes its last command again with each submission, so that must lie beyond the other
+    // batch. A walker has more than 32 dwords.
+    for (uint32_t launch = 0; launch <= (batch_count + 31) / 32; launch++) {
+        if (is_compute()) VK(CmdDispatch)(commands, width, height, depth);
+        else VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
+    }
+    CHECK(VK(EndCommandBuffer)(commands));
     submit(commands);
+    if (batch_count) {
+        _Bool (*replace)(const uint32_t *, size_t) = dlsym(RTLD_DEFAULT, "stand_in_replace_batch");
+        if (!replace(batch, batch_count)) FAIL("cannot replace the batch");
+        fputs("The batch is replaced.\n", stderr);
+        submit(commands);
+    }
 
-    void (*capture)(FILE *) = dlsym(RTLD_DEFAULT, "stand_in_capture");
+    void (*capture)(FILE *, FILE *) = dlsym(RTLD_DEFAULT, "stand_in_capture");
     FILE *contents = fopen(argv[1], "wb");
     if (!contents) FAIL("cannot write %s", argv[1]);
-    capture(contents);
+    capture(stdout, contents);
     return fclose(contents) != 0;
 }

@@ -1,6 +1,7 @@
 // A stand-in for one Intel GPU behind the `xe` kernel driver: enough for ANV to create a device
 // and compile shaders. Nothing executes, but `stand_in_capture` saves what a GPU would be given.
-// XE_STAND_IN names the model.
+// XE_STAND_IN names the model. For `xelift-drm` it also plays `i915`, and if XE_STAND_IN_CAPTURE is
+// set it saves each submission to the files `steps` and `contents`.
 //
 // It replaces libdrm's device discovery, so real GPUs are never listed or opened. The "device" is
 // an anonymous sparse file: a buffer object is a range of it, which makes mmap work unchanged.
@@ -30,9 +31,11 @@ static const struct model {
     const char *name;
     uint16_t pci_id, revision, ip_major, ip_minor;
     uint32_t vram_gib, slices, cores, eus_per_core, threads_per_eu, l3_banks;
+    const char *driver;
 } models[] = {
-    {"dg2", 0x56a0, 8, 12, 55, 16, 8, 32, 16, 8, 32},  // Arc A770
-    {"bmg", 0xe20b, 0, 20, 1, 12, 5, 20, 8, 8, 24},    // Arc B580
+    {"dg2", 0x56a0, 8, 12, 55, 16, 8, 32, 16, 8, 32, "xe"},  // Arc A770
+    {"dg2-i915", 0x56a0, 8, 12, 55, 16, 8, 32, 16, 8, 32, "i915"},
+    {"bmg", 0xe20b, 0, 20, 1, 12, 5, 20, 8, 8, 24, "xe"},  // Arc B580
 };
 
 static const struct model *model;
@@ -45,7 +48,7 @@ __attribute__((constructor)) static void start(void) {
     for (size_t i = 0; name && i < LENGTH(models); i++)
         if (!strcmp(name, models[i].name)) model = &models[i];
     if (!model) {
-        fputs("stand-in: set XE_STAND_IN to dg2 or bmg\n", stderr);
+        fputs("stand-in: set XE_STAND_IN to dg2, dg2-i915 or bmg\n", stderr);
         exit(2);
     }
     memory = memfd_create(node_name, MFD_CLOEXEC);
@@ -183,12 +186,13 @@ static uint64_t last_batch;
 // A copy, since the driver sets up its queue with this batch and then reuses the memory.
 static uint32_t first_batch[1024];
 
-static void record_batch(uint64_t address) {
-    for (const struct bind *range = bound; !last_batch && range < bound + bound_count; range++) {
+// Where the file holds the byte at a GPU address, or -1.
+static off_t file_offset(uint64_t address) {
+    for (const struct bind *range = bound; range < bound + bound_count; range++) {
         const uint64_t at = (address - range->address) & ((1ull << 48) - 1);
-        if (at < range->size) pread(memory, first_batch, sizeof first_batch, range->handle * GRANULE + range->offset + at);
+        if (at < range->size) return range->handle * GRANULE + range->offset + at;
     }
-    last_batch = address;
+    return -1;
 }
 
 static int record_bind(const struct bind *bind) {
@@ -201,20 +205,112 @@ static int record_bind(const struct bind *bind) {
     return 0;
 }
 
-// Prints JSON lines for the batches and for every bound range, and appends to `contents` the parts
+// Writes to `steps` JSON lines for the batches and for every bound range, and to `contents` the parts
 // of those ranges that the driver has touched.
-void stand_in_capture(FILE *contents) {
-    printf("{\"step\": \"batches\", \"last\": %lu, \"first\": [%u", last_batch, first_batch[0]);
-    for (size_t i = 1; i < LENGTH(first_batch); i++) printf(",%u", first_batch[i]);
-    puts("]}");
+void stand_in_capture(FILE *steps, FILE *contents) {
+    fprintf(steps, "{\"step\": \"batches\", \"last\": %lu, \"first\": [%u", last_batch, first_batch[0]);
+    for (size_t i = 1; i < LENGTH(first_batch); i++) fprintf(steps, ",%u", first_batch[i]);
+    fputs("]}\n", steps);
     for (const struct bind *range = bound; range < bound + bound_count; range++) {
-        printf("{\"step\": \"range\", \"address\": %lu, \"size\": %lu}\n", range->address, range->size);
+        fprintf(steps, "{\"step\": \"range\", \"address\": %lu, \"size\": %lu}\n", range->address, range->size);
         const off_t start = range->handle * GRANULE + range->offset, end = start + range->size;
         for (off_t at = start, hole; (at = lseek(memory, at, SEEK_DATA)) >= 0 && at < end; at = hole) {
             hole = MIN(lseek(memory, at, SEEK_HOLE), end);
-            printf("{\"step\": \"contents\", \"address\": %lu, \"size\": %lu}\n", range->address + at - start, hole - at);
+            fprintf(steps, "{\"step\": \"contents\", \"address\": %lu, \"size\": %lu}\n", range->address + at - start, hole - at);
             fwrite(mmap(NULL, hole - at, PROT_READ, MAP_SHARED, memory, at), 1, hole - at, contents);
         }
+    }
+}
+
+// Overwrites the batch that was submitted last, and says whether it could.
+bool stand_in_replace_batch(const uint32_t *dwords, size_t count) {
+    return pwrite(memory, dwords, 4 * count, file_offset(last_batch)) == (ssize_t)(4 * count);
+}
+
+static int record_batch(uint64_t address) {
+    if (!last_batch && pread(memory, first_batch, sizeof first_batch, file_offset(address)) < 0) return EFAULT;
+    last_batch = address;
+    if (!getenv("XE_STAND_IN_CAPTURE")) return 0;
+    FILE *steps = fopen("steps", "w"), *contents = fopen("contents", "w");
+    if (!steps || !contents) return EIO;
+    stand_in_capture(steps, contents);
+    return fclose(steps) | fclose(contents) ? EIO : 0;
+}
+
+static atomic_uint last_id;
+// The size of each buffer, at its handle's place. i915 binds whole buffers.
+static uint32_t granules_of[FILE_BYTES / GRANULE];
+
+static int create_buffer(uint64_t size, uint32_t *handle) {
+    static atomic_ullong next_granule = 1;
+    const uint64_t granules = (size + GRANULE - 1) / GRANULE, first = atomic_fetch_add(&next_granule, granules);
+    if (first + granules >= LENGTH(granules_of)) return ENOMEM;
+    granules_of[*handle = first] = granules;
+    return 0;
+}
+
+struct i915_query { uint64_t kind; int32_t length; uint32_t flags; void *data; };
+
+static int reply_i915(struct i915_query *query, const void *answer, int32_t size) {
+    if (query->length >= size) memcpy(query->data, answer, size);
+    query->length = query->length == 0 || query->length >= size ? size : -EINVAL;
+    return 0;
+}
+
+static int answer_i915_query(struct i915_query *query) {
+    enum { TOPOLOGY = 1, REGIONS = 4 };
+    const uint64_t vram = model->vram_gib * GIB;
+    const struct {
+        uint32_t count, reserved[3];
+        struct { uint16_t kind, instance; uint32_t reserved; uint64_t total, unused, visible, rest[7]; } each[2];
+    } regions = {2, {0}, {{0, 0, 0, 32 * GIB, 0, 0, {0}}, {1, 0, 0, vram, vram, vram, {0}}}};
+    // One slice, of 32 cores with 16 EUs each.
+    struct { uint16_t flags, most[3], offsets_and_strides[4]; uint8_t masks[70]; } topology =
+        {0, {1, 32, 16}, {1, 4, 5, 2}, {1}};
+    memset(topology.masks + 1, 0xff, 68);
+
+    if (query->kind == TOPOLOGY) return reply_i915(query, &topology, sizeof topology);
+    return query->kind == REGIONS ? reply_i915(query, &regions, sizeof regions) : EINVAL;
+}
+
+static int answer_i915(unsigned number, void *argument) {
+    enum { GET_PARAM = 0x46, MMAP_OFFSET = 0x64, EXEC = 0x69, CONTEXT_CREATE = 0x6d, RESET_STATS = 0x72, QUERY = 0x79, CREATE = 0x7c };
+    switch (number) {
+    case GET_PARAM: {
+        enum { PCI_ID = 4, REVISION = 32, CLOCK = 51 };
+        const struct { int which, *value; } *p = argument;
+        *p->value = p->which == PCI_ID ? model->pci_id : p->which == REVISION ? model->revision : 19200000;
+        return p->which == PCI_ID || p->which == REVISION || p->which == CLOCK ? 0 : EINVAL;
+    }
+    case QUERY:
+        return answer_i915_query(((struct { uint32_t count, flags; struct i915_query *items; } *)argument)->items);
+    case CREATE: {
+        struct { uint64_t size; uint32_t handle; } *buffer = argument;
+        return create_buffer(buffer->size, &buffer->handle);
+    }
+    case MMAP_OFFSET: {
+        struct { uint32_t handle, pad; uint64_t offset; } *map = argument;
+        map->offset = map->handle * GRANULE;
+        return 0;
+    }
+    case CONTEXT_CREATE:
+        *(uint32_t *)argument = ++last_id;
+        return 0;
+    case EXEC: {
+        const struct {
+            struct { uint32_t handle, relocations; uint64_t before[2], address, after[3]; } *buffers;
+            uint32_t count, start;
+        } *exec = argument;
+        if (exec->count == 0 || exec->count > LENGTH(bound)) return EINVAL;
+        for (bound_count = 0; bound_count < exec->count; bound_count++) {
+            const uint32_t handle = exec->buffers[bound_count].handle;
+            bound[bound_count] = (struct bind){.handle = handle, .size = granules_of[handle] * GRANULE,
+                                               .address = exec->buffers[bound_count].address};
+        }
+        return record_batch(bound[bound_count - 1].address + exec->start);
+    }
+    default:
+        return number == RESET_STATS ? 0 : EINVAL;
     }
 }
 
@@ -227,16 +323,17 @@ static int answer(unsigned number, void *argument) {
         SYNC_CREATE = 0xbf, SYNC_DESTROY, SYNC_WAIT = 0xc3, SYNC_RESET, SYNC_SIGNAL,
         TIMELINE_WAIT = 0xca, TIMELINE_QUERY, SYNC_TRANSFER, TIMELINE_SIGNAL,
     };
-    static atomic_uint last_id;
-    static atomic_ullong next_granule = 1;
+    const int is_drivers_own = number >= QUERY && number < 0xa0;
+    if (is_drivers_own && !strcmp(model->driver, "i915")) return answer_i915(number, argument);
 
     switch (number) {
     case VERSION: {
         struct { int version[3]; struct { size_t length; char *text; } name_date_description[3]; } *v = argument;
         v->version[0] = v->version[1] = v->version[2] = 1;
         for (int i = 0; i < 3; i++) {
-            if (v->name_date_description[i].length >= 2) memcpy(v->name_date_description[i].text, "xe", 2);
-            v->name_date_description[i].length = 2;
+            const size_t length = strlen(model->driver);
+            if (v->name_date_description[i].length >= length) memcpy(v->name_date_description[i].text, model->driver, length);
+            v->name_date_description[i].length = length;
         }
         return 0;
     }
@@ -250,10 +347,7 @@ static int answer(unsigned number, void *argument) {
         return answer_query(argument);
     case GEM_CREATE: {
         struct { uint64_t extensions, size; uint32_t placement, flags, vm, handle; } *buffer = argument;
-        const uint64_t granules = (buffer->size + GRANULE - 1) / GRANULE;
-        const uint64_t first = atomic_fetch_add(&next_granule, granules);
-        buffer->handle = first;
-        return first + granules > FILE_BYTES / GRANULE ? ENOMEM : 0;
+        return create_buffer(buffer->size, &buffer->handle);
     }
     case GEM_MMAP_OFFSET: {
         struct { uint64_t extensions; uint32_t handle, flags; uint64_t offset; } *map = argument;
@@ -278,8 +372,7 @@ static int answer(unsigned number, void *argument) {
     }
     case EXEC: {
         const uint64_t batch = ((struct { uint64_t before[3], address; } *)argument)->address;
-        if (batch) record_batch(batch);
-        return 0;
+        return batch ? record_batch(batch) : 0;
     }
     case GEM_CLOSE: case VM_DESTROY: case QUEUE_DESTROY: case QUEUE_GET_PROPERTY:
     case SYNC_DESTROY: case SYNC_WAIT: case SYNC_RESET: case SYNC_SIGNAL:

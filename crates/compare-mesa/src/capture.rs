@@ -18,6 +18,7 @@ enum Step {
     Device,
     Group { identifier: [u64; 4] },
     Placeholder { address: u64 },
+    Level { offset: u64 },
     Batches { first: Vec<u32>, last: u64 },
     Range { address: u64, size: u64 },
     Contents { address: u64, size: usize },
@@ -29,6 +30,8 @@ pub struct Capture {
     pub identifiers: Vec<[u64; 4]>,
     /// For each descriptor, the address of the resource that stands in for the real one.
     pub placeholders: Vec<u64>,
+    /// Where each level of each linear image starts in its memory.
+    pub levels: Vec<u64>,
     /// The commands that set up the queue.
     pub setup: Vec<u32>,
     /// The address of the commands that launch.
@@ -47,6 +50,7 @@ impl Capture {
                 Step::Device => {}
                 Step::Group { identifier } => capture.identifiers.push(identifier),
                 Step::Placeholder { address } => capture.placeholders.push(address),
+                Step::Level { offset } => capture.levels.push(offset),
                 Step::Batches { first, last } => {
                     (capture.setup, capture.batch) = (first, canonical(last))
                 }

@@ -2,15 +2,16 @@
 
 use std::fmt::Write;
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use xelift::scene::{DescriptorKind, Resource, Resources, Scene};
 use xelift::{Stage, Target};
 
-use crate::Settings;
 use crate::capture::Capture;
 use crate::images;
+
+pub const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/anv");
 
 /// A shader group: the general, closest-hit, any-hit and intersection shaders.
 pub type Group = [Option<usize>; 4];
@@ -26,34 +27,39 @@ pub struct Table {
     pub bytes: u64,
 }
 
-/// Has ANV compile the pipeline and submit the launch. The capture has a placeholder for each
-/// descriptor, in the order of the scene's bindings.
-pub fn submit(
-    Settings { target, subgroup_size }: Settings,
+/// The input of `launch.c`. Its capture has a placeholder for each descriptor, in the order of the
+/// scene's bindings.
+pub fn describe(
+    subgroup_size: Option<u32>,
     scene: &Scene,
     resources: &Resources,
     groups: &[Group],
     tables: &[Table],
-) -> Result<Capture> {
+) -> Result<String> {
     let mut text = String::new();
     describe_pipeline(&mut text, scene, resources, groups)?;
     subgroup_size.map(|size| writeln!(text, "subgroup {size}")).transpose()?;
     writeln!(text)?;
-    describe_launch(&mut text, scene, resources, tables)?;
+    describe_launch(&mut text, scene, resources, tables).map(|()| text)
+}
 
+/// Has ANV compile a pipeline and submit its launch. `settings` are for its environment. Also
+/// returns what ANV printed.
+pub fn submit(target: Target, text: &str, settings: &[&str]) -> Result<(Capture, String)> {
     let folder = tempfile::tempdir()?;
     let description = folder.path().join("description");
     fs::write(&description, text)?;
     let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
-    let run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tools/anv/with-driver"))
+    let run = Command::new(format!("{TOOLS}/with-driver"))
         .args([device, "launch", "contents"])
+        .args(settings)
         .current_dir(&folder)
         .stdin(File::open(description)?)
-        .stderr(Stdio::inherit())
         .output()
         .context("cannot start tools/anv/with-driver")?;
-    ensure!(run.status.success(), "ANV did not take the scene ({})", run.status);
-    Capture::new(&run.stdout, &fs::read(folder.path().join("contents"))?)
+    let log = String::from_utf8_lossy(&run.stderr).into_owned();
+    ensure!(run.status.success(), "ANV did not take the scene ({})\n{log}", run.status);
+    Ok((Capture::new(&run.stdout, &fs::read(folder.path().join("contents"))?)?, log))
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {

@@ -20,7 +20,16 @@ const BLOCK_BYTES: u64 = 64;
 /// A place for the batch that sets up the queue, far from all that ANV and the simulator map.
 const SETUP: Range<u64> = 3 << 45..(3 << 45) + 0x4000;
 
-pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
+/// A scene in the simulator's memory, with its description for ANV.
+pub struct Prepared {
+    gpu: Simulator,
+    resources: Resources,
+    groups: Vec<Group>,
+    tables: Vec<Table>,
+    pub description: String,
+}
+
+pub fn prepare(scene: &Scene, settings: Settings, options: Options) -> Result<Prepared> {
     let mut gpu = Simulator::new(settings.target, options);
     let resources = scene.upload(&mut gpu, Leaves::Single)?;
     let records = scene.tables().concat();
@@ -29,8 +38,16 @@ pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcom
     let groups = Vec::from_iter(groups);
     let tables = scene.tables().map(|records| allocate_table(&mut gpu, records));
     let tables = tables.into_iter().collect::<Result<Vec<_>>>()?;
+    let description =
+        driver::describe(settings.subgroup_size, scene, &resources, &groups, &tables)?;
+    Ok(Prepared { gpu, resources, groups, tables, description })
+}
 
-    let mut capture = driver::submit(settings, scene, &resources, &groups, &tables)?;
+pub fn run(scene: &Scene, settings: Settings, options: Options) -> Result<Outcome> {
+    let Prepared { mut gpu, resources, groups, tables, description } =
+        prepare(scene, settings, options)?;
+    let (mut capture, log) = driver::submit(settings.target, &description, &[])?;
+    eprint!("{log}");
     let identifiers: BTreeMap<_, _> = groups.into_iter().zip(capture.identifiers.clone()).collect();
     for (records, table) in scene.tables().into_iter().zip(tables) {
         for (index, record) in (0..).zip(records) {

@@ -6,6 +6,8 @@ mod driver;
 mod formats;
 mod images;
 mod launch;
+#[cfg(test)]
+mod submission;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -11,7 +11,8 @@ use crate::state::halves;
 mod pipe {
     /// The data port's pipeline, and its L1 cache of untyped memory.
     pub const FLUSH_L1: u64 = 0xA00;
-    pub const FLUSH_DEPTH: u64 = 1 << 32;
+    /// Xe-HPG: every other cache but that of code, which ANV clears when it first selects a pipeline.
+    pub const FLUSH_ALL: u64 = 0x5000_1C3D << 32 | 0xE00;
     pub const INVALIDATE_STATES: u64 = 1 << 34;
     pub const INVALIDATE_CONSTANTS: u64 = 1 << 35;
     /// Makes L3 coherent with the CPU.
@@ -122,12 +123,11 @@ impl<'a> Batch<'a> {
         const L3_USE_ALL_WAYS: (u32, u32) = (0xB134, 0x200);
         const L3_MERGE_PARTIAL_WRITES: (u32, u32) = (0xB158, 0xE0_007F);
         const PREEMPT_BETWEEN_GROUPS: (u32, u32) = (0x2580, 0x6_0002);
-        const BEFORE_SELECT: u64 = STALL | FLUSH_L1 | FLUSH_RENDER_TARGET | FLUSH_DEPTH;
 
         let is_xe2 = self.context.platform.is_xe2;
         if !is_xe2 {
             // ANV sets the base addresses only in 3D mode.
-            self.pipe_control(BEFORE_SELECT);
+            self.pipe_control(STALL | FLUSH_ALL);
             self.emit([SELECT_3D]);
             for (register, value) in [L3_USE_ALL_WAYS, L3_MERGE_PARTIAL_WRITES] {
                 self.load_register(register, value);
@@ -149,8 +149,8 @@ impl<'a> Batch<'a> {
             self.command(STATE_COMPUTE_MODE, &[ALL_BITS, ALL_BITS | BARRIERS_FLUSH_L1]);
         } else {
             self.command(STATE_COMPUTE_MODE, &[ALL_BITS]);
-            // Wa_16013063087
-            self.pipe_control(BEFORE_SELECT | INVALIDATE_STATES);
+            // This includes the state cache, for Wa_16013063087.
+            self.pipe_control(STALL | FLUSH_ALL);
             self.emit([SELECT_GPGPU]);
         }
     }

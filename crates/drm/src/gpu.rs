@@ -38,11 +38,19 @@ pub struct Options {
     /// How long to wait for a batch. The default of 30 s lets the kernel find a hang first, and
     /// write its dump.
     pub time_limit: Duration,
+    /// Whether shaders may write an image's texels through their address, as those of a buffer.
+    /// An image with levels, samples, or layers whose rows are no multiple of 4, has a second copy in the hardware's
+    /// layout. With this on, which is the default, each launch makes that copy anew.
+    pub images_alias_buffers: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { batch_time: Duration::from_millis(50), time_limit: Duration::from_secs(30) }
+        Self {
+            batch_time: Duration::from_millis(50),
+            time_limit: Duration::from_secs(30),
+            images_alias_buffers: true,
+        }
     }
 }
 
@@ -208,12 +216,13 @@ impl Gpu {
         Ok(Duration::from_secs(ticks.into()) / self.info.timestamp_hertz)
     }
 
-    /// Brings the packed images up to date, and notes which copies other surfaces may have outdated.
+    /// Brings the packed images up to date, and notes which copies the launch may have outdated.
     fn finish_images(&mut self) -> Result<()> {
         self.shadows.copy_out(&mut self.memory)?;
         self.shadows.invalidate(|image| {
             let mut others = self.surfaces.values().filter(|&&it| it != Surface::Image(*image));
-            others.any(|other| overlap(&writable_extent(other), &images::extent(image)))
+            self.options.images_alias_buffers
+                || others.any(|other| overlap(&writable_extent(other), &images::extent(image)))
         });
         Ok(())
     }

@@ -14,7 +14,7 @@ const FORMATS: &[(Format, u32)] = &[
     (Rgba16Float, 132), (R32Uint, 215), (R32Sint, 214), (R32Float, 216), (Rg32Uint, 135),
     (Rg32Sint, 134), (Rg32Float, 133), (Rgba32Uint, 2), (Rgba32Sint, 1), (Rgba32Float, 0),
     (Rgb10A2Unorm, 194), (Rgb10A2Uint, 196), (R11G11B10Float, 211), (Rgb9E5Float, 237),
-    (R64Uint, 161), (R64Sint, 161), (D16Unorm, 266), (D24Unorm, 217), (D32Float, 216),
+    (R64Uint, 135), (R64Sint, 135), (D16Unorm, 266), (D24Unorm, 217), (D32Float, 216),
     (Bc1Unorm, 390), (Bc1Srgb, 395), (Bc2Unorm, 391), (Bc2Srgb, 396), (Bc3Unorm, 392),
     (Bc3Srgb, 397), (Bc4Unorm, 393), (Bc4Snorm, 409), (Bc5Unorm, 394), (Bc5Snorm, 410),
     (Bc6hUfloat, 420), (Bc6hSfloat, 417), (Bc7Unorm, 418), (Bc7Srgb, 419),

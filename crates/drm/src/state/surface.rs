@@ -4,6 +4,7 @@ use xelift_device::{Fault, FaultKind, Format, Image, ImageKind};
 
 use super::{Layout, format_number, halves};
 use crate::error::Result;
+use crate::images::is_storable;
 
 pub(crate) const STATE_BYTES: u64 = 64;
 
@@ -92,7 +93,9 @@ impl SurfaceEncoder {
         state[1] |= layout.qpitch / 4;
         state[2] = (height - 1) << 16 | (width - 1);
         state[3] = (layers - 1) << 21 | pitch;
-        state[4] = (layers - 1) << 7 | kind.samples().ilog2() << 3;
+        let writable_layers =
+            if is_storable(&layout.image) || surface_type == VOLUME { layers } else { 1 };
+        state[4] = (writable_layers - 1) << 7 | kind.samples().ilog2() << 3;
         // The tail, where a tile holds several small levels, starts after the last level.
         state[5] |= levels << 8 | (levels - 1);
         state[7] = channel_selects(format);
@@ -103,9 +106,7 @@ impl SurfaceEncoder {
 /// Each channel reads as itself. One that the format lacks reads as 0, or as 1 for alpha.
 fn channel_selects(format: Format) -> u32 {
     const RED: u32 = 4;
-    // The hardware takes a 64-bit texel for one channel.
-    let is_wide = matches!(format, Format::R64Uint | Format::R64Sint);
-    let stored = if is_wide { 1 } else { format.channels() as u32 };
+    let stored = format.channels() as u32;
     let select = |channel| if channel < stored { RED + channel } else { u32::from(channel == 3) };
     (0..4).map(|channel| select(channel) << (25 - 3 * channel)).sum()
 }

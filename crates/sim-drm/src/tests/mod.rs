@@ -169,6 +169,37 @@ fn what_no_gpu_can_do_is_refused_before_a_batch() {
     assert_eq!((stand_in.usage(), batches(&stand_in)), (before, 0));
 }
 
+#[test]
+fn an_images_second_copy_follows_whatever_can_write_its_texels() {
+    for images_alias_buffers in [true, false] {
+        let stand_in = StandIn::new(&Model::ALL[3], Default::default());
+        let mut options = Options::default();
+        options.images_alias_buffers = images_alias_buffers;
+        let gpu = &mut stand_in.open(options).unwrap();
+        let dispatch = Dispatch::compute(load(gpu).unwrap(), [1; 3], &[]);
+        let plane = Image::plane(gpu.allocate(5, 64).unwrap(), Format::R8Unorm, 2, 2);
+        let handle = gpu.add_surface(Surface::Image(Image { levels: 2, ..plane })).unwrap();
+        let state = stand_in.read((8 << 30) + u64::from(handle), 64).unwrap();
+        let copy = u64::from_le_bytes(state.as_chunks().0[4]);
+        let first_texel_at_launch = |gpu: &mut Gpu| {
+            launch(gpu, &dispatch).unwrap();
+            stand_in.read(copy, 1).unwrap()[0]
+        };
+        let store_as_shader = |value| stand_in.kernel().machine.gpu.write(plane.address, &[value]);
+
+        for value in [1, 2] {
+            gpu.write(plane.address, &[value]).unwrap();
+            assert_eq!(first_texel_at_launch(gpu), value);
+        }
+        store_as_shader(3).unwrap();
+        assert_eq!(first_texel_at_launch(gpu), if images_alias_buffers { 3 } else { 2 });
+        gpu.add_surface(Surface::Image(plane)).unwrap();
+        first_texel_at_launch(gpu);
+        store_as_shader(4).unwrap();
+        assert_eq!(first_texel_at_launch(gpu), 4);
+    }
+}
+
 /// Takes one of everything, launches, and gives back what it got, also if a step fails.
 fn use_everything(gpu: &mut Gpu) -> Result<()> {
     type Release = Box<dyn FnOnce(&mut Gpu) -> Result<()>>;

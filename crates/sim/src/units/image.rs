@@ -99,6 +99,11 @@ impl Delivery<'_, '_> {
                 "a storage image has one sample, and a cube is bound as layers",
             ));
         }
+        if image.levels > 1 {
+            return Err(Fault::usage(
+                "a storage image has one level, so bind each level by itself",
+            ));
+        }
         Ok(image)
     }
 
