@@ -2,20 +2,12 @@
 
 use xelift_device::{Fault, FaultKind, Format, Image, ImageKind};
 
+use super::surface_type::*;
 use super::{Layout, format_number, halves};
 use crate::error::Result;
 use crate::images::is_storable;
 
 pub(crate) const STATE_BYTES: u64 = 64;
-
-const LINE: u32 = 0;
-const PLANE: u32 = 1;
-const VOLUME: u32 = 2;
-const CUBE: u32 = 3;
-const BUFFER: u32 = 4;
-const SCRATCH: u32 = 6;
-const NULL: u32 = 7;
-const RAW: u32 = 0x1FF;
 
 /// The depth field has 11 bits.
 const MOST_LAYERS: u32 = 2048;

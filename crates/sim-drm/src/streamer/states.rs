@@ -6,20 +6,12 @@
 use std::ops::Range;
 
 use xelift_device::{Border, Filter, Image, ImageKind, Sampler, Surface, Target};
+use xelift_drm::state::surface_type::*;
 use xelift_drm::state::{COMPARISONS, WRAPS, numbered_format};
 
 use super::images::PackedCopies;
 use super::{Dwords, illegal};
 use crate::{Machine, Result};
-
-const LINE: u32 = 0;
-const PLANE: u32 = 1;
-const VOLUME: u32 = 2;
-const CUBE: u32 = 3;
-const BUFFER: u32 = 4;
-const SCRATCH: u32 = 6;
-const NULL: u32 = 7;
-const RAW: u32 = 0x1FF;
 
 /// The walker does not give the lengths of its tables, so as many entries are read as can be named.
 const TABLE_ENTRIES: u64 = 256;

@@ -155,7 +155,7 @@ fn judge_probe(probe: &Probe, Outcome { found, simulated, .. }: &Outcome) -> (bo
         };
         is_right &= question.needed.is_none_or(|needed| needed == answer);
         lines +=
-            &format!("\n    {:<8} {} {} ({remark})", question.doubt, question.text, word(answer));
+            &format!("\n    {:<12} {} {} ({remark})", question.doubt, question.text, word(answer));
     }
     (is_right, format!("{}{lines}", if is_right { "ok" } else { "WRONG" }))
 }

@@ -94,7 +94,12 @@ pub const PROBES: &[Probe] = &[
             ask("D10", "Does a hit at exactly t min count?", None),
             ask("D10", "Does a hit at exactly t max count?", None),
             ask("D10", "Is a triangle whose normal points along the ray in front?", Some(false)),
+            ask("D11", "Can the level-1 ray end in another instance than the hit's?", None),
         ],
+    },
+    Probe {
+        scene: embed!("selftest/probes", "shared.toml": "shared.clif"),
+        questions: &[ask("compute 4", "Does shared memory ignore bit 28 of an address?", None)],
     },
     Probe {
         scene: embed!("selftest/probes", "lanes.toml": "lanes.clif"),
@@ -104,7 +109,7 @@ pub const PROBES: &[Probe] = &[
         scene: embed!("selftest/probes", "handler.toml": "handler.clif"),
         questions: &[
             ask("D6", "Does a null any-hit shader spawn the handler?", None),
-            ask("rt 4.2", "Does a skipped closest-hit shader spawn the handler?", Some(true)),
+            ask("rays 4.2", "Does a skipped closest-hit shader spawn the handler?", Some(true)),
         ],
     },
 ];
