@@ -11,7 +11,7 @@ use crate::state::halves;
 mod pipe {
     /// The data port's pipeline, and its L1 cache of untyped memory.
     pub const FLUSH_L1: u64 = 0xA00;
-    /// Xe-HPG: every other cache but that of code, which ANV clears when it first selects a pipeline.
+    /// Xe-HPG: the flushes and invalidations of all caches, as in ANV's first `PIPELINE_SELECT`.
     pub const FLUSH_ALL: u64 = 0x5000_1C3D << 32 | 0xE00;
     pub const INVALIDATE_STATES: u64 = 1 << 34;
     pub const INVALIDATE_CONSTANTS: u64 = 1 << 35;

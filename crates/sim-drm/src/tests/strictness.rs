@@ -103,7 +103,14 @@ fn a_missing_flush_is_a_fault() {
             })
         };
         assert_fault(without(BASES, -1..0), "flushes the render target");
-        assert_fault(without(BASES, 1..2), "outlive `STATE_BASE_ADDRESS`");
+        // The invalidations of states, of textures and of code.
+        for bit in [2, 10, 11] {
+            let keep_cache = |commands: &mut Commands| {
+                let flushes = commands.iter_mut().filter(|command| command[0] >> 16 == 0x7A00);
+                flushes.for_each(|command| command[1] &= !(1 << bit));
+            };
+            assert_fault(replay(target, 4096, keep_cache), "outlive `STATE_BASE_ADDRESS`");
+        }
         assert_fault(without(WALKER, 1..2), "overtakes the walker");
         assert_fault(without(WALKER, 1..5), "still in L1");
         let early_state = |commands: &mut Commands| {
