@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::error::{Result, invalid};
 use super::owned::{DeviceObject, Owned};
 use super::{Buffer, Runtime};
+use crate::Descriptor;
 use crate::device::{self, Device, Format, ImageKind, Surface};
 
 /// The format and shape of an image.
@@ -113,6 +114,12 @@ impl Sampler {
     }
 }
 
+#[derive(Debug)]
+pub(super) struct NullImage {
+    descriptor: Descriptor,
+    _states: (Owned, Sampler),
+}
+
 impl<D: Device> Runtime<D> {
     /// An image of zeros. [`Self::write`] fills it, and [`Self::read`] reads it back.
     pub fn create_image(&mut self, description: ImageDescription) -> Result<Image> {
@@ -133,6 +140,18 @@ impl<D: Device> Runtime<D> {
         let handle = self.device.add_surface(Surface::Image(description.at(texels.address())))?;
         let surface = self.free_list.own(DeviceObject::Surface(handle));
         Ok(Image(Arc::new(ImageParts { description, handle, surface, texels })))
+    }
+
+    /// What every null image and sampler is bound to.
+    pub(super) fn null_image(&mut self) -> Result<Descriptor> {
+        if let Some(NullImage { descriptor, .. }) = self.null_image {
+            return Ok(descriptor);
+        }
+        let sampler = self.create_sampler(device::Sampler::default())?;
+        let image = self.device.add_surface(Surface::Image(device::Image::NULL))?;
+        let descriptor = Descriptor::Image { image, sampler: sampler.handle };
+        let _states = (self.free_list.own(DeviceObject::Surface(image)), sampler);
+        Ok(self.null_image.insert(NullImage { descriptor, _states }).descriptor)
     }
 
     /// A sampler.

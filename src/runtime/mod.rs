@@ -55,6 +55,7 @@ pub use set::DescriptorSet;
 pub use structure::AccelerationStructure;
 pub use table::{Record, ShaderTable, TableKind};
 
+use self::image::NullImage;
 use self::owned::FreeList;
 use self::submit::LaunchMemory;
 use crate::Target;
@@ -75,12 +76,14 @@ pub struct Runtime<D: Device> {
     free_list: FreeList,
     /// It is kept from one launch to the next.
     launch_memory: LaunchMemory,
+    /// It is made when it is first bound.
+    null_image: Option<NullImage>,
 }
 
 impl<D: Device> Runtime<D> {
     /// A runtime on this device.
     pub fn new(device: D) -> Self {
-        Self { device, free_list: FreeList::default(), launch_memory: LaunchMemory::default() }
+        Self { device, free_list: FreeList::default(), launch_memory: LaunchMemory::default(), null_image: None }
     }
 
     /// The generation to compile for.
@@ -111,6 +114,7 @@ impl<D: Device> Runtime<D> {
 
 impl<D: Device> Drop for Runtime<D> {
     fn drop(&mut self) {
+        self.null_image = None;
         // Freeing fails only on a device that is lost, and its memory with it.
         _ = self.trim();
     }

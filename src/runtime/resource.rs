@@ -13,8 +13,8 @@ use crate::{BindingUse, Descriptor, DescriptorKind, ImageDimension};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub enum Resource {
-    /// Nothing: a buffer of no bytes, or a structure that every ray misses. No shader may use it as
-    /// an image or a sampler.
+    /// Nothing: a buffer of no bytes, a structure that every ray misses, or an image without texels
+    /// and with the default sampler.
     #[default]
     Null,
     /// A uniform or storage buffer.
@@ -142,7 +142,7 @@ impl fmt::Display for ResourceType {
 impl<D: Device> Runtime<D> {
     /// The descriptor of a resource, for a binding of this kind.
     pub(super) fn describe(
-        &self,
+        &mut self,
         resource: &Resource,
         kind: Option<DescriptorKind>,
     ) -> Result<Descriptor> {
@@ -157,7 +157,7 @@ impl<D: Device> Runtime<D> {
                 Some(DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer) | None => {
                     Descriptor::Buffer { address: 0, size: 0 }
                 }
-                Some(_) => Descriptor::Image { image: 0, sampler: 0 },
+                Some(_) => self.null_image()?,
             },
             Resource::Buffer(buffer) => {
                 self.check_buffer(buffer)?;

@@ -73,8 +73,8 @@ impl Contents {
 }
 
 impl<D: Device> Runtime<D> {
-    /// A set of [null](Resource::Null) descriptors. If the layout ends in a bindless heap, that gets
-    /// room for `variable_count` of them.
+    /// A set whose buffers and structures are [null](Resource::Null), and whose images and samplers
+    /// must be written before use. A bindless heap at its end gets room for `variable_count`.
     pub fn create_set(&mut self, layout: &SetLayout, variable_count: u32) -> Result<DescriptorSet> {
         layout.check(&"the set")?;
         if layout.is_pushed {

@@ -40,7 +40,7 @@ impl<D: Device> Runtime<D> {
     }
 
     /// Checks the launch's resources, and describes all of it but the tables.
-    fn describe_launch(&self, launch: &Launch) -> Result<crate::Launch> {
+    fn describe_launch(&mut self, launch: &Launch) -> Result<crate::Launch> {
         self.free_list.check(&launch.program.code, "program")?;
         let compiled = launch.program.compiled();
         for (number, set) in &launch.sets {
@@ -75,7 +75,7 @@ impl<D: Device> Runtime<D> {
         })
     }
 
-    fn descriptors(&self, launch: &Launch) -> Result<Descriptors> {
+    fn descriptors(&mut self, launch: &Launch) -> Result<Descriptors> {
         let (compiled, mut descriptors) = (launch.program.compiled(), Descriptors::new());
         for bound in compiled.bindings() {
             let (key @ (set, binding), kind) = ((bound.set, bound.binding), bound.kind);

@@ -80,6 +80,11 @@ impl ImageKind {
 }
 
 impl Image {
+    /// The image of a null descriptor, which stands in for any shape and format. Its sizes are 0,
+    /// loads and samples give 0, and stores do nothing.
+    pub const NULL: Self =
+        Self { size: [0; 3], levels: 0, ..Self::plane(0, Format::R32Uint, 0, 0) };
+
     /// A two-dimensional image with one level.
     pub const fn plane(address: u64, format: Format, width: u32, height: u32) -> Self {
         Self { address, format, kind: ImageKind::Plane, size: [width, height, 1], levels: 1 }
@@ -87,6 +92,9 @@ impl Image {
 
     /// Refuses an image that no surface state can describe.
     pub fn validate(&self) -> Result<(), Fault> {
+        if *self == Self::NULL {
+            return Ok(());
+        }
         let Self { kind, size, levels, .. } = *self;
         let (most, [width, height, layers]) = (kind.max_side(), size);
         if !(size.iter().all(|side| (1..=most).contains(side)) && (1..=15).contains(&levels)) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use xelift_device::{
-    Counts, Device, Dispatch, Fault, FaultKind, Progress, Sampler, Surface, Target,
+    Counts, Device, Dispatch, Fault, FaultKind, Image, Progress, Sampler, Surface, Target,
 };
 
 use crate::batch::{Batch, Context, FIFO_BYTES_PER_CORE, report};
@@ -297,6 +297,7 @@ impl Device for Gpu {
             Surface::Buffer { address, size } => {
                 self.store_state(&self.encoder.buffer(address, size))?
             }
+            Surface::Image(Image::NULL) => self.store_state(&self.encoder.null())?,
             Surface::Image(image) => {
                 image.validate()?;
                 self.memory.check(Heap::Data, image.address, image.bytes())?;

@@ -74,6 +74,7 @@ impl Heap {
     pub(super) fn buffer(&self, handle: u32) -> Result<(u64, u32)> {
         match self.surfaces.get(&handle) {
             Some(&Surface::Buffer { address, size }) => Ok((address, size)),
+            Some(&Surface::Image(Image::NULL)) => Ok((0, 0)),
             _ => Err(bad_handle(handle, "buffer")),
         }
     }

@@ -298,9 +298,7 @@ impl<'a> Reader<'a> {
                 let (node, (kind, names, first)) = node.one_of(&kinds)?;
                 node.require(node.items().len() > 0, "one or more names")?;
                 let resources = node.items().map(|name| {
-                    let may_be_null =
-                        matches!(kind, AccelerationStructure | UniformBuffer | StorageBuffer);
-                    if may_be_null && name.as_str() == Some("") {
+                    if kind != Sampler && name.as_str() == Some("") {
                         name.require(allows_null, "a name, unless `null_descriptors = true`")?;
                         return Ok(None);
                     }

@@ -129,13 +129,15 @@ impl Resources {
                 let (address, size) = buffer.map_or((0, 0), |it| (it.address(), it.size() as u32));
                 Resource::Buffer { address, size }
             }
-            kind if kind.is_texel_buffer() => {
-                let image = self.texel_buffer(index.expect("no texel buffer is null"));
-                Resource::Image { image, sampler: Sampler::default() }
-            }
-            _ => {
-                let (image, sampler) = &self.images[index.expect("no image is null")];
-                Resource::Image { image: image.surface(), sampler: *sampler }
+            kind => {
+                let (image, sampler) = match index {
+                    None => (Image::NULL, Sampler::default()),
+                    Some(index) if kind.is_texel_buffer() => {
+                        (self.texel_buffer(index), Sampler::default())
+                    }
+                    Some(index) => (self.images[index].0.surface(), self.images[index].1),
+                };
+                Resource::Image { image, sampler }
             }
         })
     }

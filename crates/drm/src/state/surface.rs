@@ -42,13 +42,18 @@ impl SurfaceEncoder {
         state
     }
 
+    /// With the format and the tiling of Mesa's null surfaces.
+    pub(crate) fn null(self) -> State {
+        const R32_UINT: u32 = 0xD7;
+        const TILE_4: u32 = 3 << 12;
+        let mut state = self.common(NULL, R32_UINT, 0);
+        state[0] |= TILE_4;
+        state
+    }
+
     pub(crate) fn buffer(self, address: u64, size: u32) -> State {
         // No buffer can be empty, but a null surface behaves as an empty one would.
-        if size == 0 {
-            self.common(NULL, RAW, 0)
-        } else {
-            self.array(BUFFER, RAW, address, size, 1)
-        }
+        if size == 0 { self.null() } else { self.array(BUFFER, RAW, address, size, 1) }
     }
 
     pub(crate) fn scratch(self, address: u64, threads: u32, bytes_per_thread: u32) -> State {

@@ -108,7 +108,7 @@ fn surface(machine: &mut Machine, state: &Dwords, copies: &mut PackedCopies) -> 
     let (kind, address) = (state.bits(0, 31, 29), state.address(8, 0));
     let format = numbered_format(state.bits(0, 26, 18));
     let image = match (kind, format, array(state)) {
-        (NULL, ..) => return Some(Surface::Buffer { address, size: 0 }),
+        (NULL, ..) => return Some(Surface::Image(Image::NULL)),
         (BUFFER, Some(format), (count, stride)) if stride == format.bytes() => {
             Image { kind: ImageKind::Buffer, ..Image::plane(address, format, count, 1) }
         }

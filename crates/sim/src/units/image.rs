@@ -112,7 +112,8 @@ impl Delivery<'_, '_> {
         let image = self.storage_image()?;
         let (size, per_lane) =
             (usize::from(data.memory_bytes()), usize::from(data.memory_bytes() / 4));
-        if image.format.bytes() as usize != size || image.format.channels() != per_lane {
+        let fits = image.format.bytes() as usize == size && image.format.channels() == per_lane;
+        if !fits && image != Image::NULL {
             let (bits, name) = (8 * size, image.format.name());
             return Err(Fault::usage(format!("a {bits}-bit atomic is on an image of `{name}`")));
         }

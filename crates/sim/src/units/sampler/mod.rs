@@ -53,7 +53,9 @@ impl Delivery<'_, '_> {
             (_, None) => return Err(not_modelled("a sampler that is not given in a header")),
         };
         let image = self.gpu.heap.image(self.surface()?.0)?;
-        check_kind(op, image.kind)?;
+        if image != Image::NULL {
+            check_kind(op, image.kind)?;
+        }
         if op == SamplePoL && self.gpu.target == Target::XeHpg {
             return Err(Fault::illegal("this target has no `sample_po_l`"));
         }
@@ -79,7 +81,8 @@ impl Delivery<'_, '_> {
                 true => this.word_parameters(&operands, lane),
                 false => this.parameters(&operands, lane),
             };
-            if op == ResInfo && target.bounds_size_queries && parameters[0] >= image.levels {
+            let lacks_level = parameters[0] >= image.levels && image != Image::NULL;
+            if op == ResInfo && target.bounds_size_queries && lacks_level {
                 return Err(Fault::illegal(
                     "`resinfo` asks for a level that the image lacks (Wa_1809626530)",
                 ));
@@ -137,6 +140,7 @@ impl Lookup {
         let image = &self.image;
         let load = |position, level| fetch(memory, image, self.moved(position), level);
         match (op, parameters, parameters.map(f32::from_bits)) {
+            _ if *image == Image::NULL => Ok([0; 4]),
             (Ld, [u, v, level, r, ..], _) => load([u, v, r], level),
             (LdLz, [u, v, r, ..], _) => load([u, v, r], 0),
             (LdMcs, [u, v, r, ..], _) => {
