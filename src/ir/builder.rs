@@ -388,6 +388,7 @@ builder! {
     ImageGatherCompare = image_gather_compare(
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], reference: Value
     ) -> [Value; 4];
+    ImageLevel = image_level(image: Value, sampler: Value, coordinates: u32, at: [Value; 3]) -> [Value; 2];
 
     ConstantAddress = constant_address(constant: Constant) -> Value;
     DescriptorAddress = descriptor_address(set: u32, binding: u32, index: Value) -> Value;

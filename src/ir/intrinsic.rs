@@ -178,6 +178,7 @@ impl Intrinsic {
         use Class::*;
         match self.class() {
             ImageRead | ImageWrite | Texture => 1,
+            Sample if self == Self::ImageLevel => 2,
             Sample => 3,
             Input | Protocol | Fence | Thread | Arithmetic(_) | ShaderCall | Report | Verdict
             | Launch | Builtin | Query | Constant | Descriptor => 0,

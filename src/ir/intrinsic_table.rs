@@ -353,6 +353,11 @@ intrinsics! {
         ImageSampleGradientsCompare = xe_image_sample_gradients_compare(
             I32, I32, I32, [< 3], F32, F32, F32, F32, F32, F32, F32
         ) -> F32: Sample, Pure, ByLane, Save, ANY;
+        /// `(image, sampler, coordinates, u, v, r)`: the level that a sample would read, and that
+        /// level before it is clamped or rounded. The gradients are the differences within each quad
+        /// of lanes, which must all be active and have the same handles.
+        ImageLevel = xe_image_level(I32, I32, [< 4], F32, F32, F32) -> F32 F32:
+            Sample, Reads, ByLane, Save, ANY, Convergent;
     }
 
     "pipeline" {

@@ -81,6 +81,8 @@ fn image_access(intrinsic: Intrinsic) -> Option<(ResourceKind, usize)> {
     Some(match intrinsic {
         Intrinsic::ImageAtomic | Intrinsic::ImageAtomic64 => (ResourceKind::StorageImage, 2),
         Intrinsic::ImageFetch | Intrinsic::ImageFetchSample => (ResourceKind::SampledImage, 1),
+        // It takes no layer, so its coordinates do not tell the image's shape.
+        Intrinsic::ImageLevel => return None,
         _ if intrinsic.accesses_storage_image() => (ResourceKind::StorageImage, 1),
         _ if intrinsic.class() == Class::Sample => (ResourceKind::SampledImage, 3),
         _ => return None,

@@ -70,7 +70,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn require_derivatives(&self, inst: Instruction) -> Result<()> {
+    pub(super) fn require_derivatives(&self, inst: Instruction) -> Result<()> {
         let missing = || invalid(format!("{inst} needs a compute shader with a derivative group"));
         self.derivative_group.map(drop).ok_or_else(missing)
     }

@@ -220,6 +220,8 @@ fields! {
         Ld = 7,
         /// `(u, v, r, array index)`
         Gather4 = 8,
+        /// `(u, v, r)`, which differ over each quad of lanes
+        Lod = 9,
         /// `(lod)`
         ResInfo = 10,
         /// `()`

@@ -25,7 +25,7 @@ struct Lookup {
     op: SamplerOp,
     parameters: Parts,
     /// The sampler's handle and the texel offsets.
-    filter: Option<[Value; 2]>,
+    filter: Option<[Operand; 2]>,
     gathered_channel: u32,
     /// How many channels it returns, from red.
     channels: u8,
@@ -36,7 +36,7 @@ impl Lookup {
         use SamplerOp::*;
         let channels = match op {
             SampleLC | SampleCLz | SampleDC | SampleInfo => 1,
-            LdMcs => 2,
+            LdMcs | Lod => 2,
             _ => 4,
         };
         Self { op, parameters: parameters.into(), filter: None, gathered_channel: 0, channels }
@@ -69,8 +69,12 @@ impl Selector<'_> {
             (Intrinsic::ImageFetchSample, &[count, ref at @ .., sample]) => {
                 self.fetch_sample(handle, &self.first_few(count, at)?, self.dword(sample))
             }
+            (Intrinsic::ImageLevel, &[sampler, count, ref at @ ..]) => Lookup {
+                filter: Some([self.dword(sampler), Operand::ZERO]),
+                ..Lookup::new(SamplerOp::Lod, &self.first_few(count, at)?)
+            },
             (_, &[sampler, offsets, count, ref rest @ ..]) => Lookup {
-                filter: Some([sampler, offsets]),
+                filter: Some([sampler, offsets].map(|it| self.dword(it))),
                 ..self.filtered(intrinsic, count, rest)?
             },
             _ => return None,
@@ -157,7 +161,7 @@ impl Selector<'_> {
         let header = self.builder.header(1);
         let left_out = u32::from(Channels::ALL.0 << lookup.channels & Channels::ALL.0);
         let fixed = left_out << LEFT_OUT_SHIFT | lookup.gathered_channel << GATHERED_SHIFT;
-        let offsets = lookup.filter.map_or(Operand::ZERO, |[_, offsets]| self.dword(offsets));
+        let offsets = lookup.filter.map_or(Operand::ZERO, |[_, offsets]| offsets);
         match offsets.constant().map(|offsets| offsets & TEXEL_OFFSETS | fixed) {
             Some(0) => {}
             Some(controls) => {
@@ -170,7 +174,7 @@ impl Selector<'_> {
             }
         }
         if let Some([sampler, _]) = lookup.filter {
-            let sampler = self.builder.first_lane(self.dword(sampler));
+            let sampler = self.builder.first_lane(sampler);
             self.set_with_bits(header, SAMPLER_STATE, sampler, BINDLESS_SAMPLER);
         }
         header

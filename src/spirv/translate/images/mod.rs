@@ -166,6 +166,7 @@ impl<'a> Translator<'a> {
             | Op::ImageSampleDrefExplicitLod
             | Op::ImageSampleProjDrefExplicitLod => self.sample(inst),
             Op::ImageGather | Op::ImageDrefGather => self.gather(inst),
+            Op::ImageQueryLod => self.query_level(inst),
             Op::ImageQuerySamples => {
                 let ((_, handle), lane) = (self.image(inst.argument(0)?)?, self.result_lane(inst)?);
                 let count = emit.call(Intrinsic::ImageSampleCount, &[handle])[0];

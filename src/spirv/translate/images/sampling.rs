@@ -107,6 +107,18 @@ impl<'a> Translator<'a> {
         self.define_texel(inst, texels)
     }
 
+    pub(super) fn query_level(&mut self, inst: Instruction) -> Result<()> {
+        self.require_derivatives(inst)?;
+        let ((image, _), emit) = (self.image(inst.argument(0)?)?, self.emit);
+        let mut args = Scalars::from_slice(&self.array::<2>(inst.argument(0)?)?);
+        let given = self.reals(inst.argument(1)?)?;
+        let point = given.get(..image.dimensions()).ok_or_else(too_few_coordinates)?;
+        args.push(Scalar::u32(point.len() as u32));
+        args.extend((0..3).map(|axis| point.get(axis).map_or(Scalar::zero(F32), |it| it.scalar)));
+        let levels = emit.call(Intrinsic::ImageLevel, &args);
+        self.define_reals(inst, levels.into_iter().map(|level| emit.real(level)))
+    }
+
     fn offsets(&mut self, id: Option<Id>) -> Result<Scalars> {
         let offsets = id.map(|id| self.scalars(id)).transpose()?.unwrap_or_default();
         Ok(offsets.into_iter().map(|offset| self.emit.sign_extend(offset, I32)).collect())

@@ -20,8 +20,13 @@ pub(super) fn project(direction: [f64; 3]) -> (u32, [f64; 2]) {
     };
     let major = [1, 2].into_iter().fold(0, longer);
     let face = 2 * major + usize::from(direction[major] < 0.0);
-    let along = |(axis, sign): (usize, f64)| sign * direction[axis] / direction[major].abs();
-    (face as u32, AXES[face].map(|axis| 0.5 * along(axis) + 0.5))
+    (face as u32, on_face(face as u32, direction))
+}
+
+/// Where a direction meets the plane of a face.
+pub(super) fn on_face(face: u32, direction: [f64; 3]) -> [f64; 2] {
+    let distance = direction[face as usize / 2].abs();
+    AXES[face as usize].map(|(axis, sign)| 0.5 * (sign * direction[axis] / distance) + 0.5)
 }
 
 /// The texel that `texel` stands for, which may lie one step past one edge of its face. The result

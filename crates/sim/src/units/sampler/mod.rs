@@ -2,6 +2,7 @@
 
 mod cube;
 mod filter;
+mod level;
 
 use xelift_device::{Image, ImageKind, Sampler, Target, Texel};
 use xelift_isa::{Channels, SamplerOp};
@@ -13,6 +14,9 @@ use crate::memory::Memory;
 
 /// The most parameters that a modelled message has.
 type Parameters = [u32; 8];
+
+/// The lanes that share their gradients.
+const QUAD: usize = 4;
 
 /// On targets that pack cube layers, these bits of a level hold the number of the cube.
 const PACKED_CUBE: u32 = 0x1ff;
@@ -76,10 +80,17 @@ impl Delivery<'_, '_> {
         if matches!(op, Gather4 | Gather4C) && channels != Channels::ALL {
             return Err(Fault::illegal("a gather returns all four texels"));
         }
+        // The response may overwrite the payload, so each quad is read before any lane is answered.
+        let quads = (0..if op == Lod { self.lanes() } else { 0 }).step_by(QUAD);
+        let quad_levels = Vec::from_iter(quads.map(|first| {
+            let point = |corner| self.parameters(&operands, first + corner).map(f32::from_bits);
+            lookup.level_in_quad([0, 1, 2].map(point))
+        }));
         self.each_lane(|this, lane| {
-            let parameters = match op.takes_words() {
-                true => this.word_parameters(&operands, lane),
-                false => this.parameters(&operands, lane),
+            let parameters = match op {
+                Lod => [quad_levels[lane / QUAD].to_bits(); _],
+                _ if op.takes_words() => this.word_parameters(&operands, lane),
+                _ => this.parameters(&operands, lane),
             };
             let lacks_level = parameters[0] >= image.levels && image != Image::NULL;
             if op == ResInfo && target.bounds_size_queries && lacks_level {
@@ -166,11 +177,11 @@ impl Lookup {
                 self.sample(memory, [u, v, r, cube], 0.0, Some(reference))
             }
             (SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
-                let level = self.level_for([du_dx, dv_dx], [du_dy, dv_dy]).max(least);
+                let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]).max(least);
                 self.sample(memory, [u, v, layer, 0.0], level, None)
             }
             (SampleDC, _, [reference, u, du_dx, du_dy, v, dv_dx, dv_dy, _]) => {
-                let level = self.level_for([du_dx, dv_dx], [du_dy, dv_dy]);
+                let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]);
                 self.sample(memory, [u, v, 0.0, 0.0], level, Some(reference))
             }
             (SamplePoL, [packed, ..], [_, u, v, r, ..]) => {
@@ -182,6 +193,7 @@ impl Lookup {
             (Gather4C, _, [reference, u, v, r, cube, ..]) => {
                 self.gather(memory, [u, v, r, cube], Some(reference))
             }
+            (Lod, _, [level, ..]) => Ok([self.level_read(level).to_bits(), level.to_bits(), 0, 0]),
             (ResInfo, [level, ..], _) => {
                 let [width, height, depth] =
                     if level < image.levels { image.level_size(level) } else { [0; 3] };
@@ -194,13 +206,6 @@ impl Lookup {
             }
             (SampleInfo, ..) => Ok([image.kind.samples(), 0, 0, 0]),
         }
-    }
-
-    /// Vulkan's isotropic level: that at which the longer gradient spans one texel.
-    fn level_for(&self, along_x: [f32; 2], along_y: [f32; 2]) -> f32 {
-        let [width, height, _] = self.image.size.map(|side| side as f32);
-        let texels = |[du, dv]: [f32; 2]| (du * width).hypot(dv * height);
-        texels(along_x).max(texels(along_y)).log2()
     }
 
     fn is_cube(&self) -> bool {
