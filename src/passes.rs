@@ -28,7 +28,7 @@ pub(crate) fn lower_pipeline(
     let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders, unit.link))?;
     stop_if(last == Pass::Constants, shaders.iter().map(|it| &it.1))?;
     let inputs = pool.map(shaders, |worker, (id, shader)| worker.times.time(Pass::Pointers, || {
-        let mut input = InputShader::new(id, shader);
+        let mut input = InputShader::new(id, shader).with_legal_image_atomics(compiler.target())?;
         if !input.has_opaque_pointers() { return Ok(input); }
         simplify::promote_and_run(&mut input.shader.function);
         Ok(InputShader::new(id, input.shader))

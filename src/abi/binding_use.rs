@@ -31,6 +31,8 @@ pub enum ResourceKind {
     SampledImage,
     /// It reads the sampler handle.
     Sampler,
+    /// It reads the descriptor's bits, and so takes any kind.
+    Any,
 }
 
 impl fmt::Display for ResourceKind {
@@ -44,6 +46,7 @@ impl fmt::Display for ResourceKind {
             Self::StorageImage => "a storage image",
             Self::SampledImage => "a sampled image",
             Self::Sampler => "a sampler",
+            Self::Any => "a descriptor",
         })
     }
 }
@@ -104,7 +107,8 @@ impl BindingUse {
         state: impl fmt::Display,
     ) -> Result<(), Error> {
         // The later kinds are the more specific ones, and so the better advice.
-        let unmet = uses.iter().rfind(|it| !kinds.iter().any(|&kind| it.accepts(kind)));
+        let unmet = uses.iter().filter(|it| !kinds.iter().any(|&kind| it.accepts(kind)));
+        let unmet = unmet.max_by_key(|it| it.kind != ResourceKind::Any);
         let Some(unmet) = unmet else { return Ok(()) };
         let error = match (unmet.image.map(|it| it.dimension), unmet.kind) {
             (Some(ImageDimension::Buffer), ResourceKind::StorageImage) => {

@@ -33,6 +33,18 @@ pub enum Descriptor {
         /// The offset of the sampler state in the bindless sampler heap.
         sampler: u32,
     },
+    /// A storage image of 64-bit texels in linear memory. Xe-HPG's atomics need more than its
+    /// handle, since they go by a texel's address.
+    WideImage {
+        /// The offset of the surface state in the bindless surface heap.
+        image: u32,
+        /// The address of the first texel.
+        address: u64,
+        /// The texels from one row to the next, or in a 1D array from one layer to the next.
+        row_texels: u16,
+        /// The rows from one layer or slice to the next.
+        layer_rows: u16,
+    },
 }
 
 impl Descriptor {
@@ -54,6 +66,12 @@ impl Descriptor {
                 put(&mut bytes, descriptor::IMAGE, &image.to_le_bytes());
                 put(&mut bytes, descriptor::SAMPLER, &sampler.to_le_bytes());
             }
+            Self::WideImage { image, address, row_texels, layer_rows } => {
+                let pitches = [row_texels, layer_rows].map(u16::to_le_bytes);
+                put(&mut bytes, descriptor::IMAGE, &image.to_le_bytes());
+                put(&mut bytes, descriptor::PITCHES, pitches.as_flattened());
+                put(&mut bytes, descriptor::TEXELS, &address.to_le_bytes());
+            }
         }
         bytes
     }
@@ -65,6 +83,9 @@ impl Descriptor {
             Self::Buffer { .. } => ("a buffer", &[UniformBuffer, StorageBuffer]),
             Self::AccelerationStructure { .. } => {
                 ("an acceleration structure", &[AccelerationStructure])
+            }
+            Self::WideImage { .. } => {
+                ("an image", &[StorageImage, SampledImage, UniformTexelBuffer, StorageTexelBuffer])
             }
             Self::Image { .. } => (
                 "an image or a sampler",

@@ -99,6 +99,10 @@ pub(crate) mod descriptor {
     pub(crate) const IMAGE: u32 = 0;
     /// u32
     pub(crate) const SAMPLER: u32 = 4;
+    /// Two u16, for a wide image: the texels in a row, and the rows in a layer.
+    pub(crate) const PITCHES: u32 = 4;
+    /// u64, for a wide image: the address of its first texel.
+    pub(crate) const TEXELS: u32 = 8;
 
     /// u32, in place of an array: from the globals to its first descriptor.
     pub(crate) const TABLE_OFFSET: u32 = 0;

@@ -71,6 +71,7 @@ impl DescriptorKind {
     pub fn provides(self, needed: ResourceKind) -> bool {
         use ResourceKind::*;
         match self {
+            _ if needed == Any => true,
             Self::AccelerationStructure => matches!(needed, Address | AccelerationStructure),
             Self::UniformBuffer => matches!(needed, Address | Buffer | UniformBuffer),
             Self::StorageBuffer => matches!(needed, Address | Buffer | StorageBuffer),

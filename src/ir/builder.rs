@@ -395,4 +395,5 @@ builder! {
     DescriptorSize = descriptor_size(set: u32, binding: u32, index: Value) -> Value;
     DescriptorImage = descriptor_image(set: u32, binding: u32, index: Value) -> Value;
     DescriptorSampler = descriptor_sampler(set: u32, binding: u32, index: Value) -> Value;
+    DescriptorDword = descriptor_dword(set: u32, binding: u32, index: Value, dword: u32) -> Value;
 }

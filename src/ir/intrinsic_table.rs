@@ -307,11 +307,12 @@ intrinsics! {
         /// dword, and gives its old value. `operation` is an [`ImageAtomicOp`](crate::ImageAtomicOp).
         ImageAtomic = xe_image_atomic(I32, [< IMAGE_ATOMICS], [< 4], I32, I32, I32, I32, I32) -> I32:
             ImageWrite, Acts, ByLane, Save, ANY;
-        /// As [`Self::ImageAtomic`], for a texel of 64 bits. Only Xe2 has it.
+        /// As [`Self::ImageAtomic`], for a texel of 64 bits. On Xe-HPG the handle must come straight
+        /// from [`Self::DescriptorImage`], of a [`WideImage`](crate::Descriptor::WideImage).
         ImageAtomic64 = xe_image_atomic64(I32, [< IMAGE_ATOMICS], [< 4], I32, I32, I32, I64, I64)
             -> I64: ImageWrite, Acts, ByLane, Save, ANY;
         /// `(image, coordinates, x, y, z, addend)`: adds to a texel of one float, and gives its old
-        /// value. Only Xe2 has it.
+        /// value.
         ImageAtomicFadd = xe_image_atomic_fadd(I32, [< 4], I32, I32, I32, F32) -> F32:
             ImageWrite, Acts, ByLane, Save, ANY;
         /// `(image)`: the number of samples in each texel.
@@ -518,6 +519,9 @@ intrinsics! {
             Descriptor, Pure, WithArguments, Cheap, ANY;
         /// `(set, binding, index)`: the handle of a bound sampler.
         DescriptorSampler = xe_descriptor_sampler([< SETS], [< BINDINGS], I32) -> I32:
+            Descriptor, Pure, WithArguments, Cheap, ANY;
+        /// `(set, binding, index, dword)`: a quarter of a [descriptor](crate::Descriptor::bytes).
+        DescriptorDword = xe_descriptor_dword([< SETS], [< BINDINGS], I32, [< 4]) -> I32:
             Descriptor, Pure, WithArguments, Cheap, ANY;
     }
 }

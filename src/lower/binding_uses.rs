@@ -72,6 +72,7 @@ fn field_kind(intrinsic: Intrinsic) -> Option<ResourceKind> {
         Intrinsic::DescriptorSize => ResourceKind::Buffer,
         Intrinsic::DescriptorImage => ResourceKind::Image,
         Intrinsic::DescriptorSampler => ResourceKind::Sampler,
+        Intrinsic::DescriptorDword => ResourceKind::Any,
         _ => return None,
     })
 }

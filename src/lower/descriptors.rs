@@ -68,6 +68,10 @@ pub(super) fn read_descriptor(
         Intrinsic::DescriptorAddress => e.load(I64, element.at(descriptor::ADDRESS)),
         Intrinsic::DescriptorSize => e.load(I32, element.at(descriptor::SIZE)),
         Intrinsic::DescriptorImage => e.load(I32, element.at(descriptor::IMAGE)),
+        Intrinsic::DescriptorDword => {
+            let dword = constant_argument(e.func, call, 3);
+            e.load(I32, element.at(4 * dword))
+        }
         _ => e.load(I32, element.at(descriptor::SAMPLER)),
     }
 }

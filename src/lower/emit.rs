@@ -20,7 +20,7 @@ use crate::{Intrinsic, MemoryRegion};
 pub(crate) struct Memory {
     pub base: Value,
     offset: u32,
-    flags: MemFlags,
+    pub flags: MemFlags,
 }
 
 impl Memory {

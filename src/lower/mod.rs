@@ -16,6 +16,7 @@ mod constant_data;
 mod descriptors;
 pub(crate) mod emit;
 mod globals;
+pub(crate) mod image_atomics;
 pub(crate) mod info;
 mod launch;
 pub(crate) mod query;

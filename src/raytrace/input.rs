@@ -7,10 +7,13 @@ use crate::analysis::BlockOrder;
 use crate::compiler::Unit;
 use crate::ir::Class;
 use crate::lower::builtins::Geometry;
+use crate::lower::image_atomics;
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query::is_query;
 use crate::lower::reads_globals;
-use crate::{Convention, Error, ErrorKind, Group, Intrinsic, Result, Shader, ShaderId, Stage};
+use crate::{
+    Convention, Error, ErrorKind, Group, Intrinsic, Result, Shader, ShaderId, Stage, Target,
+};
 
 /// A verified shader whose helpers are inlined.
 pub(crate) struct InputShader {
@@ -129,6 +132,13 @@ impl InputShader {
         let is_plain =
             |payload: Pointer| payload.root == Root::Payload || self.local_words(payload).is_some();
         !self.info.payload.escapes && self.sites().all(|site| site.1.is_some_and(is_plain))
+    }
+
+    /// Lowers the image atomics that the target lacks, while each still names its descriptor.
+    pub(crate) fn with_legal_image_atomics(mut self, target: Target) -> Result<Self> {
+        let changed = image_atomics::lower(&mut self.shader.function, &self.info.calls, target);
+        let changed = changed.map_err(|error| error.in_shader(self.id.index()))?;
+        Ok(if changed { Self::new(self.id, self.shader) } else { self })
     }
 
     /// Whether a payload or a query is reached in a way that cannot be followed. The pointer may

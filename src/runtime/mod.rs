@@ -83,7 +83,12 @@ pub struct Runtime<D: Device> {
 impl<D: Device> Runtime<D> {
     /// A runtime on this device.
     pub fn new(device: D) -> Self {
-        Self { device, free_list: FreeList::default(), launch_memory: LaunchMemory::default(), null_image: None }
+        Self {
+            device,
+            free_list: FreeList::default(),
+            launch_memory: LaunchMemory::default(),
+            null_image: None,
+        }
     }
 
     /// The generation to compile for.

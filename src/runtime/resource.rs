@@ -5,7 +5,7 @@ use std::fmt;
 use super::error::{Result, invalid};
 use super::image_shape::ImageShape;
 use super::{AccelerationStructure, Buffer, Image, Runtime, Sampler};
-use crate::device::Device;
+use crate::device::{Device, Format};
 use crate::{BindingUse, Descriptor, DescriptorKind, ImageDimension};
 
 /// The contents of one descriptor. A reference to a resource converts into it, and so does a pair
@@ -174,6 +174,16 @@ impl<D: Device> Runtime<D> {
                     ));
                 }
                 Descriptor::AccelerationStructure { root: structure.root() }
+            }
+            Resource::Image(it)
+                if matches!(it.description().format, Format::R64Uint | Format::R64Sint) =>
+            {
+                let texels = self.device.texel_layout(&it.surface());
+                // Only a texel buffer has a longer row, and it has no second one.
+                let [row_texels, layer_rows] =
+                    [texels.row_texels, texels.layer_rows].map(|it| it.try_into().unwrap_or(0));
+                let (image, address) = (image(it)?, texels.address);
+                Descriptor::WideImage { image, address, row_texels, layer_rows }
             }
             Resource::Image(it) => Descriptor::Image { image: image(it)?, sampler: 0 },
             Resource::Sampler(it) => Descriptor::Image { image: 0, sampler: sampler(it)? },

@@ -1,4 +1,4 @@
-//! What the `image-*` scenes of `tests/cases` cannot hold: atomics that one target lacks, PNG files,
+//! What the `image-*` scenes of `tests/cases` cannot hold: a refusal, PNG files,
 //! and the builder's methods.
 
 use std::fs;
@@ -8,21 +8,27 @@ use xelift::cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, UserFun
 use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use xelift::scene::{Leaves, Resource, Runtime, Scene};
 use xelift::sim::{Options, Simulator};
-use xelift::{Compiler, ErrorKind, ImageAtomicOp, Shader, Stage, Target, XeBuilder};
+use xelift::{
+    Compiler, ErrorKind, ImageAtomicOp, Module, Pipeline, Shader, Stage, Target, XeBuilder,
+};
 
 #[test]
-fn only_xe2_has_atomics_on_wide_and_float_texels() {
-    let scene = Scene::load("tests/shaders/wide-image-atomics/scene.toml").unwrap();
-    let runtime = Runtime::load(&scene).unwrap();
-    let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline()).unwrap();
-    let run = runtime.run(&compiled, Options::default(), |_| {}).unwrap();
-    for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
-        let comparison = output.compare(contents).unwrap().unwrap();
-        assert!(comparison.passes(), "{}: {comparison}", output.name);
-    }
-    let error = Compiler::new(Target::XeHpg).compile(runtime.pipeline()).unwrap_err();
+fn a_wide_atomic_on_xe_hpg_needs_a_descriptor() {
+    let text = "function %main() {
+            ; stage: raygen
+            fn0 = %xe_image_atomic64(i32, i32, i32, i32, i32, i32, i64, i64) -> i64
+        block0:
+            v0 = iconst.i32 1
+            v1 = iconst.i32 64
+            v2 = iconst.i64 1
+            v3 = call fn0(v1, v0, v0, v0, v0, v0, v2, v2)
+            return
+        }";
+    let pipeline = Pipeline::from_modules([Module::parse(text).unwrap()]);
+    Compiler::new(Target::Xe2).compile(&pipeline).unwrap();
+    let error = Compiler::new(Target::XeHpg).compile(&pipeline).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
-    assert!(error.message().contains("on an image is not supported on xe-hpg"), "{error}");
+    assert!(error.message().contains("needs the image's descriptor"), "{error}");
 }
 
 /// The bytes of a texture with these keys, beside a PNG of one black and one white pixel.
@@ -136,10 +142,12 @@ fn the_builder_has_a_method_for_each_image_intrinsic() {
         5.storage_image = 'real'";
     let scene = Scene::parse(text, folder.path().join("scene.toml")).unwrap();
     let runtime = Runtime::load(&scene).unwrap();
-    let compiled = Compiler::new(Target::Xe2).compile(runtime.pipeline()).unwrap();
-    let run = runtime.run(&compiled, Options::default(), |_| {}).unwrap();
-    let found: Vec<_> =
-        run.outputs[0].as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)).collect();
-    assert_eq!(found[..8], [7, 6, 1, 11, 1.5f32.to_bits(), 2, 2, 21]);
-    assert_eq!(found[8..], [1.0, 4.0, 4.0, 0.75, 1.0, 5.0, 1.0].map(f32::to_bits));
+    for target in Target::ALL {
+        let compiled = Compiler::new(target).compile(runtime.pipeline()).unwrap();
+        let run = runtime.run(&compiled, Options::default(), |_| {}).unwrap();
+        let found: Vec<_> =
+            run.outputs[0].as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)).collect();
+        assert_eq!(found[..8], [7, 6, 1, 11, 1.5f32.to_bits(), 2, 2, 21]);
+        assert_eq!(found[8..], [1.0, 4.0, 4.0, 0.75, 1.0, 5.0, 1.0].map(f32::to_bits));
+    }
 }

@@ -1,6 +1,8 @@
 //! A reference to a device, or a box with one, is a device too.
 
-use crate::{Counts, Device, Dispatch, Fault, Progress, Sampler, Surface, Target};
+use crate::{
+    Counts, Device, Dispatch, Fault, Image, Progress, Sampler, Surface, Target, TexelLayout,
+};
 
 macro_rules! forward_device {
     ($pointer:ty) => {
@@ -34,6 +36,9 @@ macro_rules! forward_device {
             }
             fn add_surface(&mut self, surface: Surface) -> Result<u32, Fault> {
                 (**self).add_surface(surface)
+            }
+            fn texel_layout(&self, image: &Image) -> TexelLayout {
+                (**self).texel_layout(image)
             }
             fn remove_surface(&mut self, handle: u32) -> Result<(), Fault> {
                 (**self).remove_surface(handle)

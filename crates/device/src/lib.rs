@@ -23,7 +23,7 @@ pub use fault::{Fault, FaultKind};
 pub use format::{Format, Texel};
 pub use indirect::Indirect;
 pub use sampler::{Border, Compare, Filter, Sampler, Wrap};
-pub use surface::{Image, ImageKind, Surface};
+pub use surface::{Image, ImageKind, Surface, TexelLayout};
 pub use workgroup::Workgroup;
 pub use xelift_isa::Target;
 
@@ -68,6 +68,12 @@ pub trait Device {
 
     /// Puts a surface in the bindless heap, and returns its handle.
     fn add_surface(&mut self, surface: Surface) -> Result<u32, Fault>;
+
+    /// Where shaders that compute a texel's address find a storage image that is in the heap. That
+    /// is the image's own memory, unless the device keeps a padded copy.
+    fn texel_layout(&self, image: &Image) -> TexelLayout {
+        image.packed_layout()
+    }
 
     /// Takes a surface out of the bindless heap. Its memory stays.
     fn remove_surface(&mut self, handle: u32) -> Result<(), Fault>;

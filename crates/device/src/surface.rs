@@ -33,6 +33,17 @@ pub struct Image {
     pub levels: u32,
 }
 
+/// Where the first level of an [`Image`] lies while a dispatch runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TexelLayout {
+    /// The address of the first texel.
+    pub address: u64,
+    /// The texels from one row to the next. The layers of [`ImageKind::Lines`] count as rows.
+    pub row_texels: u32,
+    /// The rows from one layer or slice to the next.
+    pub layer_rows: u32,
+}
+
 /// The shape of an [`Image`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -128,6 +139,11 @@ impl Image {
     /// The size of all its levels together.
     pub fn bytes(&self) -> u64 {
         self.level_offset(self.levels)
+    }
+
+    /// Where its first level lies in its own memory.
+    pub fn packed_layout(&self) -> TexelLayout {
+        TexelLayout { address: self.address, row_texels: self.size[0], layer_rows: self.size[1] }
     }
 
     /// Where a texel or its block is stored, or `None` if it lies outside the image.

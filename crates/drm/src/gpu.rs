@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use xelift_device::{
     Counts, Device, Dispatch, Fault, FaultKind, Image, Progress, Sampler, Surface, Target,
+    TexelLayout,
 };
 
 use crate::batch::{Batch, Context, FIFO_BYTES_PER_CORE, report};
@@ -317,6 +318,10 @@ impl Device for Gpu {
         let handle = Heap::Surfaces.offset(address);
         self.surfaces.insert(handle, surface);
         Ok(handle)
+    }
+
+    fn texel_layout(&self, image: &Image) -> TexelLayout {
+        self.shadows.texel_layout(image).unwrap_or(image.packed_layout())
     }
 
     fn remove_surface(&mut self, handle: u32) -> Result<()> {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use xelift_device::{Image, ImageKind};
+use xelift_device::{Image, ImageKind, TexelLayout};
 
 use crate::error::Result;
 use crate::memory::{Heap, Memory};
@@ -58,6 +58,16 @@ impl Shadows {
         let address = memory.allocate(Heap::Images, size, layout.alignment())?;
         self.0.push(Shadow { layout, address, users: 1, is_stale: true, before: Vec::new() });
         Ok(address)
+    }
+
+    /// Where the texels of an image's copy are, if it has one.
+    pub(crate) fn texel_layout(&self, image: &Image) -> Option<TexelLayout> {
+        let Shadow { layout, address, .. } = *self.0.iter().find(|it| it.layout.image == *image)?;
+        let (row_texels, layer_rows) = match image.kind {
+            ImageKind::Lines => (layout.qpitch, 1),
+            _ => (layout.pitch / image.format.bytes(), layout.qpitch),
+        };
+        Some(TexelLayout { address, row_texels, layer_rows })
     }
 
     pub(crate) fn release(&mut self, memory: &mut Memory, image: &Image) -> Result<()> {
