@@ -42,12 +42,22 @@ pub struct Specialization {
     pub bits: u64,
 }
 
+/// The contents of one `OpSpecConstantDataKHR`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpecializationData<'a> {
+    /// The constant's `SpecId`. One that the module lacks has no effect.
+    pub id: u32,
+    /// The array's elements, packed and little-endian. Bytes past its end are ignored.
+    pub bytes: &'a [u8],
+}
+
 /// An entry point for [`Pipeline::add_spirv`](crate::Pipeline::add_spirv).
 #[derive(Clone, Copy, Debug)]
 pub struct Source<'a> {
     module: &'a Module<'a>,
     entry: &'a EntryPoint,
     constants: &'a [Specialization],
+    constant_data: &'a [SpecializationData<'a>],
     checks: BufferChecks,
 }
 
@@ -64,13 +74,19 @@ enum BufferChecks {
 impl<'a> Source<'a> {
     /// One of the module's entry points, with the defaults of all specialization constants.
     pub fn new(module: &'a Module<'a>, entry: &'a EntryPoint) -> Self {
-        Self { module, entry, constants: &[], checks: BufferChecks::None }
+        Self { module, entry, constants: &[], constant_data: &[], checks: BufferChecks::None }
     }
 
     /// Sets specialization constants. Those left out keep their defaults.
     #[must_use]
     pub fn with_constants(self, constants: &'a [Specialization]) -> Self {
         Self { constants, ..self }
+    }
+
+    /// Sets the specialization constants that are arrays of data.
+    #[must_use]
+    pub fn with_constant_data(self, constant_data: &'a [SpecializationData<'a>]) -> Self {
+        Self { constant_data, ..self }
     }
 
     pub(crate) fn with_checks(self, options: CompileOptions) -> Self {

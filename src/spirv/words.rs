@@ -10,6 +10,15 @@ use spirv::Op;
 use super::faults::{damaged, unsupported};
 use crate::{Error, Result};
 
+/// The numbers of `SPV_KHR_constant_data`, which the `spirv` crate lacks. Its two instructions have
+/// the operands of `OpConstant` and `OpSpecConstant`, and are read as those with an array's type.
+pub(super) mod constant_data {
+    pub(in crate::spirv) const UTF_ENCODED: u32 = 5145;
+    pub(in crate::spirv) const CAPABILITY: u32 = 5146;
+    pub(super) const CONSTANT: u32 = 5147;
+    pub(super) const SPEC_CONSTANT: u32 = 5148;
+}
+
 /// Little-endian, and not aligned.
 pub(super) type Word = [u8; 4];
 
@@ -104,9 +113,13 @@ impl<'a> Instruction<'a> {
         self.words_from(index).map(Id)
     }
 
+    pub(super) fn bytes_from(&self, index: usize) -> &'a [u8] {
+        self.operands.get(index..).unwrap_or(&[]).as_flattened()
+    }
+
     /// A string, and the index of the operand after it.
     pub(super) fn string(&self, index: usize) -> Result<(&'a str, usize)> {
-        let bytes = self.operands.get(index..).unwrap_or(&[]).as_flattened();
+        let bytes = self.bytes_from(index);
         let text = std::ffi::CStr::from_bytes_until_nul(bytes).map_err(|_| self.too_short())?;
         let text = text.to_str().map_err(|_| damaged(format!("a name in {self} is not UTF-8")))?;
         Ok((text, index + text.len() / 4 + 1))
@@ -162,7 +175,11 @@ impl fmt::Display for Instruction<'_> {
 fn opcode(number: u32) -> Option<Op> {
     static CORE: LazyLock<[Option<Op>; 404]> =
         LazyLock::new(|| std::array::from_fn(|number| Op::from_u32(number as u32)));
-    CORE.get(number as usize).copied().unwrap_or_else(|| Op::from_u32(number))
+    CORE.get(number as usize).copied().unwrap_or_else(|| match number {
+        constant_data::CONSTANT => Some(Op::Constant),
+        constant_data::SPEC_CONSTANT => Some(Op::SpecConstant),
+        _ => Op::from_u32(number),
+    })
 }
 
 #[cold]

@@ -376,7 +376,7 @@ fn constant(node: Node<'_>) -> Result<Vec<u8>> {
         "a boolean, or a typed number such as `{ u32 = 4 }`",
     )?;
     let (number, scalar) = node.one_of(&Scalar::NAMED)?;
-    number.require(number.as_number().is_some(), "one number")?;
+    number.require(number.items().len() > 0, "one or more numbers")?;
     let mut bytes = Vec::new();
     number.pack(scalar, &mut bytes).map(|()| bytes)
 }

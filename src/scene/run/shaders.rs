@@ -136,14 +136,15 @@ impl<'s> Shaders<'s> {
     fn translate(&mut self, files: &BTreeMap<&Path, File>) -> Result<Vec<ShaderId>, RunError> {
         let shaders = &self.scene.shaders;
         let constants = Vec::from_iter(shaders.iter().map(ShaderSource::specializations));
+        let data = Vec::from_iter(shaders.iter().map(ShaderSource::specialization_data));
         let mut sources = Vec::new();
         for (index, ShaderSource { stage, path, entry, .. }) in shaders.iter().enumerate() {
             let File::SpirV(module) = &files[&**path] else { continue };
             let entry = module.entry_point(entry, *stage).map_err(|error| {
                 self.missing(index).with_help(error.help().unwrap_or(error.message()))
             })?;
-            sources
-                .push(crate::spirv::Source::new(module, entry).with_constants(&constants[index]));
+            let source = crate::spirv::Source::new(module, entry);
+            sources.push(source.with_constants(&constants[index]).with_constant_data(&data[index]));
             self.paths.push(path);
         }
         // The shaders do not depend on the target.
@@ -176,6 +177,12 @@ impl ShaderSource {
             bits: crate::scene::data::little_endian(bytes),
         };
         self.constants.iter().map(constant).collect()
+    }
+
+    /// Only the module knows which constants are arrays, so each is offered as one too.
+    fn specialization_data(&self) -> Vec<crate::spirv::SpecializationData<'_>> {
+        let constants = self.constants.iter();
+        constants.map(|(&id, bytes)| crate::spirv::SpecializationData { id, bytes }).collect()
     }
 }
 

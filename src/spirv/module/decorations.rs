@@ -5,7 +5,7 @@ use spirv::{BuiltIn, Decoration, Op};
 use super::Module;
 use crate::Result;
 use crate::spirv::faults::Limit;
-use crate::spirv::words::{Id, Instruction};
+use crate::spirv::words::{Id, Instruction, constant_data};
 
 #[derive(Clone, Copy)]
 pub(in crate::spirv) struct Link {
@@ -38,6 +38,9 @@ impl Module<'_> {
         if let Op::Decorate | Op::MemberDecorate = inst.op {
             let member = (inst.op == Op::MemberDecorate).then(|| inst.word(1)).transpose()?;
             let at = 1 + usize::from(member.is_some());
+            if inst.word(at)? == constant_data::UTF_ENCODED {
+                return Ok(());
+            }
             let kind = inst.enumerant(at, Decoration::from_u32)?;
             return self.decorate(target, member, kind, inst.optional(at + 1).unwrap_or(0));
         }

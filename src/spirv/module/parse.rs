@@ -9,7 +9,7 @@ use spirv::{AddressingModel, Capability, ExecutionModel, Op, StorageClass};
 use super::functions::Scratch;
 use super::{EntryPoint, Module, Role, foreign_set, foreign_stage};
 use crate::spirv::faults::{Limit, damaged, invalid, unsupported};
-use crate::spirv::words::{Instruction, Word};
+use crate::spirv::words::{Instruction, Word, constant_data};
 use crate::{Error, ErrorKind, Result, Stage};
 
 const HEADER_WORDS: u32 = 5;
@@ -27,6 +27,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_16bit_storage",
     "SPV_KHR_bfloat16",
     "SPV_KHR_compute_shader_derivatives",
+    "SPV_KHR_constant_data",
     "SPV_KHR_device_group",
     "SPV_KHR_expect_assume",
     "SPV_KHR_float_controls",
@@ -152,6 +153,7 @@ impl<'a> Module<'a> {
             Op::Decorate | Op::MemberDecorate | Op::GroupDecorate | Op::GroupMemberDecorate => {
                 self.index_decoration(inst)?;
             }
+            Op::Capability if inst.word(0)? == constant_data::CAPABILITY => {}
             Op::Capability => _ = inst.enumerant(0, Capability::from_u32)?,
             Op::Extension => {
                 let (name, _) = inst.string(0)?;

@@ -91,7 +91,10 @@ impl<'a> Translator<'a> {
     fn declaration(&mut self, inst: Instruction<'a>) -> Result<()> {
         match inst.op {
             Op::Constant | Op::SpecConstant => {
-                let lane = self.result_lane(inst)?;
+                let (ty, lane) = (self.result_type(inst)?, self.result_lane(inst)?);
+                if let Kind::Array { element, .. } = self.types[ty].kind {
+                    return self.constant_data(inst, ty, element);
+                }
                 let high = if lane.bits() == 64 { inst.word(3)? } else { 0 };
                 let default = u64::from(high) << 32 | u64::from(inst.word(2)?);
                 let bits = self.specialized(inst)?.unwrap_or(default);
@@ -120,6 +123,22 @@ impl<'a> Translator<'a> {
                 self.bind(inst.id(0)?, Meaning::Type(ty))
             }
         }
+    }
+
+    /// An array of integers, whose bytes are packed into the instruction.
+    fn constant_data(&mut self, inst: Instruction, ty: TypeRef, element: TypeRef) -> Result<()> {
+        if self.types[element].kind != Kind::Int {
+            return Err(invalid("constant data is not an array of integers"));
+        }
+        self.admit(ty)?;
+        let id = self.module.decoration(inst.result()?, Decoration::SpecId);
+        let given = self.constant_data.iter().rfind(|data| Some(data.id) == id);
+        let bytes = given.map_or(inst.bytes_from(2), |data| data.bytes);
+        let (lane, needed) = (self.types.lane(element)?, self.types[ty].packed_size as usize);
+        let short = || invalid(format!("constant data has {} of {needed} bytes", bytes.len()));
+        let elements = bytes.get(..needed).ok_or_else(short)?.chunks(lane.bytes() as usize);
+        let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &it| bits << 8 | i64::from(it));
+        self.define(inst, elements.map(|bytes| Scalar::int(lane, bits(bytes))))
     }
 
     fn specialized(&self, inst: Instruction) -> Result<Option<u64>> {

@@ -62,12 +62,13 @@ use self::workgroups::Workgroups;
 use super::emit::{Emitter, FloatControls};
 use super::faults::{invalid, unsupported};
 use super::words::{Id, Instruction};
-use super::{BufferChecks, Module, Source, Specialization, Translation};
+use super::{BufferChecks, Module, Source, Specialization, SpecializationData, Translation};
 use crate::{Convention, Limits, Result, Shader, Stage};
 
 struct Translator<'a> {
     module: &'a Module<'a>,
     constants: &'a [Specialization],
+    constant_data: &'a [SpecializationData<'a>],
     checks: BufferChecks,
     limits: Limits,
     stage: Stage,
@@ -98,7 +99,7 @@ pub(super) const WORDS_PER_INSTRUCTION: usize = 4;
 
 /// The shader, and how many steps it took.
 pub(super) fn translate(
-    &Source { module, entry, constants, checks }: &Source,
+    &Source { module, entry, constants, constant_data, checks }: &Source,
     limits: Limits,
 ) -> Result<(Translation, usize)> {
     let declaration = module.instruction(entry.offset)?;
@@ -110,6 +111,7 @@ pub(super) fn translate(
         let mut translator = Translator {
             module,
             constants,
+            constant_data,
             checks,
             limits,
             stage: entry.stage(),
