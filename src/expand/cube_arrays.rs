@@ -7,9 +7,10 @@ use cranelift_codegen::ir::{Function, InstBuilder, InstructionData, MemFlagsData
 use crate::Intrinsic;
 use crate::ir::{Intrinsics, unsigned_constant};
 
-const SAMPLES: [Intrinsic; 2] = [Intrinsic::ImageSample, Intrinsic::ImageSampleCompare];
+const SAMPLES: [Intrinsic; 3] =
+    [Intrinsic::ImageSample, Intrinsic::ImageSampleCompare, Intrinsic::ImageSampleResident];
 
-/// The arguments of both samples.
+/// The arguments of all three.
 const COORDINATES: usize = 3;
 const LAYER: usize = 7;
 const LEVEL: usize = 8;

@@ -389,6 +389,19 @@ builder! {
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], reference: Value
     ) -> [Value; 4];
     ImageLevel = image_level(image: Value, sampler: Value, coordinates: u32, at: [Value; 3]) -> [Value; 2];
+    ImageFetchResident = image_fetch_resident(image: Value, coordinates: u32, at: [Value; 3], level: Value) -> Value;
+    ImageFetchSampleResident =
+        image_fetch_sample_resident(image: Value, coordinates: u32, at: [Value; 3], sample: Value) -> Value;
+    ImageSampleResident = image_sample_resident(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], level: Value
+    ) -> Value;
+    ImageSampleGradientsResident = image_sample_gradients_resident(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, u: [Value; 3], v: [Value; 3],
+        least_level: Value
+    ) -> Value;
+    ImageGatherResident = image_gather_resident(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], channel: u32
+    ) -> Value;
 
     ConstantAddress = constant_address(constant: Constant) -> Value;
     DescriptorAddress = descriptor_address(set: u32, binding: u32, index: Value) -> Value;

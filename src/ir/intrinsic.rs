@@ -172,6 +172,18 @@ impl Intrinsic {
         matches!(self.class(), Class::ImageRead | Class::ImageWrite)
     }
 
+    /// For a test of residency, the lookup whose texels it asks about.
+    pub(crate) fn tested_lookup(self) -> Option<Self> {
+        Some(match self {
+            Self::ImageFetchResident => Self::ImageFetch,
+            Self::ImageFetchSampleResident => Self::ImageFetchSample,
+            Self::ImageSampleResident => Self::ImageSample,
+            Self::ImageSampleGradientsResident => Self::ImageSampleGradients,
+            Self::ImageGatherResident => Self::ImageGather,
+            _ => return None,
+        })
+    }
+
     /// How many of its first arguments a message holds once for all its lanes: the handles of an
     /// image and a sampler, and the texel offsets.
     pub(crate) fn shared_arguments(self) -> usize {

@@ -359,6 +359,24 @@ intrinsics! {
         /// of lanes, which must all be active and have the same handles.
         ImageLevel = xe_image_level(I32, I32, [< 4], F32, F32, F32) -> F32 F32:
             Sample, Reads, ByLane, Save, ANY, Convergent;
+
+        /// 1 if the texel that [`Self::ImageFetch`] reads with these arguments is resident, else 0.
+        /// It takes a storage image too.
+        ImageFetchResident = xe_image_fetch_resident(I32, [< 4], I32, I32, I32, I32) -> I32:
+            Texture, Pure, ByLane, Save, ANY;
+        /// As [`Self::ImageFetchResident`], for [`Self::ImageFetchSample`].
+        ImageFetchSampleResident = xe_image_fetch_sample_resident(I32, [< 4], I32, I32, I32, I32)
+            -> I32: Texture, Pure, ByLane, Save, ANY;
+        /// 1 if all texels that [`Self::ImageSample`] reads with these arguments are resident, else 0.
+        ImageSampleResident = xe_image_sample_resident(I32, I32, I32, [< 5], F32, F32, F32, F32, F32)
+            -> I32: Sample, Pure, ByLane, Save, ANY;
+        /// As [`Self::ImageSampleResident`], for [`Self::ImageSampleGradients`].
+        ImageSampleGradientsResident = xe_image_sample_gradients_resident(
+            I32, I32, I32, [< 3], F32, F32, F32, F32, F32, F32, F32
+        ) -> I32: Sample, Pure, ByLane, Save, ANY;
+        /// As [`Self::ImageSampleResident`], for [`Self::ImageGather`].
+        ImageGatherResident = xe_image_gather_resident(I32, I32, I32, [< 5], F32, F32, F32, F32, [< 4])
+            -> I32: Sample, Pure, ByLane, Save, ANY;
     }
 
     "pipeline" {

@@ -195,4 +195,6 @@ pub(crate) struct Image {
     pub shape: device::Image,
     pub sampler: Sampler,
     pub texels: Buffer,
+    /// The bytes of its texels that have no memory.
+    pub non_resident: Vec<std::ops::Range<u64>>,
 }

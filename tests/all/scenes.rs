@@ -28,8 +28,12 @@ fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
             let run = runtime.run(compiled, Options { seed, ..Options::default() }, |_| {});
             check_run(&scene, &what, run);
         }
+        // The kernel drivers' device has no sparse memory.
         #[cfg(feature = "sim-drm")]
-        if options.link == Link::Whole && options.register_budget.is_none() {
+        if options.link == Link::Whole
+            && options.register_budget.is_none()
+            && !path.contains("sparse")
+        {
             check_behind_kernel_drivers(&scene, &runtime, &compiled.unwrap());
         }
     }

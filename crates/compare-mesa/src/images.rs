@@ -25,6 +25,7 @@ pub fn describe(image: &Image, sampler: &Sampler) -> Result<String> {
     let [width, height, depth] = image.size;
     // Each starts with its `VkImageViewType`.
     let [view, height, depth, layers] = match image.kind {
+        _ if *image == Image::NULL => bail!("a null image cannot be given to Mesa"),
         ImageKind::Buffer => return Ok(format!("{} {format}", image.bytes())),
         ImageKind::Lines => [if height > 1 { 4 } else { 0 }, 1, 1, height],
         ImageKind::Plane => [1, height, 1, 1],

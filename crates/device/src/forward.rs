@@ -19,6 +19,9 @@ macro_rules! forward_device {
             fn free(&mut self, address: u64) -> Result<(), Fault> {
                 (**self).free(address)
             }
+            fn unbind(&mut self, address: u64, size: u64) -> Result<(), Fault> {
+                (**self).unbind(address, size)
+            }
             fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
                 (**self).write(address, bytes)
             }

@@ -49,6 +49,12 @@ pub trait Device {
     /// Frees the memory that [`Self::allocate`] returned this address for.
     fn free(&mut self, address: u64) -> Result<(), Fault>;
 
+    /// Takes the memory away from part of an allocation, as in a sparse resource. Until it is freed,
+    /// the part reads as 0, ignores writes, and is not resident for the sampler.
+    fn unbind(&mut self, _address: u64, _size: u64) -> Result<(), Fault> {
+        Err(Fault::new(FaultKind::Unsupported, "this device has no sparse memory"))
+    }
+
     /// Copies `bytes` into allocated memory.
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault>;
 

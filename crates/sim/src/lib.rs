@@ -232,6 +232,10 @@ impl Device for Simulator {
         Simulator::allocate(self, size, alignment)
     }
 
+    fn unbind(&mut self, address: u64, size: u64) -> Result<()> {
+        self.memory.unbind(address, size)
+    }
+
     fn free(&mut self, address: u64) -> Result<()> {
         self.memory.free(address)
     }

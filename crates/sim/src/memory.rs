@@ -34,6 +34,8 @@ pub(super) struct Memory {
     /// The size of each allocation, by its address.
     allocations: BTreeMap<u64, u64>,
     freed: VecDeque<Range<u64>>,
+    /// The ranges that have null pages behind them. Their bytes are kept at zero.
+    unbound: Vec<Range<u64>>,
     /// Where the search for room goes on.
     unallocated: u64,
 }
@@ -66,6 +68,7 @@ impl Memory {
             spare_frames: Vec::new(),
             allocations: BTreeMap::new(),
             freed: VecDeque::new(),
+            unbound: Vec::new(),
             unallocated,
         }
     }
@@ -127,6 +130,7 @@ impl Memory {
         let size =
             size.ok_or_else(|| Fault::usage(format!("nothing is allocated at {address:#x}")))?;
         self.unmap(address);
+        self.unbound.retain(|range| !(address..address + size).contains(&range.start));
         self.freed.truncate(REMEMBERED_FREES - 1);
         self.freed.push_front(address..address + size);
         Ok(())
@@ -137,6 +141,20 @@ impl Memory {
             let frames = self.mappings.remove(index).frames;
             self.spare_frames.extend(frames.into_iter().filter(|&frame| frame != 0));
         }
+    }
+
+    pub(super) fn unbind(&mut self, address: u64, size: u64) -> Result<()> {
+        let allocation = self.allocations.range(..=address).next_back();
+        let room = allocation.and_then(|(start, bytes)| (start + bytes).checked_sub(address));
+        if room.is_none_or(|room| room < size) {
+            return Err(Fault::usage(format!("no allocation has {size} bytes at {address:#x}")));
+        }
+        self.unbound.push(address..address + size);
+        self.update(address, size as usize, |_, _| {})
+    }
+
+    pub(super) fn is_resident(&self, address: u64) -> bool {
+        !self.unbound.iter().any(|range| range.contains(&address))
     }
 
     pub(super) fn mapped_bytes(&self) -> u64 {
@@ -198,7 +216,14 @@ impl Memory {
                 self.mappings[piece.mapping].frames[piece.page] = frame as u32;
             }
             let (page, Range { start, end }) = ((frame - 1) * PAGE, piece.bytes);
-            change(&mut self.frames[page + start..page + end], done..done + end - start);
+            let (bytes, first) =
+                (&mut self.frames[page + start..page + end], address + done as u64);
+            change(bytes, done..done + end - start);
+            for range in &self.unbound {
+                let within = |at: u64| at.saturating_sub(first).min(bytes.len() as u64) as usize;
+                let overlap = within(range.start)..within(range.end);
+                bytes[overlap].fill(0);
+            }
             done += end - start;
         }
         Ok(())

@@ -28,7 +28,10 @@ fn goes_in_halves(request: &Request, exec: Exec) -> bool {
     match request.descriptor.message {
         Message::Image { .. } | Message::ImageAtomic { .. } => true,
         Message::Sample { op, .. } => {
-            op.has_gradients() || op.takes_words() || request.src1_length > MOST_SAMPLER_ROWS
+            op.has_gradients()
+                || op.takes_words()
+                || request.has_null_mask
+                || request.src1_length > MOST_SAMPLER_ROWS
         }
         Message::TraceRay { .. } => exec.size > MOST_LANES,
         _ => false,
@@ -190,7 +193,10 @@ impl Emitter<'_> {
         }
         for half in (0..2).filter(|_| rows(DST) > 1) {
             for row in 0..rows(DST) {
-                let from = staged(staging.responses[usize::from(half)] + row);
+                let mut from = staged(staging.responses[usize::from(half)] + row);
+                if request.has_null_mask && row + 1 == rows(DST) {
+                    from = from.with_stride(0);
+                }
                 self.push_legal(&MInst::mov(exec(half), grf_of_half(DST, row, half), from));
             }
         }

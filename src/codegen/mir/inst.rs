@@ -69,13 +69,24 @@ pub(in crate::codegen) struct Request {
     pub aliases: AliasSet,
     /// Whether other invocations may write the memory meanwhile, so that even a load keeps its place.
     pub is_coherent: bool,
+    /// Whether the last row of a sampler's response starts with a bit for each lane (isa.md 8). At
+    /// double width, each lane of that row holds the bits of its own half instead.
+    pub has_null_mask: bool,
 }
 
 impl Request {
     /// One that may act on any memory.
     pub fn new(unit: Unit, descriptor: MessageDescriptor, src1_length: u8) -> Self {
         let aliases = AliasSet::of(MemoryRegion::Unknown);
-        Self { unit, descriptor, src1_length, offset: 0, aliases, is_coherent: false }
+        Self {
+            unit,
+            descriptor,
+            src1_length,
+            offset: 0,
+            aliases,
+            is_coherent: false,
+            has_null_mask: false,
+        }
     }
 
     pub fn within(self, region: MemoryRegion) -> Self {

@@ -326,8 +326,15 @@ impl Selector<'_> {
         };
         let descriptor =
             access(op, size, region, is_coherent).with_lengths(address_length, response_length);
-        let request =
-            Request { unit: unit(region), descriptor, src1_length, offset, aliases, is_coherent };
+        let request = Request {
+            unit: unit(region),
+            descriptor,
+            src1_length,
+            offset,
+            aliases,
+            is_coherent,
+            has_null_mask: false,
+        };
         let exec = self.builder.config.masked();
         self.builder.push(MInst::new(MOp::Send(request), exec, dst, [addresses, data]));
         dst

@@ -1,5 +1,7 @@
 //! Images, textures and their samplers.
 
+use std::ops::Range;
+
 use super::Reader;
 use super::node::{Node, Result};
 use crate::device::{self, Border, Compare, Filter, Format, ImageKind, Sampler, Wrap};
@@ -9,7 +11,7 @@ use crate::scene::{Buffer, Data, Image};
 const MAX_SIDE: u32 = ImageKind::Plane.max_side();
 const CUBE_FACES: u32 = 6;
 
-const IMAGE_KEYS: [&str; 6] = ["format", "size", "layers", "cube", "data", "png"];
+const IMAGE_KEYS: [&str; 7] = ["format", "size", "layers", "cube", "data", "png", "non_resident"];
 const TEXTURE_KEYS: [&str; 7] =
     ["levels", "samples", "filter", "level_filter", "wrap", "border", "compare"];
 
@@ -85,8 +87,12 @@ impl Reader<'_> {
             )?;
             data = Data { bytes: picture::texels(&pictures, &shape), addresses: Vec::new() };
         }
+        let parts = node.get("non_resident").into_iter().flat_map(Node::items);
         Ok(Image {
             shape,
+            non_resident: parts
+                .map(|part| bytes_within(part, size as u64))
+                .collect::<Result<_>>()?,
             sampler: sampler(node, format)?,
             texels: Buffer { size, data, format: None },
         })
@@ -107,6 +113,12 @@ impl Reader<'_> {
         };
         files.items().map(read).collect()
     }
+}
+
+fn bytes_within(node: Node<'_>, bytes: u64) -> Result<Range<u64>> {
+    node.allow(&["offset", "size"])?;
+    let start = node.required("offset")?.integer(0..=bytes - 1)?;
+    Ok(start..start + node.required("size")?.integer(1..=bytes - start)?)
 }
 
 /// A format's name. One that shaders write must be storable.

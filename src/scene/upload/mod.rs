@@ -71,6 +71,10 @@ impl Scene {
         for image in &self.images {
             let created = gpu.create_image(image.shape.into())?;
             resources.fill(gpu, created.as_ref(), &image.texels.data)?;
+            for bytes in &image.non_resident {
+                let start = created.as_ref().address() + bytes.start;
+                gpu.device_mut().unbind(start, bytes.end - bytes.start)?;
+            }
             resources.images.push((created, image.sampler));
         }
 

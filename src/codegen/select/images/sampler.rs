@@ -14,6 +14,7 @@ const SAMPLER_STATE: u32 = 3;
 const TEXEL_OFFSETS: u32 = 0xfff;
 const LEFT_OUT_SHIFT: u32 = 12;
 const GATHERED_SHIFT: u32 = 16;
+const NULL_MASK_SHIFT: u32 = 23;
 /// In the sampler state's offset: it is in the bindless heap.
 const BINDLESS_SAMPLER: u32 = 1;
 
@@ -29,6 +30,8 @@ struct Lookup {
     gathered_channel: u32,
     /// How many channels it returns, from red.
     channels: u8,
+    /// Whether a row follows the channels, to say which lanes read only resident texels.
+    has_null_mask: bool,
 }
 
 impl Lookup {
@@ -39,7 +42,14 @@ impl Lookup {
             LdMcs | Lod => 2,
             _ => 4,
         };
-        Self { op, parameters: parameters.into(), filter: None, gathered_channel: 0, channels }
+        Self {
+            op,
+            parameters: parameters.into(),
+            filter: None,
+            gathered_channel: 0,
+            channels,
+            has_null_mask: false,
+        }
     }
 }
 
@@ -51,6 +61,8 @@ impl Selector<'_> {
         handle: Operand,
         arguments: &[Value],
     ) -> Option<Operand> {
+        let tested = intrinsic.tested_lookup();
+        let intrinsic = tested.unwrap_or(intrinsic);
         let lookup = match (intrinsic, arguments) {
             (Intrinsic::ImageSize, &[level]) => {
                 Lookup::new(SamplerOp::ResInfo, &[self.existing_level(handle, self.dword(level))])
@@ -79,7 +91,25 @@ impl Selector<'_> {
             },
             _ => return None,
         };
-        Some(self.look_up(handle, lookup))
+        Some(if tested.is_some() {
+            self.residency(handle, lookup)
+        } else {
+            self.look_up(handle, lookup)
+        })
+    }
+
+    /// 1 in the lanes whose texels are all resident.
+    fn residency(&mut self, handle: Operand, lookup: Lookup) -> Operand {
+        // A message returns at least one channel, and a gather all four.
+        let channels = if lookup.op == SamplerOp::Gather4 { 4 } else { 1 };
+        let response = self.look_up(handle, Lookup { channels, has_null_mask: true, ..lookup });
+        let (config, mask) = (self.builder.config, self.channel(response, channels.into()));
+        let mask = if config.is_double_width() { mask } else { mask.with_stride(0) };
+        let last_lane = Operand::immediate(u32::from(config.description().lanes) - 1);
+        let sources = [self.lane_numbers(), last_lane];
+        let lane = self.builder.alu(AluOp::And, DataType::Ud, sources);
+        let shifted = self.builder.alu(AluOp::Shr, DataType::Ud, [mask, lane]);
+        self.builder.alu(AluOp::And, DataType::Ud, [shifted, Operand::immediate(1)])
     }
 
     /// `arguments` are those of the intrinsic from its first coordinate on.
@@ -160,7 +190,9 @@ impl Selector<'_> {
     fn sampler_header(&mut self, lookup: &Lookup) -> Operand {
         let header = self.builder.header(1);
         let left_out = u32::from(Channels::ALL.0 << lookup.channels & Channels::ALL.0);
-        let fixed = left_out << LEFT_OUT_SHIFT | lookup.gathered_channel << GATHERED_SHIFT;
+        let fixed = left_out << LEFT_OUT_SHIFT
+            | lookup.gathered_channel << GATHERED_SHIFT
+            | u32::from(lookup.has_null_mask) << NULL_MASK_SHIFT;
         let offsets = lookup.filter.map_or(Operand::ZERO, |[_, offsets]| offsets);
         match offsets.constant().map(|offsets| offsets & TEXEL_OFFSETS | fixed) {
             Some(0) => {}
@@ -192,18 +224,20 @@ impl Selector<'_> {
 
     fn look_up(&mut self, handle: Operand, lookup: Lookup) -> Operand {
         let header = self.sampler_header(&lookup);
-        let Lookup { op, parameters, channels, .. } = lookup;
+        let Lookup { op, parameters, channels, has_null_mask, .. } = lookup;
+        let rows = channels + u8::from(has_null_mask);
         let payload = match parameters[..] {
             [] => Operand::NONE,
             _ if op.takes_words() => self.word_payload(&parameters),
             _ => self.builder.payload(&parameters),
         };
         let descriptor =
-            Message::Sample { op, double_width: false, header: true }.with_lengths(1, channels);
+            Message::Sample { op, double_width: false, header: true }.with_lengths(1, rows);
         let request = Request::new(Unit::Sampler, descriptor, parameters.len() as u8)
             .within(MemoryRegion::Application);
-        let (exec, dst) =
-            (self.builder.config.masked(), self.builder.tuple(channels, Layout::Vectors));
-        self.send_to(handle, MInst::new(MOp::Send(request), exec, dst, [header, payload]))
+        let layout = if has_null_mask { Layout::Opaque } else { Layout::Vectors };
+        let (exec, dst) = (self.builder.config.masked(), self.builder.tuple(rows, layout));
+        let send = MOp::Send(Request { has_null_mask, ..request });
+        self.send_to(handle, MInst::new(send, exec, dst, [header, payload]))
     }
 }

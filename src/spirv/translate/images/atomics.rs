@@ -45,7 +45,7 @@ impl Translator<'_> {
         self.order(scope, semantics, RELEASES)?;
         match inst.op {
             Op::AtomicLoad => {
-                self.define_texel(inst, self.emit.call(Intrinsic::CoherentImageLoad, &texel))?;
+                self.look_up(inst, Intrinsic::CoherentImageLoad, &texel)?;
             }
             Op::AtomicStore => {
                 texel.extend(self.channels(inst.id(3)?)?);

@@ -2,6 +2,7 @@
 
 mod atomics;
 mod sampling;
+mod sparse;
 
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::{F32, I32, I64};
@@ -10,6 +11,7 @@ use spirv::{Dim, ImageOperands, Op};
 
 use super::Translator;
 use super::types::{Image, Kind, Layout, TypeRef};
+use super::values::Meaning;
 use crate::spirv::emit::{Scalar, Scalars};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::words::{Id, Instruction};
@@ -129,22 +131,22 @@ impl<'a> Translator<'a> {
                 let (_, handle) = self.image(inst.argument(0)?)?;
                 self.define(inst, [handle])
             }
-            Op::ImageRead => {
+            Op::ImageRead | Op::ImageSparseRead => {
                 let options = Options::parse_without_level(inst, 4)?;
                 let args = self.texel(inst.argument(0)?, inst.argument(1)?, &options)?;
                 let load = match options.is_coherent || self.coherent_images.has(args[0]) {
                     true => Intrinsic::CoherentImageLoad,
                     false => Intrinsic::ImageLoad,
                 };
-                self.define_texel(inst, emit.call(load, &args))
+                self.look_up(inst, load, &args)
             }
-            Op::ImageFetch => {
+            Op::ImageFetch | Op::ImageSparseFetch => {
                 let options = Options::parse(inst, 4)?;
                 let mut args = self.texel(inst.argument(0)?, inst.argument(1)?, &options)?;
                 args.push(self.index(options.sample.or(options.level))?);
                 let fetch =
                     options.sample.map_or(Intrinsic::ImageFetch, |_| Intrinsic::ImageFetchSample);
-                self.define_texel(inst, emit.call(fetch, &args))
+                self.look_up(inst, fetch, &args)
             }
             Op::ImageWrite => {
                 let options = Options::parse_without_level(inst, 3)?;
@@ -164,8 +166,18 @@ impl<'a> Translator<'a> {
             | Op::ImageSampleExplicitLod
             | Op::ImageSampleProjExplicitLod
             | Op::ImageSampleDrefExplicitLod
-            | Op::ImageSampleProjDrefExplicitLod => self.sample(inst),
-            Op::ImageGather | Op::ImageDrefGather => self.gather(inst),
+            | Op::ImageSampleProjDrefExplicitLod => self.sample(inst, Op::ImageSampleImplicitLod),
+            Op::ImageSparseSampleImplicitLod
+            | Op::ImageSparseSampleExplicitLod
+            | Op::ImageSparseSampleDrefImplicitLod
+            | Op::ImageSparseSampleDrefExplicitLod => {
+                self.sample(inst, Op::ImageSparseSampleImplicitLod)
+            }
+            Op::ImageGather
+            | Op::ImageDrefGather
+            | Op::ImageSparseGather
+            | Op::ImageSparseDrefGather => self.gather(inst),
+            Op::ImageSparseTexelsResident => self.texels_resident(inst),
             Op::ImageQueryLod => self.query_level(inst),
             Op::ImageQuerySamples => {
                 let ((_, handle), lane) = (self.image(inst.argument(0)?)?, self.result_lane(inst)?);
@@ -230,23 +242,40 @@ impl<'a> Translator<'a> {
         Ok(std::array::from_fn(|index| channels.get(index).map_or(Scalar::u32(0), dword)))
     }
 
-    fn define_texel(&mut self, inst: Instruction, dwords: Scalars) -> Result<()> {
+    fn look_up(&mut self, inst: Instruction, lookup: Intrinsic, args: &[Scalar]) -> Result<()> {
+        let code = self.residency_code(inst, lookup, args);
+        self.define_texel(inst, code, self.emit.call(lookup, args))
+    }
+
+    /// A sparse instruction's result has its residency code before its texel.
+    fn define_texel(
+        &mut self,
+        inst: Instruction,
+        code: Option<Scalar>,
+        dwords: Scalars,
+    ) -> Result<()> {
         let (ty, emit) = (self.result_type(inst)?, self.emit);
-        let count = self.types[ty].scalars as usize;
-        if let ([low, high, ..], I64) = (&dwords[..], self.result_lane(inst)?) {
+        let (code, ty) = match code {
+            Some(code) => self.sparse_result(ty, code).map(|(code, texel)| (Some(code), texel))?,
+            None => (None, ty),
+        };
+        let (lane, count) = (self.types.lane(ty)?, self.types[ty].scalars as usize);
+        let channels: Scalars = match dwords[..] {
             // The hardware takes a texel of 64 bits for two channels of 32.
-            let red = emit.join_fields(&[*low, *high], 32, I64);
-            return self.define(
-                inst,
-                [red, red.like(0), red.like(0), red.like(1)].into_iter().take(count),
-            );
-        }
-        let dwords = dwords.into_iter().take(count);
-        match self.is_float(ty) {
-            true => {
-                self.define_reals(inst, dwords.map(|dword| emit.real(emit.bitcast(dword, F32))))
+            [low, high, ..] if lane == I64 => {
+                let red = emit.join_fields(&[low, high], 32, I64);
+                [red, red.like(0), red.like(0), red.like(1)].into_iter().take(count).collect()
             }
-            false => self.define(inst, dwords),
+            _ if self.is_float(ty) => {
+                let real = |dword| emit.real(emit.bitcast(dword, F32)).result(lane);
+                dwords.into_iter().take(count).map(real).collect()
+            }
+            _ => dwords.into_iter().take(count).collect(),
+        };
+        let texel = self.push_value(ty, channels.iter().copied())?;
+        match code {
+            Some(code) => self.define(inst, [code].into_iter().chain(channels)),
+            None => self.bind(inst.result()?, Meaning::Value(texel)),
         }
     }
 

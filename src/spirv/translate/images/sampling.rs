@@ -20,9 +20,9 @@ const HEADER_OFFSETS: std::ops::Range<i32> = -8..8;
 const FIRST_TEXEL: usize = 3;
 
 impl<'a> Translator<'a> {
-    pub(super) fn sample(&mut self, inst: Instruction) -> Result<()> {
-        // The eight opcodes run through every combination of these three.
-        let variant = inst.op as u32 - Op::ImageSampleImplicitLod as u32;
+    pub(super) fn sample(&mut self, inst: Instruction, first_of_family: Op) -> Result<()> {
+        // A family's opcodes run through every combination of these three.
+        let variant = inst.op as u32 - first_of_family as u32;
         let [is_explicit, compares, projects] = [1, 2, 4].map(|bit| variant & bit != 0);
         let (options, emit) = (Options::parse(inst, 4 + usize::from(compares))?, self.emit);
         let (image, _) = self.image(inst.argument(0)?)?;
@@ -65,7 +65,7 @@ impl<'a> Translator<'a> {
                     None => (Intrinsic::ImageSampleGradients, least),
                 };
                 args.push(last.scalar);
-                return self.define_texel(inst, emit.call(sample, &args));
+                return self.look_up(inst, sample, &args);
             }
             (_, Some(gradients)) => self.level_for(image, handle, &point, gradients)?,
             _ => return Err(invalid(format!("{inst} has neither a level nor gradients"))),
@@ -75,7 +75,7 @@ impl<'a> Translator<'a> {
         }
         args.extend([level].into_iter().chain(reference).map(|real| real.scalar));
         let sample = if compares { Intrinsic::ImageSampleCompare } else { Intrinsic::ImageSample };
-        self.define_texel(inst, emit.call(sample, &args))
+        self.look_up(inst, sample, &args)
     }
 
     pub(super) fn gather(&mut self, inst: Instruction) -> Result<()> {
@@ -86,7 +86,7 @@ impl<'a> Translator<'a> {
         let point = given.get(..image.coordinates()).ok_or_else(too_few_coordinates)?;
         self.set_precision(inst)?;
         let (gather, last) = match inst.op {
-            Op::ImageDrefGather => {
+            Op::ImageDrefGather | Op::ImageSparseDrefGather => {
                 (Intrinsic::ImageGatherCompare, self.real(inst.argument(2)?)?.scalar)
             }
             _ => match self.constant(inst.argument(2)?)? {
@@ -95,16 +95,19 @@ impl<'a> Translator<'a> {
             },
         };
         let offsets = self.offsets(options.four_offsets.or(options.offset))?;
-        let gather_at = |offsets: &[Scalar]| {
+        let mut code = None;
+        let mut gather_at = |offsets: &[Scalar]| {
             let mut args = self.gather_arguments(handles, offsets, point);
             args.push(last);
+            let own = self.residency_code(inst, gather, &args);
+            code = own.map(|own| code.map_or(own, |others| emit.and(others, own)));
             emit.call(gather, &args)
         };
         let texels = match options.four_offsets {
             Some(_) => offsets.chunks(2).take(4).map(|it| gather_at(it)[FIRST_TEXEL]).collect(),
             None => gather_at(&offsets),
         };
-        self.define_texel(inst, texels)
+        self.define_texel(inst, code, texels)
     }
 
     pub(super) fn query_level(&mut self, inst: Instruction) -> Result<()> {

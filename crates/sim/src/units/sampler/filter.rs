@@ -2,10 +2,8 @@
 
 use xelift_device::{Border, Compare, Filter, Texel, Wrap};
 
-use super::{Lookup, cube};
+use super::{Lookup, Reader, cube};
 use crate::fault::{Fault, Result, not_modelled};
-use crate::memory::Memory;
-use crate::units::image::fetch;
 
 /// Where a lane looks in one level.
 struct Site {
@@ -20,7 +18,7 @@ struct Site {
 impl Lookup {
     pub(super) fn sample(
         &self,
-        memory: &Memory,
+        reader: &Reader,
         coordinates: [f32; 4],
         level: f32,
         reference: Option<f32>,
@@ -36,7 +34,7 @@ impl Lookup {
             for (z, z_weight) in axis(2) {
                 for (y, y_weight) in axis(1) {
                     for (x, x_weight) in axis(0) {
-                        let texel = self.texel(memory, &site, [x, y, z])?;
+                        let texel = self.texel(reader, &site, [x, y, z])?;
                         let weight = level_weight * z_weight * y_weight * x_weight;
                         if weight == 1.0 {
                             return Ok(texel);
@@ -54,7 +52,7 @@ impl Lookup {
     /// One channel of the four texels that a linear filter would blend.
     pub(super) fn gather(
         &self,
-        memory: &Memory,
+        reader: &Reader,
         coordinates: [f32; 4],
         reference: Option<f32>,
     ) -> Result<Texel> {
@@ -64,7 +62,7 @@ impl Lookup {
         for (texel, [x, y]) in
             texels.iter_mut().zip([[x, y + 1], [x + 1, y + 1], [x + 1, y], [x, y]])
         {
-            *texel = self.texel(memory, &site, [x, y, z])?[self.gathered_channel];
+            *texel = self.texel(reader, &site, [x, y, z])?[self.gathered_channel];
         }
         Ok(texels)
     }
@@ -93,13 +91,13 @@ impl Lookup {
     }
 
     /// A texel that may lie outside the image, after any depth comparison.
-    fn texel(&self, memory: &Memory, site: &Site, index: [i64; 3]) -> Result<Texel> {
+    fn texel(&self, reader: &Reader, site: &Site, index: [i64; 3]) -> Result<Texel> {
         if self.is_cube() {
-            return self.cube_texel(memory, site, index);
+            return self.cube_texel(reader, site, index);
         }
         let along = |axis: usize| wrap(self.sampler.wrap[axis], index[axis], site.size[axis]);
         let texel = match [along(0)?, along(1)?, along(2)?] {
-            [Some(x), Some(y), Some(z)] => fetch(memory, &self.image, [x, y, z], site.level)?,
+            [Some(x), Some(y), Some(z)] => reader.fetch(&self.image, [x, y, z], site.level)?,
             _ => self.border(),
         };
         self.compared(site, texel)
@@ -116,12 +114,12 @@ impl Lookup {
         Ok([f32::from(passes(compare, reference, f32::from_bits(texel[0]))).to_bits(); 4])
     }
 
-    fn cube_texel(&self, memory: &Memory, site: &Site, [x, y, layer]: [i64; 3]) -> Result<Texel> {
+    fn cube_texel(&self, reader: &Reader, site: &Site, [x, y, layer]: [i64; 3]) -> Result<Texel> {
         let (side, face) = (site.size[0], layer as u32 % cube::FACES);
         let at = |texel| {
             let [x, y, other_face] = cube::across_edge(face, texel, side);
             let position = [x, y, layer as u32 - face + other_face];
-            self.compared(site, fetch(memory, &self.image, position, site.level)?)
+            self.compared(site, reader.fetch(&self.image, position, site.level)?)
         };
         let [inner_x, inner_y] = [x, y].map(|at| at.clamp(0, i64::from(side) - 1));
         if x == inner_x || y == inner_y {

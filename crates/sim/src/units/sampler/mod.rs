@@ -4,6 +4,8 @@ mod cube;
 mod filter;
 mod level;
 
+use std::cell::Cell;
+
 use xelift_device::{Image, ImageKind, Sampler, Target, Texel};
 use xelift_isa::{Channels, SamplerOp};
 
@@ -20,6 +22,25 @@ const QUAD: usize = 4;
 
 /// On targets that pack cube layers, these bits of a level hold the number of the cube.
 const PACKED_CUBE: u32 = 0x1ff;
+
+/// In a header's controls: the response ends in a GRF with a bit for each lane, which is set if all
+/// the lane's texels are resident.
+const NULL_MASK: u32 = 1 << 23;
+
+/// Reads the texels of one lane.
+struct Reader<'a> {
+    memory: &'a Memory,
+    is_resident: Cell<bool>,
+}
+
+impl Reader<'_> {
+    fn fetch(&self, image: &Image, position: [u32; 3], level: u32) -> Result<Texel> {
+        if image.texel_address(position, level).is_some_and(|at| !self.memory.is_resident(at)) {
+            self.is_resident.set(false);
+        }
+        fetch(self.memory, image, position, level)
+    }
+}
 
 /// What a message says for all its lanes.
 struct Lookup {
@@ -72,7 +93,9 @@ impl Delivery<'_, '_> {
         };
 
         // A short response leaves out the last channels.
-        let (response, length) = self.extent(Part::Response);
+        let mask_dwords = if controls & NULL_MASK != 0 { grf_dwords } else { 0 };
+        let response = self.operand(Part::Response, mask_dwords)?;
+        let length = self.extent(Part::Response).1 - mask_dwords;
         let mut channels = Channels(!controls.to_le_bytes()[1] >> 4);
         while channels.0.count_ones() as usize * self.pitch(1) > length {
             channels.0 ^= 1 << channels.0.ilog2();
@@ -80,6 +103,14 @@ impl Delivery<'_, '_> {
         if matches!(op, Gather4 | Gather4C) && channels != Channels::ALL {
             return Err(Fault::illegal("a gather returns all four texels"));
         }
+        let asked = (!controls >> 12 & 0xf).count_ones() as usize * self.pitch(1);
+        if mask_dwords > 0 && asked != length {
+            return Err(Fault::illegal(
+                "a response with a null mask has just the header's channels",
+            ));
+        }
+        // The bits of other lanes mean nothing.
+        let mut resident = if mask_dwords > 0 { self.gpu.rng.u32(..) } else { 0 };
         // The response may overwrite the payload, so each quad is read before any lane is answered.
         let quads = (0..if op == Lod { self.lanes() } else { 0 }).step_by(QUAD);
         let quad_levels = Vec::from_iter(quads.map(|first| {
@@ -98,10 +129,17 @@ impl Delivery<'_, '_> {
                     "`resinfo` asks for a level that the image lacks (Wa_1809626530)",
                 ));
             }
-            let texel = lookup.answer(this.gpu.memory, op, parameters)?;
+            let reader = Reader { memory: this.gpu.memory, is_resident: Cell::new(true) };
+            let texel = lookup.answer(&reader, op, parameters)?;
+            resident = resident & !(1 << lane) | u32::from(reader.is_resident.get()) << lane;
             this.return_texel(response, channels, lane, texel);
             Ok(())
-        })
+        })?;
+        if mask_dwords > 0 {
+            self.spoil_response(length);
+            self.thread.registers.dwords[response + length] = resident;
+        }
+        Ok(())
     }
 
     /// As [`Self::parameters`], where each parameter is one GRF of words.
@@ -146,10 +184,10 @@ fn control_words(position: [u32; 3]) -> [u32; 4] {
 }
 
 impl Lookup {
-    fn answer(&self, memory: &Memory, op: SamplerOp, parameters: Parameters) -> Result<Texel> {
+    fn answer(&self, reader: &Reader, op: SamplerOp, parameters: Parameters) -> Result<Texel> {
         use SamplerOp::*;
         let image = &self.image;
-        let load = |position, level| fetch(memory, image, self.moved(position), level);
+        let load = |position, level| reader.fetch(image, self.moved(position), level);
         match (op, parameters, parameters.map(f32::from_bits)) {
             _ if *image == Image::NULL => Ok([0; 4]),
             (Ld, [u, v, level, r, ..], _) => load([u, v, r], level),
@@ -164,34 +202,34 @@ impl Lookup {
             (Ld2dmsW, [sample, ..], _) if sample >= image.kind.samples() => Ok([0; 4]),
             (Ld2dmsW, [sample, .., u, v, r], _) => {
                 let address = image.address + u64::from(sample * image.format.bytes());
-                fetch(memory, &Image { address, ..*image }, self.moved([u, v, r]), 0)
+                reader.fetch(&Image { address, ..*image }, self.moved([u, v, r]), 0)
             }
             (SampleL, _, [level, u, v, r, cube, ..]) => {
-                self.sample_at(memory, [u, v, r, cube], level, None)
+                self.sample_at(reader, [u, v, r, cube], level, None)
             }
             (SampleLC, _, [reference, level, u, v, r, cube, ..]) => {
-                self.sample_at(memory, [u, v, r, cube], level, Some(reference))
+                self.sample_at(reader, [u, v, r, cube], level, Some(reference))
             }
-            (SampleLz, _, [u, v, r, cube, ..]) => self.sample(memory, [u, v, r, cube], 0.0, None),
+            (SampleLz, _, [u, v, r, cube, ..]) => self.sample(reader, [u, v, r, cube], 0.0, None),
             (SampleCLz, _, [reference, u, v, r, cube, ..]) => {
-                self.sample(memory, [u, v, r, cube], 0.0, Some(reference))
+                self.sample(reader, [u, v, r, cube], 0.0, Some(reference))
             }
             (SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
                 let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]).max(least);
-                self.sample(memory, [u, v, layer, 0.0], level, None)
+                self.sample(reader, [u, v, layer, 0.0], level, None)
             }
             (SampleDC, _, [reference, u, du_dx, du_dy, v, dv_dx, dv_dy, _]) => {
                 let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]);
-                self.sample(memory, [u, v, 0.0, 0.0], level, Some(reference))
+                self.sample(reader, [u, v, 0.0, 0.0], level, Some(reference))
             }
             (SamplePoL, [packed, ..], [_, u, v, r, ..]) => {
                 let offsets = [28, 24, 20].map(|shift| (packed << shift) as i32 >> 28);
                 let level = f32::from_bits(packed & !0xfff);
-                Self { offsets, ..*self }.sample(memory, [u, v, r, 0.0], level, None)
+                Self { offsets, ..*self }.sample(reader, [u, v, r, 0.0], level, None)
             }
-            (Gather4, _, [u, v, r, cube, ..]) => self.gather(memory, [u, v, r, cube], None),
+            (Gather4, _, [u, v, r, cube, ..]) => self.gather(reader, [u, v, r, cube], None),
             (Gather4C, _, [reference, u, v, r, cube, ..]) => {
-                self.gather(memory, [u, v, r, cube], Some(reference))
+                self.gather(reader, [u, v, r, cube], Some(reference))
             }
             (Lod, _, [level, ..]) => Ok([self.level_read(level).to_bits(), level.to_bits(), 0, 0]),
             (ResInfo, [level, ..], _) => {
@@ -224,7 +262,7 @@ impl Lookup {
     /// A sample whose message has a level.
     fn sample_at(
         &self,
-        memory: &Memory,
+        reader: &Reader,
         mut coordinates: [f32; 4],
         mut level: f32,
         reference: Option<f32>,
@@ -233,6 +271,6 @@ impl Lookup {
             coordinates[3] = (level.to_bits() & PACKED_CUBE) as f32;
             level = f32::from_bits(level.to_bits() & !PACKED_CUBE);
         }
-        self.sample(memory, coordinates, level, reference)
+        self.sample(reader, coordinates, level, reference)
     }
 }
