@@ -7,20 +7,23 @@ use crate::codegen::{
     Code, Context, Facts, KernelConfig, Listing, Solver, coalesce, dce, emit, encode, flags, licm,
     mir, pressure, reconverge, regalloc, select, vectorize,
 };
-use crate::compiler::{Stopwatch, ThreadPool, Unit, shaders};
-use crate::ir::Intrinsics;
+use crate::compiler::{Stopwatch, ThreadPool, Unit, Worker, shaders};
+use crate::ir::{Intrinsics, trim};
 use crate::lower::ConstantPool;
-use crate::raytrace::{InputShader, Linker, Program};
+use crate::raytrace::{InputShader, KernelSource, Lowered, Lowering, Program};
 use crate::{Compiler, Error, Pass, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages};
 
-/// Turns a unit's shaders into kernels, unless `last` comes before [`Pass::Lower`].
+/// So many kernels keep the threads busy, and their bodies are freed before the next ones start.
+const KERNELS_AT_ONCE: usize = 64;
+
+/// Plans the kernels of a unit's shaders, unless `last` comes before [`Pass::Lower`].
 #[rustfmt::skip]
 pub(crate) fn lower_pipeline(
     unit: &Unit,
     compiler: &Compiler,
     pool: &mut ThreadPool,
     last: Pass,
-) -> Result<Program, Stop<Vec<Shader>>> {
+) -> Result<Lowered, Stop<Vec<Shader>>> {
     let mut shaders = shaders::verify(unit, compiler, pool)?;
     stop_if(last == Pass::Verify, shaders.iter().map(|it| &it.1))?;
     shaders::inline(&mut shaders, unit.pipeline, compiler, pool)?;
@@ -35,23 +38,43 @@ pub(crate) fn lower_pipeline(
     }))?;
     stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
 
-    let (linker, inputs) = pool.time(Pass::Payloads, || Linker::new(unit, inputs, constants, compiler.options().limits))?;
+    let (lowering, inputs) = pool.time(Pass::Payloads, || Lowering::new(unit, inputs, constants, compiler.options().limits))?;
     // One job runs two passes, while the shader is in that thread's cache.
-    let bodies = pool.map(inputs, |worker, input| {
-        let mut body = worker.times.time(Pass::Payloads, || linker.make_body(input))?;
+    let bodies = pool.map(inputs.into_iter().enumerate(), |worker, (position, input)| {
+        let mut body = worker.times.time(Pass::Payloads, || lowering.make_body(input))?;
         if last >= Pass::Promote { worker.times.time(Pass::Promote, || body.promote()); }
+        worker.times.time(Pass::Promote, || trim(&mut body.shader.function, position));
         Ok(body)
     })?;
-    stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(linker.shaders()))?;
-    let mut split = pool.time(Pass::Split, || linker.split(bodies))?;
+    stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(lowering.shaders()))?;
+    let mut split = pool.time(Pass::Split, || lowering.split(bodies))?;
     stop_if(last == Pass::Split, split.shaders())?;
     pool.time(Pass::Hits, || split.lower_hit_shaders(compiler.target()))?;
     stop_if(last == Pass::Hits, split.shaders())?;
     let layout = pool.time(Pass::Globals, || split.lower_globals())?;
     stop_if(last == Pass::Globals, split.shaders())?;
-    let groups = pool.time(Pass::Lower, || split.group());
-    let spawned = pool.map(groups, |worker, it| Ok(worker.times.time(Pass::Lower, || split.assemble(&it, &layout))))?;
-    Ok(pool.time(Pass::Lower, || split.finish(spawned, layout))?)
+    Ok(pool.time(Pass::Lower, || split.finish(layout)))
+}
+
+/// Assembles each kernel, which ends [`Pass::Lower`], and gives it to `job`.
+pub(crate) fn map_kernels<R: Send>(
+    Lowered { program, kernels, mut parts }: Lowered,
+    pool: &mut ThreadPool,
+    job: impl Fn(&mut Worker, KernelSource) -> Result<R, Error> + Sync,
+) -> Result<(Program, Vec<R>), Error> {
+    let (mut results, mut kernels) = (Vec::with_capacity(kernels.len()), kernels.into_iter());
+    loop {
+        let batch = Vec::from_iter(kernels.by_ref().take(KERNELS_AT_ONCE));
+        let spent = (kernels.len() > 0).then(|| parts.bodies_only_in(&batch));
+        results.extend(pool.map(batch, |worker, planned| {
+            let kernel = worker.times.time(Pass::Lower, || parts.assemble(planned))?;
+            job(worker, kernel)
+        })?);
+        match spent {
+            Some(bodies) => pool.time(Pass::Lower, || parts.free(bodies)),
+            None => return Ok((program, results)),
+        }
+    }
 }
 
 #[rustfmt::skip]

@@ -45,17 +45,18 @@ impl Compiler {
         pool: &mut ThreadPool,
         last: Pass,
     ) -> Result<Vec<Shader>> {
-        let program = match passes::lower_pipeline(unit, self, pool, last) {
-            Ok(program) => program,
+        let lowered = match passes::lower_pipeline(unit, self, pool, last) {
+            Ok(lowered) => lowered,
             Err(Stop::Reached(shaders)) => return Ok(shaders),
             Err(Stop::Failed(error)) => return Err(error),
         };
-        pool.map(program.kernels, |worker, mut kernel| {
+        let (_, shaders) = passes::map_kernels(lowered, pool, |worker, mut kernel| {
             if last > Pass::Lower {
                 self.dump(&mut kernel, last.min(Pass::Licm), worker)?;
             }
             Ok(kernel.shader)
-        })
+        })?;
+        Ok(shaders)
     }
 
     /// Each shader or kernel as text, after any pass.
@@ -94,11 +95,12 @@ impl Compiler {
             return compiled.kernels().iter().map(list).collect();
         }
         self.for_each_unit(pipeline, |unit, pool| {
-            let program = self.lower(unit, pool)?;
-            pool.map(program.kernels, |worker, mut kernel| {
-                let text = self.dump(&mut kernel, after, worker)?;
-                Ok(format!("{}:\n{text}", kernel.shader.name()))
-            })
+            let (_, texts) =
+                passes::map_kernels(self.lower(unit, pool)?, pool, |worker, mut kernel| {
+                    let text = self.dump(&mut kernel, after, worker)?;
+                    Ok(format!("{}:\n{text}", kernel.shader.name()))
+                })?;
+            Ok(texts)
         })
     }
 

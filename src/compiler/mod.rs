@@ -23,13 +23,13 @@ pub(crate) use image::{Image, Segment};
 pub use options::{CompileOptions, Link};
 pub(crate) use pass::Stopwatch;
 pub use pass::{Pass, PassTimes};
-pub(crate) use threads::ThreadPool;
+pub(crate) use threads::{ThreadPool, Worker};
 pub(crate) use unit::Unit;
 
-use self::threads::{Buffers, Threads, Worker};
+use self::threads::{Buffers, Threads};
 use crate::codegen::{KernelConfig, width};
 use crate::passes::{self, Generated, Run, Stop};
-use crate::raytrace::{KernelSource, Linkage, Program};
+use crate::raytrace::{KernelSource, Linkage, Lowered};
 use crate::{Library, Pipeline, Result, Stage, Target};
 #[cfg(feature = "spirv")]
 use crate::{Shader, spirv};
@@ -119,7 +119,11 @@ impl Compiler {
         pool.size_for(budget.expected);
         pool.map(sources.iter().enumerate(), |_, (index, source)| {
             let source = source.with_checks(self.options);
-            budget.translate(&source).map_err(|error| error.in_shader(first_index + index))
+            let translation = budget.translate(&source);
+            let mut translation =
+                translation.map_err(|error| error.in_shader(first_index + index))?;
+            crate::ir::trim(&mut translation.shader.function, first_index + index);
+            Ok(translation)
         })
     }
 
@@ -150,8 +154,8 @@ impl Compiler {
         unit: &Unit,
         pool: &mut ThreadPool,
     ) -> Result<(CompiledPipeline, Linkage)> {
-        let mut program = self.lower(unit, pool)?;
-        let finished = pool.map(std::mem::take(&mut program.kernels), |worker, mut kernel| {
+        let lowered = self.lower(unit, pool)?;
+        let (mut program, finished) = passes::map_kernels(lowered, pool, |worker, mut kernel| {
             match self.run_passes(&mut kernel, Pass::Link, worker) {
                 Ok(code) => Ok(worker.times.time(Pass::Link, || link::Finished::new(kernel, code))),
                 Err(Stop::Failed(error)) => Err(error),
@@ -162,10 +166,10 @@ impl Compiler {
         Ok((pool.time(Pass::Link, || link::link(unit, self.target, program, finished))?, linkage))
     }
 
-    /// All passes up to [`Pass::Lower`].
-    fn lower(&self, unit: &Unit, pool: &mut ThreadPool) -> Result<Program> {
+    /// All passes up to [`Pass::Lower`], which is left to [`passes::map_kernels`] to finish.
+    fn lower(&self, unit: &Unit, pool: &mut ThreadPool) -> Result<Lowered> {
         match passes::lower_pipeline(unit, self, pool, Pass::Lower) {
-            Ok(program) => Ok(program),
+            Ok(lowered) => Ok(lowered),
             Err(Stop::Failed(error)) => Err(error),
             Err(Stop::Reached(_)) => unreachable!("only an earlier pass stops the lowering"),
         }

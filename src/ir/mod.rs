@@ -58,7 +58,7 @@ pub use region::MemoryRegion;
 pub use shader::{Convention, Shader, Stage};
 pub(crate) use shortcut::Shortcut;
 pub use size::Limits;
-pub(crate) use size::{SHADER_SIZE, size, size_or_bound};
+pub(crate) use size::{SHADER_SIZE, size, size_or_bound, trim};
 pub(crate) use subgroup::MAX_SUBGROUP_SIZE;
 pub use subgroup::SubgroupOp;
 pub(crate) use text::SourceFile;

@@ -175,3 +175,14 @@ fn scalar_size(opcode: Opcode, ty: Type) -> usize {
         _ => 1,
     }
 }
+
+/// Frees the spare room in the tables of a function that waits for the next step, and is at this
+/// position among those that wait. The tables double as they grow, and only cloning trims them. That
+/// takes about a hundredth of the time of compiling the function, which the first few are spared.
+pub(crate) fn trim(function: &mut Function, position: usize) {
+    /// So many large materials leave about 2 MB unused.
+    const UNTRIMMED: usize = 32;
+    if position >= UNTRIMMED {
+        *function = function.clone();
+    }
+}

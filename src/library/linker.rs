@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use range_alloc::RangeAllocator;
 
-use super::{Library, join, layouts};
+use super::{Library, compatibility, join};
 use crate::abi::layout::{globals, record};
 use crate::lower::MAX_CONSTANT_BYTES;
 use crate::{CompiledPipeline, Error, ErrorKind, GroupId, Pipeline, Result, Target};
@@ -91,7 +91,7 @@ impl Linker {
 
     /// Adds a library, whose groups take the next IDs.
     ///
-    /// It is refused unless it has the linker's target, and the layout of the other libraries. After
+    /// It is refused unless it has the linker's target, and the layout and flags of the others. After
     /// an error the linker is as it was.
     pub fn add(&mut self, library: Library) -> Result<LibraryId> {
         let groups = self.new_groups(library.groups().len()).collect();
@@ -167,7 +167,7 @@ impl Linker {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         if let Some((other, member)) = self.members.iter().find(|(other, _)| **other != id) {
-            layouts::check(&library, *other, &member.library)?;
+            compatibility::check(&library, *other, &member.library)?;
         }
         let code = self.code.allocate(library.code().len())?;
         let constants = self.constants.allocate(library.unlinked().interface.constant_data.len());

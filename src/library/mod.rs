@@ -1,7 +1,7 @@
 //! Separate compilation: libraries of groups, and the linker that joins them.
 
+mod compatibility;
 mod join;
-mod layouts;
 mod linker;
 
 use std::sync::Arc;

@@ -135,6 +135,12 @@ impl Body {
         Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false, is_leaf: true })
     }
 
+    /// Frees the code, and all that refers to it.
+    pub(super) fn clear(&mut self) {
+        self.shader.function = Function::new();
+        (self.calls, self.exits, self.suspend_points, self.order) = Default::default();
+    }
+
     pub(super) fn channel(&self) -> Channel {
         Channel::of_stage(self.shader.stage)
     }

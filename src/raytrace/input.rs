@@ -1,4 +1,4 @@
-//! A shader on its way into the linker: what it uses, and who follows the protocol for it.
+//! A shader on its way into lowering: what it uses, and who follows the protocol for it.
 
 use cranelift_codegen::ir::{Function, Inst};
 

@@ -1,4 +1,4 @@
-//! What linking gives: kernels, and the KSPs that lead into them.
+//! What lowering gives: kernels, and the KSPs that lead into them.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::separate::Frames;
 use super::sites::SiteId;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{self, record};
-use crate::{BindingUse, Error, ErrorKind, Link, Shader, ShaderId};
+use crate::{BindingUse, Error, ErrorKind, Link, PipelineFlags, Shader, ShaderId};
 
 /// Something that a kernel start pointer (KSP) can point to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,9 +48,8 @@ impl KernelSource {
     }
 }
 
-/// A lowered pipeline.
+/// What a lowered pipeline has besides its kernels.
 pub(crate) struct Program {
-    pub kernels: Vec<KernelSource>,
     /// The KSPs of each group's identifier.
     pub groups: Vec<[Option<Start>; 4]>,
     pub layout: Arc<GlobalsLayout>,
@@ -65,6 +64,7 @@ pub(crate) struct Program {
 /// What linking has to know of a library's shaders.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Linkage {
+    pub flags: PipelineFlags,
     pub frames: Frames,
     /// Whether a ray-tracing shader follows the protocol by hand.
     pub has_hand_written: bool,

@@ -14,7 +14,7 @@ use super::header::{Channel, Header};
 use super::program::Start;
 use super::sites::Sites;
 use super::split;
-use crate::{Error, ErrorKind, Pipeline, Result, Stage};
+use crate::{Error, ErrorKind, Pipeline, Result, Stage, ir};
 
 /// Which KSPs of its identifier a shader's sites return to. The second KSP of a hit group starts its
 /// any-hit or intersection shader. The fourth makes way for the place of the library's constants.
@@ -62,7 +62,7 @@ impl Frames {
 pub(super) fn split_all(bodies: &mut [Body], sites: &mut Sites, header: &Header) -> Result<Frames> {
     let mut frames = Frames { hits_nest: sites.hits_nest, ..Frames::default() };
     let by_body = sites.by_body(bodies.len());
-    for (body, ids) in bodies.iter_mut().zip(by_body) {
+    for (position, (body, ids)) in bodies.iter_mut().zip(by_body).enumerate() {
         let most = 1 << (u32::BITS - sites.link_shift(Channel::Ray));
         if ids.len() > most {
             let message =
@@ -76,6 +76,7 @@ pub(super) fn split_all(bodies: &mut [Body], sites: &mut Sites, header: &Header)
             _ => (&mut frames.hit, 0),
         };
         *largest = split::split_body(body, &ids, sites, header, start)?.max(*largest);
+        ir::trim(&mut body.shader.function, position);
     }
     Ok(frames)
 }

@@ -157,6 +157,16 @@ impl Sites {
         !self.callers_are_too_large && (1..=MAX_DIRECT_RETURNS).contains(&self.caller_count(stage))
     }
 
+    /// Whether some shader goes on with the code of this body in its own thread.
+    pub(super) fn is_returned_to_directly(&self, body: usize) -> bool {
+        let stages = [Stage::ClosestHit, Stage::Miss, Stage::Callable].into_iter();
+        let callers =
+            stages.filter(|&it| self.returns_directly(it)).flat_map(|it| self.callers(it));
+        callers
+            .flat_map(|(_, family)| family.sites.clone())
+            .any(|id| self.all[id as usize].body == body)
+    }
+
     /// The dwords of the payload that some caller of a stage uses.
     pub(super) fn used_after(&self, stage: Stage) -> DwordSet {
         self.callers(stage).fold(DwordSet::default(), |used, (_, family)| used.or(family.used))

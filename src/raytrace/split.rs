@@ -55,7 +55,7 @@ use super::sites::{SiteId, Sites};
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
 use crate::abi::layout::{globals, record};
 use crate::analysis::Position;
-use crate::ir::{Access, Intrinsics, reachable_blocks, split_after};
+use crate::ir::{Access, Intrinsics, reachable_blocks, split_after, trim};
 use crate::lower::emit::{Emitter, Memory};
 use crate::lower::info::DwordSet;
 use crate::lower::ray::Ray;
@@ -81,9 +81,10 @@ pub(super) fn split_all(
         let moves = sites.has_moving_frame(level[0]);
         let mut end = if moves { 0 } else { top };
         let start = end;
-        for (body, ids) in bodies.iter_mut().zip(&by_body) {
+        for (position, (body, ids)) in bodies.iter_mut().zip(&by_body).enumerate() {
             if level.contains(&body.shader.stage) {
                 end = end.max(split_body(body, ids, sites, header, start)?);
+                trim(&mut body.shader.function, position);
             }
         }
         let depth = match level[0] {

@@ -228,6 +228,16 @@ impl Assembler<'_> {
         });
     }
 
+    /// The name of the kernel that has these entrances.
+    pub(super) fn name(&self, entrances: &[Entrance]) -> String {
+        let first = &self.bodies[entrances[0].body].shader;
+        match first.stage {
+            _ if entrances.iter().any(|it| it.body != entrances[0].body) => "shading".to_owned(),
+            Stage::RayGen => format!("{}_resumed", first.name()),
+            _ => first.name(),
+        }
+    }
+
     /// Gives a finished function its name and its stage.
     fn describe(
         &self,
@@ -237,17 +247,13 @@ impl Assembler<'_> {
     ) -> KernelSource {
         let members = || copies.keys().map(|&index| &self.bodies[index]);
         let first = &self.bodies[entrances[0].body];
-        let (name, stage) = match first.shader.stage {
-            _ if entrances.iter().any(|it| it.body != entrances[0].body) => {
-                ("shading".to_owned(), Stage::Continuation)
-            }
-            Stage::RayGen => {
-                (format!("{}_resumed", first.shader.name()), Stage::RayGenContinuation)
-            }
-            stage if entrances.len() == 1 && copies.len() == 1 => (first.shader.name(), stage),
-            _ => (first.shader.name(), Stage::Continuation),
+        let stage = match first.shader.stage {
+            _ if entrances.iter().any(|it| it.body != entrances[0].body) => Stage::Continuation,
+            Stage::RayGen => Stage::RayGenContinuation,
+            stage if entrances.len() == 1 && copies.len() == 1 => stage,
+            _ => Stage::Continuation,
         };
-        function.name = UserFuncName::testcase(name);
+        function.name = UserFuncName::testcase(self.name(entrances));
         let local_bytes = members().map(|body| body.shader.local_bytes).max().unwrap_or(0);
         let mut shader = Shader::new(function, stage).with_local_bytes(local_bytes);
         shader.handler_stub = entrances[0].start == Start::Handler;

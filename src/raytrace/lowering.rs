@@ -3,27 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cranelift_codegen::ir::UserFuncName;
-
-use super::assemble::Assembler;
 use super::body::{Body, UnsplitBody};
-use super::grouping::{self, Entrance};
 use super::header::{self, Channel, Header};
 use super::hit_shaders::{self, HitShaderLowering};
 use super::input::{self, InputShader};
-use super::program::{KernelSource, Linkage, Program, Start, make_names_unique};
+use super::plan::{Contents, Parts, PlannedKernel};
+use super::program::{KernelSource, Linkage, Program, Start};
 use super::sites::Sites;
-use super::{separate, split};
+use super::{grouping, separate, split};
 use crate::abi::GlobalsLayout;
 use crate::compiler::Unit;
+use crate::ir::trim;
 use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
 use crate::{
-    BindingUse, Convention, Error, ErrorKind, Group, Intrinsic, Limits, Link, Pipeline, Result,
-    Shader, Stage, Target,
+    BindingUse, Error, ErrorKind, Group, Intrinsic, Limits, Link, Pipeline, Result, Shader, Stage,
+    Target,
 };
 
 /// A pipeline whose calling convention is settled.
-pub(crate) struct Linker<'a> {
+pub(crate) struct Lowering<'a> {
     pipeline: &'a Pipeline,
     limits: Limits,
     /// The layout that it shares with the rest of its pipeline.
@@ -45,7 +43,7 @@ pub(crate) struct Linker<'a> {
 
 /// A pipeline whose bodies have been split into continuations.
 pub(crate) struct SplitPipeline<'a> {
-    linker: Linker<'a>,
+    lowering: Lowering<'a>,
     bodies: Vec<Body>,
     sites: Sites,
     sw_stack_bytes: u32,
@@ -56,7 +54,7 @@ pub(crate) struct SplitPipeline<'a> {
     live_uses: Vec<BindingUse>,
 }
 
-impl<'a> Linker<'a> {
+impl<'a> Lowering<'a> {
     /// Takes the shaders in the order of their IDs. Gives back the shaders that need a body.
     pub(crate) fn new(
         unit: &Unit<'a>,
@@ -69,7 +67,7 @@ impl<'a> Linker<'a> {
         let groups = unit.groups().map(|(_, group)| starts(group, &inputs));
         let has_own_stack =
             inputs.iter().any(|it| it.is_hand_written && it.info.uses(Intrinsic::SwStackPtr));
-        let mut linker = Self {
+        let mut lowering = Self {
             pipeline,
             header: match link {
                 Link::Whole => Header::new(&inputs, pipeline.flags),
@@ -78,7 +76,7 @@ impl<'a> Linker<'a> {
             constants,
             limits,
             shared_layout: unit.layout.clone(),
-            linkage: Linkage::default(),
+            linkage: Linkage { flags: pipeline.flags, ..Linkage::default() },
             groups: groups.collect::<Result<_>>()?,
             whole_kernels: Vec::new(),
             hit_shaders: Vec::new(),
@@ -93,22 +91,22 @@ impl<'a> Linker<'a> {
         let mut need_bodies = Vec::new();
         for mut input in inputs {
             let translated = pipeline.translated_buffers(input.id);
-            linker.binding_uses.add(input.id, &input.shader.function, &input.info, translated);
+            lowering.binding_uses.add(input.id, &input.shader.function, &input.info, translated);
             match input.shader.stage {
                 stage if input.is_hand_written => {
-                    linker.linkage.has_hand_written |= stage.has_stack_ids();
-                    linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
+                    lowering.linkage.has_hand_written |= stage.has_stack_ids();
+                    lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
                 Stage::RayGen | Stage::Compute if input.sites().next().is_none() => {
                     query::lower(&mut input.shader.function, &input.info)
                         .map_err(|error| error.in_shader(input.id.index()))?;
-                    linker.whole_kernels.push(KernelSource::whole(input.id, input.shader));
+                    lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
-                Stage::AnyHit | Stage::Intersection => linker.hit_shaders.push(input),
+                Stage::AnyHit | Stage::Intersection => lowering.hit_shaders.push(input),
                 _ => need_bodies.push(input),
             }
         }
-        Ok((linker, need_bodies))
+        Ok((lowering, need_bodies))
     }
 
     /// Turns a shader's payloads into arguments and results, and lowers its queries and builtins.
@@ -145,7 +143,7 @@ impl<'a> Linker<'a> {
         };
         Ok(SplitPipeline {
             sw_stack_bytes: frames_end.max(self.hand_written_stack_bytes),
-            linker: self,
+            lowering: self,
             bodies,
             sites,
             hit_kernels: Vec::new(),
@@ -159,12 +157,12 @@ impl SplitPipeline<'_> {
     /// All the code as it is now, for a listing.
     pub(crate) fn shaders(&self) -> impl Iterator<Item = &Shader> {
         let hits = self.hit_kernels.iter().map(|kernel| &kernel.shader);
-        self.bodies.iter().map(|body| &body.shader).chain(self.linker.shaders()).chain(hits)
+        self.bodies.iter().map(|body| &body.shader).chain(self.lowering.shaders()).chain(hits)
     }
 
     /// Makes a kernel for each any-hit shader, intersection shader or pair that a group names.
     pub(crate) fn lower_hit_shaders(&mut self, target: Target) -> Result<()> {
-        let Linker { ref header, ref groups, ref mut hit_shaders, limits, .. } = self.linker;
+        let Lowering { ref header, ref groups, ref mut hit_shaders, limits, .. } = self.lowering;
         let shaders = std::mem::take(hit_shaders);
         let mut lowering =
             HitShaderLowering { header, sites: &self.sites, target, limits, may_terminate: false };
@@ -182,7 +180,7 @@ impl SplitPipeline<'_> {
     /// Lays out the dispatch globals, and lowers every read of a descriptor or of the launch.
     pub(crate) fn lower_globals(&mut self) -> Result<Arc<GlobalsLayout>> {
         let in_header = LaunchIdLocation::SwStack(header::LAUNCH_ID);
-        let whole = self.linker.whole_kernels.iter_mut();
+        let whole = self.lowering.whole_kernels.iter_mut();
         let whole = whole.map(|kernel| (&mut kernel.shader, LaunchIdLocation::HotZone));
         let hits = self.hit_kernels.iter_mut().map(|kernel| (&mut kernel.shader, in_header));
         let bodies = self.bodies.iter_mut().map(|body| (&mut body.shader, in_header));
@@ -191,76 +189,50 @@ impl SplitPipeline<'_> {
         let shaders = whole.chain(hits).chain(bodies);
         let scanned: Vec<(GlobalReads, _)> =
             shaders.map(|it| (needs.scan(&it.0.function), it)).collect();
-        let (layout, uses) = needs.into_layout(self.linker.pipeline, &self.linker.binding_uses)?;
-        let layout = self.linker.shared_layout.clone().unwrap_or_else(|| Arc::new(layout));
+        let (layout, uses) =
+            needs.into_layout(self.lowering.pipeline, &self.lowering.binding_uses)?;
+        let layout = self.lowering.shared_layout.clone().unwrap_or_else(|| Arc::new(layout));
         self.live_uses = uses;
-        for (reads, (shader, launch_id)) in scanned {
+        for (position, (reads, (shader, launch_id))) in scanned.into_iter().enumerate() {
             let launch_id =
                 if shader.stage.runs_in_walker() { LaunchIdLocation::Walker } else { launch_id };
             reads.lower(shader, &layout, launch_id);
+            trim(&mut shader.function, position);
         }
         Ok(layout)
     }
 
-    /// Chooses the entrances of each kernel that BTD spawns.
-    pub(crate) fn group(&mut self) -> Vec<Vec<Entrance>> {
-        match self.sites.link {
-            Link::Whole => grouping::group(&self.bodies, &mut self.sites, self.may_terminate),
-            Link::Separate => separate::group(&self.bodies, &self.sites),
-        }
-    }
-
-    /// Builds one of the kernels that [`Self::group`] has chosen.
-    pub(crate) fn assemble(&self, entrances: &[Entrance], layout: &GlobalsLayout) -> KernelSource {
-        self.assembler(layout).spawned(entrances)
-    }
-
-    fn assembler(&self, layout: &GlobalsLayout) -> Assembler<'_> {
-        let Self { bodies, sites, linker, .. } = self;
-        Assembler { bodies, sites, header: &linker.header, continuations: layout.continuations }
-    }
-
-    /// Adds the raygen kernels to the `spawned` kernels, and puts all in the order of their shaders.
-    pub(crate) fn finish(
-        self,
-        spawned: Vec<KernelSource>,
-        layout: Arc<GlobalsLayout>,
-    ) -> Result<Program> {
-        let raygens = self.bodies.iter().filter(|body| body.shader.stage == Stage::RayGen);
-        let raygens: Vec<_> = raygens.map(|body| self.assembler(&layout).walker(body)).collect();
-        let Linker { whole_kernels: mut kernels, mut groups, accesses_images_once, .. } =
-            self.linker;
-        if self.sites.link == Link::Separate {
-            separate::add_returns(&mut groups, &self.bodies, &self.sites);
-        }
-        kernels.extend([self.hit_kernels, raygens, spawned].into_iter().flatten());
-        // `Err` sorts last, and stands for a kernel that has only continuations.
-        kernels.sort_by_key(|it| it.starts.iter().filter_map(|it| it.shader()).min().ok_or(()));
-        let mut limits = self.linker.limits;
-        limits.shader_instructions = limits.shader_instructions.max(grouping::MAX_SIZE);
-        let names: Vec<_> = kernels.iter().map(|kernel| kernel.shader.name()).collect();
-        for (kernel, new_name) in kernels.iter_mut().zip(make_names_unique(&names)) {
-            if let Some(name) = new_name {
-                kernel.shader.function.name = UserFuncName::testcase(name);
+    /// Chooses what each kernel holds.
+    pub(crate) fn finish(self, layout: Arc<GlobalsLayout>) -> Lowered {
+        let Self { lowering, bodies, mut sites, sw_stack_bytes, .. } = self;
+        let Lowering { mut groups, header, limits, accesses_images_once, linkage, .. } = lowering;
+        let spawned = match sites.link {
+            Link::Whole => grouping::group(&bodies, &mut sites, self.may_terminate),
+            Link::Separate => {
+                separate::add_returns(&mut groups, &bodies, &sites);
+                separate::group(&bodies, &sites)
             }
-            // A kernel can hold several shaders.
-            limits.check_shader(&kernel.shader.function).map_err(|error| kernel.blame(error))?;
-            kernel.shader.convention = Some(Convention::HandWritten);
-            kernel.shader.images_accessed_later &= !accesses_images_once;
-        }
-        let (constant_data, sw_stack_bytes) = (self.linker.constants.data, self.sw_stack_bytes);
-        let linkage = self.linker.linkage;
-        let binding_uses = self.live_uses;
-        Ok(Program {
-            kernels,
-            groups,
-            layout,
-            binding_uses,
-            constant_data,
-            sw_stack_bytes,
-            linkage,
-        })
+        };
+        let whole = lowering.whole_kernels.into_iter().chain(self.hit_kernels).map(Box::new);
+        let raygens = (0..bodies.len()).filter(|&it| bodies[it].shader.stage == Stage::RayGen);
+        let contents = (whole.map(Contents::Whole))
+            .chain(raygens.map(Contents::Walker))
+            .chain(spawned.into_iter().map(Contents::Spawned))
+            .collect();
+        let continuations = layout.continuations;
+        let parts = Parts { bodies, sites, header, continuations, limits, accesses_images_once };
+        let (binding_uses, constant_data) = (self.live_uses, lowering.constants.data);
+        let program =
+            Program { groups, layout, binding_uses, constant_data, sw_stack_bytes, linkage };
+        Lowered { program, kernels: parts.plan(contents), parts }
     }
+}
+
+/// A pipeline whose kernels are yet to be assembled.
+pub(crate) struct Lowered {
+    pub program: Program,
+    pub kernels: Vec<PlannedKernel>,
+    pub parts: Parts,
 }
 
 /// The shaders that the KSPs of a group's identifier start.

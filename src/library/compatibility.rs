@@ -1,12 +1,19 @@
-//! Tells whether two libraries look for descriptors and runtime values in the same places.
+//! Tells whether two libraries look for descriptors and runtime values in the same places, and
+//! trace with the same flags.
 
 use std::collections::BTreeSet;
 
 use super::{Library, LibraryId};
 use crate::{DescriptorCount, Error, ErrorKind, PipelineLayout, Result, SetBinding, SetLayout};
 
-/// Refuses `library` unless it has the layout of `other`, whose ID is `id`.
+/// Refuses `library` unless it has the layout and the flags of `other`, whose ID is `id`.
 pub(super) fn check(library: &Library, id: LibraryId, other: &Library) -> Result<()> {
+    if library.linkage().flags != other.linkage().flags {
+        let message =
+            format!("the new library has other pipeline flags than library {}", id.index());
+        return Err(Error::new(ErrorKind::Invalid, message)
+            .with_help("compile every library with the same `Pipeline::flags`"));
+    }
     if library.unlinked().interface.layout == other.unlinked().interface.layout {
         return Ok(());
     }
