@@ -35,6 +35,7 @@
 //! | `sim` | The modules `sim`, a strict simulator of the GPU, and `scene`, a file format for launches |
 //! | `drm` | The module `drm`, a device for real GPUs on Linux |
 //! | `sim-drm` | The module `sim_drm`, a stand-in for the kernel, on which `drm` runs without a GPU |
+//! | `store` | `to_bytes` and `from_bytes` for compiled pipelines and libraries, and their `Key`s |
 //! | `cli` | The `xelift` command |
 //!
 //! All are on by default. No GPU has run xelift's output.
@@ -76,6 +77,8 @@ mod simplify;
 #[cfg(feature = "spirv")]
 pub mod spirv;
 mod stages;
+#[cfg(feature = "store")]
+mod store;
 mod sync;
 #[cfg(feature = "wgsl")]
 pub mod wgsl;
@@ -116,6 +119,8 @@ pub use legalize::RuntimeRegion;
 pub use library::{Library, LibraryId, Linker};
 pub use pipeline::{Group, GroupId, Pipeline, PipelineFlags, ShaderId};
 pub use stages::{check, check_legalization, explain, legalize, synchronise};
+#[cfg(feature = "store")]
+pub use store::Key;
 pub use sync::{Explanation, SyncOptions};
 
 /// Compiles the manual's Rust.

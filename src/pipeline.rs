@@ -84,7 +84,7 @@ impl PipelineFlags {
 }
 
 /// Where a shader of a pipeline comes from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 enum Origin {
     /// The caller, who may have put anything in it. With the index of its helpers.
     Caller(usize),
@@ -294,6 +294,34 @@ impl Pipeline {
         match &self.shaders[shader.0].1 {
             Origin::Caller(_) => None,
             Origin::Translated(buffers) => Some(buffers),
+        }
+    }
+
+    /// Hashes all that compiling it depends on.
+    #[cfg(feature = "store")]
+    pub(crate) fn hash_contents(&self, state: &mut impl std::hash::Hasher) {
+        use std::hash::Hash;
+        let Self {
+            shaders,
+            helpers,
+            groups,
+            group_names,
+            max_recursion_depth,
+            max_callable_depth,
+            hand_written_stack_bytes,
+            min_runtime_value_bytes,
+            layout,
+            flags,
+        } = self;
+        (groups, group_names, max_recursion_depth, max_callable_depth, layout, flags).hash(state);
+        (hand_written_stack_bytes, min_runtime_value_bytes, shaders.len()).hash(state);
+        for (shader, origin) in shaders {
+            shader.hash_contents(state);
+            origin.hash(state);
+        }
+        for functions in helpers {
+            functions.len().hash(state);
+            functions.iter().for_each(|function| crate::ir::hash_function(function, state));
         }
     }
 

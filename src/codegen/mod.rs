@@ -39,7 +39,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// A thread's scratch is a power of two between these.
 const LEAST_SCRATCH: u32 = 1 << 10;
-const MOST_SCRATCH: u32 = 256 << 10;
+pub(crate) const MOST_SCRATCH: u32 = 256 << 10;
 
 /// What each pass leaves for the later ones. The next kernel uses the same buffers.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! The code between the passes.
 
 use super::threads::Worker;
-use super::{Compiler, Kernel, Pass, ThreadPool, Unit, shaders};
+use super::{Compiler, Kernel, Link, Pass, ThreadPool, Unit, shaders};
 use crate::ir::display_helper;
 use crate::passes::{self, Stop};
 use crate::raytrace::KernelSource;
@@ -32,9 +32,13 @@ impl Compiler {
         pipeline: &Pipeline,
         work: impl Fn(&Unit, &mut ThreadPool) -> Result<Vec<T>>,
     ) -> Result<Vec<T>> {
-        let (pool, mut all) = (&mut self.threads.pool(), Vec::new());
-        for unit in self.units(pipeline, pool)? {
-            all.extend(work(&unit, pool)?);
+        let (mut session, mut all) = (self.session(), Vec::new());
+        let units = match self.options.link {
+            Link::Whole => vec![Unit::all(pipeline, Link::Whole)],
+            Link::Separate => session.units(pipeline)?,
+        };
+        for unit in units {
+            all.extend(work(&unit, &mut session.pool)?);
         }
         Ok(all)
     }

@@ -134,11 +134,11 @@ impl Compiler {
 
     /// Compiles a pipeline, and says how long each pass took.
     pub fn compile_timed(&self, pipeline: &Pipeline) -> Result<(CompiledPipeline, PassTimes)> {
+        if self.options.link == Link::Separate {
+            return self.compile_apart(pipeline);
+        }
         let pool = &mut self.threads.pool();
-        let compiled = match self.options.link {
-            Link::Whole => self.compile_unit(&Unit::all(pipeline, Link::Whole), pool)?.0,
-            Link::Separate => self.compile_apart(pipeline, pool)?,
-        };
+        let (compiled, _) = self.compile_unit(&Unit::all(pipeline, Link::Whole), pool)?;
         Ok((compiled, pool.times()))
     }
 

@@ -15,6 +15,8 @@ mod scene;
 mod simulator;
 #[cfg(feature = "spirv")]
 mod spirv;
+#[cfg(feature = "store")]
+mod stored;
 #[cfg(feature = "sim")]
 mod subgroups;
 mod synchronisation;
@@ -32,6 +34,8 @@ pub use pipeline::pipeline;
 pub use scene::scene;
 #[cfg(feature = "sim")]
 pub use simulator::simulator;
+#[cfg(feature = "store")]
+pub use stored::stored;
 pub use synchronisation::synchronisation;
 pub use text::text;
 

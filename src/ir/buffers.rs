@@ -10,7 +10,7 @@ use crate::{ImageType, ResourceKind};
 pub(crate) type BindingKey = (u32, u32);
 
 /// How one shader uses storage buffers, and what it declares at each binding.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct BufferUse {
     /// The bindings that it writes through.
     pub written: BTreeSet<BindingKey>,

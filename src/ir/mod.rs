@@ -55,6 +55,8 @@ pub(crate) use rebuild::{
     bitcast_of, create_instruction, reserve_instructions, take_instructions, with_headroom,
 };
 pub use region::MemoryRegion;
+#[cfg(feature = "store")]
+pub(crate) use shader::hash_function;
 pub use shader::{Convention, Shader, Stage};
 pub(crate) use shortcut::Shortcut;
 pub use size::Limits;

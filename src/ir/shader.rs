@@ -1,6 +1,8 @@
 //! A function together with its place in the pipeline.
 
 use std::fmt;
+#[cfg(feature = "store")]
+use std::hash::{Hash, Hasher};
 
 use cranelift_codegen::ir::Function;
 
@@ -172,9 +174,36 @@ impl Shader {
         Self { convention: Some(convention), ..self }
     }
 
+    /// Hashes its code and all its properties.
+    #[cfg(feature = "store")]
+    pub(crate) fn hash_contents(&self, state: &mut impl Hasher) {
+        let Self {
+            function,
+            stage,
+            local_bytes,
+            workgroup,
+            convention,
+            entrance_stubs,
+            handler_stub,
+            images_accessed_later,
+            simplified,
+            expanded,
+        } = self;
+        hash_function(function, state);
+        (stage, local_bytes, workgroup, convention, entrance_stubs, handler_stub).hash(state);
+        (images_accessed_later, simplified, expanded).hash(state);
+    }
+
     /// The function's name, without the `%`.
     pub fn name(&self) -> String {
         let name = self.function.name.to_string();
         name.strip_prefix('%').unwrap_or(&name).to_owned()
     }
+}
+
+/// Cranelift hashes only a function's stencil, which leaves out its name and those of its callees.
+#[cfg(feature = "store")]
+pub(crate) fn hash_function(function: &Function, state: &mut impl Hasher) {
+    (&function.stencil, &function.name, function.params.user_named_funcs()).hash(state);
+    function.params.base_srcloc().bits().hash(state);
 }

@@ -61,6 +61,8 @@ pub struct Scene {
     pub robust_buffer_access: bool,
     /// Likewise.
     pub null_descriptors: bool,
+    /// Likewise, for loading its shaders. They are the default ones, since the file has no key for them.
+    pub limits: crate::Limits,
     /// The runtime values, from dword 0.
     pub push_constants: Data,
     /// Each distinct shader once, in the order of first use.

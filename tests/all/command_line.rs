@@ -236,3 +236,68 @@ fn shader_source_is_pointed_to_a_spirv_compiler() {
     assert!(folder.failure("compile a.rgen", 1).contains("`glslc`"));
     assert!(!folder.failure("compile a.clif", 1).contains("`glslc`"));
 }
+
+#[test]
+fn a_stored_pipeline_runs_a_scene_that_has_moved_and_lost_its_shaders() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1/calls");
+    let text = fs::read_to_string(source.join("scene.toml")).unwrap();
+    // Its groups come in another order than the scene's.
+    let reordered = text.replacen("entry = \"checks\"", "entry = \"fade\"", 1);
+    let folder = Folder::with(&[
+        ("scene.toml", &text),
+        ("dotted.toml", &text.replace("shaders.clif", "./shaders.clif")),
+        ("reordered.toml", &reordered),
+        ("entry.toml", &text.replace("\"fade\"", "\"other\"")),
+        ("path.toml", &text.replacen("shaders.clif", "other.clif", 1)),
+    ]);
+    fs::copy(source.join("color.bin"), folder.0.path().join("color.bin")).unwrap();
+    let run = |scene: &str| format!("run {scene}.toml --pipeline out/pipeline.xelift");
+    for link in ["whole", "separate"] {
+        let mut compile = folder.command(&format!("compile --link {link} --emit pipeline -o out"));
+        assert!(compile.arg(source.join("scene.toml")).status().unwrap().success());
+        assert_eq!(folder.list("out"), ["pipeline.xelift"]);
+        for scene in ["scene", "dotted"] {
+            assert!(folder.stdout(&run(scene)).contains("color: as expected"));
+        }
+    }
+    fs::copy(source.join("shaders.clif"), folder.0.path().join("shaders.clif")).unwrap();
+    folder.stdout("compile reordered.toml --emit pipeline -o out");
+    assert!(folder.stdout(&run("scene")).contains("color: as expected"));
+    assert!(
+        folder.failure(&run("entry"), 1).contains(r#"no group of callable "shaders.clif" "other""#)
+    );
+    assert!(folder.failure(&run("path"), 1).contains(r#"no group of raygen "other.clif" "main""#));
+    assert!(folder.failure(&(run("scene") + " --target xe-hpg"), 1).contains("add `--target xe2`"));
+    assert!(
+        folder.failure("run scene.toml --pipeline color.bin", 1).contains("not a stored pipeline")
+    );
+}
+
+#[test]
+fn separate_groups_keep_their_code_when_another_changes() {
+    let miss = |body: &str| {
+        format!(
+            "function %miss() {{\n; stage: miss\nfn0 = %xe_incoming_payload_ptr() -> i64\nblock0:\nv0 = call fn0()\n{body}\nreturn\n}}"
+        )
+    };
+    let folder = Folder::with(&[("a.clif", &miss("")), ("b.clif", &miss("store v0, v0+400"))]);
+    for name in ["a", "b"] {
+        folder.stdout(&format!(
+            "compile {name}.clif $/main.rgen.spv $/barycentric.rchit.spv --link separate -o {name}"
+        ));
+    }
+    let differs =
+        |file: &String| folder.read(format!("a/{file}")) != folder.read(format!("b/{file}"));
+    assert!(folder.list("a").len() >= 4);
+    assert_eq!(Vec::from_iter(folder.list("a").into_iter().filter(differs)), ["miss.bin"]);
+    assert_eq!(folder.json("bench $/scene.toml --link separate --runs 1")["link"], "separate");
+    assert!(folder.stdout("run $/scene.toml --link separate").contains("as expected"));
+    assert!(
+        folder
+            .stdout("compile $/scene.toml --link separate --emit synced")
+            .contains("%main_resumed")
+    );
+    let refusal =
+        folder.failure("compile $/scene.toml --link separate --max-pipeline-instructions 200", 1);
+    assert!(refusal.contains("raise the limit with `--max-pipeline-instructions`"), "{refusal}");
+}

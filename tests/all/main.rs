@@ -15,6 +15,8 @@ mod examples;
 mod hardware;
 #[cfg(all(feature = "sim", feature = "spirv"))]
 mod images;
+#[cfg(feature = "sim")]
+mod libraries;
 mod limits;
 #[cfg(feature = "sim")]
 mod pipelines;
@@ -29,6 +31,8 @@ mod scenes;
 #[cfg(all(feature = "sim", feature = "spirv"))]
 mod spirv;
 mod stages;
+#[cfg(all(feature = "sim", feature = "spirv", feature = "store"))]
+mod stored;
 #[cfg(feature = "sim")]
 mod traversal;
 #[cfg(feature = "cli")]

@@ -20,10 +20,13 @@ fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
         let mut compiled = None;
         for seed in index * seeds..(index + 1) * seeds {
             options.subgroup_size = Some(target.lanes() << (seed % 2));
-            let compile =
-                || Compiler::new(target).with_options(options).compile(runtime.pipeline());
+            let compiler = Compiler::new(target).with_options(options);
+            let compile = || match options.link {
+                Link::Separate => check_storing(scene.compile_apart(&compiler).unwrap()),
+                _ => check_storing(compiler.compile(runtime.pipeline()).unwrap()),
+            };
             let earlier = compiled.take().filter(|_| scene.compute.is_none());
-            let compiled = &*compiled.insert(earlier.unwrap_or_else(|| compile().unwrap()));
+            let compiled = &*compiled.insert(earlier.unwrap_or_else(compile));
             let what = format!("{target}, {:?}, seed {seed}", options.link);
             let run = runtime.run(compiled, Options { seed, ..Options::default() }, |_| {});
             check_run(&scene, &what, run);
@@ -58,6 +61,19 @@ fn check_behind_kernel_drivers(scene: &Scene, runtime: &Runtime, compiled: &Comp
         let gpu = &mut StandIn::new(model, Options::default()).open(Default::default()).unwrap();
         check_run(scene, model.name, runtime.run_on(compiled, gpu, |_| {}));
     }
+}
+
+/// Checks that a pipeline comes back from its stored form as it was.
+fn check_storing(compiled: CompiledPipeline) -> CompiledPipeline {
+    #[cfg(feature = "store")]
+    {
+        let key = xelift::Key::from_bytes([1; 16]);
+        assert!(
+            CompiledPipeline::from_bytes(&compiled.to_bytes(key)).unwrap()
+                == (compiled.clone(), key)
+        );
+    }
+    compiled
 }
 
 macro_rules! scenes {

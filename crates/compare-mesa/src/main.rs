@@ -91,7 +91,10 @@ fn options(target: Target, seed: u64) -> Options {
 }
 
 fn run_xelift(scene: &Scene, settings: Settings, link: Link, options: Options) -> Result<Outcome> {
-    let runtime = Runtime::load(scene)?;
+    let mut runtime = Runtime::load(scene)?;
+    if link == Link::Separate {
+        runtime = runtime.with_fixed_layout();
+    }
     let mut choices = CompileOptions::default();
     choices.link = link;
     choices.subgroup_size = settings.subgroup_size;

@@ -48,8 +48,11 @@ impl Bench {
         let sample = |_| {
             let (cpu, wall) = (ThreadTime::now(), Instant::now());
             let compiler = &*compiler.get_or_insert_with(|| self.input.options.compiler());
-            let compile = |loaded: &Loaded, translate| {
-                let (code, passes) = loaded.compile(|pipeline| compiler.compile_timed(pipeline))?;
+            let compile = |loaded: &Loaded, mut translate| {
+                let (code, passes) = loaded.compile(compiler)?;
+                if let Loaded::Apart(..) = loaded {
+                    translate = wall.elapsed().saturating_sub(passes.iter().map(|it| it.1).sum());
+                }
                 Result::Ok((translate, passes, code.counts()))
             };
             let (translate, passes, counts) = match &parsed {
@@ -70,6 +73,7 @@ impl Bench {
         }
         let report = json!({
             "target": self.input.options.target().name(),
+            "link": self.input.options.link.name(),
             "runs": self.runs,
             "instructions": samples[0].counts.instructions,
             "cpu_ms": spread(&samples, &|sample| sample.cpu),

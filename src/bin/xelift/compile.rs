@@ -8,7 +8,7 @@ use clap::error::ErrorKind;
 use serde_json::{Value, json};
 use xelift::{CompiledPipeline, Counts, Explanation, Pass, Pipeline};
 
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::input::Input;
 use crate::output::{print, write_files};
 
@@ -16,12 +16,14 @@ const EXAMPLES: &str = "\
 Examples:
   xelift compile shader.clif --target xe-hpg --emit asm,bin -o out
   xelift compile main.rgen.spv main.rmiss.spv main.rchit.spv --emit stats
+  xelift compile scene.toml --link separate --emit pipeline -o out
   xelift compile scene.toml --emit ir --after lower
   xelift compile shader.clif --emit explained
   xelift compile shader.clif --emit dot | dot -Tsvg > kernel.svg";
 
 /// Leaves room for a number and an ending within the 255 bytes of a file name.
 const MAX_NAME_CHARS: usize = 200;
+const STORED_NAME: &str = "pipeline.xelift";
 
 /// Compiles shaders as one pipeline
 #[derive(clap::Args)]
@@ -39,7 +41,7 @@ pub struct Compile {
     #[arg(value_parser = crate::one_of(&Pass::ALL, Pass::name))]
     after: Option<Pass>,
 
-    /// The folder for `--emit asm` and `--emit bin`
+    /// The folder for `--emit asm`, `bin` and `pipeline`
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     out: PathBuf,
 }
@@ -50,6 +52,8 @@ enum Emit {
     Bin,
     /// Write KERNEL.asm, in the syntax of iga64
     Asm,
+    /// Write pipeline.xelift, the stored form, for `run --pipeline`
+    Pipeline,
     /// Print the static figures of each kernel, as JSON
     Stats,
     /// Print the CLIF after inline data and runtime values are legalized
@@ -64,6 +68,12 @@ enum Emit {
     Dot,
 }
 
+impl Emit {
+    fn needs_code(self) -> bool {
+        matches!(self, Self::Bin | Self::Asm | Self::Pipeline | Self::Stats)
+    }
+}
+
 /// Everything that the command produces. None of it is shown until all of it exists.
 #[derive(Default)]
 struct Products {
@@ -76,7 +86,22 @@ impl Compile {
         if self.after.is_some() && !self.emit.contains(&Emit::Ir) {
             clap::Error::raw(ErrorKind::ArgumentConflict, "`--after` needs `--emit ir`\n").exit();
         }
-        let products = self.input.read()?.load()?.compile(|pipeline| self.produce(pipeline))?;
+        let sources = self.input.read()?;
+        let (loaded, mut products) = (sources.load()?, Products::default());
+        if self.emit.iter().any(|emit| !emit.needs_code()) {
+            products.text = loaded.with_pipeline(|pipeline| self.listings(pipeline))?;
+        }
+        if self.emit.iter().any(|emit| emit.needs_code()) {
+            let compiler = self.input.options.compiler();
+            let (compiled, _) = loaded.compile(&compiler)?;
+            drop(loaded);
+            if self.emit.contains(&Emit::Pipeline) {
+                let bytes = compiled.to_bytes(sources.key(&compiler));
+                products.files.push((STORED_NAME.to_owned(), bytes));
+            }
+            self.add_kernels(&compiled, &mut products)
+                .map_err(|error| Diagnostic::compiler(&error, None))?;
+        }
         if !products.files.is_empty() {
             write_files(&self.out, &products.files)?;
         }
@@ -84,11 +109,10 @@ impl Compile {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn produce(&self, pipeline: &Pipeline) -> xelift::Result<Products> {
+    fn listings(&self, pipeline: &Pipeline) -> xelift::Result<String> {
         let target = self.input.options.target();
         let compiler = self.input.options.compiler();
-        let mut products = Products::default();
-
+        let mut text = String::new();
         for emit in &self.emit {
             let explained = |show: fn(Explanation) -> String| -> xelift::Result<Vec<_>> {
                 let kernels = compiler.run_until(pipeline, Pass::Sync)?;
@@ -100,31 +124,32 @@ impl Compile {
                 Emit::Ir => compiler.listings(pipeline, self.after.unwrap_or(Pass::Link))?,
                 Emit::Explained => explained(|it| it.to_string())?,
                 Emit::Dot => explained(|it| it.graphviz().to_string())?,
-                Emit::Bin | Emit::Asm | Emit::Stats => continue,
+                Emit::Bin | Emit::Asm | Emit::Stats | Emit::Pipeline => continue,
             };
-            products.text += &texts.join("\n");
+            text += &texts.join("\n");
         }
 
-        let [bin, asm, stats] =
-            [Emit::Bin, Emit::Asm, Emit::Stats].map(|it| self.emit.contains(&it));
-        if bin || asm || stats {
-            let compiled = compiler.compile(pipeline)?;
-            let names = file_stems(compiled.kernels().iter().map(|kernel| &*kernel.name));
-            for (kernel, name) in compiled.kernels().iter().zip(&names) {
-                if asm {
-                    products.files.push((format!("{name}.asm"), compiled.assembly(kernel)?.into()));
-                }
-                if bin {
-                    products
-                        .files
-                        .push((format!("{name}.bin"), compiled.kernel_code(kernel).into()));
-                }
+        Ok(text)
+    }
+
+    fn add_kernels(
+        &self,
+        compiled: &CompiledPipeline,
+        products: &mut Products,
+    ) -> xelift::Result<()> {
+        let names = file_stems(compiled.kernels().iter().map(|kernel| &*kernel.name));
+        for (kernel, name) in compiled.kernels().iter().zip(&names) {
+            if self.emit.contains(&Emit::Asm) {
+                products.files.push((format!("{name}.asm"), compiled.assembly(kernel)?.into()));
             }
-            if stats {
-                products.text += &format!("{:#}\n", statistics(&compiled, &names));
+            if self.emit.contains(&Emit::Bin) {
+                products.files.push((format!("{name}.bin"), compiled.kernel_code(kernel).into()));
             }
         }
-        Ok(products)
+        if self.emit.contains(&Emit::Stats) {
+            products.text += &format!("{:#}\n", statistics(compiled, &names));
+        }
+        Ok(())
     }
 }
 

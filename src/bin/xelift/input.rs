@@ -1,19 +1,24 @@
 //! The files that make up a pipeline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use xelift::scene::{Runtime, Scene};
-use xelift::{Compiler, Module, Pipeline, ShaderId, spirv, wgsl};
+use xelift::{
+    CompiledPipeline, Compiler, Key, Link, Module, PassTimes, Pipeline, ShaderId, Target, spirv,
+    wgsl,
+};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::options::CompilerOptions;
 
 /// Far above any real shader, and a stop for `/dev/zero`.
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// A code image can have 4 GiB, and read-only data 1 GiB.
+const MAX_STORED_BYTES: u64 = 6 << 30;
 
 /// What a file holds, by its ending.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,15 +46,36 @@ pub fn is_named_clif(path: &Path) -> bool {
 }
 
 pub fn read_file(path: &Path) -> Result<Vec<u8>> {
+    read_at_most(path, MAX_FILE_BYTES)
+}
+
+fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let read = || {
         let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
+        File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limit {
+            return Err(io::Error::other(format!("it is over {} MiB", limit >> 20)));
         }
         Ok(bytes)
     };
     read().map_err(Diagnostic::io("read", path)).map_err(|error| advise_on_folder(error, path))
+}
+
+/// Opens a stored pipeline, which has to be for this target.
+pub fn read_stored(path: &Path, target: Target) -> Result<CompiledPipeline> {
+    // Only a file that is known to be so large is read past the usual limit.
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
+    let bytes = read_at_most(path, size.clamp(MAX_FILE_BYTES, MAX_STORED_BYTES))?;
+    let opened = CompiledPipeline::from_bytes(&bytes);
+    let (compiled, _) = opened.map_err(|error| Diagnostic::compiler(&error, Some(path)))?;
+    let stored_for = compiled.target();
+    if stored_for != target {
+        let message =
+            format!("the pipeline is compiled for {stored_for}, but the target is {target}");
+        let help = format!("add `--target {stored_for}`, or compile it again for {target}");
+        return Err(Diagnostic::new(message).at(path, None).with_help(help));
+    }
+    Ok(compiled)
 }
 
 pub fn read_scene(path: &Path) -> Result<Scene> {
@@ -140,11 +166,38 @@ impl Sources<'_> {
         self.contents.keys().any(|path| Format::of(path) != Format::Clif)
     }
 
-    /// Parses the CLIF and translates the SPIR-V.
+    /// The key of what `compiler` makes of these files.
+    pub fn key(&self, compiler: &Compiler) -> Key {
+        let Input { files, max_recursion_depth, max_callable_depth, .. } = self.input;
+        let (description, paths) = match &self.scene {
+            Some(scene) => {
+                let checks = (scene.robust_buffer_access, scene.null_descriptors);
+                let depths = (scene.max_recursion_depth, scene.max_callable_depth);
+                let description =
+                    format!("{:?}", (scene.group_names(), scene.layout(), checks, depths));
+                (description, Vec::from_iter(scene.shaders.iter().map(|shader| &shader.path)))
+            }
+            None => {
+                (format!("{max_recursion_depth:?} {max_callable_depth:?}"), files.iter().collect())
+            }
+        };
+        let mut seen = BTreeSet::new();
+        let paths = paths.into_iter().filter(|&path| self.scene.is_none() || seen.insert(path));
+        let contents = paths.map(|path| &self.contents[path][..]);
+        compiler.key_of_sources([description.as_bytes()].into_iter().chain(contents))
+    }
+
+    fn reader(&self) -> impl Fn(&Path) -> io::Result<Vec<u8>> {
+        |path| Ok(self.contents[path].clone())
+    }
+
+    /// Parses the CLIF and translates the SPIR-V, unless that is left to the compilation.
     pub fn load(&self) -> Result<Loaded<'_>> {
         if let Some(scene) = &self.scene {
-            let read = |path: &Path| Ok(self.contents[path].clone());
-            return Ok(Loaded::Scene(Runtime::with_files(scene, read)?));
+            return Ok(match self.input.options.link {
+                Link::Separate => Loaded::Apart(scene, self),
+                _ => Loaded::Scene(Runtime::with_files(scene, self.reader())?),
+            });
         }
         let (mut pipeline, mut paths) = (Pipeline::new(), Vec::new());
         let (compiler, mut instructions) = (self.input.options.compiler(), 0);
@@ -203,14 +256,35 @@ fn add_file(
 
 /// A pipeline that knows the file of each of its shaders.
 pub enum Loaded<'a> {
-    Loose { pipeline: Pipeline, paths: Vec<&'a Path> },
+    Loose {
+        pipeline: Pipeline,
+        paths: Vec<&'a Path>,
+    },
     Scene(Runtime<'a>),
+    /// A scene that is loaded bit by bit, as its libraries are compiled.
+    Apart(&'a Scene, &'a Sources<'a>),
 }
 
 impl Loaded<'_> {
-    /// Gives the pipeline to the compiler, and finds the file that an error is about.
-    pub fn compile<T>(&self, compile: impl FnOnce(&Pipeline) -> xelift::Result<T>) -> Result<T> {
+    pub fn compile(&self, compiler: &Compiler) -> Result<(CompiledPipeline, PassTimes)> {
         match self {
+            Self::Apart(scene, sources) => {
+                Ok(scene.compile_apart_with_files(compiler, sources.reader())?)
+            }
+            _ => self.with_pipeline(|pipeline| compiler.compile_timed(pipeline)),
+        }
+    }
+
+    /// Gives the pipeline to the compiler, and finds the file that an error is about.
+    pub fn with_pipeline<T>(
+        &self,
+        compile: impl FnOnce(&Pipeline) -> xelift::Result<T>,
+    ) -> Result<T> {
+        match self {
+            Self::Apart(scene, sources) => {
+                let runtime = Runtime::with_files(scene, sources.reader())?;
+                Self::Scene(runtime.with_fixed_layout()).with_pipeline(compile)
+            }
             Self::Scene(runtime) => {
                 compile(runtime.pipeline()).map_err(|error| runtime.explain(error).into())
             }

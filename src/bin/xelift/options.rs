@@ -32,7 +32,7 @@ pub struct CompilerOptions {
     /// Shape the calling convention to the whole pipeline, or compile each group by itself and link them
     #[arg(long, value_name = "HOW", default_value = "whole")]
     #[arg(value_parser = crate::one_of(Link::ALL, Link::name))]
-    link: Link,
+    pub link: Link,
 
     /// Refuse a shader that expands to more instructions
     #[arg(long, value_name = "N", default_value_t = Limits::default().shader_instructions)]
@@ -52,6 +52,7 @@ impl CompilerOptions {
     pub fn apply_to(&self, scene: &mut Scene) {
         scene.robust_buffer_access |= self.robust_buffer_access;
         scene.null_descriptors |= self.null_descriptors;
+        scene.limits = self.compiler().options().limits;
     }
 
     pub fn compiler(&self) -> Compiler {

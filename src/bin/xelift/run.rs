@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use xelift::scene::{Run as Outcome, Runtime, Scene};
 use xelift::sim::{Counts, Grouping, Options, Progress};
+use xelift::{CompiledPipeline, Link};
 
 use crate::device::DeviceChoice;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::input::read_scene;
+use crate::input::{read_scene, read_stored};
 use crate::options::CompilerOptions;
 use crate::output::{print, write_files};
 
@@ -19,7 +20,8 @@ const EXAMPLES: &str = "\
 Examples:
   xelift run examples/spheres/scene.toml --out out
   xelift run scene.toml --target xe-hpg --seed 7 --out out
-  xelift run scene.toml --device gpu --out out";
+  xelift run scene.toml --device gpu --out out
+  xelift run scene.toml --pipeline out/pipeline.xelift";
 
 /// Compiles a scene, runs it on the simulator or a GPU, and compares its outputs with the expected ones
 #[derive(clap::Args)]
@@ -34,6 +36,10 @@ pub struct Run {
     /// What runs it: sim, gpu, gpu:N, or sim-drm[:MODEL], a stand-in for a GPU's kernel driver
     #[arg(long, default_value = "sim")]
     device: DeviceChoice,
+
+    /// Launch what `compile --emit pipeline` stored from this scene, and read no shader
+    #[arg(long, value_name = "FILE")]
+    pipeline: Option<PathBuf>,
 
     /// Where to write NAME.bin for each output, NAME.png for each image, and stats.json
     #[arg(short, long, value_name = "DIR")]
@@ -63,9 +69,7 @@ impl Run {
         let options = Options { seed, grouping, instruction_limit, ..Options::default() };
         let mut device = self.device.open(self.options.target, options)?.device;
         self.options.target = Some(device.target());
-        let runtime = Runtime::load(&scene)?;
-        let compiled = self.options.compiler().compile(runtime.pipeline());
-        let compiled = compiled.map_err(|error| runtime.explain(error))?;
+        let (runtime, compiled) = self.code_for(&scene)?;
         let outcome = {
             let mut meter = Meter::new();
             runtime.run_on(&compiled, &mut *device, |progress| meter.show(progress))?
@@ -97,6 +101,21 @@ impl Run {
             }
         }
         Ok(status)
+    }
+
+    fn code_for<'s>(&self, scene: &'s Scene) -> Result<(Runtime<'s>, CompiledPipeline)> {
+        let compiler = self.options.compiler();
+        let compiled = match (&self.pipeline, self.options.link) {
+            (Some(path), _) => read_stored(path, compiler.target())?,
+            (None, Link::Separate) => scene.compile_apart(&compiler)?,
+            (None, _) => {
+                let runtime = Runtime::load(scene)?;
+                let compiled =
+                    compiler.compile(runtime.pipeline()).map_err(|it| runtime.explain(it))?;
+                return Ok((runtime, compiled));
+            }
+        };
+        Ok((Runtime::for_compiled(scene, &compiled)?, compiled))
     }
 }
 

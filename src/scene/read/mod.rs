@@ -226,6 +226,7 @@ impl<'a> Reader<'a> {
             max_callable_depth: callable_depth.unwrap_or(Pipeline::MAX_DEPTH),
             robust_buffer_access: is_on("robust_buffer_access")?,
             null_descriptors,
+            limits: Default::default(),
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
             shaders,
             shader_spans,

@@ -1,23 +1,27 @@
 //! Launches a scene through [`crate::runtime`].
 //!
-//! [`shaders`] makes a pipeline of the scene's files, and [`diagnose`] traces a failure back to the
+//! [`shaders`] makes a pipeline of the scene's files, to which [`groups`] adds its records' groups, and
+//! [`apart`] compiles such pipelines in batches. [`diagnose`] traces a failure back to the
 //! scene's text.
 
+mod apart;
 mod diagnose;
 mod error;
+mod groups;
 mod shaders;
 
 use std::path::Path;
 
 pub use error::RunError;
 
+use self::groups::Groups;
 use self::shaders::Shaders;
 use super::data::read_file;
-use super::{Leaves, Record, Resources, Scene};
+use super::{Leaves, Resources, Scene};
 use crate::device::{Counts, Device, Progress};
 use crate::runtime::{self, Launch, ShaderTable};
 use crate::sim::{Options, Simulator};
-use crate::{CompiledPipeline, Error, Group, GroupId, Pipeline};
+use crate::{CompiledPipeline, Error, Pipeline};
 
 /// Far above any real shader. It keeps a wrong path, such as a disk image's, from filling memory.
 const MAX_SHADER_BYTES: usize = 64 << 20;
@@ -42,10 +46,7 @@ pub struct Runtime<'s> {
     pipeline: Pipeline,
     /// The file of each shader of the pipeline.
     paths: Vec<&'s Path>,
-    /// The group of each record of each of [`Scene::tables`], unless it is a null record.
-    groups: [Vec<Option<GroupId>>; 4],
-    /// The group of the raygen or compute shader.
-    start: GroupId,
+    groups: Groups,
 }
 
 /// The results of a launch.
@@ -69,30 +70,27 @@ impl<'s> Runtime<'s> {
         scene: &'s Scene,
         read: impl FnMut(&Path) -> std::io::Result<Vec<u8>>,
     ) -> Result<Self, RunError> {
-        let Shaders { mut pipeline, paths, ids: shaders, .. } = Shaders::load(scene, read)?;
-        pipeline.max_recursion_depth = scene.max_recursion_depth;
-        pipeline.max_callable_depth = scene.max_callable_depth;
-        pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
+        let mut shaders = Shaders::load(scene, 0..scene.shaders.len(), read)?;
+        let (groups, all) = Groups::number(scene);
+        all.into_iter().for_each(|members| groups::add(&mut shaders, members));
+        Ok(Self { scene, pipeline: shaders.pipeline, paths: shaders.paths, groups })
+    }
 
-        let mut groups = rustc_hash::FxHashMap::default();
-        let mut describe = |record: &Record| {
-            let members = record.shaders().map(|index| Some(shaders[index?]));
-            let group = match members {
-                [None, None, None, None] => return None,
-                [Some(general), ..] => Group::General(general),
-                [_, closest_hit, any_hit, intersection] => {
-                    Group::Hit { closest_hit, any_hit, intersection }
-                }
-            };
-            Some(*groups.entry(group).or_insert_with(|| pipeline.add_group(group)))
-        };
-        let groups: [Vec<_>; 4] =
-            scene.tables().map(|table| table.iter().map(&mut describe).collect());
-        let start = match scene.compute {
-            Some(shader) => pipeline.add_group(Group::General(shaders[shader])),
-            None => groups[0][0].expect("a raygen record has a shader"),
-        };
-        Ok(Self { scene, pipeline, paths, groups, start })
+    /// For code that has been compiled from the scene already, and perhaps stored. No shader's file is
+    /// read, so [`Self::pipeline`] is empty.
+    ///
+    /// Each record finds its group by its shaders' paths from the scene's folder, their entry points
+    /// and their constants. It is an error if a group is missing.
+    pub fn for_compiled(scene: &'s Scene, compiled: &CompiledPipeline) -> Result<Self, RunError> {
+        let groups = Groups::find(scene, compiled)?;
+        Ok(Self { scene, pipeline: Pipeline::new(), paths: Vec::new(), groups })
+    }
+
+    /// Gives the pipeline the scene's [layout](Scene::layout), in place of a packed one.
+    #[must_use]
+    pub fn with_fixed_layout(mut self) -> Self {
+        self.pipeline.layout = Some(self.scene.layout());
+        self
     }
 
     /// What to compile.
@@ -102,11 +100,7 @@ impl<'s> Runtime<'s> {
 
     /// Finds the file that an error from compiling [`Self::pipeline`] is about.
     pub fn explain(&self, error: Error) -> RunError {
-        let path = error.shader().and_then(|index| self.paths.get(index));
-        if let Some(mistake) = diagnose::explain_mismatch(self.scene, &error, path.copied()) {
-            return RunError::Scene(mistake);
-        }
-        RunError::Compiler { path: path.map(|path| path.to_path_buf()), error }
+        explain(self.scene, &self.paths, error)
     }
 
     /// Launches what [`Self::pipeline`] compiled to on a fresh simulator.
@@ -144,13 +138,13 @@ impl<'s> Runtime<'s> {
     ) -> Result<Run, RunError> {
         let (scene, program) = (self.scene, gpu.load(compiled.clone())?);
         let [raygen, miss, hit, callable] = std::array::from_fn(|table| {
-            let records = scene.tables()[table].iter().zip(&self.groups[table]);
+            let records = scene.tables()[table].iter().zip(&self.groups.tables[table]);
             ShaderTable::new(
                 records
                     .map(|(it, &group)| runtime::Record { group, data: resources.bytes(&it.data) }),
             )
         });
-        let mut launch = Launch::new(&program, self.start, scene.launch)
+        let mut launch = Launch::new(&program, self.groups.start, scene.launch)
             .raygen(&raygen)
             .miss(&miss)
             .hit(&hit)
@@ -168,4 +162,13 @@ impl<'s> Runtime<'s> {
         let outputs = scene.outputs.iter().map(|output| resources.read(gpu.device(), output));
         Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
     }
+}
+
+/// Finds the file or the line of the scene that an error is about. `paths` has each shader's file.
+fn explain(scene: &Scene, paths: &[&Path], error: Error) -> RunError {
+    let path = error.shader().and_then(|index| paths.get(index));
+    if let Some(mistake) = diagnose::explain_mismatch(scene, &error, path.copied()) {
+        return RunError::Scene(mistake);
+    }
+    RunError::Compiler { path: path.map(|path| path.to_path_buf()), error }
 }

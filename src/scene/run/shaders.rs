@@ -12,12 +12,12 @@ use crate::{Error, Module, Pipeline, ShaderId, Stage};
 
 /// A pipeline without groups.
 pub(super) struct Shaders<'s> {
-    scene: &'s Scene,
+    pub scene: &'s Scene,
     pub pipeline: Pipeline,
     /// The file of each shader of the pipeline.
     pub paths: Vec<&'s Path>,
-    /// The pipeline's ID for each of [`Scene::shaders`].
-    pub ids: Vec<ShaderId>,
+    /// The pipeline's ID for each of [`Scene::shaders`] that is loaded.
+    pub ids: BTreeMap<usize, ShaderId>,
 }
 
 /// A CLIF file's shaders, which are in the pipeline already, sorted by name.
@@ -32,13 +32,21 @@ enum File<'a> {
 }
 
 impl<'s> Shaders<'s> {
+    /// Loads those of [`Scene::shaders`] that have these indices.
     pub(super) fn load(
         scene: &'s Scene,
+        indices: impl IntoIterator<Item = usize>,
         mut read: impl FnMut(&Path) -> io::Result<Vec<u8>>,
     ) -> Result<Self, RunError> {
-        let mut this = Self { scene, pipeline: Pipeline::new(), paths: vec![], ids: vec![] };
+        let wanted =
+            Vec::from_iter(indices.into_iter().map(|index| (index, &scene.shaders[index])));
+        let mut pipeline = Pipeline::new();
+        pipeline.max_recursion_depth = scene.max_recursion_depth;
+        pipeline.max_callable_depth = scene.max_callable_depth;
+        pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
+        let mut this = Self { scene, pipeline, paths: vec![], ids: BTreeMap::new() };
         let mut contents = BTreeMap::new();
-        for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
+        for &(index, ShaderSource { path, .. }) in &wanted {
             if is_wgsl(path) && !scene.shaders[index].constants.is_empty() {
                 let error = this.blame(index, "a WGSL shader takes no `constants`".to_owned());
                 return Err(error.with_help("give the `override` its value in the file").into());
@@ -57,14 +65,14 @@ impl<'s> Shaders<'s> {
         }
 
         let (mut files, mut instructions) = (BTreeMap::new(), 0);
-        for ShaderSource { path, .. } in &scene.shaders {
+        for (_, ShaderSource { path, .. }) in &wanted {
             if let Entry::Vacant(entry) = files.entry(&**path) {
                 let file = this.parse(path, &contents[path], &mut instructions);
                 entry.insert(file.map_err(in_file(path))?);
             }
         }
-        let mut translated = this.translate(&files)?.into_iter();
-        for (index, ShaderSource { path, .. }) in scene.shaders.iter().enumerate() {
+        let mut translated = this.translate(&wanted, &files)?.into_iter();
+        for &(index, ShaderSource { path, .. }) in &wanted {
             let id = match &files[&**path] {
                 File::Clif(by_stage) => this.find(index, by_stage)?,
                 File::SpirV(_) => translated.next().expect("each has been translated"),
@@ -73,7 +81,7 @@ impl<'s> Shaders<'s> {
                 let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
                 return Err(this.blame(index, message).into());
             }
-            this.ids.push(id);
+            this.ids.insert(index, id);
         }
         Ok(this)
     }
@@ -107,7 +115,7 @@ impl<'s> Shaders<'s> {
             self.paths.push(path);
             *instructions += shader.function.dfg.num_insts();
         }
-        Pipeline::check_size(*instructions)?;
+        self.scene.limits.check_pipeline(*instructions)?;
         by_stage.values_mut().for_each(|shaders| shaders.sort());
         Ok(File::Clif(by_stage))
     }
@@ -130,27 +138,37 @@ impl<'s> Shaders<'s> {
         self.blame(index, format!("`{}` has no {stage} shader called `{entry}`", path.display()))
     }
 
-    /// Adds the scene's SPIR-V shaders, in order. Translating them together limits their total size
+    /// Adds the wanted SPIR-V shaders, in order. Translating them together limits their total size
     /// before the work starts.
     #[cfg(feature = "spirv")]
-    fn translate(&mut self, files: &BTreeMap<&Path, File>) -> Result<Vec<ShaderId>, RunError> {
-        let shaders = &self.scene.shaders;
-        let constants = Vec::from_iter(shaders.iter().map(ShaderSource::specializations));
-        let data = Vec::from_iter(shaders.iter().map(ShaderSource::specialization_data));
+    fn translate(
+        &mut self,
+        wanted: &[(usize, &'s ShaderSource)],
+        files: &BTreeMap<&Path, File>,
+    ) -> Result<Vec<ShaderId>, RunError> {
+        let constants = Vec::from_iter(
+            wanted.iter().map(|(_, it)| (it.specializations(), it.specialization_data())),
+        );
         let mut sources = Vec::new();
-        for (index, ShaderSource { stage, path, entry, .. }) in shaders.iter().enumerate() {
+        for (&(index, ShaderSource { stage, path, entry, .. }), (constants, data)) in
+            wanted.iter().zip(&constants)
+        {
             let File::SpirV(module) = &files[&**path] else { continue };
             let entry = module.entry_point(entry, *stage).map_err(|error| {
                 self.missing(index).with_help(error.help().unwrap_or(error.message()))
             })?;
             let source = crate::spirv::Source::new(module, entry);
-            sources.push(source.with_constants(&constants[index]).with_constant_data(&data[index]));
+            sources.push(source.with_constants(constants).with_constant_data(data));
             self.paths.push(path);
         }
         // The shaders do not depend on the target.
-        let Scene { robust_buffer_access, null_descriptors, .. } = *self.scene;
-        let options =
-            crate::CompileOptions { robust_buffer_access, null_descriptors, ..Default::default() };
+        let Scene { robust_buffer_access, null_descriptors, limits, .. } = *self.scene;
+        let options = crate::CompileOptions {
+            robust_buffer_access,
+            null_descriptors,
+            limits,
+            ..Default::default()
+        };
         let compiler = crate::Compiler::new(Default::default()).with_options(options);
         self.pipeline.add_spirv(&compiler, &sources).map_err(|error| RunError::Compiler {
             path: error.shader().map(|index| self.paths[index].to_owned()),
@@ -159,11 +177,15 @@ impl<'s> Shaders<'s> {
     }
 
     #[cfg(not(feature = "spirv"))]
-    fn translate(&self, files: &BTreeMap<&Path, File>) -> Result<Vec<ShaderId>, RunError> {
+    fn translate(
+        &self,
+        wanted: &[(usize, &ShaderSource)],
+        files: &BTreeMap<&Path, File>,
+    ) -> Result<Vec<ShaderId>, RunError> {
         let is_spirv = |it: &ShaderSource| matches!(files[&*it.path], File::SpirV(_));
         let help = "xelift was built without its `spirv` feature";
-        match self.scene.shaders.iter().position(is_spirv) {
-            Some(index) => Err(self.missing(index).with_help(help).into()),
+        match wanted.iter().find(|(_, it)| is_spirv(it)) {
+            Some(&(index, _)) => Err(self.missing(index).with_help(help).into()),
             None => Ok(Vec::new()),
         }
     }
