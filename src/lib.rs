@@ -124,9 +124,10 @@ pub use store::Key;
 pub use sync::{Explanation, SyncOptions};
 
 /// Compiles the manual's Rust.
-#[cfg(all(doctest, feature = "sim", feature = "spirv"))]
+#[cfg(all(doctest, feature = "sim", feature = "spirv", feature = "store"))]
 #[doc = include_str!("../docs/compute.md")]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/libraries.md")]
 #[doc = include_str!("../docs/simulator.md")]
 #[doc = include_str!("../docs/spirv.md")]
 struct Manual;
