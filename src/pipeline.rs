@@ -79,7 +79,8 @@ impl PipelineFlags {
     /// The ray flags that every trace gains.
     pub(crate) fn ray_flags(self) -> u32 {
         use crate::lower::structures::ray_flags::{SKIP_AABBS, SKIP_TRIANGLES};
-        u32::from(self.skip_triangles) * SKIP_TRIANGLES | u32::from(self.skip_aabbs) * SKIP_AABBS
+        (u32::from(self.skip_triangles) * SKIP_TRIANGLES)
+            | (u32::from(self.skip_aabbs) * SKIP_AABBS)
     }
 }
 
