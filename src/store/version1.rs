@@ -193,7 +193,7 @@ mirror_enums! {
 
     ResourceKind for crate::ResourceKind {
         Address, Buffer, UniformBuffer, StorageBuffer, AccelerationStructure, Image, StorageImage,
-        SampledImage, Sampler,
+        SampledImage, Sampler, Any,
     }
 
     ImageDimension for crate::ImageDimension {

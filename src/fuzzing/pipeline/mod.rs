@@ -47,9 +47,9 @@ fn compare(data: &[u8]) -> bool {
 
     let (text, description) = (shaders(&program), describe(&program));
     let scene = Scene::parse(&description, "scene.toml").expect("the scene is valid");
-    for (target, &link) in
-        Target::ALL.into_iter().flat_map(|it| std::iter::repeat(it).zip(Link::ALL))
-    {
+    // The convention is settled before anything depends on the target, so libraries take one at random.
+    let apart = (Target::ALL[usize::from(seed >> 8) % Target::ALL.len()], Link::Separate);
+    for (target, link) in Target::ALL.map(|it| (it, Link::Whole)).into_iter().chain([apart]) {
         let run = Runtime::with_files(&scene, |_| Ok(text.clone().into())).and_then(|runtime| {
             let compiled = Compiler::new(target)
                 .with_options(CompileOptions { link, ..super::options_for(seed.into()) })
