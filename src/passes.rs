@@ -2,16 +2,15 @@
 
 use std::fmt::Display;
 
-use crate::analysis::BlockOrder;
 use crate::codegen::{
     Code, Context, Facts, KernelConfig, Listing, Solver, coalesce, dce, emit, encode, flags, licm,
     mir, pressure, reconverge, regalloc, select, vectorize,
 };
 use crate::compiler::{Stopwatch, ThreadPool, Unit, Worker, shaders};
-use crate::ir::{Intrinsics, trim};
+use crate::ir::trim;
 use crate::lower::ConstantPool;
 use crate::raytrace::{InputShader, KernelSource, Lowered, Lowering, Program};
-use crate::{Compiler, Error, Pass, RuntimeRegion, Shader, SyncOptions, expand, simplify, stages};
+use crate::{Compiler, Error, Pass, RuntimeRegion, Shader, SyncOptions, expand, stages};
 
 /// So many kernels keep the threads busy, and their bodies are freed before the next ones start.
 const KERNELS_AT_ONCE: usize = 64;
@@ -30,10 +29,10 @@ pub(crate) fn lower_pipeline(
     stop_if(last == Pass::Inline, shaders.iter().map(|it| &it.1))?;
     let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders, unit.link))?;
     stop_if(last == Pass::Constants, shaders.iter().map(|it| &it.1))?;
-    let inputs = pool.map(shaders, |worker, (id, shader)| worker.times.time(Pass::Pointers, || {
+    let inputs = pool.map(shaders, |worker, (id, shader)| worker.simplify(Pass::Pointers, |simplifier| {
         let mut input = InputShader::new(id, shader).with_legal_image_atomics(compiler.target())?;
         if !input.has_opaque_pointers() { return Ok(input); }
-        simplify::promote_and_run(&mut input.shader.function);
+        simplifier.promote_and_run(&mut input.shader.function);
         Ok(InputShader::new(id, input.shader))
     }))?;
     stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
@@ -42,7 +41,7 @@ pub(crate) fn lower_pipeline(
     // One job runs two passes, while the shader is in that thread's cache.
     let bodies = pool.map(inputs.into_iter().enumerate(), |worker, (position, input)| {
         let mut body = worker.times.time(Pass::Payloads, || lowering.make_body(input))?;
-        if last >= Pass::Promote { worker.times.time(Pass::Promote, || body.promote()); }
+        if last >= Pass::Promote { worker.simplify(Pass::Promote, |simplifier| body.promote(simplifier)); }
         worker.times.time(Pass::Promote, || trim(&mut body.shader.function, position));
         Ok(body)
     })?;
@@ -88,17 +87,16 @@ pub(crate) fn compile_kernel(
     let sync = SyncOptions { images_accessed_later: shader.images_accessed_later };
     // The simplifier is not idempotent, so a printed kernel keeps its bytes only if it runs once.
     match std::mem::replace(&mut shader.simplified, true) {
-        false => simplify::promote_and_run(&mut shader.function),
+        false => cx.simplifier.promote_and_run(&mut shader.function),
         true => shader.function.dfg.resolve_all_aliases(),
     }
     run.finished(Pass::Simplify, shader)?;
     let runtime_values = stages::legalize_verified(shader, target, verifies)?;
     run.finished(Pass::Legalize, shader)?;
-    let regions = stages::synchronise_verified(shader, target, sync, verifies)?;
+    let analyses = stages::synchronise_verified(shader, target, sync, verifies)?;
     run.finished(Pass::Sync, shader)?;
-    let regions = expand::run(shader, target, Some(regions));
+    let (intrinsics, order, regions) = expand::run(shader, target, Some(analyses), &mut cx.simplifier);
     run.finished(Pass::Expand, shader)?;
-    let (intrinsics, order) = (Intrinsics::of(&shader.function.dfg), BlockOrder::compute(&shader.function));
     licm::run(&mut shader.function, &intrinsics, &order);
     run.finished(Pass::Licm, shader)?;
 

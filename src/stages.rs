@@ -3,7 +3,7 @@
 //!
 //! Each verifies its input, and passes over the calls, types and intrinsics that it has no use for.
 
-use crate::analysis::MemoryRegions;
+use crate::analysis::Analyses;
 use crate::ir::{self, Class, Intrinsics};
 use crate::{
     CompileOptions, Error, ErrorKind, Explanation, Result, RuntimeRegion, Shader, SyncOptions,
@@ -129,12 +129,12 @@ pub(crate) fn synchronise_verified(
     target: Target,
     options: SyncOptions,
     checks: bool,
-) -> Result<MemoryRegions> {
-    let regions = sync::synchronise(shader, target, options)?;
+) -> Result<Analyses> {
+    let analyses = sync::synchronise(shader, target, options)?;
     if checks {
         sync::check_synchronisation(shader, target, options).map_err(checker_failed)?;
     }
-    Ok(regions)
+    Ok(analyses)
 }
 
 fn checker_failed(error: Error) -> Error {

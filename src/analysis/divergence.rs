@@ -33,7 +33,7 @@ use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 
 use super::{BlockOrder, Loop, Position};
-use crate::ir::{Effect, Intrinsics, Variation, destinations, resolve};
+use crate::ir::{Effect, Intrinsics, Variation, arguments, destinations, resolve};
 
 /// Each walk may find only one more divergent parameter. Past this many, all loops diverge, which
 /// is safe. Halving or doubling it changes the code of no benchmark pipeline.
@@ -221,7 +221,7 @@ impl Propagation<'_> {
     fn varies(&mut self, inst: Inst, position: Position) -> bool {
         let dfg = &self.function.dfg;
         let mut by_argument = false;
-        for &argument in dfg.inst_args(inst) {
+        for &argument in arguments(dfg, inst) {
             by_argument |= self.is_divergent_at(argument, position);
         }
         match dfg.insts[inst].opcode() {

@@ -86,13 +86,20 @@ impl MemoryRegions {
         let derived =
             self.describe(function, pointer.add(Origin::Number(KnownBits::constant(offset))));
 
-        let declared = MemoryRegion::declared_by(dfg, data.memflags_data(dfg)?);
-        Some(match (derived.region, declared) {
-            (known, Some(region)) if known != region && can_be(known, region) => {
+        Some(match overruling(dfg, data, derived.region) {
+            Some(region) => {
                 Address { region, offset: None, dereferenceable: None, slot: None, ..derived }
             }
-            _ => derived,
+            None => derived,
         })
+    }
+
+    /// The region alone of [`Self::of_access`], which is quicker to find.
+    #[inline]
+    pub(crate) fn region_of_access(&self, function: &Function, inst: Inst) -> Option<MemoryRegion> {
+        let (dfg, data) = (&function.dfg, &function.dfg.insts[inst]);
+        let derived = self.origins[resolve(dfg, address(data)?)].region();
+        Some(overruling(dfg, data, derived).unwrap_or(derived))
     }
 
     /// Whether a stack slot's address goes where it cannot be followed, so that an access of
@@ -137,9 +144,17 @@ impl MemoryRegions {
     }
 }
 
+/// The region that an access declares, if that takes the place of the one derived from its address.
 /// No declaration moves a pointer from one address space to another.
-fn can_be(derived: MemoryRegion, declared: MemoryRegion) -> bool {
-    derived == MemoryRegion::Unknown || !(derived.is_separate() || declared.is_separate())
+fn overruling(
+    dfg: &DataFlowGraph,
+    access: &InstructionData,
+    derived: MemoryRegion,
+) -> Option<MemoryRegion> {
+    let declared = MemoryRegion::declared_by(dfg, access.memflags_data(dfg)?)?;
+    let can_be =
+        derived == MemoryRegion::Unknown || !(derived.is_separate() || declared.is_separate());
+    (declared != derived && can_be).then_some(declared)
 }
 
 /// The address of a load, store or atomic.

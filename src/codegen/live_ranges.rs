@@ -17,6 +17,9 @@ use crate::analysis::{BlockOrder, Position};
 /// A place in the layout. Each instruction has one, and so have the start and the end of each block.
 pub(super) type Point = u32;
 
+/// Arguments, each with the parameter whose place it shares.
+type Joined = Vec<(VReg, VReg)>;
+
 /// The first and last point of each CLIF block, with its edges.
 type Spans = SecondaryMap<Position, (Point, Point)>;
 
@@ -181,7 +184,7 @@ impl LiveRanges {
         &mut self,
         body: &Body,
         order: &BlockOrder,
-    ) -> Option<(Vec<LiveRange>, Vec<(VReg, VReg)>)> {
+    ) -> Option<(Vec<LiveRange>, Joined)> {
         self.vectors.iter().find(|range| range.is_on_edge())?;
         let (ranges, mut joined) = (&self.vectors, Vec::with_capacity(self.vectors.len()));
         (0..).zip(ranges).for_each(|(index, range)| self.indices[range.vreg] = index);

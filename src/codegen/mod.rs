@@ -44,6 +44,7 @@ pub(crate) const MOST_SCRATCH: u32 = 256 << 10;
 /// What each pass leaves for the later ones. The next kernel uses the same buffers.
 #[derive(Default)]
 pub(crate) struct Context {
+    pub simplifier: crate::simplify::Simplifier,
     pub body: mir::Body,
     pub uses: dce::Uses,
     pub homes: coalesce::Homes,

@@ -3,7 +3,7 @@
 use super::mir::{self, Base, Body, Class, MInst, MOp, Operand, VReg};
 use super::{Context, KernelConfig, Solver, regalloc};
 use crate::analysis::BlockOrder;
-use crate::compiler::PassTimes;
+use crate::compiler::Timer;
 use crate::isa::AluOp;
 use crate::passes::{Run, compile_kernel};
 use crate::{Compiler, Module, Pass, Pipeline, Result, Target};
@@ -46,7 +46,7 @@ impl Kernel {
         let mut shader =
             Compiler::new(Target::Xe2).run_until(&pipeline, Pass::Lower).unwrap().remove(0);
         let config = KernelConfig::new(Target::Xe2, shader.stage, 16, *KernelConfig::BUDGETS.end());
-        let (mut cx, mut times) = (Context::default(), PassTimes::default());
+        let (mut cx, mut times) = (Context::default(), Timer::default());
         let mut run = Run { stopwatch: times.stopwatch(), verifies: true, last: Pass::Link };
         assert!(
             compile_kernel(&mut shader, config, (&mut cx, &mut Solver::default()), &mut run)

@@ -18,7 +18,7 @@ pub(crate) struct Session<'a> {
 
 impl Compiler {
     pub(crate) fn session(&self) -> Session<'_> {
-        Session { compiler: self, pool: self.threads.pool(), size: AtomicUsize::new(0) }
+        Session { compiler: self, pool: self.threads.pool().timed(), size: AtomicUsize::new(0) }
     }
 
     pub(super) fn compile_apart(

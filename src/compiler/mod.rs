@@ -22,6 +22,8 @@ pub use compiled::{CompiledPipeline, Counts, Kernel};
 pub(crate) use image::{Image, Segment};
 pub use options::{CompileOptions, Link};
 pub(crate) use pass::Stopwatch;
+#[cfg(test)]
+pub(crate) use pass::Timer;
 pub use pass::{Pass, PassTimes};
 pub(crate) use threads::{ThreadPool, Worker};
 pub(crate) use unit::Unit;
@@ -129,7 +131,10 @@ impl Compiler {
 
     /// Compiles a pipeline.
     pub fn compile(&self, pipeline: &Pipeline) -> Result<CompiledPipeline> {
-        Ok(self.compile_timed(pipeline)?.0)
+        if self.options.link == Link::Separate {
+            return Ok(self.compile_apart(pipeline)?.0);
+        }
+        Ok(self.compile_unit(&Unit::all(pipeline, Link::Whole), &mut self.threads.pool())?.0)
     }
 
     /// Compiles a pipeline, and says how long each pass took.
@@ -137,7 +142,7 @@ impl Compiler {
         if self.options.link == Link::Separate {
             return self.compile_apart(pipeline);
         }
-        let pool = &mut self.threads.pool();
+        let pool = &mut self.threads.pool().timed();
         let (compiled, _) = self.compile_unit(&Unit::all(pipeline, Link::Whole), pool)?;
         Ok((compiled, pool.times()))
     }

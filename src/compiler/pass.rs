@@ -97,21 +97,6 @@ impl PassTimes {
         Pass::ALL.into_iter().zip(self.0)
     }
 
-    pub(crate) fn time<T>(&mut self, pass: Pass, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
-        let result = work();
-        self.record(pass, start.elapsed());
-        result
-    }
-
-    pub(crate) fn stopwatch(&mut self) -> Stopwatch<'_> {
-        Stopwatch { times: self, last: Instant::now() }
-    }
-
-    pub(super) fn record(&mut self, pass: Pass, time: Duration) {
-        self.0[pass as usize] += time;
-    }
-
     pub(super) fn add(&mut self, other: &Self) {
         for (total, time) in self.0.iter_mut().zip(other.0) {
             *total += time;
@@ -119,15 +104,41 @@ impl PassTimes {
     }
 }
 
-pub(crate) struct Stopwatch<'a> {
-    times: &'a mut PassTimes,
-    last: Instant,
+/// Measures the passes, if anyone has asked for their times. Reading the clock is not free.
+#[derive(Default)]
+pub(crate) struct Timer(pub(super) Option<PassTimes>);
+
+impl Timer {
+    /// A timer for another thread, which runs if this one does.
+    pub(super) fn fork(&self) -> Self {
+        Self(self.0.as_ref().map(|_| PassTimes::default()))
+    }
+
+    pub(super) fn join(&mut self, other: &Self) {
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| ours.add(theirs));
+    }
+
+    pub(crate) fn time<T>(&mut self, pass: Pass, work: impl FnOnce() -> T) -> T {
+        let mut stopwatch = self.stopwatch();
+        let result = work();
+        stopwatch.lap(pass);
+        result
+    }
+
+    pub(crate) fn stopwatch(&mut self) -> Stopwatch<'_> {
+        Stopwatch(self.0.as_mut().map(|times| (times, Instant::now())))
+    }
 }
+
+/// Times steps that follow each other.
+pub(crate) struct Stopwatch<'a>(Option<(&'a mut PassTimes, Instant)>);
 
 impl Stopwatch<'_> {
     /// Gives the time since the previous lap to a pass.
     pub(crate) fn lap(&mut self, pass: Pass) {
-        let start = std::mem::replace(&mut self.last, Instant::now());
-        self.times.record(pass, self.last - start);
+        if let Some((times, last)) = &mut self.0 {
+            let start = std::mem::replace(last, Instant::now());
+            times.0[pass as usize] += *last - start;
+        }
     }
 }

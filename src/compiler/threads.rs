@@ -1,19 +1,27 @@
 //! Runs a job for each shader or kernel, on one thread or several.
 
+use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use super::pass::Timer;
 use super::{Pass, PassTimes};
 use crate::Result;
 use crate::codegen::{Context, Solver};
+use crate::simplify::Simplifier;
 
 /// With fewer, starting and joining a thread for each step costs more than the thread saves.
 const INSTRUCTIONS_PER_THREAD: usize = 3000;
 
+thread_local! {
+    /// regalloc2's buffers cannot move to another thread, so they wait here between compilations.
+    static IDLE_SOLVER: Cell<Option<Solver>> = const { Cell::new(None) };
+}
+
 /// What one thread works with.
 pub(crate) struct Worker<'a> {
-    pub times: PassTimes,
+    pub times: Timer,
     /// Taken when they are first needed, and given back with the worker.
     buffers: Option<Buffers>,
     shared: &'a Threads,
@@ -53,28 +61,38 @@ impl Threads {
     }
 
     pub(super) fn pool(&self) -> ThreadPool<'_> {
-        ThreadPool { caller: self.worker(), others: 0, most_others: self.count.get() - 1 }
+        ThreadPool {
+            caller: self.worker(Timer::default()),
+            others: 0,
+            most_others: self.count.get() - 1,
+        }
     }
 
-    fn worker(&self) -> Worker<'_> {
-        Worker { times: PassTimes::default(), buffers: None, shared: self }
+    fn worker(&self, times: Timer) -> Worker<'_> {
+        Worker { times, buffers: None, shared: self }
     }
 }
 
 impl Worker<'_> {
     /// Runs a whole compilation as one job, in a pool of this thread alone.
     pub(super) fn alone<T>(&mut self, work: impl FnOnce(&mut ThreadPool) -> T) -> T {
-        let caller = std::mem::replace(self, self.shared.worker());
+        let caller = std::mem::replace(self, self.shared.worker(Timer::default()));
         let mut pool = ThreadPool { caller, others: 0, most_others: 0 };
         let result = work(&mut pool);
         *self = pool.caller;
         result
     }
 
-    pub(super) fn parts(&mut self) -> (&mut PassTimes, &mut Buffers) {
+    /// Runs a step that needs the simplifier, and gives its time to a pass.
+    pub(crate) fn simplify<T>(&mut self, pass: Pass, work: impl FnOnce(&mut Simplifier) -> T) -> T {
+        let (times, buffers) = self.parts();
+        times.time(pass, || work(&mut buffers.context.simplifier))
+    }
+
+    pub(super) fn parts(&mut self) -> (&mut Timer, &mut Buffers) {
         let buffers = self.buffers.get_or_insert_with(|| {
             let context = lock(&self.shared.idle).pop().unwrap_or_default();
-            Buffers { context, solver: Solver::default() }
+            Buffers { context, solver: IDLE_SOLVER.take().unwrap_or_default() }
         });
         (&mut self.times, buffers)
     }
@@ -85,6 +103,7 @@ impl Drop for Worker<'_> {
         // A panic may have left anything in them.
         if let Some(buffers) = self.buffers.take().filter(|_| !thread::panicking()) {
             lock(&self.shared.idle).push(buffers.context);
+            IDLE_SOLVER.set(Some(buffers.solver).filter(Solver::is_small));
         }
     }
 }
@@ -106,7 +125,14 @@ impl ThreadPool<'_> {
     ) -> Result<Vec<R>> {
         let items = items.into_iter();
         match self.others.min(items.len().saturating_sub(1)) {
-            0 => items.map(|item| job(&mut self.caller, item)).collect(),
+            0 => {
+                // Results are large, and collecting ones that can fail would grow the list in steps.
+                let mut results = Vec::with_capacity(items.len());
+                for item in items {
+                    results.push(job(&mut self.caller, item)?);
+                }
+                Ok(results)
+            }
             others => self.share(others, items, job),
         }
     }
@@ -128,11 +154,11 @@ impl ThreadPool<'_> {
                 }
             }
         };
-        let (shared, times) = (self.caller.shared, Mutex::new(PassTimes::default()));
+        let (shared, times) = (self.caller.shared, Mutex::new(self.caller.times.fork()));
         let join_in = || {
-            let mut worker = shared.worker();
+            let mut worker = shared.worker(lock(&times).fork());
             work(&mut worker, DoubleEndedIterator::next_back);
-            lock(&times).add(&worker.times);
+            lock(&times).join(&worker.times);
         };
         thread::scope(|scope| {
             for _ in 0..others {
@@ -141,7 +167,7 @@ impl ThreadPool<'_> {
             }
             work(&mut self.caller, Iterator::next);
         });
-        self.caller.times.add(&lock(&times));
+        self.caller.times.join(&lock(&times));
         results.into_iter().flatten().collect()
     }
 
@@ -150,8 +176,14 @@ impl ThreadPool<'_> {
         self.caller.times.time(pass, work)
     }
 
-    /// How long each pass has taken.
+    /// Makes it measure the passes.
+    pub(super) fn timed(mut self) -> Self {
+        self.caller.times = Timer(Some(PassTimes::default()));
+        self
+    }
+
+    /// How long each pass has taken, if it is [timed](Self::timed).
     pub(super) fn times(&self) -> PassTimes {
-        self.caller.times.clone()
+        self.caller.times.0.clone().unwrap_or_default()
     }
 }

@@ -15,23 +15,28 @@ mod tests;
 mod vector;
 mod waterfall;
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Layout};
 
 use self::expander::Expander;
-use crate::analysis::MemoryRegions;
+use crate::analysis::{Analyses, BlockOrder, MemoryRegions};
 use crate::ir::{Intrinsics, Shader, reachable_blocks, remove_unreachable, take_instructions};
-use crate::{Target, legalize, simplify};
+use crate::simplify::Simplifier;
+use crate::{Target, legalize};
 
 /// Leaves a legalized shader with only the instructions that the selector takes. Returns its
-/// regions, which are `known` if nothing had to change.
+/// analyses, which are the `known` ones as far as nothing had to change.
 pub(crate) fn run(
     shader: &mut Shader,
     target: Target,
-    known: Option<MemoryRegions>,
-) -> MemoryRegions {
+    known: Option<Analyses>,
+    simplifier: &mut Simplifier,
+) -> (Intrinsics, BlockOrder, MemoryRegions) {
     let mut intrinsics = Intrinsics::of(&shader.function.dfg);
     let mix = native::InstructionMix::of(&shader.function, &intrinsics, target);
-    let mut regions = known.unwrap_or_else(|| MemoryRegions::compute(shader, &intrinsics));
+    let Analyses { mut regions, mut order } = known.unwrap_or_else(|| Analyses {
+        regions: MemoryRegions::compute(shader, &intrinsics),
+        order: None,
+    });
     // A second run would test again the addresses that the first run has tested.
     let is_first_run = !std::mem::replace(&mut shader.expanded, true);
     let has_private_work = is_first_run
@@ -40,17 +45,23 @@ pub(crate) fn run(
     if !mix.is_native || has_private_work {
         let may_be_private = mix.has_stack_addresses || mix.has_atomics;
         rebuild(&mut shader.function, may_be_private.then_some(&regions), target);
-        simplify::run(&mut shader.function);
+        simplifier.run(&mut shader.function);
         // The simplifier may reshape the clamp of an index, and only a legal clamp is trusted.
         legalize::legalize(shader, target).expect("the reads were legal before");
         intrinsics = Intrinsics::of(&shader.function.dfg);
-        regions = MemoryRegions::compute(shader, &intrinsics);
+        (regions, order) = (MemoryRegions::compute(shader, &intrinsics), None);
     }
     if target.description().packs_cube_layers {
         cube_arrays::run(&mut shader.function, &intrinsics);
     }
-    waterfall::run(&mut shader.function, &intrinsics);
-    regions
+    let mut order = order.unwrap_or_else(|| BlockOrder::compute(&shader.function));
+    if waterfall::run(&mut shader.function, &intrinsics, &order) {
+        order = BlockOrder::compute(&shader.function);
+    }
+    if intrinsics.len() < shader.function.dfg.ext_funcs.len() {
+        intrinsics = Intrinsics::of(&shader.function.dfg);
+    }
+    (intrinsics, order, regions)
 }
 
 /// Appends each instruction, or what it expands to, to a new layout.
@@ -59,7 +70,7 @@ fn rebuild(function: &mut Function, regions: Option<&MemoryRegions>, target: Tar
     let order = reachable_blocks(function);
     let spaces = memory::spaces(function, &order, regions);
     remove_unreachable(function, &order);
-    let input = take_instructions(function);
+    let input = take_instructions(function, Layout::new());
     let mut expander = Expander::new(function, &order, target);
     for &block in &order {
         expander.block = block;

@@ -35,8 +35,8 @@ fn check(from: &str, to: &str, body: &str, target: Target) {
     );
     let mut shader = Module::parse(&text).unwrap().shaders.remove(0);
     let original = shader.function.clone();
-    crate::simplify::run(&mut shader.function);
-    super::run(&mut shader, target, None);
+    crate::simplify::Simplifier::default().run(&mut shader.function);
+    super::run(&mut shader, target, None, &mut Default::default());
     assert!(is_native(&shader.function, target), "{shader}");
 
     let ty = original.signature.params[0].value_type;
@@ -148,7 +148,7 @@ fn whatever_the_verifier_accepts_becomes_native() {
             }
             let mut shader = Shader::new(function.clone(), Stage::Miss);
             ir::inline(&mut shader, &[], Target::Xe2, Default::default()).unwrap();
-            super::run(&mut shader, Target::Xe2, None);
+            super::run(&mut shader, Target::Xe2, None, &mut Default::default());
             assert!(is_native(&shader.function, Target::Xe2), "{function}{shader}");
         }
     }

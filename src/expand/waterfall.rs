@@ -16,10 +16,11 @@ use crate::ir::{Class, Effect, Intrinsics, Variation, instructions};
 /// a descriptor with a constant index is a load or two from the globals, well within this depth.
 const MAX_QUICK_DEPTH: u32 = 6;
 
-/// Afterwards, every handle is the same in all the lanes that are active where it is used.
-pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
+/// Afterwards, every handle is the same in all the lanes that are active where it is used. Says
+/// whether that took a loop.
+pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics, order: &BlockOrder) -> bool {
     if intrinsics.declared().all(|intrinsic| intrinsic.shared_arguments() == 0) {
-        return;
+        return false;
     }
     let handles = |inst| {
         let called = intrinsics.called_by(&function.dfg, inst);
@@ -32,10 +33,9 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
     let doubtful: Vec<Inst> =
         instructions(function).filter(|&inst| handles(inst).any(is_in_doubt)).collect();
     if doubtful.is_empty() {
-        return;
+        return false;
     }
-    let order = BlockOrder::compute(function);
-    let divergence = Divergence::compute(function, intrinsics, &order, UniformBranches::Skip);
+    let divergence = Divergence::compute(function, intrinsics, order, UniformBranches::Skip);
     let differing = |inst| {
         let positions = handles(inst).enumerate();
         positions.filter(|&(_, handle)| divergence.is_divergent(handle)).map(|(at, _)| at).collect()
@@ -48,6 +48,7 @@ pub(super) fn run(function: &mut Function, intrinsics: &Intrinsics) {
         let writes = called.is_some_and(|it| it.class() == Class::ImageWrite);
         emit_waterfall_loop(function, *inst, positions, writes);
     }
+    accesses.iter().any(|(_, positions)| !positions.is_empty())
 }
 
 /// Whether the value is fixed for the whole thread, as a descriptor with a constant index is.

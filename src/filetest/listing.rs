@@ -124,10 +124,10 @@ impl<'a> Command<'a> {
         ir::Limits::DEFAULT.check_shader(&shader.function)?;
         ir::inline(shader, &helpers, target, ir::Limits::DEFAULT)?;
         if self.is_middle_end() {
-            simplify::promote_and_run(&mut shader.function);
+            simplify::Simplifier::default().promote_and_run(&mut shader.function);
             if self.kind == Kind::Expanded {
                 crate::legalize::legalize(shader, target)?;
-                expand::run(shader, target, None);
+                expand::run(shader, target, None, &mut Default::default());
             }
             return Ok(blocks(shader, &shader.to_string()));
         }

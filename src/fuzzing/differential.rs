@@ -66,9 +66,9 @@ impl Case {
         // The middle end by itself, from text, with estimates further out than the simulator's.
         let mut middle =
             Module::parse(&shader.to_string()).expect("it reads back").shaders.remove(0);
-        simplify::promote_and_run(&mut middle.function);
+        simplify::Simplifier::default().promote_and_run(&mut middle.function);
         legalize::legalize(&mut middle, self.target).expect("the reads are in range");
-        expand::run(&mut middle, self.target, None);
+        expand::run(&mut middle, self.target, None, &mut Default::default());
         ir::verify(&middle, self.target)
             .unwrap_or_else(|error| panic!("{error}\n{shader}{middle}"));
         self.compare("the middle end", &middle, &self.interpret(&middle.function), &expected);

@@ -133,6 +133,11 @@ impl Intrinsics {
         Self { by_reference: dfg.ext_funcs.values().map(named).collect() }
     }
 
+    /// How many of the function's declarations it has seen.
+    pub(crate) fn len(&self) -> usize {
+        self.by_reference.len()
+    }
+
     pub(crate) fn get(&self, reference: FuncRef) -> Option<Intrinsic> {
         *self.by_reference.get(reference.index())?
     }

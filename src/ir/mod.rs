@@ -67,7 +67,7 @@ pub(crate) use text::SourceFile;
 #[cfg(feature = "cli")]
 pub(crate) use text::{Definition, Line};
 pub(crate) use traversal::{
-    calls_to, destinations, for_each_use, has_vectors, instructions, reachable_blocks,
+    arguments, calls_to, destinations, for_each_use, has_vectors, instructions, reachable_blocks,
     remove_unreachable, resolve, value_types,
 };
 pub(crate) use untrusted::contain;

@@ -4,9 +4,11 @@ use cranelift_codegen::ir::{
     DataFlowGraph, Function, Inst, InstructionData, Layout, MemFlagsData, Opcode, Type, Value,
 };
 
-/// Leaves a function's blocks without instructions, and returns the layout that it had.
-pub(crate) fn take_instructions(function: &mut Function) -> Layout {
-    let input = std::mem::replace(&mut function.layout, Layout::new());
+/// Leaves a function's blocks without instructions, and returns the layout that it had. The new
+/// layout takes its memory from `spare`.
+pub(crate) fn take_instructions(function: &mut Function, mut spare: Layout) -> Layout {
+    spare.clear();
+    let input = std::mem::replace(&mut function.layout, spare);
     for block in input.blocks() {
         function.layout.append_block(block);
         if input.is_cold(block) {

@@ -100,7 +100,8 @@ impl Limits {
         )))
     }
 
-    /// Refuses a pipeline of these functions, if it is too large.
+    /// Refuses a pipeline of these functions, if it is too large. Each has passed
+    /// [`Self::check_shader`].
     pub(crate) fn check_functions<'a>(
         self,
         functions: impl Iterator<Item = &'a Function> + Clone,
@@ -109,7 +110,9 @@ impl Limits {
             let sizes = functions.clone().flat_map(|function| [SHADER_SIZE, measure(function)]);
             self.check_pipeline(sizes.fold(0, usize::saturating_add))
         };
-        check(&|function| size_bound(function, self.shader_instructions)).or_else(|_| check(&size))
+        check(&|_| self.shader_instructions)
+            .or_else(|_| check(&|function| size_bound(function, self.shader_instructions)))
+            .or_else(|_| check(&size))
     }
 }
 

@@ -78,10 +78,24 @@ pub(crate) fn remove_unreachable(function: &mut Function, reachable: &[Block]) {
     }
 }
 
+/// As `inst_args`, but without a call for the commonest formats.
+#[inline(always)]
+pub(crate) fn arguments(dfg: &DataFlowGraph, inst: Inst) -> &[Value] {
+    match &dfg.insts[inst] {
+        InstructionData::UnaryImm { .. } | InstructionData::UnaryIeee32 { .. } => &[],
+        InstructionData::Unary { arg, .. } | InstructionData::Load { arg, .. } => {
+            std::slice::from_ref(arg)
+        }
+        InstructionData::Binary { args, .. } | InstructionData::Store { args, .. } => args,
+        InstructionData::Ternary { args, .. } => args,
+        data => data.arguments(&dfg.value_lists),
+    }
+}
+
 /// Visits what `DataFlowGraph::inst_values` gives, without its chain of iterators.
 #[inline]
 pub(crate) fn for_each_use(dfg: &DataFlowGraph, inst: Inst, mut visit: impl FnMut(Value)) {
-    dfg.inst_args(inst).iter().copied().for_each(&mut visit);
+    arguments(dfg, inst).iter().copied().for_each(&mut visit);
     for call in dfg.insts[inst].branch_destination(&dfg.jump_tables, &dfg.exception_tables) {
         call.args(&dfg.value_lists).filter_map(|argument| argument.as_value()).for_each(&mut visit);
     }

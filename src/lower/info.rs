@@ -86,6 +86,7 @@ impl ShaderInfo {
     pub(crate) fn of(function: &mut Function) -> Self {
         let intrinsics = Intrinsics::of(&function.dfg);
         let mut info = Self { pointers: Pointers::new(&function.dfg), ..Self::default() };
+        info.calls.reserve(2 * function.dfg.ext_funcs.len());
         let blocks = reachable_blocks(function);
         let is_given_pointers = [Intrinsic::IncomingPayloadPtr, Intrinsic::HitAttributePtr]
             .into_iter()

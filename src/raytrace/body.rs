@@ -21,7 +21,8 @@ use crate::lower::builtins::Geometry;
 use crate::lower::emit::{Emitter, add_prologue, declare};
 use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query;
-use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage, simplify};
+use crate::simplify::{self, Simplifier};
+use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage};
 
 /// A shader in the form of a function, for the simplifier to work on.
 pub(crate) struct UnsplitBody {
@@ -112,10 +113,10 @@ impl UnsplitBody {
 
     /// Keeps its variables in SSA values. A body that will be split is also simplified, so that it
     /// saves only what it needs. Any other is simplified once, as a part of its kernel.
-    pub(crate) fn promote(&mut self) {
+    pub(crate) fn promote(&mut self, simplifier: &mut Simplifier) {
         match self.is_leaf {
             true => simplify::promote(&mut self.shader.function),
-            false => simplify::promote_and_run(&mut self.shader.function),
+            false => simplifier.promote_and_run(&mut self.shader.function),
         }
     }
 }
@@ -155,14 +156,16 @@ impl Body {
         let (dfg, layout) = (&shader.function.dfg, &shader.function.layout);
         let entry = layout.entry_block().expect("a body has a block");
         let (mut calls, mut exits, mut size) = (Vec::new(), Vec::new(), 0);
-        let names = [Channel::Ray, Channel::Callable].map(|it| (callee_name(it), it));
         for inst in instructions(&shader.function) {
             size += 1;
             match dfg.insts[inst] {
                 InstructionData::Call { func_ref, .. } => {
-                    let named =
-                        names.iter().find(|(name, _)| *name == dfg.ext_funcs[func_ref].name);
-                    calls.extend(named.map(|&(_, channel)| (inst, channel)));
+                    let ExternalName::TestCase(name) = &dfg.ext_funcs[func_ref].name else {
+                        continue;
+                    };
+                    let mut channels = [Channel::Ray, Channel::Callable].into_iter();
+                    let named = channels.find(|&it| callee_name(it).as_bytes() == name.raw());
+                    calls.extend(named.map(|channel| (inst, channel)));
                 }
                 data if data.opcode().is_return() => exits.push(inst),
                 _ => {}
@@ -185,8 +188,8 @@ impl Body {
     }
 }
 
-fn callee_name(channel: Channel) -> ExternalName {
-    ExternalName::testcase(if channel == Channel::Ray { "trace" } else { "call" })
+fn callee_name(channel: Channel) -> &'static str {
+    if channel == Channel::Ray { "trace" } else { "call" }
 }
 
 /// Adds the value that stands for "undefined". It is a parameter of the function, so that the
@@ -274,7 +277,7 @@ fn pass_payload(
             returns: vec![AbiParam::new(I32); words.unwrap_or(1) as usize],
             call_conv: CallConv::Fast,
         };
-        declare(e.func, callee_name(channel), signature)
+        declare(e.func, ExternalName::testcase(callee_name(channel)), signature)
     });
     let suspend = e.ins().call(callee, &arguments);
     for word in 0..words.unwrap_or(0) {

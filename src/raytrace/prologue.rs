@@ -128,7 +128,7 @@ pub(super) fn hoist_builtins(
     reader: &mut HitReader,
     mut special: impl FnMut(&mut Emitter, &mut HitReader, Intrinsic, u32) -> Option<Value>,
 ) {
-    let mut known = FxHashMap::default();
+    let mut known = FxHashMap::with_capacity_and_hasher(calls.len(), Default::default());
     for &(call, intrinsic) in calls {
         if function.layout.inst_block(call).is_none() {
             continue;

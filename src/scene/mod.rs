@@ -57,6 +57,8 @@ pub struct Scene {
     pub max_recursion_depth: u32,
     /// How deeply callable shaders nest.
     pub max_callable_depth: u32,
+    /// The kinds of geometry that traces skip.
+    pub flags: crate::PipelineFlags,
     /// As [`CompileOptions`](crate::CompileOptions) has it, for the scene's SPIR-V.
     pub robust_buffer_access: bool,
     /// Likewise.

@@ -7,7 +7,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Value, ValueDef};
 
 use super::parameters::{self, PhiArguments};
-use crate::ir::Incoming;
+use crate::ir::{Incoming, arguments};
 
 /// The instructions that the walk put into the layout, in that order, terminators apart. Each says
 /// whether it has side effects, and is not there for its results alone.
@@ -25,12 +25,12 @@ enum Liveness {
 
 /// Marks what the side effects need, and sweeps the rest. Says whether a block was left with only
 /// a jump, which another walk can thread. A block that only held a constant is not worth that walk.
-pub(super) fn remove(function: &mut Function, kept: Kept, incoming: &Incoming) -> bool {
-    let (values, unused) = mark(function, kept, incoming);
+pub(super) fn remove(function: &mut Function, kept: &mut Kept, incoming: &Incoming) -> bool {
+    let values = mark(function, kept, incoming);
     let is_live = |value| values[value] == Liveness::Live;
     let (dfg, layout) = (&mut function.stencil.dfg, &mut function.stencil.layout);
     let mut emptied = false;
-    for (inst, _) in unused.into_iter().rev() {
+    for &(inst, _) in kept.iter().rev() {
         if !dfg.inst_results(inst).iter().copied().any(is_live) {
             emptied |= layout.prev_inst(inst).is_none()
                 && layout.next_inst(inst).is_some_and(|it| dfg.insts[it].opcode() == Opcode::Jump)
@@ -44,12 +44,12 @@ pub(super) fn remove(function: &mut Function, kept: Kept, incoming: &Incoming) -
     emptied
 }
 
-/// Also gives the instructions that were unused when the sweep passed them, last first.
+/// Leaves in `kept` the instructions that were unused when the sweep passed them, last first.
 fn mark(
     function: &Function,
-    mut kept: Kept,
+    kept: &mut Kept,
     incoming: &Incoming,
-) -> (SecondaryMap<Value, Liveness>, Kept) {
+) -> SecondaryMap<Value, Liveness> {
     let (dfg, layout) = (&function.dfg, &function.layout);
     let passed = PhiArguments::of(dfg, layout.blocks(), incoming);
     let values = vec![Liveness::Ahead; dfg.num_values()].into();
@@ -66,12 +66,12 @@ fn mark(
         let is_needed =
             has_effects || results.iter().any(|&it| marker.values[it] == Liveness::Live);
         match is_needed {
-            true => marker.need(dfg.inst_args(inst)),
+            true => marker.need(arguments(dfg, inst)),
             false => results.iter().for_each(|&it| marker.values[it] = Liveness::Unused),
         }
         !is_needed
     });
-    (marker.values, kept)
+    marker.values
 }
 
 struct Marker<'a> {

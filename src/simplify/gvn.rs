@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::ir::condcodes::CondCode;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::dce::Kept;
@@ -48,32 +48,57 @@ pub(super) struct Gvn<'a> {
     depth: u32,
 }
 
+/// The memory of a [`Gvn`], between two walks.
+#[derive(Default)]
+pub(super) struct Tables {
+    bits: SecondaryMap<Value, KnownBits>,
+    pub kept: Kept,
+    replacements: Vec<Value>,
+    numbered: ValueTable,
+    calls: FxHashMap<Call, (Inst, Position)>,
+}
+
 impl<'a> Gvn<'a> {
     pub(super) fn new(
         function: &'a mut Function,
         order: &'a BlockOrder,
         intrinsics: &'a Intrinsics,
+        Tables { mut bits, mut kept, mut replacements, mut numbered, mut calls }: Tables,
     ) -> Self {
-        let (dfg, size) = (&function.dfg, function.dfg.num_insts());
+        let dfg = &function.dfg;
         // An unused number is an alias without a type.
         let original = |value| match dfg.value_is_alias(value) {
             true if !dfg.value_type(value).is_invalid() => dfg.resolve_aliases(value),
             _ => value,
         };
+        bits.clear();
+        bits.resize(with_headroom(dfg.num_values()));
+        kept.clear();
+        replacements.clear();
+        replacements.extend((0..dfg.num_values()).map(Value::new).map(original));
+        numbered.reset(dfg.num_insts());
+        // Clearing a map takes as long as its capacity, which one large function must not set.
+        calls.clear();
+        calls.shrink_to(dfg.num_insts());
         Self {
-            bits: vec![KnownBits::UNKNOWN; with_headroom(dfg.num_values())].into(),
+            bits,
             source: Position::ENTRY,
             output: order.block(Position::ENTRY),
             original: Inst::new(0),
-            kept: Kept::with_capacity(size),
-            replacements: (0..dfg.num_values()).map(Value::new).map(original).collect(),
-            numbered: ValueTable::new(size),
-            calls: FxHashMap::with_capacity_and_hasher(dfg.ext_funcs.len(), FxBuildHasher),
+            kept,
+            replacements,
+            numbered,
+            calls,
             depth: 0,
             function,
             order,
             intrinsics,
         }
+    }
+
+    pub(super) fn into_tables(self) -> Tables {
+        let Self { bits, kept, replacements, numbered, calls, .. } = self;
+        Tables { bits, kept, replacements, numbered, calls }
     }
 
     pub(super) fn dfg(&self) -> &DataFlowGraph {
@@ -120,10 +145,16 @@ impl<'a> Gvn<'a> {
             self.replacements.get(first.index()).copied().unwrap_or(first)
         };
         let dfg = &mut self.function.dfg;
-        if dfg.insts[inst].opcode().is_branch() {
-            dfg.map_inst_values(inst, current);
-        } else {
-            dfg.inst_args_mut(inst).iter_mut().for_each(|value| *value = current(*value));
+        match &mut dfg.insts[inst] {
+            InstructionData::UnaryImm { .. } | InstructionData::UnaryIeee32 { .. } => {}
+            InstructionData::Unary { arg, .. } | InstructionData::Load { arg, .. } => {
+                *arg = current(*arg);
+            }
+            InstructionData::Binary { args, .. } | InstructionData::Store { args, .. } => {
+                *args = args.map(current);
+            }
+            InstructionData::Ternary { args, .. } => *args = args.map(current),
+            _ => dfg.map_inst_values(inst, current),
         }
     }
 

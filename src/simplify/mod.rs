@@ -30,44 +30,54 @@ mod sroa;
 mod value_table;
 mod walk;
 
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Layout};
 
 use crate::analysis::BlockOrder;
-use crate::ir::{Intrinsics, remove_unreachable};
+use crate::ir::Intrinsics;
 
 /// A further round pays only when the last one changed the shape of the graph. The third round
 /// changes 2 of the 80 benchmark pipelines, and further rounds none.
 const MAX_ROUNDS: usize = 3;
 
-/// Simplifies a function, and leaves no unreachable block, nor any use of an alias.
-///
-/// Stores, atomics, fences and intrinsics that act all stay, in their order. A function that uses
-/// only the instructions which the selector takes still does afterwards.
-pub(crate) fn run(function: &mut Function) {
-    walk_until_settled(function, BlockOrder::compute(function));
+/// The tables of the walk. They are large, so a thread keeps them from one function to the next.
+#[derive(Default)]
+pub(crate) struct Simplifier {
+    tables: gvn::Tables,
+    /// The layout that the latest walk read. The next walk writes to it.
+    layout: Option<Layout>,
 }
 
-/// As [`run`], after turning every stack slot that it can into SSA values.
-pub(crate) fn promote_and_run(function: &mut Function) {
-    let order = BlockOrder::compute(function);
-    sroa::promote(function, &order);
-    walk_until_settled(function, order);
+impl Simplifier {
+    /// Simplifies a function, and leaves no unreachable block, nor any use of an alias.
+    ///
+    /// Stores, atomics, fences and intrinsics that act all stay, in their order. A function that
+    /// uses only the instructions which the selector takes still does afterwards.
+    pub(crate) fn run(&mut self, function: &mut Function) {
+        self.walk_until_settled(function, BlockOrder::compute(function));
+    }
+
+    /// As [`Self::run`], after turning every stack slot that it can into SSA values.
+    pub(crate) fn promote_and_run(&mut self, function: &mut Function) {
+        let order = BlockOrder::compute(function);
+        sroa::promote(function, &order);
+        self.walk_until_settled(function, order);
+    }
+
+    fn walk_until_settled(&mut self, function: &mut Function, mut order: BlockOrder) {
+        let mut intrinsics = Intrinsics::of(&function.dfg);
+        convergence::pin(function, &order, &mut intrinsics);
+        let mut rounds = 1;
+        while walk::rebuild(self, function, &order, &intrinsics) && rounds < MAX_ROUNDS {
+            order = BlockOrder::compute(function);
+            rounds += 1;
+        }
+    }
 }
 
-/// Only turns stack slots into SSA values, in a function that [`run`] will see later.
+/// Only turns stack slots into SSA values, in a function that will be simplified later. It must
+/// have no unreachable block, and is left with aliases.
 pub(crate) fn promote(function: &mut Function) {
-    let order = BlockOrder::compute(function);
-    sroa::promote(function, &order);
-    function.dfg.resolve_all_aliases();
-    remove_unreachable(function, &Vec::from_iter(order.blocks()));
-}
-
-fn walk_until_settled(function: &mut Function, mut order: BlockOrder) {
-    let mut intrinsics = Intrinsics::of(&function.dfg);
-    convergence::pin(function, &order, &mut intrinsics);
-    let mut rounds = 1;
-    while walk::rebuild(function, &order, &intrinsics) && rounds < MAX_ROUNDS {
-        order = BlockOrder::compute(function);
-        rounds += 1;
+    if sroa::has_slots(function) {
+        sroa::promote(function, &BlockOrder::compute(function));
     }
 }

@@ -27,15 +27,18 @@ struct EntryData {
 }
 
 /// A hash table that never grows, with a list in each bucket.
+#[derive(Default)]
 pub(super) struct ValueTable {
     buckets: Vec<PackedOption<Entry>>,
     entries: PrimaryMap<Entry, EntryData>,
 }
 
 impl ValueTable {
-    pub(super) fn new(instructions: usize) -> Self {
-        let buckets = vec![None.into(); (2 * instructions).next_power_of_two()];
-        Self { buckets, entries: PrimaryMap::with_capacity(instructions) }
+    /// Empties the table, and sizes it for so many instructions.
+    pub(super) fn reset(&mut self, instructions: usize) {
+        self.buckets.clear();
+        self.buckets.resize((2 * instructions).next_power_of_two(), None.into());
+        self.entries.clear();
     }
 
     /// Finds or adds the entry for an instruction with a result of this type.

@@ -4,13 +4,13 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I8;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode};
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Layout, Opcode};
 
 use super::branch::Branches;
-use super::dce;
 use super::gvn::Gvn;
 use super::load_forwarding::LoadForwarding;
 use super::parameters::{Copies, find_copies};
+use super::{Simplifier, dce};
 use crate::analysis::{BlockOrder, KnownBits, Position};
 use crate::ir::{
     Effect, Intrinsics, Returns, reachable_blocks, remove_unreachable, take_instructions,
@@ -19,15 +19,16 @@ use crate::ir::{
 /// Simplifies a function, and removes its dead code. Says whether the graph changed in a way that
 /// another walk may gain from.
 pub(super) fn rebuild(
+    Simplifier { tables, layout }: &mut Simplifier,
     function: &mut Function,
     order: &BlockOrder,
     intrinsics: &Intrinsics,
 ) -> bool {
     let copies =
         if order.loops().is_empty() { Copies::new() } else { find_copies(function, order) };
-    let input = take_instructions(function);
+    let input = take_instructions(function, layout.take().unwrap_or_else(Layout::new));
     let mut branches = Branches::new(copies, function.dfg.num_blocks());
-    let mut gvn = Gvn::new(function, order, intrinsics);
+    let mut gvn = Gvn::new(function, order, intrinsics, std::mem::take(tables));
     let mut memory = LoadForwarding::new();
     let mut skipped = SecondaryMap::<Position, bool>::new();
 
@@ -57,13 +58,14 @@ pub(super) fn rebuild(
         }
     }
 
-    let kept = gvn.kept;
+    *tables = gvn.into_tables();
     for block in input.blocks() {
         if function.layout.first_inst(block).is_none() {
             function.layout.remove_block(block);
         }
     }
-    let emptied_a_block = dce::remove(function, kept, &branches.incoming);
+    let emptied_a_block = dce::remove(function, &mut tables.kept, &branches.incoming);
+    *layout = Some(input);
     if !order.is_reducible() {
         remove_unreachable(function, &reachable_blocks(function));
     }

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 pub(super) fn declare_shared(function: &mut Function, regions: &MemoryRegions) -> Result<()> {
     let mut shared = Vec::new();
     for inst in instructions(function) {
-        match regions.of_access(function, inst).map(|address| address.region) {
+        match regions.region_of_access(function, inst) {
             Some(MemoryRegion::Shared) if is_wide_update(function, inst) => {
                 let message = "a 64-bit atomic update of shared memory is not supported";
                 return Err(Error::new(ErrorKind::Unsupported, message).at(function, inst));
@@ -58,7 +58,7 @@ pub(super) fn drop_idle_fences(
         } else if function.dfg.insts[inst].opcode().is_call() {
             return;
         } else if function.dfg.insts[inst].opcode().can_store() {
-            match regions.of_access(function, inst).map(|address| address.region) {
+            match regions.region_of_access(function, inst) {
                 Some(MemoryRegion::Shared) => writes_shared = true,
                 Some(MemoryRegion::Private | MemoryRegion::SyncStack) | None => {}
                 Some(_) => writes_memory = true,

@@ -48,7 +48,7 @@ impl Event {
         inst: Inst,
     ) -> Option<Self> {
         let dfg = &function.dfg;
-        let region = || Some(regions.of_access(function, inst)?.region);
+        let region = || regions.region_of_access(function, inst);
         match dfg.insts[inst].opcode() {
             Opcode::Call if let Some(called) = intrinsics.called_by(dfg, inst) => {
                 Some(match called {

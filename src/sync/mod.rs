@@ -27,7 +27,7 @@ pub use explain::Explanation;
 use self::edit::Editor;
 use self::event_graph::EventGraph;
 use self::ownership::Ownership;
-use crate::analysis::MemoryRegions;
+use crate::analysis::{Analyses, MemoryRegions};
 use crate::ir::Shader;
 use crate::{Result, Target};
 
@@ -47,12 +47,13 @@ impl Default for SyncOptions {
 }
 
 /// Synchronises a verified shader that calls only kernel-level intrinsics. No trap and no
-/// unreachable block is left in it. Returns its regions, to which it adds no address.
+/// unreachable block is left in it. Returns its regions, to which it adds no address, and the
+/// order of its blocks if that is at hand.
 pub(crate) fn synchronise(
     shader: &mut Shader,
     target: Target,
     options: SyncOptions,
-) -> Result<MemoryRegions> {
+) -> Result<Analyses> {
     let stage = shader.stage;
     let input_blocks = shader.function.dfg.num_blocks();
     let mut editor = Editor::new(shader);
@@ -73,6 +74,8 @@ pub(crate) fn synchronise(
         graph = EventGraph::of(editor.function(), &editor.intrinsics, &regions);
         ownership = Ownership::compute(editor.function(), &graph);
     }
+    let blocks = editor.function().dfg.num_blocks();
     fences::insert(&mut editor, &graph, &ownership, options);
-    Ok(regions)
+    let has_split_an_edge = editor.function().dfg.num_blocks() > blocks;
+    Ok(Analyses { regions, order: (!has_split_an_edge).then_some(graph.order) })
 }

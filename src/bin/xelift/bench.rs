@@ -45,11 +45,17 @@ impl Bench {
         let sources = self.input.read()?;
         let parsed = (!sources.has_spirv()).then(|| sources.load()).transpose()?;
         let mut compiler = None;
-        let sample = |_| {
+        // The passes are timed in runs of their own, since reading the clock slows them.
+        let mut sample = |times_passes: bool| {
             let (cpu, wall) = (ThreadTime::now(), Instant::now());
             let compiler = &*compiler.get_or_insert_with(|| self.input.options.compiler());
             let compile = |loaded: &Loaded, mut translate| {
-                let (code, passes) = loaded.compile(compiler)?;
+                let (code, passes) = match loaded {
+                    Loaded::Scene(_) | Loaded::Loose { .. } if !times_passes => {
+                        (loaded.with_pipeline(|it| compiler.compile(it))?, PassTimes::default())
+                    }
+                    _ => loaded.compile(compiler)?,
+                };
                 if let Loaded::Apart(..) = loaded {
                     translate = wall.elapsed().saturating_sub(passes.iter().map(|it| it.1).sum());
                 }
@@ -61,9 +67,10 @@ impl Bench {
             };
             Ok(Sample { cpu: cpu.elapsed(), wall: wall.elapsed(), translate, passes, counts })
         };
-        let samples: Vec<_> = (0..self.runs).map(sample).collect::<Result<_>>()?;
+        let samples: Vec<_> = (0..self.runs).map(|_| sample(false)).collect::<Result<_>>()?;
+        let by_pass: Vec<_> = (0..self.runs).map(|_| sample(true)).collect::<Result<_>>()?;
 
-        let median = |time: &dyn Fn(&Sample) -> Duration| spread(&samples, time)["median"].take();
+        let median = |time: &dyn Fn(&Sample) -> Duration| spread(&by_pass, time)["median"].take();
         let mut passes = Map::from_iter([("translate".to_owned(), median(&|it| it.translate))]);
         for pass in Pass::ALL {
             let time = |sample: &Sample| {

@@ -63,18 +63,29 @@ struct BlockData {
 
 /// regalloc2's buffers, which cannot move to another thread.
 #[derive(Default)]
-pub(crate) struct Solver(regalloc2::Ctx);
+pub(crate) struct Solver {
+    buffers: regalloc2::Ctx,
+    /// The instructions of the largest problem so far.
+    largest: usize,
+}
 
 impl Solver {
+    /// Whether its buffers are worth keeping. Up to this size they take about a megabyte, and beyond
+    /// it allocating them is a negligible part of the work.
+    pub(crate) fn is_small(&self) -> bool {
+        self.largest <= 4096
+    }
+
     /// `None` if the problem has no values.
     pub(super) fn solve(&mut self, problem: &Problem, verifies: bool) -> Result<Option<&Output>> {
         if problem.value_count == 0 {
             return Ok(None);
         }
         let failed = |cause| Error::new(ErrorKind::Internal, format!("regalloc2 failed: {cause}"));
+        self.largest = self.largest.max(problem.insts.len());
         let machine = problem.machine();
         let options = RegallocOptions { validate_ssa: verifies, ..Default::default() };
-        let output = regalloc2::run_with_ctx(problem, &machine, &options, &mut self.0)
+        let output = regalloc2::run_with_ctx(problem, &machine, &options, &mut self.buffers)
             .map_err(|error| failed(error.to_string()))?;
         if verifies {
             let mut checker = Checker::new(problem, &machine);

@@ -43,13 +43,15 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
     "launch",
     "max_memory_mib",
     "max_recursion_depth",
     "max_callable_depth",
     "robust_buffer_access",
     "null_descriptors",
+    "skip_triangles",
+    "skip_aabbs",
     "push_constants",
 ];
 const TABLES: [&str; 12] = [
@@ -58,8 +60,16 @@ const TABLES: [&str; 12] = [
 ];
 
 /// The keys that a compute scene cannot have.
-const RAY_TRACING_KEYS: [&str; 6] =
-    ["raygen", "miss", "hit", "callable", "max_recursion_depth", "max_callable_depth"];
+const RAY_TRACING_KEYS: [&str; 8] = [
+    "raygen",
+    "miss",
+    "hit",
+    "callable",
+    "max_recursion_depth",
+    "max_callable_depth",
+    "skip_triangles",
+    "skip_aabbs",
+];
 
 pub(super) fn scene(text: &str, path: &Path) -> Result<Scene> {
     check_size(text).map_err(|limit| {
@@ -227,6 +237,10 @@ impl<'a> Reader<'a> {
             robust_buffer_access: is_on("robust_buffer_access")?,
             null_descriptors,
             limits: Default::default(),
+            flags: crate::PipelineFlags {
+                skip_triangles: is_on("skip_triangles")?,
+                skip_aabbs: is_on("skip_aabbs")?,
+            },
             push_constants: self.short_data(root.get("push_constants"), MAX_PUSH_CONSTANT_BYTES)?,
             shaders,
             shader_spans,

@@ -42,6 +42,7 @@ impl<'s> Shaders<'s> {
             Vec::from_iter(indices.into_iter().map(|index| (index, &scene.shaders[index])));
         let mut pipeline = Pipeline::new();
         pipeline.max_recursion_depth = scene.max_recursion_depth;
+        pipeline.flags = scene.flags;
         pipeline.max_callable_depth = scene.max_callable_depth;
         pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
         let mut this = Self { scene, pipeline, paths: vec![], ids: BTreeMap::new() };

@@ -19,7 +19,7 @@ use crate::ir::{Access, bitcast_of};
 /// Promotes every slot that it can, and shrinks those slots to nothing. Bytes that were never
 /// written read as zero. The walk tidies up what this builds, and its aliases.
 pub(super) fn promote(function: &mut Function, order: &BlockOrder) {
-    if function.sized_stack_slots.values().all(|slot| slot.size == 0) {
+    if !has_slots(function) {
         return;
     }
     let mut plan = Plan::of(function, order);
@@ -52,6 +52,10 @@ pub(super) fn promote(function: &mut Function, order: &BlockOrder) {
     for &slot in &plan.slots {
         function.sized_stack_slots[slot].size = 0;
     }
+}
+
+pub(super) fn has_slots(function: &Function) -> bool {
+    function.sized_stack_slots.values().any(|slot| slot.size > 0)
 }
 
 /// Replaces one access.

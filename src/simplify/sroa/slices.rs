@@ -6,7 +6,7 @@ use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap, entity_impl}
 use cranelift_codegen::ir::{Function, Inst, Opcode, StackSlot, Type, Value};
 
 use crate::analysis::{BlockOrder, Pointer, Pointers, Position, Root};
-use crate::ir::{Access, destinations, is_big_endian};
+use crate::ir::{Access, arguments, destinations, is_big_endian};
 
 /// A thread has 128 registers, so this many dwords cannot stay in them.
 /// A larger slot is better left in memory.
@@ -196,8 +196,7 @@ impl<'a> Uses<'a> {
 
     fn visit(&mut self, position: Position, inst: Inst) {
         let dfg = &self.function.dfg;
-        let data = &dfg.insts[inst];
-        let (opcode, arguments) = (data.opcode(), data.arguments(&dfg.value_lists));
+        let (opcode, arguments) = (dfg.insts[inst].opcode(), arguments(dfg, inst));
         if opcode != Opcode::StackAddr && arguments.iter().all(|&it| self.address(it).is_none()) {
             return;
         }

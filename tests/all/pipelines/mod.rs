@@ -4,6 +4,7 @@ mod api;
 mod candidates;
 mod compute;
 mod continuations;
+mod flags;
 mod grouping;
 pub mod harness;
 mod queries;
