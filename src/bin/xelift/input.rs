@@ -173,8 +173,10 @@ impl Sources<'_> {
             Some(scene) => {
                 let checks = (scene.robust_buffer_access, scene.null_descriptors);
                 let depths = (scene.max_recursion_depth, scene.max_callable_depth);
-                let description =
-                    format!("{:?}", (scene.group_names(), scene.layout(), checks, depths));
+                let description = format!(
+                    "{:?}",
+                    (scene.group_names(), scene.layout(), checks, depths, scene.flags)
+                );
                 (description, Vec::from_iter(scene.shaders.iter().map(|shader| &shader.path)))
             }
             None => {
