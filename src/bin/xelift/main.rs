@@ -21,6 +21,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use diagnostic::Diagnostic;
 
+/// Cranelift's functions are many small tables, so a tenth of compiling is spent in glibc's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   xelift compile shader.clif --target xe2 --emit bin -o out
