@@ -6,7 +6,14 @@ use cranelift_codegen::ir::{
 
 /// Leaves a function's blocks without instructions, and returns the layout that it had. The new
 /// layout takes its memory from `spare`.
-pub(crate) fn take_instructions(function: &mut Function, mut spare: Layout) -> Layout {
+pub(crate) fn take_instructions(function: &mut Function, spare: Layout) -> Layout {
+    let input = empty_blocks(function, spare);
+    reserve_instructions(function, with_headroom(function.dfg.num_insts()));
+    input
+}
+
+/// As [`take_instructions`], without making room for any.
+pub(super) fn empty_blocks(function: &mut Function, mut spare: Layout) -> Layout {
     spare.clear();
     let input = std::mem::replace(&mut function.layout, spare);
     for block in input.blocks() {
@@ -15,7 +22,6 @@ pub(crate) fn take_instructions(function: &mut Function, mut spare: Layout) -> L
             function.layout.set_cold(block);
         }
     }
-    reserve_instructions(function, with_headroom(function.dfg.num_insts()));
     input
 }
 

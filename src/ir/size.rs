@@ -2,8 +2,9 @@
 
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Type};
+use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Layout, Opcode, Type};
 
+use super::rebuild::empty_blocks;
 use super::{Effect, Intrinsics, has_vectors, instructions};
 use crate::{Error, ErrorKind, Result};
 
@@ -185,7 +186,15 @@ fn scalar_size(opcode: Opcode, ty: Type) -> usize {
 pub(crate) fn trim(function: &mut Function, position: usize) {
     /// So many large materials leave about 2 MB unused.
     const UNTRIMMED: usize = 32;
-    if position >= UNTRIMMED {
-        *function = function.clone();
+    if position < UNTRIMMED {
+        return;
     }
+    // The room that was reserved in these two counts as their length, so a clone would keep it.
+    let roomy = empty_blocks(function, Layout::new());
+    for block in roomy.blocks() {
+        roomy.block_insts(block).for_each(|inst| function.layout.append_inst(inst, block));
+    }
+    let instructions = function.dfg.num_insts();
+    function.srclocs.resize(instructions);
+    *function = function.clone();
 }
