@@ -84,6 +84,7 @@ impl BindingUse {
     pub fn accepts(&self, kind: DescriptorKind) -> bool {
         kind.provides(self.kind)
             && self.image.is_none_or(|image| match image.dimension {
+                _ if kind == DescriptorKind::Mutable => true,
                 ImageDimension::Coordinates(_) => true,
                 dimension => kind.is_texel_buffer() == (dimension == ImageDimension::Buffer),
             })
@@ -96,7 +97,13 @@ impl BindingUse {
 
     /// The likeliest kind that all of one binding's uses accept.
     pub(crate) fn common_kind(uses: &[Self]) -> Option<DescriptorKind> {
-        DescriptorKind::ALL.iter().copied().find(|&kind| uses.iter().all(|it| it.accepts(kind)))
+        if uses.iter().all(|it| it.kind == ResourceKind::Any) {
+            return Some(DescriptorKind::Mutable);
+        }
+        // A mutable binding would suit any uses, and so would hide that they disagree.
+        let mut kinds =
+            DescriptorKind::ALL.iter().copied().filter(|&it| it != DescriptorKind::Mutable);
+        kinds.find(|&kind| uses.iter().all(|it| it.accepts(kind)))
     }
 
     /// Refuses a descriptor that one of a binding's uses accepts none of `kinds` for. `state` says

@@ -129,6 +129,10 @@ impl GlobalsLayout {
             let Some(given) = launch.descriptors.get(&key) else {
                 return BindingUse::check_kind(uses, &[], "is not bound");
             };
+            if self.binding(set, binding).is_some_and(|it| it.kind == Some(DescriptorKind::Mutable))
+            {
+                continue;
+            }
             for run in given.chunk_by(|a, b| std::mem::discriminant(a) == std::mem::discriminant(b))
             {
                 let (what, kinds) = run[0].kinds();
@@ -152,8 +156,7 @@ impl GlobalsLayout {
         for (&(set, binding), given) in &launch.descriptors {
             let Some(members) = layout.sets.get(&set) else { continue };
             let Some(member) = members.bindings.get(&binding) else { continue };
-            let stranger =
-                given.iter().map(|it| it.kinds()).find(|it| !it.1.contains(&member.kind));
+            let stranger = given.iter().map(|it| it.kinds()).find(|it| !member.kind.holds(it.1));
             let problem = match (member.count, stranger) {
                 _ if !members.is_pushed => {
                     "is in a set in memory, but the launch pushes it".to_owned()

@@ -36,6 +36,8 @@ pub enum DescriptorKind {
     UniformTexelBuffer,
     /// A buffer, as texels of its format.
     StorageTexelBuffer,
+    /// Any of the others, element by element. Nothing checks that a shader takes each for what it is.
+    Mutable,
 }
 
 impl DescriptorKind {
@@ -50,6 +52,7 @@ impl DescriptorKind {
         Self::CombinedImageSampler,
         Self::UniformTexelBuffer,
         Self::StorageTexelBuffer,
+        Self::Mutable,
     ];
 
     /// Its name in a scene.
@@ -64,6 +67,7 @@ impl DescriptorKind {
             Self::Sampler => "sampler",
             Self::UniformTexelBuffer => "uniform_texel_buffer",
             Self::StorageTexelBuffer => "storage_texel_buffer",
+            Self::Mutable => "mutable",
         }
     }
 
@@ -72,6 +76,7 @@ impl DescriptorKind {
         use ResourceKind::*;
         match self {
             _ if needed == Any => true,
+            Self::Mutable => true,
             Self::AccelerationStructure => matches!(needed, Address | AccelerationStructure),
             Self::UniformBuffer => matches!(needed, Address | Buffer | UniformBuffer),
             Self::StorageBuffer => matches!(needed, Address | Buffer | StorageBuffer),
@@ -80,6 +85,11 @@ impl DescriptorKind {
             Self::CombinedImageSampler => matches!(needed, Image | SampledImage | Sampler),
             Self::Sampler => needed == Sampler,
         }
+    }
+
+    /// Whether a binding of this kind can hold a descriptor that is any of `kinds`.
+    pub(crate) fn holds(self, kinds: &[Self]) -> bool {
+        self == Self::Mutable || kinds.contains(&self)
     }
 
     /// Whether its texels are those of a buffer.
@@ -138,6 +148,11 @@ impl SetLayout {
     /// a few descriptors.
     pub fn pushed() -> Self {
         Self { is_pushed: true, ..Self::default() }
+    }
+
+    /// A set in the caller's memory that is just an array of descriptors, of any kinds and any length.
+    pub fn heap() -> Self {
+        Self::new().with_array(0, DescriptorKind::Mutable, DescriptorCount::Variable)
     }
 
     /// Adds a binding of one descriptor.
@@ -237,6 +252,11 @@ pub struct PipelineLayout {
 }
 
 impl PipelineLayout {
+    /// The set whose binding 0 is the resource heap of `SPV_EXT_descriptor_heap`.
+    pub const RESOURCE_HEAP: u32 = SETS - 2;
+    /// The set whose binding 0 is the sampler heap.
+    pub const SAMPLER_HEAP: u32 = SETS - 1;
+
     /// A layout without sets or runtime values.
     pub fn new() -> Self {
         Self::default()
@@ -247,6 +267,13 @@ impl PipelineLayout {
     pub fn with_set(mut self, set: u32, layout: SetLayout) -> Self {
         self.sets.insert(set, layout);
         self
+    }
+
+    /// Adds the resource heap and the sampler heap, each as a [heap](SetLayout::heap).
+    #[must_use]
+    pub fn with_heaps(self) -> Self {
+        self.with_set(Self::RESOURCE_HEAP, SetLayout::heap())
+            .with_set(Self::SAMPLER_HEAP, SetLayout::heap())
     }
 
     /// Sets the size of the runtime values.

@@ -7,7 +7,9 @@ use cranelift_codegen::ir::{Function, Inst};
 use super::emit::constant_argument;
 use super::info::ShaderInfo;
 use crate::ir::{BindingKey, BufferUse, Class, Intrinsics, resolve};
-use crate::{BindingUse, ImageDimension, ImageType, Intrinsic, ResourceKind, ShaderId};
+use crate::{
+    BindingUse, ImageDimension, ImageType, Intrinsic, PipelineLayout, ResourceKind, ShaderId,
+};
 
 /// The first use of each binding as each kind and type of image.
 #[derive(Default)]
@@ -23,7 +25,9 @@ impl BindingUses {
         translated: Option<&BufferUse>,
     ) {
         let (dfg, intrinsics) = (&function.dfg, Intrinsics::of(&function.dfg));
-        let key = |read| [0, 1].map(|position| constant_argument(function, read, position)).into();
+        let key = |read| {
+            BindingKey::from([0, 1].map(|position| constant_argument(function, read, position)))
+        };
         let mut note = |read, kind, image| {
             let (key @ (set, binding), location) = (key(read), function.srcloc(read));
             let first = BindingUse { set, binding, kind, image, shader, location };
@@ -37,7 +41,12 @@ impl BindingUses {
         let mut seen = BTreeSet::new();
         for &(call, intrinsic) in &info.calls {
             if let Some(kind) = field_kind(intrinsic) {
-                note(call, kind, None);
+                // Each element of a heap has its own kind.
+                let is_heap = key(call).0 >= PipelineLayout::RESOURCE_HEAP
+                    && translated
+                        .and_then(|it| it.declared.get(&key(call)))
+                        .is_some_and(|it| it.contains(&(ResourceKind::Any, None)));
+                note(call, if is_heap { ResourceKind::Any } else { kind }, None);
                 let first_read = translated.filter(|_| seen.insert(key(call)));
                 let declared = first_read.and_then(|it| it.declared.get(&key(call)));
                 for &(kind, image) in declared.into_iter().flatten() {

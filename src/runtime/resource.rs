@@ -14,7 +14,7 @@ use crate::{BindingUse, Descriptor, DescriptorKind, ImageDimension};
 #[non_exhaustive]
 pub enum Resource {
     /// Nothing: a buffer of no bytes, a structure that every ray misses, or an image without texels
-    /// and with the default sampler.
+    /// and with the default sampler. In a [mutable](DescriptorKind::Mutable) binding it is no image.
     #[default]
     Null,
     /// A uniform or storage buffer.
@@ -102,7 +102,7 @@ impl ResourceType {
         kind: DescriptorKind,
         name: impl fmt::Display,
     ) -> Result<(), crate::Error> {
-        if self.kinds().contains(&kind) {
+        if kind.holds(self.kinds()) {
             return Ok(());
         }
         let message = format!("{name} is bound to {self}, but is `{kind}` in the layout");
@@ -154,9 +154,12 @@ impl<D: Device> Runtime<D> {
                 Some(DescriptorKind::AccelerationStructure) => {
                     Descriptor::AccelerationStructure { root: 0 }
                 }
-                Some(DescriptorKind::UniformBuffer | DescriptorKind::StorageBuffer) | None => {
-                    Descriptor::Buffer { address: 0, size: 0 }
-                }
+                Some(
+                    DescriptorKind::UniformBuffer
+                    | DescriptorKind::StorageBuffer
+                    | DescriptorKind::Mutable,
+                )
+                | None => Descriptor::Buffer { address: 0, size: 0 },
                 Some(_) => self.null_image()?,
             },
             Resource::Buffer(buffer) => {

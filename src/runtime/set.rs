@@ -51,7 +51,8 @@ impl DescriptorSet {
     /// Refuses contents that do not serve the uses of one of its bindings.
     pub(super) fn check_uses(&self, uses: &[BindingUse], checks_images: bool) -> Result<()> {
         let binding = uses[0].binding;
-        let Some(Contents { types, .. }) = self.bindings.get(&binding) else { return Ok(()) };
+        let typed = self.bindings.get(&binding).filter(|it| it.kind != DescriptorKind::Mutable);
+        let Some(Contents { types, .. }) = typed else { return Ok(()) };
         // An array may be empty for as long as no shader indexes it.
         let is_array = self.layout.bindings[&binding].count != DescriptorCount::Fixed(1);
         if types.is_empty() && !is_array {

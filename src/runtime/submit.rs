@@ -5,7 +5,7 @@ use super::error::{Error, Result, invalid};
 use super::table::PlacedTable;
 use super::{Buffer, Launch, Runtime, ShaderTable, TableKind};
 use crate::device::{self, Counts, Device, Fault, Progress, StackMemory};
-use crate::{Allocation, BindingUse, Descriptors, Dispatch, Placement};
+use crate::{Allocation, BindingUse, DescriptorKind, Descriptors, Dispatch, Placement};
 
 /// The memory that launches share, since only one runs at a time.
 #[derive(Debug, Default)]
@@ -55,7 +55,10 @@ impl<D: Device> Runtime<D> {
             if let Some(set) = launch.sets.get(&uses[0].set) {
                 set.check_uses(uses, launch.checks_images)?;
             }
-            let resources = launch.bindings.get(&(uses[0].set, uses[0].binding));
+            let key @ (set, binding) = (uses[0].set, uses[0].binding);
+            let member = compiled.layout().and_then(|it| it.sets.get(&set)?.bindings.get(&binding));
+            let is_typed = member.is_none_or(|it| it.kind != DescriptorKind::Mutable);
+            let resources = launch.bindings.get(&key).filter(|_| is_typed);
             let resources = resources.map_or(&[][..], Vec::as_slice);
             for resource in resources {
                 resource.ty().check_uses(uses, resources.len() > 1, launch.checks_images)?;

@@ -182,7 +182,7 @@ mirror_enums! {
 
     DescriptorKind for crate::DescriptorKind {
         AccelerationStructure, UniformBuffer, StorageBuffer, StorageImage, CombinedImageSampler,
-        SampledImage, Sampler, UniformTexelBuffer, StorageTexelBuffer,
+        SampledImage, Sampler, UniformTexelBuffer, StorageTexelBuffer, Mutable,
     }
 
     DescriptorCount for crate::DescriptorCount { Fixed(count: u32), Variable, }

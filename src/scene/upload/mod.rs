@@ -173,6 +173,9 @@ impl Resources {
                     (&gpu.create_view(&self.buffers[index], self.texel_buffer(index).into())?)
                         .into()
                 }
+                DescriptorKind::Mutable => {
+                    return Err(Fault::usage("a scene has no mutable bindings").into());
+                }
                 DescriptorKind::Sampler => (&gpu.create_sampler(self.images[index].1)?).into(),
                 DescriptorKind::CombinedImageSampler => {
                     let (image, sampler) = &self.images[index];

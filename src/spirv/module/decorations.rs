@@ -10,7 +10,7 @@ use crate::spirv::words::{Id, Instruction, constant_data};
 #[derive(Clone, Copy)]
 pub(in crate::spirv) struct Link {
     pub(in crate::spirv) kind: Decoration,
-    /// The first literal, or 0.
+    /// The first literal or ID, or 0.
     pub(in crate::spirv) value: u32,
     pub(in crate::spirv) member: Option<u32>,
     /// One more than the index of the ID's previous decoration, or 0.
@@ -35,8 +35,9 @@ impl Module<'_> {
 
     pub(super) fn index_decoration(&mut self, inst: Instruction) -> Result<()> {
         let target = inst.id(0)?;
-        if let Op::Decorate | Op::MemberDecorate = inst.op {
-            let member = (inst.op == Op::MemberDecorate).then(|| inst.word(1)).transpose()?;
+        if !matches!(inst.op, Op::GroupDecorate | Op::GroupMemberDecorate) {
+            let on_member = matches!(inst.op, Op::MemberDecorate | Op::MemberDecorateIdEXT);
+            let member = on_member.then(|| inst.word(1)).transpose()?;
             let at = 1 + usize::from(member.is_some());
             if inst.word(at)? == constant_data::UTF_ENCODED {
                 return Ok(());

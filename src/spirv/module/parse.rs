@@ -51,6 +51,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_variable_pointers",
     "SPV_KHR_vulkan_memory_model",
     "SPV_KHR_workgroup_memory_explicit_layout",
+    "SPV_EXT_descriptor_heap",
     "SPV_EXT_descriptor_indexing",
     "SPV_EXT_physical_storage_buffer",
     "SPV_EXT_replicated_composites",
@@ -147,10 +148,15 @@ impl<'a> Module<'a> {
         match inst.op {
             Op::Name | Op::MemberName | Op::Source | Op::SourceContinued | Op::SourceExtension => {}
             Op::String | Op::Line | Op::NoLine | Op::ModuleProcessed => {}
-            Op::DecorateString | Op::MemberDecorateString | Op::DecorateId => {}
+            Op::DecorateString | Op::MemberDecorateString => {}
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => {}
             Op::DecorationGroup | Op::TypeForwardPointer => {}
-            Op::Decorate | Op::MemberDecorate | Op::GroupDecorate | Op::GroupMemberDecorate => {
+            Op::Decorate
+            | Op::DecorateId
+            | Op::MemberDecorate
+            | Op::MemberDecorateIdEXT
+            | Op::GroupDecorate
+            | Op::GroupMemberDecorate => {
                 self.index_decoration(inst)?;
             }
             Op::Capability if inst.word(0)? == constant_data::CAPABILITY => {}

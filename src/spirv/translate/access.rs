@@ -146,6 +146,7 @@ impl Translator<'_> {
                     self.values.scalars.push(self.for_register(leaf, scalar));
                 }
             }
+            Storage::Heap(set) => self.read_heap(set, pointer)?,
             Storage::Descriptor(binding) if self.is_handle(ty) => {
                 self.buffers.note_handle(pointer, &self.types);
                 let first = self.values.scalars.len();
@@ -305,7 +306,7 @@ impl Translator<'_> {
     }
 
     /// Whether values of the type are descriptors themselves, or arrays of them.
-    fn is_handle(&self, ty: TypeRef) -> bool {
+    pub(super) fn is_handle(&self, ty: TypeRef) -> bool {
         matches!(
             self.types.innermost(ty),
             Kind::Image(_) | Kind::Sampler | Kind::SampledImage(_) | Kind::AccelerationStructure

@@ -5,9 +5,9 @@ use spirv::Dim;
 
 use super::pointers::{Binding, Pointer, Storage};
 use super::types::{Attributes, Image, Kind, Leaf, Types};
-use crate::ResourceKind;
 use crate::ir::{BindingKey, BufferUse};
 use crate::spirv::emit::{Emitter, Scalar};
+use crate::{ImageType, ResourceKind};
 
 #[derive(Default)]
 pub(super) struct Buffers {
@@ -30,10 +30,15 @@ impl Buffers {
             }
             Kind::Sampler => (ResourceKind::Sampler, None),
             Kind::AccelerationStructure => (ResourceKind::AccelerationStructure, None),
+            Kind::Buffer => (ResourceKind::Buffer, None),
             _ if pointer.shape.attributes.is_uniform => (ResourceKind::UniformBuffer, None),
             _ => (ResourceKind::StorageBuffer, None),
         };
-        let all = self.summary.declared.entry((set, binding)).or_default();
+        self.declare((set, binding), declared);
+    }
+
+    pub(super) fn declare(&mut self, key: BindingKey, declared: (ResourceKind, Option<ImageType>)) {
+        let all = self.summary.declared.entry(key).or_default();
         if !all.contains(&declared) {
             all.push(declared);
         }

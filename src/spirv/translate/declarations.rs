@@ -12,7 +12,7 @@ use crate::spirv::emit::{BFLOAT16, Scalar};
 use crate::spirv::faults::{invalid, unsupported};
 use crate::spirv::module::Role;
 use crate::spirv::words::{Id, Instruction};
-use crate::{ChannelType, DeclaredFormat, ImageDimension, ImageType, Result};
+use crate::{ChannelType, DeclaredFormat, Descriptor, ImageDimension, ImageType, Result};
 
 impl<'a> Translator<'a> {
     /// Translates a declaration, after those that it refers to.
@@ -73,7 +73,12 @@ impl<'a> Translator<'a> {
             _ => (0, 0),
         };
         let result_type = inst.ids_from(0).take(usize::from(!inst.op.is_type()));
-        result_type.chain(inst.ids_from(first).take(count))
+        let is_aggregate = matches!(inst.op, Op::TypeArray | Op::TypeRuntimeArray | Op::TypeStruct);
+        let (module, decorated) = (self.module, inst.ids_from(0).take(is_aggregate.into()));
+        let layout = decorated
+            .flat_map(|id| module.decorations(id))
+            .filter(|it| matches!(it.kind, Decoration::ArrayStrideIdEXT | Decoration::OffsetIdEXT));
+        result_type.chain(inst.ids_from(first).take(count)).chain(layout.map(|it| Id(it.value)))
     }
 
     /// Lets every block see a declaration, unless it took instructions to compute.
@@ -108,6 +113,10 @@ impl<'a> Translator<'a> {
             Op::ConstantComposite | Op::SpecConstantComposite => self.construct(inst),
             Op::ConstantCompositeReplicateEXT | Op::SpecConstantCompositeReplicateEXT => {
                 self.replicate(inst)
+            }
+            Op::ConstantSizeOfEXT => {
+                let lane = self.result_lane(inst)?;
+                self.define(inst, [Scalar::int(lane, Descriptor::BYTES as i64)])
             }
             Op::ConstantNull | Op::Undef => self.define_zero(inst),
             Op::SpecConstantOp => {
@@ -149,11 +158,14 @@ impl<'a> Translator<'a> {
 
     fn type_declaration(&mut self, inst: Instruction) -> Result<TypeRef> {
         let id = inst.id(0)?;
-        let stride = || self.module.decoration(id, Decoration::ArrayStride);
+        let module = self.module;
+        let stride = || module.decoration(id, Decoration::ArrayStride);
         let (kind, lane) = match inst.op {
             Op::TypeVector | Op::TypeMatrix => return self.vector_or_matrix(inst),
             Op::TypeArray | Op::TypeRuntimeArray => {
-                let (stride, element) = (stride(), self.ty(inst.id(1)?)?);
+                let by_id = self.module.decoration(id, Decoration::ArrayStrideIdEXT);
+                let stride = stride().or(by_id.map(|it| self.byte_count(Id(it))).transpose()?);
+                let element = self.ty(inst.id(1)?)?;
                 let count = (inst.op == Op::TypeArray).then(|| self.length(inst)).transpose()?;
                 let kind = Kind::Array { element, count, stride };
                 return self.types.add_sequence(kind, element, count);
@@ -161,9 +173,17 @@ impl<'a> Translator<'a> {
             Op::TypeStruct => {
                 let members = inst.ids_from(1).map(|member| self.ty(member));
                 let members = members.collect::<Result<SmallVec<[TypeRef; 16]>>>()?;
-                let decorations = self.module.decorations(id);
-                let decorations = decorations.filter_map(|d| Some((d.member?, d.kind, d.value)));
-                return self.types.add_struct(&members, decorations);
+                let mut decorations = SmallVec::<[_; 16]>::new();
+                for link in module.decorations(id) {
+                    let Some(member) = link.member else { continue };
+                    decorations.push(match link.kind {
+                        Decoration::OffsetIdEXT => {
+                            (member, Decoration::Offset, self.byte_count(Id(link.value))?)
+                        }
+                        kind => (member, kind, link.value),
+                    });
+                }
+                return self.types.add_struct(&members, decorations.into_iter());
             }
             Op::TypeVoid => (Kind::Void, I8),
             Op::TypeBool => (Kind::Bool, I8),
@@ -189,6 +209,7 @@ impl<'a> Translator<'a> {
                 (Kind::SampledImage(self.image_of(image)?), I32)
             }
             Op::TypeAccelerationStructureKHR => (Kind::AccelerationStructure, I64),
+            Op::TypeBufferEXT => (Kind::Buffer, I64),
             Op::TypeRayQueryKHR => (Kind::RayQuery, I64),
             _ => return Err(unsupported(inst)),
         };
@@ -208,6 +229,12 @@ impl<'a> Translator<'a> {
             _ => return Err(invalid(format!("{inst} has the wrong kind of element"))),
         };
         self.types.add_sequence(kind, element, Some(count))
+    }
+
+    /// A stride or an offset that a constant gives.
+    fn byte_count(&mut self, id: Id) -> Result<u32> {
+        let bytes = self.constant(id)?;
+        bytes.try_into().map_err(|_| invalid(format!("a type has a stride or offset of {bytes}")))
     }
 
     fn length(&mut self, array: Instruction) -> Result<u32> {

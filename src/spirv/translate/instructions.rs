@@ -38,6 +38,7 @@ impl<'a> Translator<'a> {
             | Op::UntypedPtrAccessChainKHR
             | Op::UntypedInBoundsPtrAccessChainKHR => self.access_chain(inst),
             Op::ArrayLength | Op::UntypedArrayLengthKHR => self.array_length(inst),
+            Op::BufferPointerEXT => self.buffer_pointer(inst),
             Op::PtrEqual => self.compare_pointers(inst, IntCC::Equal),
             Op::PtrNotEqual => self.compare_pointers(inst, IntCC::NotEqual),
             Op::PtrDiff => self.pointer_difference(inst),

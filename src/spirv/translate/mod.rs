@@ -27,6 +27,7 @@ mod derivatives;
 mod elementary;
 mod float_modes;
 mod glsl;
+mod heaps;
 mod images;
 mod instructions;
 mod intel_integers;

@@ -40,6 +40,8 @@ pub(super) enum Storage {
     ShaderRecord,
     /// A descriptor or an array of them. For a buffer, indices go on into its memory.
     Descriptor(Binding),
+    /// A descriptor heap, by the set that holds it.
+    Heap(u32),
     /// A buffer device address.
     Address(Scalar),
     /// Shared memory: its start, or an address in it.

@@ -54,6 +54,8 @@ pub(super) enum Kind {
     /// Two scalars: the image, then the sampler.
     SampledImage(Image),
     AccelerationStructure,
+    /// The descriptor of a buffer. It is no value, and only `OpBufferPointerEXT` can use it.
+    Buffer,
     /// One scalar: the address of the stack slot that names the query.
     RayQuery,
 }
@@ -197,7 +199,7 @@ impl Types {
     /// A type without parts.
     pub(super) fn add_leaf(&mut self, kind: Kind, lane: Type) -> TypeRef {
         let scalars = match kind {
-            Kind::Void => 0,
+            Kind::Void | Kind::Buffer => 0,
             Kind::SampledImage(_) => 2,
             _ => 1,
         };

@@ -16,7 +16,7 @@ use crate::spirv::words::{Id, Instruction};
 /// Vulkan 1.4's least `maxPushConstantsSize`, which bounds a copy of unknown size from them.
 const PUSH_BYTES: u32 = 256;
 
-/// Vulkan allows them only where memory has an explicit layout.
+/// Vulkan allows them only where memory has an explicit layout, and to descriptors and texels.
 pub(super) fn pointer_type(class: StorageClass, stride: Option<u32>) -> Result<Kind> {
     use StorageClass::*;
     match class {
@@ -25,6 +25,8 @@ pub(super) fn pointer_type(class: StorageClass, stride: Option<u32>) -> Result<K
         | Uniform
         | PushConstant
         | ShaderRecordBufferKHR
+        | UniformConstant
+        | Image
         | Workgroup => Ok(Kind::UntypedPointer { class, stride }),
         _ => Err(unsupported(format_args!("an untyped pointer to the {class:?} storage class"))),
     }

@@ -83,9 +83,11 @@ impl Translator<'_> {
     }
 
     pub(super) fn global_variable(&mut self, inst: Instruction) -> Result<()> {
+        if let Some(set) = self.heap_set(inst.result()?) {
+            return self.heap_variable(inst, set);
+        }
         let (id, ty) = (inst.result()?, self.pointee(inst)?);
-        let mut attributes = Attributes::default();
-        self.module.decorations(id).for_each(|link| attributes.apply(link.kind, link.value));
+        let mut attributes = self.attributes_of(id);
         let storage = match inst.enumerant(2, StorageClass::from_u32)? {
             StorageClass::Private if self.emit.current_block() == self.emit.entry_block() => {
                 return self.own_variable(inst, ty, false);
@@ -136,6 +138,12 @@ impl Translator<'_> {
             pointer.selects = self.types[ty].scalars <= SELECTED_SCALARS;
         }
         self.define_pointer(inst, pointer)
+    }
+
+    pub(super) fn attributes_of(&self, id: Id) -> Attributes {
+        let mut attributes = Attributes::default();
+        self.module.decorations(id).for_each(|link| attributes.apply(link.kind, link.value));
+        attributes
     }
 
     /// The built-in that a variable is, or that a member of a structure type is.

@@ -1,6 +1,8 @@
 //! The public runtime, and the pipeline layouts under it.
 
 mod examples;
+#[cfg(feature = "spirv")]
+mod heaps;
 mod launches;
 mod layouts;
 mod lifetimes;

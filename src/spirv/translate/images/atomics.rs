@@ -17,13 +17,19 @@ const TEXEL_SCALARS: usize = 5;
 
 impl Translator<'_> {
     pub(super) fn texel_pointer(&mut self, inst: Instruction) -> Result<()> {
-        let pointer = self.pointer(inst.argument(0)?)?;
+        let (pointer, coordinates) = match inst.op {
+            Op::ImageTexelPointer => (self.pointer(inst.argument(0)?)?, inst.argument(1)?),
+            _ => {
+                let ty = self.ty(inst.argument(0)?)?;
+                (self.pointer_to(inst.argument(1)?, ty)?, inst.argument(2)?)
+            }
+        };
         let image = self.image_of(pointer.shape.ty)?;
         let start = self.values.scalars.len();
         self.read_at(pointer)?;
         let handle =
             *self.values.scalars.get(start).ok_or_else(|| invalid("the image has no handle"))?;
-        let texel = self.texel_of((image, handle), inst.argument(1)?, &Options::default())?;
+        let texel = self.texel_of((image, handle), coordinates, &Options::default())?;
         let first = self.values.scalars.len() as u32;
         self.values.scalars.extend(texel);
         self.bind(inst.result()?, Meaning::Texel(first))

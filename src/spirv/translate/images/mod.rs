@@ -184,7 +184,7 @@ impl<'a> Translator<'a> {
                 let count = emit.call(Intrinsic::ImageSampleCount, &[handle])[0];
                 self.define(inst, [emit.zero_extend(count, lane)])
             }
-            Op::ImageTexelPointer => self.texel_pointer(inst),
+            Op::ImageTexelPointer | Op::UntypedImageTexelPointerEXT => self.texel_pointer(inst),
             Op::ImageQuerySize | Op::ImageQuerySizeLod | Op::ImageQueryLevels => self.size(inst),
             _ => return self.image_atomic(inst),
         }?;
