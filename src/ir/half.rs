@@ -10,7 +10,7 @@ fn power_of_two(exponent: i32) -> f64 {
 }
 
 /// The number that the bits stand for.
-pub(super) fn decode(bits: u16) -> f64 {
+pub(crate) fn decode(bits: u16) -> f64 {
     let magnitude = match bits & !SIGN {
         INFINITY => f64::INFINITY,
         bits if bits > INFINITY => f64::NAN,

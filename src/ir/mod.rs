@@ -11,7 +11,7 @@ mod desugar;
 mod edge;
 mod float_mode;
 pub(crate) mod fold;
-mod half;
+pub(crate) mod half;
 mod image_atomic;
 mod inline;
 mod intrinsic;

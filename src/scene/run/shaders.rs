@@ -23,6 +23,9 @@ pub(super) struct Shaders<'s> {
 /// A CLIF file's shaders, which are in the pipeline already, sorted by name.
 type ByStage = BTreeMap<Stage, Vec<(String, ShaderId)>>;
 
+/// A file, with the constants that it is compiled with. Only WGSL takes them this early.
+type FileKey<'s> = (&'s Path, Option<&'s BTreeMap<u32, Vec<u8>>>);
+
 enum File<'a> {
     Clif(ByStage),
     #[cfg(feature = "spirv")]
@@ -47,18 +50,14 @@ impl<'s> Shaders<'s> {
         pipeline.min_runtime_value_bytes = scene.push_constants.len() as u32;
         let mut this = Self { scene, pipeline, paths: vec![], ids: BTreeMap::new() };
         let mut contents = BTreeMap::new();
-        for &(index, ShaderSource { path, .. }) in &wanted {
-            if is_wgsl(path) && !scene.shaders[index].constants.is_empty() {
-                let error = this.blame(index, "a WGSL shader takes no `constants`".to_owned());
-                return Err(error.with_help("give the `override` its value in the file").into());
-            }
-            if let Entry::Vacant(entry) = contents.entry(path) {
+        for &(index, shader @ ShaderSource { path, .. }) in &wanted {
+            if let Entry::Vacant(entry) = contents.entry(shader.file_key()) {
                 let bytes = read(path).map_err(|error| {
                     this.blame(index, format!("cannot read `{}`: {error}", path.display()))
                         .with_help("a path is relative to the scene's folder")
                 })?;
                 entry.insert(if is_wgsl(path) {
-                    wgsl_to_spirv(&bytes).map_err(in_file(path))?
+                    wgsl_to_spirv(&bytes, shader).map_err(in_file(path))?
                 } else {
                     bytes
                 });
@@ -66,15 +65,15 @@ impl<'s> Shaders<'s> {
         }
 
         let (mut files, mut instructions) = (BTreeMap::new(), 0);
-        for (_, ShaderSource { path, .. }) in &wanted {
-            if let Entry::Vacant(entry) = files.entry(&**path) {
-                let file = this.parse(path, &contents[path], &mut instructions);
+        for (_, shader @ ShaderSource { path, .. }) in &wanted {
+            if let Entry::Vacant(entry) = files.entry(shader.file_key()) {
+                let file = this.parse(path, &contents[&shader.file_key()], &mut instructions);
                 entry.insert(file.map_err(in_file(path))?);
             }
         }
         let mut translated = this.translate(&wanted, &files)?.into_iter();
-        for &(index, ShaderSource { path, .. }) in &wanted {
-            let id = match &files[&**path] {
+        for &(index, shader) in &wanted {
+            let id = match &files[&shader.file_key()] {
                 File::Clif(by_stage) => this.find(index, by_stage)?,
                 File::SpirV(_) => translated.next().expect("each has been translated"),
             };
@@ -145,7 +144,7 @@ impl<'s> Shaders<'s> {
     fn translate(
         &mut self,
         wanted: &[(usize, &'s ShaderSource)],
-        files: &BTreeMap<&Path, File>,
+        files: &BTreeMap<FileKey<'s>, File>,
     ) -> Result<Vec<ShaderId>, RunError> {
         let constants = Vec::from_iter(
             wanted.iter().map(|(_, it)| (it.specializations(), it.specialization_data())),
@@ -154,7 +153,9 @@ impl<'s> Shaders<'s> {
         for (&(index, ShaderSource { stage, path, entry, .. }), (constants, data)) in
             wanted.iter().zip(&constants)
         {
-            let File::SpirV(module) = &files[&**path] else { continue };
+            let File::SpirV(module) = &files[&self.scene.shaders[index].file_key()] else {
+                continue;
+            };
             let entry = module.entry_point(entry, *stage).map_err(|error| {
                 self.missing(index).with_help(error.help().unwrap_or(error.message()))
             })?;
@@ -181,14 +182,20 @@ impl<'s> Shaders<'s> {
     fn translate(
         &self,
         wanted: &[(usize, &ShaderSource)],
-        files: &BTreeMap<&Path, File>,
+        files: &BTreeMap<FileKey<'s>, File>,
     ) -> Result<Vec<ShaderId>, RunError> {
-        let is_spirv = |it: &ShaderSource| matches!(files[&*it.path], File::SpirV(_));
+        let is_spirv = |it: &ShaderSource| matches!(files[&it.file_key()], File::SpirV(_));
         let help = "xelift was built without its `spirv` feature";
         match wanted.iter().find(|(_, it)| is_spirv(it)) {
             Some(&(index, _)) => Err(self.missing(index).with_help(help).into()),
             None => Ok(Vec::new()),
         }
+    }
+}
+
+impl ShaderSource {
+    fn file_key(&self) -> FileKey<'_> {
+        (&self.path, is_wgsl(&self.path).then_some(&self.constants))
     }
 }
 
@@ -218,12 +225,12 @@ fn is_wgsl(path: &Path) -> bool {
 }
 
 #[cfg(feature = "wgsl")]
-fn wgsl_to_spirv(text: &[u8]) -> Result<Vec<u8>, Error> {
-    crate::wgsl::to_spirv(&String::from_utf8_lossy(text))
+fn wgsl_to_spirv(text: &[u8], shader: &ShaderSource) -> Result<Vec<u8>, Error> {
+    crate::wgsl::to_spirv_specialized(&String::from_utf8_lossy(text), &shader.specializations())
 }
 
 #[cfg(not(feature = "wgsl"))]
-fn wgsl_to_spirv(_: &[u8]) -> Result<Vec<u8>, Error> {
+fn wgsl_to_spirv(_: &[u8], _: &ShaderSource) -> Result<Vec<u8>, Error> {
     Err(Error::new(crate::ErrorKind::Unsupported, "xelift was built without its `wgsl` feature"))
 }
 
