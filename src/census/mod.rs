@@ -40,7 +40,8 @@ fn entries(folders: &[&str]) -> Vec<PathBuf> {
 }
 
 fn scenes() -> Vec<Scene> {
-    let folders = entries(&["tests/scenes", "tests/cases", "examples"]).into_iter();
+    let folders =
+        entries(&["tests/scenes", "tests/cases", "tests/shaders", "examples"]).into_iter();
     let files = folders.map(|folder| folder.join("scene.toml")).filter(|file| file.exists());
     files.map(|file| Scene::load(file).unwrap()).collect()
 }

@@ -385,6 +385,9 @@ builder! {
     ImageGather = image_gather(
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], channel: u32
     ) -> [Value; 4];
+    ImageGatherLevel = image_gather_level(
+        image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], level: Value, channel: u32
+    ) -> [Value; 4];
     ImageGatherCompare = image_gather_compare(
         image: Value, sampler: Value, offsets: Value, coordinates: u32, at: [Value; 4], reference: Value
     ) -> [Value; 4];

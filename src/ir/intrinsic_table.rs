@@ -339,6 +339,10 @@ intrinsics! {
         /// four texels that a linear filter would blend at level 0, in Vulkan's order.
         ImageGather = xe_image_gather(I32, I32, I32, [< 5], F32, F32, F32, F32, [< 4])
             -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
+        /// `(image, sampler, offsets, coordinates, u, v, r, layer, level, channel)`: as
+        /// [`Self::ImageGather`], in the nearest level. Only Xe2 has it.
+        ImageGatherLevel = xe_image_gather_level(I32, I32, I32, [< 5], F32, F32, F32, F32, F32, [< 4])
+            -> I32 I32 I32 I32: Sample, Pure, ByLane, Save, ANY;
         /// `(image, sampler, offsets, coordinates, u, v, r, layer, reference)`: the depth
         /// comparison of each of the four texels of [`Self::ImageGather`].
         ImageGatherCompare = xe_image_gather_compare(I32, I32, I32, [< 5], F32, F32, F32, F32, F32)

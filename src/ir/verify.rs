@@ -90,7 +90,7 @@ pub(crate) fn verify_translated(shader: &Shader, target: Target) -> Result<()> {
 fn suits_stage_and_target(shader: &Shader, target: Target) -> bool {
     let dfg = &shader.function.dfg;
     let has_doubles = || value_types(dfg).any(|ty| ty == F64);
-    let suits = |it| check_stage(it, shader.stage).is_ok();
+    let suits = |it| check_stage(it, shader.stage).and_then(|()| check_target(it, target)).is_ok();
     Intrinsics::of(dfg).declared().all(suits)
         && (target.description().has_64_bit_types || !has_doubles())
 }
@@ -122,7 +122,7 @@ fn verify_clif(function: &Function) -> Result<()> {
 pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
     verify_clif(function)?;
     let blame = |error, entity| at_entity(error, function, entity);
-    let mut tables = EntitySet::new();
+    let (mut tables, intrinsics) = (EntitySet::new(), Intrinsics::of(&function.dfg));
     for block in function.layout.blocks() {
         for ty in function.dfg.block_param_types(block) {
             check_type(ty, target).map_err(|error| blame(error, block.into()))?;
@@ -134,6 +134,9 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
         }
         for inst in function.layout.block_insts(block) {
             check_inst(function, inst).map_err(|error| error.at(function, inst))?;
+            if let Some(intrinsic) = intrinsics.called_by(&function.dfg, inst) {
+                check_target(intrinsic, target).map_err(|error| error.at(function, inst))?;
+            }
             for &result in function.dfg.inst_results(inst) {
                 let ty = function.dfg.value_type(result);
                 check_type(ty, target).map_err(|error| error.at(function, inst))?;
@@ -374,6 +377,14 @@ fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Res
         }
     }
     Ok(())
+}
+
+fn check_target(intrinsic: Intrinsic, target: Target) -> Result<()> {
+    if intrinsic != Intrinsic::ImageGatherLevel || target.description().gathers_at_levels {
+        return Ok(());
+    }
+    let message = format!("a gather with a level or a bias is not supported on {target}");
+    Err(Error::new(ErrorKind::Unsupported, message).with_help("gather from a view of that level"))
 }
 
 fn check_stage(intrinsic: Intrinsic, stage: Stage) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What the `image-*` scenes of `tests/cases` cannot hold: a refusal, PNG files,
+//! What the `image-*` scenes of `tests/cases` cannot hold: what one target refuses, PNG files,
 //! and the builder's methods.
 
 use std::fs;
@@ -9,8 +9,26 @@ use xelift::cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use xelift::scene::{Leaves, Resource, Runtime, Scene};
 use xelift::sim::{Options, Simulator};
 use xelift::{
-    Compiler, ErrorKind, ImageAtomicOp, Module, Pipeline, Shader, Stage, Target, XeBuilder,
+    CompileOptions, Compiler, ErrorKind, ImageAtomicOp, Module, Pipeline, Shader, Stage, Target,
+    XeBuilder,
 };
+
+use crate::scenes::check_run;
+
+#[test]
+fn only_xe2_gathers_at_a_level() {
+    let scene = Scene::load("tests/shaders/gather-levels/scene.toml").unwrap();
+    let runtime = Runtime::load(&scene).unwrap();
+    for width in [16, 32] {
+        let mut options = CompileOptions::default();
+        options.subgroup_size = Some(width);
+        let compiled = Compiler::new(Target::Xe2).with_options(options).compile(runtime.pipeline());
+        check_run(&scene, "xe2", runtime.run(&compiled.unwrap(), Options::default(), |_| {}));
+    }
+    let error = Compiler::new(Target::XeHpg).compile(runtime.pipeline()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
+    assert!(error.message().contains("a level or a bias is not supported on xe-hpg"), "{error}");
+}
 
 #[test]
 fn a_wide_atomic_on_xe_hpg_needs_a_descriptor() {

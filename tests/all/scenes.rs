@@ -42,7 +42,7 @@ fn check_scene_with(path: &str, seeds: u64, mut options: CompileOptions) {
     }
 }
 
-fn check_run(scene: &Scene, what: &str, run: Result<Run, RunError>) {
+pub fn check_run(scene: &Scene, what: &str, run: Result<Run, RunError>) {
     let run = run.unwrap_or_else(|error| panic!("{what}: {error}"));
     for (output, contents) in scene.outputs.iter().zip(&run.outputs) {
         let comparison = output.compare(contents).unwrap().unwrap();

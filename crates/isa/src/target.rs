@@ -53,6 +53,8 @@ pub struct Description {
     pub has_lsc_images: bool,
     /// Whether `sample_l` takes the layer of a cube array inside the level.
     pub packs_cube_layers: bool,
+    /// Whether the sampler has `gather4_l`.
+    pub gathers_at_levels: bool,
     /// Whether a thread can be preempted, which moves it and changes `sr0`.
     pub has_preemption: bool,
     /// Wa_22014559856: a thread sends at most one stack-ID release.
@@ -105,6 +107,7 @@ const XE_HPG: Description = Description {
     has_fused_threads: true,
     has_lsc_images: false,
     packs_cube_layers: false,
+    gathers_at_levels: false,
     has_preemption: false,
     releases_once: true,
     scratch_dwords: 4,
@@ -135,6 +138,7 @@ const XE2: Description = Description {
     has_fused_threads: false,
     has_lsc_images: true,
     packs_cube_layers: true,
+    gathers_at_levels: true,
     has_preemption: true,
     releases_once: false,
     scratch_dwords: 8,

@@ -43,6 +43,8 @@ pub struct Module<'a> {
     first_unsupported: Option<Error>,
     /// What is decorated as the built-in `WorkgroupSize`.
     pub(super) workgroup_size: Option<Id>,
+    /// Whether a gather without a level takes one from its derivatives, in place of level 0.
+    pub(super) gathers_have_levels: bool,
     /// In a version whose entry points do not list them, the variables that are set up as a shader
     /// starts.
     pub(super) unlisted_variables: Vec<Id>,

@@ -51,6 +51,7 @@ const EXTENSIONS: &[&str] = &[
     "SPV_KHR_variable_pointers",
     "SPV_KHR_vulkan_memory_model",
     "SPV_KHR_workgroup_memory_explicit_layout",
+    "SPV_AMD_texture_gather_bias_lod",
     "SPV_EXT_descriptor_heap",
     "SPV_EXT_descriptor_indexing",
     "SPV_EXT_physical_storage_buffer",
@@ -94,6 +95,7 @@ impl<'a> Module<'a> {
             execution_modes: Vec::new(),
             first_unsupported: None,
             workgroup_size: None,
+            gathers_have_levels: false,
             unlisted_variables: Vec::new(),
         };
         module.ids.resize(words.len().min(bound as usize));
@@ -160,7 +162,10 @@ impl<'a> Module<'a> {
                 self.index_decoration(inst)?;
             }
             Op::Capability if inst.word(0)? == constant_data::CAPABILITY => {}
-            Op::Capability => _ = inst.enumerant(0, Capability::from_u32)?,
+            Op::Capability => {
+                let capability = inst.enumerant(0, Capability::from_u32)?;
+                self.gathers_have_levels |= capability == Capability::ImageGatherBiasLodAMD;
+            }
             Op::Extension => {
                 let (name, _) = inst.string(0)?;
                 if !EXTENSIONS.contains(&name) {

@@ -226,6 +226,8 @@ fields! {
         ResInfo = 10,
         /// `()`
         SampleInfo = 11,
+        /// Xe2: `(lod, u, v, r, array index)`
+        Gather4L = 13,
         /// `(reference, u, v, r, array index)`
         Gather4C = 16,
         /// `(reference, u, du/dx, du/dy, v, dv/dx, dv/dy)`

@@ -144,6 +144,9 @@ impl Selector<'_> {
             (ImageGather, &[channel]) => {
                 Lookup { gathered_channel: channel.constant()?, ..before(Gather4, &[]) }
             }
+            (ImageGatherLevel, &[level, channel]) => {
+                Lookup { gathered_channel: channel.constant()?, ..before(Gather4L, &[level]) }
+            }
             (ImageGatherCompare, &[reference]) => before(Gather4C, &[reference]),
             _ => return None,
         })

@@ -65,7 +65,7 @@ impl Options {
         Ok(options)
     }
 
-    /// Storage images and gathers have only their first level.
+    /// Storage images and gathers of comparisons have only their first level.
     fn parse_without_level(inst: Instruction, at: usize) -> Result<Self> {
         let options = Self::parse(inst, at)?;
         match options.level.or(options.bias) {
@@ -279,18 +279,21 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// The length at a level of a side of level 0. A null image stays empty.
+    fn side_at(&self, side: Scalar, level: Scalar) -> Scalar {
+        let halved = self.emit.integer(Opcode::Umax, self.emit.ushr(side, level), Scalar::u32(1));
+        self.emit.integer(Opcode::Umin, side, halved)
+    }
+
     fn size(&mut self, inst: Instruction) -> Result<()> {
         let ((image, handle), emit) = (self.image(inst.argument(0)?)?, self.emit);
         let level = (inst.op == Op::ImageQuerySizeLod).then(|| inst.argument(1)).transpose()?;
         let mut size = emit.call(Intrinsic::ImageSize, &[handle, Scalar::u32(0)]);
         let level = self.index(level)?;
         if level != Scalar::u32(0) {
-            // Wa_1809626530 forbids asking for a level that may not exist. A null image stays empty.
+            // Wa_1809626530 forbids asking for a level that may not exist.
             let sides = if image.dim == Dim::DimCube { 2 } else { image.dimensions() };
-            for side in &mut size[..sides] {
-                let halved = emit.integer(Opcode::Umax, emit.ushr(*side, level), Scalar::u32(1));
-                *side = emit.integer(Opcode::Umin, *side, halved);
-            }
+            size[..sides].iter_mut().for_each(|side| *side = self.side_at(*side, level));
         }
         if inst.op == Op::ImageQueryLevels {
             size.rotate_right(1);

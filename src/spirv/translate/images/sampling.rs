@@ -79,26 +79,42 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn gather(&mut self, inst: Instruction) -> Result<()> {
-        let (options, emit) = (Options::parse_without_level(inst, 5)?, self.emit);
+        let compares = matches!(inst.op, Op::ImageDrefGather | Op::ImageSparseDrefGather);
+        let parse = if compares { Options::parse_without_level } else { Options::parse };
+        let (options, emit) = (parse(inst, 5)?, self.emit);
         let (image, _) = self.image(inst.argument(0)?)?;
         let handles = self.array(inst.argument(0)?)?;
         let given = self.reals(inst.argument(1)?)?;
         let point = given.get(..image.coordinates()).ok_or_else(too_few_coordinates)?;
         self.set_precision(inst)?;
-        let (gather, last) = match inst.op {
-            Op::ImageDrefGather | Op::ImageSparseDrefGather => {
-                (Intrinsic::ImageGatherCompare, self.real(inst.argument(2)?)?.scalar)
+        let is_implicit = self.module.gathers_have_levels && self.derivative_group.is_some();
+        let level = match options {
+            Options { level: Some(level), .. } => Some(self.real(level)?),
+            Options { bias, .. } if bias.is_some() || is_implicit && !compares => {
+                let bias = bias.map(|id| self.real(id)).transpose()?;
+                let gradients =
+                    self.implicit_gradients(inst, &point[..image.dimensions()], bias)?;
+                Some(self.level_for(image, handles[0], point, gradients)?)
             }
-            _ => match self.constant(inst.argument(2)?)? {
-                channel @ 0..4 => (Intrinsic::ImageGather, Scalar::u32(channel as u32)),
+            _ => None,
+        };
+        let last = match compares {
+            true => self.real(inst.argument(2)?)?.scalar,
+            false => match self.constant(inst.argument(2)?)? {
+                channel @ 0..4 => Scalar::u32(channel as u32),
                 channel => return Err(invalid(format!("{inst} gathers component {channel}"))),
             },
+        };
+        let gather = match level {
+            _ if compares => Intrinsic::ImageGatherCompare,
+            Some(_) => Intrinsic::ImageGatherLevel,
+            None => Intrinsic::ImageGather,
         };
         let offsets = self.offsets(options.four_offsets.or(options.offset))?;
         let mut code = None;
         let mut gather_at = |offsets: &[Scalar]| {
-            let mut args = self.gather_arguments(handles, offsets, point);
-            args.push(last);
+            let mut args = self.gather_arguments(handles, offsets, point, level);
+            args.extend(level.map(|it| it.scalar).into_iter().chain([last]));
             let own = self.residency_code(inst, gather, &args);
             code = own.map(|own| code.map_or(own, |others| emit.and(others, own)));
             emit.call(gather, &args)
@@ -144,13 +160,14 @@ impl<'a> Translator<'a> {
         leading.chain((0..4).map(coordinate)).collect()
     }
 
-    /// A gather's offsets reach from -32 to 31 and may differ by lane. Since it reads only level 0,
+    /// A gather's offsets reach from -32 to 31 and may differ by lane. Since it reads only one level,
     /// those that the header cannot take move the point instead.
     fn gather_arguments(
         &self,
         handles: [Scalar; 2],
         offsets: &[Scalar],
         point: &[Real<'a>],
+        level: Option<Real<'a>>,
     ) -> Scalars {
         let emit = self.emit;
         let fits =
@@ -158,7 +175,12 @@ impl<'a> Translator<'a> {
         if offsets.iter().all(fits) {
             return self.lookup_arguments(handles, offsets, point);
         }
-        let size = emit.call(Intrinsic::ImageSize, &[handles[0], Scalar::u32(0)]);
+        let mut size = emit.call(Intrinsic::ImageSize, &[handles[0], Scalar::u32(0)]);
+        if let Some(level) = level {
+            let last = emit.to_real(size[3], false, F32) - 1.0;
+            let nearest = (level.min(last) + 0.5).max(level.like(0.0)).to_integer(false, I32);
+            size[..2].iter_mut().for_each(|side| *side = self.side_at(*side, nearest));
+        }
         let mut point = Reals::from_slice(point);
         for ((at, &offset), texels) in point.iter_mut().zip(offsets).zip(size) {
             *at = *at + emit.to_real(offset, true, F32) / emit.to_real(texels, false, F32);

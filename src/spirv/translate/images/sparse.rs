@@ -26,19 +26,18 @@ impl Translator<'_> {
         if !sparse.contains(&(inst.op as u32)) && inst.op != Op::ImageSparseRead {
             return None;
         }
-        // A comparison has its reference last.
-        let (no_level, uncompared) = (Scalar::zero(F32), &args[..args.len() - 1]);
+        // A comparison has its reference last, and a gather its channel.
+        let (no_level, but_last) = (Scalar::zero(F32), &args[..args.len() - 1]);
         let (test, leading, last) = match lookup {
             ImageLoad | CoherentImageLoad => (ImageFetchResident, args, Some(Scalar::u32(0))),
             ImageFetch => (ImageFetchResident, args, None),
             ImageFetchSample => (ImageFetchSampleResident, args, None),
             ImageSample => (ImageSampleResident, args, None),
-            ImageSampleCompare => (ImageSampleResident, uncompared, None),
+            // As in Mesa, a sample at the level stands in for the gather.
+            ImageSampleCompare | ImageGatherLevel => (ImageSampleResident, but_last, None),
             ImageSampleGradients => (ImageSampleGradientsResident, args, None),
-            ImageSampleGradientsCompare => {
-                (ImageSampleGradientsResident, uncompared, Some(no_level))
-            }
-            _ => (ImageGatherResident, uncompared, Some(Scalar::u32(0))),
+            ImageSampleGradientsCompare => (ImageSampleGradientsResident, but_last, Some(no_level)),
+            _ => (ImageGatherResident, but_last, Some(Scalar::u32(0))),
         };
         Some(self.emit.call(test, &Scalars::from_iter(leading.iter().copied().chain(last)))[0])
     }

@@ -49,14 +49,15 @@ impl Lookup {
         Ok(sum.map(|sum| (sum as f32).to_bits()))
     }
 
-    /// One channel of the four texels that a linear filter would blend.
+    /// One channel of the four texels that a linear filter would blend, in the nearest level.
     pub(super) fn gather(
         &self,
         reader: &Reader,
         coordinates: [f32; 4],
+        level: f32,
         reference: Option<f32>,
     ) -> Result<Texel> {
-        let site = self.site(coordinates, 0, reference);
+        let site = self.site(coordinates, self.level_read(level).round() as u32, reference);
         let [x, y, z] = site.position.map(|at| (at - 0.5).floor() as i64);
         let mut texels = [0; 4];
         for (texel, [x, y]) in

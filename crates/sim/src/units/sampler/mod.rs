@@ -81,8 +81,8 @@ impl Delivery<'_, '_> {
         if image != Image::NULL {
             check_kind(op, image.kind)?;
         }
-        if op == SamplePoL && self.gpu.target == Target::XeHpg {
-            return Err(Fault::illegal("this target has no `sample_po_l`"));
+        if matches!(op, SamplePoL | Gather4L) && self.gpu.target == Target::XeHpg {
+            return Err(Fault::illegal("this target has neither `sample_po_l` nor `gather4_l`"));
         }
         let lookup = Lookup {
             image,
@@ -100,7 +100,7 @@ impl Delivery<'_, '_> {
         while channels.0.count_ones() as usize * self.pitch(1) > length {
             channels.0 ^= 1 << channels.0.ilog2();
         }
-        if matches!(op, Gather4 | Gather4C) && channels != Channels::ALL {
+        if matches!(op, Gather4 | Gather4L | Gather4C) && channels != Channels::ALL {
             return Err(Fault::illegal("a gather returns all four texels"));
         }
         let asked = (!controls >> 12 & 0xf).count_ones() as usize * self.pitch(1);
@@ -164,7 +164,7 @@ fn check_kind(op: SamplerOp, kind: ImageKind) -> Result<()> {
         (LdMcs | Ld2dmsW, _) => kind.dimensions() == 2 && !matches!(kind, Cube | Cubes),
         (_, Multisampled { .. }) => false,
         (Ld | LdLz, _) => !matches!(kind, Cube | Cubes),
-        (Gather4 | Gather4C, _) => kind.dimensions() == 2,
+        (Gather4 | Gather4L | Gather4C, _) => kind.dimensions() == 2,
         _ => kind != Buffer,
     };
     match fits {
@@ -227,9 +227,12 @@ impl Lookup {
                 let level = f32::from_bits(packed & !0xfff);
                 Self { offsets, ..*self }.sample(reader, [u, v, r, 0.0], level, None)
             }
-            (Gather4, _, [u, v, r, cube, ..]) => self.gather(reader, [u, v, r, cube], None),
+            (Gather4, _, [u, v, r, cube, ..]) => self.gather(reader, [u, v, r, cube], 0.0, None),
+            (Gather4L, _, [level, u, v, r, cube, ..]) => {
+                self.gather(reader, [u, v, r, cube], level, None)
+            }
             (Gather4C, _, [reference, u, v, r, cube, ..]) => {
-                self.gather(reader, [u, v, r, cube], Some(reference))
+                self.gather(reader, [u, v, r, cube], 0.0, Some(reference))
             }
             (Lod, _, [level, ..]) => Ok([self.level_read(level).to_bits(), level.to_bits(), 0, 0]),
             (ResInfo, [level, ..], _) => {
