@@ -87,6 +87,10 @@ fn describe_pipeline(
         };
         writeln!(out, "stage {stage} {} {}", shader.entry, path.display())?;
         for (id, bytes) in &shader.constants {
+            ensure!(
+                bytes.len() <= 8,
+                "constant {id} has more than the 8 bytes that Mesa can be given"
+            );
             writeln!(out, "constant {id} {} {}", bytes.len(), little_endian(bytes))?;
         }
     }

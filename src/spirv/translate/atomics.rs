@@ -1,8 +1,8 @@
 //! Atomics, memory barriers and the clock.
 
-use cranelift_codegen::ir::AtomicRmwOp;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::{AtomicRmwOp, Type};
 use spirv::{MemorySemantics, Op, Scope};
 
 use super::Translator;
@@ -34,7 +34,10 @@ impl<'a> Translator<'a> {
             Op::AtomicStore => {
                 let (access, value) = (self.atomic_access(inst.id(0)?)?, self.scalar(inst.id(3)?)?);
                 self.order(inst.id(1)?, inst.id(2)?, RELEASES)?;
-                emit.store(access, 0, value);
+                match self.needs_update(inst.id(0)?, value.ty())? {
+                    true => _ = emit.atomic(access, AtomicRmwOp::Xchg, value),
+                    false => emit.store(access, 0, value),
+                }
             }
             Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT => self.atomic(inst)?,
             op if (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32)) => {
@@ -119,44 +122,64 @@ impl<'a> Translator<'a> {
         Ok(access)
     }
 
+    /// Shared memory has atomic messages only for dwords, so a narrower load or store goes as an
+    /// update, which is expanded to one of its dword.
+    fn needs_update(&mut self, pointer: Id, ty: Type) -> Result<bool> {
+        Ok(ty.bits() < 32 && matches!(self.pointer(pointer)?.storage, Storage::Shared { .. }))
+    }
+
     fn atomic(&mut self, inst: Instruction) -> Result<()> {
         let (emit, lane) = (self.emit, self.result_lane(inst)?);
         let access = self.atomic_access(inst.argument(0)?)?;
         let (scope, semantics) = (inst.argument(1)?, inst.argument(2)?);
         self.order(scope, semantics, RELEASES)?;
+        let needs_update = self.needs_update(inst.argument(0)?, lane)?;
+        let load = |ty: Type| match needs_update {
+            true => {
+                emit.bitcast(emit.atomic(access, AtomicRmwOp::Or, Scalar::zero(ty.as_int())), ty)
+            }
+            false => emit.load(access, 0, ty),
+        };
         let mut operand = |index| self.scalar(inst.argument(index)?);
         let one = Scalar::int(lane.as_int(), 1);
         let old = match inst.op {
-            Op::AtomicLoad => emit.load(access, 0, lane),
+            Op::AtomicLoad => load(lane),
             Op::AtomicIIncrement => emit.atomic(access, AtomicRmwOp::Add, one),
             Op::AtomicIDecrement => emit.atomic(access, AtomicRmwOp::Sub, one),
             Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => {
                 emit.compare_exchange(access, operand(5)?, operand(4)?)
             }
-            Op::AtomicFAddEXT => operand(3).and_then(|x| self.retry(access, x, |a, b| a + b))?,
-            Op::AtomicFMinEXT => operand(3).and_then(|x| self.retry(access, x, Real::min))?,
-            Op::AtomicFMaxEXT => operand(3).and_then(|x| self.retry(access, x, Real::max))?,
+            Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT => {
+                let first = load(lane.as_int());
+                self.retry(inst, first, |old, new| emit.compare_exchange(access, old, new))?
+            }
             op => emit.atomic(access, integer_operation(op), operand(3)?),
         };
         self.order(scope, semantics, ACQUIRES)?;
         self.define(inst, [old])
     }
 
-    /// CLIF has no float atomics, so this swaps in a new value until none came between.
-    fn retry(
-        &self,
-        access: FlaggedAddress,
-        operand: Scalar,
-        update: fn(Real<'a>, Real<'a>) -> Real<'a>,
+    /// CLIF has no float atomics, so this swaps in a new value until none came between. `first` is a
+    /// guess at the old bits.
+    pub(super) fn retry(
+        &mut self,
+        inst: Instruction,
+        first: Scalar,
+        compare_exchange: impl FnOnce(Scalar, Scalar) -> Scalar,
     ) -> Result<Scalar> {
+        let update: fn(Real<'a>, Real<'a>) -> Real<'a> = match inst.op {
+            Op::AtomicFMinEXT => Real::min,
+            Op::AtomicFMaxEXT => Real::max,
+            _ => |a, b| a + b,
+        };
+        let operand = self.scalar(inst.argument(3)?)?;
         let (emit, ty) = (self.emit, operand.ty());
-        let first = emit.load(access, 0, ty.as_int());
         let (attempt, done) = (emit.create_block(&[first])?, emit.create_block(&[])?);
         emit.jump((attempt, &[first]))?;
         let expected = emit.enter_loop(attempt)[0];
         let old = emit.bitcast(expected, ty);
         let new = update(emit.real(old), emit.real(operand)).convert(ty);
-        let found = emit.compare_exchange(access, expected, emit.bits_of(new));
+        let found = compare_exchange(expected, emit.bits_of(new));
         emit.branch(emit.icmp(IntCC::Equal, found, expected), (done, &[]), (attempt, &[found]))?;
         emit.close_loop();
         emit.enter(done);

@@ -10,14 +10,23 @@ use crate::memory::Memory;
 use crate::stack_ids::IdSet;
 use crate::stores::Port;
 
-/// Reads a texel. Outside the image, all channels are zero.
+/// Reads a texel. Outside the image, the format's channels are zero. ANV offers `robustImageAccess2`
+/// without any code for it, so the hardware must give a missing alpha as 1 there too.
 pub(super) fn fetch(
     memory: &Memory,
     image: &Image,
     position: [u32; 3],
     level: u32,
 ) -> Result<Texel> {
-    let Some(address) = image.texel_address(position, level) else { return Ok([0; 4]) };
+    let Some(address) = image.texel_address(position, level) else {
+        let one = if image.format.is_integer() { 1 } else { 1f32.to_bits() };
+        return Ok([
+            0,
+            0,
+            0,
+            if image.format.channels() < 4 && *image != Image::NULL { one } else { 0 },
+        ]);
+    };
     let mut bytes = [0; 16];
     memory.read(address, &mut bytes[..image.format.bytes() as usize])?;
     Ok(image.format.unpack_at(bytes, [position[0], position[1]]))

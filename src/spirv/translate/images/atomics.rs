@@ -74,6 +74,13 @@ impl Translator<'_> {
             I64 => Intrinsic::ImageAtomic64,
             _ => return Err(unsupported(format_args!("{inst} on texels of {lane}"))),
         };
+        if let (Op::AtomicFMinEXT | Op::AtomicFMaxEXT, F32) = (inst.op, lane) {
+            args.insert(1, Scalar::u32(CompareExchange as u32));
+            return self.retry(inst, Scalar::u32(0), |old, new| {
+                args.extend([new, old]);
+                emit.call(atomic, &args)[0]
+            });
+        }
         let mut operand = |index| self.scalar(inst.argument(index)?);
         let one = Scalar::int(lane.as_int(), 1);
         let (op, value) = match inst.op {
