@@ -202,4 +202,16 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    #[ignore = "needs Mesa"]
+    fn mesa_gives_the_right_results_for_each_image_case() {
+        for name in ["atomics", "comparisons", "formats", "gathers", "samples", "shapes", "stores"]
+        {
+            let scene = Scene::load(format!("../../tests/cases/image-{name}/scene.toml")).unwrap();
+            for target in Target::ALL {
+                passes(&scene, Settings { target, subgroup_size: None }, run_mesa).expect(name);
+            }
+        }
+    }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use xelift_isa::{
-    self as isa, Branch, BranchOp, Descriptor, Exec, Flag, Grf, Inst, Message, MessageDescriptor,
-    Operation, Predicate, Send, SyncFunction, TableEntry, Target,
+    self as isa, Branch, BranchOp, Descriptor, Exec, ExtendedDescriptor, Flag, Grf, Inst, Message,
+    MessageDescriptor, Operation, Predicate, Send, SyncFunction, TableEntry, Target,
 };
 
 use super::alu::AluStep;
@@ -39,7 +39,7 @@ pub(super) struct Step {
 pub(super) enum Action {
     Alu(AluStep),
     Send(SendStep),
-    /// A send whose descriptor is in `a0`, so that it is prepared anew each time.
+    /// A send whose descriptor or lengths are in `a0`, so that it is prepared anew each time.
     IndirectSend(Box<Inst>, Send),
     Branch(Jump),
     /// `sync.bar`
@@ -147,9 +147,12 @@ impl Step {
         let mut cost = Cost::of(target, inst, None);
         let action = match inst.op {
             Operation::Alu(alu) => Action::Alu(AluStep::new(target, inst, &alu, &mut accesses)?),
-            Operation::Send(send) => match send.descriptor {
-                Descriptor::Register => Action::IndirectSend(Box::new(*inst), send),
-                Descriptor::Immediate(bits) => {
+            Operation::Send(send) => match (send.descriptor, send.extended) {
+                (Descriptor::Register, _)
+                | (_, ExtendedDescriptor::Register { surface_offset: false, .. }) => {
+                    Action::IndirectSend(Box::new(*inst), send)
+                }
+                (Descriptor::Immediate(bits), _) => {
                     let step = SendStep::new(target, inst.exec, send, bits, &mut accesses)?;
                     cost = Cost::of(target, inst, Some(step.descriptor));
                     Action::Send(step)
@@ -164,9 +167,22 @@ impl Step {
         Ok(Self { exec, predicate, flag, wait, completion, cost, accesses, action })
     }
 
-    /// The step of an [`Action::IndirectSend`] whose descriptor has turned out to be `bits`.
-    pub fn with_descriptor(target: Target, inst: &Inst, send: Send, bits: u32) -> Result<Self> {
-        let op = Operation::Send(Send { descriptor: Descriptor::Immediate(bits), ..send });
+    /// The step of an [`Action::IndirectSend`] now that the dwords of `a0` are known.
+    pub fn with_descriptors(
+        target: Target,
+        inst: &Inst,
+        mut send: Send,
+        a0: impl Fn(u8) -> u32,
+    ) -> Result<Self> {
+        if send.descriptor == Descriptor::Register {
+            send.descriptor = Descriptor::Immediate(a0(0));
+        }
+        // Without `ExBSO`, the dword also has src1's length. Mesa indexes its binding table so.
+        if let ExtendedDescriptor::Register { dword, surface_offset: false } = send.extended {
+            send.extended = ExtendedDescriptor::Immediate(a0(dword) >> 11 << 11);
+            send.src1_length = (a0(dword) >> 6 & 31) as u8;
+        }
+        let op = Operation::Send(send);
         Self::new(target, &Inst { op, ..*inst }, |_| unreachable!("a send is no branch"))
     }
 

@@ -288,7 +288,8 @@ impl Thread {
         send: Send,
         gpu: &mut Gpu,
     ) -> Result<Outcome> {
-        let step = Step::with_descriptor(self.target, inst, send, self.registers.address_dword(0))?;
+        let a0 = |dword| self.registers.address_dword(dword);
+        let step = Step::with_descriptors(self.target, inst, send, a0)?;
         self.execute(kernel, &step, gpu)
     }
 

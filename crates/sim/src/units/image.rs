@@ -1,7 +1,7 @@
 //! Loads, stores and atomics on storage images (isa.md section 8).
 
 use xelift_device::{Image, ImageKind, Texel};
-use xelift_isa::{AddressType, AtomicOp, Channels, DataSize, Lsc, LscOp, Shape};
+use xelift_isa::{AddressType, AtomicOp, Channels, DataSize, Lsc, LscOp, Shape, Unit};
 
 use super::{Delivery, Part, atomics};
 use crate::eu::lanes_of;
@@ -116,6 +116,19 @@ impl Delivery<'_, '_> {
         Ok(image)
     }
 
+    /// The extents of an atomic's coordinates, and the first of the `dwords` of its operands. `dc1`
+    /// takes its two sources for one payload that ends in the operands, so Mesa may send only src0.
+    fn split_payload(&self, dwords: usize) -> Result<([(usize, usize); 2], usize)> {
+        let [first @ (start, length), second] = [Part::Src0, Part::Src1].map(|it| self.extent(it));
+        if dwords == 0 {
+            Ok(([first, second], 0))
+        } else if self.step.send.unit == Unit::Dc1 && second.1 == 0 && length > dwords {
+            Ok(([(start, length - dwords), second], start + length - dwords))
+        } else {
+            Ok(([first, (0, 0)], self.operand(Part::Src1, dwords)?))
+        }
+    }
+
     /// Outside the image, an atomic does nothing and gives zero.
     fn image_atomic(&mut self, op: AtomicOp, data: DataSize, has_result: bool) -> Result<()> {
         let image = self.storage_image()?;
@@ -127,12 +140,10 @@ impl Delivery<'_, '_> {
             return Err(Fault::usage(format!("a {bits}-bit atomic is on an image of `{name}`")));
         }
         let pitch = self.pitch(per_lane);
-        let operands = self.operand(Part::Src1, usize::from(op.operands()) * pitch)?;
+        let (coordinates, operands) = self.split_payload(usize::from(op.operands()) * pitch)?;
         let results = self.operand(Part::Response, if has_result { pitch } else { 0 })?;
-        let sources = [self.extent(Part::Src0), self.extent(Part::Src1)];
-        let coordinates = &sources[..if op.operands() > 0 { 1 } else { 2 }];
         self.each_lane(|this, lane| {
-            let [x, y, z, level] = this.parameters(coordinates, lane);
+            let [x, y, z, level] = this.parameters(&coordinates, lane);
             let mut bytes = [0; 8];
             if let Some(address) = image.texel_address([x, y, z], level) {
                 let operand =
