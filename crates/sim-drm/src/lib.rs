@@ -9,7 +9,7 @@
 //! use xelift_device::{Device, Target};
 //! use xelift_sim_drm::{Model, StandIn};
 //!
-//! let stand_in = StandIn::new(Model::usual(Target::Xe2), Default::default());
+//! let stand_in = StandIn::new(Model::usual(Target::Xe2)?, Default::default());
 //! let mut gpu = stand_in.open(Default::default())?;
 //! let address = gpu.allocate(5, 1)?;
 //! gpu.write(address, b"hello")?;

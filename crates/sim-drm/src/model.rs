@@ -1,7 +1,9 @@
 //! The GPUs that the stand-in can play.
 
-use xelift_device::Target;
+use xelift_device::{Fault, FaultKind, Target};
 use xelift_drm::{KernelDriver, VideoMemory};
+
+use crate::Result;
 
 /// A GPU, with the driver that runs it.
 #[derive(Debug, PartialEq, Eq)]
@@ -86,9 +88,12 @@ impl Model {
         },
     ];
 
-    /// A GPU of a generation, with the driver that Linux picks for it.
-    pub fn usual(target: Target) -> &'static Self {
-        Self::ALL.iter().find(|model| model.target == target).expect("each target has a model")
+    /// A GPU of a generation, with the driver that Linux picks for it, if the stand-in has one.
+    pub fn usual(target: Target) -> Result<&'static Self> {
+        Self::ALL.iter().find(|model| model.target == target).ok_or_else(|| {
+            let message = format!("the stand-in has no GPU of {target}; use the simulator");
+            Fault::new(FaultKind::Unavailable, message)
+        })
     }
 
     /// The size of a page of video memory, to which sizes and addresses must be aligned.

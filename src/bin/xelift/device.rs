@@ -67,7 +67,7 @@ impl DeviceChoice {
                 return Ok(OpenDevice { device, description: simulated.to_string() });
             }
             Self::StandIn(model) => {
-                let model = model.unwrap_or_else(|| Model::usual(simulated));
+                let model = model.map_or_else(|| Model::usual(simulated), Ok)?;
                 StandIn::new(model, options).open(Default::default())?
             }
             Self::Gpu(index) => Gpu::nth(index, Default::default())?,

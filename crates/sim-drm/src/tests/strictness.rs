@@ -15,7 +15,7 @@ type Commands = Vec<Vec<u32>>;
 
 /// Runs a batch of the driver's again, in a new context and after `edit`.
 fn replay(target: Target, padding: u64, edit: impl FnOnce(&mut Commands)) -> Result<()> {
-    let (stand_in, mut gpu) = open(Model::usual(target));
+    let (stand_in, mut gpu) = open(Model::usual(target)?);
     let mut group = Workgroup::new([40, 1, 1], 16);
     group.slm_bytes = 20 << 10;
     let mut dispatch = Dispatch::workgroups(load(&mut gpu)?, [1; 3], group, &[]);
@@ -127,7 +127,7 @@ fn a_prefetch_past_mapped_memory_is_a_fault() {
         replay(target, bytes, |_| {}).unwrap();
         assert_fault(replay(target, bytes - 1, |_| {}), "the prefetch of the batch");
 
-        let (stand_in, mut gpu) = open(Model::usual(target));
+        let (stand_in, mut gpu) = open(Model::usual(target).unwrap());
         let dispatch = Dispatch::compute(load(&mut gpu).unwrap(), [1; 3], &[]);
         launch(&mut gpu, &dispatch).unwrap();
         let end = *stand_in.kernel().machine.mapped().values().next().unwrap();

@@ -169,7 +169,7 @@ mod tests {
 
     #[test]
     fn it_stops_at_the_first_hang() {
-        let stand_in = StandIn::new(Model::usual(Target::Xe2), Options::default());
+        let stand_in = StandIn::new(Model::usual(Target::Xe2).unwrap(), Options::default());
         let mut gpu = stand_in.open(Default::default()).unwrap();
         stand_in.befall(Mishap::Hang);
         let file = tempfile::NamedTempFile::new().unwrap();
