@@ -40,8 +40,8 @@ pub struct Options {
     /// write its dump.
     pub time_limit: Duration,
     /// Whether shaders may write an image's texels through their address, as those of a buffer.
-    /// An image with levels, samples, or layers whose rows are no multiple of 4, has a second copy in the hardware's
-    /// layout. With this on, which is the default, each launch makes that copy anew.
+    /// An image with levels, samples, or layers whose rows are no multiple of 4, has a second copy
+    /// in the hardware's layout. With this on, which is the default, each launch makes that copy anew.
     pub images_alias_buffers: bool,
 }
 

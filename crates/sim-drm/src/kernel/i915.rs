@@ -36,6 +36,7 @@ fn query(kernel: &mut Kernel, request: &mut Query, call: &mut Call) -> Answer {
     must_be_zero!(request: flags);
     invalid_if(request.num_items != 1, "only single queries are modelled")?;
     let mut item: QueryItem = call.read(request.items_ptr)?;
+    invalid_if(item.query_id == 0, "no query has the ID 0")?;
     let answer = match (item.query_id, item.flags) {
         (QUERY_TOPOLOGY_INFO, 0) => Some(topology(kernel.model)),
         (QUERY_MEMORY_REGIONS, 0) => Some(regions(kernel.model)),
@@ -45,11 +46,13 @@ fn query(kernel: &mut Kernel, request: &mut Query, call: &mut Call) -> Answer {
         Some(answer) if item.length == 0 => answer.len() as i32,
         Some(answer) if item.length >= answer.len() as i32 => {
             let header: Regions = call.read(item.data_ptr)?;
-            if item.query_id == QUERY_MEMORY_REGIONS {
-                must_be_zero!(header: rsvd);
+            let is_clear = header.as_bytes().iter().all(|&byte| byte == 0);
+            if item.query_id == QUERY_MEMORY_REGIONS && !is_clear {
+                -Errno::INVAL.0
+            } else {
+                call.write(item.data_ptr, &answer)?;
+                answer.len() as i32
             }
-            call.write(item.data_ptr, &answer)?;
-            answer.len() as i32
         }
         _ => -Errno::INVAL.0,
     };
@@ -121,6 +124,8 @@ fn gem_create(kernel: &mut Kernel, request: &mut GemCreate, call: &mut Call) -> 
 
 fn mmap_offset(kernel: &mut Kernel, request: &mut GemMmapOffset, _: &mut Call) -> Answer {
     must_be_zero!(request: extensions);
+    invalid_if(request.flags > MMAP_OFFSET_FIXED, "no such type of mapping")?;
+    kernel.buffer(request.handle)?;
     refuse_if(request.flags != MMAP_OFFSET_FIXED, Errno::NODEV, "a discrete GPU has one caching")?;
     request.offset = kernel.mmap_offset(request.handle)?;
     Ok(())
@@ -165,7 +170,8 @@ fn exec(kernel: &mut Kernel, request: &mut ExecBuffer, call: &mut Call) -> Answe
     }
     let objects = call.read_array::<ExecObject>(request.buffers_ptr, request.buffer_count)?;
     let Some(batch) = objects.last() else { return refuse(Errno::INVAL, "there is no batch") };
-    let end = u64::from(request.batch_start_offset) + u64::from(request.batch_len);
+    // A length of 0 means the rest of the buffer, which must not be empty.
+    let end = u64::from(request.batch_start_offset) + u64::from(request.batch_len.max(1));
     invalid_if(end > kernel.buffer(batch.handle)?.size, "the batch leaves its buffer")?;
     refuse_if(kernel.refuses_batches(), Errno::IO, "the context is banned")?;
     pin(kernel, &objects)?;

@@ -29,6 +29,8 @@ enum Fence {
     Absent,
     /// That of a bind, which is done only once something has waited for it.
     Binding,
+    /// That of a batch, likewise.
+    Running,
     Signalled,
     Stuck,
 }
@@ -65,7 +67,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub(crate) fn new(model: &'static Model, mut options: Options) -> Self {
         options.dss_ids = (0..32).filter(|id| model.core_mask >> id & 1 == 1).collect();
-        // Linux sets the bit for that from Xe2 on.
+        // Recent versions of Linux set the bit for that from Xe2 on.
         options.null_shaders_spawn_handler = Some(model.target != Target::XeHpg);
         let mut streamer = Streamer::default();
         let eus = model.core_mask.count_ones() * model.eus_per_core;
@@ -77,7 +79,10 @@ impl Kernel {
             streamer,
             counts: Counts::default(),
             now: Duration::from_secs(1000),
-            job_timeout: Duration::from_secs(5),
+            job_timeout: Duration::from_secs(match model.driver {
+                KernelDriver::Xe => 5,
+                KernelDriver::I915 => 20,
+            }),
             is_open: false,
             mappings: 0,
             buffers: BTreeMap::new(),
@@ -181,7 +186,8 @@ impl Kernel {
         match *fence {
             Fence::Absent => return refuse(Errno::INVAL, "the sync object has no fence"),
             Fence::Binding if has_time => (*fence, self.is_binding) = (Fence::Signalled, false),
-            Fence::Signalled if has_time => {}
+            Fence::Running if has_time => *fence = Fence::Signalled,
+            Fence::Signalled => {}
             _ => {
                 self.now = self.now.max(deadline);
                 return Err(Refusal { errno: Errno::TIME, reason: None });
@@ -202,7 +208,7 @@ impl Kernel {
         let start = self.streamer.ticks();
         let mut outcome = match self.mishap.take() {
             Some(Mishap::Silence) => return Fence::Stuck,
-            Some(Mishap::Skip) => return Fence::Signalled,
+            Some(Mishap::Skip) => return Fence::Running,
             Some(_) => hang("an injected hang"),
             None if self.is_binding => hang("the batch overtakes a bind"),
             None => self.streamer.run(&mut self.machine, address, &mut |_| Ok(Default::default())),
@@ -216,6 +222,6 @@ impl Kernel {
             Ok(counts) => self.counts += counts,
             Err(fault) => (self.is_banned, self.last_fault) = (true, Some(fault)),
         }
-        Fence::Signalled
+        Fence::Running
     }
 }

@@ -14,6 +14,7 @@ const ADDRESS_BITS: u32 = 48;
 const SYSTEM_REGION: u32 = 1;
 const VIDEO_REGION: u32 = 2;
 const ENGINE_CLASS_COPY: u16 = 1;
+const TOPO_L3_BANK: u16 = 3;
 
 pub(super) fn serve(kernel: &mut Kernel, call: &mut Call) -> Option<Result<(), Errno>> {
     (call.serve(kernel, query))
@@ -74,13 +75,16 @@ fn query(kernel: &mut Kernel, query: &mut DeviceQuery, call: &mut Call) -> Answe
                 [TopologyMask { gt_id, r#type, num_bytes }.as_bytes(), &bits[..num_bytes as usize]]
                     .concat()
             };
-            [
-                mask(0, TOPO_DSS_GEOMETRY, 16, model.core_mask),
-                mask(0, TOPO_DSS_COMPUTE, 16, model.core_mask),
-                mask(0, eus, 8, (1 << model.eus_per_core) - 1),
-                mask(1, TOPO_DSS_GEOMETRY, 16, 0),
-            ]
-            .concat()
+            let gt = |id, cores, eus_per_core: u32| {
+                [
+                    mask(id, TOPO_DSS_GEOMETRY, 16, cores),
+                    mask(id, TOPO_DSS_COMPUTE, 16, cores),
+                    mask(id, TOPO_L3_BANK, 8, u32::MAX),
+                    mask(id, eus, 8, (1 << eus_per_core) - 1),
+                ]
+                .concat()
+            };
+            [gt(0, model.core_mask, model.eus_per_core), gt(1, 0, 0)].concat()
         }
         _ => return refuse(Errno::INVAL, "the query is not modelled"),
     };

@@ -2,7 +2,7 @@
 
 use xelift_device::Target;
 use xelift_drm::Errno;
-use xelift_drm::uapi::{Request, i915, pointer, xe};
+use xelift_drm::uapi::{Request, drm, i915, pointer, xe};
 use zerocopy::IntoBytes;
 
 use super::*;
@@ -210,4 +210,41 @@ fn i915_refuses_what_linux_refuses() {
     }
     // The batch is garbage, so it hangs, and the context is banned.
     assert_eq!([exec(vec![object], 8), exec(vec![object], 8)], [None, Some(Errno::IO)]);
+}
+
+#[test]
+fn i915_reports_a_wrong_query_in_its_item() {
+    use i915::*;
+    let stand_in = StandIn::new(&Model::ALL[0], Default::default());
+    let ask = |query_id, first_byte| {
+        let mut answer = [0; 256];
+        answer[0] = first_byte;
+        let mut item = QueryItem { query_id, length: 256, flags: 0, data_ptr: pointer(&answer) };
+        let mut request = Query { num_items: 1, flags: 0, items_ptr: pointer(&item) };
+        let lent = &mut [item.as_mut_bytes(), &mut answer];
+        stand_in.kernel().ioctl(Query::NUMBER, request.as_mut_bytes(), lent).map(|()| item.length)
+    };
+    assert_eq!(ask(QUERY_MEMORY_REGIONS, 0), Ok(192));
+    assert_eq!(ask(QUERY_MEMORY_REGIONS, 1), Ok(-Errno::INVAL.0));
+    assert_eq!(ask(0, 0), Err(Errno::INVAL));
+    for (flags, errno) in [(MMAP_OFFSET_FIXED + 1, Errno::INVAL), (0, Errno::NOENT)] {
+        let request = GemMmapOffset { flags, ..Default::default() };
+        assert_eq!(call(&stand_in, request).err(), Some(errno));
+    }
+}
+
+#[test]
+fn a_wait_whose_time_has_passed_finds_a_fence_that_has_signalled() {
+    let (stand_in, mut gpu) = open(&Model::ALL[0]);
+    let poll = || {
+        let mut sync = 2_u32;
+        let mut request =
+            drm::SyncobjWait { handles: pointer(&sync), count_handles: 1, ..Default::default() };
+        let lent = &mut [sync.as_mut_bytes()];
+        stand_in.kernel().ioctl(drm::SyncobjWait::NUMBER, request.as_mut_bytes(), lent)
+    };
+    assert_eq!(poll(), Err(Errno::INVAL), "there is no fence yet");
+    let dispatch = Dispatch::compute(load(&mut gpu).unwrap(), [1; 3], &[]);
+    launch(&mut gpu, &dispatch).unwrap();
+    assert_eq!(poll(), Ok(()));
 }
