@@ -103,6 +103,14 @@ impl CompiledPipeline {
         self.image.bytes()
     }
 
+    /// Replaces the code by an edited copy, in which no kernel has moved. The self-test asks a GPU
+    /// about instructions that the compiler never emits in this way.
+    #[doc(hidden)]
+    pub fn replace_code(&mut self, code: Vec<u8>) {
+        assert_eq!(code.len(), self.image.len(), "no kernel may move");
+        self.image = code.into();
+    }
+
     /// The kernels, in the order of the image.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels

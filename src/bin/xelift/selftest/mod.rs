@@ -1,5 +1,7 @@
 //! `xelift selftest`: climbs from one store to whole scenes, and compares each with the simulator.
 
+mod patches;
+mod probes;
 mod report;
 mod steps;
 
@@ -13,8 +15,10 @@ use xelift::scene::{Run, RunError, Runtime, Scene};
 use xelift::sim::Options;
 use xelift::{Compiler, Target, drm};
 
+use self::patches::Patch;
+use self::probes::{Evidence, PROBES, Probe};
 use self::report::Report;
-use self::steps::{Embedded, PROBES, Probe, STEPS, Step};
+use self::steps::{Embedded, STEPS, Step};
 use crate::device::{DeviceChoice, OpenDevice};
 use crate::diagnostic::Result;
 use crate::output::print;
@@ -81,17 +85,19 @@ fn climb(
         (
             format!("{:<22}{:<18}", step.name, step.doubts),
             &step.scene,
+            None,
             Box::new(judge_step) as Judge,
         )
     });
-    let probes = probes.iter().map(|probe| {
+    let target = device.target();
+    let probes = probes.iter().filter(|probe| probe.applies_to(target)).map(|probe| {
         let judge: Judge = Box::new(|outcome| judge_probe(probe, outcome));
-        (format!("{:<40}", probe.scene.path), &probe.scene, judge)
+        (format!("{:<40}", probe.scene.path), &probe.scene, probe.patch, judge)
     });
     let (mut passed, mut failed) = (0, 0);
-    for (title, scene, judge) in steps.chain(probes) {
+    for (title, scene, patch, judge) in steps.chain(probes) {
         report.start(&title)?;
-        let (is_right, verdict) = match launch(device, scene) {
+        let (is_right, verdict) = match launch(device, scene, patch) {
             Ok(outcome) => judge(&outcome),
             Err(RunError::Simulator(fault))
                 if matches!(fault.kind(), FaultKind::Hang | FaultKind::DeviceLost) =>
@@ -111,7 +117,11 @@ fn climb(
     Ok(failed == 0)
 }
 
-fn launch(device: &mut dyn Device, embedded: &Embedded) -> std::result::Result<Outcome, RunError> {
+fn launch(
+    device: &mut dyn Device,
+    embedded: &Embedded,
+    patch: Option<Patch>,
+) -> std::result::Result<Outcome, RunError> {
     let scene = Scene::parse(embedded.text, embedded.path)?;
     let read = |path: &Path| {
         let file = embedded.shaders.iter().find(|(name, _)| path.ends_with(name));
@@ -119,7 +129,10 @@ fn launch(device: &mut dyn Device, embedded: &Embedded) -> std::result::Result<O
     };
     let runtime = Runtime::with_files(&scene, read)?;
     let compiled = Compiler::new(device.target()).compile(runtime.pipeline());
-    let compiled = compiled.map_err(|error| runtime.explain(error))?;
+    let mut compiled = compiled.map_err(|error| runtime.explain(error))?;
+    if let Some(patch) = patch {
+        patches::apply(patch, &mut compiled).map_err(RunError::Simulator)?;
+    }
     let simulated = runtime.run(&compiled, Options::default(), |_| {})?;
     let found = runtime.run_on(&compiled, device, |_| {})?;
     Ok(Outcome { scene, found, simulated })
@@ -143,12 +156,20 @@ fn judge_step(Outcome { scene, found, simulated }: &Outcome) -> (bool, String) {
     }
 }
 
-fn judge_probe(probe: &Probe, Outcome { found, simulated, .. }: &Outcome) -> (bool, String) {
+/// The answers to a probe's questions: the device's, and the simulator's.
+fn answers(probe: &Probe, outcome: &Outcome) -> Vec<[bool; 2]> {
+    let runs = [&outcome.found, &outcome.simulated];
+    let answer = |index: usize| match probe.evidence {
+        Evidence::Dwords => runs.map(|run| run.outputs[0][4 * index..][..4] != [0; 4]),
+        Evidence::Agreement => [judge_step(outcome).0, true],
+    };
+    (0..probe.questions.len()).map(answer).collect()
+}
+
+fn judge_probe(probe: &Probe, outcome: &Outcome) -> (bool, String) {
     let word = |is_yes| if is_yes { "yes" } else { "no" };
     let (mut is_right, mut lines) = (true, String::new());
-    for (index, question) in probe.questions.iter().enumerate() {
-        let [answer, simulated] =
-            [found, simulated].map(|run| run.outputs[0][4 * index..][..4] != [0; 4]);
+    for (question, [answer, simulated]) in probe.questions.iter().zip(answers(probe, outcome)) {
         let remark = match question.needed {
             Some(needed) => format!("xelift needs {}", word(needed)),
             None => format!("the simulator: {}", word(simulated)),
@@ -184,7 +205,7 @@ mod tests {
     fn a_gpu_that_stores_nothing_fails_each_step_of_its_own() {
         let gpu = &mut Simulator::new(Target::Xe2, Options::default());
         for step in STEPS.iter().filter(|step| step.scene.path.starts_with("selftest")) {
-            let mut outcome = launch(gpu, &step.scene).unwrap();
+            let mut outcome = launch(gpu, &step.scene, None).unwrap();
             assert!(judge_step(&outcome).0, "{}", step.name);
             outcome.found.outputs.last_mut().unwrap().fill(0);
             assert!(judge_step(&outcome).1.starts_with("WRONG"), "{}", step.name);
@@ -193,11 +214,54 @@ mod tests {
 
     #[test]
     fn a_probe_fails_only_on_an_answer_that_xelift_cannot_live_with() {
-        let (gpu, probe) = (&mut Simulator::new(Target::Xe2, Options::default()), &PROBES[1]);
-        let mut outcome = launch(gpu, &probe.scene).unwrap();
+        let gpu = &mut Simulator::new(Target::Xe2, Options::default());
+        let probe = probes_of("traversal.toml").next().unwrap();
+        let mut outcome = launch(gpu, &probe.scene, None).unwrap();
         outcome.found.outputs[0][..24].fill(1);
         assert!(judge_probe(probe, &outcome).0);
         outcome.found.outputs[0].fill(1);
         assert!(!judge_probe(probe, &outcome).0);
+    }
+
+    fn probes_of(scene: &str) -> impl Iterator<Item = &'static Probe> {
+        PROBES.iter().filter(move |probe| probe.scene.path.ends_with(scene))
+    }
+
+    /// The simulator's answers, with or without the probe's patch.
+    fn simulate(target: Target, scene: &str, is_patched: bool) -> Vec<bool> {
+        let probe = probes_of(scene).find(|probe| probe.applies_to(target)).unwrap();
+        let gpu = &mut Simulator::new(target, Options::default());
+        let outcome = launch(gpu, &probe.scene, probe.patch.filter(|_| is_patched)).unwrap();
+        answers(probe, &outcome).iter().map(|answer| answer[0]).collect()
+    }
+
+    #[test]
+    fn the_probes_find_what_the_simulator_does() {
+        for target in Target::ALL {
+            assert_eq!(simulate(target, "leaves.toml", true), [true, true, false]);
+            for scene in ["response.toml", "type.toml"] {
+                assert!(simulate(target, scene, true)[0], "{scene}");
+                assert!(!simulate(target, scene, false)[0], "{scene}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_gpu_that_draws_another_picture_after_a_patch_answers_no() {
+        let gpu = &mut Simulator::new(Target::XeHpg, Options::default());
+        for probe in PROBES.iter().filter(|probe| matches!(probe.evidence, Evidence::Agreement)) {
+            let mut outcome = launch(gpu, &probe.scene, probe.patch).unwrap();
+            outcome.simulated = launch(gpu, &probe.scene, None).unwrap().simulated;
+            assert!(answers(probe, &outcome)[0][0], "{}", probe.scene.path);
+            outcome.found.outputs[0].fill(0);
+            assert!(!answers(probe, &outcome)[0][0], "{}", probe.scene.path);
+        }
+    }
+
+    #[test]
+    fn a_patch_that_changes_nothing_is_an_error() {
+        let gpu = &mut Simulator::new(Target::Xe2, Options::default());
+        let error = launch(gpu, &STEPS[0].scene, Some(patches::expose_response)).err().unwrap();
+        assert!(error.to_string().contains("no instruction to patch"), "{error}");
     }
 }

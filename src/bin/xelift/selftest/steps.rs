@@ -17,6 +17,7 @@ macro_rules! embed {
     };
     ($folder:literal: $($shader:literal)+) => { embed!($folder, "scene.toml": $($shader)+) };
 }
+pub(super) use embed;
 
 /// A scene whose outputs must be the simulator's.
 pub struct Step {
@@ -58,58 +59,4 @@ pub const STEPS: &[Step] = &[
     step("scene: built-ins", "D8",
         embed!("tests/scenes/builtins": "main.rgen.spv" "dump.rchit.spv" "dump.rahit.spv" "disc.rint.spv" "dump.rmiss.spv")),
     step("scene: occlusion", "D19", embed!("tests/scenes/occlusion": "occlusion.spv")),
-];
-
-/// A scene that asks the hardware questions. Each dword of its output answers one, and 0 means no.
-pub struct Probe {
-    pub scene: Embedded,
-    pub questions: &'static [Question],
-}
-
-pub struct Question {
-    /// Where the hardware sheets have it.
-    pub doubt: &'static str,
-    pub text: &'static str,
-    /// The answer that xelift's code needs. Most of it works with either.
-    pub needed: Option<bool>,
-}
-
-const fn ask(doubt: &'static str, text: &'static str, needed: Option<bool>) -> Question {
-    Question { doubt, text, needed }
-}
-
-/// The one that goes furthest beyond what drivers do is last, since it is the likeliest to hang.
-pub const PROBES: &[Probe] = &[
-    Probe {
-        scene: embed!("selftest/probes", "zeros.toml": "zeros.clif"),
-        questions: &[ask("isa 3.3", "Is -0 below +0 in a minimum and a maximum?", Some(true))],
-    },
-    Probe {
-        scene: embed!("selftest/probes", "traversal.toml": "traversal.clif"),
-        questions: &[
-            ask("D10", "Does the nearer of two candidates come first?", None),
-            ask("D15", "Does a triangle candidate arrive valid?", None),
-            ask("D14", "Does COMMIT end a ray that wants only its first hit?", None),
-            ask("D15", "Does a procedural candidate arrive valid?", None),
-            ask("D10", "Does a hit at exactly t min count?", None),
-            ask("D10", "Does a hit at exactly t max count?", None),
-            ask("D10", "Is a triangle whose normal points along the ray in front?", Some(false)),
-            ask("D11", "Can the level-1 ray end in another instance than the hit's?", None),
-        ],
-    },
-    Probe {
-        scene: embed!("selftest/probes", "shared.toml": "shared.clif"),
-        questions: &[ask("compute 4", "Does shared memory ignore bit 28 of an address?", None)],
-    },
-    Probe {
-        scene: embed!("selftest/probes", "lanes.toml": "lanes.clif"),
-        questions: &[ask("D16", "Has any spawned thread a gap among its lanes?", None)],
-    },
-    Probe {
-        scene: embed!("selftest/probes", "handler.toml": "handler.clif"),
-        questions: &[
-            ask("D6", "Does a null any-hit shader spawn the handler?", None),
-            ask("rays 4.2", "Does a skipped closest-hit shader spawn the handler?", Some(true)),
-        ],
-    },
 ];
