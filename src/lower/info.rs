@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{DataFlowGraph, Function, Inst, Opcode, Value};
 
+use super::query::is_query;
 use crate::Intrinsic;
 use crate::analysis::Pointers;
 pub(crate) use crate::analysis::{Pointer, Root};
@@ -104,9 +105,14 @@ impl ShaderInfo {
             }
         }
         remove_unreachable(function, &blocks);
+        // The table has an entry for each value, and a whole pipeline's would be held at once.
+        if !info.calls.iter().any(|call| passes_payload(Some(call.1)) || is_query(call.1)) {
+            info.pointers = Pointers::default();
+        }
         info
     }
 
+    /// What a value points to. Only a shader that passes a payload or has a query knows.
     pub(crate) fn pointer(&self, dfg: &DataFlowGraph, value: Value) -> Option<Pointer> {
         self.pointers.get(dfg, value)
     }
