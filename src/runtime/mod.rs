@@ -29,6 +29,8 @@
 //! ```
 
 mod buffer;
+#[cfg(feature = "sim-drm")]
+mod choice;
 mod error;
 mod image;
 mod image_shape;
@@ -44,6 +46,8 @@ mod submit;
 mod table;
 
 pub use buffer::Buffer;
+#[cfg(feature = "sim-drm")]
+pub use choice::{DeviceChoice, OpenDevice};
 pub use error::{Error, Result};
 pub use image::{Image, ImageDescription, Sampler};
 pub use launch::Launch;

@@ -16,6 +16,9 @@ macro_rules! forward_device {
             fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64, Fault> {
                 (**self).allocate(size, alignment)
             }
+            fn allocate_at(&mut self, ranges: &[std::ops::Range<u64>]) -> Result<(), Fault> {
+                (**self).allocate_at(ranges)
+            }
             fn free(&mut self, address: u64) -> Result<(), Fault> {
                 (**self).free(address)
             }

@@ -17,6 +17,8 @@ mod sampler;
 mod surface;
 mod workgroup;
 
+use std::ops::Range;
+
 pub use cancel::CancelToken;
 pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
@@ -45,6 +47,15 @@ pub trait Device {
     /// The address is a multiple of `alignment`, a power of two. The range lies within one aligned
     /// 4 GiB, so that kernels can index it with 32-bit arithmetic.
     fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64, Fault>;
+
+    /// Allocates memory with undefined contents at addresses that the caller chooses, such as those
+    /// of another process's buffers. [`Self::free`] frees each range by its start.
+    ///
+    /// The ranges are sorted, disjoint and not empty. They come together because neighbours may share
+    /// a page. After a failure none is allocated.
+    fn allocate_at(&mut self, _ranges: &[Range<u64>]) -> Result<(), Fault> {
+        Err(Fault::new(FaultKind::Unsupported, "the device chooses all addresses itself"))
+    }
 
     /// Frees the memory that [`Self::allocate`] returned this address for.
     fn free(&mut self, address: u64) -> Result<(), Fault>;

@@ -232,6 +232,10 @@ impl Device for Simulator {
         Simulator::allocate(self, size, alignment)
     }
 
+    fn allocate_at(&mut self, ranges: &[std::ops::Range<u64>]) -> Result<()> {
+        self.memory.allocate_at(ranges)
+    }
+
     fn unbind(&mut self, address: u64, size: u64) -> Result<()> {
         self.memory.unbind(address, size)
     }

@@ -107,6 +107,20 @@ impl Memory {
         Ok(start)
     }
 
+    pub(super) fn allocate_at(&mut self, ranges: &[Range<u64>]) -> Result<()> {
+        for (index, range) in ranges.iter().enumerate() {
+            let size = range.end.saturating_sub(range.start);
+            if let Err(fault) = self.map(range.start, size) {
+                return ranges[..index]
+                    .iter()
+                    .try_for_each(|it| self.free(it.start))
+                    .and(Err(fault));
+            }
+            self.allocations.insert(range.start, size);
+        }
+        Ok(())
+    }
+
     /// The first place for an allocation from `from` on, within the same half of the addresses.
     fn room(&self, mut from: u64, size: u64, alignment: u64) -> Option<u64> {
         // The margin keeps the sums below from leaving the half.

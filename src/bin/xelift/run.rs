@@ -10,11 +10,11 @@ use xelift::scene::{Run as Outcome, Runtime, Scene};
 use xelift::sim::{Counts, Grouping, Options, Progress};
 use xelift::{CompiledPipeline, Link};
 
-use crate::device::DeviceChoice;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::input::{read_scene, read_stored};
 use crate::options::CompilerOptions;
 use crate::output::{print, write_files};
+use xelift::runtime::DeviceChoice;
 
 const EXAMPLES: &str = "\
 Examples:

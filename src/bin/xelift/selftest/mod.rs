@@ -19,9 +19,9 @@ use self::patches::Patch;
 use self::probes::{Evidence, PROBES, Probe};
 use self::report::Report;
 use self::steps::{Embedded, STEPS, Step};
-use crate::device::{DeviceChoice, OpenDevice};
 use crate::diagnostic::Result;
 use crate::output::print;
+use xelift::runtime::{DeviceChoice, OpenDevice};
 
 /// Tests a GPU against the simulator, in steps, and writes a report to attach to a bug
 #[derive(clap::Args)]

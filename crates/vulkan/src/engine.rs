@@ -1,0 +1,175 @@
+//! Does a command buffer's [`Work`] on xelift's device.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use ash::vk;
+use xelift::device::Device;
+use xelift::runtime::{Buffer, Launch, Program, ShaderTable};
+
+use crate::bindings::{Bound, Staging, bindings, reachable_buffers};
+use crate::commands::{BindPoint, Groups, Rays, Tables, Work};
+use crate::error::{Error, Result, say};
+use crate::lock;
+use crate::mirror::Mirror;
+use crate::objects::{Objects, bytes_at, find};
+use crate::pipeline::{Handle, Pipeline};
+use crate::structures::Structures;
+
+pub type Runtime = xelift::runtime::Runtime<Box<dyn Device + Send>>;
+
+pub struct Engine {
+    pub gpu: Runtime,
+    pub structures: Structures,
+    pub logs: bool,
+}
+
+impl Engine {
+    /// The objects are unlocked while shaders run.
+    pub fn run(&mut self, work: &Work, shared: &Mutex<Objects>) -> Result<()> {
+        let objects = lock(shared);
+        let address = |it| Ok::<_, Error>(objects.locate(*find(&objects.structures, it)?)?.0);
+        let size_at = |address| {
+            let bytes = objects.read(address, 12)?;
+            Ok::<_, Error>([0, 4, 8].map(|offset| u32::from_le_bytes(bytes_at(&bytes, offset))))
+        };
+        let Self { gpu, structures, .. } = self;
+        let (state, tables, size) = match *work {
+            Work::Build(ref builds) => {
+                let mut each = builds.iter();
+                return each.try_for_each(|it| {
+                    structures.build(gpu, &objects, address(it.structure)?, &it.input)
+                });
+            }
+            Work::Copy { from, to } => return structures.copy(address(from)?, address(to)?),
+            Work::Serialize { from, to } => {
+                return structures.serialize(&objects, address(from)?, to);
+            }
+            Work::Deserialize { from, to } => {
+                return structures.deserialize(&objects, from, address(to)?);
+            }
+            Work::Dispatch(ref state, Groups::Direct(size)) => (state, None, size),
+            Work::Dispatch(ref state, Groups::Indirect(at)) => {
+                (state, None, size_at(objects.locate(at)?.0)?)
+            }
+            Work::Trace(ref state, Rays::Direct(tables, size)) => (state, Some(tables), size),
+            Work::Trace(ref state, Rays::Indirect(tables, at)) => {
+                (state, Some(tables), size_at(at)?)
+            }
+            Work::Trace(ref state, Rays::WhollyIndirect(at)) => {
+                let bytes = objects.read(at, 88)?;
+                // The raygen record has an address and a size, and each table a stride too.
+                let tables = [[0, 1, 1], [2, 3, 4], [5, 6, 7], [8, 9, 10]].map(|fields| {
+                    let [device_address, size, stride] =
+                        fields.map(|it| u64::from_le_bytes(bytes_at(&bytes, 8 * it)));
+                    vk::StridedDeviceAddressRegionKHR { device_address, stride, size }
+                });
+                (state, Some(tables), size_at(at + 88)?)
+            }
+        };
+        drop(objects);
+        self.launch(state, tables, size, shared)
+    }
+
+    fn launch(
+        &mut self,
+        state: &BindPoint,
+        tables: Option<Tables>,
+        size: [u32; 3],
+        shared: &Mutex<Objects>,
+    ) -> Result<()> {
+        let pipeline =
+            state.pipeline.as_deref().ok_or_else(|| Error::new("no pipeline is bound"))?;
+        let program = pipeline.program.as_ref().ok_or_else(|| Error::new("a library is bound"))?;
+        if size.contains(&0) {
+            return Ok(());
+        }
+        let objects = lock(shared);
+        let bindings = bindings(program, state, &objects)?;
+        let mut mirror = Mirror::read(&objects, reachable_buffers(&bindings, &objects))?;
+        self.overlay_top_levels(&mut mirror, &objects)?;
+        let group = match tables {
+            Some(tables) => prepare_tables(&mut mirror, pipeline, program, tables)?,
+            None => program.compiled().groups().next().expect("a compute pipeline has its group"),
+        };
+        let traces = tables.is_some();
+        let tables = tables.unwrap_or_default().map(|it| match it.device_address {
+            0 => ShaderTable::default(),
+            address => ShaderTable::in_buffer(Buffer::borrowed(address, it.size), it.stride as u32),
+        });
+
+        let mut push_constants = state.push_constants.clone();
+        push_constants.resize(program.compiled().runtime_value_bytes() as usize, 0);
+        // Vulkan lets an image differ from its declaration as long as no invocation uses it.
+        let mut launch =
+            Launch::new(program, group, size).push_constants(push_constants).without_image_checks();
+        if traces {
+            launch =
+                launch.raygen(&tables[0]).miss(&tables[1]).hit(&tables[2]).callable(&tables[3]);
+        }
+        let Self { gpu, structures, logs } = self;
+        mirror.on_device(gpu, |mirror, gpu| {
+            let mut staging =
+                Staging { gpu, mirror, structures, objects: &objects, samplers: HashMap::new() };
+            for bound in &bindings {
+                let named = |error: Error| {
+                    let (Bound { set, binding, .. }, cause) =
+                        (bound, error.cause.unwrap_or_default());
+                    Error::new(format_args!("set {set}, binding {binding}: {cause}"))
+                };
+                launch = launch.bind_array(
+                    bound.set,
+                    bound.binding,
+                    staging.array(bound).map_err(named)?,
+                );
+            }
+            drop(objects);
+            let instructions = gpu.launch(&launch)?.instructions;
+            if *logs {
+                let ([x, y, z], what) = (size, if traces { "rays" } else { "workgroups" });
+                say(format_args!("launched {x} × {y} × {z} {what}: {instructions} instructions"));
+            }
+            mirror.write_back(gpu, &lock(shared))
+        })
+    }
+
+    /// Puts xelift's top levels in place of the driver's, for shaders that trace by address.
+    fn overlay_top_levels(&mut self, mirror: &mut Mirror, objects: &Objects) -> Result<()> {
+        for (address, room) in objects.structures.values().filter_map(|it| objects.locate(*it).ok())
+        {
+            // One that has lost a bottom level is an error only if the launch binds it.
+            let Ok(Some(structure)) = self.structures.top_level(&mut self.gpu, address) else {
+                continue;
+            };
+            let bytes = self.gpu.read(&structure)?;
+            if let Some(place) =
+                mirror.bytes_mut(address, bytes.len()).filter(|it| it.len() as u64 <= room)
+            {
+                place.copy_from_slice(&bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Replaces the tokens of libraries in the device's copy of the tables, and finds the raygen group.
+fn prepare_tables(
+    mirror: &mut Mirror,
+    pipeline: &Pipeline,
+    program: &Program,
+    tables: Tables,
+) -> Result<xelift::GroupId> {
+    for table in tables.iter().filter(|_| !pipeline.identifiers.is_empty()) {
+        for index in 0..if table.stride == 0 { 1 } else { table.size.div_ceil(table.stride) } {
+            let address = table.device_address + index * table.stride;
+            let Some(handle) = mirror.bytes_mut(address, size_of::<Handle>()) else { break };
+            if let Some(identifier) = pipeline.identifiers.get(&*handle) {
+                handle.copy_from_slice(identifier);
+            }
+        }
+    }
+    let record =
+        mirror.bytes_mut(tables[0].device_address, size_of::<Handle>()).map(|it| bytes_at(it, 0));
+    let group = program.compiled().groups().find(|&it| program.identifier(it).ok() == record);
+    group.ok_or_else(|| Error::new("the raygen record holds no handle of the bound pipeline"))
+}

@@ -1,0 +1,203 @@
+//! Compiles and links compute and ray-tracing pipelines.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use ash::vk;
+use xelift::runtime::Program;
+use xelift::spirv::{Module, Source, Specialization};
+use xelift::{CompiledPipeline, Compiler, Group, Key, Library, Linker, Stage};
+
+use crate::cache::Cache;
+use crate::error::{Error, Result};
+use crate::lock;
+
+/// A shader group handle, which starts a shader record.
+pub type Handle = [u8; 32];
+
+pub struct Shader {
+    pub code: Arc<[u8]>,
+    pub entry: String,
+    pub stage: Stage,
+    pub constants: Vec<Specialization>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum GroupShaders {
+    General(u32),
+    /// The closest-hit, any-hit and intersection shader, or `vk::SHADER_UNUSED_KHR`.
+    Hit([u32; 3]),
+}
+
+/// All that goes into a pipeline.
+pub struct Description {
+    pub compiler: Compiler,
+    pub shaders: Vec<Shader>,
+    pub groups: Vec<GroupShaders>,
+    pub layout: xelift::PipelineLayout,
+    pub flags: vk::PipelineCreateFlags,
+    pub max_recursion_depth: u32,
+    pub libraries: Vec<Arc<Pipeline>>,
+}
+
+pub struct Pipeline {
+    /// `None` for a library.
+    pub program: Option<Program>,
+    /// What linking it brings in, in the order of its groups.
+    libraries: Vec<Library>,
+    /// The handle of each group.
+    ///
+    /// A library's code has another address in each pipeline that it is linked into, yet Vulkan keeps
+    /// its handles. So those are tokens, which a launch replaces. All others are the hardware's own.
+    pub handles: Vec<Handle>,
+    /// The hardware's identifier for each token.
+    pub identifiers: HashMap<Handle, Handle>,
+}
+
+impl Shader {
+    /// Whether it can tell how many lanes a subgroup has.
+    pub fn uses_subgroups(&self) -> bool {
+        const OP_CAPABILITY: u32 = 2 << 16 | 17;
+        // `GroupNonUniform` and its extensions, `SubgroupBallotKHR`, `SubgroupVoteKHR`, and rotation.
+        let is_for_subgroups = |it| matches!(it, 61..=68 | 4423 | 4431 | 6026);
+        let words = self.code.as_chunks().0.get(5..).unwrap_or_default();
+        let pairs = words.as_chunks().0.iter().map(|it: &[_; 2]| it.map(u32::from_le_bytes));
+        pairs.take_while(|it| it[0] == OP_CAPABILITY).any(|it| is_for_subgroups(it[1]))
+    }
+}
+
+impl Description {
+    /// Gives the pipeline, and whether all its code came from the cache or from libraries.
+    pub fn build(
+        &self,
+        cache: Option<&Mutex<Cache>>,
+        load: impl FnOnce(CompiledPipeline) -> Result<Program>,
+    ) -> Result<(Pipeline, bool)> {
+        let is_library = self.flags.contains(vk::PipelineCreateFlags::LIBRARY_KHR);
+        let (mut libraries, mut is_cached, mut program) = (Vec::new(), true, None);
+        if !is_library && self.libraries.is_empty() {
+            let compiled;
+            (compiled, is_cached) = self.cached(
+                cache,
+                Compiler::compile,
+                CompiledPipeline::to_bytes,
+                CompiledPipeline::from_bytes,
+            )?;
+            program = Some(load(compiled)?);
+        } else {
+            if !self.groups.is_empty() {
+                let own;
+                (own, is_cached) = self.cached(
+                    cache,
+                    Compiler::compile_library,
+                    Library::to_bytes,
+                    Library::from_bytes,
+                )?;
+                libraries.push(own);
+            }
+            libraries.extend(self.libraries.iter().flat_map(|it| it.libraries.iter().cloned()));
+            if !is_library {
+                program = Some(load(self.link(&libraries)?)?);
+            }
+        }
+
+        let tokens = self.libraries.iter().flat_map(|it| it.handles.iter().copied());
+        let (handles, identifiers) = match &program {
+            None => {
+                (self.groups.iter().map(|_| new_token()).chain(tokens).collect(), HashMap::new())
+            }
+            Some(program) => {
+                let all = program.compiled().groups().map(|group| program.identifier(group));
+                let mut own = all.collect::<Result<Vec<_>, _>>()?;
+                let identifiers = tokens.clone().zip(own.split_off(self.groups.len())).collect();
+                (own.into_iter().chain(tokens).collect(), identifiers)
+            }
+        };
+        Ok((Pipeline { program, libraries, handles, identifiers }, is_cached))
+    }
+
+    fn link(&self, libraries: &[Library]) -> Result<CompiledPipeline> {
+        let mut linker = Linker::new(self.compiler.target());
+        linker.max_recursion_depth = self.max_recursion_depth;
+        for library in libraries {
+            linker.add(library.clone())?;
+        }
+        Ok(linker.link()?)
+    }
+
+    fn cached<T>(
+        &self,
+        cache: Option<&Mutex<Cache>>,
+        compile: fn(&Compiler, &xelift::Pipeline) -> xelift::Result<T>,
+        store: fn(&T, Key) -> Vec<u8>,
+        open: fn(&[u8]) -> xelift::Result<(T, Key)>,
+    ) -> Result<(T, bool)> {
+        let cache = cache.map(|cache| (cache, self.key()));
+        let stored = cache.and_then(|(cache, key)| lock(cache).0.get(&key.to_bytes()).cloned());
+        // An entry that is damaged, or from another version, is a miss.
+        if let Some((found, _)) = stored.and_then(|bytes| open(&bytes).ok()) {
+            return Ok((found, true));
+        }
+        if self.flags.contains(vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) {
+            return Err(vk::Result::PIPELINE_COMPILE_REQUIRED.into());
+        }
+        let compiled = compile(&self.compiler, &self.translate()?)?;
+        if let Some((cache, key)) = cache {
+            lock(cache).0.insert(key.to_bytes(), store(&compiled, key).into());
+        }
+        Ok((compiled, false))
+    }
+
+    fn key(&self) -> Key {
+        use vk::PipelineCreateFlags as Flags;
+        let Self { groups, layout, max_recursion_depth, .. } = self;
+        let relevant = Flags::LIBRARY_KHR
+            | Flags::RAY_TRACING_SKIP_AABBS_KHR
+            | Flags::RAY_TRACING_SKIP_TRIANGLES_KHR;
+        let entries =
+            Vec::from_iter(self.shaders.iter().map(|it| (&it.entry, it.stage, &it.constants)));
+        let linking = (self.flags & relevant, self.libraries.is_empty(), max_recursion_depth);
+        let rest = format!("{:?}", (entries, groups, layout, linking));
+        self.compiler
+            .key_of_sources(self.shaders.iter().map(|it| &*it.code).chain([rest.as_bytes()]))
+    }
+
+    fn translate(&self) -> Result<xelift::Pipeline> {
+        let modules = self.shaders.iter().map(|it| Module::parse(&it.code));
+        let modules = modules.collect::<Result<Vec<_>, _>>()?;
+        let sources = self.shaders.iter().zip(&modules).map(|(shader, module)| {
+            let entry = module.entry_point(&shader.entry, shader.stage)?;
+            Ok(Source::new(module, entry).with_constants(&shader.constants))
+        });
+        let mut pipeline = xelift::Pipeline::new();
+        let shaders = pipeline.add_spirv(&self.compiler, &sources.collect::<Result<Vec<_>>>()?)?;
+        let shader = |index: u32| shaders.get(index as usize).copied();
+        for &group in &self.groups {
+            pipeline.add_group(match group {
+                GroupShaders::General(index) => Group::General(
+                    shader(index).ok_or_else(|| Error::new("a general group has no shader"))?,
+                ),
+                GroupShaders::Hit(indices) => {
+                    let [closest_hit, any_hit, intersection] = indices.map(shader);
+                    Group::Hit { closest_hit, any_hit, intersection }
+                }
+            });
+        }
+        let has = |flag| self.flags.contains(flag);
+        pipeline.flags.skip_aabbs = has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_AABBS_KHR);
+        pipeline.flags.skip_triangles =
+            has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_TRIANGLES_KHR);
+        pipeline.max_recursion_depth = self.max_recursion_depth;
+        pipeline.layout = Some(self.layout.clone());
+        Ok(pipeline)
+    }
+}
+
+/// A handle that is neither another token nor an identifier, whose first byte is never 0xFF.
+fn new_token() -> Handle {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let mut token = [0xFF; 32];
+    token[24..].copy_from_slice(&NEXT.fetch_add(1, Ordering::Relaxed).to_le_bytes());
+    token
+}
