@@ -1,0 +1,4 @@
+//! Programs that know nothing of xelift, run through the layer with the validation layer below it.
+
+mod on_ash;
+mod on_wgpu;
