@@ -254,6 +254,10 @@ impl Device for Gpu {
         self.memory.allocate(Heap::Data, size, alignment)
     }
 
+    fn allocate_at(&mut self, ranges: &[std::ops::Range<u64>]) -> Result<()> {
+        self.memory.allocate_at(ranges)
+    }
+
     fn free(&mut self, address: u64) -> Result<()> {
         self.note_change(self.memory.extent(address));
         self.memory.free(Heap::Data, address)

@@ -21,6 +21,9 @@ const PAGE: u64 = 64 << 10;
 const TAIL: u64 = 4096;
 /// No two allocations share a cache line, so neither the CPU nor the GPU can undo the other's write.
 const CACHE_LINE: u64 = 64;
+/// The part of the data heap where the caller chooses the addresses. Linux puts a process's own heap
+/// and mappings there.
+const CALLERS: Range<u64> = 1 << 45..1 << 47;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Heap {
@@ -55,7 +58,7 @@ impl Heap {
             Self::Commands => (16 * GIB, GIB),
             Self::Hardware => (64 * GIB, 64 * GIB),
             Self::Images => (1 << 40, 1 << 40),
-            Self::Data => (1 << 44, 1 << 44),
+            Self::Data => (1 << 44, CALLERS.end - (1 << 44)),
         };
         start..start + size
     }
@@ -98,8 +101,9 @@ pub(crate) struct Memory {
 impl Memory {
     pub(crate) fn new(file: File, driver: Box<dyn Driver>) -> Self {
         // Offset 0 of each heap stays unmapped, since it stands for a null shader or handle.
-        let windows =
-            Heap::ALL.map(|it| RangeAllocator::new(it.window().start + GRANULE..it.window().end));
+        let windows = Heap::ALL.map(|it| {
+            RangeAllocator::new(it.window().start + GRANULE..it.window().end.min(CALLERS.start))
+        });
         let (chunks, allocations) = Default::default();
         Self { file, driver, windows, chunks, allocations, is_lost: false }
     }
@@ -129,6 +133,39 @@ impl Memory {
         };
         self.allocations.insert(range.start, size);
         Ok(range.start)
+    }
+
+    /// Ranges that would share a granule share a buffer object.
+    pub(crate) fn allocate_at(&mut self, ranges: &[Range<u64>]) -> Result<()> {
+        self.check_usable()?;
+        let is_good = |it: &Range<u64>| {
+            CALLERS.start <= it.start && !it.is_empty() && it.end <= CALLERS.end - TAIL
+        };
+        if !(ranges.iter().all(is_good) && ranges.is_sorted_by(|a, b| a.end <= b.start)) {
+            return Err(Fault::usage(format!(
+                "chosen addresses must be sorted, disjoint and within {CALLERS:#x?}"
+            )));
+        }
+        let span = |it: &Range<u64>| {
+            it.start / GRANULE * GRANULE..(it.end + TAIL).next_multiple_of(GRANULE)
+        };
+        let mut placed = 0;
+        for neighbours in ranges.chunk_by(|a, b| span(a).end > span(b).start) {
+            let (start, end) =
+                (span(&neighbours[0]).start, span(&neighbours[neighbours.len() - 1]).end);
+            let below = self.chunks.range(..end).next_back();
+            let created = match below.is_some_and(|(at, chunk)| at + chunk.buffer.size > start) {
+                true => Err(Fault::usage(format!("the addresses near {start:#x} are in use"))),
+                false => self.create_chunk(Heap::Data, start, end - start),
+            };
+            let chunk = created.inspect_err(|_| {
+                ranges[..placed].iter().for_each(|it| _ = self.free(Heap::Data, it.start))
+            })?;
+            self.chunks.insert(start, Chunk { room: RangeAllocator::new(start..start), ..chunk });
+            self.allocations.extend(neighbours.iter().map(|it| (it.start, it.end - it.start)));
+            placed += neighbours.len();
+        }
+        Ok(())
     }
 
     /// Allocates room for `bytes`, and copies them in.
@@ -175,15 +212,19 @@ impl Memory {
         let size =
             size.ok_or_else(|| Fault::usage(format!("nothing is allocated at {address:#x}")))?;
         let chunk = self.chunk_mut(address);
-        chunk.room.free_range(address..address + footprint(size));
+        let is_chosen = CALLERS.contains(&address);
+        if !is_chosen {
+            chunk.room.free_range(address..address + footprint(size));
+        }
         let buffer = chunk.buffer;
         // A lost device keeps its buffers until it is closed, since a batch may still be using them.
-        if !chunk.room.is_empty() || self.is_lost {
+        let mut others = self.allocations.range(buffer.address..buffer.address + buffer.size);
+        if others.next().is_some() || self.is_lost {
             return Ok(());
         }
         self.chunks.remove(&buffer.address);
         let unbound = self.driver.unbind(&self.file, &buffer);
-        if unbound.is_ok() {
+        if unbound.is_ok() && !is_chosen {
             let span = buffer.address..buffer.address + buffer.size.next_multiple_of(GRANULE);
             self.windows[heap as usize].free_range(span);
         }

@@ -79,10 +79,6 @@ impl Diagnostic {
     }
 
     /// Prints it to standard error, with its line if the file can be read again.
-    pub fn message(&self) -> &str {
-        &self.0.message
-    }
-
     pub fn report(&self) {
         let Details { message, path, line, span, note, help } = &*self.0;
         let mut group = Group::with_title(Level::ERROR.primary_title(message));

@@ -31,27 +31,46 @@ impl Gpu {
     pub unsafe fn new(features: vk::PhysicalDeviceFeatures) -> Result<Self, vk::Result> {
         let entry = std::mem::ManuallyDrop::new(ash::Entry::load().unwrap());
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let instance = entry.create_instance(&vk::InstanceCreateInfo::default().application_info(&application), None)?;
+        let instance = entry.create_instance(
+            &vk::InstanceCreateInfo::default().application_info(&application),
+            None,
+        )?;
         let physical = instance.enumerate_physical_devices()?[0];
         let properties = instance.get_physical_device_properties(physical);
         assert!(properties.device_name_as_c_str().unwrap().to_bytes().starts_with(b"xelift"));
 
-        let mut core = vk::PhysicalDeviceVulkan12Features::default().buffer_device_address(true).timeline_semaphore(true);
-        let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default().acceleration_structure(true);
-        let mut rays = vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default().ray_tracing_pipeline(true);
+        let mut core = vk::PhysicalDeviceVulkan12Features::default()
+            .buffer_device_address(true)
+            .timeline_semaphore(true);
+        let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default()
+            .acceleration_structure(true);
+        let mut rays =
+            vk::PhysicalDeviceRayTracingPipelineFeaturesKHR::default().ray_tracing_pipeline(true);
         let extensions = [
-            khr::acceleration_structure::NAME, khr::ray_tracing_pipeline::NAME, khr::deferred_host_operations::NAME,
-            khr::pipeline_library::NAME, ash::ext::pipeline_library_group_handles::NAME,
-        ].map(|it| it.as_ptr());
+            khr::acceleration_structure::NAME,
+            khr::ray_tracing_pipeline::NAME,
+            khr::deferred_host_operations::NAME,
+            khr::pipeline_library::NAME,
+            ash::ext::pipeline_library_group_handles::NAME,
+        ]
+        .map(|it| it.as_ptr());
         let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
-        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&extensions);
-        let info = info.enabled_features(&features).push_next(&mut core).push_next(&mut structures).push_next(&mut rays);
+        let info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&extensions);
+        let info = info
+            .enabled_features(&features)
+            .push_next(&mut core)
+            .push_next(&mut structures)
+            .push_next(&mut rays);
         let device = instance.create_device(physical, &info, None)?;
 
-        let ranges = [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::ALL).size(16)];
+        let ranges =
+            [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::ALL).size(16)];
         let layout = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
         let pool = device.create_command_pool(&Default::default(), None)?;
-        let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+        let info =
+            vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         let commands = device.allocate_command_buffers(&info)?[0];
         device.begin_command_buffer(commands, &Default::default())?;
         Ok(Self {
@@ -68,56 +87,99 @@ impl Gpu {
     /// A mapped buffer for any use.
     pub unsafe fn buffer<T: Copy>(&self, contents: &[T]) -> Buffer {
         use vk::BufferUsageFlags as Usage;
-        let usage = Usage::SHADER_DEVICE_ADDRESS | Usage::STORAGE_BUFFER | Usage::INDIRECT_BUFFER | Usage::TRANSFER_SRC
-            | Usage::TRANSFER_DST | Usage::SHADER_BINDING_TABLE_KHR | Usage::ACCELERATION_STRUCTURE_STORAGE_KHR
+        let usage = Usage::SHADER_DEVICE_ADDRESS
+            | Usage::STORAGE_BUFFER
+            | Usage::INDIRECT_BUFFER
+            | Usage::TRANSFER_SRC
+            | Usage::TRANSFER_DST
+            | Usage::SHADER_BINDING_TABLE_KHR
+            | Usage::ACCELERATION_STRUCTURE_STORAGE_KHR
             | Usage::ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_KHR;
         let (device, size) = (&self.device, size_of_val(contents) as u64);
-        let handle = device.create_buffer(&vk::BufferCreateInfo::default().size(size).usage(usage), None).unwrap();
-        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
-        let info = vk::MemoryAllocateInfo::default().allocation_size(device.get_buffer_memory_requirements(handle).size);
+        let handle = device
+            .create_buffer(&vk::BufferCreateInfo::default().size(size).usage(usage), None)
+            .unwrap();
+        let mut flags =
+            vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let info = vk::MemoryAllocateInfo::default()
+            .allocation_size(device.get_buffer_memory_requirements(handle).size);
         let memory = device.allocate_memory(&info.push_next(&mut flags), None).unwrap();
         device.bind_buffer_memory(handle, memory, 0).unwrap();
         let mapped = device.map_memory(memory, 0, size, Default::default()).unwrap();
         mapped.cast::<T>().copy_from(contents.as_ptr(), contents.len());
-        let address = device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
+        let address = device
+            .get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
         Buffer { handle, address, words: mapped.cast() }
     }
 
     /// Compiles GLSL, which finds `out_.words` and `scene` in the push constants.
-    pub unsafe fn stage(&self, stage: vk::ShaderStageFlags, suffix: &str, body: &str) -> vk::PipelineShaderStageCreateInfo<'static> {
+    pub unsafe fn stage(
+        &self,
+        stage: vk::ShaderStageFlags,
+        suffix: &str,
+        body: &str,
+    ) -> vk::PipelineShaderStageCreateInfo<'static> {
         const PRELUDE: &str = "#version 460
             #extension GL_EXT_ray_tracing : enable
             #extension GL_EXT_buffer_reference : require
             layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint words[]; };
             layout(push_constant) uniform Constants { Words out_; uvec2 scene; };\n";
-        let file = std::env::temp_dir().join(format!("{}-{:?}.spv", std::process::id(), std::thread::current().id()));
+        let file = std::env::temp_dir().join(format!(
+            "{}-{:?}.spv",
+            std::process::id(),
+            std::thread::current().id()
+        ));
         let mut glslang = Command::new("glslangValidator");
-        glslang.args(["--quiet", "--target-env", "vulkan1.2", "--stdin", "-S", suffix, "-o"]).arg(&file);
+        glslang
+            .args(["--quiet", "--target-env", "vulkan1.2", "--stdin", "-S", suffix, "-o"])
+            .arg(&file);
         let mut glslang = glslang.stdin(Stdio::piped()).spawn().unwrap();
         glslang.stdin.take().unwrap().write_all([PRELUDE, body].concat().as_bytes()).unwrap();
         assert!(glslang.wait().unwrap().success());
         let code = ash::util::read_spv(&mut std::fs::File::open(&file).unwrap()).unwrap();
         std::fs::remove_file(file).unwrap();
-        let module = self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None).unwrap();
+        let module = self
+            .device
+            .create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&code), None)
+            .unwrap();
         vk::PipelineShaderStageCreateInfo::default().stage(stage).module(module).name(c"main")
     }
 
     pub unsafe fn push(&self, out: Buffer, scene: u64) {
         let bytes = [out.address, scene].map(u64::to_le_bytes);
-        self.device.cmd_push_constants(self.commands, self.layout, vk::ShaderStageFlags::ALL, 0, bytes.as_flattened());
+        self.device.cmd_push_constants(
+            self.commands,
+            self.layout,
+            vk::ShaderStageFlags::ALL,
+            0,
+            bytes.as_flattened(),
+        );
     }
 
     pub unsafe fn barrier(&self) {
-        let (stages, access) = (vk::PipelineStageFlags::ALL_COMMANDS, vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE);
+        let (stages, access) = (
+            vk::PipelineStageFlags::ALL_COMMANDS,
+            vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE,
+        );
         let barrier = vk::MemoryBarrier::default().src_access_mask(access).dst_access_mask(access);
-        self.device.cmd_pipeline_barrier(self.commands, stages, stages, Default::default(), &[barrier], &[], &[]);
+        self.device.cmd_pipeline_barrier(
+            self.commands,
+            stages,
+            stages,
+            Default::default(),
+            &[barrier],
+            &[],
+            &[],
+        );
     }
 
     /// Records one invocation of a compute shader.
     pub unsafe fn compute(&self, out: Buffer, body: &str) {
         let stage = self.stage(vk::ShaderStageFlags::COMPUTE, "comp", body);
         let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
-        let pipeline = self.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None).unwrap()[0];
+        let pipeline =
+            self.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None).unwrap()
+                [0];
         self.device.cmd_bind_pipeline(self.commands, vk::PipelineBindPoint::COMPUTE, pipeline);
         self.push(out, 0);
         self.device.cmd_dispatch(self.commands, 1, 1, 1);
@@ -125,30 +187,62 @@ impl Gpu {
     }
 
     /// Records the build of a structure of one primitive, and returns its address.
-    pub unsafe fn build(&self, ty: vk::AccelerationStructureTypeKHR, geometry: vk::AccelerationStructureGeometryKHR) -> u64 {
+    pub unsafe fn build(
+        &self,
+        ty: vk::AccelerationStructureTypeKHR,
+        geometry: vk::AccelerationStructureGeometryKHR,
+    ) -> u64 {
         let (geometries, mut sizes) = ([geometry], Default::default());
-        let info = vk::AccelerationStructureBuildGeometryInfoKHR::default().ty(ty).geometries(&geometries);
-        self.structures.get_acceleration_structure_build_sizes(vk::AccelerationStructureBuildTypeKHR::DEVICE, &info, &[1], &mut sizes);
-        let [storage, scratch] = [sizes.acceleration_structure_size, sizes.build_scratch_size].map(|it| self.buffer(&vec![0_u8; it as usize]));
-        let create = vk::AccelerationStructureCreateInfoKHR::default().ty(ty).buffer(storage.handle);
-        let structure = self.structures.create_acceleration_structure(&create.size(sizes.acceleration_structure_size), None).unwrap();
-        let info = info.dst_acceleration_structure(structure).scratch_data(vk::DeviceOrHostAddressKHR { device_address: scratch.address });
+        let info =
+            vk::AccelerationStructureBuildGeometryInfoKHR::default().ty(ty).geometries(&geometries);
+        self.structures.get_acceleration_structure_build_sizes(
+            vk::AccelerationStructureBuildTypeKHR::DEVICE,
+            &info,
+            &[1],
+            &mut sizes,
+        );
+        let [storage, scratch] = [sizes.acceleration_structure_size, sizes.build_scratch_size]
+            .map(|it| self.buffer(&vec![0_u8; it as usize]));
+        let create =
+            vk::AccelerationStructureCreateInfoKHR::default().ty(ty).buffer(storage.handle);
+        let structure = self
+            .structures
+            .create_acceleration_structure(&create.size(sizes.acceleration_structure_size), None)
+            .unwrap();
+        let info = info
+            .dst_acceleration_structure(structure)
+            .scratch_data(vk::DeviceOrHostAddressKHR { device_address: scratch.address });
         let range = vk::AccelerationStructureBuildRangeInfoKHR::default().primitive_count(1);
         self.structures.cmd_build_acceleration_structures(self.commands, &[info], &[&[range]]);
         self.barrier();
-        let info = vk::AccelerationStructureDeviceAddressInfoKHR::default().acceleration_structure(structure);
+        let info = vk::AccelerationStructureDeviceAddressInfoKHR::default()
+            .acceleration_structure(structure);
         self.structures.get_acceleration_structure_device_address(&info)
     }
 
     /// Submits the commands behind a timeline semaphore, which this thread signals only afterwards.
     pub unsafe fn run(&self) -> Result<(), vk::Result> {
         self.device.end_command_buffer(self.commands)?;
-        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let gate = [self.device.create_semaphore(&vk::SemaphoreCreateInfo::default().push_next(&mut timeline), None)?];
-        let (mut values, buffers) = (vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&[1]), [self.commands]);
-        let info = vk::SubmitInfo::default().wait_semaphores(&gate).wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS]);
-        self.device.queue_submit(self.queue, &[info.command_buffers(&buffers).push_next(&mut values)], vk::Fence::null())?;
-        self.device.signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(gate[0]).value(1))?;
+        let mut timeline =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let gate = [self.device.create_semaphore(
+            &vk::SemaphoreCreateInfo::default().push_next(&mut timeline),
+            None,
+        )?];
+        let (mut values, buffers) = (
+            vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&[1]),
+            [self.commands],
+        );
+        let info = vk::SubmitInfo::default()
+            .wait_semaphores(&gate)
+            .wait_dst_stage_mask(&[vk::PipelineStageFlags::ALL_COMMANDS]);
+        self.device.queue_submit(
+            self.queue,
+            &[info.command_buffers(&buffers).push_next(&mut values)],
+            vk::Fence::null(),
+        )?;
+        self.device
+            .signal_semaphore(&vk::SemaphoreSignalInfo::default().semaphore(gate[0]).value(1))?;
         self.device.queue_wait_idle(self.queue)
     }
 }

@@ -93,20 +93,40 @@ impl Layer {
 }
 
 hooks! {
-    fn vkCmdBindPipeline(layer, buffer: vk::CommandBuffer, point: Point, pipeline: vk::Pipeline) -> () {
+    fn vkCmdBindPipeline(
+        layer,
+        buffer: vk::CommandBuffer,
+        point: Point,
+        pipeline: vk::Pipeline,
+    ) -> () {
         if point == Point::GRAPHICS {
-            return layer.set_state(buffer, move |layer, it| layer.next.cmd_bind_pipeline(it, point, pipeline));
+            return layer.set_state(buffer, move |layer, it| {
+                layer.next.cmd_bind_pipeline(it, point, pipeline)
+            });
         }
         let pipeline = object(&layer.objects().pipelines, pipeline)?.clone();
         layer.bind(buffer, point, |state| state.pipeline = Some(pipeline))
     }
 
-    fn vkCmdBindDescriptorSets(layer, buffer: vk::CommandBuffer, point: Point, layout: vk::PipelineLayout, first: u32, count: u32, sets: *const vk::DescriptorSet, offset_count: u32, offsets: *const u32) -> () {
+    fn vkCmdBindDescriptorSets(
+        layer,
+        buffer: vk::CommandBuffer,
+        point: Point,
+        layout: vk::PipelineLayout,
+        first: u32,
+        count: u32,
+        sets: *const vk::DescriptorSet,
+        offset_count: u32,
+        offsets: *const u32,
+    ) -> () {
         let (sets, offsets) = (array(sets, count).to_vec(), array(offsets, offset_count).to_vec());
         if point == Point::GRAPHICS {
-            return layer.set_state(buffer, move |layer, it| layer.next.cmd_bind_descriptor_sets(it, point, layout, first, &sets, &offsets));
+            return layer.set_state(buffer, move |layer, it| {
+                layer.next.cmd_bind_descriptor_sets(it, point, layout, first, &sets, &offsets)
+            });
         }
-        let (layout, mut offsets) = (object(&layer.objects().layouts, layout)?.clone(), offsets.into_iter());
+        let (layout, mut offsets) =
+            (object(&layer.objects().layouts, layout)?.clone(), offsets.into_iter());
         let bound = (first..).zip(sets).map(|(number, set)| {
             let dynamic = layout.sets[number as usize].dynamic_elements().zip(&mut offsets);
             (number, BoundSet::Allocated(set, dynamic.collect()))
@@ -114,19 +134,52 @@ hooks! {
         layer.bind(buffer, point, |state| state.sets.extend(bound))
     }
 
-    fn vkCmdPushDescriptorSet(layer, buffer: vk::CommandBuffer, point: Point, layout: vk::PipelineLayout, set: u32, count: u32, writes: *const vk::WriteDescriptorSet) -> () {
+    fn vkCmdPushDescriptorSet(
+        layer,
+        buffer: vk::CommandBuffer,
+        point: Point,
+        layout: vk::PipelineLayout,
+        set: u32,
+        count: u32,
+        writes: *const vk::WriteDescriptorSet,
+    ) -> () {
         let writes = array(writes, count).iter().map(|it| read_write(it)).collect::<Result<_>>()?;
         layer.push_descriptors(buffer, point, layout, set, writes)
     }
 
-    fn vkCmdPushDescriptorSetWithTemplate(layer, buffer: vk::CommandBuffer, template: vk::DescriptorUpdateTemplate, layout: vk::PipelineLayout, set: u32, data: *const c_void) -> () {
+    fn vkCmdPushDescriptorSetWithTemplate(
+        layer,
+        buffer: vk::CommandBuffer,
+        template: vk::DescriptorUpdateTemplate,
+        layout: vk::PipelineLayout,
+        set: u32,
+        data: *const c_void,
+    ) -> () {
         let template = object(&layer.objects().templates, template)?.clone();
-        layer.push_descriptors(buffer, template.bind_point, layout, set, read_template(&template, data))
+        layer.push_descriptors(
+            buffer,
+            template.bind_point,
+            layout,
+            set,
+            read_template(&template, data),
+        )
     }
 
-    fn vkCmdPushConstants(layer, buffer: vk::CommandBuffer, layout: vk::PipelineLayout, stages: Stages, offset: u32, size: u32, values: *const c_void) -> () {
-        let (values, range) = (bytes(values, size as usize).to_vec(), offset as usize..(offset + size) as usize);
-        for (point, _) in [(Point::COMPUTE, Stages::COMPUTE), (Point::RAY_TRACING_KHR, RAY_STAGES)].into_iter().filter(|it| stages.intersects(it.1)) {
+    fn vkCmdPushConstants(
+        layer,
+        buffer: vk::CommandBuffer,
+        layout: vk::PipelineLayout,
+        stages: Stages,
+        offset: u32,
+        size: u32,
+        values: *const c_void,
+    ) -> () {
+        let (values, range) =
+            (bytes(values, size as usize).to_vec(), offset as usize..(offset + size) as usize);
+        for (point, _) in [(Point::COMPUTE, Stages::COMPUTE), (Point::RAY_TRACING_KHR, RAY_STAGES)]
+            .into_iter()
+            .filter(|it| stages.intersects(it.1))
+        {
             layer.bind(buffer, point, |BindPoint { push_constants, .. }| {
                 push_constants.resize(push_constants.len().max(range.end), 0);
                 push_constants[range.clone()].copy_from_slice(&values);
@@ -135,40 +188,94 @@ hooks! {
         if !stages.intersects(Stages::ALL_GRAPHICS) {
             return Ok(());
         }
-        layer.set_state(buffer, move |layer, it| layer.next.cmd_push_constants(it, layout, stages, offset, &values))
-    }
-
-    fn vkCmdBindVertexBuffers(layer, buffer: vk::CommandBuffer, first: u32, count: u32, buffers: *const vk::Buffer, offsets: *const u64) -> () {
-        let (buffers, offsets) = (array(buffers, count).to_vec(), array(offsets, count).to_vec());
-        layer.set_state(buffer, move |layer, it| layer.next.cmd_bind_vertex_buffers(it, first, &buffers, &offsets))
-    }
-
-    fn vkCmdBindVertexBuffers2(layer, buffer: vk::CommandBuffer, first: u32, count: u32, buffers: *const vk::Buffer, offsets: *const u64, sizes: *const u64, strides: *const u64) -> () {
-        let (buffers, offsets) = (array(buffers, count).to_vec(), array(offsets, count).to_vec());
-        let [sizes, strides] = [sizes, strides].map(|it| (!it.is_null()).then(|| array(it, count).to_vec()));
         layer.set_state(buffer, move |layer, it| {
-            layer.next.cmd_bind_vertex_buffers2(it, first, &buffers, &offsets, sizes.as_deref(), strides.as_deref());
+            layer.next.cmd_push_constants(it, layout, stages, offset, &values)
         })
     }
 
-    fn vkCmdSetViewport(layer, buffer: vk::CommandBuffer, first: u32, count: u32, viewports: *const vk::Viewport) -> () {
+    fn vkCmdBindVertexBuffers(
+        layer,
+        buffer: vk::CommandBuffer,
+        first: u32,
+        count: u32,
+        buffers: *const vk::Buffer,
+        offsets: *const u64,
+    ) -> () {
+        let (buffers, offsets) = (array(buffers, count).to_vec(), array(offsets, count).to_vec());
+        layer.set_state(buffer, move |layer, it| {
+            layer.next.cmd_bind_vertex_buffers(it, first, &buffers, &offsets)
+        })
+    }
+
+    fn vkCmdBindVertexBuffers2(
+        layer,
+        buffer: vk::CommandBuffer,
+        first: u32,
+        count: u32,
+        buffers: *const vk::Buffer,
+        offsets: *const u64,
+        sizes: *const u64,
+        strides: *const u64,
+    ) -> () {
+        let (buffers, offsets) = (array(buffers, count).to_vec(), array(offsets, count).to_vec());
+        let [sizes, strides] =
+            [sizes, strides].map(|it| (!it.is_null()).then(|| array(it, count).to_vec()));
+        layer.set_state(buffer, move |layer, it| {
+            layer.next.cmd_bind_vertex_buffers2(
+                it,
+                first,
+                &buffers,
+                &offsets,
+                sizes.as_deref(),
+                strides.as_deref(),
+            );
+        })
+    }
+
+    fn vkCmdSetViewport(
+        layer,
+        buffer: vk::CommandBuffer,
+        first: u32,
+        count: u32,
+        viewports: *const vk::Viewport,
+    ) -> () {
         let viewports = array(viewports, count).to_vec();
         layer.set_state(buffer, move |layer, it| layer.next.cmd_set_viewport(it, first, &viewports))
     }
 
-    fn vkCmdSetViewportWithCount(layer, buffer: vk::CommandBuffer, count: u32, viewports: *const vk::Viewport) -> () {
+    fn vkCmdSetViewportWithCount(
+        layer,
+        buffer: vk::CommandBuffer,
+        count: u32,
+        viewports: *const vk::Viewport,
+    ) -> () {
         let viewports = array(viewports, count).to_vec();
-        layer.set_state(buffer, move |layer, it| layer.next.cmd_set_viewport_with_count(it, &viewports))
+        layer.set_state(buffer, move |layer, it| {
+            layer.next.cmd_set_viewport_with_count(it, &viewports)
+        })
     }
 
-    fn vkCmdSetScissor(layer, buffer: vk::CommandBuffer, first: u32, count: u32, scissors: *const vk::Rect2D) -> () {
+    fn vkCmdSetScissor(
+        layer,
+        buffer: vk::CommandBuffer,
+        first: u32,
+        count: u32,
+        scissors: *const vk::Rect2D,
+    ) -> () {
         let scissors = array(scissors, count).to_vec();
         layer.set_state(buffer, move |layer, it| layer.next.cmd_set_scissor(it, first, &scissors))
     }
 
-    fn vkCmdSetScissorWithCount(layer, buffer: vk::CommandBuffer, count: u32, scissors: *const vk::Rect2D) -> () {
+    fn vkCmdSetScissorWithCount(
+        layer,
+        buffer: vk::CommandBuffer,
+        count: u32,
+        scissors: *const vk::Rect2D,
+    ) -> () {
         let scissors = array(scissors, count).to_vec();
-        layer.set_state(buffer, move |layer, it| layer.next.cmd_set_scissor_with_count(it, &scissors))
+        layer.set_state(buffer, move |layer, it| {
+            layer.next.cmd_set_scissor_with_count(it, &scissors)
+        })
     }
 
     fn vkCmdSetBlendConstants(layer, buffer: vk::CommandBuffer, constants: &[f32; 4]) -> () {

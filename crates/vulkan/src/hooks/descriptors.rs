@@ -79,40 +79,69 @@ pub(super) unsafe fn read_template(template: &Template, data: *const c_void) -> 
 }
 
 hooks! {
-    fn vkCreateDescriptorSetLayout(layer, _device: vk::Device, info: &vk::DescriptorSetLayoutCreateInfo, allocator: Allocator, out: *mut vk::DescriptorSetLayout) -> vk::Result {
+    fn vkCreateDescriptorSetLayout(
+        layer,
+        _device: vk::Device,
+        info: &vk::DescriptorSetLayoutCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::DescriptorSetLayout,
+    ) -> vk::Result {
         out.write(layer.next.create_descriptor_set_layout(info, allocator)?);
         let bindings = array(info.p_bindings, info.binding_count).iter().map(|it| {
             let (ty, count) = (it.descriptor_type, it.descriptor_count);
             let has_samplers = matches!(ty, Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER);
-            let immutable_samplers = array(it.p_immutable_samplers, if has_samplers { count } else { 0 }).to_vec();
+            let immutable_samplers =
+                array(it.p_immutable_samplers, if has_samplers { count } else { 0 }).to_vec();
             (it.binding, Binding { ty, count, immutable_samplers })
         });
         layer.objects().set_layouts.insert(*out, Arc::new(SetLayout(bindings.collect())));
         SUCCESS
     }
 
-    fn vkDestroyDescriptorSetLayout(layer, _device: vk::Device, layout: vk::DescriptorSetLayout, allocator: Allocator) -> () {
+    fn vkDestroyDescriptorSetLayout(
+        layer,
+        _device: vk::Device,
+        layout: vk::DescriptorSetLayout,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().set_layouts.remove(&layout);
         Ok(layer.next.destroy_descriptor_set_layout(layout, allocator))
     }
 
-    fn vkCreatePipelineLayout(layer, _device: vk::Device, info: &vk::PipelineLayoutCreateInfo, allocator: Allocator, out: *mut vk::PipelineLayout) -> vk::Result {
+    fn vkCreatePipelineLayout(
+        layer,
+        _device: vk::Device,
+        info: &vk::PipelineLayoutCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::PipelineLayout,
+    ) -> vk::Result {
         out.write(layer.next.create_pipeline_layout(info, allocator)?);
         let mut objects = layer.objects();
         let sets = array(info.p_set_layouts, info.set_layout_count).iter();
-        let sets = sets.map(|it| objects.set_layouts.get(it).cloned().unwrap_or_default()).collect();
+        let sets =
+            sets.map(|it| objects.set_layouts.get(it).cloned().unwrap_or_default()).collect();
         let ranges = array(info.p_push_constant_ranges, info.push_constant_range_count);
         let push_constant_bytes = ranges.iter().map(|it| it.offset + it.size).max().unwrap_or(0);
         objects.layouts.insert(*out, Arc::new(PipelineLayout { sets, push_constant_bytes }));
         SUCCESS
     }
 
-    fn vkDestroyPipelineLayout(layer, _device: vk::Device, layout: vk::PipelineLayout, allocator: Allocator) -> () {
+    fn vkDestroyPipelineLayout(
+        layer,
+        _device: vk::Device,
+        layout: vk::PipelineLayout,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().layouts.remove(&layout);
         Ok(layer.next.destroy_pipeline_layout(layout, allocator))
     }
 
-    fn vkAllocateDescriptorSets(layer, device: vk::Device, info: &vk::DescriptorSetAllocateInfo, out: *mut vk::DescriptorSet) -> vk::Result {
+    fn vkAllocateDescriptorSets(
+        layer,
+        device: vk::Device,
+        info: &vk::DescriptorSetAllocateInfo,
+        out: *mut vk::DescriptorSet,
+    ) -> vk::Result {
         (layer.next.fp_v1_0().allocate_descriptor_sets)(device, info, out).result()?;
         let (mut objects, count) = (layer.objects(), info.descriptor_set_count);
         for (&set, &layout) in array(out, count).iter().zip(array(info.p_set_layouts, count)) {
@@ -122,24 +151,47 @@ hooks! {
         SUCCESS
     }
 
-    fn vkFreeDescriptorSets(layer, _device: vk::Device, pool: vk::DescriptorPool, count: u32, sets: *const vk::DescriptorSet) -> vk::Result {
+    fn vkFreeDescriptorSets(
+        layer,
+        _device: vk::Device,
+        pool: vk::DescriptorPool,
+        count: u32,
+        sets: *const vk::DescriptorSet,
+    ) -> vk::Result {
         array(sets, count).iter().for_each(|set| _ = layer.objects().sets.remove(set));
         layer.next.free_descriptor_sets(pool, array(sets, count))?;
         SUCCESS
     }
 
-    fn vkResetDescriptorPool(layer, _device: vk::Device, pool: vk::DescriptorPool, flags: vk::DescriptorPoolResetFlags) -> vk::Result {
+    fn vkResetDescriptorPool(
+        layer,
+        _device: vk::Device,
+        pool: vk::DescriptorPool,
+        flags: vk::DescriptorPoolResetFlags,
+    ) -> vk::Result {
         layer.objects().sets.retain(|_, set| set.0 != pool);
         layer.next.reset_descriptor_pool(pool, flags)?;
         SUCCESS
     }
 
-    fn vkDestroyDescriptorPool(layer, _device: vk::Device, pool: vk::DescriptorPool, allocator: Allocator) -> () {
+    fn vkDestroyDescriptorPool(
+        layer,
+        _device: vk::Device,
+        pool: vk::DescriptorPool,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().sets.retain(|_, set| set.0 != pool);
         Ok(layer.next.destroy_descriptor_pool(pool, allocator))
     }
 
-    fn vkUpdateDescriptorSets(layer, _device: vk::Device, write_count: u32, writes: *const vk::WriteDescriptorSet, copy_count: u32, copies: *const vk::CopyDescriptorSet) -> () {
+    fn vkUpdateDescriptorSets(
+        layer,
+        _device: vk::Device,
+        write_count: u32,
+        writes: *const vk::WriteDescriptorSet,
+        copy_count: u32,
+        copies: *const vk::CopyDescriptorSet,
+    ) -> () {
         let (writes, copies) = (array(writes, write_count), array(copies, copy_count));
         layer.next.update_descriptor_sets(writes, copies);
         let sets = &mut layer.objects().sets;
@@ -150,27 +202,50 @@ hooks! {
         for copy in copies {
             let (from, to) = (&object(sets, copy.src_set)?.1, &object(sets, copy.dst_set)?.1);
             let sources = from.layout.elements_from(copy.src_binding, copy.src_array_element);
-            let pairs = to.layout.elements_from(copy.dst_binding, copy.dst_array_element).zip(sources);
+            let pairs =
+                to.layout.elements_from(copy.dst_binding, copy.dst_array_element).zip(sources);
             let pairs = pairs.take(copy.descriptor_count as usize);
-            let copied = Vec::from_iter(pairs.filter_map(|(to, at)| Some((to, *from.elements.get(&at)?))));
+            let copied =
+                Vec::from_iter(pairs.filter_map(|(to, at)| Some((to, *from.elements.get(&at)?))));
             sets.entry(copy.dst_set).and_modify(|set| set.1.elements.extend(copied));
         }
         Ok(())
     }
 
-    fn vkCreateDescriptorUpdateTemplate(layer, _device: vk::Device, info: &vk::DescriptorUpdateTemplateCreateInfo, allocator: Allocator, out: *mut vk::DescriptorUpdateTemplate) -> vk::Result {
+    fn vkCreateDescriptorUpdateTemplate(
+        layer,
+        _device: vk::Device,
+        info: &vk::DescriptorUpdateTemplateCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::DescriptorUpdateTemplate,
+    ) -> vk::Result {
         out.write(layer.next.create_descriptor_update_template(info, allocator)?);
-        let entries = array(info.p_descriptor_update_entries, info.descriptor_update_entry_count).to_vec();
-        layer.objects().templates.insert(*out, Arc::new(Template { entries, bind_point: info.pipeline_bind_point }));
+        let entries =
+            array(info.p_descriptor_update_entries, info.descriptor_update_entry_count).to_vec();
+        layer
+            .objects()
+            .templates
+            .insert(*out, Arc::new(Template { entries, bind_point: info.pipeline_bind_point }));
         SUCCESS
     }
 
-    fn vkDestroyDescriptorUpdateTemplate(layer, _device: vk::Device, template: vk::DescriptorUpdateTemplate, allocator: Allocator) -> () {
+    fn vkDestroyDescriptorUpdateTemplate(
+        layer,
+        _device: vk::Device,
+        template: vk::DescriptorUpdateTemplate,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().templates.remove(&template);
         Ok(layer.next.destroy_descriptor_update_template(template, allocator))
     }
 
-    fn vkUpdateDescriptorSetWithTemplate(layer, _device: vk::Device, set: vk::DescriptorSet, template: vk::DescriptorUpdateTemplate, data: *const c_void) -> () {
+    fn vkUpdateDescriptorSetWithTemplate(
+        layer,
+        _device: vk::Device,
+        set: vk::DescriptorSet,
+        template: vk::DescriptorUpdateTemplate,
+        data: *const c_void,
+    ) -> () {
         layer.next.update_descriptor_set_with_template(set, template, data);
         let mut objects = layer.objects();
         let writes = read_template(object(&objects.templates, template)?, data);

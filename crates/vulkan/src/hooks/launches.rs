@@ -81,24 +81,56 @@ hooks! {
         layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Direct([x, y, z])))
     }
 
-    fn vkCmdDispatchBase(layer, buffer: vk::CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) -> () {
+    fn vkCmdDispatchBase(
+        layer,
+        buffer: vk::CommandBuffer,
+        base_x: u32,
+        base_y: u32,
+        base_z: u32,
+        x: u32,
+        y: u32,
+        z: u32,
+    ) -> () {
         if [base_x, base_y, base_z] != [0; 3] {
             return Err(Error::unsupported("a first workgroup other than 0"));
         }
         layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Direct([x, y, z])))
     }
 
-    fn vkCmdDispatchIndirect(layer, buffer: vk::CommandBuffer, arguments: vk::Buffer, offset: u64) -> () {
+    fn vkCmdDispatchIndirect(
+        layer,
+        buffer: vk::CommandBuffer,
+        arguments: vk::Buffer,
+        offset: u64,
+    ) -> () {
         let size = BufferRange { buffer: arguments, offset, size: vk::WHOLE_SIZE };
         layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Indirect(size)))
     }
 
-    fn vkCmdTraceRaysKHR(layer, buffer: vk::CommandBuffer, raygen: &Table, miss: &Table, hit: &Table, callable: &Table, width: u32, height: u32, depth: u32) -> () {
+    fn vkCmdTraceRaysKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        raygen: &Table,
+        miss: &Table,
+        hit: &Table,
+        callable: &Table,
+        width: u32,
+        height: u32,
+        depth: u32,
+    ) -> () {
         let rays = Rays::Direct([*raygen, *miss, *hit, *callable], [width, height, depth]);
         layer.add_work(buffer, |it| Work::Trace(it.rays.clone(), rays))
     }
 
-    fn vkCmdTraceRaysIndirectKHR(layer, buffer: vk::CommandBuffer, raygen: &Table, miss: &Table, hit: &Table, callable: &Table, size: u64) -> () {
+    fn vkCmdTraceRaysIndirectKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        raygen: &Table,
+        miss: &Table,
+        hit: &Table,
+        callable: &Table,
+        size: u64,
+    ) -> () {
         let rays = Rays::Indirect([*raygen, *miss, *hit, *callable], size);
         layer.add_work(buffer, |it| Work::Trace(it.rays.clone(), rays))
     }
@@ -108,28 +140,65 @@ hooks! {
     }
 
     /// A pipeline's stacks already suit its recursion depth.
-    fn vkCmdSetRayTracingPipelineStackSizeKHR(_layer, _buffer: vk::CommandBuffer, _size: u32) -> () {
+    fn vkCmdSetRayTracingPipelineStackSizeKHR(
+        _layer,
+        _buffer: vk::CommandBuffer,
+        _size: u32,
+    ) -> () {
         Ok(())
     }
 
-    fn vkCmdBuildAccelerationStructuresKHR(layer, buffer: vk::CommandBuffer, count: u32, infos: *const BuildInfo, ranges: *const *const BuildRange) -> () {
-        (layer.next_structures.cmd_build_acceleration_structures_khr)(layer.segment(buffer)?, count, infos, ranges);
-        let builds = array(infos, count).iter().zip(array(ranges, count)).map(|(info, &ranges)| read_build(info, ranges));
+    fn vkCmdBuildAccelerationStructuresKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        count: u32,
+        infos: *const BuildInfo,
+        ranges: *const *const BuildRange,
+    ) -> () {
+        (layer.next_structures.cmd_build_acceleration_structures_khr)(
+            layer.segment(buffer)?,
+            count,
+            infos,
+            ranges,
+        );
+        let builds = array(infos, count)
+            .iter()
+            .zip(array(ranges, count))
+            .map(|(info, &ranges)| read_build(info, ranges));
         layer.add_work(buffer, |_| Work::Build(builds.collect()))
     }
 
-    fn vkCmdCopyAccelerationStructureKHR(layer, buffer: vk::CommandBuffer, info: &vk::CopyAccelerationStructureInfoKHR) -> () {
+    fn vkCmdCopyAccelerationStructureKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        info: &vk::CopyAccelerationStructureInfoKHR,
+    ) -> () {
         (layer.next_structures.cmd_copy_acceleration_structure_khr)(layer.segment(buffer)?, info);
         layer.add_work(buffer, |_| Work::Copy { from: info.src, to: info.dst })
     }
 
-    fn vkCmdCopyAccelerationStructureToMemoryKHR(layer, buffer: vk::CommandBuffer, info: &vk::CopyAccelerationStructureToMemoryInfoKHR) -> () {
-        (layer.next_structures.cmd_copy_acceleration_structure_to_memory_khr)(layer.segment(buffer)?, info);
+    fn vkCmdCopyAccelerationStructureToMemoryKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        info: &vk::CopyAccelerationStructureToMemoryInfoKHR,
+    ) -> () {
+        (layer.next_structures.cmd_copy_acceleration_structure_to_memory_khr)(
+            layer.segment(buffer)?,
+            info,
+        );
         layer.add_work(buffer, |_| Work::Serialize { from: info.src, to: info.dst.device_address })
     }
 
-    fn vkCmdCopyMemoryToAccelerationStructureKHR(layer, buffer: vk::CommandBuffer, info: &vk::CopyMemoryToAccelerationStructureInfoKHR) -> () {
-        (layer.next_structures.cmd_copy_memory_to_acceleration_structure_khr)(layer.segment(buffer)?, info);
-        layer.add_work(buffer, |_| Work::Deserialize { from: info.src.device_address, to: info.dst })
+    fn vkCmdCopyMemoryToAccelerationStructureKHR(
+        layer,
+        buffer: vk::CommandBuffer,
+        info: &vk::CopyMemoryToAccelerationStructureInfoKHR,
+    ) -> () {
+        (layer.next_structures.cmd_copy_memory_to_acceleration_structure_khr)(
+            layer.segment(buffer)?,
+            info,
+        );
+        layer
+            .add_work(buffer, |_| Work::Deserialize { from: info.src.device_address, to: info.dst })
     }
 }

@@ -6,6 +6,8 @@
 //! `unsafe` blocks, except where something else has to hold too.
 
 #![allow(unsafe_op_in_unsafe_fn)]
+#![allow(clippy::unit_arg, reason = "a command without a result ends in `Ok` of the next layer's")]
+#![allow(clippy::missing_transmute_annotations, reason = "the types are those of `ash`'s commands")]
 
 /// Defines device commands, and a `find` that gives them by name. Each body gets the [`Layer`] of its
 /// first argument, and returns a [`Result`].

@@ -194,18 +194,37 @@ impl Layer {
 }
 
 hooks! {
-    fn vkCreateShaderModule(layer, _device: vk::Device, info: &vk::ShaderModuleCreateInfo, allocator: Allocator, out: *mut vk::ShaderModule) -> vk::Result {
+    fn vkCreateShaderModule(
+        layer,
+        _device: vk::Device,
+        info: &vk::ShaderModuleCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::ShaderModule,
+    ) -> vk::Result {
         out.write(layer.next.create_shader_module(info, allocator)?);
         layer.objects().modules.insert(*out, bytes(info.p_code.cast(), info.code_size).into());
         SUCCESS
     }
 
-    fn vkDestroyShaderModule(layer, _device: vk::Device, module: vk::ShaderModule, allocator: Allocator) -> () {
+    fn vkDestroyShaderModule(
+        layer,
+        _device: vk::Device,
+        module: vk::ShaderModule,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().modules.remove(&module);
         Ok(layer.next.destroy_shader_module(module, allocator))
     }
 
-    fn vkCreateComputePipelines(layer, _device: vk::Device, cache: vk::PipelineCache, count: u32, infos: *const vk::ComputePipelineCreateInfo, allocator: Allocator, out: *mut vk::Pipeline) -> vk::Result {
+    fn vkCreateComputePipelines(
+        layer,
+        _device: vk::Device,
+        cache: vk::PipelineCache,
+        count: u32,
+        infos: *const vk::ComputePipelineCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::Pipeline,
+    ) -> vk::Result {
         let requests = array(infos, count).iter().map(|info| Request {
             next: info.p_next,
             flags: info.flags,
@@ -218,10 +237,23 @@ hooks! {
         layer.create_pipelines(requests, cache, allocator, out)
     }
 
-    fn vkCreateRayTracingPipelinesKHR(layer, _device: vk::Device, deferred: vk::DeferredOperationKHR, cache: vk::PipelineCache, count: u32, infos: *const vk::RayTracingPipelineCreateInfoKHR, allocator: Allocator, out: *mut vk::Pipeline) -> vk::Result {
+    fn vkCreateRayTracingPipelinesKHR(
+        layer,
+        _device: vk::Device,
+        deferred: vk::DeferredOperationKHR,
+        cache: vk::PipelineCache,
+        count: u32,
+        infos: *const vk::RayTracingPipelineCreateInfoKHR,
+        allocator: Allocator,
+        out: *mut vk::Pipeline,
+    ) -> vk::Result {
         let group = |it: &vk::RayTracingShaderGroupCreateInfoKHR| match it.ty {
             vk::RayTracingShaderGroupTypeKHR::GENERAL => GroupShaders::General(it.general_shader),
-            _ => GroupShaders::Hit([it.closest_hit_shader, it.any_hit_shader, it.intersection_shader]),
+            _ => GroupShaders::Hit([
+                it.closest_hit_shader,
+                it.any_hit_shader,
+                it.intersection_shader,
+            ]),
         };
         let requests = array(infos, count).iter().map(|info| Request {
             next: info.p_next,
@@ -229,34 +261,65 @@ hooks! {
             layout: info.layout,
             stages: array(info.p_stages, info.stage_count),
             groups: array(info.p_groups, info.group_count).iter().map(group).collect(),
-            libraries: info.p_library_info.as_ref().map_or(&[], |it| array(it.p_libraries, it.library_count)),
+            libraries: info
+                .p_library_info
+                .as_ref()
+                .map_or(&[], |it| array(it.p_libraries, it.library_count)),
             max_recursion_depth: info.max_pipeline_ray_recursion_depth.max(1),
         });
         Ok(match layer.create_pipelines(requests, cache, allocator, out)? {
-            vk::Result::SUCCESS if deferred != vk::DeferredOperationKHR::null() => vk::Result::OPERATION_NOT_DEFERRED_KHR,
+            vk::Result::SUCCESS if deferred != vk::DeferredOperationKHR::null() => {
+                vk::Result::OPERATION_NOT_DEFERRED_KHR
+            }
             outcome => outcome,
         })
     }
 
-    fn vkDestroyPipeline(layer, _device: vk::Device, pipeline: vk::Pipeline, allocator: Allocator) -> () {
+    fn vkDestroyPipeline(
+        layer,
+        _device: vk::Device,
+        pipeline: vk::Pipeline,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().pipelines.remove(&pipeline);
         Ok(layer.next.destroy_pipeline(pipeline, allocator))
     }
 
-    fn vkGetRayTracingShaderGroupHandlesKHR(layer, _device: vk::Device, pipeline: vk::Pipeline, first: u32, count: u32, size: usize, out: *mut u8) -> vk::Result {
+    fn vkGetRayTracingShaderGroupHandlesKHR(
+        layer,
+        _device: vk::Device,
+        pipeline: vk::Pipeline,
+        first: u32,
+        count: u32,
+        size: usize,
+        out: *mut u8,
+    ) -> vk::Result {
         let pipeline = object(&layer.objects().pipelines, pipeline)?.clone();
         let handles = pipeline.handles.get(first as usize..first as usize + count as usize);
-        let handles = handles.ok_or_else(|| Error::new("the pipeline has too few groups"))?.as_flattened();
+        let handles =
+            handles.ok_or_else(|| Error::new("the pipeline has too few groups"))?.as_flattened();
         out.copy_from(handles.as_ptr(), handles.len().min(size));
         SUCCESS
     }
 
     /// A pipeline sizes its stacks itself, by its recursion depth, so the program has none to provide.
-    fn vkGetRayTracingShaderGroupStackSizeKHR(_layer, _device: vk::Device, _pipeline: vk::Pipeline, _group: u32, _shader: vk::ShaderGroupShaderKHR) -> u64 {
+    fn vkGetRayTracingShaderGroupStackSizeKHR(
+        _layer,
+        _device: vk::Device,
+        _pipeline: vk::Pipeline,
+        _group: u32,
+        _shader: vk::ShaderGroupShaderKHR,
+    ) -> u64 {
         Ok(0)
     }
 
-    fn vkCreatePipelineCache(layer, _device: vk::Device, info: &vk::PipelineCacheCreateInfo, allocator: Allocator, out: *mut vk::PipelineCache) -> vk::Result {
+    fn vkCreatePipelineCache(
+        layer,
+        _device: vk::Device,
+        info: &vk::PipelineCacheCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::PipelineCache,
+    ) -> vk::Result {
         let data = bytes(info.p_initial_data, info.initial_data_size);
         let (for_driver, cache) = Cache::split(data).unwrap_or((data, Cache::default()));
         out.write(layer.next.create_pipeline_cache(&info.initial_data(for_driver), allocator)?);
@@ -264,12 +327,23 @@ hooks! {
         SUCCESS
     }
 
-    fn vkDestroyPipelineCache(layer, _device: vk::Device, cache: vk::PipelineCache, allocator: Allocator) -> () {
+    fn vkDestroyPipelineCache(
+        layer,
+        _device: vk::Device,
+        cache: vk::PipelineCache,
+        allocator: Allocator,
+    ) -> () {
         lock(&layer.caches).remove(&cache);
         Ok(layer.next.destroy_pipeline_cache(cache, allocator))
     }
 
-    fn vkMergePipelineCaches(layer, _device: vk::Device, into: vk::PipelineCache, count: u32, caches: *const vk::PipelineCache) -> vk::Result {
+    fn vkMergePipelineCaches(
+        layer,
+        _device: vk::Device,
+        into: vk::PipelineCache,
+        count: u32,
+        caches: *const vk::PipelineCache,
+    ) -> vk::Result {
         layer.next.merge_pipeline_caches(into, array(caches, count))?;
         for &cache in array(caches, count) {
             let entries = lock(&*layer.cache(cache)?).0.clone();
@@ -278,8 +352,16 @@ hooks! {
         SUCCESS
     }
 
-    fn vkGetPipelineCacheData(layer, device: vk::Device, cache: vk::PipelineCache, size: &mut usize, out: *mut u8) -> vk::Result {
-        let data = [layer.next.get_pipeline_cache_data(cache)?, lock(&*layer.cache(cache)?).to_bytes()].concat();
+    fn vkGetPipelineCacheData(
+        layer,
+        device: vk::Device,
+        cache: vk::PipelineCache,
+        size: &mut usize,
+        out: *mut u8,
+    ) -> vk::Result {
+        let data =
+            [layer.next.get_pipeline_cache_data(cache)?, lock(&*layer.cache(cache)?).to_bytes()]
+                .concat();
         if !out.is_null() && *size < data.len() {
             // The driver's part alone is good data too.
             _ = (layer.next.fp_v1_0().get_pipeline_cache_data)(device, cache, size, out.cast());

@@ -152,18 +152,38 @@ unsafe fn timeline_values<'a>(next: *const c_void) -> [&'a [u64]; 2] {
 }
 
 hooks! {
-    fn vkQueueSubmit(layer, queue: vk::Queue, count: u32, infos: *const vk::SubmitInfo, fence: vk::Fence) -> vk::Result {
+    fn vkQueueSubmit(
+        layer,
+        queue: vk::Queue,
+        count: u32,
+        infos: *const vk::SubmitInfo,
+        fence: vk::Fence,
+    ) -> vk::Result {
         let batches = array(infos, count).iter().map(|info| {
             let [wait_values, signal_values] = timeline_values(info.p_next);
             let waits = semaphores(info.p_wait_semaphores, info.wait_semaphore_count, wait_values);
-            let signals = semaphores(info.p_signal_semaphores, info.signal_semaphore_count, signal_values);
-            layer.batch(queue, waits, array(info.p_command_buffers, info.command_buffer_count).iter().copied(), signals)
+            let signals =
+                semaphores(info.p_signal_semaphores, info.signal_semaphore_count, signal_values);
+            layer.batch(
+                queue,
+                waits,
+                array(info.p_command_buffers, info.command_buffer_count).iter().copied(),
+                signals,
+            )
         });
         layer.submit(queue, batches, fence)
     }
 
-    fn vkQueueSubmit2(layer, queue: vk::Queue, count: u32, infos: *const vk::SubmitInfo2, fence: vk::Fence) -> vk::Result {
-        let pairs = |first: *const vk::SemaphoreSubmitInfo, count| array(first, count).iter().map(|it| (it.semaphore, it.value)).collect();
+    fn vkQueueSubmit2(
+        layer,
+        queue: vk::Queue,
+        count: u32,
+        infos: *const vk::SubmitInfo2,
+        fence: vk::Fence,
+    ) -> vk::Result {
+        let pairs = |first: *const vk::SemaphoreSubmitInfo, count| {
+            array(first, count).iter().map(|it| (it.semaphore, it.value)).collect()
+        };
         let batches = array(infos, count).iter().map(|info| {
             let waits = pairs(info.p_wait_semaphore_infos, info.wait_semaphore_info_count);
             let signals = pairs(info.p_signal_semaphore_infos, info.signal_semaphore_info_count);
@@ -173,11 +193,21 @@ hooks! {
         layer.submit(queue, batches, fence)
     }
 
-    fn vkQueueBindSparse(layer, queue: vk::Queue, count: u32, infos: *const vk::BindSparseInfo, fence: vk::Fence) -> vk::Result {
+    fn vkQueueBindSparse(
+        layer,
+        queue: vk::Queue,
+        count: u32,
+        infos: *const vk::BindSparseInfo,
+        fence: vk::Fence,
+    ) -> vk::Result {
         let mut state = layer.drained_queue();
         layer.next.queue_bind_sparse(queue, array(infos, count), fence)?;
         for info in array(infos, count) {
-            let signals = semaphores(info.p_signal_semaphores, info.signal_semaphore_count, timeline_values(info.p_next)[1]);
+            let signals = semaphores(
+                info.p_signal_semaphores,
+                info.signal_semaphore_count,
+                timeline_values(info.p_next)[1],
+            );
             signals.into_iter().for_each(|(semaphore, value)| state.note_signal(semaphore, value));
         }
         SUCCESS
@@ -200,12 +230,25 @@ hooks! {
         layer.status()
     }
 
-    fn vkWaitForFences(layer, _device: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64) -> vk::Result {
+    fn vkWaitForFences(
+        layer,
+        _device: vk::Device,
+        count: u32,
+        fences: *const vk::Fence,
+        all: vk::Bool32,
+        timeout: u64,
+    ) -> vk::Result {
         layer.next.wait_for_fences(array(fences, count), all != 0, timeout)?;
         layer.status()
     }
 
-    fn vkCreateSemaphore(layer, _device: vk::Device, info: &vk::SemaphoreCreateInfo, allocator: Allocator, out: *mut vk::Semaphore) -> vk::Result {
+    fn vkCreateSemaphore(
+        layer,
+        _device: vk::Device,
+        info: &vk::SemaphoreCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::Semaphore,
+    ) -> vk::Result {
         out.write(layer.next.create_semaphore(info, allocator)?);
         let kind = chained::<vk::SemaphoreTypeCreateInfo>(info.p_next);
         if let Some(timeline) = kind.filter(|it| it.semaphore_type == vk::SemaphoreType::TIMELINE) {
@@ -214,12 +257,21 @@ hooks! {
         SUCCESS
     }
 
-    fn vkDestroySemaphore(layer, _device: vk::Device, semaphore: vk::Semaphore, allocator: Allocator) -> () {
+    fn vkDestroySemaphore(
+        layer,
+        _device: vk::Device,
+        semaphore: vk::Semaphore,
+        allocator: Allocator,
+    ) -> () {
         lock(&layer.queue).timelines.remove(&semaphore);
         Ok(layer.next.destroy_semaphore(semaphore, allocator))
     }
 
-    fn vkSignalSemaphore(layer, _device: vk::Device, info: &vk::SemaphoreSignalInfo) -> vk::Result {
+    fn vkSignalSemaphore(
+        layer,
+        _device: vk::Device,
+        info: &vk::SemaphoreSignalInfo,
+    ) -> vk::Result {
         layer.next.signal_semaphore(info)?;
         let mut state = lock(&layer.queue);
         state.note_signal(info.semaphore, info.value);

@@ -101,25 +101,50 @@ impl Layer {
 }
 
 hooks! {
-    fn vkAllocateCommandBuffers(layer, device: vk::Device, info: &vk::CommandBufferAllocateInfo, out: *mut vk::CommandBuffer) -> vk::Result {
+    fn vkAllocateCommandBuffers(
+        layer,
+        device: vk::Device,
+        info: &vk::CommandBufferAllocateInfo,
+        out: *mut vk::CommandBuffer,
+    ) -> vk::Result {
         (layer.next.fp_v1_0().allocate_command_buffers)(device, info, out).result()?;
-        let new = |&it| (it, Recording { pool: info.command_pool, level: info.level, ..Recording::default() });
+        let new = |&it| {
+            (it, Recording { pool: info.command_pool, level: info.level, ..Recording::default() })
+        };
         lock(&layer.recordings).extend(array(out, info.command_buffer_count).iter().map(new));
         SUCCESS
     }
 
-    fn vkFreeCommandBuffers(layer, _device: vk::Device, pool: vk::CommandPool, count: u32, buffers: *const vk::CommandBuffer) -> () {
+    fn vkFreeCommandBuffers(
+        layer,
+        _device: vk::Device,
+        pool: vk::CommandPool,
+        count: u32,
+        buffers: *const vk::CommandBuffer,
+    ) -> () {
         let mut recordings = lock(&layer.recordings);
-        array(buffers, count).iter().filter_map(|it| recordings.remove(it)).for_each(|mut it| it.clear(layer));
+        array(buffers, count)
+            .iter()
+            .filter_map(|it| recordings.remove(it))
+            .for_each(|mut it| it.clear(layer));
         Ok(layer.next.free_command_buffers(pool, array(buffers, count)))
     }
 
-    fn vkDestroyCommandPool(layer, _device: vk::Device, pool: vk::CommandPool, allocator: Allocator) -> () {
+    fn vkDestroyCommandPool(
+        layer,
+        _device: vk::Device,
+        pool: vk::CommandPool,
+        allocator: Allocator,
+    ) -> () {
         lock(&layer.recordings).retain(|_, it| it.pool != pool);
         Ok(layer.next.destroy_command_pool(pool, allocator))
     }
 
-    fn vkBeginCommandBuffer(layer, buffer: vk::CommandBuffer, info: &vk::CommandBufferBeginInfo) -> vk::Result {
+    fn vkBeginCommandBuffer(
+        layer,
+        buffer: vk::CommandBuffer,
+        info: &vk::CommandBufferBeginInfo,
+    ) -> vk::Result {
         layer.record(buffer, |recording| {
             recording.clear(layer);
             layer.next.begin_command_buffer(buffer, info)?;
@@ -135,11 +160,18 @@ hooks! {
         SUCCESS
     }
 
-    fn vkCmdExecuteCommands(layer, buffer: vk::CommandBuffer, count: u32, secondaries: *const vk::CommandBuffer) -> () {
+    fn vkCmdExecuteCommands(
+        layer,
+        buffer: vk::CommandBuffer,
+        count: u32,
+        secondaries: *const vk::CommandBuffer,
+    ) -> () {
         for &secondary in array(secondaries, count) {
             for step in layer.record(secondary, |it| Ok(it.steps.clone()))? {
                 match step {
-                    Step::Driver(segment) => layer.next.cmd_execute_commands(layer.segment(buffer)?, &[segment]),
+                    Step::Driver(segment) => {
+                        layer.next.cmd_execute_commands(layer.segment(buffer)?, &[segment])
+                    }
                     Step::Layer(work) => layer.record(buffer, |it| it.add_work(layer, work))?,
                 }
             }
@@ -147,7 +179,13 @@ hooks! {
         Ok(())
     }
 
-    fn vkCmdBeginQuery(layer, buffer: vk::CommandBuffer, pool: vk::QueryPool, query: u32, flags: vk::QueryControlFlags) -> () {
+    fn vkCmdBeginQuery(
+        layer,
+        buffer: vk::CommandBuffer,
+        pool: vk::QueryPool,
+        query: u32,
+        flags: vk::QueryControlFlags,
+    ) -> () {
         layer.next.cmd_begin_query(layer.segment(buffer)?, pool, query, flags);
         layer.record(buffer, |it| Ok(it.active_queries += 1))
     }

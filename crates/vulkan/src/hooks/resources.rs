@@ -65,34 +65,55 @@ impl Layer {
 }
 
 hooks! {
-    fn vkAllocateMemory(layer, _device: vk::Device, info: &vk::MemoryAllocateInfo, allocator: Allocator, out: *mut vk::DeviceMemory) -> vk::Result {
+    fn vkAllocateMemory(
+        layer,
+        _device: vk::Device,
+        info: &vk::MemoryAllocateInfo,
+        allocator: Allocator,
+        out: *mut vk::DeviceMemory,
+    ) -> vk::Result {
         let memory = layer.next.allocate_memory(info, allocator)?;
         let mapped = layer.next.map_memory(memory, 0, vk::WHOLE_SIZE, Default::default());
         let pointer = mapped.inspect_err(|_| layer.next.free_memory(memory, allocator))?;
         layer.next.unmap_memory(memory);
         // SAFETY: The driver is Lavapipe, whose memory stays at one host address whether or not it is
         // mapped. `vkFreeMemory` drops this first.
-        let host = unsafe { HostMemory::new(pointer.expose_provenance() as u64, info.allocation_size) };
+        let host =
+            unsafe { HostMemory::new(pointer.expose_provenance() as u64, info.allocation_size) };
         layer.objects().memories.insert(memory, host);
         out.write(memory);
         SUCCESS
     }
 
-    fn vkFreeMemory(layer, _device: vk::Device, memory: vk::DeviceMemory, allocator: Allocator) -> () {
+    fn vkFreeMemory(
+        layer,
+        _device: vk::Device,
+        memory: vk::DeviceMemory,
+        allocator: Allocator,
+    ) -> () {
         let range = layer.objects().memories.get(&memory).map(HostMemory::range);
         lock(&layer.engine).structures.free(range.unwrap_or_default());
         layer.objects().free_memory(memory);
         Ok(layer.next.free_memory(memory, allocator))
     }
 
-    fn vkCreateBuffer(layer, _device: vk::Device, info: &vk::BufferCreateInfo, allocator: Allocator, out: *mut vk::Buffer) -> vk::Result {
+    fn vkCreateBuffer(
+        layer,
+        _device: vk::Device,
+        info: &vk::BufferCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::Buffer,
+    ) -> vk::Result {
         let buffer = layer.next.create_buffer(info, allocator)?;
         let usage = chained::<vk::BufferUsageFlags2CreateInfoKHR>(info.p_next);
-        let usage = usage.map_or(info.usage, |it| vk::BufferUsageFlags::from_raw(it.usage.as_raw() as u32));
+        let usage =
+            usage.map_or(info.usage, |it| vk::BufferUsageFlags::from_raw(it.usage.as_raw() as u32));
         let is_addressable = usage.contains(vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS);
         let mut backing = Backing::Unbound;
         if is_addressable && info.flags.contains(vk::BufferCreateFlags::SPARSE_BINDING) {
-            let address = layer.next.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer));
+            let address = layer
+                .next
+                .get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(buffer));
             // SAFETY: Lavapipe maps all of a sparse buffer at its device address, for as long as the
             // buffer lasts. `vkDestroyBuffer` drops this first.
             backing = Backing::Sparse(unsafe { HostMemory::new(address, info.size) });
@@ -102,7 +123,12 @@ hooks! {
         SUCCESS
     }
 
-    fn vkDestroyBuffer(layer, _device: vk::Device, buffer: vk::Buffer, allocator: Allocator) -> () {
+    fn vkDestroyBuffer(
+        layer,
+        _device: vk::Device,
+        buffer: vk::Buffer,
+        allocator: Allocator,
+    ) -> () {
         let removed = layer.objects().buffers.remove(&buffer);
         if let Some(Buffer { backing: Backing::Sparse(memory), .. }) = removed {
             lock(&layer.engine).structures.free(memory.range());
@@ -110,34 +136,69 @@ hooks! {
         Ok(layer.next.destroy_buffer(buffer, allocator))
     }
 
-    fn vkBindBufferMemory(layer, _device: vk::Device, buffer: vk::Buffer, memory: vk::DeviceMemory, offset: u64) -> vk::Result {
+    fn vkBindBufferMemory(
+        layer,
+        _device: vk::Device,
+        buffer: vk::Buffer,
+        memory: vk::DeviceMemory,
+        offset: u64,
+    ) -> vk::Result {
         layer.next.bind_buffer_memory(buffer, memory, offset)?;
         layer.bind_buffer(buffer, memory, offset).and(SUCCESS)
     }
 
-    fn vkBindBufferMemory2(layer, _device: vk::Device, count: u32, infos: *const vk::BindBufferMemoryInfo) -> vk::Result {
+    fn vkBindBufferMemory2(
+        layer,
+        _device: vk::Device,
+        count: u32,
+        infos: *const vk::BindBufferMemoryInfo,
+    ) -> vk::Result {
         let infos = array(infos, count);
         layer.next.bind_buffer_memory2(infos)?;
-        infos.iter().try_for_each(|it| layer.bind_buffer(it.buffer, it.memory, it.memory_offset)).and(SUCCESS)
+        infos
+            .iter()
+            .try_for_each(|it| layer.bind_buffer(it.buffer, it.memory, it.memory_offset))
+            .and(SUCCESS)
     }
 
-    fn vkCreateBufferView(layer, _device: vk::Device, info: &vk::BufferViewCreateInfo, allocator: Allocator, out: *mut vk::BufferView) -> vk::Result {
+    fn vkCreateBufferView(
+        layer,
+        _device: vk::Device,
+        info: &vk::BufferViewCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::BufferView,
+    ) -> vk::Result {
         out.write(layer.next.create_buffer_view(info, allocator)?);
         let range = BufferRange { buffer: info.buffer, offset: info.offset, size: info.range };
         layer.objects().buffer_views.insert(*out, (range, info.format));
         SUCCESS
     }
 
-    fn vkDestroyBufferView(layer, _device: vk::Device, view: vk::BufferView, allocator: Allocator) -> () {
+    fn vkDestroyBufferView(
+        layer,
+        _device: vk::Device,
+        view: vk::BufferView,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().buffer_views.remove(&view);
         Ok(layer.next.destroy_buffer_view(view, allocator))
     }
 
-    fn vkCreateImage(layer, _device: vk::Device, info: &vk::ImageCreateInfo, allocator: Allocator, out: *mut vk::Image) -> vk::Result {
+    fn vkCreateImage(
+        layer,
+        _device: vk::Device,
+        info: &vk::ImageCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::Image,
+    ) -> vk::Result {
         out.write(layer.next.create_image(info, allocator)?);
-        let vk::ImageCreateInfo { image_type: ty, format, extent, array_layers: layers, .. } = *info;
+        let vk::ImageCreateInfo { image_type: ty, format, extent, array_layers: layers, .. } =
+            *info;
         let levels = layer.level_layouts(*out, info);
-        layer.objects().images.insert(*out, Image { ty, format, extent, layers, levels, backing: None });
+        layer
+            .objects()
+            .images
+            .insert(*out, Image { ty, format, extent, layers, levels, backing: None });
         SUCCESS
     }
 
@@ -148,50 +209,102 @@ hooks! {
         Ok(layer.next.destroy_image(image, allocator))
     }
 
-    fn vkBindImageMemory(layer, _device: vk::Device, image: vk::Image, memory: vk::DeviceMemory, offset: u64) -> vk::Result {
+    fn vkBindImageMemory(
+        layer,
+        _device: vk::Device,
+        image: vk::Image,
+        memory: vk::DeviceMemory,
+        offset: u64,
+    ) -> vk::Result {
         layer.next.bind_image_memory(image, memory, offset)?;
         layer.bind_image(image, memory, offset);
         SUCCESS
     }
 
-    fn vkBindImageMemory2(layer, _device: vk::Device, count: u32, infos: *const vk::BindImageMemoryInfo) -> vk::Result {
+    fn vkBindImageMemory2(
+        layer,
+        _device: vk::Device,
+        count: u32,
+        infos: *const vk::BindImageMemoryInfo,
+    ) -> vk::Result {
         let infos = array(infos, count);
         layer.next.bind_image_memory2(infos)?;
         infos.iter().for_each(|it| layer.bind_image(it.image, it.memory, it.memory_offset));
         SUCCESS
     }
 
-    fn vkCreateImageView(layer, _device: vk::Device, info: &vk::ImageViewCreateInfo, allocator: Allocator, out: *mut vk::ImageView) -> vk::Result {
+    fn vkCreateImageView(
+        layer,
+        _device: vk::Device,
+        info: &vk::ImageViewCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::ImageView,
+    ) -> vk::Result {
         out.write(layer.next.create_image_view(info, allocator)?);
-        let vk::ImageViewCreateInfo { image, view_type: ty, format, components, subresource_range: range, .. } = *info;
+        let vk::ImageViewCreateInfo {
+            image,
+            view_type: ty,
+            format,
+            components,
+            subresource_range: range,
+            ..
+        } = *info;
         layer.objects().views.insert(*out, View { image, ty, format, components, range });
         SUCCESS
     }
 
-    fn vkDestroyImageView(layer, _device: vk::Device, view: vk::ImageView, allocator: Allocator) -> () {
+    fn vkDestroyImageView(
+        layer,
+        _device: vk::Device,
+        view: vk::ImageView,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().views.remove(&view);
         Ok(layer.next.destroy_image_view(view, allocator))
     }
 
-    fn vkCreateSampler(layer, _device: vk::Device, info: &vk::SamplerCreateInfo, allocator: Allocator, out: *mut vk::Sampler) -> vk::Result {
+    fn vkCreateSampler(
+        layer,
+        _device: vk::Device,
+        info: &vk::SamplerCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::Sampler,
+    ) -> vk::Result {
         out.write(layer.next.create_sampler(info, allocator)?);
         layer.objects().samplers.insert(*out, crate::formats::sampler(info));
         SUCCESS
     }
 
-    fn vkDestroySampler(layer, _device: vk::Device, sampler: vk::Sampler, allocator: Allocator) -> () {
+    fn vkDestroySampler(
+        layer,
+        _device: vk::Device,
+        sampler: vk::Sampler,
+        allocator: Allocator,
+    ) -> () {
         layer.objects().samplers.remove(&sampler);
         Ok(layer.next.destroy_sampler(sampler, allocator))
     }
 
-    fn vkCreateAccelerationStructureKHR(layer, device: vk::Device, info: &vk::AccelerationStructureCreateInfoKHR, allocator: *const vk::AllocationCallbacks, out: *mut vk::AccelerationStructureKHR) -> vk::Result {
-        (layer.next_structures.create_acceleration_structure_khr)(device, info, allocator, out).result()?;
+    fn vkCreateAccelerationStructureKHR(
+        layer,
+        device: vk::Device,
+        info: &vk::AccelerationStructureCreateInfoKHR,
+        allocator: *const vk::AllocationCallbacks,
+        out: *mut vk::AccelerationStructureKHR,
+    ) -> vk::Result {
+        (layer.next_structures.create_acceleration_structure_khr)(device, info, allocator, out)
+            .result()?;
         let range = BufferRange { buffer: info.buffer, offset: info.offset, size: info.size };
         layer.objects().structures.insert(*out, range);
         SUCCESS
     }
 
-    fn vkDestroyAccelerationStructureKHR(layer, device: vk::Device, structure: vk::AccelerationStructureKHR, allocator: *const vk::AllocationCallbacks) -> () {
+    fn vkDestroyAccelerationStructureKHR(
+        layer,
+        device: vk::Device,
+        structure: vk::AccelerationStructureKHR,
+        allocator: *const vk::AllocationCallbacks,
+    ) -> () {
         layer.objects().structures.remove(&structure);
         Ok((layer.next_structures.destroy_acceleration_structure_khr)(device, structure, allocator))
     }

@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use xelift::device::{Device, FaultKind};
+use xelift::runtime::{DeviceChoice, OpenDevice};
 use xelift::scene::{Run, RunError, Runtime, Scene};
 use xelift::sim::Options;
 use xelift::{Compiler, Target, drm};
@@ -21,7 +22,6 @@ use self::report::Report;
 use self::steps::{Embedded, STEPS, Step};
 use crate::diagnostic::Result;
 use crate::output::print;
-use xelift::runtime::{DeviceChoice, OpenDevice};
 
 /// Tests a GPU against the simulator, in steps, and writes a report to attach to a bug
 #[derive(clap::Args)]
