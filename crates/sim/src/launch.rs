@@ -238,7 +238,7 @@ impl<'a> Launch<'a> {
         let core = (first..cores).chain(0..first).find(has_room);
         let Some(core) = core.filter(|_| self.groups_started < self.groups) else { return false };
         let (id, group) = (self.next_group(), self.workgroups.len());
-        self.workgroups.push(Group::new(shape, self.gpu.rng.u64(..)));
+        self.workgroups.push(Group::new(shape, self.gpu.rng.u64(..), self.gpu.options.finds_races));
         for index in 0..shape.threads() {
             let mut thread = self.assign_slot(core, shape.lanes(index), HeldIds::default());
             thread.deliver_walker_payload(id, index, self.gpu.dispatch);

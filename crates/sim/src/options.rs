@@ -36,6 +36,9 @@ pub struct Options {
     pub masks_drop_waits: bool,
     /// Xe-HPG: whether a thread that ends without the fence of Wa_22013689345 is a fault.
     pub demands_end_fence: bool,
+    /// Whether a race in shared local memory is a fault. Only barriers count as ordering, so turn it
+    /// off for shaders that hand data over through atomics.
+    pub finds_races: bool,
     /// How many instructions one lane of a dispatch may see, in all the threads that it passes
     /// through, before it is taken to be in an endless loop.
     pub instruction_limit: u64,
@@ -66,6 +69,7 @@ impl Default for Options {
             idle_reads_wait: true,
             masks_drop_waits: true,
             demands_end_fence: true,
+            finds_races: true,
             instruction_limit: 1 << 24,
         }
     }

@@ -17,6 +17,8 @@ pub struct Settings {
     pub logs: bool,
     /// Whether the compiler runs its checkers.
     pub verifies: bool,
+    /// Whether the simulator lets races in shared memory pass.
+    pub allows_races: bool,
 }
 
 impl Settings {
@@ -24,11 +26,18 @@ impl Settings {
         let device: DeviceChoice = variable("XELIFT_DEVICE")?.unwrap_or_default();
         let target = device.open(variable("XELIFT_TARGET")?, Options::default())?.device.target();
         let is_on = |name| variable::<u8>(name).map(|it| it.is_some_and(|it| it != 0));
-        Ok(Self { target, device, logs: is_on("XELIFT_LOG")?, verifies: is_on("XELIFT_VERIFY")? })
+        Ok(Self {
+            target,
+            device,
+            logs: is_on("XELIFT_LOG")?,
+            verifies: is_on("XELIFT_VERIFY")?,
+            allows_races: is_on("XELIFT_ALLOW_RACES")?,
+        })
     }
 
     pub fn open(self) -> Result<OpenDevice> {
-        Ok(self.device.open(Some(self.target), Options::default())?)
+        let options = Options { finds_races: !self.allows_races, ..Options::default() };
+        Ok(self.device.open(Some(self.target), options)?)
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct Shared {
 impl Shared {
     /// That of a thread which is in no workgroup: no memory and no barrier.
     pub fn none() -> Self {
-        Self { slm: Slm::new(0, 1, 0), barrier: Barrier::default() }
+        Self { slm: Slm::new(0, 1, 0, true), barrier: Barrier::default() }
     }
 }
 
@@ -44,11 +44,11 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub fn new(shape: &Workgroup, garbage: u64) -> Self {
+    pub fn new(shape: &Workgroup, garbage: u64, finds_races: bool) -> Self {
         let threads = shape.threads() as usize;
         Self {
             shared: Shared {
-                slm: Slm::new(shape.slm_bytes as usize, threads, garbage),
+                slm: Slm::new(shape.slm_bytes as usize, threads, garbage, finds_races),
                 barrier: Barrier::new(if shape.has_barrier { threads } else { 0 }),
             },
             slots: Vec::new(),

@@ -71,16 +71,18 @@ pub(crate) struct Slm {
     /// It grows as far as the threads reach.
     histories: Vec<History>,
     clients: Vec<Client>,
+    finds_races: bool,
 }
 
 impl Slm {
     /// `size` bytes of the garbage that `key` picks.
-    pub fn new(size: usize, threads: usize, key: u64) -> Self {
+    pub fn new(size: usize, threads: usize, key: u64, finds_races: bool) -> Self {
         let runs = (0..).flat_map(|run| noise::bytes(noise::mix(key, run), 1024));
         Self {
             bytes: runs.copied().take(size).collect(),
             histories: Vec::new(),
             clients: vec![Client::default(); threads],
+            finds_races,
         }
     }
 
@@ -122,6 +124,9 @@ impl Slm {
             return Err(Fault::new(FaultKind::Memory, message));
         }
         let range = offset as usize..offset as usize + length;
+        if !self.finds_races {
+            return Ok(&mut self.bytes[range]);
+        }
         if self.histories.len() < range.end {
             self.histories.resize(range.end, History::default());
         }
