@@ -408,7 +408,11 @@ impl Translator<'_> {
 
     pub(super) fn pointer_difference(&mut self, inst: Instruction) -> Result<()> {
         let (a, b) = (inst.argument(0)?, inst.argument(1)?);
-        let stride = Scalar::int(I64, self.pointer_stride(a)?.max(1).into());
+        // Untyped pointers count bytes, whatever their stride.
+        let is_untyped = matches!(self.meaning(a)?, Meaning::Pointer(ty, _) | Meaning::Value(Operand { ty, .. })
+            if matches!(self.types[ty].kind, Kind::UntypedPointer { .. }));
+        let stride = if is_untyped { 1 } else { self.pointer_stride(a)?.max(1) };
+        let stride = Scalar::int(I64, stride.into());
         let bytes = self.emit.isub(self.address_of(a)?, self.address_of(b)?);
         let elements = self.emit.integer(Opcode::Sdiv, bytes, stride);
         let lane = self.result_lane(inst)?;

@@ -10,13 +10,15 @@ use super::Translator;
 use super::pointers::{Pointer, Storage};
 use super::types::{Elements, Kind, Layout, Shape, TypeRef};
 use crate::spirv::emit::Scalar;
-use crate::spirv::faults::{Limit, invalid};
+use crate::spirv::faults::{Limit, invalid, unsupported};
 use crate::spirv::module::Role;
 use crate::spirv::words::{Id, Instruction};
 use crate::{Intrinsic, MemoryRegion, Result, Stage, Workgroup};
 
 /// What one message stores for each lane.
 const MESSAGE_BYTES: u32 = 16;
+/// Enough for any member of a block: a vector of four 64-bit numbers.
+const BLOCK_ALIGNMENT: u32 = 32;
 /// What a lone invocation clears in one turn of a loop. The loop then adds a tenth to the work.
 const TURN_BYTES: u32 = 8 * MESSAGE_BYTES;
 
@@ -25,8 +27,10 @@ const TURN_BYTES: u32 = 8 * MESSAGE_BYTES;
 pub(super) struct Workgroups {
     size: Option<[u32; 3]>,
     shared_bytes: u32,
-    /// Whether the variables are blocks, which all start at offset 0. Either all are or none is.
+    /// Whether the variables are blocks. Either all are or none is.
     are_blocks: Option<bool>,
+    /// Whether the blocks are `Aliased`, and so all start at offset 0.
+    are_aliased: Option<bool>,
     /// The end of the last variable that starts as zero.
     zeroed_bytes: u32,
 }
@@ -94,7 +98,12 @@ impl Translator<'_> {
             return Err(invalid("only some of the variables in shared memory are blocks"));
         }
         let (start, size) = if is_block {
-            (0, self.explicit_size(ty.into())?)
+            let is_aliased = self.module.decoration(inst.id(1)?, Decoration::Aliased).is_some();
+            if *self.workgroups.are_aliased.get_or_insert(is_aliased) != is_aliased {
+                return Err(unsupported("a mix of aliased and other blocks in shared memory"));
+            }
+            let after_others = self.workgroups.shared_bytes.next_multiple_of(BLOCK_ALIGNMENT);
+            (if is_aliased { 0 } else { after_others }, self.explicit_size(ty.into())?)
         } else {
             let alignment = self.types[ty].packed_alignment.max(4);
             (self.workgroups.shared_bytes.next_multiple_of(alignment), self.types[ty].packed_size)
