@@ -270,6 +270,14 @@ impl Pipeline {
         &self.shaders[shader.0].0
     }
 
+    /// Makes a compute shader require subgroups of this many lanes.
+    ///
+    /// # Panics
+    /// As [`Self::shader`].
+    pub fn require_subgroup_size(&mut self, shader: ShaderId, lanes: u32) {
+        self.shaders[shader.0].0.workgroup.subgroup_size = Some(lanes);
+    }
+
     /// The groups, in order.
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (GroupId, Group)> {
         self.groups.iter().enumerate().map(|(index, &group)| (GroupId(index), group))

@@ -97,6 +97,14 @@ impl InstanceFlags {
     /// None of its geometries is opaque.
     pub const FORCE_NO_OPAQUE: Self = Self(8);
 
+    /// Each flag, with its name in a scene.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("cull_disable", Self::CULL_DISABLE),
+        ("flip_facing", Self::FLIP_FACING),
+        ("force_opaque", Self::FORCE_OPAQUE),
+        ("force_no_opaque", Self::FORCE_NO_OPAQUE),
+    ];
+
     /// The flags among Vulkan's bits. Other bits are dropped.
     pub fn from_bits_truncate(bits: u8) -> Self {
         Self(bits & 0xF)

@@ -1,5 +1,6 @@
 //! Ranges of device memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Runtime;
@@ -67,11 +68,23 @@ impl<D: Device> Runtime<D> {
     /// A buffer of zeros, at a multiple of 256. It is smaller than 4 GiB.
     pub fn create_buffer(&mut self, size: u64) -> Result<Buffer> {
         let buffer = self.allocate(size, ALIGNMENT)?;
+        self.clear(&buffer).map(|()| buffer)
+    }
+
+    /// Buffers of zeros at chosen addresses, as [`Device::allocate_at`] takes them.
+    pub fn create_buffers_at(&mut self, ranges: &[Range<u64>]) -> Result<Vec<Buffer>> {
+        self.free_dropped()?;
+        self.device.allocate_at(ranges)?;
+        let buffers = Vec::from_iter(ranges.iter().map(|it| self.own(it.start, it.end - it.start)));
+        buffers.iter().try_for_each(|it| self.clear(it)).map(|()| buffers)
+    }
+
+    fn clear(&mut self, buffer: &Buffer) -> Result<()> {
+        let size = buffer.size;
         let zeros = vec![0; size.min(STAGING_BYTES as u64) as usize];
-        for start in (0..size).step_by(STAGING_BYTES) {
-            self.write(&buffer, start, &zeros[..(size - start).min(zeros.len() as u64) as usize])?;
-        }
-        Ok(buffer)
+        (0..size).step_by(STAGING_BYTES).try_for_each(|start| {
+            self.write(buffer, start, &zeros[..(size - start).min(zeros.len() as u64) as usize])
+        })
     }
 
     /// A buffer that holds these bytes, at a multiple of 256.
@@ -98,8 +111,12 @@ impl<D: Device> Runtime<D> {
     pub(super) fn allocate(&mut self, size: u64, alignment: u64) -> Result<Buffer> {
         self.free_dropped()?;
         let address = self.device.allocate(size, alignment)?;
+        Ok(self.own(address, size))
+    }
+
+    fn own(&self, address: u64, size: u64) -> Buffer {
         let memory = Some(Arc::new(self.free_list.own(DeviceObject::Memory(address))));
-        Ok(Buffer { address, size, memory })
+        Buffer { address, size, memory }
     }
 
     pub(super) fn check_buffer(&self, buffer: &Buffer) -> Result<()> {

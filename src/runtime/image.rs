@@ -103,11 +103,17 @@ impl AsRef<Buffer> for Image {
 /// A way to filter images. Its clones are the same sampler.
 #[derive(Clone, Debug)]
 pub struct Sampler {
+    description: device::Sampler,
     handle: u32,
     pub(super) state: Arc<Owned>,
 }
 
 impl Sampler {
+    /// How it filters.
+    pub fn description(&self) -> device::Sampler {
+        self.description
+    }
+
     /// Its bindless handle, for a shader that reaches it without a descriptor.
     pub fn handle(&self) -> u32 {
         self.handle
@@ -158,6 +164,7 @@ impl<D: Device> Runtime<D> {
     pub fn create_sampler(&mut self, description: device::Sampler) -> Result<Sampler> {
         self.free_dropped()?;
         let handle = self.device.add_sampler(description)?;
-        Ok(Sampler { handle, state: Arc::new(self.free_list.own(DeviceObject::Sampler(handle))) })
+        let state = Arc::new(self.free_list.own(DeviceObject::Sampler(handle)));
+        Ok(Sampler { description, handle, state })
     }
 }

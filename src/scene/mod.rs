@@ -65,12 +65,18 @@ pub struct Scene {
     pub null_descriptors: bool,
     /// Likewise, for loading its shaders. They are the default ones, since the file has no key for them.
     pub limits: crate::Limits,
+    /// Whether a launch refuses an image that differs from its declaration.
+    pub checks_images: bool,
+    /// Whether the simulator has to run it without [`finds_races`](crate::sim::Options::finds_races).
+    pub allows_races: bool,
     /// The runtime values, from dword 0.
     pub push_constants: Data,
     /// Each distinct shader once, in the order of first use.
     pub shaders: Vec<ShaderSource>,
     /// The compute shader, as an index into [`Self::shaders`]. A scene that has one has no tables.
     pub compute: Option<usize>,
+    /// The lanes that the compute shader requires of a subgroup.
+    pub subgroup_size: Option<u32>,
     /// The raygen record, which is null in a compute scene.
     pub raygen: Record,
     /// The miss table.
@@ -166,6 +172,8 @@ pub struct Record {
     pub intersection: Option<usize>,
     /// The local arguments.
     pub data: Data,
+    /// Whether it serves every index, as the only record of a table with a stride of 0.
+    pub repeats: bool,
 }
 
 impl Record {
@@ -180,17 +188,54 @@ impl Record {
 pub struct Binding {
     /// The type of each descriptor.
     pub kind: DescriptorKind,
-    /// Indices of top-level structures, buffers or images, as the kind says, or null descriptors.
-    pub(crate) resources: Vec<Option<usize>>,
+    pub(crate) resources: Vec<Descriptor>,
 }
 
+impl Binding {
+    /// Whether an element is a null descriptor, or a hole in a partially bound array.
+    pub fn is_null(&self, element: usize) -> bool {
+        self.resources.get(element) == Some(&Descriptor::default())
+    }
+}
+
+/// The default is a null descriptor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Descriptor {
+    /// Of a top-level structure, a buffer or an image, as the binding's kind says.
+    pub index: Option<usize>,
+    pub sampler: Option<Sampler>,
+}
+
+/// Where the bytes of a buffer or an image lie.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Placement {
+    #[default]
+    Anywhere,
+    At(u64),
+    /// Within another buffer or image, which is no part itself.
+    Part {
+        whole: usize,
+        offset: u64,
+    },
+}
+
+/// A top level that shaders reach by an address within a buffer.
 #[derive(Clone, Debug)]
+pub(crate) struct EmbeddedStructure {
+    pub top_level: usize,
+    /// The bytes of the buffer that it may take.
+    pub room: Range<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Buffer {
     /// The bytes past the data are zero.
     pub size: usize,
     pub data: Data,
     /// What a texel buffer's descriptor sees in it.
     pub format: Option<Format>,
+    pub placement: Placement,
+    pub structures: Vec<EmbeddedStructure>,
 }
 
 #[derive(Clone, Debug)]

@@ -32,6 +32,8 @@ pub(super) enum Element {
     /// Runs of one type, each with its length.
     Record(Vec<(Scalar, usize)>),
     Texel(Format),
+    /// 32 bits of an unknown type.
+    Word,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +102,7 @@ impl Output {
                 runs.iter().map(|(scalar, count)| scalar.bytes() * count).sum()
             }
             Element::Texel(format) => format.bytes() as usize,
+            Element::Word => size_of::<u32>(),
         }
     }
 
@@ -114,6 +117,11 @@ impl Output {
                 };
                 scalars.map(take).collect()
             }
+            Element::Word => vec![match Scalar::F32.decode(element) {
+                // As floats, small integers are denormal or NaN. They have to be equal.
+                Number::Float(it) if it == 0.0 || (it as f32).is_normal() => Number::Float(it),
+                _ => Scalar::U32.decode(element),
+            }],
             Element::Texel(format) => {
                 let mut bytes = [0; 16];
                 bytes[..element.len()].copy_from_slice(element);
@@ -168,6 +176,9 @@ impl Output {
         for (index, (found, expected)) in
             found.chunks(stride).zip(expected.chunks(stride)).enumerate()
         {
+            if found == expected {
+                continue;
+            }
             let mut pairs =
                 self.components(found).into_iter().zip(self.components(expected)).enumerate();
             let Some((component, (found, expected))) =
@@ -250,6 +261,16 @@ mod tests {
         assert!(!passes((f32::NAN, 0), (1.0, 0)) && !passes((1.0, 0), (f32::NAN, 0)));
         assert!(passes((f32::INFINITY, 0), (f32::INFINITY, 0)));
         assert!(!passes((f32::MAX, 0), (f32::INFINITY, 0)));
+    }
+
+    #[test]
+    fn words_of_an_unknown_type_pass_as_floats_unless_they_are_small_integers() {
+        let output =
+            output("buffer.b.size = 4\noutput.b = { element = 'any32', tolerance.abs = 0.5 }");
+        let passes =
+            |a: u32, b: u32| output.compare_with(&a.to_le_bytes(), &b.to_le_bytes()).passes();
+        assert!(passes(0.25_f32.to_bits(), 0) && !passes(0.75_f32.to_bits(), 0));
+        assert!(!passes(1, 0) && !passes(8_000_000, 8_000_001) && !passes(!0, !1));
     }
 
     #[test]

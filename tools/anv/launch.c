@@ -5,13 +5,15 @@
 // After the pipeline, the description goes on with:
 //   linear                         (later images with one sample are linear, and their levels are listed)
 //   descriptor SET BINDING ELEMENT TYPE BYTES FORMAT [IMAGE SAMPLER]
+//   null SET BINDING ELEMENT TYPE
 //   dword VALUE                    (the next of the push constants)
 //   table ADDRESS STRIDE BYTES     (raygen, miss, hit and callable, in that order)
 //   launch WIDTH HEIGHT DEPTH
 //   batch DWORD                    (the next of a batch that is then submitted in the place of ANV's)
 //
-// IMAGE is VIEW_TYPE WIDTH HEIGHT DEPTH LAYERS LEVELS SAMPLES, and SAMPLER is FILTER LEVEL_FILTER
-// WRAP_U WRAP_V WRAP_W BORDER COMPARE, in Vulkan's numbers.
+// IMAGE is VIEW_TYPE WIDTH HEIGHT DEPTH LAYERS LEVELS SAMPLES, and SAMPLER is MAG_FILTER MIN_FILTER
+// LEVEL_FILTER WRAP_U WRAP_V WRAP_W BORDER COMPARE BIAS MIN_LOD MAX_LOD ANISOTROPY UNNORMALIZED, in
+// Vulkan's numbers.
 //
 // Each descriptor gets an empty resource of its own. The reader of the capture is told its address,
 // and puts the address of the real one in its place.
@@ -21,7 +23,7 @@ struct resource {
     VkDescriptorType type;
     uint32_t bytes, format;
     uint32_t view_type, width, height, depth, layers, levels, samples;
-    uint32_t filter, level_filter, wrap[3], border, compare;
+    VkSamplerCreateInfo sampler;
 };
 
 static VkDescriptorSet sets[MAX_SETS];
@@ -80,39 +82,37 @@ static VkDescriptorImageInfo create_image(const struct resource *resource) {
     VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = type, .format = resource->format,
                                   .subresourceRange = {aspect, 0, resource->levels, 0, resource->layers}};
     CHECK(VK(CreateImageView)(device, &view, NULL, &descriptor.imageView));
-    VkSamplerCreateInfo sampler = {
-        TYPE(SAMPLER_CREATE_INFO), .magFilter = resource->filter, .minFilter = resource->filter,
-        .mipmapMode = resource->level_filter, .maxLod = VK_LOD_CLAMP_NONE, .borderColor = resource->border,
-        .addressModeU = resource->wrap[0], .addressModeV = resource->wrap[1], .addressModeW = resource->wrap[2],
-        .compareEnable = resource->compare != VK_COMPARE_OP_NEVER, .compareOp = resource->compare};
+    VkSamplerCreateInfo sampler = resource->sampler;
+    sampler.compareEnable = sampler.compareOp != VK_COMPARE_OP_NEVER;
+    sampler.anisotropyEnable = sampler.maxAnisotropy > 1;
     CHECK(VK(CreateSampler)(device, &sampler, NULL, &descriptor.sampler));
     return descriptor;
 }
 
 static void write_descriptor(uint32_t set, uint32_t binding, uint32_t element, const struct resource *resource) {
-    VkDescriptorImageInfo image;
+    VkDescriptorImageInfo image = {0};
     VkDescriptorBufferInfo buffer = {.range = VK_WHOLE_SIZE};
-    VkAccelerationStructureKHR structure;
+    VkAccelerationStructureKHR structure = VK_NULL_HANDLE;
     VkWriteDescriptorSetAccelerationStructureKHR structures = {
         TYPE(WRITE_DESCRIPTOR_SET_ACCELERATION_STRUCTURE_KHR), .accelerationStructureCount = 1,
         .pAccelerationStructures = &structure};
     VkWriteDescriptorSet write = {
         TYPE(WRITE_DESCRIPTOR_SET), .dstSet = sets[set], .dstBinding = binding, .dstArrayElement = element,
         .descriptorCount = 1, .descriptorType = resource->type, .pImageInfo = &image, .pBufferInfo = &buffer};
+    VkBufferView texels = VK_NULL_HANDLE;
+    write.pTexelBufferView = &texels;
     VkDeviceMemory memory;
     if (resource->width) image = create_image(resource);
-    else buffer.buffer = create_buffer(resource->bytes, 0, &memory);
-    VkBufferView texels;
+    else if (resource->bytes) buffer.buffer = create_buffer(resource->bytes, 0, &memory);
     if (resource->format && !resource->width) {
         VkBufferViewCreateInfo info = {
             TYPE(BUFFER_VIEW_CREATE_INFO), .buffer = buffer.buffer, .format = resource->format, .range = VK_WHOLE_SIZE};
         CHECK(VK(CreateBufferView)(device, &info, NULL, &texels));
-        write.pTexelBufferView = &texels;
     }
     if (resource->type == VK_DESCRIPTOR_TYPE_ACCELERATION_STRUCTURE_KHR) {
         VkAccelerationStructureCreateInfoKHR info = {
             TYPE(ACCELERATION_STRUCTURE_CREATE_INFO_KHR), .buffer = buffer.buffer, .size = resource->bytes};
-        CHECK(VK(CreateAccelerationStructureKHR)(device, &info, NULL, &structure));
+        if (resource->bytes) CHECK(VK(CreateAccelerationStructureKHR)(device, &info, NULL, &structure));
         write.pNext = &structures;
     }
     VK(UpdateDescriptorSets)(device, 1, &write, 0, NULL);
@@ -173,11 +173,15 @@ int main(int argc, char **argv) {
     char line[256];
     while (fgets(line, sizeof line, stdin)) {
         uint32_t set, binding, element;
-        struct resource r = {0};
-        if (sscanf(line, "descriptor %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u", &set, &binding, &element,
-                   &r.type, &r.bytes, &r.format, &r.view_type, &r.width, &r.height, &r.depth, &r.layers, &r.levels,
-                   &r.samples, &r.filter, &r.level_filter, &r.wrap[0], &r.wrap[1], &r.wrap[2], &r.border,
-                   &r.compare) >= 6 && set < set_count)
+        struct resource r = {.sampler = {TYPE(SAMPLER_CREATE_INFO)}};
+        VkSamplerCreateInfo *s = &r.sampler;
+        if (sscanf(line, "descriptor %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %u %f %f %f %f %u", &set,
+                   &binding, &element, &r.type, &r.bytes, &r.format, &r.view_type, &r.width, &r.height, &r.depth, &r.layers,
+                   &r.levels, &r.samples, &s->magFilter, &s->minFilter, &s->mipmapMode, &s->addressModeU, &s->addressModeV,
+                   &s->addressModeW, &s->borderColor, &s->compareOp, &s->mipLodBias, &s->minLod, &s->maxLod,
+                   &s->maxAnisotropy, &s->unnormalizedCoordinates) >= 6 && set < set_count)
+            write_descriptor(set, binding, element, &r);
+        else if (sscanf(line, "null %u %u %u %u", &set, &binding, &element, &r.type) == 4 && set < set_count)
             write_descriptor(set, binding, element, &r);
         else if (dword_count < LENGTH(dwords) && sscanf(line, "dword %u", &dwords[dword_count]) == 1)
             dword_count++;

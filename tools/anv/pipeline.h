@@ -1,6 +1,7 @@
 // Opens the Vulkan device, and reads a ray-tracing or compute pipeline from standard input.
 //
 // The description has one item on each line, with Vulkan's numeric values, up to an empty line:
+//   features ROBUST_BUFFER_ACCESS NULL_DESCRIPTORS           (only as the first line)
 //   stage STAGE_BIT ENTRY_POINT PATH
 //   constant ID BYTES VALUE                                  (specializes the last stage)
 //   subgroup REQUIRED_SIZE                                   (of the last stage)
@@ -48,12 +49,15 @@ static void open_device(void) {
     CHECK(VK(EnumeratePhysicalDevices)(instance, &count, &gpu));
     if (!count) FAIL("the driver found no device");
 
-    // Every supported feature of these structs is on, except bounds checking.
+    // Every supported feature of these structs is on, but bounds checking and null descriptors only on request.
+    VkBool32 is_robust = VK_FALSE, has_nulls = VK_FALSE;
+    if (scanf("features %u %u%*c", &is_robust, &has_nulls) == 1) FAIL("bad features");
     const char *extensions[] = {
         "VK_KHR_acceleration_structure", "VK_KHR_deferred_host_operations", "VK_KHR_ray_query",
         "VK_KHR_ray_tracing_pipeline", "VK_KHR_ray_tracing_maintenance1", "VK_KHR_shader_clock",
         "VK_KHR_ray_tracing_position_fetch", "VK_KHR_pipeline_executable_properties",
-        "VK_KHR_shader_subgroup_rotate", "VK_KHR_shader_maximal_reconvergence", "VK_KHR_shader_quad_control"};
+        "VK_KHR_shader_subgroup_rotate", "VK_KHR_shader_maximal_reconvergence", "VK_KHR_shader_quad_control",
+        "VK_EXT_robustness2"};
     // Spelled out because Debian 12's headers are older than the extensions.
     struct { VkStructureType sType; void *pNext; VkBool32 on[2]; } rotate = {.sType = 1000416000},
         reconvergence = {.sType = 1000434000, .pNext = &rotate},
@@ -67,12 +71,15 @@ static void open_device(void) {
     FEATURES(query, RayQueryFeaturesKHR, RAY_QUERY_FEATURES_KHR, more);
     FEATURES(rays, RayTracingPipelineFeaturesKHR, RAY_TRACING_PIPELINE_FEATURES_KHR, query);
     FEATURES(bvh, AccelerationStructureFeaturesKHR, ACCELERATION_STRUCTURE_FEATURES_KHR, rays);
-    FEATURES(v13, Vulkan13Features, VULKAN_1_3_FEATURES, bvh);
+    FEATURES(robustness, Robustness2FeaturesEXT, ROBUSTNESS_2_FEATURES_EXT, bvh);
+    FEATURES(v13, Vulkan13Features, VULKAN_1_3_FEATURES, robustness);
     FEATURES(v12, Vulkan12Features, VULKAN_1_2_FEATURES, v13);
     FEATURES(v11, Vulkan11Features, VULKAN_1_1_FEATURES, v12);
     FEATURES(all, Features2, FEATURES_2, v11);
     VK(GetPhysicalDeviceFeatures2)(gpu, &all);
-    all.features.robustBufferAccess = v13.robustImageAccess = VK_FALSE;
+    all.features.robustBufferAccess = robustness.robustBufferAccess2 = is_robust;
+    v13.robustImageAccess = robustness.robustImageAccess2 = VK_FALSE;
+    robustness.nullDescriptor = has_nulls;
 
     VkDeviceQueueCreateInfo queue = {TYPE(DEVICE_QUEUE_CREATE_INFO), .queueCount = 1, .pQueuePriorities = &(float){1}};
     VkDeviceCreateInfo device_info = {

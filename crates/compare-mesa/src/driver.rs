@@ -27,8 +27,8 @@ pub struct Table {
     pub bytes: u64,
 }
 
-/// The input of `launch.c`. Its capture has a placeholder for each descriptor, in the order of the
-/// scene's bindings.
+/// The input of `launch.c`. Its capture has a placeholder for each descriptor but the null ones, in
+/// the order of the scene's bindings.
 pub fn describe(
     subgroup_size: Option<u32>,
     scene: &Scene,
@@ -72,6 +72,8 @@ fn describe_pipeline(
     resources: &Resources,
     groups: &[Group],
 ) -> Result<()> {
+    let [robust, nulls] = [scene.robust_buffer_access, scene.null_descriptors].map(u8::from);
+    writeln!(out, "features {robust} {nulls}")?;
     for shader in &scene.shaders {
         let path = std::path::absolute(&shader.path)?;
         ensure!(path.extension() == Some("spv".as_ref()), "Mesa cannot compile {}", path.display());
@@ -107,6 +109,8 @@ fn describe_pipeline(
         let (kind, count) = (descriptor_type(binding.kind)?, resources.bound(binding).len());
         writeln!(out, "binding {set} {number} {kind} {count}")?;
     }
+    let [triangles, aabbs] = [scene.flags.skip_triangles, scene.flags.skip_aabbs].map(u32::from);
+    writeln!(out, "flags {}", triangles << 12 | aabbs << 13)?;
     writeln!(out, "push {}", scene.push_constants.len().next_multiple_of(4))?;
     Ok(writeln!(out, "depth {}", scene.max_recursion_depth)?)
 }
@@ -119,7 +123,14 @@ fn describe_launch(
 ) -> Result<()> {
     for ((set, number), binding) in &scene.bindings {
         for (element, resource) in resources.bound(binding).enumerate() {
-            write!(out, "descriptor {set} {number} {element} {} ", descriptor_type(binding.kind)?)?;
+            let place = format!("{set} {number} {element} {}", descriptor_type(binding.kind)?);
+            if binding.is_null(element) {
+                if scene.null_descriptors && binding.kind != DescriptorKind::Sampler {
+                    writeln!(out, "null {place}")?;
+                }
+                continue;
+            }
+            write!(out, "descriptor {place} ")?;
             match resource {
                 Resource::Buffer { size, .. } => writeln!(out, "{size} 0")?,
                 Resource::AccelerationStructure { .. } => {

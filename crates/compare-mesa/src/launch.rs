@@ -32,6 +32,7 @@ pub struct Prepared {
 pub fn prepare(scene: &Scene, settings: Settings, options: Options) -> Result<Prepared> {
     let mut gpu = Simulator::new(settings.target, options);
     let resources = scene.upload(&mut gpu, Leaves::Single)?;
+    make_room_for_headers(&mut gpu, &resources)?;
     let records = scene.tables().concat();
     let groups: BTreeSet<_> =
         records.iter().map(Record::shaders).filter(|g| *g != [None; 4]).collect();
@@ -104,7 +105,35 @@ fn allocate_table(gpu: &mut Simulator, records: &[Record]) -> Result<Table> {
     };
     let stride = (IDENTIFIER_BYTES + longest).next_multiple_of(IDENTIFIER_BYTES) as u64;
     let bytes = stride * records.len() as u64;
+    let stride = if records[0].repeats { 0 } else { stride };
     Ok(Table { address: gpu.allocate(bytes + BLOCK_BYTES, BLOCK_BYTES)?, stride, bytes })
+}
+
+/// Moves each structure that shaders reach by its address to where ANV's shaders look for the root.
+fn make_room_for_headers(gpu: &mut Simulator, resources: &Resources) -> Result<()> {
+    for (room, structure) in resources.embedded_structures() {
+        let bytes = gpu.read(structure.root(), structure.as_ref().size() as usize)?;
+        let root = room.start + STRUCTURE_HEADER_BYTES;
+        let end = root + bytes.len() as u64;
+        ensure!(
+            (room.end..end).all(|address| gpu.read(address, 1).is_err()),
+            "with ANV's header, the structure at {:#x} needs {} bytes",
+            room.start,
+            end - room.start
+        );
+        map_gaps(gpu, room.end..end)?;
+        gpu.write(root, &bytes)?;
+    }
+    Ok(())
+}
+
+/// Maps those of a few bytes that are not mapped yet.
+fn map_gaps(gpu: &mut Simulator, range: Range<u64>) -> Result<()> {
+    let gaps = Vec::from_iter(range.filter(|&address| gpu.read(address, 1).is_err()));
+    for run in gaps.chunk_by(|a, b| a + 1 == *b) {
+        gpu.map(run[0], run.len() as u64)?;
+    }
+    Ok(())
 }
 
 /// Points the descriptors at the scene's resources.
@@ -114,22 +143,22 @@ fn bind_resources(
     scene: &Scene,
     resources: &Resources,
 ) -> Result<()> {
-    let bound = scene.bindings.values().flat_map(|binding| resources.bound(binding));
+    let bound = scene.bindings.values().flat_map(|binding| {
+        let elements = resources.bound(binding).enumerate();
+        elements.filter(|(element, _)| !binding.is_null(*element)).map(|(_, resource)| resource)
+    });
     let mut real = BTreeMap::new();
-    let mut ends = BTreeSet::new();
     for (&placeholder, resource) in capture.placeholders.iter().zip(bound) {
         let address = match resource {
             Resource::AccelerationStructure { root } => root - STRUCTURE_HEADER_BYTES,
             Resource::Image { image, .. } => image.address,
             Resource::Buffer { address, size } => {
-                ends.insert(address + u64::from(size));
+                let size = u64::from(size);
+                map_gaps(gpu, address + size..address + size.next_multiple_of(BLOCK_BYTES))?;
                 address
             }
         };
         real.insert(placeholder, address);
-    }
-    for end in ends {
-        gpu.map(end, end.next_multiple_of(BLOCK_BYTES) - end)?;
     }
     capture.ranges.retain(|range| !real.contains_key(&range.start));
 

@@ -52,8 +52,12 @@ struct Settings {
 type Outcome = (Counts, Vec<Vec<u8>>);
 
 fn main() -> Result<ExitCode> {
-    let Arguments { scene, settings, seed, link } = Arguments::parse();
+    let Arguments { scene, mut settings, seed, link } = Arguments::parse();
     let scene = Scene::load(scene)?;
+    if let Some(required) = scene.subgroup_size {
+        let size = *settings.subgroup_size.get_or_insert(required);
+        ensure!(size == required, "the scene requires subgroups of {required}");
+    }
     if let Some(size) = settings.subgroup_size {
         let (target, lanes) = (settings.target, settings.target.lanes());
         ensure!(scene.compute.is_some(), "`--subgroup-size` is only for compute scenes");
@@ -63,7 +67,7 @@ fn main() -> Result<ExitCode> {
             2 * lanes
         );
     }
-    let options = options(settings.target, seed);
+    let options = Options { finds_races: !scene.allows_races, ..options(settings.target, seed) };
 
     let mut report = serde_json::Map::new();
     let mut status = ExitCode::SUCCESS;

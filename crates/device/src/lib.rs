@@ -24,7 +24,7 @@ pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
 pub use format::{Format, Texel};
 pub use indirect::Indirect;
-pub use sampler::{Border, Compare, Filter, Sampler, Wrap};
+pub use sampler::{Border, Compare, Filter, Lod, Sampler, Wrap};
 pub use surface::{Image, ImageKind, Surface, TexelLayout};
 pub use workgroup::Workgroup;
 pub use xelift_isa::Target;

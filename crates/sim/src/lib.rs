@@ -45,7 +45,7 @@ use std::fmt;
 pub use options::{Grouping, Options};
 pub use xelift_device::{
     Border, CancelToken, Compare, Counts, Dispatch, Fault, FaultKind, Filter, Format, Image,
-    ImageKind, Indirect, Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
+    ImageKind, Indirect, Lod, Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
 };
 
 use xelift_device::{Device, Target};

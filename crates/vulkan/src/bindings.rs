@@ -6,7 +6,7 @@ use ash::vk::{self, DescriptorType as Type};
 use xelift::device::ImageKind;
 use xelift::runtime::{Buffer, ImageDescription, Program, Resource};
 
-use crate::commands::{BindPoint, BoundSet};
+use crate::commands::{BindPoint, BoundSet, Tables};
 use crate::descriptors::Descriptor;
 use crate::engine::Runtime;
 use crate::error::{Error, Result};
@@ -61,8 +61,13 @@ pub fn bindings(program: &Program, state: &BindPoint, objects: &Objects) -> Resu
     used.into_iter().map(bound).collect()
 }
 
-/// The buffers that are bound, and all that have a device address.
-pub fn reachable_buffers(bindings: &[Bound], objects: &Objects) -> Vec<std::ops::Range<u64>> {
+/// The buffers that are bound or hold a table, and for shaders that follow addresses all that have one.
+pub fn reachable_buffers(
+    bindings: &[Bound],
+    tables: Option<Tables>,
+    follows_addresses: bool,
+    objects: &Objects,
+) -> Vec<std::ops::Range<u64>> {
     let bound = bindings.iter().flat_map(|it| &it.elements).filter_map(|(_, it)| match it {
         Descriptor::Buffer(range) => objects.buffers.get(&range.buffer),
         Descriptor::TexelBuffer(view) => {
@@ -70,8 +75,12 @@ pub fn reachable_buffers(bindings: &[Bound], objects: &Objects) -> Vec<std::ops:
         }
         _ => None,
     });
-    let buffers = objects.buffers.values().filter(|it| it.is_addressable).chain(bound);
-    buffers.filter_map(|it| it.address().map(|start| start..start + it.size)).collect()
+    let range = |it: &crate::objects::Buffer| it.address().map(|start| start..start + it.size);
+    let addressable = objects.buffers.values().filter(|it| it.is_addressable).filter_map(range);
+    let reached = addressable.filter(|it| {
+        follows_addresses || tables.iter().flatten().any(|table| it.contains(&table.device_address))
+    });
+    reached.chain(bound.filter_map(range)).collect()
 }
 
 /// Makes the device's resources for descriptors.

@@ -1,30 +1,43 @@
 //! Does a command buffer's [`Work`] on xelift's device.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ash::vk;
 use xelift::device::Device;
 use xelift::runtime::{Buffer, Launch, Program, ShaderTable};
 
 use crate::bindings::{Bound, Staging, bindings, reachable_buffers};
+use crate::capture::{Capturer, Staged};
 use crate::commands::{BindPoint, Groups, Rays, Tables, Work};
 use crate::error::{Error, Result, say};
 use crate::lock;
 use crate::mirror::Mirror;
 use crate::objects::{Objects, bytes_at, find};
 use crate::pipeline::{Handle, Pipeline};
+use crate::settings::Settings;
 use crate::structures::Structures;
 
 pub type Runtime = xelift::runtime::Runtime<Box<dyn Device + Send>>;
 
+/// The number of the next launch, on any device of the process.
+static NEXT_LAUNCH: AtomicU64 = AtomicU64::new(1);
+
 pub struct Engine {
     pub gpu: Runtime,
     pub structures: Structures,
-    pub logs: bool,
+    logs: bool,
+    capturer: Option<Capturer>,
 }
 
 impl Engine {
+    pub fn new(gpu: Runtime, settings: &Settings) -> Self {
+        let capturer = settings.capturer();
+        Self { gpu, structures: Structures::new(capturer.is_some()), logs: settings.logs, capturer }
+    }
+
     /// The objects are unlocked while shaders run.
     pub fn run(&mut self, work: &Work, shared: &Mutex<Objects>) -> Result<()> {
         let objects = lock(shared);
@@ -84,16 +97,21 @@ impl Engine {
         if size.contains(&0) {
             return Ok(());
         }
-        let objects = lock(shared);
+        let (number, objects) = (NEXT_LAUNCH.fetch_add(1, Ordering::Relaxed), lock(shared));
         let bindings = bindings(program, state, &objects)?;
-        let mut mirror = Mirror::read(&objects, reachable_buffers(&bindings, &objects))?;
-        self.overlay_top_levels(&mut mirror, &objects)?;
+        let reachable =
+            reachable_buffers(&bindings, tables, pipeline.source.follows_addresses, &objects);
+        let mut mirror = Mirror::read(&objects, reachable)?;
+        let embedded = match pipeline.source.traces_by_address {
+            true => self.overlay_top_levels(&mut mirror, &objects)?,
+            false => Vec::new(),
+        };
         let group = match tables {
             Some(tables) => prepare_tables(&mut mirror, pipeline, program, tables)?,
             None => program.compiled().groups().next().expect("a compute pipeline has its group"),
         };
         let traces = tables.is_some();
-        let tables = tables.unwrap_or_default().map(|it| match it.device_address {
+        let placed = tables.unwrap_or_default().map(|it| match it.device_address {
             0 => ShaderTable::default(),
             address => ShaderTable::in_buffer(Buffer::borrowed(address, it.size), it.stride as u32),
         });
@@ -101,40 +119,64 @@ impl Engine {
         let mut push_constants = state.push_constants.clone();
         push_constants.resize(program.compiled().runtime_value_bytes() as usize, 0);
         // Vulkan lets an image differ from its declaration as long as no invocation uses it.
-        let mut launch =
-            Launch::new(program, group, size).push_constants(push_constants).without_image_checks();
+        let mut launch = Launch::new(program, group, size)
+            .push_constants(&*push_constants)
+            .without_image_checks();
         if traces {
             launch =
-                launch.raygen(&tables[0]).miss(&tables[1]).hit(&tables[2]).callable(&tables[3]);
+                launch.raygen(&placed[0]).miss(&placed[1]).hit(&placed[2]).callable(&placed[3]);
         }
-        let Self { gpu, structures, logs } = self;
+        let Self { gpu, structures, logs, capturer } = self;
         mirror.on_device(gpu, |mirror, gpu| {
             let mut staging =
                 Staging { gpu, mirror, structures, objects: &objects, samplers: HashMap::new() };
+            let mut arrays = BTreeMap::new();
             for bound in &bindings {
                 let named = |error: Error| {
                     let (Bound { set, binding, .. }, cause) =
                         (bound, error.cause.unwrap_or_default());
                     Error::new(format_args!("set {set}, binding {binding}: {cause}"))
                 };
-                launch = launch.bind_array(
-                    bound.set,
-                    bound.binding,
-                    staging.array(bound).map_err(named)?,
-                );
+                arrays.insert((bound.set, bound.binding), staging.array(bound).map_err(named)?);
             }
             drop(objects);
+            let staged = Staged {
+                number,
+                gpu,
+                pipeline,
+                program,
+                size,
+                push_constants: &push_constants,
+                tables,
+                arrays: &arrays,
+                mirror,
+                structures,
+                embedded: &embedded,
+            };
+            let capture = capturer.as_mut().map_or(Ok(None), |it| it.begin(&staged))?;
+            for ((set, binding), array) in arrays {
+                launch = launch.bind_array(set, binding, array);
+            }
             let instructions = gpu.launch(&launch)?.instructions;
+            capture.map_or(Ok(()), |it| it.finish(gpu))?;
             if *logs {
                 let ([x, y, z], what) = (size, if traces { "rays" } else { "workgroups" });
-                say(format_args!("launched {x} × {y} × {z} {what}: {instructions} instructions"));
+                say(format_args!(
+                    "launched {x} × {y} × {z} {what}: {instructions} instructions (launch {number})"
+                ));
             }
             mirror.write_back(gpu, &lock(shared))
         })
     }
 
-    /// Puts xelift's top levels in place of the driver's, for shaders that trace by address.
-    fn overlay_top_levels(&mut self, mirror: &mut Mirror, objects: &Objects) -> Result<()> {
+    /// Puts xelift's top levels in place of the driver's, for shaders that trace by address. Gives the
+    /// room of each.
+    fn overlay_top_levels(
+        &mut self,
+        mirror: &mut Mirror,
+        objects: &Objects,
+    ) -> Result<Vec<Range<u64>>> {
+        let mut rooms = BTreeMap::new();
         for (address, room) in objects.structures.values().filter_map(|it| objects.locate(*it).ok())
         {
             // One that has lost a bottom level is an error only if the launch binds it.
@@ -146,9 +188,10 @@ impl Engine {
                 mirror.bytes_mut(address, bytes.len()).filter(|it| it.len() as u64 <= room)
             {
                 place.copy_from_slice(&bytes);
+                rooms.insert(address, address..address + room);
             }
         }
-        Ok(())
+        Ok(rooms.into_values().collect())
     }
 }
 
@@ -160,11 +203,15 @@ fn prepare_tables(
     tables: Tables,
 ) -> Result<xelift::GroupId> {
     for table in tables.iter().filter(|_| !pipeline.identifiers.is_empty()) {
-        for index in 0..if table.stride == 0 { 1 } else { table.size.div_ceil(table.stride) } {
-            let address = table.device_address + index * table.stride;
-            let Some(handle) = mirror.bytes_mut(address, size_of::<Handle>()) else { break };
-            if let Some(identifier) = pipeline.identifiers.get(&*handle) {
-                handle.copy_from_slice(identifier);
+        for index in 0..if table.stride == 0 { 1 } else { u64::MAX } {
+            let offset = index * table.stride;
+            let place = mirror.bytes_mut(table.device_address + offset, size_of::<Handle>());
+            let Some(handle) = place else { break };
+            match pipeline.identifiers.get(&*handle) {
+                Some(identifier) => handle.copy_from_slice(identifier),
+                // No GPU checks a table's size, and programs do understate it.
+                None if offset >= table.size => break,
+                None => {}
             }
         }
     }

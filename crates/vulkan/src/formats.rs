@@ -1,7 +1,7 @@
 //! Vulkan's formats and samplers in the device's terms.
 
 use ash::vk;
-use xelift::device::{Border, Compare, Filter, Format, Sampler, Wrap};
+use xelift::device::{Border, Compare, Filter, Format, Lod, Sampler, Wrap};
 
 use crate::error::{Error, Result};
 
@@ -61,13 +61,8 @@ pub fn vertex_format(vertex: vk::Format) -> Result<(Format, usize)> {
     })
 }
 
-/// The device has one filter for both directions, and neither a bias, a range of levels nor
-/// anisotropy.
 pub fn sampler(info: &vk::SamplerCreateInfo) -> Result<Sampler> {
     use vk::{BorderColor as Color, SamplerAddressMode as Mode};
-    if info.unnormalized_coordinates != 0 {
-        return Err(Error::unsupported("samplers with unnormalized coordinates"));
-    }
     let filter = |is_linear| if is_linear { Filter::Linear } else { Filter::Nearest };
     let wrap = [info.address_mode_u, info.address_mode_v, info.address_mode_w].map(|it| match it {
         Mode::REPEAT => Wrap::Repeat,
@@ -82,19 +77,25 @@ pub fn sampler(info: &vk::SamplerCreateInfo) -> Result<Sampler> {
         Color::INT_OPAQUE_BLACK => (Border::OpaqueBlack, true),
         Color::FLOAT_OPAQUE_WHITE => (Border::OpaqueWhite, false),
         Color::INT_OPAQUE_WHITE => (Border::OpaqueWhite, true),
-        _ => (Border::TransparentBlack, false),
+        Color::FLOAT_TRANSPARENT_BLACK => (Border::TransparentBlack, false),
+        // Without a wrap mode that reads it, the colour need not be one.
+        _ if !wrap.contains(&Wrap::ClampToBorder) => (Border::TransparentBlack, false),
+        other => return Err(Error::unsupported(format_args!("the border colour {other:?}"))),
     };
-    let comparisons = {
-        use Compare::*;
-        [Never, Less, Equal, LessOrEqual, Greater, NotEqual, GreaterOrEqual, Always]
-    };
-    let compare = comparisons.get(info.compare_op.as_raw() as usize).copied();
+    let compare = Compare::ALL.get(info.compare_op.as_raw() as usize).copied();
     Ok(Sampler {
         filter: filter(info.mag_filter == vk::Filter::LINEAR),
+        min_filter: (info.min_filter != info.mag_filter)
+            .then(|| filter(info.min_filter == vk::Filter::LINEAR)),
         level_filter: filter(info.mipmap_mode == vk::SamplerMipmapMode::LINEAR),
         wrap,
         border,
         has_integer_border,
         compare: compare.filter(|_| info.compare_enable != 0),
+        lod_bias: Lod::new(info.mip_lod_bias),
+        min_lod: Lod::new(info.min_lod),
+        max_lod: Lod::new(info.max_lod),
+        max_anisotropy: if info.anisotropy_enable != 0 { info.max_anisotropy as u8 } else { 1 },
+        has_unnormalized_coordinates: info.unnormalized_coordinates != 0,
     })
 }

@@ -5,6 +5,7 @@
 //! [`commands`], and cut each command buffer wherever xelift has work. A submission alternates between
 //! the driver's segments and that work, which the [`engine`] does. Lavapipe's memory stays the only
 //! lasting copy: a launch [mirrors](mirror) it to xelift's device, and brings back what has changed.
+//! On request it is also [captured](capture) as a scene.
 //!
 //! Only [`hooks`] and [`host`] use `unsafe`.
 
@@ -13,6 +14,7 @@
 
 mod bindings;
 mod cache;
+mod capture;
 mod commands;
 mod descriptors;
 mod engine;

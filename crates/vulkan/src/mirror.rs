@@ -40,9 +40,25 @@ impl Mirror {
 
     /// Bytes that the device will get. What is put there does not reach the program.
     pub fn bytes_mut(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
+        let (index, offset) = self.find(address)?;
+        self.buffers[index].1[offset..].get_mut(..size)
+    }
+
+    /// The bytes that the device gets, from an address to the end of its stretch of buffers.
+    pub fn bytes_from(&self, address: u64) -> &[u8] {
+        self.find(address).map_or(&[], |(index, offset)| &self.buffers[index].1[offset..])
+    }
+
+    /// The stretch that holds an address, and the offset there.
+    fn find(&self, address: u64) -> Option<(usize, usize)> {
         let index = self.buffers.partition_point(|it| it.0 <= address).checked_sub(1)?;
-        let (start, bytes) = &mut self.buffers[index];
-        bytes.get_mut((address - *start) as usize..)?.get_mut(..size)
+        let (start, bytes) = &self.buffers[index];
+        Some((index, (address - start) as usize)).filter(|it| it.1 < bytes.len())
+    }
+
+    /// The addresses of each stretch of buffers.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.buffers.iter().map(|(at, it)| *at..at + it.len() as u64)
     }
 
     /// Runs `launch` while the buffers are on the device.
@@ -51,7 +67,7 @@ impl Mirror {
         gpu: &mut Runtime,
         launch: impl FnOnce(&mut Self, &mut Runtime) -> Result<()>,
     ) -> Result<()> {
-        let ranges = Vec::from_iter(self.buffers.iter().map(|(at, it)| *at..at + it.len() as u64));
+        let ranges = Vec::from_iter(self.ranges());
         gpu.device_mut().allocate_at(&ranges)?;
         let written = self.buffers.iter().try_for_each(|(at, it)| gpu.device_mut().write(*at, it));
         let outcome = written.map_err(Into::into).and_then(|()| launch(self, gpu));

@@ -1,13 +1,15 @@
 //! Compiles and links compute and ray-tracing pipelines.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ash::vk;
 use xelift::runtime::Program;
 use xelift::spirv::{Module, Source, Specialization};
-use xelift::{CompiledPipeline, Compiler, Group, Key, Library, Linker, Stage};
+use xelift::{
+    CompileOptions, CompiledPipeline, Compiler, Group, Key, Library, Linker, PipelineFlags, Stage,
+};
 
 use crate::cache::Cache;
 use crate::error::{Error, Result};
@@ -16,11 +18,13 @@ use crate::lock;
 /// A shader group handle, which starts a shader record.
 pub type Handle = [u8; 32];
 
+#[derive(Clone)]
 pub struct Shader {
     pub code: Arc<[u8]>,
     pub entry: String,
     pub stage: Stage,
-    pub constants: Vec<Specialization>,
+    /// The bytes of each specialization constant, by its ID.
+    pub constants: BTreeMap<u32, Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,17 +57,58 @@ pub struct Pipeline {
     pub handles: Vec<Handle>,
     /// The hardware's identifier for each token.
     pub identifiers: HashMap<Handle, Handle>,
+    pub source: PipelineSource,
 }
+
+/// What a pipeline has been made of, its libraries included.
+pub struct PipelineSource {
+    /// The shaders of each group.
+    pub groups: Vec<Vec<Shader>>,
+    pub options: CompileOptions,
+    pub flags: PipelineFlags,
+    pub max_recursion_depth: u32,
+    /// Whether a shader can reach memory that no descriptor has.
+    pub follows_addresses: bool,
+    /// Whether a shader can reach a top level that no descriptor has.
+    pub traces_by_address: bool,
+}
+
+const OP_CAPABILITY: u32 = 17;
+const OP_CONVERT_U_TO_ACCELERATION_STRUCTURE: u32 = 4447;
+const PHYSICAL_STORAGE_BUFFER_ADDRESSES: u32 = 5347;
 
 impl Shader {
     /// Whether it can tell how many lanes a subgroup has.
     pub fn uses_subgroups(&self) -> bool {
-        const OP_CAPABILITY: u32 = 2 << 16 | 17;
         // `GroupNonUniform` and its extensions, `SubgroupBallotKHR`, `SubgroupVoteKHR`, and rotation.
-        let is_for_subgroups = |it| matches!(it, 61..=68 | 4423 | 4431 | 6026);
-        let words = self.code.as_chunks().0.get(5..).unwrap_or_default();
-        let pairs = words.as_chunks().0.iter().map(|it: &[_; 2]| it.map(u32::from_le_bytes));
-        pairs.take_while(|it| it[0] == OP_CAPABILITY).any(|it| is_for_subgroups(it[1]))
+        self.capabilities().any(|it| matches!(it, 61..=68 | 4423 | 4431 | 6026))
+    }
+
+    fn has_pointers(&self) -> bool {
+        self.capabilities().any(|it| it == PHYSICAL_STORAGE_BUFFER_ADDRESSES)
+    }
+
+    fn traces_by_address(&self) -> bool {
+        self.instructions().any(|(opcode, _)| opcode == OP_CONVERT_U_TO_ACCELERATION_STRUCTURE)
+    }
+
+    fn capabilities(&self) -> impl Iterator<Item = u32> {
+        self.instructions().take_while(|it| it.0 == OP_CAPABILITY).map(|it| it.1)
+    }
+
+    /// The opcode of each instruction, and the word after it.
+    fn instructions(&self) -> impl Iterator<Item = (u32, u32)> {
+        const HEADER_WORDS: usize = 5;
+        let word =
+            |index: usize| self.code.as_chunks().0.get(index).map(|it| u32::from_le_bytes(*it));
+        let next = move |&at: &usize| Some(at + (word(at)? as usize >> 16).max(1));
+        let starts = std::iter::successors(Some(HEADER_WORDS), next);
+        starts.map_while(move |at| Some((word(at)? & 0xFFFF, word(at + 1)?)))
+    }
+
+    fn specializations(&self) -> Vec<Specialization> {
+        let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &it| bits << 8 | u64::from(it));
+        self.constants.iter().map(|(&id, bytes)| Specialization { id, bits: bits(bytes) }).collect()
     }
 }
 
@@ -114,7 +159,40 @@ impl Description {
                 (own.into_iter().chain(tokens).collect(), identifiers)
             }
         };
-        Ok((Pipeline { program, libraries, handles, identifiers }, is_cached))
+        Ok((
+            Pipeline { program, libraries, handles, identifiers, source: self.source() },
+            is_cached,
+        ))
+    }
+
+    fn source(&self) -> PipelineSource {
+        let own = self.groups.iter().map(|group| {
+            let indices = match group {
+                GroupShaders::General(index) => std::slice::from_ref(index),
+                GroupShaders::Hit(indices) => indices,
+            };
+            Vec::from_iter(indices.iter().filter_map(|&it| self.shaders.get(it as usize).cloned()))
+        });
+        let linked = || self.libraries.iter().map(|it| &it.source);
+        let traces_by_address = self.shaders.iter().any(Shader::traces_by_address)
+            || linked().any(|it| it.traces_by_address);
+        PipelineSource {
+            groups: own.chain(linked().flat_map(|it| it.groups.iter().cloned())).collect(),
+            options: self.compiler.options(),
+            flags: self.traversal_flags(),
+            max_recursion_depth: self.max_recursion_depth,
+            follows_addresses: traces_by_address
+                || self.shaders.iter().any(Shader::has_pointers)
+                || linked().any(|it| it.follows_addresses),
+            traces_by_address,
+        }
+    }
+
+    fn traversal_flags(&self) -> PipelineFlags {
+        let (mut flags, has) = (PipelineFlags::default(), |flag| self.flags.contains(flag));
+        flags.skip_aabbs = has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_AABBS_KHR);
+        flags.skip_triangles = has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_TRIANGLES_KHR);
+        flags
     }
 
     fn link(&self, libraries: &[Library]) -> Result<CompiledPipeline> {
@@ -166,10 +244,13 @@ impl Description {
     fn translate(&self) -> Result<xelift::Pipeline> {
         let modules = self.shaders.iter().map(|it| Module::parse(&it.code));
         let modules = modules.collect::<Result<Vec<_>, _>>()?;
-        let sources = self.shaders.iter().zip(&modules).map(|(shader, module)| {
-            let entry = module.entry_point(&shader.entry, shader.stage)?;
-            Ok(Source::new(module, entry).with_constants(&shader.constants))
-        });
+        let constants = Vec::from_iter(self.shaders.iter().map(Shader::specializations));
+        let sources = self.shaders.iter().zip(&modules).zip(&constants).map(
+            |((shader, module), constants)| {
+                let entry = module.entry_point(&shader.entry, shader.stage)?;
+                Ok(Source::new(module, entry).with_constants(constants))
+            },
+        );
         let mut pipeline = xelift::Pipeline::new();
         let shaders = pipeline.add_spirv(&self.compiler, &sources.collect::<Result<Vec<_>>>()?)?;
         let shader = |index: u32| shaders.get(index as usize).copied();
@@ -184,10 +265,7 @@ impl Description {
                 }
             });
         }
-        let has = |flag| self.flags.contains(flag);
-        pipeline.flags.skip_aabbs = has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_AABBS_KHR);
-        pipeline.flags.skip_triangles =
-            has(vk::PipelineCreateFlags::RAY_TRACING_SKIP_TRIANGLES_KHR);
+        pipeline.flags = self.traversal_flags();
         pipeline.max_recursion_depth = self.max_recursion_depth;
         pipeline.layout = Some(self.layout.clone());
         Ok(pipeline)

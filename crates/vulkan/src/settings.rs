@@ -1,15 +1,17 @@
 //! What the user chooses through the environment.
 
 use std::fmt::Display;
+use std::path::{self, PathBuf};
 use std::str::FromStr;
 
 use xelift::Target;
 use xelift::runtime::{DeviceChoice, OpenDevice};
 use xelift::sim::Options;
 
+use crate::capture::{Capturer, Selection};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Settings {
     pub target: Target,
     pub device: DeviceChoice,
@@ -19,6 +21,8 @@ pub struct Settings {
     pub verifies: bool,
     /// Whether the simulator lets races in shared memory pass.
     pub allows_races: bool,
+    /// Where to write scenes, and of which launches.
+    capture: Option<(PathBuf, Selection)>,
 }
 
 impl Settings {
@@ -26,7 +30,17 @@ impl Settings {
         let device: DeviceChoice = variable("XELIFT_DEVICE")?.unwrap_or_default();
         let target = device.open(variable("XELIFT_TARGET")?, Options::default())?.device.target();
         let is_on = |name| variable::<u8>(name).map(|it| it.is_some_and(|it| it != 0));
+        let folder = std::env::var_os("XELIFT_CAPTURE").filter(|it| !it.is_empty());
+        let capture = match (folder, variable("XELIFT_LAUNCHES")?) {
+            // The program may change its working folder.
+            (Some(folder), chosen) => {
+                Some((path::absolute(folder)?, chosen.unwrap_or_else(Selection::all)))
+            }
+            (None, Some(_)) => return Err(Error::new("XELIFT_LAUNCHES needs XELIFT_CAPTURE")),
+            (None, None) => None,
+        };
         Ok(Self {
+            capture,
             target,
             device,
             logs: is_on("XELIFT_LOG")?,
@@ -35,7 +49,12 @@ impl Settings {
         })
     }
 
-    pub fn open(self) -> Result<OpenDevice> {
+    pub fn capturer(&self) -> Option<Capturer> {
+        let (folder, launches) = self.capture.clone()?;
+        Some(Capturer::new(folder, launches, self.allows_races))
+    }
+
+    pub fn open(&self) -> Result<OpenDevice> {
         let options = Options { finds_races: !self.allows_races, ..Options::default() };
         Ok(self.device.open(Some(self.target), options)?)
     }

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 use xelift::bvh::{Geometry, Instance};
 use xelift::runtime::AccelerationStructure;
@@ -16,8 +17,17 @@ use crate::objects::{Objects, bytes_at};
 
 #[derive(Clone)]
 enum Contents {
-    Bottom(AccelerationStructure),
+    /// With its input, if that is kept.
+    Bottom(AccelerationStructure, Arc<[Mesh]>),
     Top(Vec<Instance<u64>>),
+}
+
+/// One geometry of a bottom level.
+pub struct Mesh {
+    /// Three vertices for each triangle, or two corners for each box.
+    pub points: Vec<[f32; 3]>,
+    pub has_boxes: bool,
+    pub is_opaque: bool,
 }
 
 #[derive(Default)]
@@ -29,9 +39,15 @@ pub struct Structures {
     /// By the hash of the driver's bytes, with the addresses of bottom levels that those came with.
     serialized: HashMap<u64, (Contents, Vec<u64>)>,
     hasher: RandomState,
+    /// Whether to keep the input of bottom levels, which only a capture needs.
+    keeps_meshes: bool,
 }
 
 impl Structures {
+    pub fn new(keeps_meshes: bool) -> Self {
+        Self { keeps_meshes, ..Self::default() }
+    }
+
     pub fn build(
         &mut self,
         gpu: &mut Runtime,
@@ -44,16 +60,20 @@ impl Structures {
                 Contents::Top(geometry::instances(objects, address, count, are_pointers)?)
             }
             Input::Geometries(ref inputs) => {
-                let points =
-                    inputs.iter().map(|it| it.points(objects)).collect::<Result<Vec<_>>>()?;
-                let geometries = inputs.iter().zip(&points).map(|(input, points)| {
-                    let geometry = match input.triangles {
-                        Some(_) => Geometry::triangles(points),
-                        None => Geometry::boxes(points.as_chunks().0),
-                    };
-                    geometry.with_opaque(input.is_opaque)
+                let meshes = inputs.iter().map(|it| {
+                    let (has_boxes, is_opaque) = (it.triangles.is_none(), it.is_opaque);
+                    Ok(Mesh { points: it.points(objects)?, has_boxes, is_opaque })
                 });
-                Contents::Bottom(gpu.build_bottom_level(&Vec::from_iter(geometries))?)
+                let meshes = meshes.collect::<Result<Arc<[_]>>>()?;
+                let geometries = meshes.iter().map(|mesh| {
+                    let geometry = match mesh.has_boxes {
+                        true => Geometry::boxes(mesh.points.as_chunks().0),
+                        false => Geometry::triangles(&mesh.points),
+                    };
+                    geometry.with_opaque(mesh.is_opaque)
+                });
+                let built = gpu.build_bottom_level(&Vec::from_iter(geometries))?;
+                Contents::Bottom(built, if self.keeps_meshes { meshes } else { Arc::default() })
             }
         };
         self.put(at, contents);
@@ -106,7 +126,7 @@ impl Structures {
         let resolved = instances.iter().enumerate().map(|(index, instance)| {
             match (instance.structure, self.contents.get(&instance.structure)) {
                 (0, _) => Ok(instance.with_structure(&inactive)),
-                (_, Some(Contents::Bottom(structure))) => Ok(instance.with_structure(structure)),
+                (_, Some(Contents::Bottom(structure, _))) => Ok(instance.with_structure(structure)),
                 (address, _) => Err(Error::new(format_args!(
                     "instance {index} refers to {address:#x}, where no bottom level has been built"
                 ))),
@@ -117,6 +137,22 @@ impl Structures {
         Ok(Some(built))
     }
 
+    /// The address that [`Self::top_level`] has just given this structure for.
+    pub fn address_of(&self, top_level: &AccelerationStructure) -> u64 {
+        let found = self.top_levels.iter().find(|(_, it)| it.root() == top_level.root());
+        *found.expect("a top level is kept until the next build").0
+    }
+
+    /// The instances at an address. There are none unless a top level has been built there.
+    pub fn instances(&self, at: u64) -> &[Instance<u64>] {
+        if let Some(Contents::Top(instances)) = self.contents.get(&at) { instances } else { &[] }
+    }
+
+    /// Likewise, the geometries of a bottom level.
+    pub fn meshes(&self, at: u64) -> &[Mesh] {
+        if let Some(Contents::Bottom(_, meshes)) = self.contents.get(&at) { meshes } else { &[] }
+    }
+
     fn get(&self, at: u64) -> Result<&Contents> {
         let missing = || format!("no acceleration structure has been built at {at:#x}");
         self.contents.get(&at).ok_or_else(|| Error::new(missing()))
@@ -124,7 +160,7 @@ impl Structures {
 
     fn put(&mut self, at: u64, contents: Contents) {
         match contents {
-            Contents::Bottom(_) => self.top_levels.clear(),
+            Contents::Bottom(..) => self.top_levels.clear(),
             Contents::Top(_) => _ = self.top_levels.remove(&at),
         }
         self.contents.insert(at, contents);

@@ -66,7 +66,9 @@ impl Run {
         scene.outputs.iter().try_for_each(|output| output.read_expected().map(drop))?;
         let grouping = if self.packed { Grouping::Packed } else { Grouping::Scattered };
         let Self { seed, instruction_limit, .. } = self;
-        let options = Options { seed, grouping, instruction_limit, ..Options::default() };
+        let finds_races = !scene.allows_races;
+        let options =
+            Options { seed, grouping, instruction_limit, finds_races, ..Options::default() };
         let mut device = self.device.open(self.options.target, options)?.device;
         self.options.target = Some(device.target());
         let (runtime, compiled) = self.code_for(&scene)?;

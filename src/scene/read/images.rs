@@ -2,48 +2,30 @@
 
 use std::ops::Range;
 
-use super::Reader;
 use super::node::{Node, Result};
-use crate::device::{self, Border, Compare, Filter, Format, ImageKind, Sampler, Wrap};
+use super::{Reader, placement, samplers};
+use crate::device::{self, Format, ImageKind};
 use crate::scene::picture::{self, Picture};
-use crate::scene::{Buffer, Data, Image};
+use crate::scene::{Buffer, Data, Image, Placement};
 
 const MAX_SIDE: u32 = ImageKind::Plane.max_side();
 const CUBE_FACES: u32 = 6;
 
-const IMAGE_KEYS: [&str; 7] = ["format", "size", "layers", "cube", "data", "png", "non_resident"];
-const TEXTURE_KEYS: [&str; 7] =
-    ["levels", "samples", "filter", "level_filter", "wrap", "border", "compare"];
-
-const FILTERS: [(&str, Filter); 2] = [("nearest", Filter::Nearest), ("linear", Filter::Linear)];
-const WRAPS: [(&str, Wrap); 5] = [
-    ("repeat", Wrap::Repeat),
-    ("mirrored_repeat", Wrap::MirroredRepeat),
-    ("clamp_to_edge", Wrap::ClampToEdge),
-    ("clamp_to_border", Wrap::ClampToBorder),
-    ("mirror_clamp_to_edge", Wrap::MirrorClampToEdge),
-];
-const BORDERS: [(&str, Border); 3] = [
-    ("transparent_black", Border::TransparentBlack),
-    ("opaque_black", Border::OpaqueBlack),
-    ("opaque_white", Border::OpaqueWhite),
-];
-const COMPARISONS: [(&str, Compare); 8] = [
-    ("never", Compare::Never),
-    ("less", Compare::Less),
-    ("equal", Compare::Equal),
-    ("less_or_equal", Compare::LessOrEqual),
-    ("greater", Compare::Greater),
-    ("not_equal", Compare::NotEqual),
-    ("greater_or_equal", Compare::GreaterOrEqual),
-    ("always", Compare::Always),
-];
+const IMAGE_KEYS: [&str; 9] =
+    ["format", "size", "layers", "cube", "data", "png", "non_resident", "part_of", "offset"];
 
 impl Reader<'_> {
     pub(super) fn image(&self, node: Node<'_>, is_texture: bool) -> Result<Image> {
-        node.allow(&[&IMAGE_KEYS[..], if is_texture { &TEXTURE_KEYS } else { &[] }].concat())?;
+        let texture_keys = [&["levels", "samples"][..], &samplers::KEYS].concat();
+        node.allow(&[&IMAGE_KEYS[..], if is_texture { &texture_keys } else { &[] }].concat())?;
+        let placement = placement::read(node, |name| match self.images.find(name.string()?) {
+            Some(image) => Ok(image),
+            None => Ok(self.images.entries.len() + self.textures.resolve(name)?),
+        })?;
+        let is_whole = placement == Placement::Anywhere;
         if is_texture && node.get("png").is_none() {
-            node.required("size").and(node.required("data"))?;
+            node.required("size")?;
+            is_whole.then(|| node.required("data")).transpose()?;
         }
         let format = format(node.required("format")?, !is_texture)?;
         let pictures = node.optional("png", |files| self.pictures(files, format))?;
@@ -76,7 +58,7 @@ impl Reader<'_> {
         if let Some(given) = node.get("data") {
             given.require(data.len() == size, format!("{size} bytes, not {}", data.len()))?;
         }
-        self.spend(node, size - data.len())?;
+        self.spend(node, if is_whole { size - data.len() } else { 0 })?;
         if let Some(pictures) = pictures {
             let [width, height, slices] = shape.size;
             node.required("png")?.require(
@@ -91,10 +73,10 @@ impl Reader<'_> {
         Ok(Image {
             shape,
             non_resident: parts
-                .map(|part| bytes_within(part, size as u64))
+                .map(|part| bytes_within(part, size as u64, &[]))
                 .collect::<Result<_>>()?,
-            sampler: sampler(node, format)?,
-            texels: Buffer { size, data, format: None },
+            sampler: samplers::sampler(node, format.is_integer())?,
+            texels: Buffer { size, data, placement, ..Buffer::default() },
         })
     }
 
@@ -115,17 +97,18 @@ impl Reader<'_> {
     }
 }
 
-fn bytes_within(node: Node<'_>, bytes: u64) -> Result<Range<u64>> {
-    node.allow(&["offset", "size"])?;
+/// The `offset` and `size` of a table, whose other keys are those given.
+pub(super) fn bytes_within(node: Node<'_>, bytes: u64, keys: &[&str]) -> Result<Range<u64>> {
+    node.allow(&[keys, &["offset", "size"]].concat())?;
     let start = node.required("offset")?.integer(0..=bytes - 1)?;
     Ok(start..start + node.required("size")?.integer(1..=bytes - start)?)
 }
 
 /// A format's name. One that shaders write must be storable.
 pub(super) fn format(node: Node<'_>, is_written: bool) -> Result<Format> {
-    let names: Vec<_> = Format::ALL.iter().map(|&format| (format.name(), format)).collect();
-    let format =
-        node.choice(&names).map_err(|error| error.with_help("docs/scenes.md lists them all"))?;
+    let format = node
+        .named_among(Format::ALL, Format::name)
+        .map_err(|error| error.with_help("docs/scenes.md lists them all"))?;
     node.require(
         format.is_storable() || !is_written,
         format!("one that shaders can write, but only a texture can be `{}`", format.name()),
@@ -167,31 +150,4 @@ fn shape(node: Node<'_>, format: Format, sides: &[u32]) -> Result<device::Image>
     let most = if samples.is_some() { 1 } else { longest.ilog2() + 1 };
     let levels = node.optional("levels", |levels| levels.integer(1..=most))?.unwrap_or(1);
     Ok(device::Image { address: 0, format, kind, size, levels })
-}
-
-fn sampler(node: Node<'_>, format: Format) -> Result<Sampler> {
-    let filter = |key| {
-        let read = |name: Node<'_>| {
-            let filter = name.choice(&FILTERS)?;
-            let fits = filter == Filter::Nearest || !format.is_integer();
-            name.require(fits, "`nearest`, since integers cannot be filtered").map(|()| filter)
-        };
-        node.optional(key, read).map(Option::unwrap_or_default)
-    };
-    let wrap = node.optional("wrap", |names| {
-        match names.items().map(|name| name.choice(&WRAPS)).collect::<Result<Vec<_>>>()?[..] {
-            [all] => Ok([all; 3]),
-            [u, v] => Ok([u, v, v]),
-            [u, v, r] => Ok([u, v, r]),
-            _ => Err(names.expected("one mode, or one for each axis")),
-        }
-    })?;
-    Ok(Sampler {
-        filter: filter("filter")?,
-        level_filter: filter("level_filter")?,
-        wrap: wrap.unwrap_or_default(),
-        border: node.optional("border", |name| name.choice(&BORDERS))?.unwrap_or_default(),
-        has_integer_border: format.is_integer(),
-        compare: node.optional("compare", |name| name.choice(&COMPARISONS))?,
-    })
 }

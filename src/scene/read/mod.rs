@@ -1,8 +1,11 @@
 //! From the text of a `scene.toml` to a checked [`Scene`].
 
+mod descriptors;
 mod images;
 mod node;
+mod placement;
 mod resources;
+mod samplers;
 mod structures;
 #[cfg(test)]
 mod tests;
@@ -17,7 +20,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::data::Scalar;
 use super::error::Origin;
-use super::{Binding, DescriptorKind, Record, Scene, SceneError, ShaderSource};
+use super::{Record, Scene, SceneError, ShaderSource};
 use crate::{Pipeline, Stage};
 pub(crate) use node::list;
 use node::{Node, Result};
@@ -43,20 +46,23 @@ const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 pub(crate) const MAX_RECORD_BYTES: usize = 4096 - 32;
 
 /// The keys that stand above the first table.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 12] = [
     "launch",
     "max_memory_mib",
     "max_recursion_depth",
     "max_callable_depth",
     "robust_buffer_access",
     "null_descriptors",
+    "partially_bound",
+    "check_images",
+    "allow_races",
     "skip_triangles",
     "skip_aabbs",
     "push_constants",
 ];
-const TABLES: [&str; 12] = [
-    "raygen", "miss", "hit", "callable", "compute", "set", "buffer", "image", "texture", "blas",
-    "tlas", "output",
+const TABLES: [&str; 13] = [
+    "raygen", "miss", "hit", "callable", "compute", "set", "buffer", "image", "texture", "sampler",
+    "blas", "tlas", "output",
 ];
 
 /// The keys that a compute scene cannot have.
@@ -152,6 +158,7 @@ struct Reader<'a> {
     buffers: Names<'a>,
     images: Names<'a>,
     textures: Names<'a>,
+    samplers: Names<'a>,
     bottom_levels: Names<'a>,
     top_levels: Names<'a>,
     memory_mib: usize,
@@ -173,16 +180,19 @@ impl<'a> Reader<'a> {
             buffers: Names::new(root, "buffer")?,
             images: Names::new(root, "image")?,
             textures: Names::new(root, "texture")?,
+            samplers: Names::new(root, "sampler")?,
             bottom_levels: Names::new(root, "blas")?,
             top_levels: Names::new(root, "tlas")?,
             memory_mib,
             budget: memory_mib.saturating_mul(1 << 20).into(),
         };
-        let Self { buffers, images, textures, bottom_levels, top_levels, .. } = &reader;
-        for names in [buffers, images, textures, bottom_levels, top_levels] {
+        let Self { buffers, images, textures, samplers, bottom_levels, top_levels, .. } = &reader;
+        for names in [buffers, images, textures, samplers, bottom_levels, top_levels] {
             names.entries.iter().try_for_each(|&entry| reader.spend(entry, PAGE_BYTES))?;
         }
-        for (first, second) in [(buffers, images), (buffers, textures), (images, textures)] {
+        for (first, second) in
+            [(buffers, images), (buffers, textures), (images, textures), (textures, samplers)]
+        {
             if let Some(twin) = second.entries.iter().find(|entry| first.find(entry.key).is_some())
             {
                 return Err(twin.error(format!("`{}` also names a {}", twin.key, first.kind)));
@@ -207,16 +217,28 @@ impl<'a> Reader<'a> {
         let buffers = each(&self.buffers.entries, |node| self.buffer(node))?;
         let mut images = each(&self.images.entries, |node| self.image(node, false))?;
         images.extend(each(&self.textures.entries, |node| self.image(node, true))?);
+        self.check_placements(&buffers, &images)?;
 
         let mut shaders = Shaders::new();
         root.optional("raygen", |node| node.require(node.items().len() == 1, "one record"))?;
         let compute = root.optional("compute", |node| {
-            node.allow(&["shader"])?;
+            node.allow(&["shader", "subgroup_size"])?;
             add_shader(node.required("shader")?, Stage::Compute, &mut shaders)
         })?;
+        let subgroup_size = root.get("compute").and_then(|node| node.get("subgroup_size"));
+        let subgroup_size = subgroup_size.map(|node| {
+            let lanes = node.integer(8..=32_u32)?;
+            node.require(lanes.is_power_of_two(), "8, 16 or 32").map(|()| lanes)
+        });
         let mut table = |key, stage| -> Result<Vec<_>> {
-            let nodes = root.get(key).into_iter().flat_map(Node::items);
-            nodes.map(|node| self.record(node, stage, &mut shaders)).collect()
+            let nodes = Vec::from_iter(root.get(key).into_iter().flat_map(Node::items));
+            let read = |&node: &Node<'a>| {
+                let record = self.record(node, stage, &mut shaders)?;
+                let is_allowed = nodes.len() == 1 || !record.repeats;
+                node.require(is_allowed, "a table of one record, since that `repeats`")?;
+                Ok(record)
+            };
+            nodes.iter().map(read).collect()
         };
         let raygen = table("raygen", Some(Stage::RayGen))?.pop().unwrap_or_default();
         let (miss, hit) = (table("miss", Some(Stage::Miss))?, table("hit", None)?);
@@ -230,12 +252,16 @@ impl<'a> Reader<'a> {
         })?;
         let is_on = |key| Ok(root.optional(key, Node::boolean)?.unwrap_or(false));
         let null_descriptors = is_on("null_descriptors")?;
+        let nulls = descriptors::Nulls { null_descriptors, holes: is_on("partially_bound")? };
         Ok(Scene {
             launch: self.launch,
             max_recursion_depth: depth.unwrap_or(1),
             max_callable_depth: callable_depth.unwrap_or(Pipeline::MAX_DEPTH),
             robust_buffer_access: is_on("robust_buffer_access")?,
             null_descriptors,
+            checks_images: root.optional("check_images", Node::boolean)?.unwrap_or(true),
+            allows_races: is_on("allow_races")?,
+            subgroup_size: subgroup_size.transpose()?,
             limits: Default::default(),
             flags: crate::PipelineFlags {
                 skip_triangles: is_on("skip_triangles")?,
@@ -252,7 +278,7 @@ impl<'a> Reader<'a> {
             hit,
             callable,
             bindings: root
-                .optional("set", |node| self.bindings(node, null_descriptors))?
+                .optional("set", |node| self.bindings(node, &images, nulls))?
                 .unwrap_or_default(),
             outputs: each(&root.named("output")?, |node| self.output(node, &buffers, &images))?,
             bottom_levels: each(&self.bottom_levels.entries, |node| {
@@ -276,13 +302,13 @@ impl<'a> Reader<'a> {
         let mut read = |key, stage| node.optional(key, |node| add_shader(node, stage, shaders));
         let mut record = Record::default();
         if let Some(stage) = stage {
-            node.allow(&["shader", "data"])?;
+            node.allow(&["shader", "data", "repeats"])?;
             if stage != Stage::Miss {
                 node.required("shader")?;
             }
             record.general = read("shader", stage)?;
         } else {
-            node.allow(&["closest_hit", "any_hit", "intersection", "data"])?;
+            node.allow(&["closest_hit", "any_hit", "intersection", "data", "repeats"])?;
             record.closest_hit = read("closest_hit", Stage::ClosestHit)?;
             record.any_hit = read("any_hit", Stage::AnyHit)?;
             record.intersection = read("intersection", Stage::Intersection)?;
@@ -290,47 +316,8 @@ impl<'a> Reader<'a> {
         // Every record of a table is as long as the longest.
         self.spend(node, MAX_RECORD_BYTES)?;
         record.data = self.short_data(node.get("data"), MAX_RECORD_BYTES)?;
+        record.repeats = node.optional("repeats", Node::boolean)?.unwrap_or(false);
         Ok(record)
-    }
-
-    fn bindings(&self, sets: Node<'a>, allows_null: bool) -> Result<BTreeMap<(u32, u32), Binding>> {
-        use DescriptorKind::*;
-        let first_texture = self.images.entries.len();
-        let kinds = [
-            ("acceleration_structure", (AccelerationStructure, &self.top_levels, 0)),
-            ("uniform_buffer", (UniformBuffer, &self.buffers, 0)),
-            ("storage_buffer", (StorageBuffer, &self.buffers, 0)),
-            ("uniform_texel_buffer", (UniformTexelBuffer, &self.buffers, 0)),
-            ("storage_texel_buffer", (StorageTexelBuffer, &self.buffers, 0)),
-            ("storage_image", (StorageImage, &self.images, 0)),
-            ("combined_image_sampler", (CombinedImageSampler, &self.textures, first_texture)),
-            ("sampled_image", (SampledImage, &self.textures, first_texture)),
-            ("sampler", (Sampler, &self.textures, first_texture)),
-        ];
-        let mut bindings = BTreeMap::new();
-        for (set, node) in sets.numbered(7)? {
-            for (number, node) in node.numbered(u32::MAX)? {
-                let (node, (kind, names, first)) = node.one_of(&kinds)?;
-                node.require(node.items().len() > 0, "one or more names")?;
-                let resources = node.items().map(|name| {
-                    if kind != Sampler && name.as_str() == Some("") {
-                        name.require(allows_null, "a name, unless `null_descriptors = true`")?;
-                        return Ok(None);
-                    }
-                    let index = names.resolve(name)?;
-                    if matches!(kind, UniformTexelBuffer | StorageTexelBuffer) {
-                        let format = names.entries[index].required("format")?;
-                        images::format(format, kind == StorageTexelBuffer)?;
-                    }
-                    Ok(Some(first + index))
-                });
-                bindings.insert(
-                    (set, number),
-                    Binding { kind, resources: resources.collect::<Result<_>>()? },
-                );
-            }
-        }
-        Ok(bindings)
     }
 }
 

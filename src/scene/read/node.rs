@@ -147,6 +147,11 @@ impl<'a> Node<'a> {
             .ok_or_else(|| self.expected(format!("one of {}", list(names))))
     }
 
+    /// The one of `all` that has this string as its name.
+    pub(super) fn named_among<T: Copy>(self, all: &[T], name: fn(T) -> &'static str) -> Result<T> {
+        self.choice(&Vec::from_iter(all.iter().map(|&it| (name(it), it))))
+    }
+
     pub(super) fn boolean(self) -> Result<bool> {
         self.value.get_ref().as_bool().ok_or_else(|| self.expected("`true` or `false`"))
     }

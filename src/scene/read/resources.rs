@@ -1,11 +1,11 @@
 //! Data, buffers and outputs.
 
 use super::node::{Node, Result};
-use super::{MAX_BUFFER_BYTES, Reader, images};
+use super::{MAX_BUFFER_BYTES, Reader, images, placement};
 use crate::device::ImageKind;
 use crate::scene::data::{Address, Scalar, read_file};
 use crate::scene::output::{Element, Storage, Tolerance};
-use crate::scene::{Buffer, Data, Image, Output};
+use crate::scene::{Buffer, Data, EmbeddedStructure, Image, Output, Placement};
 
 /// What the key of a data item says that its value is.
 #[derive(Clone, Copy)]
@@ -62,7 +62,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn buffer(&self, node: Node<'_>) -> Result<Buffer> {
-        node.allow(&["size", "data", "format"])?;
+        node.allow(&["size", "data", "format", "address", "part_of", "offset", "structures"])?;
+        let placement = placement::read(node, |name| self.buffers.resolve(name))?;
         let data = self.data(node.get("data"))?;
         let size = match node.get("size") {
             None if data.is_empty() => {
@@ -72,7 +73,9 @@ impl Reader<'_> {
             Some(size) => size.integer(data.len().max(1)..=MAX_BUFFER_BYTES)?,
         };
         node.require(size <= MAX_BUFFER_BYTES, format!("at most {MAX_BUFFER_BYTES} bytes"))?;
-        self.spend(node, size - data.len())?;
+        if !matches!(placement, Placement::Part { .. }) {
+            self.spend(node, size - data.len())?;
+        }
         let format = node.optional("format", |name| {
             let format = images::format(name, false)?;
             let (texel, most) = (format.bytes() as usize, ImageKind::Buffer.max_side() as usize);
@@ -82,7 +85,14 @@ impl Reader<'_> {
             )?;
             Ok(format)
         })?;
-        Ok(Buffer { size, data, format })
+        let structures = node.get("structures").into_iter().flat_map(Node::items).map(|item| {
+            let room = images::bytes_within(item, size as u64, &["tlas"])?;
+            Ok(EmbeddedStructure {
+                top_level: self.top_levels.resolve(item.required("tlas")?)?,
+                room,
+            })
+        });
+        Ok(Buffer { size, data, format, placement, structures: structures.collect::<Result<_>>()? })
     }
 
     pub(super) fn output(
@@ -98,8 +108,9 @@ impl Reader<'_> {
             (Storage::Image(index), texels.size, Element::Texel(shape.format))
         } else if let Some(index) = self.buffers.find(name) {
             node.allow(&["expected", "element", "tolerance"])?;
-            let element = node.optional("element", element)?.unwrap_or(vec![(Scalar::U32, 1)]);
-            (Storage::Buffer(index), buffers[index].size, Element::Record(element))
+            let element = node.optional("element", element)?;
+            let element = element.unwrap_or(Element::Record(vec![(Scalar::U32, 1)]));
+            (Storage::Buffer(index), buffers[index].size, element)
         } else {
             return Err(node.error(format!("no buffer or image is named `{name}`")));
         };
@@ -132,7 +143,10 @@ impl Reader<'_> {
     }
 }
 
-fn element(node: Node<'_>) -> Result<Vec<(Scalar, usize)>> {
+fn element(node: Node<'_>) -> Result<Element> {
+    if node.as_str() == Some("any32") {
+        return Ok(Element::Word);
+    }
     let parse = |text: &str| {
         let (name, count) = match text.split_once('[') {
             Some((name, count)) => (name, count.strip_suffix(']')?.parse().ok()?),
@@ -145,7 +159,8 @@ fn element(node: Node<'_>) -> Result<Vec<(Scalar, usize)>> {
     node.require(node.items().len() > 0, what)?;
     node.items()
         .map(|item| item.as_str().and_then(parse).ok_or_else(|| item.expected(what)))
-        .collect()
+        .collect::<Result<_>>()
+        .map(Element::Record)
 }
 
 fn tolerance(node: Node<'_>) -> Result<Tolerance> {

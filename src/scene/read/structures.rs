@@ -6,18 +6,12 @@ use std::mem::discriminant;
 use super::node::{Node, Result};
 use super::{MAX_BUFFER_BYTES, Reader};
 use crate::bvh::InstanceFlags;
-use crate::scene::Buffer;
 use crate::scene::data::Scalar;
 use crate::scene::geometry::{Geometry, Instance, Primitives};
+use crate::scene::{Buffer, Placement};
 
 /// About what a primitive or an instance costs while its structure is built.
 const LEAF_COST: usize = 256;
-const INSTANCE_FLAGS: [(&str, InstanceFlags); 4] = [
-    ("cull_disable", InstanceFlags::CULL_DISABLE),
-    ("flip_facing", InstanceFlags::FLIP_FACING),
-    ("force_opaque", InstanceFlags::FORCE_OPAQUE),
-    ("force_no_opaque", InstanceFlags::FORCE_NO_OPAQUE),
-];
 
 fn point(bits: &[u32]) -> [f32; 3] {
     from_fn(|axis| f32::from_bits(bits[axis]))
@@ -74,7 +68,7 @@ impl Reader<'_> {
         Ok(Geometry { primitives, opaque: node.optional("opaque", Node::boolean)?.unwrap_or(true) })
     }
 
-    /// Rows of dwords, written in place or found in the buffer that `node` names. Each takes its own
+    /// Rows of dwords, written in place, or found in the file or the buffer that `node` names. Each takes its own
     /// bytes, and `build_cost` more while the structure is built.
     fn rows<const N: usize>(
         &self,
@@ -87,12 +81,21 @@ impl Reader<'_> {
         let mut written = Vec::new();
         let (bytes, size) = if node.as_str().is_some() {
             let buffer = &buffers[self.buffers.resolve(node)?];
-            (&buffer.data.bytes, buffer.size)
+            let bytes = match buffer.placement {
+                Placement::Part { whole, offset } => {
+                    buffers[whole].data.bytes.get(offset as usize..).unwrap_or_default()
+                }
+                _ => &buffer.data.bytes,
+            };
+            (bytes, buffer.size)
         } else if let Some(stride) = stride {
             return Err(stride.error("only a buffer has a `stride`"));
+        } else if node.get("file").is_some() {
+            written = self.data(Some(node))?.bytes;
+            (&written[..], written.len())
         } else {
             node.pack(scalar, &mut written)?;
-            (&written, written.len())
+            (&written[..], written.len())
         };
         let step = stride.map_or(Ok(4 * N), |stride| stride.integer(4 * N..=MAX_BUFFER_BYTES))?;
         node.require(
@@ -115,8 +118,9 @@ impl Reader<'_> {
             mask: node.optional("mask", |mask| mask.integer(0..=u8::MAX))?.unwrap_or(default.mask),
             custom_index: index("custom_index")?,
             sbt_offset: index("sbt_offset")?,
-            flags: flags
-                .try_fold(default.flags, |all, flag| Ok(all | flag.choice(&INSTANCE_FLAGS)?))?,
+            flags: flags.try_fold(default.flags, |all, flag| {
+                Ok(all | flag.choice(InstanceFlags::NAMED)?)
+            })?,
             ..default
         })
     }

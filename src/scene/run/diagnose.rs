@@ -63,9 +63,11 @@ pub(super) fn explain_fault(
             Some(explain_table(scene, fault.kernel()?, table, record, records))
         }
         runtime::Error::Device(fault) => {
-            let mut buffers = scene.buffer_names.iter().zip(&resources.buffers);
-            let (name, size, offset) =
-                buffers.find_map(|(name, it)| Some((name, it.size(), it.overrun(fault)?)))?;
+            let buffers = scene.buffer_names.iter().zip(&resources.buffers);
+            let overruns =
+                buffers.filter_map(|(name, it)| Some((name, it.size(), it.overrun(fault)?)));
+            // Buffers at chosen addresses can lie close together.
+            let (name, size, offset) = overruns.min_by_key(|(_, size, offset)| offset - size)?;
             let kernel = fault.kernel()?;
             let message =
                 format!("kernel `{kernel}` reaches byte {offset} of `{name}`, which has {size}");

@@ -17,7 +17,7 @@ pub use error::RunError;
 use self::groups::Groups;
 use self::shaders::Shaders;
 use super::data::read_file;
-use super::{Leaves, Resources, Scene};
+use super::{Leaves, Record, Resources, Scene};
 use crate::device::{Counts, Device, Progress};
 use crate::runtime::{self, Launch, ShaderTable};
 use crate::sim::{Options, Simulator};
@@ -110,6 +110,8 @@ impl<'s> Runtime<'s> {
         options: Options,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
+        let finds_races = options.finds_races && !self.scene.allows_races;
+        let options = Options { finds_races, ..options };
         self.run_on(compiled, &mut Simulator::new(compiled.target(), options), progress)
     }
 
@@ -137,19 +139,32 @@ impl<'s> Runtime<'s> {
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
         let (scene, program) = (self.scene, gpu.load(compiled.clone())?);
-        let [raygen, miss, hit, callable] = std::array::from_fn(|table| {
-            let records = scene.tables()[table].iter().zip(&self.groups.tables[table]);
-            ShaderTable::new(
+        let mut table = |index: usize| -> runtime::Result<_> {
+            let (records, groups) = (scene.tables()[index], &self.groups.tables[index]);
+            if let ([only @ Record { repeats: true, .. }], &[group]) = (records, &groups[..]) {
+                let identifier = group.map_or(Ok([0; _]), |it| program.identifier(it))?;
+                let mut data = resources.bytes(&only.data);
+                let declared = group.map_or(0, |it| compiled.local_bytes(it) as usize);
+                data.resize(data.len().max(declared), 0);
+                let record = gpu.create_buffer_with(&[&identifier, &data[..]].concat())?;
+                return Ok(ShaderTable::in_buffer(record, 0));
+            }
+            let records = records.iter().zip(groups);
+            Ok(ShaderTable::new(
                 records
                     .map(|(it, &group)| runtime::Record { group, data: resources.bytes(&it.data) }),
-            )
-        });
+            ))
+        };
+        let [raygen, miss, hit, callable] = [table(0)?, table(1)?, table(2)?, table(3)?];
         let mut launch = Launch::new(&program, self.groups.start, scene.launch)
             .raygen(&raygen)
             .miss(&miss)
             .hit(&hit)
             .callable(&callable)
             .push_constants(resources.bytes(&scene.push_constants));
+        if !scene.checks_images {
+            launch = launch.without_image_checks();
+        }
         for (&(set, number), binding) in &scene.bindings {
             launch = launch.bind_array(set, number, resources.bind(gpu, binding)?);
         }

@@ -81,6 +81,9 @@ impl<'s> Shaders<'s> {
                 let message = format!("`local_bytes` is over a record's {MAX_RECORD_BYTES} bytes");
                 return Err(this.blame(index, message).into());
             }
+            if let Some(lanes) = scene.subgroup_size {
+                this.pipeline.require_subgroup_size(id, lanes);
+            }
             this.ids.insert(index, id);
         }
         Ok(this)

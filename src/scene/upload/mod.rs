@@ -3,9 +3,14 @@
 #[cfg(all(test, feature = "spirv"))]
 mod intel_builder;
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use super::output::Storage;
-use super::{Binding, Data, DescriptorKind, Output, Scene};
-use crate::bvh::Leaves;
+use super::{
+    Binding, Data, Descriptor, DescriptorKind, EmbeddedStructure, Output, Placement, Scene,
+};
+use crate::bvh::{Bvh, Leaves};
 use crate::device::{Device, Fault, Format, Image, ImageKind, Sampler};
 use crate::runtime::{self, AccelerationStructure, Buffer, Runtime};
 
@@ -14,7 +19,7 @@ use crate::runtime::{self, AccelerationStructure, Buffer, Runtime};
 pub enum Resource {
     /// A uniform or storage buffer.
     Buffer {
-        /// The address of its first byte, a multiple of 256.
+        /// The address of its first byte, a multiple of 256 unless the scene chooses its place.
         address: u64,
         /// Its size in bytes.
         size: u32,
@@ -39,8 +44,10 @@ pub struct Resources {
     pub(super) buffers: Vec<Buffer>,
     /// For each buffer, its format as a texel buffer.
     formats: Vec<Option<Format>>,
-    images: Vec<(runtime::Image, Sampler)>,
+    images: Vec<runtime::Image>,
     top_levels: Vec<AccelerationStructure>,
+    /// The room of each top level that lies within a buffer, and its index.
+    embedded: Vec<(Buffer, usize)>,
 }
 
 impl Scene {
@@ -58,24 +65,25 @@ impl Scene {
         gpu: &mut Runtime<impl Device>,
         leaves: Leaves,
     ) -> runtime::Result<Resources> {
-        let buffers = self.buffers.iter().map(|buffer| gpu.create_buffer(buffer.size as u64));
         let mut resources = Resources {
-            buffers: buffers.collect::<runtime::Result<_>>()?,
+            buffers: allocate(gpu, &Vec::from_iter(&self.buffers))?,
             formats: self.buffers.iter().map(|buffer| buffer.format).collect(),
             images: Vec::new(),
             top_levels: Vec::new(),
+            embedded: Vec::new(),
         };
         for (buffer, memory) in self.buffers.iter().zip(&resources.buffers) {
             resources.fill(gpu, memory, &buffer.data)?;
         }
-        for image in &self.images {
-            let created = gpu.create_image(image.shape.into())?;
+        let texels = allocate(gpu, &Vec::from_iter(self.images.iter().map(|it| &it.texels)))?;
+        for (image, texels) in self.images.iter().zip(texels) {
+            let created = gpu.create_view(texels, image.shape.into())?;
             resources.fill(gpu, created.as_ref(), &image.texels.data)?;
             for bytes in &image.non_resident {
                 let start = created.as_ref().address() + bytes.start;
                 gpu.device_mut().unbind(start, bytes.end - bytes.start)?;
             }
-            resources.images.push((created, image.sampler));
+            resources.images.push(created);
         }
 
         let bottom_levels = self.bottom_levels.iter().map(|geometries| {
@@ -89,8 +97,53 @@ impl Scene {
                 instances.iter().map(|it| it.with_structure(&bottom_levels[it.structure]));
             resources.top_levels.push(gpu.build_top_level(&Vec::from_iter(instances))?);
         }
+        for (index, buffer) in self.buffers.iter().enumerate() {
+            for EmbeddedStructure { top_level, room } in &buffer.structures {
+                let room = resources.buffers[index].slice(room.start, room.end - room.start)?;
+                let bytes = gpu.read(&resources.top_levels[*top_level])?;
+                if bytes.len() as u64 > room.size()
+                    || !room.address().is_multiple_of(Bvh::ALIGNMENT)
+                {
+                    let (name, needed) = (&self.buffer_names[index], bytes.len());
+                    return Err(Fault::usage(format!(
+                        "a structure in `{name}` needs {needed} bytes, at a multiple of {}",
+                        Bvh::ALIGNMENT
+                    ))
+                    .into());
+                }
+                gpu.write(&room, 0, &bytes)?;
+                resources.embedded.push((room, *top_level));
+            }
+        }
         Ok(resources)
     }
+}
+
+/// Zeroed memory for each buffer. Those at chosen addresses come first, so that no other is in their way.
+fn allocate(
+    gpu: &mut Runtime<impl Device>,
+    all: &[&super::Buffer],
+) -> runtime::Result<Vec<Buffer>> {
+    let chosen = all.iter().enumerate().filter_map(|(index, it)| match it.placement {
+        Placement::At(start) => Some((index, start..start + it.size as u64)),
+        _ => None,
+    });
+    let mut chosen = Vec::from_iter(chosen);
+    chosen.sort_by_key(|(_, range)| range.start);
+    let (indices, ranges): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+    let mut wholes = BTreeMap::new();
+    if !ranges.is_empty() {
+        wholes.extend(indices.into_iter().zip(gpu.create_buffers_at(&ranges)?));
+    }
+    for (index, it) in all.iter().enumerate().filter(|(_, it)| it.placement == Placement::Anywhere)
+    {
+        wholes.insert(index, gpu.create_buffer(it.size as u64)?);
+    }
+    let memory = all.iter().enumerate().map(|(index, it)| match it.placement {
+        Placement::Part { whole, offset } => wholes[&whole].slice(offset, it.size as u64),
+        _ => Ok(wholes[&index].clone()),
+    });
+    memory.collect()
 }
 
 /// The arguments of these methods must come from the scene that was uploaded.
@@ -124,7 +177,7 @@ impl Resources {
 
     /// The elements of a binding.
     pub fn bound(&self, binding: &Binding) -> impl ExactSizeIterator<Item = Resource> {
-        binding.resources.iter().map(|&index| match binding.kind {
+        binding.resources.iter().map(|&Descriptor { index, sampler }| match binding.kind {
             DescriptorKind::AccelerationStructure => Resource::AccelerationStructure {
                 root: index.map_or(0, |index| self.top_levels[index].root()),
             },
@@ -134,15 +187,23 @@ impl Resources {
                 Resource::Buffer { address, size }
             }
             kind => {
-                let (image, sampler) = match index {
-                    None => (Image::NULL, Sampler::default()),
-                    Some(index) if kind.is_texel_buffer() => {
-                        (self.texel_buffer(index), Sampler::default())
-                    }
-                    Some(index) => (self.images[index].0.surface(), self.images[index].1),
+                let image = match index {
+                    None => Image::NULL,
+                    Some(index) if kind.is_texel_buffer() => self.texel_buffer(index),
+                    Some(index) => self.images[index].surface(),
                 };
-                Resource::Image { image, sampler }
+                Resource::Image { image, sampler: sampler.unwrap_or_default() }
             }
+        })
+    }
+
+    /// For each top level that shaders reach by an address within a buffer: the room that it has
+    /// there, and the structure of which that holds a copy.
+    pub fn embedded_structures(
+        &self,
+    ) -> impl Iterator<Item = (Range<u64>, &AccelerationStructure)> {
+        self.embedded.iter().map(|(room, index)| {
+            (room.address()..room.address() + room.size(), &self.top_levels[*index])
         })
     }
 
@@ -159,7 +220,10 @@ impl Resources {
         gpu: &mut Runtime<impl Device>,
         binding: &Binding,
     ) -> runtime::Result<Vec<runtime::Resource>> {
-        let element = |&index: &Option<usize>| {
+        let element = |&Descriptor { index, sampler }: &Descriptor| {
+            if let (DescriptorKind::Sampler, Some(sampler)) = (binding.kind, sampler) {
+                return Ok((&gpu.create_sampler(sampler)?).into());
+            }
             let Some(index) = index else { return Ok(runtime::Resource::Null) };
             Ok(match binding.kind {
                 DescriptorKind::AccelerationStructure => (&self.top_levels[index]).into(),
@@ -167,31 +231,33 @@ impl Resources {
                     (&self.buffers[index]).into()
                 }
                 DescriptorKind::StorageImage | DescriptorKind::SampledImage => {
-                    (&self.images[index].0).into()
+                    (&self.images[index]).into()
                 }
                 DescriptorKind::UniformTexelBuffer | DescriptorKind::StorageTexelBuffer => {
                     (&gpu.create_view(&self.buffers[index], self.texel_buffer(index).into())?)
                         .into()
                 }
-                DescriptorKind::Mutable => {
-                    return Err(Fault::usage("a scene has no mutable bindings").into());
-                }
-                DescriptorKind::Sampler => (&gpu.create_sampler(self.images[index].1)?).into(),
                 DescriptorKind::CombinedImageSampler => {
-                    let (image, sampler) = &self.images[index];
-                    (image, &gpu.create_sampler(*sampler)?).into()
+                    (&self.images[index], &gpu.create_sampler(sampler.unwrap_or_default())?).into()
                 }
+                kind => return Err(Fault::usage(format!("a scene has no such `{kind}`")).into()),
             })
         };
         binding.resources.iter().map(element).collect()
     }
 
-    /// What an output's buffer or image holds now.
+    /// What an output's buffer or image holds now. The room of a structure reads as zeros, since
+    /// its addresses differ from run to run.
     pub fn read(&self, gpu: &dyn Device, output: &Output) -> Result<Vec<u8>, Fault> {
         let memory = match output.storage {
             Storage::Buffer(index) => &self.buffers[index],
-            Storage::Image(index) => self.images[index].0.as_ref(),
+            Storage::Image(index) => self.images[index].as_ref(),
         };
-        gpu.read(memory.address(), output.size)
+        let mut bytes = gpu.read(memory.address(), output.size)?;
+        for (room, _) in self.embedded_structures() {
+            let offset = |at: u64| at.saturating_sub(memory.address()).min(memory.size()) as usize;
+            bytes[offset(room.start)..offset(room.end)].fill(0);
+        }
+        Ok(bytes)
     }
 }

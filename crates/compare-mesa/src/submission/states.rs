@@ -5,7 +5,7 @@ use std::fs;
 
 use xelift::Target;
 use xelift::device::ImageKind::*;
-use xelift::device::{Border, Device, Filter, Format, Image, Sampler, Surface, Wrap};
+use xelift::device::{Border, Device, Filter, Format, Image, Lod, Sampler, Surface, Wrap};
 use xelift::drm::state::{COMPARISONS, Layout, WRAPS};
 use xelift::sim_drm::StandIn;
 
@@ -135,6 +135,13 @@ fn sampler_states_and_border_colours_are_anvs() {
         border: [Border::TransparentBlack, Border::OpaqueBlack, Border::OpaqueWhite][index % 3],
         has_integer_border: index >= 12,
         compare: COMPARISONS.get(index % 9).map(|it| it.0),
+        min_filter: [None, None, Some(Filter::Nearest), Some(Filter::Linear)][index / 6],
+        lod_bias: Lod::new([0.0, 1.3, -0.75, -20.0, 20.0][index % 5]),
+        min_lod: Lod::new([0.0, -1.0, 2.7][index % 3]),
+        max_lod: Lod::new([1000.0, 3.1, 13.0, 14.0][index % 4]),
+        // ANV would replace a nearest filter too, so only linear ones get a ratio.
+        max_anisotropy: if index % 2 == 1 { index as u8 } else { 1 },
+        has_unnormalized_coordinates: index % 7 == 3,
     });
     let bound = Vec::from_iter(samplers.map(|it| (Image::plane(0, Format::Bc1Unorm, 4, 4), it)));
     for target in Target::ALL {

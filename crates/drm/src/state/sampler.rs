@@ -32,9 +32,11 @@ pub const COMPARISONS: [(Compare, u32); 8] = [
 /// The dwords of a sampler that lies at `offset` in its heap.
 pub(crate) fn sampler_state(sampler: &Sampler, offset: u32) -> Result<[u32; 32]> {
     const CLAMP_LEVELS_AS_OPENGL: u32 = 2 << 27;
-    const LAST_LEVEL: u32 = 14 << 16;
+    const ANISOTROPIC: u32 = 2;
+    const ELLIPTICAL_FOOTPRINTS: u32 = 1;
     const SEAMLESS_CUBES: u32 = 1;
-    const ROUND_ADDRESSES: u32 = 0x3F << 13;
+    // For u, v and r when minifying. The bit above each is for magnifying.
+    const ROUND_ADDRESSES: u32 = 0b01_0101 << 13;
 
     let unknown = || Fault::new(FaultKind::Unsupported, format!("{sampler:?} has no state"));
     let filter = |filter| match filter {
@@ -46,7 +48,16 @@ pub(crate) fn sampler_state(sampler: &Sampler, offset: u32) -> Result<[u32; 32]>
         WRAPS.iter().find(|it| it.0 == sampler.wrap[axis]).map(|it| it.1).ok_or_else(unknown)
     };
     let compare = COMPARISONS.iter().find(|it| Some(it.0) == sampler.compare).map_or(0, |it| it.1);
-    let (texels, levels) = (filter(sampler.filter)?, 1 + 2 * filter(sampler.level_filter)?);
+    let (mag, min) = (filter(sampler.filter)?, filter(sampler.minification())?);
+    let rounding = (min + 2 * mag) * ROUND_ADDRESSES;
+    let (mag, min, algorithm, ratio) = match u32::from(sampler.anisotropy()) {
+        1 => (mag, min, 0, 0),
+        ratio => (mag * ANISOTROPIC, ANISOTROPIC, ELLIPTICAL_FOOTPRINTS, ratio / 2 - 1),
+    };
+    let levels = 1 + 2 * filter(sampler.level_filter)?;
+    let bias = sampler.lod_bias.steps() as u32 & 0x1FFF;
+    let [min_lod, max_lod] = sampler.lod_range().map(|it| it.steps() as u32);
+    let unnormalized = u32::from(sampler.has_unnormalized_coordinates);
     let one = if sampler.has_integer_border { 1 } else { 1_f32.to_bits() };
     let border = match sampler.border {
         Border::TransparentBlack => [0; 4],
@@ -56,10 +67,12 @@ pub(crate) fn sampler_state(sampler: &Sampler, offset: u32) -> Result<[u32; 32]>
     };
 
     let mut state = [0; _];
-    state[0] = CLAMP_LEVELS_AS_OPENGL | levels << 20 | texels << 17 | texels << 14;
-    state[1] = LAST_LEVEL | compare << 1 | SEAMLESS_CUBES;
+    state[0] =
+        CLAMP_LEVELS_AS_OPENGL | levels << 20 | mag << 17 | min << 14 | bias << 1 | algorithm;
+    state[1] = min_lod << 20 | max_lod << 8 | compare << 1 | SEAMLESS_CUBES;
     state[2] = offset + BORDER_OFFSET;
-    state[3] = (texels * ROUND_ADDRESSES) | wrap(0)? << 6 | wrap(1)? << 3 | wrap(2)?;
+    state[3] =
+        ratio << 19 | rounding | unnormalized << 10 | wrap(0)? << 6 | wrap(1)? << 3 | wrap(2)?;
     state[BORDER_OFFSET as usize / 4..][..4].copy_from_slice(&border);
     Ok(state)
 }

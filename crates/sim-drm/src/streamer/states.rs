@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use xelift_device::{Border, Filter, Image, ImageKind, Sampler, Surface, Target};
+use xelift_device::{Border, Filter, Image, ImageKind, Lod, Sampler, Surface, Target};
 use xelift_drm::state::surface_type::*;
 use xelift_drm::state::{COMPARISONS, WRAPS, numbered_format};
 
@@ -144,12 +144,15 @@ fn shape(state: &Dwords) -> Option<(ImageKind, [u32; 3])> {
 
 fn sampler(machine: &Machine, state: &Dwords, border_base: u64) -> Option<Sampler> {
     const LINEAR_LEVELS: u32 = 3;
+    const ANISOTROPIC: u32 = 2;
     let wrap = |low| Some(WRAPS.iter().find(|it| it.1 == state.bits(3, low + 2, low))?.0);
-    let filter = match (state.bits(0, 19, 17), state.bits(0, 16, 14)) {
-        (0, 0) => Filter::Nearest,
-        (1, 1) => Filter::Linear,
-        _ => return None,
+    let filter = |low| match state.bits(0, low + 2, low) {
+        0 => Some(Filter::Nearest),
+        1 | ANISOTROPIC => Some(Filter::Linear),
+        _ => None,
     };
+    let is_anisotropic = state.bits(0, 16, 14) == ANISOTROPIC;
+    let lod = |low| Lod::from_steps(state.bits(1, low + 11, low) as i16);
     let color = machine.dwords(border_base + u64::from(state.bits(2, 23, 6) << 6), 4).ok()?;
     let border = match (color[0], color[3]) {
         (0, 0) => Border::TransparentBlack,
@@ -158,11 +161,18 @@ fn sampler(machine: &Machine, state: &Dwords, border_base: u64) -> Option<Sample
     };
     let blends_levels = state.bits(0, 21, 20) == LINEAR_LEVELS;
     Some(Sampler {
-        filter,
+        filter: filter(17)?,
+        min_filter: Some(filter(14)?),
         level_filter: if blends_levels { Filter::Linear } else { Filter::Nearest },
         wrap: [wrap(6)?, wrap(3)?, wrap(0)?],
         border,
         has_integer_border: color[3] == 1,
         compare: COMPARISONS.iter().find(|it| it.1 == state.bits(1, 3, 1)).map(|it| it.0),
+        // The shifts extend the sign of its 13 bits.
+        lod_bias: Lod::from_steps((state.bits(0, 13, 1) << 3) as i16 >> 3),
+        min_lod: lod(20),
+        max_lod: lod(8),
+        max_anisotropy: if is_anisotropic { 2 + 2 * state.bits(3, 21, 19) as u8 } else { 1 },
+        has_unnormalized_coordinates: state.bits(3, 10, 10) != 0,
     })
 }

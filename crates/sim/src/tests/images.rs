@@ -92,6 +92,45 @@ fn the_longer_gradient_chooses_the_level() {
 }
 
 #[test]
+fn the_bias_and_the_range_move_the_level_and_choose_the_filter() {
+    // Here level 0 has 11, or 10.5 when blended, and level 1 has 18.
+    let red = |sampler, level| filtered(ImageKind::Plane, sampler, &[level, 0.25, 0.25]);
+    let plain = Sampler { level_filter: Filter::Linear, ..Sampler::default() };
+    let with_bias = |bias| Sampler { lod_bias: Lod::new(bias), ..plain };
+    assert_eq!([red(with_bias(0.5), 0.0), red(with_bias(-1.5), 2.0)], [14.5; 2]);
+    let ranged = Sampler { min_lod: Lod::new(0.25), max_lod: Lod::new(0.5), ..with_bias(1.0) };
+    assert_eq!([red(ranged, -9.0), red(ranged, 0.0)], [12.75, 14.5]);
+
+    let mixed = Sampler { min_filter: Some(Filter::Linear), ..Sampler::default() };
+    assert_eq!([red(mixed, 0.0), red(mixed, 0.25)], [11.0, 10.5]);
+    assert_eq!(red(Sampler { lod_bias: Lod::new(0.25), ..mixed }, 0.0), 10.5);
+    assert_eq!(red(Sampler { max_lod: Lod::ZERO, ..mixed }, 0.25), 11.0);
+
+    let point = [0.25_f32; 2].map(f32::to_bits);
+    let gathered = |sampler| sample(SamplerOp::Gather4, ImageKind::Plane, sampler, 0, &point);
+    assert_eq!(gathered(with_bias(1.0)), gathered(plain));
+}
+
+#[test]
+fn unnormalized_coordinates_count_texels() {
+    let sampler = Sampler { has_unnormalized_coordinates: true, ..Sampler::default() };
+    assert_eq!(filtered(ImageKind::Plane, sampler, &[0.0, 2.5, 1.5]), 16.0);
+}
+
+#[test]
+fn an_anisotropic_sample_is_the_mean_of_probes_in_a_larger_level() {
+    // The footprint is 1 texel high, and 2 wide around the first texel's centre.
+    let parameters = [0.125_f32, 0.5, 0.0, 0.25, 0.0, 0.5].map(f32::to_bits);
+    let red = |filter, max_anisotropy| {
+        let sampler = Sampler { filter, max_anisotropy, ..Sampler::default() };
+        f32::from_bits(sample(SamplerOp::SampleD, ImageKind::Plane, sampler, 0, &parameters))
+    };
+    // Each probe takes a third of a neighbour, which on the left is the row's last texel.
+    assert!((red(Filter::Linear, 16) - (10.0 + (3.0 + 1.0) / 6.0)).abs() < 1e-5);
+    assert_eq!([red(Filter::Linear, 1), red(Filter::Nearest, 16)], [18.25, 18.0]);
+}
+
+#[test]
 fn fetches_offsets_and_sizes() {
     let ask = |op, controls, parameters: &[u32]| {
         sample(op, ImageKind::Plane, Sampler::default(), controls, parameters)

@@ -187,7 +187,7 @@ unsafe extern "system" fn create_device(
 
         let (device, next_address) = (*out, link.device_address);
         let load = |name: &CStr| device_command(next_address, device, &name.to_string_lossy());
-        let engine = Engine { gpu, structures: Default::default(), logs: instance.settings.logs };
+        let engine = Engine::new(gpu, &instance.settings);
         let layer = Layer {
             next: ash::Device::load_with(load, device),
             next_structures: khr::acceleration_structure::DeviceFn::load(load),
@@ -196,7 +196,7 @@ unsafe extern "system" fn create_device(
             next_address,
             next_commands: Mutex::default(),
             target: instance.settings.target,
-            options: compile_options(instance.settings, info),
+            options: compile_options(&instance.settings, info),
             is_lost: false.into(),
             recordings: Mutex::default(),
             queue: Mutex::default(),
@@ -211,7 +211,7 @@ unsafe extern "system" fn create_device(
     created.unwrap_or_else(|error| error.report("vkCreateDevice"))
 }
 
-unsafe fn compile_options(settings: Settings, info: &vk::DeviceCreateInfo) -> CompileOptions {
+unsafe fn compile_options(settings: &Settings, info: &vk::DeviceCreateInfo) -> CompileOptions {
     let robustness = chained::<vk::PhysicalDeviceRobustness2FeaturesEXT>(info.p_next);
     let mut options = CompileOptions::default();
     options.verify = settings.verifies;

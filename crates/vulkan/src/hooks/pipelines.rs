@@ -8,7 +8,6 @@ use ash::vk::{
     PipelineCreateFlags as Flags, PipelineCreationFeedbackFlags as Feedback,
     ShaderStageFlags as Stages,
 };
-use xelift::spirv::Specialization;
 use xelift::{Compiler, Stage};
 
 use super::*;
@@ -64,10 +63,7 @@ impl Layer {
         let constants = array(values.p_map_entries, values.map_entry_count).iter().map(|entry| {
             let value =
                 &bytes(values.p_data, values.data_size)[entry.offset as usize..][..entry.size];
-            Specialization {
-                id: entry.constant_id,
-                bits: value.iter().rfold(0, |bits, &it| bits << 8 | u64::from(it)),
-            }
+            (entry.constant_id, value.to_vec())
         });
         let entry = CStr::from_ptr(info.p_name).to_string_lossy().into_owned();
         Ok(Shader { code, entry, stage, constants: constants.collect() })

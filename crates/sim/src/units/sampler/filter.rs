@@ -26,11 +26,13 @@ impl Lookup {
         let (image, sampler) = (&self.image, &self.sampler);
         let is_exact = image.format.is_integer();
         let taps = |filter, at| taps(if is_exact { Filter::Nearest } else { filter }, at);
-        let level = f64::from(level).max(0.0).min((image.levels - 1).into());
+        let lod = self.lod(level);
+        let filter = if lod > 0.0 { sampler.minification() } else { sampler.filter };
+        let level = f64::from(lod).min((image.levels - 1).into());
         let mut sum = [0.0; 4];
         for (level, level_weight) in taps(sampler.level_filter, level + 0.5) {
             let site = self.site(coordinates, level as u32, reference);
-            let axis = |axis: usize| taps(sampler.filter, site.position[axis]);
+            let axis = |axis: usize| taps(filter, site.position[axis]);
             for (z, z_weight) in axis(2) {
                 for (y, y_weight) in axis(1) {
                     for (x, x_weight) in axis(0) {
@@ -49,15 +51,15 @@ impl Lookup {
         Ok(sum.map(|sum| (sum as f32).to_bits()))
     }
 
-    /// One channel of the four texels that a linear filter would blend, in the nearest level.
+    /// One channel of the four texels that a linear filter would blend.
     pub(super) fn gather(
         &self,
         reader: &Reader,
         coordinates: [f32; 4],
-        level: f32,
+        level: u32,
         reference: Option<f32>,
     ) -> Result<Texel> {
-        let site = self.site(coordinates, self.level_read(level).round() as u32, reference);
+        let site = self.site(coordinates, level, reference);
         let [x, y, z] = site.position.map(|at| (at - 0.5).floor() as i64);
         let mut texels = [0; 4];
         for (texel, [x, y]) in
@@ -83,9 +85,10 @@ impl Lookup {
             let first_face = layer(cube, size[2] / cube::FACES) * f64::from(cube::FACES);
             [s, t, first_face + f64::from(face) + 0.5]
         } else {
+            let scale = if self.sampler.has_unnormalized_coordinates { [1; 3] } else { size };
             std::array::from_fn(|axis| match [u, v, r][axis] {
                 at if axis >= self.image.kind.dimensions() => layer(at, size[axis]) + 0.5,
-                at => bounded(at * f64::from(size[axis])) + f64::from(self.offsets[axis]),
+                at => bounded(at * f64::from(scale[axis])) + f64::from(self.offsets[axis]),
             })
         };
         Site { level, size, position, reference }

@@ -215,26 +215,28 @@ impl Lookup {
                 self.sample(reader, [u, v, r, cube], 0.0, Some(reference))
             }
             (SampleD, _, [u, du_dx, du_dy, v, dv_dx, dv_dy, layer, least]) => {
-                let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]).max(least);
-                self.sample(reader, [u, v, layer, 0.0], level, None)
+                let gradients = [[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]];
+                self.sample_footprint(reader, [u, v, layer], gradients, least, None)
             }
             (SampleDC, _, [reference, u, du_dx, du_dy, v, dv_dx, dv_dy, _]) => {
-                let level = self.level_for([[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]]);
-                self.sample(reader, [u, v, 0.0, 0.0], level, Some(reference))
+                let gradients = [[du_dx, dv_dx, 0.0], [du_dy, dv_dy, 0.0]];
+                self.sample_footprint(reader, [u, v, 0.0], gradients, 0.0, Some(reference))
             }
             (SamplePoL, [packed, ..], [_, u, v, r, ..]) => {
                 let offsets = [28, 24, 20].map(|shift| (packed << shift) as i32 >> 28);
                 let level = f32::from_bits(packed & !0xfff);
                 Self { offsets, ..*self }.sample(reader, [u, v, r, 0.0], level, None)
             }
-            (Gather4, _, [u, v, r, cube, ..]) => self.gather(reader, [u, v, r, cube], 0.0, None),
+            (Gather4, _, [u, v, r, cube, ..]) => self.gather(reader, [u, v, r, cube], 0, None),
             (Gather4L, _, [level, u, v, r, cube, ..]) => {
-                self.gather(reader, [u, v, r, cube], level, None)
+                self.gather(reader, [u, v, r, cube], self.level_read(level).round() as u32, None)
             }
             (Gather4C, _, [reference, u, v, r, cube, ..]) => {
-                self.gather(reader, [u, v, r, cube], 0.0, Some(reference))
+                self.gather(reader, [u, v, r, cube], 0, Some(reference))
             }
-            (Lod, _, [level, ..]) => Ok([self.level_read(level).to_bits(), level.to_bits(), 0, 0]),
+            (Lod, _, [level, ..]) => {
+                Ok([self.level_read(level), self.biased(level), 0.0, 0.0].map(f32::to_bits))
+            }
             (ResInfo, [level, ..], _) => {
                 let [width, height, depth] =
                     if level < image.levels { image.level_size(level) } else { [0; 3] };
