@@ -14,6 +14,7 @@ pub struct Launch<'a> {
     pub(super) program: &'a Program,
     pub(super) group: GroupId,
     pub(super) size: [u32; 3],
+    pub(super) first_workgroup: [u32; 3],
     pub(super) indirect_size: Option<&'a Buffer>,
     /// In the order of [`TableKind`].
     pub(super) tables: [Option<&'a ShaderTable>; 4],
@@ -32,6 +33,7 @@ impl<'a> Launch<'a> {
             program,
             group,
             size,
+            first_workgroup: [0; 3],
             indirect_size: None,
             tables: [None; 4],
             push_constants: Vec::new(),
@@ -45,6 +47,11 @@ impl<'a> Launch<'a> {
     /// A launch whose size is the three `u32` that start the buffer when the launch starts.
     pub fn indirect(program: &'a Program, group: GroupId, size: &'a Buffer) -> Self {
         Self { indirect_size: Some(size), ..Self::new(program, group, [0; 3]) }
+    }
+
+    /// Counts a compute shader's workgroup IDs from this one on, as `vkCmdDispatchBase` does.
+    pub fn first_workgroup(self, id: [u32; 3]) -> Self {
+        Self { first_workgroup: id, ..self }
     }
 
     /// Gives the raygen shader its local arguments, in the first record of this table. Without one

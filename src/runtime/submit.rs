@@ -124,6 +124,10 @@ impl<D: Device> Runtime<D> {
         self.device.write(placement.globals, &dispatch.globals)?;
 
         let mut walker = walker(&dispatch);
+        if walker.workgroup.is_none() && launch.first_workgroup != [0; 3] {
+            return Err(invalid("only the launch of a compute shader has a first workgroup"));
+        }
+        walker.first_group = launch.first_workgroup;
         (walker.scratch_bytes, walker.cancel) = (needs.scratch_bytes, launch.cancel.clone());
         self.device
             .dispatch_with_progress(&walker, progress)

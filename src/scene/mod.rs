@@ -77,6 +77,8 @@ pub struct Scene {
     pub compute: Option<usize>,
     /// The lanes that the compute shader requires of a subgroup.
     pub subgroup_size: Option<u32>,
+    /// The ID of the compute shader's first workgroup.
+    pub first_workgroup: [u32; 3],
     /// The raygen record, which is null in a compute scene.
     pub raygen: Record,
     /// The miss table.

@@ -8,7 +8,7 @@
 //   null SET BINDING ELEMENT TYPE
 //   dword VALUE                    (the next of the push constants)
 //   table ADDRESS STRIDE BYTES     (raygen, miss, hit and callable, in that order)
-//   launch WIDTH HEIGHT DEPTH
+//   launch WIDTH HEIGHT DEPTH X Y Z   (with the first workgroup)
 //   batch DWORD                    (the next of a batch that is then submitted in the place of ANV's)
 //
 // IMAGE is VIEW_TYPE WIDTH HEIGHT DEPTH LAYERS LEVELS SAMPLES, and SAMPLER is MAG_FILTER MIN_FILTER
@@ -168,7 +168,7 @@ int main(int argc, char **argv) {
     if (set_count) allocate_sets();
 
     VkStridedDeviceAddressRegionKHR tables[4], *table = tables;
-    uint32_t dwords[64], dword_count = 0, width = 0, height = 0, depth = 0;
+    uint32_t dwords[64], dword_count = 0, width = 0, height = 0, depth = 0, x = 0, y = 0, z = 0;
     uint32_t batch[256], batch_count = 0;
     char line[256];
     while (fgets(line, sizeof line, stdin)) {
@@ -192,7 +192,7 @@ int main(int argc, char **argv) {
         else if (table < tables + LENGTH(tables) && sscanf(line, "table %" SCNu64 " %" SCNu64 " %" SCNu64,
                                                            &table->deviceAddress, &table->stride, &table->size) == 3)
             table++;
-        else if (sscanf(line, "launch %u %u %u", &width, &height, &depth) != 3)
+        else if (sscanf(line, "launch %u %u %u %u %u %u", &width, &height, &depth, &x, &y, &z) != 6)
             FAIL("bad or out-of-range item: %s", line);
     }
 
@@ -204,7 +204,7 @@ int main(int argc, char **argv) {
     // ANV writes its last command again with each submission, so that must lie beyond the other
     // batch. A walker has more than 32 dwords.
     for (uint32_t launch = 0; launch <= (batch_count + 31) / 32; launch++) {
-        if (is_compute()) VK(CmdDispatch)(commands, width, height, depth);
+        if (is_compute()) VK(CmdDispatchBase)(commands, x, y, z, width, height, depth);
         else VK(CmdTraceRaysKHR)(commands, &tables[0], &tables[1], &tables[2], &tables[3], width, height, depth);
     }
     CHECK(VK(EndCommandBuffer)(commands));

@@ -110,7 +110,8 @@ fn describe_pipeline(
         writeln!(out, "binding {set} {number} {kind} {count}")?;
     }
     let [triangles, aabbs] = [scene.flags.skip_triangles, scene.flags.skip_aabbs].map(u32::from);
-    writeln!(out, "flags {}", triangles << 12 | aabbs << 13)?;
+    let dispatch_base = u32::from(scene.first_workgroup != [0; 3]);
+    writeln!(out, "flags {}", dispatch_base << 4 | triangles << 12 | aabbs << 13)?;
     writeln!(out, "push {}", scene.push_constants.len().next_multiple_of(4))?;
     Ok(writeln!(out, "depth {}", scene.max_recursion_depth)?)
 }
@@ -148,8 +149,8 @@ fn describe_launch(
     for Table { address, stride, bytes } in tables {
         writeln!(out, "table {address} {stride} {bytes}")?;
     }
-    let [width, height, depth] = scene.launch;
-    Ok(writeln!(out, "launch {width} {height} {depth}")?)
+    let ([width, height, depth], [x, y, z]) = (scene.launch, scene.first_workgroup);
+    Ok(writeln!(out, "launch {width} {height} {depth} {x} {y} {z}")?)
 }
 
 fn descriptor_type(kind: DescriptorKind) -> Result<u32> {

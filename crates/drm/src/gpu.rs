@@ -173,7 +173,7 @@ impl Gpu {
         check_cancelled()?;
         let scratch = self.scratch_handle(dispatch.scratch_bytes)?;
         let wave = self.context.threads / dispatch.workgroup.map_or(1, |group| group.threads());
-        let mut slicer = Slicer::new(dispatch.groups, wave.into());
+        let mut slicer = Slicer::new(dispatch.groups, dispatch.first_group, wave.into());
         let (mut counts, mut total) = (Counts::default(), Duration::ZERO);
         counts.gpu_nanoseconds = Some(0);
         while let Some(slice) = slicer.next() {

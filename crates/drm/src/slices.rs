@@ -13,11 +13,13 @@ const MOST_GROWTH: u64 = 4;
 /// slices costs about one part in so many.
 const MOST_WAVES: u64 = 64;
 
-/// The IDs of a box of groups, along x, y and z.
+/// A box of groups along x, y and z, counted from the grid's first.
 pub(crate) type Slice = [Range<u32>; 3];
 
 pub(crate) struct Slicer {
     grid: [u32; 3],
+    /// The ID of the grid's first group.
+    first: [u32; 3],
     /// The groups that have been handed out, which are the first in the order x, y, z.
     pub started: u64,
     /// The most groups in the next slice.
@@ -29,9 +31,9 @@ pub(crate) struct Slicer {
 
 impl Slicer {
     /// `wave` is how many groups the GPU runs at once.
-    pub(crate) fn new(grid: [u32; 3], wave: u64) -> Self {
+    pub(crate) fn new(grid: [u32; 3], first: [u32; 3], wave: u64) -> Self {
         let budget = wave.max(1);
-        Self { grid, started: 0, budget, most_budget: budget * MOST_WAVES, last: 0 }
+        Self { grid, first, started: 0, budget, most_budget: budget * MOST_WAVES, last: 0 }
     }
 
     /// Sizes the next slice to take about `goal`, given that the last took `time`.
@@ -45,7 +47,8 @@ impl Slicer {
 impl Iterator for Slicer {
     type Item = Slice;
 
-    /// Part of a row, whole rows of a plane, or whole planes.
+    /// Part of a row, whole rows of a plane, or whole planes. An ID may wrap to 0 or to where it
+    /// started (submission.md S5), so only those that start at 0 wrap.
     fn next(&mut self) -> Option<Slice> {
         let [width, height, depth] = self.grid.map(u64::from);
         if self.grid.contains(&0) || self.started == width * height * depth {
@@ -53,9 +56,9 @@ impl Iterator for Slicer {
         }
         let (started, budget) = (self.started, self.budget);
         let [x, y, z] = [started % width, started / width % height, started / width / height];
-        let slice = if x != 0 || budget < width {
+        let slice = if x != 0 || self.first[0] != 0 || budget < width {
             [x..width.min(x + budget), y..y + 1, z..z + 1]
-        } else if y != 0 || budget < width * height {
+        } else if y != 0 || self.first[1] != 0 || budget < width * height {
             [0..width, y..height.min(y + budget / width), z..z + 1]
         } else {
             [0..width, 0..height, z..depth.min(z + budget / width / height)]
@@ -76,7 +79,7 @@ mod tests {
     fn slices_cover_each_group_once_and_in_order() {
         for grid in [[1, 1, 1], [7, 5, 3], [100, 1, 2], [1, 1, 40], [3, 0, 9]] {
             for (wave, micros) in [(1, 1), (4, 9_000), (9, 2_000), (1000, 1), (6, 90_000)] {
-                let (mut slicer, mut seen) = (Slicer::new(grid, wave), Vec::new());
+                let (mut slicer, mut seen) = (Slicer::new(grid, [0; 3], wave), Vec::new());
                 while let Some([xs, ys, zs]) = slicer.next() {
                     for (z, y) in zs.flat_map(|z| ys.clone().map(move |y| (z, y))) {
                         seen.extend(xs.clone().map(|x| (z * grid[1] + y) * grid[0] + x));
@@ -89,9 +92,17 @@ mod tests {
     }
 
     #[test]
+    fn no_slice_wraps_an_id_that_starts_above_zero() {
+        let first_slice = |first| Slicer::new([4, 3, 2], first, 100).next().unwrap();
+        assert_eq!(first_slice([5, 0, 0]), [0..4, 0..1, 0..1]);
+        assert_eq!(first_slice([0, 5, 0]), [0..4, 0..3, 0..1]);
+        assert_eq!(first_slice([0, 0, 5]), [0..4, 0..3, 0..2]);
+    }
+
+    #[test]
     fn slices_grow_gradually_and_settle_at_the_goal() {
         let sizes = |micros: u64| {
-            let mut slicer = Slicer::new([1 << 20, 1, 1], 100);
+            let mut slicer = Slicer::new([1 << 20, 1, 1], [0; 3], 100);
             [(); 5].map(|()| {
                 slicer.next();
                 slicer.record(Duration::from_micros(micros * slicer.last), GOAL);

@@ -12,7 +12,7 @@ use crate::engine::Runtime;
 use crate::error::{Error, Result};
 use crate::formats;
 use crate::mirror::Mirror;
-use crate::objects::{BufferRange, Objects, find};
+use crate::objects::{Objects, Place, find};
 use crate::structures::Structures;
 
 /// The descriptors of a binding that shaders use, with dynamic offsets and immutable samplers applied.
@@ -114,16 +114,16 @@ impl Staging<'_> {
     /// `None` if the descriptor is null or its object is gone, which Vulkan allows while it is not used.
     fn resource(&mut self, ty: Type, descriptor: Descriptor) -> Result<Option<Resource>> {
         let objects = self.objects;
-        let buffer = |range: BufferRange| {
-            objects.locate(range).ok().map(|(at, size)| Buffer::borrowed(at, size))
-        };
+        let buffer =
+            |place: Place| objects.locate(place).ok().map(|(at, size)| Buffer::borrowed(at, size));
         Ok(match descriptor {
-            Descriptor::Buffer(range) => buffer(range).map(Resource::Buffer),
+            Descriptor::Buffer(range) => buffer(range.into()).map(Resource::Buffer),
             Descriptor::TexelBuffer(view) => {
                 let Some(&(range, format)) = objects.buffer_views.get(&view) else {
                     return Ok(None);
                 };
-                let (Some(texels), format) = (buffer(range), formats::format(format)?) else {
+                let (Some(texels), format) = (buffer(range.into()), formats::format(format)?)
+                else {
                     return Ok(None);
                 };
                 let size = [(texels.size() / u64::from(format.bytes())) as u32, 1, 1];

@@ -7,7 +7,7 @@ use ash::vk;
 
 use crate::descriptors::DescriptorSet;
 use crate::geometry::Build;
-use crate::objects::BufferRange;
+use crate::objects::Place;
 use crate::pipeline::Pipeline;
 
 /// A part of a command buffer.
@@ -28,8 +28,8 @@ pub enum Work {
 }
 
 pub enum Groups {
-    Direct([u32; 3]),
-    Indirect(BufferRange),
+    Direct { first: [u32; 3], count: [u32; 3] },
+    Indirect(Place),
 }
 
 /// The raygen, miss, hit and callable tables.

@@ -25,6 +25,12 @@ pub type Runtime = xelift::runtime::Runtime<Box<dyn Device + Send>>;
 /// The number of the next launch, on any device of the process.
 static NEXT_LAUNCH: AtomicU64 = AtomicU64::new(1);
 
+/// What a launch's size counts.
+enum Kind {
+    Rays(Tables),
+    Workgroups { first: [u32; 3] },
+}
+
 pub struct Engine {
     pub gpu: Runtime,
     pub structures: Structures,
@@ -47,7 +53,7 @@ impl Engine {
             Ok::<_, Error>([0, 4, 8].map(|offset| u32::from_le_bytes(bytes_at(&bytes, offset))))
         };
         let Self { gpu, structures, .. } = self;
-        let (state, tables, size) = match *work {
+        let (state, kind, size) = match *work {
             Work::Build(ref builds) => {
                 let mut each = builds.iter();
                 return each.try_for_each(|it| {
@@ -61,13 +67,15 @@ impl Engine {
             Work::Deserialize { from, to } => {
                 return structures.deserialize(&objects, from, address(to)?);
             }
-            Work::Dispatch(ref state, Groups::Direct(size)) => (state, None, size),
-            Work::Dispatch(ref state, Groups::Indirect(at)) => {
-                (state, None, size_at(objects.locate(at)?.0)?)
+            Work::Dispatch(ref state, Groups::Direct { first, count }) => {
+                (state, Kind::Workgroups { first }, count)
             }
-            Work::Trace(ref state, Rays::Direct(tables, size)) => (state, Some(tables), size),
+            Work::Dispatch(ref state, Groups::Indirect(at)) => {
+                (state, Kind::Workgroups { first: [0; 3] }, size_at(objects.locate(at)?.0)?)
+            }
+            Work::Trace(ref state, Rays::Direct(tables, size)) => (state, Kind::Rays(tables), size),
             Work::Trace(ref state, Rays::Indirect(tables, at)) => {
-                (state, Some(tables), size_at(at)?)
+                (state, Kind::Rays(tables), size_at(at)?)
             }
             Work::Trace(ref state, Rays::WhollyIndirect(at)) => {
                 let bytes = objects.read(at, 88)?;
@@ -77,17 +85,17 @@ impl Engine {
                         fields.map(|it| u64::from_le_bytes(bytes_at(&bytes, 8 * it)));
                     vk::StridedDeviceAddressRegionKHR { device_address, stride, size }
                 });
-                (state, Some(tables), size_at(at + 88)?)
+                (state, Kind::Rays(tables), size_at(at + 88)?)
             }
         };
         drop(objects);
-        self.launch(state, tables, size, shared)
+        self.launch(state, kind, size, shared)
     }
 
     fn launch(
         &mut self,
         state: &BindPoint,
-        tables: Option<Tables>,
+        kind: Kind,
         size: [u32; 3],
         shared: &Mutex<Objects>,
     ) -> Result<()> {
@@ -97,6 +105,10 @@ impl Engine {
         if size.contains(&0) {
             return Ok(());
         }
+        let (tables, first_workgroup) = match kind {
+            Kind::Rays(tables) => (Some(tables), [0; 3]),
+            Kind::Workgroups { first } => (None, first),
+        };
         let (number, objects) = (NEXT_LAUNCH.fetch_add(1, Ordering::Relaxed), lock(shared));
         let bindings = bindings(program, state, &objects)?;
         let reachable =
@@ -120,6 +132,7 @@ impl Engine {
         push_constants.resize(program.compiled().runtime_value_bytes() as usize, 0);
         // Vulkan lets an image differ from its declaration as long as no invocation uses it.
         let mut launch = Launch::new(program, group, size)
+            .first_workgroup(first_workgroup)
             .push_constants(&*push_constants)
             .without_image_checks();
         if traces {
@@ -146,6 +159,7 @@ impl Engine {
                 pipeline,
                 program,
                 size,
+                first_workgroup,
                 push_constants: &push_constants,
                 tables,
                 arrays: &arrays,

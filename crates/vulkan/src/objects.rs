@@ -21,7 +21,7 @@ pub struct Objects {
     pub views: HashMap<vk::ImageView, View>,
     /// A sampler that xelift lacks is an error only once a launch binds it.
     pub samplers: HashMap<vk::Sampler, Result<xelift::device::Sampler>>,
-    pub structures: HashMap<vk::AccelerationStructureKHR, BufferRange>,
+    pub structures: HashMap<vk::AccelerationStructureKHR, Place>,
     pub set_layouts: HashMap<vk::DescriptorSetLayout, Arc<SetLayout>>,
     pub layouts: HashMap<vk::PipelineLayout, Arc<PipelineLayout>>,
     pub sets: HashMap<vk::DescriptorSet, (vk::DescriptorPool, DescriptorSet)>,
@@ -55,6 +55,19 @@ pub struct BufferRange {
     pub size: u64,
 }
 
+/// Some device memory, in either of the ways that commands name it.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Buffer(BufferRange),
+    Addressed { address: u64, size: u64 },
+}
+
+impl From<BufferRange> for Place {
+    fn from(range: BufferRange) -> Self {
+        Self::Buffer(range)
+    }
+}
+
 /// The object behind a handle.
 pub fn find<H: vk::Handle + Copy + Eq + Hash, T>(table: &HashMap<H, T>, handle: H) -> Result<&T> {
     let missing = || format!("{:#x} is no {:?} that the layer knows", handle.as_raw(), H::TYPE);
@@ -72,8 +85,12 @@ impl Buffer {
 }
 
 impl Objects {
-    /// The address and the size of a part of a buffer.
-    pub fn locate(&self, BufferRange { buffer, offset, size }: BufferRange) -> Result<(u64, u64)> {
+    /// The address and the size of a place.
+    pub fn locate(&self, place: impl Into<Place>) -> Result<(u64, u64)> {
+        let BufferRange { buffer, offset, size } = match place.into() {
+            Place::Buffer(range) => range,
+            Place::Addressed { address, size } => return Ok((address, size)),
+        };
         let buffer = find(&self.buffers, buffer)?;
         let address = buffer.address().ok_or_else(|| {
             Error::new("a buffer has no memory, or is sparse and has no device address")

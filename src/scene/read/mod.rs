@@ -222,7 +222,7 @@ impl<'a> Reader<'a> {
         let mut shaders = Shaders::new();
         root.optional("raygen", |node| node.require(node.items().len() == 1, "one record"))?;
         let compute = root.optional("compute", |node| {
-            node.allow(&["shader", "subgroup_size"])?;
+            node.allow(&["shader", "subgroup_size", "first_workgroup"])?;
             add_shader(node.required("shader")?, Stage::Compute, &mut shaders)
         })?;
         let subgroup_size = root.get("compute").and_then(|node| node.get("subgroup_size"));
@@ -230,6 +230,7 @@ impl<'a> Reader<'a> {
             let lanes = node.integer(8..=32_u32)?;
             node.require(lanes.is_power_of_two(), "8, 16 or 32").map(|()| lanes)
         });
+        let first_workgroup = root.get("compute").and_then(|node| node.get("first_workgroup"));
         let mut table = |key, stage| -> Result<Vec<_>> {
             let nodes = Vec::from_iter(root.get(key).into_iter().flat_map(Node::items));
             let read = |&node: &Node<'a>| {
@@ -262,6 +263,7 @@ impl<'a> Reader<'a> {
             checks_images: root.optional("check_images", Node::boolean)?.unwrap_or(true),
             allows_races: is_on("allow_races")?,
             subgroup_size: subgroup_size.transpose()?,
+            first_workgroup: first_workgroup.map_or(Ok([0; 3]), |it| axes(it, "x, y, z", 0))?,
             limits: Default::default(),
             flags: crate::PipelineFlags {
                 skip_triangles: is_on("skip_triangles")?,
@@ -325,15 +327,21 @@ fn each<'a, T>(nodes: &[Node<'a>], read: impl Fn(Node<'a>) -> Result<T>) -> Resu
     nodes.iter().copied().map(read).collect()
 }
 
-fn launch(node: Node<'_>) -> Result<[u32; 3]> {
+/// Up to three numbers. Each is at least `least`, which the missing ones are too.
+fn axes(node: Node<'_>, names: &str, least: u32) -> Result<[u32; 3]> {
     node.require(
         (1..=3).contains(&node.items().len()) && node.as_str().is_none(),
-        "`[width, height, depth]`, or the first of those",
+        format!("`[{names}]`, or the first of those"),
     )?;
-    let mut launch = [1; 3];
-    for (side, item) in launch.iter_mut().zip(node.items()) {
-        *side = item.integer(1..=MAX_INVOCATIONS as u32)?;
+    let mut axes = [least; 3];
+    for (axis, item) in axes.iter_mut().zip(node.items()) {
+        *axis = item.integer(least..=MAX_INVOCATIONS as u32)?;
     }
+    Ok(axes)
+}
+
+fn launch(node: Node<'_>) -> Result<[u32; 3]> {
+    let launch = axes(node, "width, height, depth", 1)?;
     let invocations = launch.iter().fold(1_u64, |all, &side| all.saturating_mul(side.into()));
     node.require(invocations <= MAX_INVOCATIONS, "at most 2^30 invocations")?;
     Ok(launch)

@@ -157,6 +157,7 @@ impl<'s> Runtime<'s> {
         };
         let [raygen, miss, hit, callable] = [table(0)?, table(1)?, table(2)?, table(3)?];
         let mut launch = Launch::new(&program, self.groups.start, scene.launch)
+            .first_workgroup(scene.first_workgroup)
             .raygen(&raygen)
             .miss(&miss)
             .hit(&hit)

@@ -36,6 +36,7 @@ pub struct Staged<'a> {
     pub pipeline: &'a Pipeline,
     pub program: &'a Program,
     pub size: [u32; 3],
+    pub first_workgroup: [u32; 3],
     pub push_constants: &'a [u8],
     pub tables: Option<Tables>,
     /// By set and binding.

@@ -41,6 +41,7 @@ pub fn write(folder: &mut Folder, launch: &Staged, allows_races: bool) -> Result
     }
     let Some(tables) = launch.tables else {
         folder.table("compute");
+        folder.key_unless("first_workgroup", list(launch.first_workgroup), list([0; 3]));
         source.options.subgroup_size.inspect(|lanes| folder.key("subgroup_size", lanes));
         return write_shader(folder, &source.groups[0][0], &mut modules);
     };

@@ -2,8 +2,14 @@
 
 use super::*;
 
+mod signatures {
+    pub use ash::vk::*;
+
+    pub use crate::hooks::addresses::signatures::*;
+}
+
 /// Defines a function that finds each listed command. A letter stands for each parameter after the
-/// command buffer, and takes its type from `ash`'s signature.
+/// command buffer, and takes its type from the signature.
 macro_rules! commands {
     (fn $find:ident<T: $bound:path>, $deliver:ident; $($signature:ident($($parameter:ident)*))*) => {
         #[allow(non_snake_case, clippy::too_many_arguments)]
@@ -21,7 +27,7 @@ macro_rules! commands {
                     hook::<$($parameter),*> as Pointer
                 }
                 if name == NAME {
-                    return Some(hook_like(None::<vk::$signature>));
+                    return Some(hook_like(None::<signatures::$signature>));
                 }
             })*
             None
@@ -71,6 +77,11 @@ commands! {
     PFN_vkCmdWriteTimestamp(A B C) PFN_vkCmdWriteTimestamp2(A B C)
     PFN_vkCmdWriteAccelerationStructuresPropertiesKHR(A B C D E)
     PFN_vkCmdBeginDebugUtilsLabelEXT(A) PFN_vkCmdEndDebugUtilsLabelEXT() PFN_vkCmdInsertDebugUtilsLabelEXT(A)
+    PFN_vkCmdDrawIndirect2KHR(A) PFN_vkCmdDrawIndexedIndirect2KHR(A)
+    PFN_vkCmdDrawIndirectCount2KHR(A) PFN_vkCmdDrawIndexedIndirectCount2KHR(A)
+    PFN_vkCmdCopyMemoryKHR(A) PFN_vkCmdCopyMemoryToImageKHR(A) PFN_vkCmdCopyImageToMemoryKHR(A)
+    PFN_vkCmdUpdateMemoryKHR(A B C D) PFN_vkCmdFillMemoryKHR(A B C)
+    PFN_vkCmdCopyQueryPoolResultsToMemoryKHR(A B C D E F)
 }
 
 commands! {

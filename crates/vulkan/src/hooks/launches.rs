@@ -19,6 +19,10 @@ impl Layer {
     ) -> Result<()> {
         self.record(buffer, |recording| recording.add_work(self, Arc::new(work(recording))))
     }
+
+    pub(super) unsafe fn dispatch(&self, buffer: vk::CommandBuffer, groups: Groups) -> Result<()> {
+        self.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), groups))
+    }
 }
 
 unsafe fn read_build(info: &BuildInfo, ranges: *const BuildRange) -> Build {
@@ -78,7 +82,7 @@ unsafe fn read_geometry(
 
 hooks! {
     fn vkCmdDispatch(layer, buffer: vk::CommandBuffer, x: u32, y: u32, z: u32) -> () {
-        layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Direct([x, y, z])))
+        layer.dispatch(buffer, Groups::Direct { first: [0; 3], count: [x, y, z] })
     }
 
     fn vkCmdDispatchBase(
@@ -91,10 +95,7 @@ hooks! {
         y: u32,
         z: u32,
     ) -> () {
-        if [base_x, base_y, base_z] != [0; 3] {
-            return Err(Error::unsupported("a first workgroup other than 0"));
-        }
-        layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Direct([x, y, z])))
+        layer.dispatch(buffer, Groups::Direct { first: [base_x, base_y, base_z], count: [x, y, z] })
     }
 
     fn vkCmdDispatchIndirect(
@@ -104,7 +105,7 @@ hooks! {
         offset: u64,
     ) -> () {
         let size = BufferRange { buffer: arguments, offset, size: vk::WHOLE_SIZE };
-        layer.add_work(buffer, |it| Work::Dispatch(it.compute.clone(), Groups::Indirect(size)))
+        layer.dispatch(buffer, Groups::Indirect(size.into()))
     }
 
     fn vkCmdTraceRaysKHR(

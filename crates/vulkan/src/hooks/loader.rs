@@ -113,6 +113,7 @@ unsafe extern "system" fn device_address(device: vk::Device, name: *const c_char
 
 fn device_hook(name: &str) -> Option<Pointer> {
     let modules = [
+        addresses::find,
         bindings::find,
         descriptors::find,
         forward::find,

@@ -30,6 +30,7 @@ macro_rules! hooks {
     };
 }
 
+mod addresses;
 mod bindings;
 mod capabilities;
 mod descriptors;

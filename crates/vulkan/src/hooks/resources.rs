@@ -295,7 +295,7 @@ hooks! {
         (layer.next_structures.create_acceleration_structure_khr)(device, info, allocator, out)
             .result()?;
         let range = BufferRange { buffer: info.buffer, offset: info.offset, size: info.size };
-        layer.objects().structures.insert(*out, range);
+        layer.objects().structures.insert(*out, range.into());
         SUCCESS
     }
 
