@@ -32,6 +32,56 @@ fn data_is_packed_without_padding() {
 }
 
 #[test]
+fn buffers_and_images_lie_where_the_scene_puts_them() {
+    let scene = parse(
+        "partially_bound = true
+         set.0.0.storage_buffer = ['low', '', 'tail']
+         set.0.1.combined_image_sampler = ['t', { texture = 'row', sampler = 's' }]
+         set.0.2.sampler = ['s', 't', '']
+         buffer.high = { address = 0x7f00_0000_0010, data.u8 = [1, 2, 3, 4] }
+         buffer.low = { address = 0x7f00_0000_0000, size = 16 }
+         buffer.tail = { part_of = 'high', offset = 1, size = 3 }
+         texture.t = { format = 'r8', size = [2, 2], data.u8 = [5, 6, 7, 8] }
+         texture.row = { format = 'rg8', size = 1, part_of = 't', offset = 2 }
+         sampler.s = { min_filter = 'linear', lod_bias = -0.5, max_lod = 3, max_anisotropy = 4 }",
+    )
+    .unwrap();
+    let gpu = &mut Simulator::new(Target::Xe2, Options::default());
+    let resources = scene.upload(gpu, Leaves::Paired).unwrap();
+    let bound = |number| Vec::from_iter(resources.bound(&scene.bindings[&(0, number)]));
+    let buffers = [(0x7f00_0000_0000, 16), (0, 0), (0x7f00_0000_0011, 3)];
+    assert_eq!(bound(0), buffers.map(|(address, size)| Resource::Buffer { address, size }));
+    assert_eq!(gpu.read(0x7f00_0000_000f, 3).unwrap(), [0, 1, 2]);
+
+    let Resource::Image { image, sampler } = bound(1)[1] else { panic!() };
+    assert_eq!(gpu.read(image.address, 2).unwrap(), [7, 8]);
+    let levels = [sampler.lod_bias, sampler.max_lod].map(|it| it.levels());
+    assert_eq!((levels, sampler.anisotropy()), ([-0.5, 3.0], 4));
+    assert_eq!(bound(2)[0], Resource::Image { image: crate::device::Image::NULL, sampler });
+    assert_eq!([0, 1, 2].map(|it| scene.bindings[&(0, 2)].is_null(it)), [false, false, true]);
+}
+
+#[test]
+fn a_structure_in_a_buffer_needs_its_room_and_is_no_part_of_an_output() {
+    let upload = |size: u32| {
+        let scene = parse(&format!(
+            "blas.t.vertices = [0,0,0, 1,0,0, 0,1,0]
+             tlas.w.blas = 't'
+             buffer.b = {{ data = [{{ zeros = 320 }}, {{ u32 = 9 }}], structures = {{ tlas = 'w', offset = 64, size = {size} }} }}
+             [output.b]"
+        ))
+        .unwrap();
+        let mut gpu = Simulator::new(Target::Xe2, Options::default());
+        let resources = scene.upload(&mut gpu, Leaves::Paired)?;
+        let (room, structure) = resources.embedded_structures().next().unwrap();
+        assert_eq!(gpu.read(room.start, 192)?, gpu.read(structure.root(), 192)?);
+        resources.read(&gpu, &scene.outputs[0])
+    };
+    assert_eq!(upload(256).unwrap(), [&[0; 320][..], &[9, 0, 0, 0]].concat());
+    assert!(upload(128).unwrap_err().message().contains("in `b` needs 192 bytes"));
+}
+
+#[test]
 fn equal_shaders_are_listed_once() {
     let scene = parse(
         "miss = [{}, { shader = 'm.clif' }]
@@ -70,6 +120,7 @@ fn a_compute_scene_has_one_shader_and_no_tables() {
     for (text, message) in [
         ("[compute]", "`compute` needs `shader`"),
         ("[compute]\nshader = 'a.spv'\ndata.u32 = 1", "unknown key `data`"),
+        ("compute.shader = 'a.spv'\ncompute.subgroup_size = 12", "8, 16 or 32"),
         ("compute.shader = 'a.spv'\nraygen.shader = 'b.spv'", "cannot have `raygen`"),
         ("compute.shader = 'a.spv'\n[[miss]]", "cannot have `miss`"),
         ("compute.shader = 'a.spv'\nmax_recursion_depth = 1", "cannot have `max_recursion_depth`"),
@@ -136,6 +187,29 @@ fn mistakes_name_their_line() {
         ("set.0.0.storage_texel_buffer = 'b'\nbuffer.b.size = 4", "needs `format`"),
         ("[image.i]\nformat = 'rgba8'\ndata.u32 = 1", "32 bytes, not 4"),
         ("[texture.t]", "needs `size`"),
+        ("buffer.b = { size = 4, offset = 4 }", "go with `part_of`"),
+        ("buffer.b = { size = 4, part_of = 'b' }", "not another part"),
+        (
+            "buffer.a.size = 8\nbuffer.b = { size = 8, part_of = 'a', offset = 1 }",
+            "9 bytes or more",
+        ),
+        ("buffer.a.size = 8\nbuffer.b = { part_of = 'a', data.u8 = 1 }", "`data` must be left out"),
+        (
+            "buffer.a = { size = 9, address = 8 }\nbuffer.b = { size = 1, address = 16 }",
+            "clear of `a`",
+        ),
+        ("buffer.b = { size = 4, address = 0 }", "an integer from 1 to"),
+        (
+            "buffer.b = { size = 4, structures = { tlas = 'w', offset = 0, size = 5 } }",
+            "from 1 to 4",
+        ),
+        ("image.a.format = 'r8'\nimage.b = { format = 'rg8', part_of = 'a' }", "16 bytes or more"),
+        ("sampler.s = { min_lod = 2, max_lod = 1 }", "a number from 2 to 14"),
+        ("sampler.s.lod_bias = nan", "a number from -16 to 16"),
+        ("sampler.s.max_anisotropy = 17", "an integer from 1 to 16"),
+        ("sampler.s = {}\nset.0.0.sampler = 'z'", "no sampler is named `z`"),
+        ("set.0.0.storage_buffer = ''", "`partially_bound = true`"),
+        ("miss = [{}, { repeats = true }]", "a table of one record"),
         ("[output.o]", "no buffer or image is named `o`"),
         ("buffer.b.size = 6\n[output.b]", "whole number of 4-byte elements"),
         ("buffer.b.size = 4\n[output.b]\nelement = 'f32[0]'", "types such as"),

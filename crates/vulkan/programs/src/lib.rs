@@ -41,6 +41,7 @@ impl Gpu {
 
         let mut core = vk::PhysicalDeviceVulkan12Features::default()
             .buffer_device_address(true)
+            .descriptor_binding_partially_bound(true)
             .timeline_semaphore(true);
         let mut structures = vk::PhysicalDeviceAccelerationStructureFeaturesKHR::default()
             .acceleration_structure(true);
@@ -89,6 +90,8 @@ impl Gpu {
         use vk::BufferUsageFlags as Usage;
         let usage = Usage::SHADER_DEVICE_ADDRESS
             | Usage::STORAGE_BUFFER
+            | Usage::UNIFORM_BUFFER
+            | Usage::UNIFORM_TEXEL_BUFFER
             | Usage::INDIRECT_BUFFER
             | Usage::TRANSFER_SRC
             | Usage::TRANSFER_DST
