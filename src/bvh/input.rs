@@ -97,14 +97,6 @@ impl InstanceFlags {
     /// None of its geometries is opaque.
     pub const FORCE_NO_OPAQUE: Self = Self(8);
 
-    /// Each flag, with its name in a scene.
-    pub const NAMED: &[(&str, Self)] = &[
-        ("cull_disable", Self::CULL_DISABLE),
-        ("flip_facing", Self::FLIP_FACING),
-        ("force_opaque", Self::FORCE_OPAQUE),
-        ("force_no_opaque", Self::FORCE_NO_OPAQUE),
-    ];
-
     /// The flags among Vulkan's bits. Other bits are dropped.
     pub fn from_bits_truncate(bits: u8) -> Self {
         Self(bits & 0xF)
@@ -178,5 +170,33 @@ impl<S> Instance<S> {
     pub(super) fn object_to_world(&self) -> DAffine3 {
         let column = |column: usize| self.transform.map(|row| f64::from(row[column]));
         DAffine3::from_cols_array_2d(&std::array::from_fn(column))
+    }
+}
+
+impl Instance<u64> {
+    /// The size of a `VkAccelerationStructureInstanceKHR`.
+    pub const VULKAN_BYTES: usize = 64;
+
+    /// Reads a `VkAccelerationStructureInstanceKHR`. Its reference becomes [`Self::structure`].
+    pub fn from_vulkan(bytes: &[u8; Self::VULKAN_BYTES]) -> Self {
+        let dword = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
+        let row = |row: usize| std::array::from_fn(|it| f32::from_bits(dword(4 * row + it)));
+        Self {
+            transform: std::array::from_fn(row),
+            custom_index: dword(12) & 0xFF_FFFF,
+            mask: bytes[51],
+            sbt_offset: dword(13) & 0xFF_FFFF,
+            flags: InstanceFlags::from_bits_truncate(bytes[55]),
+            structure: u64::from_le_bytes(bytes.as_chunks().0[7]),
+        }
+    }
+
+    /// The reverse of [`Self::from_vulkan`].
+    pub fn to_vulkan(&self) -> [u8; Self::VULKAN_BYTES] {
+        let packed = [(self.custom_index, self.mask), (self.sbt_offset, self.flags.bits())]
+            .map(|(low, high)| low & 0xFF_FFFF | u32::from(high) << 24);
+        let dwords = self.transform.as_flattened().iter().map(|it| it.to_bits()).chain(packed);
+        let mut bytes = dwords.flat_map(u32::to_le_bytes).chain(self.structure.to_le_bytes());
+        std::array::from_fn(|_| bytes.next().expect("they add up to the size"))
     }
 }

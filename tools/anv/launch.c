@@ -82,11 +82,15 @@ static VkDescriptorImageInfo create_image(const struct resource *resource) {
     VkImageViewCreateInfo view = {TYPE(IMAGE_VIEW_CREATE_INFO), .image = image, .viewType = type, .format = resource->format,
                                   .subresourceRange = {aspect, 0, resource->levels, 0, resource->layers}};
     CHECK(VK(CreateImageView)(device, &view, NULL, &descriptor.imageView));
-    VkSamplerCreateInfo sampler = resource->sampler;
-    sampler.compareEnable = sampler.compareOp != VK_COMPARE_OP_NEVER;
-    sampler.anisotropyEnable = sampler.maxAnisotropy > 1;
-    CHECK(VK(CreateSampler)(device, &sampler, NULL, &descriptor.sampler));
     return descriptor;
+}
+
+static VkSampler create_sampler(VkSamplerCreateInfo info) {
+    info.compareEnable = info.compareOp != VK_COMPARE_OP_NEVER;
+    info.anisotropyEnable = info.maxAnisotropy > 1;
+    VkSampler sampler;
+    CHECK(VK(CreateSampler)(device, &info, NULL, &sampler));
+    return sampler;
 }
 
 static void write_descriptor(uint32_t set, uint32_t binding, uint32_t element, const struct resource *resource) {
@@ -104,6 +108,7 @@ static void write_descriptor(uint32_t set, uint32_t binding, uint32_t element, c
     VkDeviceMemory memory;
     if (resource->width) image = create_image(resource);
     else if (resource->bytes) buffer.buffer = create_buffer(resource->bytes, 0, &memory);
+    if (resource->type <= VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER) image.sampler = create_sampler(resource->sampler);
     if (resource->format && !resource->width) {
         VkBufferViewCreateInfo info = {
             TYPE(BUFFER_VIEW_CREATE_INFO), .buffer = buffer.buffer, .format = resource->format, .range = VK_WHOLE_SIZE};

@@ -1,7 +1,7 @@
 //! Reads the input of an acceleration structure's build, when the command runs.
 
 use ash::vk;
-use xelift::bvh::{Instance, InstanceFlags};
+use xelift::bvh::Instance;
 
 use crate::error::Result;
 use crate::formats;
@@ -85,7 +85,7 @@ pub fn instances(
     count: u32,
     are_pointers: bool,
 ) -> Result<Vec<Instance<u64>>> {
-    const BYTES: u64 = size_of::<vk::AccelerationStructureInstanceKHR>() as u64;
+    const BYTES: u64 = Instance::VULKAN_BYTES as u64;
     let bytes = if are_pointers {
         let pointers = objects.read(address, 8 * u64::from(count))?;
         let each =
@@ -94,12 +94,5 @@ pub fn instances(
     } else {
         objects.read(address, BYTES * u64::from(count))?
     };
-    let instance = |bytes: &[u8]| {
-        let low_24_bits = |offset| u32::from_le_bytes(bytes_at(bytes, offset)) & 0xFF_FFFF;
-        let mut instance = Instance::new(u64::from_le_bytes(bytes_at(bytes, 56)));
-        (instance.custom_index, instance.mask) = (low_24_bits(48), bytes[51]);
-        instance.flags = InstanceFlags::from_bits_truncate(bytes[55]);
-        instance.with_transform(matrix(bytes)).with_sbt_offset(low_24_bits(52))
-    };
-    Ok(bytes.chunks(BYTES as usize).map(instance).collect())
+    Ok(bytes.as_chunks().0.iter().map(Instance::from_vulkan).collect())
 }

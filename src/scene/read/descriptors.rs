@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::node::{Node, Result};
-use super::{Reader, each, images, samplers};
+use super::{Reader, images};
 use crate::DescriptorKind::{self, *};
 use crate::device;
 use crate::scene::{Binding, Descriptor, Image};
@@ -32,9 +32,9 @@ impl<'a> Reader<'a> {
         &self,
         sets: Node<'a>,
         images: &[Image],
+        samplers: &[device::Sampler],
         nulls: Nulls,
     ) -> Result<BTreeMap<(u32, u32), Binding>> {
-        let samplers = each(&self.samplers.entries, samplers::standalone)?;
         let mut bindings = BTreeMap::new();
         for (set, node) in sets.numbered(7)? {
             for (number, node) in node.numbered(u32::MAX)? {
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
                             "a name, unless `null_descriptors = true` or `partially_bound = true`";
                         item.require(nulls.null_descriptors, what).map(|()| Descriptor::default())
                     }
-                    _ => self.descriptor(item, kind, images, &samplers),
+                    _ => self.descriptor(item, kind, images, samplers),
                 });
                 let resources = resources.collect::<Result<_>>()?;
                 bindings.insert((set, number), Binding { kind, resources });

@@ -218,6 +218,7 @@ impl<'a> Reader<'a> {
         let mut images = each(&self.images.entries, |node| self.image(node, false))?;
         images.extend(each(&self.textures.entries, |node| self.image(node, true))?);
         self.check_placements(&buffers, &images)?;
+        let samplers = each(&self.samplers.entries, samplers::standalone)?;
 
         let mut shaders = Shaders::new();
         root.optional("raygen", |node| node.require(node.items().len() == 1, "one record"))?;
@@ -280,15 +281,13 @@ impl<'a> Reader<'a> {
             hit,
             callable,
             bindings: root
-                .optional("set", |node| self.bindings(node, &images, nulls))?
+                .optional("set", |node| self.bindings(node, &images, &samplers, nulls))?
                 .unwrap_or_default(),
             outputs: each(&root.named("output")?, |node| self.output(node, &buffers, &images))?,
             bottom_levels: each(&self.bottom_levels.entries, |node| {
                 self.geometries(node, &buffers)
             })?,
-            top_levels: each(&self.top_levels.entries, |node| {
-                node.items().map(|instance| self.instance(instance)).collect()
-            })?,
+            top_levels: each(&self.top_levels.entries, |node| self.instances(node))?,
             buffers,
             images,
         })

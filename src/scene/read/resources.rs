@@ -33,12 +33,7 @@ impl Reader<'_> {
             match kind {
                 Item::Numbers(scalar) => value.pack(scalar, &mut bytes)?,
                 Item::Zeros => bytes.resize(start + value.integer(0..=self.budget.get())?, 0),
-                Item::File => {
-                    let path = value.file()?;
-                    bytes.extend(read_file(&path, self.budget.get()).map_err(|error| {
-                        value.error(format!("cannot read `{}`: {error}", path.display()))
-                    })?);
-                }
+                Item::File => bytes.extend(self.file(value)?),
                 Item::Addresses => {
                     let offset = item.optional("offset", |n| n.integer(0..=u64::MAX))?.unwrap_or(0);
                     for name in value.items() {
@@ -51,6 +46,13 @@ impl Reader<'_> {
             self.spend(item, bytes.len() - start)?;
         }
         Ok(Data { bytes, addresses })
+    }
+
+    /// The contents of the file at a path, if they fit in the memory that is left.
+    pub(super) fn file(&self, node: Node<'_>) -> Result<Vec<u8>> {
+        let path = node.file()?;
+        read_file(&path, self.budget.get())
+            .map_err(|error| node.error(format!("cannot read `{}`: {error}", path.display())))
     }
 
     pub(super) fn short_data(&self, node: Option<Node<'_>>, limit: usize) -> Result<Data> {

@@ -5,13 +5,19 @@ use std::mem::discriminant;
 
 use super::node::{Node, Result};
 use super::{MAX_BUFFER_BYTES, Reader};
-use crate::bvh::InstanceFlags;
+use crate::bvh::{self, InstanceFlags};
 use crate::scene::data::Scalar;
 use crate::scene::geometry::{Geometry, Instance, Primitives};
 use crate::scene::{Buffer, Placement};
 
 /// About what a primitive or an instance costs while its structure is built.
 const LEAF_COST: usize = 256;
+const INSTANCE_FLAGS: [(&str, InstanceFlags); 4] = [
+    ("cull_disable", InstanceFlags::CULL_DISABLE),
+    ("flip_facing", InstanceFlags::FLIP_FACING),
+    ("force_opaque", InstanceFlags::FORCE_OPAQUE),
+    ("force_no_opaque", InstanceFlags::FORCE_NO_OPAQUE),
+];
 
 fn point(bits: &[u32]) -> [f32; 3] {
     from_fn(|axis| f32::from_bits(bits[axis]))
@@ -107,7 +113,39 @@ impl Reader<'_> {
         Ok((0..size).step_by(step).map(|row| from_fn(|column| dword(row + 4 * column))).collect())
     }
 
-    pub(super) fn instance(&self, node: Node<'_>) -> Result<Instance> {
+    pub(super) fn instances(&self, node: Node<'_>) -> Result<Vec<Instance>> {
+        let mut all = Vec::new();
+        for item in node.items() {
+            match item.get("file") {
+                Some(file) => all.extend(self.instances_in(item, file)?),
+                None => all.push(self.instance(item)?),
+            }
+        }
+        Ok(all)
+    }
+
+    fn instances_in(&self, node: Node<'_>, file: Node<'_>) -> Result<Vec<Instance>> {
+        node.allow(&["file", "blas"])?;
+        let names = node.required("blas")?;
+        let structures = names.items().map(|name| self.bottom_levels.resolve(name));
+        let (structures, bytes) = (structures.collect::<Result<Vec<_>>>()?, self.file(file)?);
+        let (records, rest) = bytes.as_chunks();
+        let size = bytes.len();
+        file.require(rest.is_empty(), format!("instances of 64 bytes each, but has {size} bytes"))?;
+        self.spend(node, records.len() * LEAF_COST)?;
+        let instances = records.iter().map(bvh::Instance::from_vulkan).enumerate();
+        let resolved = instances.map(|(index, instance)| {
+            let number = instance.structure;
+            let structure = structures.get(number as usize).ok_or_else(|| {
+                names
+                    .expected(format!("longer, since instance {index} refers to its item {number}"))
+            })?;
+            Ok(instance.with_structure(*structure))
+        });
+        resolved.collect()
+    }
+
+    fn instance(&self, node: Node<'_>) -> Result<Instance> {
         node.allow(&["blas", "transform", "mask", "custom_index", "sbt_offset", "flags"])?;
         self.spend(node, LEAF_COST)?;
         let index = |key| Ok(node.optional(key, |n| n.integer(0..=0xFF_FFFF))?.unwrap_or(0));
@@ -118,9 +156,8 @@ impl Reader<'_> {
             mask: node.optional("mask", |mask| mask.integer(0..=u8::MAX))?.unwrap_or(default.mask),
             custom_index: index("custom_index")?,
             sbt_offset: index("sbt_offset")?,
-            flags: flags.try_fold(default.flags, |all, flag| {
-                Ok(all | flag.choice(InstanceFlags::NAMED)?)
-            })?,
+            flags: flags
+                .try_fold(default.flags, |all, flag| Ok(all | flag.choice(&INSTANCE_FLAGS)?))?,
             ..default
         })
     }

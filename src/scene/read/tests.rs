@@ -82,6 +82,26 @@ fn a_structure_in_a_buffer_needs_its_room_and_is_no_part_of_an_output() {
 }
 
 #[test]
+fn instances_in_a_file_name_their_bottom_levels_by_index() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |bytes: &[u8]| {
+        std::fs::write(folder.path().join("i.bin"), bytes).unwrap();
+        let text = format!(
+            "{START}blas = {{ a.aabbs = [0,0,0,1,1,1], b.aabbs = [0,0,0,2,2,2] }}
+             tlas.w = [{{ blas = 'a' }}, {{ file = 'i.bin', blas = ['b', 'a'] }}]"
+        );
+        Scene::parse(&text, folder.path().join("scene.toml")).map(|it| it.top_levels.concat())
+    };
+    let mut instance = crate::bvh::Instance::new(0_u64).with_sbt_offset(0x12_3456);
+    (instance.mask, instance.custom_index, instance.transform[1][3]) = (9, 0xAB_CDEF, 2.5);
+    instance.flags = crate::bvh::InstanceFlags::FLIP_FACING;
+    assert_eq!(read(&instance.to_vulkan()).unwrap()[1..], [instance.with_structure(1)]);
+    let stray = read(&instance.with_structure(2).to_vulkan()).unwrap_err();
+    assert!(stray.message().contains("instance 0 refers to its item 2"), "{stray}");
+    assert!(read(&[0; 65]).unwrap_err().message().contains("has 65 bytes"));
+}
+
+#[test]
 fn equal_shaders_are_listed_once() {
     let scene = parse(
         "miss = [{}, { shader = 'm.clif' }]

@@ -189,11 +189,12 @@ impl Gpu {
         self.barrier();
     }
 
-    /// Records the build of a structure of one primitive, and returns its address.
+    /// Records the build of a structure of one geometry, and returns its address.
     pub unsafe fn build(
         &self,
         ty: vk::AccelerationStructureTypeKHR,
         geometry: vk::AccelerationStructureGeometryKHR,
+        count: u32,
     ) -> u64 {
         let (geometries, mut sizes) = ([geometry], Default::default());
         let info =
@@ -201,7 +202,7 @@ impl Gpu {
         self.structures.get_acceleration_structure_build_sizes(
             vk::AccelerationStructureBuildTypeKHR::DEVICE,
             &info,
-            &[1],
+            &[count],
             &mut sizes,
         );
         let [storage, scratch] = [sizes.acceleration_structure_size, sizes.build_scratch_size]
@@ -215,7 +216,7 @@ impl Gpu {
         let info = info
             .dst_acceleration_structure(structure)
             .scratch_data(vk::DeviceOrHostAddressKHR { device_address: scratch.address });
-        let range = vk::AccelerationStructureBuildRangeInfoKHR::default().primitive_count(1);
+        let range = vk::AccelerationStructureBuildRangeInfoKHR::default().primitive_count(count);
         self.structures.cmd_build_acceleration_structures(self.commands, &[info], &[&[range]]);
         self.barrier();
         let info = vk::AccelerationStructureDeviceAddressInfoKHR::default()

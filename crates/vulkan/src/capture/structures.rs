@@ -1,8 +1,6 @@
 //! The acceleration structures of a scene, from the input that they were built of.
 
-use std::collections::BTreeMap;
-
-use xelift::bvh::{Instance, InstanceFlags};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::folder::{Folder, list, quoted};
 use crate::error::Result;
@@ -23,51 +21,34 @@ impl TopLevels {
     }
 
     pub fn write(&self, folder: &mut Folder, structures: &Structures) -> Result<()> {
-        // The number of each bottom level, by its address.
-        let mut bottom_levels = BTreeMap::new();
-        folder.table("tlas");
+        let mut bottom_levels = BTreeSet::new();
         for (index, &address) in self.0.iter().enumerate() {
-            let instances = structures.instances(address).iter().map(|instance| {
-                // No ray hits it either way, but it keeps its place, since instances are numbered.
-                let instance = if instance.is_invertible() { *instance } else { Instance::new(0) };
-                let next = bottom_levels.len();
-                describe(&instance, *bottom_levels.entry(instance.structure).or_insert(next))
-            });
-            folder
-                .key(format_args!("tlas{index}"), format!("[\n{}]", String::from_iter(instances)));
+            let instances = structures.instances(address);
+            let used = BTreeSet::from_iter(instances.iter().map(|it| it.structure));
+            let numbers = BTreeMap::from_iter(used.iter().zip(0..));
+            let records = instances.iter().map(|it| it.with_structure(numbers[&it.structure]));
+            let bytes = Vec::from_iter(records.map(|it| it.to_vulkan()));
+            let file = folder.file(&format!("tlas{index}.bin"), bytes.as_flattened())?;
+            folder.table(format_args!("tlas.tlas{index}"));
+            folder.key("file", file);
+            folder.key("blas", list(used.iter().map(|it| quoted(&name_of(*it)))));
+            bottom_levels.extend(used);
         }
-        for (address, index) in bottom_levels {
+        for address in bottom_levels {
+            // An inactive instance, of the address 0, keeps its place, since instances are numbered.
             let nothing = [Mesh { points: Vec::new(), has_boxes: false, is_opaque: true }];
             let meshes = Some(structures.meshes(address)).filter(|it| !it.is_empty());
             for (number, mesh) in meshes.unwrap_or(&nothing).iter().enumerate() {
-                folder.table(format_args!("[blas.blas{index}]"));
-                write_mesh(folder, &format!("blas{index}-{number}.bin"), mesh)?;
+                folder.table(format_args!("[blas.{}]", name_of(address)));
+                write_mesh(folder, &format!("{}-{number}.bin", name_of(address)), mesh)?;
             }
         }
         Ok(())
     }
 }
 
-/// A line of a list of instances. Defaults are left out, since a scene's text has a limit.
-fn describe(instance: &Instance<u64>, bottom_level: usize) -> String {
-    let (mut keys, default) = (format!("blas = \"blas{bottom_level}\""), Instance::new(0));
-    if instance.transform != default.transform {
-        keys += &format!(", transform = {:?}", instance.transform.as_flattened());
-    }
-    for (key, value, default) in [
-        ("mask", instance.mask.into(), default.mask.into()),
-        ("custom_index", instance.custom_index, default.custom_index),
-        ("sbt_offset", instance.sbt_offset, default.sbt_offset),
-    ] {
-        if value != default {
-            keys += &format!(", {key} = {value}");
-        }
-    }
-    if instance.flags != default.flags {
-        let set = InstanceFlags::NAMED.iter().filter(|it| instance.flags.bits() & it.1.bits() != 0);
-        keys += &format!(", flags = {}", list(set.map(|it| quoted(it.0))));
-    }
-    format!("  {{ {keys} }},\n")
+fn name_of(bottom_level: u64) -> String {
+    format!("blas-{bottom_level:x}")
 }
 
 fn write_mesh(folder: &mut Folder, file: &str, mesh: &Mesh) -> Result<()> {

@@ -12,9 +12,9 @@ const RAYGEN: &str = "layout(location = 0) rayPayloadEXT uint seen;
 const MISS: &str = "layout(location = 0) rayPayloadInEXT uint seen; void main() { seen = 1; }";
 const HIT: &str = "layout(location = 0) rayPayloadInEXT uint seen;
     layout(shaderRecordEXT) buffer Record { uint base; };
-    void main() { seen = base + gl_InstanceCustomIndexEXT; }";
+    void main() { seen = base + gl_InstanceCustomIndexEXT + gl_InstanceID; }";
 
-/// A triangle that an instance moves to x = 2.
+/// A triangle that an instance moves to x = 2. Before that come an inactive instance and an empty one.
 unsafe fn scene(gpu: &Gpu) -> u64 {
     let at = |device_address| vk::DeviceOrHostAddressConstKHR { device_address };
     let vertices = gpu.buffer(&[[0_f32, 0.0], [1.0, 0.0], [0.0, 1.0]]);
@@ -26,26 +26,27 @@ unsafe fn scene(gpu: &Gpu) -> u64 {
         .max_vertex(2)
         .index_type(vk::IndexType::NONE_KHR);
     let geometry = vk::AccelerationStructureGeometryKHR::default();
-    let mesh = gpu.build(
-        vk::AccelerationStructureTypeKHR::BOTTOM_LEVEL,
-        geometry.geometry(vk::AccelerationStructureGeometryDataKHR { triangles }),
-    );
-    let instance = gpu.buffer(&[vk::AccelerationStructureInstanceKHR {
-        transform: vk::TransformMatrixKHR {
-            matrix: [1., 0., 0., 2., 0., 1., 0., 0., 0., 0., 1., 0.],
-        },
-        instance_custom_index_and_mask: vk::Packed24_8::new(7, 0xFF),
-        instance_shader_binding_table_record_offset_and_flags: vk::Packed24_8::new(0, 0),
-        acceleration_structure_reference: vk::AccelerationStructureReferenceKHR {
-            device_handle: mesh,
-        },
-    }]);
+    let [empty, mesh] = [0, 1].map(|count| {
+        let geometry = geometry.geometry(vk::AccelerationStructureGeometryDataKHR { triangles });
+        gpu.build(vk::AccelerationStructureTypeKHR::BOTTOM_LEVEL, geometry, count)
+    });
+    let instance =
+        gpu.buffer(&[0, empty, mesh].map(|device_handle| vk::AccelerationStructureInstanceKHR {
+            transform: vk::TransformMatrixKHR {
+                matrix: [1., 0., 0., 2., 0., 1., 0., 0., 0., 0., 1., 0.],
+            },
+            instance_custom_index_and_mask: vk::Packed24_8::new(5, 0xFF),
+            instance_shader_binding_table_record_offset_and_flags: vk::Packed24_8::new(3, 0),
+            acceleration_structure_reference: vk::AccelerationStructureReferenceKHR {
+                device_handle,
+            },
+        }));
     let instances =
         vk::AccelerationStructureGeometryInstancesDataKHR::default().data(at(instance.address));
     let geometry = geometry
         .geometry_type(vk::GeometryTypeKHR::INSTANCES)
         .geometry(vk::AccelerationStructureGeometryDataKHR { instances });
-    gpu.build(vk::AccelerationStructureTypeKHR::TOP_LEVEL, geometry)
+    gpu.build(vk::AccelerationStructureTypeKHR::TOP_LEVEL, geometry, 3)
 }
 
 unsafe fn pipeline(
@@ -107,6 +108,8 @@ fn a_stored_library_is_linked_and_traced_between_the_commands_of_the_driver() {
                 stride: size,
                 size,
             });
+        // The one hit record serves the instance's offset too.
+        let hit = hit.stride(0);
 
         // The driver fills the size, a shader widens it, rays are traced, and the driver copies the result.
         let [size, seen, copy] = [(); 3].map(|()| gpu.buffer(&[0_u32; 5]));
