@@ -41,7 +41,7 @@ fn bind(target: Target, bound: &[(Image, Sampler)]) -> Capture {
         let rest = images::describe(image, sampler).unwrap();
         writeln!(text, "descriptor 0 {index} 0 {kind} {rest}").unwrap();
     }
-    driver::submit(target, &(text + "launch 1 1 1\n"), &[]).unwrap().0
+    driver::submit(target, &(text + "launch 1 1 1 0 0 0\n"), &[]).unwrap().0
 }
 
 fn dwords<const N: usize>(bytes: &[u8]) -> [u32; N] {
