@@ -38,6 +38,14 @@ impl Bounds {
         })
     }
 
+    pub(super) fn union(boxes: impl Iterator<Item = Self>) -> Self {
+        Self::around(boxes.flat_map(|it| [it.min, it.max]))
+    }
+
+    pub(super) fn longest_side(self) -> f64 {
+        (self.max - self.min).max_element().max(0.0)
+    }
+
     /// Whether it holds no point.
     pub fn is_empty(self) -> bool {
         self.min.cmpgt(self.max).any()

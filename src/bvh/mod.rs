@@ -68,13 +68,13 @@ impl<'a> Bvh<'a> {
     }
 
     fn over(leaves: LeafList<'a>) -> Self {
-        let hierarchy = Hierarchy::new(leaves.len(), |leaf| leaves.bounds(leaf));
+        let hierarchy = Hierarchy::new(leaves.ty(), leaves.len(), |leaf| leaves.bounds(leaf));
         Self { leaves, hierarchy }
     }
 
     /// The most bytes that a bottom level of this many primitives can take, whatever they are.
     pub fn max_bottom_level_size(primitives: u32) -> u64 {
-        nodes::max_size(primitives, 1)
+        nodes::max_size(primitives, 2)
     }
 
     /// The most bytes that a top level of this many instances can take.

@@ -14,6 +14,9 @@ pub(super) const WIDTH: usize = 6;
 /// The most internal nodes above a leaf. Intel's builder stops here too, a little short of what the
 /// hardware can follow (raytracing.md 3.6).
 const MAX_DEPTH: u32 = 27;
+/// A node stores its children's boxes in steps of up to 1/127 of its own size. So a child that is this
+/// many times smaller grows by up to an eighth on each side.
+const LOOSE_RATIO: f64 = 16.0;
 
 /// The kinds of node, numbered as the hardware does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +36,8 @@ impl NodeType {
 /// A leaf as it is stored. Only an instance has the second block.
 pub(super) type EncodedLeaf = [u8; 2 * BLOCK];
 
-/// Each internal node but a lone root has two children or more.
+/// Each internal node has two children or more, except a lone root and a leaf's own node, which counts
+/// among the blocks of that leaf.
 pub(super) fn max_size(leaves: u32, blocks_per_leaf: u64) -> u64 {
     (u64::from(leaves) * blocks_per_leaf + u64::from(leaves.max(2) - 1)) * BLOCK as u64
 }
@@ -61,19 +65,35 @@ enum Child {
 }
 
 impl Hierarchy {
-    pub(super) fn new(leaves: u32, leaf_bounds: impl Fn(u32) -> Bounds) -> Self {
+    pub(super) fn new(
+        leaf_type: NodeType,
+        leaves: u32,
+        leaf_bounds: impl Fn(u32) -> Bounds,
+    ) -> Self {
         let tree = Tree::new((0..leaves).map(&leaf_bounds));
         let (mut nodes, mut children) = (Vec::new(), Vec::new());
         let mut pending = VecDeque::from([(tree.root(), 1)]);
         while let Some((subtree, depth)) = pending.pop_front() {
             let first = children.len();
+            // A procedural leaf has no box but the one in its parent, and each ray that enters that
+            // box runs an intersection shader. So a leaf whose box would be loose gets its own node.
+            let least_side = if leaf_type == NodeType::Procedural && depth < MAX_DEPTH {
+                let boxes = tree.order[subtree.leaves.clone()].iter().map(|&it| leaf_bounds(it));
+                Bounds::union(boxes).longest_side() / LOOSE_RATIO
+            } else {
+                0.0
+            };
             for subtree in tree.divide(&subtree, MAX_DEPTH - depth) {
-                children.push(if let [only] = tree.order[subtree.leaves.clone()] {
-                    Child::Leaf(only)
-                } else {
-                    pending.push_back((subtree, depth + 1));
-                    Child::Node((nodes.len() + pending.len()) as u32)
-                });
+                children.push(
+                    if let [only] = tree.order[subtree.leaves.clone()]
+                        && (least_side == 0.0 || leaf_bounds(only).longest_side() >= least_side)
+                    {
+                        Child::Leaf(only)
+                    } else {
+                        pending.push_back((subtree, depth + 1));
+                        Child::Node((nodes.len() + pending.len()) as u32)
+                    },
+                );
             }
             nodes.push(Node { children: first..children.len(), bounds: Bounds::around([]) });
         }
@@ -81,7 +101,7 @@ impl Hierarchy {
         let mut this = Self { nodes, children };
         for node in (0..this.nodes.len()).rev() {
             let boxes = this.children_of(node).iter().map(|&it| this.bounds_of(it, &leaf_bounds));
-            this.nodes[node].bounds = Bounds::around(boxes.flat_map(|it| [it.min, it.max]));
+            this.nodes[node].bounds = Bounds::union(boxes);
         }
         this
     }

@@ -4,14 +4,15 @@ use super::nodes::NodeType;
 use super::tree::binary_tree;
 use super::*;
 
-/// Checks that no leaf is too deep and that every box on the way holds it with a margin. Returns
-/// the leaves' numbers.
-fn walk(leaf_type: NodeType, leaves: &[Bounds]) -> Vec<usize> {
+/// Checks that each leaf is reached once, is not too deep, and lies with a margin in every box on the
+/// way. Returns the box that a ray must enter to reach each leaf.
+fn walk(leaf_type: NodeType, leaves: &[Bounds]) -> Vec<Bounds> {
     let (mut bytes, bounds) = (Vec::new(), |leaf: u32| leaves[leaf as usize]);
-    let hierarchy = Hierarchy::new(leaves.len() as u32, bounds);
+    let hierarchy = Hierarchy::new(leaf_type, leaves.len() as u32, bounds);
     let numbered = |leaf: u32| std::array::from_fn(|byte| leaf.to_le_bytes()[byte % 4]);
     hierarchy.write(leaf_type, &mut bytes, bounds, numbered).unwrap();
     assert_eq!(bytes.len() as u64, hierarchy.size(leaf_type));
+    assert!(bytes.len() as u64 <= nodes::max_size(leaves.len() as u32, 2));
 
     let dword = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap());
     let mut found = Vec::new();
@@ -31,7 +32,7 @@ fn walk(leaf_type: NodeType, leaves: &[Bounds]) -> Vec<usize> {
             if bytes[node + 16] == 0 && info >> 2 == 0 {
                 stack.push((child, depth + 1, min, max));
             } else {
-                found.push(dword(child) as usize);
+                found.push((dword(child) as usize, Bounds { min, max }));
                 let bounds = leaves[dword(child) as usize];
                 let margin = bounds.min.abs().max(bounds.max.abs()).max_element() / 8388608.0;
                 assert!(min.cmplt(bounds.min).all() && max.cmpgt(bounds.max).all());
@@ -41,8 +42,9 @@ fn walk(leaf_type: NodeType, leaves: &[Bounds]) -> Vec<usize> {
             child += BLOCK * usize::from(info & 3);
         }
     }
-    found.sort_unstable();
-    found
+    found.sort_unstable_by_key(|it| it.0);
+    assert!(found.iter().map(|it| it.0).eq(0..leaves.len()));
+    found.into_iter().map(|it| it.1).collect()
 }
 
 #[test]
@@ -63,7 +65,16 @@ fn boxes_in_geometric_progression_stay_within_the_depth() {
         Bounds::around([corner, corner * 1.01])
     };
     let leaves: Vec<_> = (0..1740).map(leaf).collect();
-    assert_eq!(walk(NodeType::Procedural, &leaves), Vec::from_iter(0..leaves.len()));
+    walk(NodeType::Procedural, &leaves);
+}
+
+#[test]
+fn a_small_procedural_leaf_far_from_the_others_keeps_a_tight_box() {
+    let unit_box = |x: f64| Bounds::around([DVec3::X * x, DVec3::X * x + 1.0]);
+    let row = Vec::from_iter((0..512).map(|it| unit_box(6.0 * f64::from(it))));
+    for leaves in [&row[..], &[0.0, 1e3, 1e4].map(unit_box)] {
+        assert!(walk(NodeType::Procedural, leaves).iter().all(|it| it.longest_side() < 1.26));
+    }
 }
 
 #[test]
@@ -73,7 +84,8 @@ fn every_leaf_is_reached_once_through_boxes_that_hold_it() {
         for (centre, scale) in [(0.0, 1.0), (3.0, 0.0), (1e6, 1e-2), (0.0, 1e-30), (0.0, 3e38)] {
             let mut point = || DVec3::from([(); 3].map(|()| centre + scale * (rng.f64() - 0.5)));
             let leaves: Vec<_> = (0..count).map(|_| Bounds::around([point(), point()])).collect();
-            assert_eq!(walk(NodeType::Instance, &leaves), Vec::from_iter(0..count as usize));
+            walk(NodeType::Instance, &leaves);
+            walk(NodeType::Procedural, &leaves);
         }
     }
 }

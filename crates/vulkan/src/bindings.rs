@@ -42,7 +42,7 @@ pub fn bindings(program: &Program, state: &BindPoint, objects: &Objects) -> Resu
                     let offset = offsets.and_then(|it| it.get(&(binding, index)));
                     range.offset += u64::from(offset.copied().unwrap_or(0));
                 }
-                Descriptor::Image(vk::DescriptorImageInfo { sampler, .. }) => {
+                Descriptor::Image(_, vk::DescriptorImageInfo { sampler, .. }) => {
                     *sampler =
                         layout.immutable_samplers.get(index as usize).copied().unwrap_or(*sampler);
                 }
@@ -106,13 +106,13 @@ impl Staging<'_> {
         }
         let mut resources = vec![Resource::Null; length];
         for &(index, descriptor) in &bound.elements {
-            resources[index as usize] = self.resource(bound.ty, descriptor)?.unwrap_or_default();
+            resources[index as usize] = self.resource(descriptor)?.unwrap_or_default();
         }
         Ok(resources)
     }
 
     /// `None` if the descriptor is null or its object is gone, which Vulkan allows while it is not used.
-    fn resource(&mut self, ty: Type, descriptor: Descriptor) -> Result<Option<Resource>> {
+    fn resource(&mut self, descriptor: Descriptor) -> Result<Option<Resource>> {
         let objects = self.objects;
         let buffer =
             |place: Place| objects.locate(place).ok().map(|(at, size)| Buffer::borrowed(at, size));
@@ -138,7 +138,7 @@ impl Staging<'_> {
                     .top_level(self.gpu, place.address())?
                     .map(Resource::AccelerationStructure)
             }
-            Descriptor::Image(info) => match ty {
+            Descriptor::Image(ty, info) => match ty {
                 Type::SAMPLER => self.sampler(info.sampler)?.map(Resource::Sampler),
                 Type::COMBINED_IMAGE_SAMPLER => {
                     let both = self.image(info.image_view, ty)?.zip(self.sampler(info.sampler)?);

@@ -32,7 +32,8 @@ pub struct Template {
 #[derive(Clone, Copy, Debug)]
 pub enum Descriptor {
     Buffer(BufferRange),
-    Image(vk::DescriptorImageInfo),
+    /// With its type, which a mutable binding does not give.
+    Image(Type, vk::DescriptorImageInfo),
     TexelBuffer(vk::BufferView),
     Structure(vk::AccelerationStructureKHR),
     /// An inline uniform block is written as an array of bytes.
@@ -74,6 +75,7 @@ impl Binding {
             }
             Type::STORAGE_BUFFER | Type::STORAGE_BUFFER_DYNAMIC => DescriptorKind::StorageBuffer,
             Type::ACCELERATION_STRUCTURE_KHR => DescriptorKind::AccelerationStructure,
+            Type::MUTABLE_EXT => DescriptorKind::Mutable,
             _ => return None,
         })
     }
@@ -123,7 +125,8 @@ impl DescriptorSet {
         let samplers = layout.0.iter().filter(|(_, it)| it.ty == Type::SAMPLER);
         let elements = samplers.flat_map(|(&number, binding)| {
             let elements = 0..binding.immutable_samplers.len() as u32;
-            elements.map(move |it| ((number, it), Descriptor::Image(Default::default())))
+            elements
+                .map(move |it| ((number, it), Descriptor::Image(Type::SAMPLER, Default::default())))
         });
         Self { elements: elements.collect(), layout }
     }

@@ -33,8 +33,11 @@ impl<'a> Translator<'a> {
             for needed in self.requirements(inst).filter(|&id| self.known(id).is_none()) {
                 match self.module.role(needed) {
                     // Only a pointer type may come later, and it needs nothing: there is no cycle.
-                    // Nothing needs a variable, which is what may come here again for its pointee.
                     Role::Global(at) if at < offset || self.is_pointer_type(at) => {
+                        pending.push((needed, at));
+                    }
+                    // No type needs a variable, which comes here again for its pointee.
+                    Role::Variable(at) if at < offset && inst.op == Op::Variable => {
                         pending.push((needed, at));
                     }
                     _ => return Err(inst.blame(undefined(needed))),

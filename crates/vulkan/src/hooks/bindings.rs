@@ -63,7 +63,7 @@ impl Layer {
                     offset: it.offset,
                     range: it.size,
                 }),
-                Descriptor::Image(it) => images.push(it),
+                Descriptor::Image(_, it) => images.push(it),
                 Descriptor::TexelBuffer(it) => views.push(it),
                 Descriptor::Structure(it) => structures.push(it),
                 Descriptor::Byte(_) => unreachable!("an inline uniform block cannot be pushed"),

@@ -19,7 +19,7 @@ unsafe fn read(
         first: *const c_void,
         count: u32,
         stride: Option<usize>,
-        wrap: fn(T) -> Descriptor,
+        wrap: impl Fn(T) -> Descriptor,
     ) -> Vec<Descriptor> {
         let item = |index| {
             first.byte_add(index * stride.unwrap_or(size_of::<T>())).cast::<T>().read_unaligned()
@@ -37,7 +37,7 @@ unsafe fn read(
                 Descriptor::Buffer(BufferRange { buffer, offset, size: range })
             })
         }
-        _ => each(first, count, stride, Descriptor::Image),
+        _ => each(first, count, stride, |info| Descriptor::Image(ty, info)),
     }
 }
 
