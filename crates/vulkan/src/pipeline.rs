@@ -34,9 +34,19 @@ pub enum GroupShaders {
     Hit([u32; 3]),
 }
 
+impl GroupShaders {
+    fn indices(&self) -> &[u32] {
+        match self {
+            Self::General(index) => std::slice::from_ref(index),
+            Self::Hit(indices) => indices,
+        }
+    }
+}
+
 /// All that goes into a pipeline.
 pub struct Description {
     pub compiler: Compiler,
+    /// The pipeline's own, and then those of its libraries, which its groups can use too.
     pub shaders: Vec<Shader>,
     pub groups: Vec<GroupShaders>,
     pub layout: xelift::PipelineLayout,
@@ -62,6 +72,7 @@ pub struct Pipeline {
 
 /// What a pipeline has been made of, its libraries included.
 pub struct PipelineSource {
+    pub shaders: Vec<Shader>,
     /// The shaders of each group.
     pub groups: Vec<Vec<Shader>>,
     pub options: CompileOptions,
@@ -165,25 +176,26 @@ impl Description {
         ))
     }
 
+    fn shaders_of(&self, group: &GroupShaders) -> impl Iterator<Item = (u32, &Shader)> {
+        group.indices().iter().filter_map(|&it| Some((it, self.shaders.get(it as usize)?)))
+    }
+
+    /// The shaders of the pipeline's own groups, by their indices.
+    fn compiled_shaders(&self) -> BTreeMap<u32, &Shader> {
+        self.groups.iter().flat_map(|it| self.shaders_of(it)).collect()
+    }
+
     fn source(&self) -> PipelineSource {
-        let own = self.groups.iter().map(|group| {
-            let indices = match group {
-                GroupShaders::General(index) => std::slice::from_ref(index),
-                GroupShaders::Hit(indices) => indices,
-            };
-            Vec::from_iter(indices.iter().filter_map(|&it| self.shaders.get(it as usize).cloned()))
-        });
-        let linked = || self.libraries.iter().map(|it| &it.source);
-        let traces_by_address = self.shaders.iter().any(Shader::traces_by_address)
-            || linked().any(|it| it.traces_by_address);
+        let own = self.groups.iter().map(|it| self.shaders_of(it).map(|it| it.1.clone()).collect());
+        let linked = self.libraries.iter().flat_map(|it| it.source.groups.iter().cloned());
+        let traces_by_address = self.shaders.iter().any(Shader::traces_by_address);
         PipelineSource {
-            groups: own.chain(linked().flat_map(|it| it.groups.iter().cloned())).collect(),
+            shaders: self.shaders.clone(),
+            groups: own.chain(linked).collect(),
             options: self.compiler.options(),
             flags: self.traversal_flags(),
             max_recursion_depth: self.max_recursion_depth,
-            follows_addresses: traces_by_address
-                || self.shaders.iter().any(Shader::has_pointers)
-                || linked().any(|it| it.follows_addresses),
+            follows_addresses: traces_by_address || self.shaders.iter().any(Shader::has_pointers),
             traces_by_address,
         }
     }
@@ -233,27 +245,28 @@ impl Description {
         let relevant = Flags::LIBRARY_KHR
             | Flags::RAY_TRACING_SKIP_AABBS_KHR
             | Flags::RAY_TRACING_SKIP_TRIANGLES_KHR;
+        let shaders = self.compiled_shaders();
         let entries =
-            Vec::from_iter(self.shaders.iter().map(|it| (&it.entry, it.stage, &it.constants)));
+            Vec::from_iter(shaders.values().map(|it| (&it.entry, it.stage, &it.constants)));
         let linking = (self.flags & relevant, self.libraries.is_empty(), max_recursion_depth);
         let rest = format!("{:?}", (entries, groups, layout, linking));
-        self.compiler
-            .key_of_sources(self.shaders.iter().map(|it| &*it.code).chain([rest.as_bytes()]))
+        self.compiler.key_of_sources(shaders.values().map(|it| &*it.code).chain([rest.as_bytes()]))
     }
 
     fn translate(&self) -> Result<xelift::Pipeline> {
-        let modules = self.shaders.iter().map(|it| Module::parse(&it.code));
+        let used = self.compiled_shaders();
+        let modules = used.values().map(|it| Module::parse(&it.code));
         let modules = modules.collect::<Result<Vec<_>, _>>()?;
-        let constants = Vec::from_iter(self.shaders.iter().map(Shader::specializations));
-        let sources = self.shaders.iter().zip(&modules).zip(&constants).map(
-            |((shader, module), constants)| {
+        let constants = Vec::from_iter(used.values().map(|it| it.specializations()));
+        let sources =
+            used.values().zip(&modules).zip(&constants).map(|((shader, module), constants)| {
                 let entry = module.entry_point(&shader.entry, shader.stage)?;
                 Ok(Source::new(module, entry).with_constants(constants))
-            },
-        );
+            });
         let mut pipeline = xelift::Pipeline::new();
         let shaders = pipeline.add_spirv(&self.compiler, &sources.collect::<Result<Vec<_>>>()?)?;
-        let shader = |index: u32| shaders.get(index as usize).copied();
+        let shaders = BTreeMap::from_iter(used.into_keys().zip(shaders));
+        let shader = |index: u32| shaders.get(&index).copied();
         for &group in &self.groups {
             pipeline.add_group(match group {
                 GroupShaders::General(index) => Group::General(

@@ -114,7 +114,7 @@ impl Layer {
         allocator: Allocator,
     ) -> Result<vk::Pipeline> {
         let start = Instant::now();
-        let shaders =
+        let mut shaders =
             request.stages.iter().map(|it| self.shader(it)).collect::<Result<Vec<_>>>()?;
         let mut options = self.options;
         if let [shader @ Shader { stage: Stage::Compute, .. }] = &shaders[..] {
@@ -122,6 +122,8 @@ impl Layer {
         }
         let objects = self.objects();
         let libraries = request.libraries.iter().map(|&it| object(&objects.pipelines, it).cloned());
+        let libraries = libraries.collect::<Result<Vec<_>>>()?;
+        shaders.extend(libraries.iter().flat_map(|it| it.source.shaders.iter().cloned()));
         let description = Description {
             compiler: Compiler::new(self.target).with_options(options),
             shaders,
@@ -129,7 +131,7 @@ impl Layer {
             layout: object(&objects.layouts, request.layout)?.for_compiler(),
             flags: request.flags,
             max_recursion_depth: request.max_recursion_depth,
-            libraries: libraries.collect::<Result<_>>()?,
+            libraries,
         };
         drop(objects);
         let cache = lock(&self.caches).get(&cache).cloned();

@@ -70,7 +70,10 @@ fn a_stored_library_is_linked_and_traced_between_the_commands_of_the_driver() {
             .closest_hit_shader(none)
             .any_hit_shader(none)
             .intersection_shader(none);
-        let stages = [gpu.stage(Stages::CLOSEST_HIT_KHR, "rchit", HIT)];
+        let stages = [
+            gpu.stage(Stages::CLOSEST_HIT_KHR, "rchit", HIT),
+            gpu.stage(Stages::MISS_KHR, "rmiss", MISS),
+        ];
         let groups =
             [group.ty(vk::RayTracingShaderGroupTypeKHR::TRIANGLES_HIT_GROUP).closest_hit_shader(0)];
         let material =
@@ -87,11 +90,9 @@ fn a_stored_library_is_linked_and_traced_between_the_commands_of_the_driver() {
         );
         let libraries = [pipeline(&gpu, reopened.unwrap(), cached_only).unwrap()];
 
-        let stages = [
-            gpu.stage(Stages::RAYGEN_KHR, "rgen", RAYGEN),
-            gpu.stage(Stages::MISS_KHR, "rmiss", MISS),
-        ];
-        let groups = [group.general_shader(0), group.general_shader(1)];
+        // The library's shaders are numbered after the pipeline's own. Only here does its miss shader get a group.
+        let stages = [gpu.stage(Stages::RAYGEN_KHR, "rgen", RAYGEN)];
+        let groups = [group.general_shader(0), group.general_shader(2)];
         let linking = vk::PipelineLibraryCreateInfoKHR::default().libraries(&libraries);
         let info = vk::RayTracingPipelineCreateInfoKHR::default().stages(&stages).groups(&groups);
         let linked = pipeline(&gpu, cache, info.library_info(&linking)).unwrap();
