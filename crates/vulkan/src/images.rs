@@ -39,8 +39,7 @@ pub struct Texels {
 
 impl View {
     pub fn texels(&self, objects: &Objects) -> Result<Texels> {
-        let image = find(&objects.images, self.image)
-            .map_err(|_| Error::unsupported("a swapchain's image in a launch"))?;
+        let image = find(&objects.images, self.image)?;
         let layouts = image.levels.as_ref().map_err(Error::clone)?;
         let (_, address) = image.backing.ok_or_else(|| Error::new("an image has no memory"))?;
         let format = formats::format(self.format)?;

@@ -6,9 +6,12 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use ash::{khr, vk};
+use ash::{ext, khr, vk};
 
 pub struct Gpu {
+    pub entry: std::mem::ManuallyDrop<ash::Entry>,
+    pub instance: ash::Instance,
+    pub physical: vk::PhysicalDevice,
     pub device: ash::Device,
     pub structures: khr::acceleration_structure::Device,
     pub rays: khr::ray_tracing_pipeline::Device,
@@ -16,7 +19,6 @@ pub struct Gpu {
     /// 16 bytes of push constants for all stages, and no sets.
     pub layout: vk::PipelineLayout,
     pub commands: vk::CommandBuffer,
-    _entry: std::mem::ManuallyDrop<ash::Entry>,
 }
 
 #[derive(Clone, Copy)]
@@ -26,15 +28,45 @@ pub struct Buffer {
     pub words: *mut u32,
 }
 
+/// A new command buffer for queues of a family.
+pub unsafe fn begin(device: &ash::Device, family: u32) -> vk::CommandBuffer {
+    let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
+    let pool = device.create_command_pool(&info, None).unwrap();
+    let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
+    let commands = device.allocate_command_buffers(&info).unwrap()[0];
+    device.begin_command_buffer(commands, &Default::default()).unwrap();
+    commands
+}
+
+/// A barrier between all uses of an image of one level and layer.
+pub fn layout_change(
+    image: vk::Image,
+    old: vk::ImageLayout,
+    new: vk::ImageLayout,
+) -> vk::ImageMemoryBarrier2<'static> {
+    let stages = vk::PipelineStageFlags2::ALL_COMMANDS;
+    let access = vk::AccessFlags2::MEMORY_READ | vk::AccessFlags2::MEMORY_WRITE;
+    let range = vk::ImageSubresourceRange::default().aspect_mask(vk::ImageAspectFlags::COLOR);
+    vk::ImageMemoryBarrier2::default()
+        .image(image)
+        .subresource_range(range.level_count(1).layer_count(1))
+        .old_layout(old)
+        .new_layout(new)
+        .src_stage_mask(stages)
+        .dst_stage_mask(stages)
+        .src_access_mask(access)
+        .dst_access_mask(access)
+}
+
 impl Gpu {
     /// Its command buffer has been begun.
     pub unsafe fn new(features: vk::PhysicalDeviceFeatures) -> Result<Self, vk::Result> {
         let entry = std::mem::ManuallyDrop::new(ash::Entry::load().unwrap());
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let instance = entry.create_instance(
-            &vk::InstanceCreateInfo::default().application_info(&application),
-            None,
-        )?;
+        let extensions = [khr::surface::NAME, ext::headless_surface::NAME, ext::debug_utils::NAME]
+            .map(|it| it.as_ptr());
+        let info = vk::InstanceCreateInfo::default().application_info(&application);
+        let instance = entry.create_instance(&info.enabled_extension_names(&extensions), None)?;
         let physical = instance.enumerate_physical_devices()?[0];
         let properties = instance.get_physical_device_properties(physical);
         assert!(properties.device_name_as_c_str().unwrap().to_bytes().starts_with(b"xelift"));
@@ -52,16 +84,21 @@ impl Gpu {
             khr::ray_tracing_pipeline::NAME,
             khr::deferred_host_operations::NAME,
             khr::pipeline_library::NAME,
-            ash::ext::pipeline_library_group_handles::NAME,
+            khr::swapchain::NAME,
+            khr::push_descriptor::NAME,
+            ext::pipeline_library_group_handles::NAME,
         ]
         .map(|it| it.as_ptr());
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+        let mut newer = vk::PhysicalDeviceVulkan13Features::default().synchronization2(true);
+        let queues = vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0; 2]);
+        let queues = [0, 1, 2].map(|family| queues.queue_family_index(family));
         let info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_extension_names(&extensions);
         let info = info
             .enabled_features(&features)
             .push_next(&mut core)
+            .push_next(&mut newer)
             .push_next(&mut structures)
             .push_next(&mut rays);
         let device = instance.create_device(physical, &info, None)?;
@@ -69,19 +106,16 @@ impl Gpu {
         let ranges =
             [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::ALL).size(16)];
         let layout = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
-        let pool = device.create_command_pool(&Default::default(), None)?;
-        let info =
-            vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
-        let commands = device.allocate_command_buffers(&info)?[0];
-        device.begin_command_buffer(commands, &Default::default())?;
         Ok(Self {
             structures: khr::acceleration_structure::Device::new(&instance, &device),
             rays: khr::ray_tracing_pipeline::Device::new(&instance, &device),
             queue: device.get_device_queue(0, 0),
             layout: device.create_pipeline_layout(&layout, None)?,
-            commands,
+            commands: begin(&device, 0),
             device,
-            _entry: entry,
+            physical,
+            instance,
+            entry,
         })
     }
 
@@ -113,6 +147,15 @@ impl Gpu {
         let address = device
             .get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(handle));
         Buffer { handle, address, words: mapped.cast() }
+    }
+
+    pub unsafe fn image(&self, info: &vk::ImageCreateInfo) -> vk::Image {
+        let device = &self.device;
+        let image = device.create_image(info, None).unwrap();
+        let size = device.get_image_memory_requirements(image).size;
+        let info = vk::MemoryAllocateInfo::default().allocation_size(size);
+        device.bind_image_memory(image, device.allocate_memory(&info, None).unwrap(), 0).unwrap();
+        image
     }
 
     /// Compiles GLSL, which finds `out_.words` and `scene` in the push constants.
@@ -176,6 +219,12 @@ impl Gpu {
         );
     }
 
+    pub unsafe fn image_barrier(&self, barrier: vk::ImageMemoryBarrier2) {
+        let barriers = [barrier];
+        let info = vk::DependencyInfo::default().image_memory_barriers(&barriers);
+        self.device.cmd_pipeline_barrier2(self.commands, &info);
+    }
+
     /// Records one invocation of a compute shader.
     pub unsafe fn compute(&self, out: Buffer, body: &str) {
         let stage = self.stage(vk::ShaderStageFlags::COMPUTE, "comp", body);
@@ -224,15 +273,17 @@ impl Gpu {
         self.structures.get_acceleration_structure_device_address(&info)
     }
 
+    pub unsafe fn timeline(&self) -> vk::Semaphore {
+        let mut timeline =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
+        self.device.create_semaphore(&info, None).unwrap()
+    }
+
     /// Submits the commands behind a timeline semaphore, which this thread signals only afterwards.
     pub unsafe fn run(&self) -> Result<(), vk::Result> {
         self.device.end_command_buffer(self.commands)?;
-        let mut timeline =
-            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
-        let gate = [self.device.create_semaphore(
-            &vk::SemaphoreCreateInfo::default().push_next(&mut timeline),
-            None,
-        )?];
+        let gate = [self.timeline()];
         let (mut values, buffers) = (
             vk::TimelineSemaphoreSubmitInfo::default().wait_semaphore_values(&[1]),
             [self.commands],

@@ -29,7 +29,7 @@ pub(super) fn find(name: &str) -> Option<Pointer> {
     })
 }
 
-unsafe fn query<R: Returned>(
+pub(super) unsafe fn query<R: Returned>(
     physical: vk::PhysicalDevice,
     body: impl FnOnce(&Instance) -> Result<R>,
 ) -> R {

@@ -20,6 +20,14 @@ pub(super) struct Instance {
     pub settings: Settings,
 }
 
+impl Instance {
+    /// The next layer's version of a command, whose type must be `F`.
+    pub(super) unsafe fn command<F>(&self, name: &CStr) -> F {
+        let found = (self.next_address)(self.next.handle(), name.as_ptr());
+        std::mem::transmute_copy(&found.expect("it is hooked only if the driver has it"))
+    }
+}
+
 static INSTANCES: Mutex<BTreeMap<usize, Arc<Instance>>> = Mutex::new(BTreeMap::new());
 
 pub(super) unsafe fn instance_of(handle: impl vk::Handle) -> Result<Arc<Instance>> {
@@ -100,7 +108,9 @@ unsafe extern "system" fn instance_address(instance: vk::Instance, name: *const 
         _ => {}
     }
     let next = instance_of(instance).ok().and_then(|it| (it.next_address)(instance, name));
-    let own = capabilities::find(core_name(&text)).or_else(|| device_hook(&text));
+    let query =
+        [capabilities::find, families::find_query].iter().find_map(|it| it(core_name(&text)));
+    let own = query.or_else(|| device_hook(&text));
     next.map_or(ptr::null(), |next| own.unwrap_or(next as Pointer))
 }
 
@@ -116,6 +126,7 @@ fn device_hook(name: &str) -> Option<Pointer> {
         addresses::find,
         bindings::find,
         descriptors::find,
+        families::find,
         forward::find,
         forward::find_state,
         launches::find,
@@ -123,6 +134,7 @@ fn device_hook(name: &str) -> Option<Pointer> {
         queue::find,
         recording::find,
         resources::find,
+        swapchains::find,
     ];
     match name {
         "vkGetDeviceProcAddr" => Some(device_address as Pointer),
@@ -183,25 +195,31 @@ unsafe extern "system" fn create_device(
             array(info.pp_enabled_extension_names, info.enabled_extension_count).to_vec();
         extensions.retain(|&it| CStr::from_ptr(it) != khr::maintenance5::NAME);
         extensions.push(khr::maintenance5::NAME.as_ptr());
-        create(physical, &info.enabled_extension_names(&extensions), transmute(allocator), out)
-            .result()?;
+        let queues = families::Queues::request();
+        let request = info.enabled_extension_names(&extensions).queue_create_infos(&queues);
+        create(physical, &request, transmute(allocator), out).result()?;
 
         let (device, next_address) = (*out, link.device_address);
         let load = |name: &CStr| device_command(next_address, device, &name.to_string_lossy());
         let engine = Engine::new(gpu, &instance.settings);
+        let next = ash::Device::load_with(load, device);
         let layer = Layer {
-            next: ash::Device::load_with(load, device),
+            queues: families::Queues::new(&next),
+            next,
             next_structures: khr::acceleration_structure::DeviceFn::load(load),
             next_push: khr::push_descriptor::DeviceFn::load(load),
             next_maintenance: khr::maintenance5::DeviceFn::load(load),
+            next_swapchain: khr::swapchain::DeviceFn::load(load),
             next_address,
             next_commands: Mutex::default(),
             target: instance.settings.target,
             options: compile_options(&instance.settings, info),
             is_lost: false.into(),
+            pools: Mutex::default(),
             recordings: Mutex::default(),
             queue: Mutex::default(),
             queue_has_moved: Condvar::new(),
+            swapchains: Mutex::default(),
             engine: Mutex::new(engine),
             objects: Mutex::default(),
             caches: Mutex::default(),

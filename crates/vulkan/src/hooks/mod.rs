@@ -34,6 +34,7 @@ mod addresses;
 mod bindings;
 mod capabilities;
 mod descriptors;
+mod families;
 mod forward;
 mod launches;
 mod loader;
@@ -41,6 +42,7 @@ mod pipelines;
 mod queue;
 mod recording;
 mod resources;
+mod swapchains;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
@@ -68,16 +70,22 @@ struct Layer {
     next_structures: khr::acceleration_structure::DeviceFn,
     next_push: khr::push_descriptor::DeviceFn,
     next_maintenance: khr::maintenance5::DeviceFn,
+    next_swapchain: khr::swapchain::DeviceFn,
     next_address: vk::PFN_vkGetDeviceProcAddr,
     /// By name, as they have been asked for.
     next_commands: Mutex<HashMap<&'static str, usize>>,
     target: Target,
     options: CompileOptions,
+    queues: families::Queues,
     is_lost: AtomicBool,
+    /// The family of each pool.
+    pools: Mutex<HashMap<vk::CommandPool, u32>>,
     recordings: Mutex<HashMap<vk::CommandBuffer, recording::Recording>>,
     queue: Mutex<queue::Queue>,
     /// Notified when batches have left the queue's backlog.
     queue_has_moved: Condvar,
+    /// Those whose images a launch can use.
+    swapchains: Mutex<HashMap<vk::SwapchainKHR, swapchains::Swapchain>>,
     engine: Mutex<Engine>,
     objects: Mutex<Objects>,
     caches: Mutex<HashMap<vk::PipelineCache, Arc<Mutex<Cache>>>>,
@@ -124,6 +132,14 @@ unsafe fn dispatch_key(handle: impl vk::Handle) -> usize {
     }
 }
 
+/// Readies a queue or a command buffer that the layer has got from the driver for its own use.
+unsafe fn adopt<H: vk::Handle + Copy>(device: &ash::Device, handle: H) -> H {
+    // SAFETY: The loader's interface has a layer give the dispatchable objects that it makes the
+    // table of their device, in their first word.
+    unsafe { *(handle.as_raw() as *mut usize) = dispatch_key(device.handle()) };
+    handle
+}
+
 /// What a command returns.
 trait Returned {
     fn failure(code: vk::Result) -> Self;
@@ -140,6 +156,12 @@ impl Returned for vk::Result {
 
 impl Returned for () {
     fn failure(_: vk::Result) {}
+}
+
+impl Returned for vk::Bool32 {
+    fn failure(_: vk::Result) -> Self {
+        vk::FALSE
+    }
 }
 
 impl Returned for u64 {

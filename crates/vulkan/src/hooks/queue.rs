@@ -1,10 +1,11 @@
 //! Submission, which alternates between the driver's segments and xelift's work.
 //!
-//! The caller's thread does the work. Lavapipe has one queue, so a batch can only ever be waiting for
-//! the host to signal a timeline semaphore. It then stays in a backlog, with all that follows it, until
-//! `vkSignalSemaphore` runs it. So no submission blocks on what its own thread has yet to do.
+//! The caller's thread does the work. A batch that waits for a value of a timeline semaphore that
+//! nothing has signalled yet stays in a backlog, with all that follows it on its queue, and the signal's
+//! caller runs it. So no submission blocks on what its own thread has yet to do, and the driver's one
+//! queue never holds a wait ahead of its signal.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::PoisonError;
 
 use super::*;
@@ -32,6 +33,21 @@ struct Batch {
 }
 
 impl Queue {
+    /// A binary semaphore's signal always comes before its wait.
+    fn are_met(&self, waits: &Semaphores) -> bool {
+        waits
+            .iter()
+            .all(|(it, value)| self.timelines.get(it).is_none_or(|reached| reached >= value))
+    }
+
+    /// The earliest batch that is the first of its queue and waits for nothing more.
+    fn take_ready(&mut self) -> Option<Batch> {
+        let mut queues = HashSet::new();
+        let is_ready = |it: &Batch| queues.insert(it.queue) && self.are_met(&it.waits);
+        let index = self.backlog.iter().position(is_ready)?;
+        self.backlog.remove(index)
+    }
+
     fn note_signal(&mut self, semaphore: vk::Semaphore, value: u64) {
         self.timelines.entry(semaphore).and_modify(|reached| *reached = value.max(*reached));
     }
@@ -64,22 +80,16 @@ impl Layer {
     }
 
     unsafe fn run_backlog(&self, state: &mut Queue) -> Result<vk::Result> {
-        loop {
-            let Queue { backlog, timelines, .. } = &mut *state;
-            let is_met = |(semaphore, value): &_| {
-                timelines.get(semaphore).is_none_or(|reached| reached >= value)
-            };
-            let Some(batch) = backlog.pop_front_if(|it| it.waits.iter().all(is_met)) else {
-                return self.status();
-            };
+        while let Some(batch) = state.take_ready() {
             self.queue_has_moved.notify_all();
             self.run(state, batch).inspect_err(|_| self.lose())?;
         }
+        self.status()
     }
 
     /// After a failure the driver still gets its segments and signals, so that no wait hangs.
     unsafe fn run(&self, state: &mut Queue, batch: Batch) -> Result<()> {
-        let Batch { queue, mut waits, steps, signals, fence } = batch;
+        let Batch { mut waits, steps, signals, fence, .. } = batch;
         let (mut segments, mut is_idle) = (Vec::new(), false);
         for step in steps {
             match step {
@@ -87,12 +97,7 @@ impl Layer {
                 Step::Layer(_) if self.status().is_err() => {}
                 Step::Layer(work) => {
                     if !(is_idle && segments.is_empty()) {
-                        if state.fence == vk::Fence::null() {
-                            state.fence = self.next.create_fence(&Default::default(), None)?;
-                        }
-                        self.submit_to_driver(queue, &waits, &segments, &[], state.fence)?;
-                        self.next.wait_for_fences(&[state.fence], true, u64::MAX)?;
-                        self.next.reset_fences(&[state.fence])?;
+                        self.finish_on_driver(state, &waits, &segments)?;
                         (waits, segments, is_idle) = (Vec::new(), Vec::new(), true);
                     }
                     if let Err(error) = guard(|| lock(&self.engine).run(&work, &self.objects)) {
@@ -103,12 +108,26 @@ impl Layer {
             }
         }
         signals.iter().for_each(|&(semaphore, value)| state.note_signal(semaphore, value));
-        self.submit_to_driver(queue, &waits, &segments, &signals, fence)
+        self.submit_to_driver(&waits, &segments, &signals, fence)
+    }
+
+    /// Returns once the driver has run the segments.
+    unsafe fn finish_on_driver(
+        &self,
+        state: &mut Queue,
+        waits: &[(vk::Semaphore, u64)],
+        segments: &[vk::CommandBuffer],
+    ) -> Result<()> {
+        if state.fence == vk::Fence::null() {
+            state.fence = self.next.create_fence(&Default::default(), None)?;
+        }
+        self.submit_to_driver(waits, segments, &[], state.fence)?;
+        self.next.wait_for_fences(&[state.fence], true, u64::MAX)?;
+        Ok(self.next.reset_fences(&[state.fence])?)
     }
 
     unsafe fn submit_to_driver(
         &self,
-        queue: vk::Queue,
         waits: &[(vk::Semaphore, u64)],
         segments: &[vk::CommandBuffer],
         signals: &[(vk::Semaphore, u64)],
@@ -123,13 +142,15 @@ impl Layer {
         let info = vk::SubmitInfo::default().wait_semaphores(&waits).wait_dst_stage_mask(&stages);
         let info =
             info.command_buffers(segments).signal_semaphores(&signals).push_next(&mut values);
-        Ok(self.next.queue_submit(queue, &[info], fence)?)
+        Ok(self.next.queue_submit(self.queues.driver, &[info], fence)?)
     }
 
-    /// The queue, once the driver has got all that has been submitted.
-    fn drained_queue(&self) -> MutexGuard<'_, Queue> {
-        let waited =
-            self.queue_has_moved.wait_while(lock(&self.queue), |it| !it.backlog.is_empty());
+    /// The state, once the driver has got all that has been submitted to one queue, or to any.
+    fn drained(&self, queue: Option<vk::Queue>) -> MutexGuard<'_, Queue> {
+        let is_awaited = |batch: &Batch| queue.is_none_or(|it| it == batch.queue);
+        let waited = self
+            .queue_has_moved
+            .wait_while(lock(&self.queue), |it| it.backlog.iter().any(is_awaited));
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -200,32 +221,40 @@ hooks! {
         infos: *const vk::BindSparseInfo,
         fence: vk::Fence,
     ) -> vk::Result {
-        let mut state = layer.drained_queue();
-        layer.next.queue_bind_sparse(queue, array(infos, count), fence)?;
+        let mut state = layer.drained(Some(queue));
         for info in array(infos, count) {
-            let signals = semaphores(
-                info.p_signal_semaphores,
-                info.signal_semaphore_count,
-                timeline_values(info.p_next)[1],
-            );
+            let [wait_values, signal_values] = timeline_values(info.p_next);
+            let waits = semaphores(info.p_wait_semaphores, info.wait_semaphore_count, wait_values);
+            if !state.are_met(&waits) {
+                return Err(Error::unsupported("a sparse binding that waits for a later signal"));
+            }
+            let signals =
+                semaphores(info.p_signal_semaphores, info.signal_semaphore_count, signal_values);
             signals.into_iter().for_each(|(semaphore, value)| state.note_signal(semaphore, value));
         }
-        SUCCESS
+        layer.next.queue_bind_sparse(layer.queues.driver, array(infos, count), fence)?;
+        layer.run_backlog(&mut state)
     }
 
     fn vkQueuePresentKHR(layer, queue: vk::Queue, info: &vk::PresentInfoKHR) -> vk::Result {
-        let _queue = layer.drained_queue();
-        Ok(layer.command::<vk::PFN_vkQueuePresentKHR>("vkQueuePresentKHR")(queue, info))
+        let (mut state, mut info) = (layer.drained(Some(queue)), *info);
+        let copies = layer.copies_to_present(&info);
+        if !copies.is_empty() {
+            let waits = semaphores(info.p_wait_semaphores, info.wait_semaphore_count, &[]);
+            layer.finish_on_driver(&mut state, &waits, &copies)?;
+            info.wait_semaphore_count = 0;
+        }
+        Ok((layer.next_swapchain.queue_present_khr)(layer.queues.driver, &info))
     }
 
     fn vkQueueWaitIdle(layer, queue: vk::Queue) -> vk::Result {
-        let _queue = layer.drained_queue();
-        layer.next.queue_wait_idle(queue)?;
+        let _queue = layer.drained(Some(queue));
+        layer.next.queue_wait_idle(layer.queues.driver)?;
         layer.status()
     }
 
     fn vkDeviceWaitIdle(layer, _device: vk::Device) -> vk::Result {
-        let _queue = layer.drained_queue();
+        let _queue = layer.drained(None);
         layer.next.device_wait_idle()?;
         layer.status()
     }

@@ -13,6 +13,7 @@ pub(super) type StateCommand = Box<dyn Fn(&Layer, vk::CommandBuffer) + Send>;
 #[derive(Default)]
 pub(super) struct Recording {
     pool: vk::CommandPool,
+    pub family: u32,
     level: vk::CommandBufferLevel,
     usage: vk::CommandBufferUsageFlags,
     pub steps: Vec<Step>,
@@ -33,12 +34,7 @@ impl Recording {
         if let Some(segment) = self.open_segment() {
             return Ok(segment);
         }
-        let info =
-            vk::CommandBufferAllocateInfo::default().command_pool(self.pool).level(self.level);
-        let segment = layer.next.allocate_command_buffers(&info.command_buffer_count(1))?[0];
-        // SAFETY: The loader's interface has a layer give the dispatchable objects that it makes the
-        // table of their device, in their first word.
-        unsafe { *(vk::Handle::as_raw(segment) as *mut usize) = dispatch_key(layer.next.handle()) };
+        let segment = layer.own_command_buffer(self.pool, self.level)?;
         self.steps.push(Step::Driver(segment));
         let inheritance = vk::CommandBufferInheritanceInfo::default();
         let info =
@@ -64,11 +60,21 @@ impl Recording {
                 layer.next.free_command_buffers(self.pool, &[*segment]);
             }
         }
-        *self = Self { pool: self.pool, level: self.level, ..Self::default() };
+        *self = Self { pool: self.pool, family: self.family, level: self.level, ..Self::default() };
     }
 }
 
 impl Layer {
+    /// A command buffer that the program never sees.
+    pub(super) unsafe fn own_command_buffer(
+        &self,
+        pool: vk::CommandPool,
+        level: vk::CommandBufferLevel,
+    ) -> Result<vk::CommandBuffer> {
+        let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).level(level);
+        Ok(adopt(&self.next, self.next.allocate_command_buffers(&info.command_buffer_count(1))?[0]))
+    }
+
     pub(super) fn record<T>(
         &self,
         buffer: vk::CommandBuffer,
@@ -108,9 +114,9 @@ hooks! {
         out: *mut vk::CommandBuffer,
     ) -> vk::Result {
         (layer.next.fp_v1_0().allocate_command_buffers)(device, info, out).result()?;
-        let new = |&it| {
-            (it, Recording { pool: info.command_pool, level: info.level, ..Recording::default() })
-        };
+        let (pool, level) = (info.command_pool, info.level);
+        let family = *crate::objects::find(&lock(&layer.pools), pool)?;
+        let new = |&it| (it, Recording { pool, family, level, ..Recording::default() });
         lock(&layer.recordings).extend(array(out, info.command_buffer_count).iter().map(new));
         SUCCESS
     }
@@ -130,12 +136,25 @@ hooks! {
         Ok(layer.next.free_command_buffers(pool, array(buffers, count)))
     }
 
+    fn vkCreateCommandPool(
+        layer,
+        _device: vk::Device,
+        info: &vk::CommandPoolCreateInfo,
+        allocator: Allocator,
+        out: *mut vk::CommandPool,
+    ) -> vk::Result {
+        out.write(layer.next.create_command_pool(&info.queue_family_index(0), allocator)?);
+        lock(&layer.pools).insert(*out, info.queue_family_index);
+        SUCCESS
+    }
+
     fn vkDestroyCommandPool(
         layer,
         _device: vk::Device,
         pool: vk::CommandPool,
         allocator: Allocator,
     ) -> () {
+        lock(&layer.pools).remove(&pool);
         lock(&layer.recordings).retain(|_, it| it.pool != pool);
         Ok(layer.next.destroy_command_pool(pool, allocator))
     }

@@ -1,11 +1,58 @@
 //! Memory, buffers, images, samplers and the handles of acceleration structures.
 
+use super::families::SHARING;
 use super::*;
 use crate::host::HostMemory;
 use crate::images::{Image, View};
 use crate::objects::{self, Backing, Buffer, BufferRange};
 
 impl Layer {
+    pub(super) unsafe fn allocate_memory(
+        &self,
+        info: &vk::MemoryAllocateInfo,
+        allocator: Allocator,
+    ) -> Result<vk::DeviceMemory> {
+        let memory = self.next.allocate_memory(info, allocator)?;
+        let mapped = self.next.map_memory(memory, 0, vk::WHOLE_SIZE, Default::default());
+        let pointer = mapped.inspect_err(|_| self.next.free_memory(memory, allocator))?;
+        self.next.unmap_memory(memory);
+        // SAFETY: The driver is Lavapipe, whose memory stays at one host address whether or not it is
+        // mapped. `vkFreeMemory` drops this first.
+        let host =
+            unsafe { HostMemory::new(pointer.expose_provenance() as u64, info.allocation_size) };
+        self.objects().memories.insert(memory, host);
+        Ok(memory)
+    }
+
+    pub(super) unsafe fn free_memory(&self, memory: vk::DeviceMemory, allocator: Allocator) {
+        let range = self.objects().memories.get(&memory).map(HostMemory::range);
+        lock(&self.engine).structures.free(range.unwrap_or_default());
+        self.objects().free_memory(memory);
+        self.next.free_memory(memory, allocator);
+    }
+
+    pub(super) unsafe fn create_image(
+        &self,
+        info: &vk::ImageCreateInfo,
+        allocator: Allocator,
+    ) -> Result<vk::Image> {
+        let image = self.next.create_image(&info.sharing_mode(SHARING), allocator)?;
+        let vk::ImageCreateInfo { image_type: ty, format, extent, array_layers: layers, .. } =
+            *info;
+        let levels = self.level_layouts(image, info);
+        self.objects()
+            .images
+            .insert(image, Image { ty, format, extent, layers, levels, backing: None });
+        Ok(image)
+    }
+
+    pub(super) unsafe fn destroy_image(&self, image: vk::Image, allocator: Allocator) {
+        let mut objects = self.objects();
+        objects.images.remove(&image);
+        objects.views.retain(|_, view| view.image != image);
+        self.next.destroy_image(image, allocator);
+    }
+
     fn bind_buffer(&self, buffer: vk::Buffer, memory: vk::DeviceMemory, offset: u64) -> Result<()> {
         let mut objects = self.objects();
         let address = objects::find(&objects.memories, memory)?.range().start + offset;
@@ -17,7 +64,7 @@ impl Layer {
     }
 
     /// An image that is bound to a swapchain has no memory that the layer knows.
-    fn bind_image(&self, image: vk::Image, memory: vk::DeviceMemory, offset: u64) {
+    pub(super) fn bind_image(&self, image: vk::Image, memory: vk::DeviceMemory, offset: u64) {
         let mut objects = self.objects();
         let backing = objects.memories.get(&memory).map(|it| (memory, it.range().start + offset));
         objects.images.entry(image).and_modify(|it| it.backing = backing);
@@ -72,16 +119,7 @@ hooks! {
         allocator: Allocator,
         out: *mut vk::DeviceMemory,
     ) -> vk::Result {
-        let memory = layer.next.allocate_memory(info, allocator)?;
-        let mapped = layer.next.map_memory(memory, 0, vk::WHOLE_SIZE, Default::default());
-        let pointer = mapped.inspect_err(|_| layer.next.free_memory(memory, allocator))?;
-        layer.next.unmap_memory(memory);
-        // SAFETY: The driver is Lavapipe, whose memory stays at one host address whether or not it is
-        // mapped. `vkFreeMemory` drops this first.
-        let host =
-            unsafe { HostMemory::new(pointer.expose_provenance() as u64, info.allocation_size) };
-        layer.objects().memories.insert(memory, host);
-        out.write(memory);
+        out.write(layer.allocate_memory(info, allocator)?);
         SUCCESS
     }
 
@@ -91,10 +129,7 @@ hooks! {
         memory: vk::DeviceMemory,
         allocator: Allocator,
     ) -> () {
-        let range = layer.objects().memories.get(&memory).map(HostMemory::range);
-        lock(&layer.engine).structures.free(range.unwrap_or_default());
-        layer.objects().free_memory(memory);
-        Ok(layer.next.free_memory(memory, allocator))
+        Ok(layer.free_memory(memory, allocator))
     }
 
     fn vkCreateBuffer(
@@ -104,7 +139,7 @@ hooks! {
         allocator: Allocator,
         out: *mut vk::Buffer,
     ) -> vk::Result {
-        let buffer = layer.next.create_buffer(info, allocator)?;
+        let buffer = layer.next.create_buffer(&info.sharing_mode(SHARING), allocator)?;
         let usage = chained::<vk::BufferUsageFlags2CreateInfoKHR>(info.p_next);
         let usage =
             usage.map_or(info.usage, |it| vk::BufferUsageFlags::from_raw(it.usage.as_raw() as u32));
@@ -191,22 +226,12 @@ hooks! {
         allocator: Allocator,
         out: *mut vk::Image,
     ) -> vk::Result {
-        out.write(layer.next.create_image(info, allocator)?);
-        let vk::ImageCreateInfo { image_type: ty, format, extent, array_layers: layers, .. } =
-            *info;
-        let levels = layer.level_layouts(*out, info);
-        layer
-            .objects()
-            .images
-            .insert(*out, Image { ty, format, extent, layers, levels, backing: None });
+        out.write(layer.create_image(info, allocator)?);
         SUCCESS
     }
 
     fn vkDestroyImage(layer, _device: vk::Device, image: vk::Image, allocator: Allocator) -> () {
-        let mut objects = layer.objects();
-        objects.images.remove(&image);
-        objects.views.retain(|_, view| view.image != image);
-        Ok(layer.next.destroy_image(image, allocator))
+        Ok(layer.destroy_image(image, allocator))
     }
 
     fn vkBindImageMemory(
@@ -228,6 +253,11 @@ hooks! {
         infos: *const vk::BindImageMemoryInfo,
     ) -> vk::Result {
         let infos = array(infos, count);
+        let mut aliases =
+            infos.iter().filter_map(|it| chained::<vk::BindImageMemorySwapchainInfoKHR>(it.p_next));
+        if aliases.any(|it| lock(&layer.swapchains).contains_key(&it.swapchain)) {
+            return Err(Error::unsupported("binding an image to a swapchain that shaders can use"));
+        }
         layer.next.bind_image_memory2(infos)?;
         infos.iter().for_each(|it| layer.bind_image(it.image, it.memory, it.memory_offset));
         SUCCESS

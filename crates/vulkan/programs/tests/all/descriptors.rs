@@ -45,10 +45,7 @@ unsafe fn image(gpu: &Gpu) -> vk::Image {
         .array_layers(2)
         .samples(vk::SampleCountFlags::TYPE_1)
         .usage(Usage::SAMPLED | Usage::STORAGE | Usage::TRANSFER_DST);
-    let image = device.create_image(&info, None).unwrap();
-    let size = device.get_image_memory_requirements(image).size;
-    let info = vk::MemoryAllocateInfo::default().allocation_size(size);
-    device.bind_image_memory(image, device.allocate_memory(&info, None).unwrap(), 0).unwrap();
+    let image = gpu.image(&info);
 
     let (layout, stages) = (vk::ImageLayout::GENERAL, vk::PipelineStageFlags::ALL_COMMANDS);
     let barrier = vk::ImageMemoryBarrier::default()

@@ -4,3 +4,4 @@ mod captures;
 mod descriptors;
 mod on_ash;
 mod on_wgpu;
+mod queues;
