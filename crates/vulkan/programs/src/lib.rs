@@ -8,6 +8,9 @@ use std::process::{Command, Stdio};
 
 use ash::{ext, khr, vk};
 
+const PUSH_CONSTANTS: [vk::PushConstantRange; 1] =
+    [vk::PushConstantRange { stage_flags: vk::ShaderStageFlags::ALL, offset: 0, size: 16 }];
+
 pub struct Gpu {
     pub entry: std::mem::ManuallyDrop<ash::Entry>,
     pub instance: ash::Instance,
@@ -103,9 +106,7 @@ impl Gpu {
             .push_next(&mut rays);
         let device = instance.create_device(physical, &info, None)?;
 
-        let ranges =
-            [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::ALL).size(16)];
-        let layout = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
+        let layout = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&PUSH_CONSTANTS);
         Ok(Self {
             structures: khr::acceleration_structure::Device::new(&instance, &device),
             rays: khr::ray_tracing_pipeline::Device::new(&instance, &device),
@@ -225,17 +226,47 @@ impl Gpu {
         self.device.cmd_pipeline_barrier2(self.commands, &info);
     }
 
-    /// Records one invocation of a compute shader.
-    pub unsafe fn compute(&self, out: Buffer, body: &str) {
+    unsafe fn bind_compute(&self, layout: vk::PipelineLayout, body: &str) {
         let stage = self.stage(vk::ShaderStageFlags::COMPUTE, "comp", body);
-        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
         let pipeline =
             self.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None).unwrap()
                 [0];
         self.device.cmd_bind_pipeline(self.commands, vk::PipelineBindPoint::COMPUTE, pipeline);
+    }
+
+    /// Records one invocation of a compute shader.
+    pub unsafe fn compute(&self, out: Buffer, body: &str) {
+        self.bind_compute(self.layout, body);
         self.push(out, 0);
         self.device.cmd_dispatch(self.commands, 1, 1, 1);
         self.barrier();
+    }
+
+    /// Binds a compute shader, and at its binding 0 a 2D view of an image in the general layout.
+    pub unsafe fn bind_for_image(
+        &self,
+        body: &str,
+        ty: vk::DescriptorType,
+        view: vk::ImageViewCreateInfo,
+    ) {
+        let (stage, point) = (vk::ShaderStageFlags::COMPUTE, vk::PipelineBindPoint::COMPUTE);
+        let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(ty);
+        let (device, bindings) = (&self.device, [binding.descriptor_count(1).stage_flags(stage)]);
+        let info = vk::DescriptorSetLayoutCreateInfo::default()
+            .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR)
+            .bindings(&bindings);
+        let sets = [device.create_descriptor_set_layout(&info, None).unwrap()];
+        let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&PUSH_CONSTANTS);
+        let layout = device.create_pipeline_layout(&info.set_layouts(&sets), None).unwrap();
+        self.bind_compute(layout, body);
+
+        let view = device.create_image_view(&view.view_type(vk::ImageViewType::TYPE_2D), None);
+        let image = vk::DescriptorImageInfo::default().image_layout(vk::ImageLayout::GENERAL);
+        let images = [image.image_view(view.unwrap())];
+        let writes = [vk::WriteDescriptorSet::default().descriptor_type(ty).image_info(&images)];
+        let pushing = khr::push_descriptor::Device::new(&self.instance, device);
+        pushing.cmd_push_descriptor_set(self.commands, point, layout, 0, &writes);
     }
 
     /// Records the build of a structure of one geometry, and returns its address.

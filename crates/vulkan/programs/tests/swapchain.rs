@@ -64,30 +64,9 @@ fn whole(image: vk::Image) -> vk::ImageSubresourceRange {
 }
 
 unsafe fn store(gpu: &Gpu, image: vk::Image) {
-    let (device, ty) = (&gpu.device, vk::DescriptorType::STORAGE_IMAGE);
-    let (stage, point) = (vk::ShaderStageFlags::COMPUTE, vk::PipelineBindPoint::COMPUTE);
-    let binding = vk::DescriptorSetLayoutBinding::default().descriptor_type(ty).descriptor_count(1);
-    let bindings = [binding.stage_flags(stage)];
-    let info = vk::DescriptorSetLayoutCreateInfo::default()
-        .flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR)
-        .bindings(&bindings);
-    let sets = [device.create_descriptor_set_layout(&info, None).unwrap()];
-    let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets);
-    let layout = device.create_pipeline_layout(&info, None).unwrap();
-    let info = vk::ComputePipelineCreateInfo::default().stage(gpu.stage(stage, "comp", SHADER));
-    let created = device.create_compute_pipelines(Default::default(), &[info.layout(layout)], None);
-
-    let info = vk::ImageViewCreateInfo::default().image(image).subresource_range(whole(image));
-    let view =
-        device.create_image_view(&info.view_type(vk::ImageViewType::TYPE_2D).format(FORMAT), None);
-    let images = [vk::DescriptorImageInfo::default()
-        .image_view(view.unwrap())
-        .image_layout(Layout::GENERAL)];
-    let writes = [vk::WriteDescriptorSet::default().descriptor_type(ty).image_info(&images)];
-    let pushing = khr::push_descriptor::Device::new(&gpu.instance, device);
-    pushing.cmd_push_descriptor_set(gpu.commands, point, layout, 0, &writes);
-    device.cmd_bind_pipeline(gpu.commands, point, created.unwrap()[0]);
-    device.cmd_dispatch(gpu.commands, 5, 3, 1);
+    let view = vk::ImageViewCreateInfo::default().image(image).subresource_range(whole(image));
+    gpu.bind_for_image(SHADER, vk::DescriptorType::STORAGE_IMAGE, view.format(FORMAT));
+    gpu.device.cmd_dispatch(gpu.commands, 5, 3, 1);
 }
 
 /// Waits for the screenshot layer's own thread to write a whole PNG file.

@@ -39,7 +39,7 @@ impl Layer {
         let image = self.next.create_image(&info.sharing_mode(SHARING), allocator)?;
         let vk::ImageCreateInfo { image_type: ty, format, extent, array_layers: layers, .. } =
             *info;
-        let levels = self.level_layouts(image, info);
+        let levels = self.level_layouts(info);
         self.objects()
             .images
             .insert(image, Image { ty, format, extent, layers, levels, backing: None });
@@ -73,7 +73,6 @@ impl Layer {
     /// Lavapipe lays out all images in rows, whatever their tiling.
     unsafe fn level_layouts(
         &self,
-        image: vk::Image,
         info: &vk::ImageCreateInfo,
     ) -> Result<Vec<vk::SubresourceLayout>> {
         use vk::{Format, ImageAspectFlags as Aspect};
@@ -82,27 +81,38 @@ impl Layer {
         {
             return Err(Error::unsupported("a multisampled or sparse image in a launch"));
         }
-        let aspect_mask = match info.format {
-            Format::S8_UINT => Aspect::STENCIL,
-            format if (Format::D16_UNORM..=Format::D32_SFLOAT_S8_UINT).contains(&format) => {
-                Aspect::DEPTH
+        // No aspect is valid to ask for in an image of both depth and stencil. One of depth alone, with
+        // texels of the same size, has the same layout.
+        let (format, aspect_mask) = match info.format {
+            Format::S8_UINT => (info.format, Aspect::STENCIL),
+            Format::D16_UNORM | Format::X8_D24_UNORM_PACK32 | Format::D32_SFLOAT => {
+                (info.format, Aspect::DEPTH)
             }
+            Format::D24_UNORM_S8_UINT => (Format::X8_D24_UNORM_PACK32, Aspect::DEPTH),
             format
-                if (Format::G8B8G8R8_422_UNORM..=Format::G16_B16R16_2PLANE_444_UNORM)
-                    .contains(&format) =>
+                if matches!(format, Format::D16_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT)
+                    || (Format::G8B8G8R8_422_UNORM..=Format::G16_B16R16_2PLANE_444_UNORM)
+                        .contains(&format) =>
             {
                 return Err(Error::unsupported(format_args!("the format {format:?}")));
             }
-            _ => Aspect::COLOR,
+            format => (format, Aspect::COLOR),
+        };
+        let twin = vk::ImageCreateInfo {
+            p_next: std::ptr::null(),
+            format,
+            sharing_mode: SHARING,
+            ..*info
         };
         let layout = |mip_level| {
             let level = vk::ImageSubresource { aspect_mask, mip_level, array_layer: 0 };
             let (level, mut out) =
                 (vk::ImageSubresource2KHR::default().image_subresource(level), Default::default());
-            (self.next_maintenance.get_image_subresource_layout2_khr)(
+            let info =
+                vk::DeviceImageSubresourceInfoKHR::default().create_info(&twin).subresource(&level);
+            (self.next_maintenance.get_device_image_subresource_layout_khr)(
                 self.next.handle(),
-                image,
-                &level,
+                &info,
                 &mut out,
             );
             out.subresource_layout

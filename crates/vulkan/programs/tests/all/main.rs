@@ -1,6 +1,7 @@
 //! Programs that know nothing of xelift, run through the layer with the validation layer below it.
 
 mod captures;
+mod depth;
 mod descriptors;
 mod on_ash;
 mod on_wgpu;
