@@ -105,7 +105,8 @@ fn draw() -> Result<Vec<u8>, Box<dyn Error>> {
 
     // From here on, the simulator plays the part of a driver and its device.
     let options = sim::Options::default();
-    let topology = Topology::new(options.dss_bound());
+    let topology =
+        Topology::new(options.dss_bound()).with_cores_per_slice(options.cores_per_slice.into());
     let mut gpu = Simulator::new(compiled.target(), options);
     let code_offset = 0;
     for kernel in compiled.kernels() {
@@ -125,7 +126,7 @@ fn draw() -> Result<Vec<u8>, Box<dyn Error>> {
         [Geometry::triangles(&[[-0.8, -0.7, 0.0], [0.85, -0.6, 0.0], [0.05, 0.81, 0.0]])];
     let mesh = Bvh::bottom_level(&triangle)?;
     let mesh = BottomLevel { root: store(&mut gpu, &mesh)?, bounds: mesh.bounds() };
-    let root = store(&mut gpu, &Bvh::top_level(&[Instance::new(mesh)])?)?;
+    let root = store(&mut gpu, &Bvh::top_level_for(compiled.target(), &[Instance::new(mesh)])?)?;
     let mut image = Image::plane(0, Format::Rgba8Unorm, SIDE, SIDE);
     image.address = gpu.allocate(image.bytes(), 256)?;
     let handle = gpu.add_surface(Surface::Image(image))?;
@@ -150,7 +151,7 @@ fn draw() -> Result<Vec<u8>, Box<dyn Error>> {
     gpu.write(globals, &dispatch.globals)?;
     let mut walker =
         sim::Dispatch::rays(dispatch.kernel_offset, dispatch.group_counts, &dispatch.inline_data);
-    walker.scratch_bytes = memory.scratch_bytes;
+    (walker.registers, walker.scratch_bytes) = (dispatch.registers, memory.scratch_bytes);
     gpu.dispatch(&walker)?;
     Ok(gpu.read(image.address, image.bytes() as usize)?)
 }

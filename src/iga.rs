@@ -10,8 +10,8 @@ pub(crate) fn assemble(target: Target, text: &str, flags: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let (input, output) = (folder.path().join("kernel.asm"), folder.path().join("kernel.bin"));
     fs::write(&input, text).unwrap();
-    let platform = if target == Target::XeHpg { "-p=12p71" } else { "-p=2" };
-    let run = (Command::new("iga64").args(["-a", "-Wnone", platform]).args(flags))
+    let platform = format!("-p={}", target.description().iga_platform);
+    let run = (Command::new("iga64").args(["-a", "-Wnone", &platform]).args(flags))
         .args([input.as_os_str(), "-o".as_ref(), output.as_os_str()])
         .output()
         .expect("iga64 should be on PATH; tools/setup-peers provides it");

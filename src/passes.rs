@@ -37,7 +37,7 @@ pub(crate) fn lower_pipeline(
     }))?;
     stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
 
-    let (lowering, inputs) = pool.time(Pass::Payloads, || Lowering::new(unit, inputs, constants, compiler.options().limits))?;
+    let (lowering, inputs) = pool.time(Pass::Payloads, || Lowering::new(unit, inputs, constants, (compiler.target(), compiler.options().limits)))?;
     // One job runs two passes, while the shader is in that thread's cache.
     let bodies = pool.map(inputs.into_iter().enumerate(), |worker, (position, input)| {
         let mut body = worker.times.time(Pass::Payloads, || lowering.make_body(input))?;
@@ -112,7 +112,7 @@ pub(crate) fn compile_kernel(
     flags::run(&mut cx.body, config, &mut cx.flags);
     run.finished_machine_ir(Pass::Flags, &cx.body, &facts)?;
     let config = emit::with_staging(config, &cx.body);
-    pressure::run(&mut cx.body, &facts.order, config, &mut cx.pressure, &mut cx.allocator.locations);
+    let config = pressure::run(&mut cx.body, &facts.order, config, &mut cx.pressure, &mut cx.allocator.locations);
     run.finished_machine_ir(Pass::Pressure, &cx.body, &facts)?;
 
     let assignment = regalloc::run(&cx.body, config, (&cx.flags, &mut cx.pressure), &mut cx.allocator, solver, verifies)?;

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::layout::{globals, inline_data, record, stacks};
-use super::record::ksp;
 use super::tile::Tile;
-use super::{CodeOffset, Descriptors, GlobalsLayout, SetMemory, WorkgroupLayout, put};
+use super::{CodeOffset, Descriptors, GlobalsLayout, SetMemory, ThreadStart, WorkgroupLayout, put};
+use crate::isa::RayFormat;
 use crate::{Error, ErrorKind, Result, Target};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`.
 const MAX_INVOCATIONS: u128 = 1 << 30;
-/// The hardware's structures keep this many bits of an address.
+/// An addressed ray keeps this many bits of an address.
 const ADDRESS_BITS: u32 = 48;
 /// Block loads read whole registers, which can reach this far past the last field.
 const GLOBALS_PADDING: usize = 256;
 const BVH_LEVELS: u32 = 2;
+/// `sr0` has four bits for a core's place in its slice.
+const MOST_CORES_PER_SLICE: u32 = 16;
 /// Instruction prefetch reads up to 56 cache lines past the end of a kernel.
 const CODE_PADDING: u32 = 56 * 64;
 /// What BTD's queue takes for each Xe core. `3DSTATE_BTD` allows no other size.
@@ -30,12 +32,20 @@ pub struct Topology {
     /// One more than the highest ID of an Xe core (DSS). Cores that are fused off leave holes, so
     /// this can exceed their number.
     pub dss_bound: u32,
+    /// How many of those IDs each slice has. Only Xe3 needs it.
+    pub cores_per_slice: Option<u32>,
 }
 
 impl Topology {
     /// A device whose Xe cores have IDs below `dss_bound`.
     pub fn new(dss_bound: u32) -> Self {
-        Self { dss_bound }
+        Self { dss_bound, cores_per_slice: None }
+    }
+
+    /// Sets how many Xe cores a slice has, those that are fused off included.
+    #[must_use]
+    pub fn with_cores_per_slice(self, cores: u32) -> Self {
+        Self { cores_per_slice: Some(cores), ..self }
     }
 }
 
@@ -72,7 +82,7 @@ pub struct MemoryRequirements {
 pub struct ShaderTable {
     /// The address of record 0; a multiple of 16.
     pub address: u64,
-    /// The bytes from one record to the next; a multiple of 16, below 65,536.
+    /// The bytes from one record to the next; a multiple of 16, below 65,536, or 8,192 on Xe3.
     pub stride: u32,
 }
 
@@ -136,6 +146,8 @@ pub struct Dispatch {
     pub workgroup: Option<WorkgroupLayout>,
     /// The kernel's offset from the instruction base address.
     pub kernel_offset: u32,
+    /// The GRFs of each thread that the walker starts. Xe3 has them in the interface descriptor.
+    pub registers: u32,
     /// Where the software stacks are, for debuggers and simulators.
     pub sw_stacks: StackArray,
     /// Where the hot zones are.
@@ -229,24 +241,28 @@ impl Interface {
     pub(crate) fn dispatch(
         &self,
         (entry, workgroup): (CodeOffset, Option<WorkgroupLayout>),
+        start_at: impl Fn(CodeOffset) -> ThreadStart,
         topology: Topology,
         launch: &Launch,
         placement: Placement,
     ) -> Result<Dispatch> {
         let stack_layout = self.stack_layout(topology)?;
-        check_launch(launch, workgroup.map_or("invocations", |_| "workgroups"))?;
+        check_launch(self.target, launch, workgroup.map_or("invocations", |_| "workgroups"))?;
         self.check_placement(placement, stack_layout.size)?;
 
         let mut globals = self.application_globals(launch);
-        write_stacks(&mut globals, placement.stacks, &stack_layout);
+        write_stacks(self.target, &mut globals, placement.stacks, &stack_layout);
+        if let Some(stacks) = self.stacks_per_slice(topology)? {
+            put(&mut globals, globals::STACKS_PER_SLICE, &stacks.to_le_bytes());
+        }
         if workgroup.is_some_and(|it| it.lanes > stacks::SYNC_LANES) {
             globals
-                .copy_within(..globals::SW_STACK_BASE as usize, globals::FOR_UPPER_LANES as usize);
+                .copy_within(..globals::INDEXED_TABLES as usize, globals::FOR_UPPER_LANES as usize);
             let base = placement.stacks + stack_layout.upper_mem_base;
             put(&mut globals, globals::FOR_UPPER_LANES + globals::MEM_BASE, &base.to_le_bytes());
         }
         for &(offset, entry) in &self.records {
-            let ksp = ksp(Some(entry), placement.code_offset, self.target);
+            let ksp = start_at(entry).ksp_in_globals(offset, placement.code_offset, self.target);
             put(&mut globals, offset, &ksp.to_le_bytes());
         }
 
@@ -270,6 +286,7 @@ impl Interface {
             indirect,
             workgroup,
             kernel_offset: placement.code_offset + entry.0,
+            registers: start_at(entry).registers.grfs.into(),
             sw_stacks: array(stack_layout.sw_stacks, stack_layout.sw_stride),
             hot_zones: array(stack_layout.hot_zones, stacks::HOT_ZONE_BYTES),
         })
@@ -318,23 +335,31 @@ impl Interface {
         Ok(StackLayout { upper_mem_base: one_set, mem_base, hot_zones, sw_stacks, sw_stride, size })
     }
 
+    /// `None` unless kernels need it to find their stacks.
+    fn stacks_per_slice(&self, topology: Topology) -> Result<Option<u32>> {
+        match topology.cores_per_slice {
+            _ if self.target.description().slice_bits.is_none() || self.stacks == Stacks::None => {
+                Ok(None)
+            }
+            Some(cores @ 1..=MOST_CORES_PER_SLICE) => Ok(Some(cores * stacks::STACKS_PER_DSS)),
+            _ => Err(invalid(format!(
+                "on {} the topology must say how many Xe cores a slice has",
+                self.target
+            ))
+            .with_help(format!(
+                "give `Topology::with_cores_per_slice` from 1 to {MOST_CORES_PER_SLICE}"
+            ))),
+        }
+    }
+
     /// The globals, with all that does not depend on a [`Placement`].
     fn application_globals(&self, launch: &Launch) -> Vec<u8> {
         let ends = self.records.iter().map(|&(offset, _)| offset + record::KSP_BYTES);
         let mut bytes = vec![0; ends.fold(self.layout.continuations, u32::max) as usize];
-        let packed = |address: u64| address & (u64::MAX >> (64 - ADDRESS_BITS));
+        write_ray_tables(self.target, &mut bytes, launch.hit, launch.miss);
         let arguments = launch.raygen_record.wrapping_add(record::IDENTIFIER_BYTES.into());
-        let hit_stride = u64::from(launch.hit.stride) << ADDRESS_BITS;
-        for (offset, value) in [
-            (globals::HIT_TABLE, packed(launch.hit.address) | hit_stride),
-            (globals::MISS_TABLE, packed(launch.miss.address)),
-            (globals::CALLABLE_TABLE, launch.callable.address),
-            (globals::RAYGEN_ARGUMENTS, arguments),
-        ] {
-            put(&mut bytes, offset, &value.to_le_bytes());
-        }
-        put(&mut bytes, globals::HIT_STRIDE, &launch.hit.stride.to_le_bytes());
-        put(&mut bytes, globals::MISS_STRIDE, &launch.miss.stride.to_le_bytes());
+        put(&mut bytes, globals::RAYGEN_ARGUMENTS, &arguments.to_le_bytes());
+        put(&mut bytes, globals::CALLABLE_TABLE, &launch.callable.address.to_le_bytes());
         put(&mut bytes, globals::CALLABLE_STRIDE, &launch.callable.stride.to_le_bytes());
         put(
             &mut bytes,
@@ -367,42 +392,65 @@ impl Interface {
     }
 }
 
-fn write_stacks(bytes: &mut [u8], address: u64, layout: &StackLayout) {
+/// Also writes the number of levels, which may share its dword with the strides.
+fn write_ray_tables(target: Target, bytes: &mut [u8], hit: ShaderTable, miss: ShaderTable) {
+    let mut levels = BVH_LEVELS;
+    match target.description().ray_format {
+        RayFormat::Addressed => {
+            let packed = |address: u64| address & (u64::MAX >> (64 - ADDRESS_BITS));
+            let hit_table = packed(hit.address) | u64::from(hit.stride) << ADDRESS_BITS;
+            put(bytes, globals::HIT_TABLE, &hit_table.to_le_bytes());
+            put(bytes, globals::MISS_TABLE, &packed(miss.address).to_le_bytes());
+            put(bytes, globals::HIT_STRIDE, &hit.stride.to_le_bytes());
+            put(bytes, globals::MISS_STRIDE, &miss.stride.to_le_bytes());
+        }
+        RayFormat::Indexed => {
+            let addresses = [hit.address, miss.address].map(u64::to_le_bytes);
+            put(bytes, globals::INDEXED_TABLES, addresses.as_flattened());
+            levels |=
+                hit.stride << globals::HIT_STRIDE_SHIFT | miss.stride << globals::MISS_STRIDE_SHIFT;
+        }
+    }
+    put(bytes, globals::BVH_LEVELS, &levels.to_le_bytes());
+}
+
+fn write_stacks(target: Target, bytes: &mut [u8], address: u64, layout: &StackLayout) {
+    let fields = globals::stack_fields(target);
     for (offset, part) in [
         (globals::MEM_BASE, layout.mem_base),
-        (globals::HOT_ZONE_BASE, layout.hot_zones),
-        (globals::SW_STACK_BASE, layout.sw_stacks),
+        (fields.hot_zone_base, layout.hot_zones),
+        (fields.sw_stack_base, layout.sw_stacks),
     ] {
         put(bytes, offset, &(address + part).to_le_bytes());
     }
     for (offset, value) in [
         (globals::ASYNC_STACK_STRIDE, stacks::HARDWARE_STACK_BYTES / 64),
         (globals::STACKS_PER_DSS, stacks::STACKS_PER_DSS),
-        (globals::BVH_LEVELS, BVH_LEVELS),
         (globals::DEPTH_TEST_LESS_EQUAL, 1),
-        (globals::SW_STACK_STRIDE, layout.sw_stride),
+        (fields.sw_stack_stride, layout.sw_stride),
     ] {
         put(bytes, offset, &value.to_le_bytes());
     }
 }
 
 /// `unit` is what the launch's size counts.
-fn check_launch(launch: &Launch, unit: &str) -> Result<()> {
+fn check_launch(target: Target, launch: &Launch, unit: &str) -> Result<()> {
     if launch.direct_size().map(u128::from).iter().product::<u128>() > MAX_INVOCATIONS {
         let message = format!("the launch has more than {MAX_INVOCATIONS} {unit}");
         return Err(Error::new(ErrorKind::Limit, message));
     }
     check_aligned("the indirect size", launch.indirect_size.unwrap_or(0), 4)?;
     check_aligned("the raygen record", launch.raygen_record, record::ALIGNMENT)?;
+    let bound = target.description().ray_format.stride_bound();
     for (name, table) in [
         ("the miss table", launch.miss),
         ("the hit table", launch.hit),
         ("the callable table", launch.callable),
     ] {
         check_aligned(name, table.address, record::ALIGNMENT)?;
-        if !table.stride.is_multiple_of(record::ALIGNMENT) || table.stride > u16::MAX.into() {
+        if !table.stride.is_multiple_of(record::ALIGNMENT) || table.stride >= bound {
             return Err(invalid(format!("{name} has a stride of {}", table.stride))
-                .with_help("a stride is a multiple of 16, below 65536"));
+                .with_help(format!("a stride is a multiple of 16, below {bound}")));
         }
     }
     Ok(())

@@ -2,6 +2,9 @@
 
 /// The dispatch globals. Kernels only read them.
 pub(crate) mod globals {
+    use crate::Target;
+    use crate::isa::RayFormat;
+
     pub(crate) const ALIGNMENT: u32 = 256;
     /// The alignment of each constant in the read-only data. It suits a vector of four dwords.
     pub(crate) const CONSTANT_ALIGNMENT: u32 = 16;
@@ -14,22 +17,23 @@ pub(crate) mod globals {
     pub(crate) const ASYNC_STACK_STRIDE: u32 = 16;
     /// u32, for the hardware.
     pub(crate) const STACKS_PER_DSS: u32 = 20;
-    /// u32, for the hardware.
+    /// u32, for the hardware. With indexed rays it also has the strides of the two tables.
     pub(crate) const BVH_LEVELS: u32 = 24;
+    pub(crate) const HIT_STRIDE_SHIFT: u32 = 3;
+    pub(crate) const MISS_STRIDE_SHIFT: u32 = 16;
     /// u32, for the hardware: 1 if a hit as far away as the best so far replaces it.
     pub(crate) const DEPTH_TEST_LESS_EQUAL: u32 = 28;
     /// For a compute kernel of 32 lanes: the fields above again, with the sync stacks of the upper
     /// 16 lanes. They take the place of the tables, which such a kernel has no use for.
     pub(crate) const FOR_UPPER_LANES: u32 = 64;
-    /// u64: the first software stack.
-    pub(crate) const SW_STACK_BASE: u32 = 32;
-    /// u64: the first hot zone.
-    pub(crate) const HOT_ZONE_BASE: u32 = 40;
-    /// u32: from one software stack to the next.
-    pub(crate) const SW_STACK_STRIDE: u32 = 48;
+    /// With indexed rays, two u64 for the hardware: the addresses of the hit and miss tables.
+    pub(crate) const INDEXED_TABLES: u32 = 32;
+    /// u32, where slices differ in size: from the first stack ID of one slice to that of the next.
+    pub(crate) const STACKS_PER_SLICE: u32 = 48;
     /// 3 × u32. For a compute shader it counts workgroups.
     pub(crate) const LAUNCH_SIZE: u32 = 52;
-    /// u64: the hit table's address, and its stride in the top 16 bits, as a ray holds them.
+    /// u64: the hit table's address, and its stride in the top 16 bits, as a ray holds them. This
+    /// and the next three exist only with addressed rays.
     pub(crate) const HIT_TABLE: u32 = 64;
     /// u64: the low 48 bits of the miss table's address.
     pub(crate) const MISS_TABLE: u32 = 72;
@@ -51,6 +55,25 @@ pub(crate) mod globals {
     pub(crate) const EMPTY_CALLABLE: u32 = 120;
     /// Dword 0 of the runtime values.
     pub(crate) const RUNTIME_VALUES: u32 = 128;
+
+    /// The fields that find a stack ID's memory.
+    pub(crate) struct StackFields {
+        /// u64: the first software stack.
+        pub sw_stack_base: u32,
+        /// u64: the first hot zone.
+        pub hot_zone_base: u32,
+        /// u32: from one software stack to the next.
+        pub sw_stack_stride: u32,
+    }
+
+    /// They take whichever place the tables leave free.
+    pub(crate) const fn stack_fields(target: Target) -> StackFields {
+        let start = match target.description().ray_format {
+            RayFormat::Addressed => INDEXED_TABLES,
+            RayFormat::Indexed => HIT_TABLE,
+        };
+        StackFields { sw_stack_base: start, hot_zone_base: start + 8, sw_stack_stride: start + 16 }
+    }
 }
 
 /// The qwords of r2. A compute thread has them in r1, and gets only the address of the globals.

@@ -26,7 +26,7 @@ pub use image_type::{ChannelType, DeclaredFormat, ImageDimension, ImageType};
 #[cfg(feature = "runtime")]
 pub(crate) use pipeline_layout::MAX_SET_BYTES;
 pub use pipeline_layout::{DescriptorCount, DescriptorKind, PipelineLayout, SetBinding, SetLayout};
-pub(crate) use record::{CodeOffset, identifier};
+pub(crate) use record::{CodeOffset, ThreadStart, identifier};
 pub use workgroup::WorkgroupLayout;
 
 /// Overwrites the bytes at `offset`.

@@ -4,6 +4,7 @@ use glam::{DAffine3, DVec3};
 
 use super::nodes::{EncodedLeaf, NodeType};
 use super::{Bounds, Bvh, Geometry, Instance, InstanceFlags, Leaves, Primitives};
+use crate::isa::RayFormat;
 use crate::{Error, ErrorKind, Result};
 
 type Point = [f32; 3];
@@ -21,7 +22,7 @@ const MAX_PRIMITIVES: usize = (1 << 29) - 1;
 pub(super) enum LeafList<'a> {
     Primitives(&'a [Geometry<'a>], Vec<PrimitiveLeaf>),
     /// With the indices of the instances that a ray can hit.
-    Instances(&'a [Instance], Vec<u32>),
+    Instances(&'a [Instance], Vec<u32>, RayFormat),
 }
 
 pub(super) struct PrimitiveLeaf {
@@ -54,7 +55,7 @@ impl<'a> LeafList<'a> {
         Ok(Self::Primitives(geometries, leaves))
     }
 
-    pub(super) fn of_instances(instances: &'a [Instance]) -> Result<Self> {
+    pub(super) fn of_instances(format: RayFormat, instances: &'a [Instance]) -> Result<Self> {
         check_count(instances.len(), MAX_INDEX as usize, "instances")?;
         let mut active = Vec::new();
         for (index, instance) in (0..).zip(instances) {
@@ -74,13 +75,13 @@ impl<'a> LeafList<'a> {
                 active.push(index);
             }
         }
-        Ok(Self::Instances(instances, active))
+        Ok(Self::Instances(instances, active, format))
     }
 
     pub(super) fn len(&self) -> u32 {
         match self {
             Self::Primitives(_, leaves) => leaves.len() as u32,
-            Self::Instances(_, active) => active.len() as u32,
+            Self::Instances(_, active, _) => active.len() as u32,
         }
     }
 
@@ -99,7 +100,7 @@ impl<'a> LeafList<'a> {
             Self::Primitives(geometries, leaves) => {
                 Bounds::of_points(&leaves[leaf as usize].quad(geometries).0)
             }
-            Self::Instances(instances, active) => {
+            Self::Instances(instances, active, _) => {
                 let instance = &instances[active[leaf as usize] as usize];
                 let (transform, corners) =
                     (instance.object_to_world(), instance.structure.bounds.corners());
@@ -111,9 +112,9 @@ impl<'a> LeafList<'a> {
     pub(super) fn encode(&self, leaf: u32) -> EncodedLeaf {
         match self {
             Self::Primitives(geometries, leaves) => leaves[leaf as usize].encode(geometries),
-            Self::Instances(instances, active) => {
+            Self::Instances(instances, active, format) => {
                 let index = active[leaf as usize];
-                encode_instance(&instances[index as usize], index)
+                encode_instance(*format, &instances[index as usize], index)
             }
         }
     }
@@ -218,7 +219,7 @@ impl PrimitiveLeaf {
     }
 }
 
-fn encode_instance(instance: &Instance, index: u32) -> EncodedLeaf {
+fn encode_instance(format: RayFormat, instance: &Instance, index: u32) -> EncodedLeaf {
     let Instance { structure, mask, custom_index, sbt_offset, flags, .. } = *instance;
     let columns = |transform: DAffine3| {
         transform.to_cols_array_2d().map(|column| DVec3::from(column).as_vec3().to_array())
@@ -227,11 +228,15 @@ fn encode_instance(instance: &Instance, index: u32) -> EncodedLeaf {
     let (mut to_world, mut to_object) = (columns(transform), columns(transform.inverse()));
     // Each matrix is followed by the translation of the other.
     std::mem::swap(&mut to_world[3], &mut to_object[3]);
-    let (low, high) = (structure.root as u32, (structure.root >> 32) as u32 & 0xFFFF);
+    let high_bits = if format == RayFormat::Indexed { u32::MAX } else { 0xFFFF };
+    let (low, high) = (structure.root as u32, (structure.root >> 32) as u32 & high_bits);
     // Intel calls this bit unused, but Mesa sets it.
     let opaque = if flags | InstanceFlags::FORCE_OPAQUE == flags { OPAQUE } else { 0 };
-    let flags = u32::from(flags.bits()) << 16;
-    let first = [u32::from(mask) << 24, sbt_offset | opaque, low, high | flags];
+    let (mask, flags) = (u32::from(mask) << 24, u32::from(flags.bits()));
+    let first = match format {
+        RayFormat::Addressed => [mask, sbt_offset | opaque, low, high | flags << 16],
+        RayFormat::Indexed => [mask | sbt_offset, flags | opaque, low, high],
+    };
     let first = first.into_iter().chain(floats(&to_object));
     pack(first.chain([low, high, custom_index, index]).chain(floats(&to_world)))
 }

@@ -5,6 +5,7 @@
 //! root is at its start. A top level holds the addresses of its bottom levels.
 //!
 //! ```
+//! use xelift::Target;
 //! use xelift::bvh::{BottomLevel, Bvh, Geometry, Instance};
 //!
 //! let vertices = [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]];
@@ -17,7 +18,7 @@
 //! mesh.write(first)?;
 //!
 //! let instances = [Instance::new(BottomLevel { root: address, bounds: mesh.bounds() })];
-//! Bvh::top_level(&instances)?.write(second)?;
+//! Bvh::top_level_for(Target::Xe3, &instances)?.write(second)?;
 //! let root_of_the_top_level = address + mesh.size();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -39,14 +40,14 @@ pub(crate) use nodes::NodeType;
 
 use self::leaves::LeafList;
 use self::nodes::Hierarchy;
-use crate::Result;
+use crate::{Result, Target};
 
 /// The unit of a structure's sizes and offsets.
 pub(crate) const BLOCK: usize = 64;
 
 /// A planned acceleration structure. It borrows its input until it has been written.
 ///
-/// The same input always gives the same bytes, and they suit every [`Target`](crate::Target).
+/// The same input always gives the same bytes. Those of a bottom level suit every [`Target`].
 pub struct Bvh<'a> {
     leaves: LeafList<'a>,
     hierarchy: Hierarchy,
@@ -63,8 +64,13 @@ impl<'a> Bvh<'a> {
     }
 
     /// Plans a structure of instances, which are numbered from 0 in the order given.
+    pub fn top_level_for(target: Target, instances: &'a [Instance]) -> Result<Self> {
+        LeafList::of_instances(target.description().ray_format, instances).map(Self::over)
+    }
+
+    /// As [`Self::top_level_for`], in the format that Xe-HPG and Xe2 share. Xe3 cannot read it.
     pub fn top_level(instances: &'a [Instance]) -> Result<Self> {
-        LeafList::of_instances(instances).map(Self::over)
+        Self::top_level_for(Target::Xe2, instances)
     }
 
     fn over(leaves: LeafList<'a>) -> Self {

@@ -127,5 +127,6 @@ fn send_modifiers(send: &Send) -> String {
         ExtendedDescriptor::Register { .. } => " surface",
         ExtendedDescriptor::RegisterWithOffset { .. } => " surface offset",
     };
-    format!("{extended}{}", if send.serialize { " Serialize" } else { "" })
+    let gathered = if send.src0.first().is_none() { " gathered" } else { "" };
+    format!("{gathered}{extended}{}", if send.serialize { " Serialize" } else { "" })
 }

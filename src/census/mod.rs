@@ -120,3 +120,9 @@ fn every_form_for_xe_hpg_has_a_witness_or_a_source() {
 fn every_form_for_xe2_has_a_witness_or_a_source() {
     take(Target::Xe2);
 }
+
+#[test]
+#[ignore = "needs Mesa and ocloc"]
+fn every_form_for_xe3_has_a_witness_or_a_source() {
+    take(Target::Xe3);
+}

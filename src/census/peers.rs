@@ -20,7 +20,7 @@ pub(super) fn mesa_kernels(target: Target, scene: &Scene, width: Option<u32>) ->
     }
     let folder = tempfile::tempdir().unwrap();
     let run = Command::new("tools/anv/anv-stats")
-        .args(["--device", ocloc::device(target), "--runs", "1", "--asm"])
+        .args(["--device", target.description().chip, "--runs", "1", "--asm"])
         .arg(folder.path())
         .args(width.map(|lanes| format!("--subgroup-size={lanes}")))
         .args(&files)

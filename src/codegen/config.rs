@@ -5,8 +5,8 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::isa::{Description, Exec, Grf};
-use crate::{Stage, Target};
+use crate::isa::{Description, Exec, Grf, RegisterFile};
+use crate::{Shader, Stage, Target};
 
 /// Group IDs and the scratch surface.
 pub(super) const THREAD_HEADER: Grf = Grf(0);
@@ -36,8 +36,8 @@ pub(crate) struct KernelConfig {
     pub entry: Entry,
     /// The SIMD width.
     pub lanes: u8,
-    /// The size of the thread's register file.
-    pub registers: u8,
+    /// The largest that the threads can have, until `pressure` has chosen.
+    pub registers: RegisterFile,
     /// The most rows that one class of registers may take.
     pub budget: u8,
     /// The rows through which the halves of a message pass, if it is too wide to send whole.
@@ -46,15 +46,30 @@ pub(crate) struct KernelConfig {
 
 impl KernelConfig {
     /// The least budget is twice the operands of an instruction.
-    pub const BUDGETS: RangeInclusive<u8> = 8..=Grf::COUNT;
+    pub const BUDGETS: RangeInclusive<u8> = 8..=128;
+    /// A budget that limits nothing.
+    pub const NO_BUDGET: u8 = u8::MAX;
 
-    pub fn new(target: Target, stage: Stage, lanes: u8, budget: u8) -> Self {
-        let entry = match stage {
+    pub fn new(target: Target, shader: &Shader, lanes: u8, budget: u8) -> Self {
+        let entry = match shader.stage {
             Stage::RayGen => Entry::Walker,
             Stage::Compute => Entry::Compute,
             _ => Entry::Spawned,
         };
-        Self { target, entry, lanes, registers: Grf::COUNT, budget, staging_rows: 0 }
+        let threads = if entry == Entry::Compute { shader.workgroup.threads(lanes) } else { 1 };
+        let mut files = target.description().register_files.iter().copied();
+        let largest = files.rfind(|file| threads <= file.workgroup_threads(target));
+        let registers = largest.expect("any valid workgroup fits with 128 registers");
+        Self { target, entry, lanes, registers, budget, staging_rows: 0 }
+    }
+
+    /// The same with each register file up to its own that leaves some rows to allocate, from the
+    /// smallest up.
+    pub fn with_each_file(self) -> impl Iterator<Item = Self> {
+        let files = self.description().register_files.iter();
+        let files = files.take_while(move |file| file.grfs <= self.registers.grfs);
+        let least = u16::from(self.staging_rows + Self::BUDGETS.start());
+        files.map(move |&registers| Self { registers, ..self }).filter(move |it| it.rows() > least)
     }
 
     pub fn description(self) -> &'static Description {
@@ -79,12 +94,16 @@ impl KernelConfig {
         (Row((byte / self.row_bytes()) as u8), (byte % self.row_bytes()) as u16)
     }
 
+    fn rows(self) -> u16 {
+        self.registers.grfs >> u8::from(self.is_double_width())
+    }
+
     fn row_from_end(self, count: u8) -> Row {
-        Row((self.registers >> u8::from(self.is_double_width())) - count)
+        Row((self.rows() - u16::from(count)) as u8)
     }
 
     /// Holds a value for an instruction or two: a spill's addresses, one end of a cycle of moves, or
-    /// the payload of the last message, which has to be in r112-r127.
+    /// the payload of the last message, which before Xe3 has to be in r112-r127.
     pub fn temporary(self) -> Grf {
         self.first_grf(self.row_from_end(1))
     }

@@ -7,14 +7,18 @@ use crate::Target;
 use crate::analysis::AliasSet;
 use crate::isa::{
     Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, Message, MessageDescriptor,
-    Operation, Place, Reg, Send, Src, Unit,
+    Operation, Payload, Place, Reg, Send, Src, Unit,
 };
 
-/// The GRFs are resources 0 to 127, and `a0` is the next.
-const ADDRESS: u8 = Grf::COUNT;
+/// The GRFs are the first resources. r128 and above share those of the GRFs 128 below them, which
+/// costs a rare kernel some needless waits, and keeps every other kernel's sets and tables small.
+const GRFS: u8 = 128;
+/// `a0` and `s0`
+const ADDRESS: u8 = GRFS;
+const SCALAR: u8 = ADDRESS + 1;
 /// Stands for memory that is in flux: a fence or a synchronous trace writes it, and every message
 /// reads it.
-const ORDER: u8 = ADDRESS + 1;
+const ORDER: u8 = SCALAR + 1;
 /// Stands for the responses that shared local memory owes, where a store has to wait for them.
 pub(super) const SLM_RESPONSES: u8 = ORDER + 1;
 const ACCUMULATOR: u8 = SLM_RESPONSES + 1;
@@ -31,6 +35,10 @@ impl Resources {
         self == Self::default()
     }
 
+    pub(super) fn intersects(self, other: Self) -> bool {
+        self.0.iter().zip(other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+
     #[inline(always)]
     pub(super) fn for_each(self, visit: impl FnMut(usize)) {
         for_each_bit(&self.0, visit);
@@ -38,17 +46,17 @@ impl Resources {
 
     /// The resources that need a wait even within one pipe, and the ones that the hardware orders.
     pub(super) fn by_ordering_in_pipe(self) -> [Self; 2] {
-        let ([low, high, others], ordered) = (self.0, u64::MAX << (ACCUMULATOR - Grf::COUNT));
+        let ([low, high, others], ordered) = (self.0, u64::MAX << (ACCUMULATOR - GRFS));
         [Self([low, high, others & !ordered]), Self([0, 0, others & ordered])]
     }
 
     /// Adds a resource that is no GRF.
     fn add(&mut self, resource: u8) {
-        self.0[2] |= 1 << (resource - Grf::COUNT);
+        self.0[2] |= 1 << (resource - GRFS);
     }
 
     fn add_grfs(&mut self, first: Grf, count: u8) {
-        let bits = ((1_u128 << count) - 1) << first.0;
+        let bits = ((1_u128 << count) - 1).rotate_left(first.0.into());
         self.0[0] |= bits as u64;
         self.0[1] |= (bits >> 64) as u64;
     }
@@ -157,6 +165,7 @@ impl DefUse {
             }
             Reg::Null => {}
             Reg::Address => set.add(ADDRESS),
+            Reg::Scalar => set.add(SCALAR),
             Reg::Accumulator(_) => set.add(ACCUMULATOR),
             Reg::Flag(register) => set.add(flag(Flag(2 * register + byte / 2))),
             // The hardware does not order accesses to control and state registers.
@@ -172,7 +181,10 @@ impl DefUse {
             unreachable!("the compiler's descriptors are immediates")
         };
         let (src0_length, response_length) = MessageDescriptor::lengths(descriptor);
-        self.reads.add_grfs(send.src0, src0_length);
+        match send.src0 {
+            Payload::At(first) => self.reads.add_grfs(first, src0_length),
+            Payload::Gathered { .. } => self.reads.add(SCALAR),
+        }
         send.src1.inspect(|&first| self.reads.add_grfs(first, send.src1_length));
         send.dst.inspect(|&first| self.writes.add_grfs(first, response_length));
         if !matches!(send.extended, ExtendedDescriptor::Immediate(_)) {
@@ -197,9 +209,11 @@ impl DefUse {
             && target.description().waits_before_slm_fence;
         // Wa_14013672992
         self.drains_before = send.end_of_thread && target.description().pads_end;
+        // A send can wait for the pipe that writes `s0` only by waiting for all pipes.
+        self.drains_before |= send.src0.first().is_none();
     }
 
-    /// Adds the GRFs that an indirect source may lie in, which the instruction does not show.
+    /// Adds the GRFs that an indirect source or a gathered payload may lie in, which the instruction does not show.
     pub(super) fn add_table(&mut self, grfs: Range<u8>) {
         self.reads.add_grfs(Grf(grfs.start), grfs.end - grfs.start);
     }
@@ -212,7 +226,7 @@ impl DefUse {
     /// What a token guards of its reads. Flags and memory's state count only as it is issued.
     pub(super) fn reads_late(&self) -> Resources {
         let [low, high, others] = self.reads.0;
-        Resources([low, high, others & 1 << (ADDRESS - Grf::COUNT)])
+        Resources([low, high, others & (1 << (ADDRESS - GRFS) | 1 << (SCALAR - GRFS))])
     }
 }
 

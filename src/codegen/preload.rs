@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::KernelConfig;
 use crate::abi::layout::globals;
-use crate::{Intrinsic, RuntimeRegion};
+use crate::{Intrinsic, RuntimeRegion, Target};
 
 const PAGE: u32 = globals::ALIGNMENT;
 
@@ -87,13 +87,20 @@ pub(super) fn bytes_of(region: RuntimeRegion) -> Range<u32> {
 }
 
 /// The fields of the globals from which an intrinsic finds a stack.
-pub(super) fn fields_read_by(intrinsic: Intrinsic) -> Option<Range<u32>> {
-    Some(match intrinsic {
+pub(super) fn fields_read_by(intrinsic: Intrinsic, target: Target) -> Option<Range<u32>> {
+    let fields = globals::stack_fields(target);
+    let own = match intrinsic {
         Intrinsic::AsyncStackPtr | Intrinsic::SyncStackPtr => {
             globals::MEM_BASE..globals::MEM_BASE + 8
         }
-        Intrinsic::HotZonePtr => globals::HOT_ZONE_BASE..globals::HOT_ZONE_BASE + 8,
-        Intrinsic::SwStackPtr => globals::SW_STACK_BASE..globals::SW_STACK_STRIDE + 4,
+        Intrinsic::HotZonePtr => fields.hot_zone_base..fields.hot_zone_base + 8,
+        Intrinsic::SwStackPtr => fields.sw_stack_base..fields.sw_stack_stride + 4,
         _ => return None,
+    };
+    Some(match target.description().slice_bits {
+        Some(_) => {
+            own.start.min(globals::STACKS_PER_SLICE)..own.end.max(globals::STACKS_PER_SLICE + 4)
+        }
+        None => own,
     })
 }

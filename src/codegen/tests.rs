@@ -45,7 +45,7 @@ impl Kernel {
         let pipeline = Pipeline::from_modules([Module::parse(DIAMOND).unwrap()]);
         let mut shader =
             Compiler::new(Target::Xe2).run_until(&pipeline, Pass::Lower).unwrap().remove(0);
-        let config = KernelConfig::new(Target::Xe2, shader.stage, 16, *KernelConfig::BUDGETS.end());
+        let config = KernelConfig::new(Target::Xe2, &shader, 16, KernelConfig::NO_BUDGET);
         let (mut cx, mut times) = (Context::default(), Timer::default());
         let mut run = Run { stopwatch: times.stopwatch(), verifies: true, last: Pass::Link };
         assert!(

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::image::Image;
 use crate::abi::layout::globals;
-use crate::abi::{CodeOffset, Interface, identifier};
-use crate::isa::disassemble;
+use crate::abi::{CodeOffset, Interface, ThreadStart, identifier};
+use crate::isa::{RegisterFile, disassemble};
 use crate::{
     BindingLayout, BindingUse, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements,
     PipelineLayout, Placement, Result, RuntimeRegion, ShaderId, Stage, Target, Topology,
@@ -61,7 +61,8 @@ pub struct Kernel {
     pub lanes: u32,
     /// For a compute kernel, its workgroups.
     pub workgroup: Option<WorkgroupLayout>,
-    /// The size of the register file that it is compiled for.
+    /// The size of the register file that it is compiled for: 128, or on Xe3 the least that it
+    /// fits in.
     pub registers: u32,
     /// The scratch space that each of its threads needs.
     pub scratch_bytes: u32,
@@ -165,7 +166,8 @@ impl CompiledPipeline {
     /// If the group comes from another pipeline with more groups.
     pub fn identifier(&self, group: GroupId, code_offset: u32) -> [u8; 32] {
         let group = &self.groups[group.index()];
-        identifier(group.entries, group.constants, code_offset, self.target())
+        let starts = group.entries.map(|entry| entry.map(|it| self.start_at(it)));
+        identifier(starts, group.constants, code_offset, self.target())
     }
 
     /// The groups, in order.
@@ -236,8 +238,13 @@ impl CompiledPipeline {
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         self.interface.layout.check_resources(&self.binding_uses, launch)?;
-        let mut dispatch =
-            self.interface.dispatch((entry, workgroup), topology, launch, placement)?;
+        let mut dispatch = self.interface.dispatch(
+            (entry, workgroup),
+            |it| self.start_at(it),
+            topology,
+            launch,
+            placement,
+        )?;
         if workgroup.is_some() {
             // A compute shader has no record in which to find its library's read-only data.
             let field = dispatch.globals[globals::CONSTANT_DATA as usize..].first_chunk_mut();
@@ -245,6 +252,12 @@ impl CompiledPipeline {
             *field = (u32::from_le_bytes(*field) + constants).to_le_bytes();
         }
         Ok(dispatch)
+    }
+
+    fn start_at(&self, entry: CodeOffset) -> ThreadStart {
+        let kernel = self.kernel_at(entry).expect("every entry lies in a kernel");
+        let registers = RegisterFile::of_size(self.target(), kernel.registers);
+        ThreadStart { entry, registers: registers.expect("a kernel has one of its target's files") }
     }
 
     /// The kernel that a KSP points into.

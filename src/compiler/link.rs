@@ -50,7 +50,7 @@ impl Finished {
             range: 0..bytes,
             lanes: body.config.lanes.into(),
             workgroup: workgroup_layout(&shader, body.config.lanes),
-            registers: body.config.registers.into(),
+            registers: body.config.registers.grfs.into(),
             scratch_bytes: body.scratch_bytes,
             runtime_regions: runtime_values,
             counts: Counts {

@@ -194,7 +194,7 @@ impl Compiler {
             kernel.shader.workgroup.subgroup_size = Some(lanes.into());
         }
         let budget = self.options.checked_budget()?;
-        let config = KernelConfig::new(self.target, kernel.shader.stage, lanes, budget);
+        let config = KernelConfig::new(self.target, &kernel.shader, lanes, budget);
         let (times, Buffers { context, solver }) = worker.parts();
         let run = &mut Run { stopwatch: times.stopwatch(), verifies: self.options.verify, last };
         match passes::compile_kernel(&mut kernel.shader, config, (context, solver), run) {

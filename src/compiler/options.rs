@@ -55,7 +55,7 @@ pub struct CompileOptions {
     /// reads as zeros, and is not written. It is off by default.
     pub null_descriptors: bool,
     /// The lanes in a thread of each compute shader that requires no number itself: 8 or 16 on
-    /// Xe-HPG, and 16 or 32 on Xe2. By default the compiler chooses for each shader.
+    /// Xe-HPG, and 16 or 32 from Xe2 on. By default the compiler chooses for each shader.
     pub subgroup_size: Option<u32>,
     /// The calling convention. The default is [`Link::Whole`].
     pub link: Link,
@@ -83,7 +83,7 @@ impl CompileOptions {
 
     pub(super) fn checked_budget(self) -> Result<u8> {
         let (least, most) = KernelConfig::BUDGETS.into_inner();
-        let budget = self.register_budget.unwrap_or(most.into());
+        let Some(budget) = self.register_budget else { return Ok(KernelConfig::NO_BUDGET) };
         u8::try_from(budget).ok().filter(|it| KernelConfig::BUDGETS.contains(it)).ok_or_else(|| {
             let message =
                 format!("the register budget is {budget}, but must be from {least} to {most}");

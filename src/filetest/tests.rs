@@ -99,7 +99,7 @@ fn wrong_expectations_fail() {
 #[test]
 fn directives_can_name_a_target() {
     let text = file("synced", "", "; check: xe_stack_id_release_if");
-    assert_eq!(Target::ALL.map(|target| passes(&text, &[target])), [true, false]);
+    assert_eq!(Target::ALL.map(|target| passes(&text, &[target])), [true, false, false]);
     assert!(!passes(&text, &Target::ALL));
     assert!(passes(&file("synced", "", "; xe-hpg: check: xe_stack_id_release_if"), &Target::ALL));
     assert!(!passes(&file("synced", "", "; xe2: check: xe_stack_id_release_if"), &Target::ALL));

@@ -92,7 +92,8 @@ impl Generator<'_> {
     }
 
     fn grf(&mut self) -> Result<Grf> {
-        self.u.int_in_range(0..=Grf::COUNT - 1).map(Grf)
+        let last = self.target.description().largest_register_file().grfs - 1;
+        self.u.int_in_range(0..=last as u8).map(Grf)
     }
 
     fn inst(&mut self) -> Result<Inst> {
@@ -141,12 +142,16 @@ impl Generator<'_> {
     fn swsb(&mut self) -> Result<Swsb> {
         let pipe = match self.u.arbitrary()? {
             true => self.pick(&[WaitPipe::Inferred, WaitPipe::All])?,
-            false => {
-                WaitPipe::One(self.pick(&[Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math])?)
-            }
+            false => WaitPipe::One(self.pick(&[
+                Pipe::Integer,
+                Pipe::Float,
+                Pipe::Long,
+                Pipe::Math,
+                Pipe::Scalar,
+            ])?),
         };
         let distance = Distance { pipe, count: self.u.int_in_range(1..=7)? };
-        let token = Token(self.u.int_in_range(0..=Token::COUNT - 1)?);
+        let token = Token(self.u.int_in_range(0..=self.target.description().tokens - 1)?);
         let usage = self.pick(&[TokenUse::Set, TokenUse::Src, TokenUse::Dst])?;
         Ok(Swsb {
             distance: self.pick(&[None, Some(distance)])?,
@@ -238,12 +243,16 @@ impl Generator<'_> {
                 offset: self.u.arbitrary::<i32>()? >> 15,
             },
         ];
-        let src1 = self.u.arbitrary::<bool>()?.then_some(self.grf()?);
+        let gathers = self.target.description().has_gather_sends && self.u.ratio(1, 3)?;
+        let src1 = (self.u.arbitrary::<bool>()? && !gathers).then_some(self.grf()?);
         let unit = self.coded(16, Unit::from_code)?;
         Ok(Send {
             unit: self.pick(&[unit, Unit::Ugm])?,
             dst: self.u.arbitrary::<bool>()?.then_some(self.grf()?),
-            src0: self.grf()?,
+            src0: match gathers {
+                true => Payload::Gathered { byte: 2 * self.u.int_in_range(0..=15)? },
+                false => Payload::At(self.grf()?),
+            },
             src1,
             src1_length: if src1.is_some() { self.u.int_in_range(0..=8)? } else { 0 },
             descriptor: match self.rarely()? {

@@ -306,6 +306,8 @@ builder! {
     WorldToObject = world_to_object(column: u32, row: u32) -> Value;
     TriangleVertex = triangle_vertex(vertex: u32, axis: u32) -> Value;
 
+    HasIndexedRays = has_indexed_rays() -> Value;
+
     WorkgroupId = workgroup_id(axis: u32) -> Value;
     WorkgroupSize = workgroup_size(axis: u32) -> Value;
     WorkgroupCount = workgroup_count(axis: u32) -> Value;

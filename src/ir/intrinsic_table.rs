@@ -419,6 +419,8 @@ intrinsics! {
         WorkgroupSize = xe_workgroup_size([< 3]) -> I32: Launch, Pure, Never, Save, COMPUTE;
         /// `(axis)`: the number of workgroups in the dispatch.
         WorkgroupCount = xe_workgroup_count([< 3]) -> I32: Launch, Pure, Never, Save, COMPUTE;
+        /// `()`: 1 if the target has Xe3's layout of rays, hits and globals. It is a constant.
+        HasIndexedRays = xe_has_indexed_rays() -> I8: Launch, Pure, Never, Cheap, ANY;
         /// `(axis)`: the ray's origin in world space.
         WorldRayOrigin = xe_world_ray_origin([< 3]) -> F32: Builtin, Pure, ByLane, Save, WITH_RAY;
         /// `(axis)`: the ray's direction in world space.

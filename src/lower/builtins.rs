@@ -2,11 +2,12 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F32, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::emit::{Emitter, Memory};
-use super::structures::{hit, instance, primitive, ray, stack, status};
+use super::structures::{hit, instance, primitive, ray, ray_flags, stack, status};
+use crate::isa::RayFormat;
 use crate::{Intrinsic, MemoryRegion};
 
 const HIT_KIND_FRONT: u32 = 0xFE;
@@ -30,6 +31,7 @@ impl Geometry {
 /// Reads the ray and one of its two hits. What it has loaded once it does not load again, so all
 /// its code must run straight through.
 pub(crate) struct HitReader {
+    pub format: RayFormat,
     stack: Memory,
     committed: bool,
     geometry: Geometry,
@@ -41,9 +43,14 @@ pub(crate) struct HitReader {
 }
 
 impl HitReader {
-    pub(crate) fn new(stack: Memory, committed: bool, geometry: Geometry) -> Self {
+    pub(crate) fn new(
+        format: RayFormat,
+        stack: Memory,
+        committed: bool,
+        geometry: Geometry,
+    ) -> Self {
         let fields = FxHashMap::default();
-        Self { stack, committed, geometry, fields, reported_kind: None, pipeline_flags: 0 }
+        Self { format, stack, committed, geometry, fields, reported_kind: None, pipeline_flags: 0 }
     }
 
     /// The value of a builtin with these constant arguments, or `None` for any other intrinsic.
@@ -62,16 +69,20 @@ impl HitReader {
             RayTMin => self.ray(e, F32, ray::T_MIN),
             RayTMax => self.hit(e, F32, hit::T),
             RayFlags => {
-                let word = self.ray(e, I32, ray::FLAGS);
-                let flags = e.shift_right(word, 16);
+                let fields = ray::fields(self.format);
+                let word = self.ray(e, I32, fields.flags);
+                let flags = match fields.flags_shift {
+                    0 => e.and(word, ray_flags::ALL),
+                    shift => e.shift_right(word, shift),
+                };
                 if self.pipeline_flags == 0 {
                     return Some(flags);
                 }
-                let added = self.ray(e, I32, ray::INSTANCE_LEAF);
+                let added = self.ray(e, I32, fields.instance_leaf);
                 e.ins().bxor(flags, added)
             }
             CullMask => {
-                let word = self.ray(e, I32, ray::MASK);
+                let word = self.ray(e, I32, ray::fields(self.format).mask);
                 e.shift_right(word, 16)
             }
             HitKind => self.hit_kind(e),
@@ -99,6 +110,19 @@ impl HitReader {
         self.field(e, ty, hit + offset)
     }
 
+    /// The weight of a triangle's second vertex, or of its third.
+    pub(crate) fn barycentric(&mut self, e: &mut Emitter, index: u32) -> Value {
+        let stored = self.hit(e, F32, hit::BARYCENTRICS + 4 * index);
+        if self.format == RayFormat::Addressed {
+            return stored;
+        }
+        let bits = e.ins().bitcast(I32, MemFlagsData::new(), stored);
+        let fraction = e.and(bits, hit::FRACTION);
+        let steps = e.ins().fcvt_from_uint(F32, fraction);
+        let step = e.ins().f32const(1.0 / hit::FRACTION as f32);
+        e.ins().fmul(steps, step)
+    }
+
     pub(crate) fn status_has(&mut self, e: &mut Emitter, bit: u32) -> Value {
         let status = self.hit(e, I32, hit::STATUS);
         e.test(status, bit)
@@ -113,12 +137,20 @@ impl HitReader {
         *self.fields.entry(offset).or_insert_with(|| e.load(ty, self.stack.at(offset)))
     }
 
-    /// A hit keeps bits 47:6 of a leaf's address, and bit 47 is its sign.
     fn leaf(&mut self, e: &mut Emitter, offset: u32) -> Memory {
         let packed = self.hit(e, I64, offset);
-        let at_top = e.shift_left(packed, 22);
-        let unused = e.int(16);
-        let address = e.ins().sshr(at_top, unused);
+        let address = match self.format {
+            // The hit has bits 47:6, and bit 47 is the sign.
+            RayFormat::Addressed => {
+                let at_top = e.shift_left(packed, 22);
+                let unused = e.int(16);
+                e.ins().sshr(at_top, unused)
+            }
+            RayFormat::Indexed => {
+                let aligned = e.ins().iconst(I64, -64);
+                e.ins().band(packed, aligned)
+            }
+        };
         e.constant_memory(address, MemoryRegion::Application)
     }
 
@@ -194,7 +226,7 @@ impl HitReader {
         let first = e.load(I32, entry.at(primitive::QUAD_FIRST_INDEX));
         let plus_delta = |this: &mut Self, e: &mut Emitter| {
             let status = this.hit(e, I32, hit::STATUS);
-            let delta = e.and(status, status::PRIMITIVE_DELTA);
+            let delta = e.and(status, status::primitive_delta(this.format));
             e.ins().iadd(first, delta)
         };
         self.by_geometry(e, plus_delta, |_, _| first)

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::ir::types::I8;
+use cranelift_codegen::ir::{Function, Inst, InstBuilder};
 
 use super::descriptors::{self, Bindings};
 use super::emit::{Emitter, constant_argument};
@@ -11,6 +12,7 @@ use super::launch::{self, LaunchIdLocation};
 use super::{BindingUses, workgroup};
 use crate::abi::GlobalsLayout;
 use crate::ir::{Class, Intrinsics, instructions};
+use crate::isa::RayFormat;
 use crate::{
     BindingStorage, BindingUse, Error, ErrorKind, Intrinsic, Pipeline, PipelineLayout, Result,
     Shader,
@@ -127,6 +129,7 @@ impl GlobalReads {
         Shader { function, workgroup, .. }: &mut Shader,
         layout: &GlobalsLayout,
         launch_id: LaunchIdLocation,
+        format: RayFormat,
     ) {
         for (call, intrinsic) in self.0 {
             let axis = constant_argument(function, call, 0);
@@ -137,6 +140,9 @@ impl GlobalReads {
                 Intrinsic::LocalId => workgroup::local_id(e, *workgroup, axis),
                 Intrinsic::GlobalId => workgroup::global_id(e, *workgroup, axis),
                 Intrinsic::WorkgroupSize => e.int(workgroup.size[axis as usize]),
+                Intrinsic::HasIndexedRays => {
+                    e.ins().iconst(I8, i64::from(format == RayFormat::Indexed))
+                }
                 _ => descriptors::read_descriptor(e, call, intrinsic, layout),
             };
             e.replace(call, &[value]);

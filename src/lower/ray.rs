@@ -8,6 +8,7 @@ use super::emit::{Emitter, Memory};
 use super::structures::{ray, ray_flags, stack};
 use crate::abi::layout::globals;
 use crate::ir::unsigned_constant;
+use crate::isa::RayFormat;
 
 /// The arguments that a trace and a ray query share.
 pub(crate) struct Ray<'a> {
@@ -56,36 +57,59 @@ impl<'a> Ray<'a> {
     }
 
     /// Writes all 16 dwords of the world ray, in order, so that they merge into two messages.
-    pub(crate) fn store(&self, e: &mut Emitter, stack: Memory) {
-        let zero = e.int(0);
-        let [root_low, root_high] = halves(e, self.structure);
-        let root_high = e.and(root_high, 0xFFFF);
-        // The hardware ignores the world ray's instance leaf, so it keeps the flags that were added.
-        let (mut flags, mut added) = (self.flags, zero);
-        if self.pipeline_flags != 0 {
-            let pipeline_flags = e.int(self.pipeline_flags);
-            flags = e.ins().bor(self.flags, pipeline_flags);
-            added = e.ins().bxor(flags, self.flags);
-        }
-        let root = [root_low, insert(e, Some(root_high), flags, ray_flags::ALL, 16)];
-        let [hit_groups, miss_record] =
-            self.records.map_or([[zero; 2]; 2], |indices| find_records(e, indices));
-        let tail = [added, insert(e, None, self.cull_mask, 0xFF, 16)];
-
+    pub(crate) fn store(&self, e: &mut Emitter, format: RayFormat, stack: Memory) {
+        let rest = match format {
+            RayFormat::Addressed => self.addressed_fields(e),
+            RayFormat::Indexed => self.indexed_fields(e),
+        };
         for (offset, values) in [
             (ray::ORIGIN, &self.geometry[..3]),
             (ray::DIRECTION, &self.geometry[4..7]),
             (ray::T_MIN, &self.geometry[3..4]),
             (ray::T_MAX, &self.geometry[7..]),
-            (ray::ROOT, &root),
-            (ray::HIT_GROUPS, &hit_groups),
-            (ray::MISS_RECORD, &miss_record),
-            (ray::INSTANCE_LEAF, &tail),
+            (ray::ROOT, rest.as_flattened()),
         ] {
             for (word, &value) in (0..).zip(values) {
                 e.store(value, stack.at(stack::WORLD_RAY + offset + 4 * word));
             }
         }
+    }
+
+    /// All the ray's flags, and those that the pipeline added. The hardware ignores the world ray's
+    /// instance leaf, so that keeps the latter.
+    fn all_flags(&self, e: &mut Emitter, zero: Value) -> [Value; 2] {
+        if self.pipeline_flags == 0 {
+            return [self.flags, zero];
+        }
+        let pipeline_flags = e.int(self.pipeline_flags);
+        let flags = e.ins().bor(self.flags, pipeline_flags);
+        [flags, e.ins().bxor(flags, self.flags)]
+    }
+
+    /// The qwords of the root, the hit groups, the miss record and the instance leaf.
+    fn addressed_fields(&self, e: &mut Emitter) -> [[Value; 2]; 4] {
+        let zero = e.int(0);
+        let [root_low, root_high] = halves(e, self.structure);
+        let root_high = e.and(root_high, 0xFFFF);
+        let [flags, added] = self.all_flags(e, zero);
+        let root = [root_low, insert(e, Some(root_high), flags, ray_flags::ALL, 16)];
+        let [hit_groups, miss_record] =
+            self.records.map_or([[zero; 2]; 2], |indices| find_records(e, indices));
+        [root, hit_groups, miss_record, [added, insert(e, None, self.cull_mask, 0xFF, 16)]]
+    }
+
+    /// The root, the instance leaf, the flags with the hit groups' index, and the miss record's.
+    fn indexed_fields(&self, e: &mut Emitter) -> [[Value; 2]; 4] {
+        let (zero, root) = (e.int(0), halves(e, self.structure));
+        let [flags, added] = self.all_flags(e, zero);
+        let flags = insert(e, None, flags, ray_flags::ALL, 0);
+        let flags = insert(e, Some(flags), self.cull_mask, 0xFF, 16);
+        let [hit_index, miss_index] =
+            self.records.map_or([zero; 2], |[offset, multiplier, miss]| {
+                let miss = insert(e, None, miss, 0xFFFF, 0);
+                [insert(e, None, offset, 0xF, 0), insert(e, Some(miss), multiplier, 0xF, 16)]
+            });
+        [root, [added, zero], [flags, hit_index], [miss_index, zero]]
     }
 }
 

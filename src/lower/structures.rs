@@ -1,6 +1,8 @@
 //! What the ray-tracing unit reads and writes, as `docs/hardware/raytracing.md` lays it out.
 //! Offsets are in bytes.
 
+use crate::isa::RayFormat;
+
 /// A hardware stack.
 pub(crate) mod stack {
     pub(crate) const COMMITTED_HIT: u32 = 0;
@@ -11,18 +13,33 @@ pub(crate) mod stack {
 
 /// A MemRay.
 pub(crate) mod ray {
+    use super::RayFormat;
+
     pub(crate) const ORIGIN: u32 = 0;
     pub(crate) const DIRECTION: u32 = 12;
     pub(crate) const T_MIN: u32 = 24;
     pub(crate) const T_MAX: u32 = 28;
+    /// The rest of the ray depends on its format.
     pub(crate) const ROOT: u32 = 32;
-    /// The top half of this dword.
-    pub(crate) const FLAGS: u32 = 36;
-    pub(crate) const HIT_GROUPS: u32 = 40;
-    pub(crate) const MISS_RECORD: u32 = 48;
-    pub(crate) const INSTANCE_LEAF: u32 = 56;
-    /// Bits 23:16 of this dword.
-    pub(crate) const MASK: u32 = 60;
+
+    /// Offsets of dwords.
+    pub(crate) struct Fields {
+        pub flags: u32,
+        /// Where in that dword the flags start.
+        pub flags_shift: u32,
+        /// The mask is bits 23:16.
+        pub mask: u32,
+        pub instance_leaf: u32,
+    }
+
+    pub(crate) const fn fields(format: RayFormat) -> Fields {
+        match format {
+            RayFormat::Addressed => {
+                Fields { flags: 36, flags_shift: 16, mask: 60, instance_leaf: 56 }
+            }
+            RayFormat::Indexed => Fields { flags: 48, flags_shift: 0, mask: 48, instance_leaf: 40 },
+        }
+    }
 }
 
 pub(crate) mod ray_flags {
@@ -39,6 +56,8 @@ pub(crate) mod hit {
     pub(crate) const WORDS: u32 = 8;
     pub(crate) const T: u32 = 0;
     pub(crate) const BARYCENTRICS: u32 = 4;
+    /// With indexed rays, a barycentric is a fraction in these bits, which are all set for 1.
+    pub(crate) const FRACTION: u32 = 0xFF_FFFF;
     pub(crate) const STATUS: u32 = 12;
     pub(crate) const PRIMITIVE_LEAF: u32 = 16;
     pub(crate) const INSTANCE_LEAF: u32 = 24;
@@ -46,7 +65,8 @@ pub(crate) mod hit {
 
 /// The bits of [`hit::STATUS`].
 pub(crate) mod status {
-    pub(crate) const PRIMITIVE_DELTA: u32 = 0xFFFF;
+    use super::RayFormat;
+
     pub(crate) const VALID: u32 = 1 << 16;
     /// The leaf type is 4 for a quad and 3 for a procedural leaf, so its top bit decides.
     pub(crate) const TRIANGLE: u32 = 1 << 19;
@@ -55,6 +75,13 @@ pub(crate) mod status {
     /// What the same bit means for a procedural candidate.
     pub(crate) const OPAQUE: u32 = FRONT_FACE;
     pub(crate) const DONE: u32 = 1 << 28;
+
+    pub(crate) const fn primitive_delta(format: RayFormat) -> u32 {
+        match format {
+            RayFormat::Addressed => 0xFFFF,
+            RayFormat::Indexed => 0x1F,
+        }
+    }
 }
 
 /// A quad or a procedural leaf.
@@ -69,12 +96,20 @@ pub(crate) mod primitive {
 
 /// An instance leaf.
 pub(crate) mod instance {
-    pub(crate) const CONTRIBUTION: u32 = 4;
+    use super::RayFormat;
+
     pub(crate) const CUSTOM_INDEX: u32 = 72;
     pub(crate) const INDEX: u32 = 76;
     /// Each matrix keeps its last column beside the other matrix.
     pub(crate) const WORLD_TO_OBJECT_COLUMNS: [u32; 4] = [16, 28, 40, 116];
     pub(crate) const OBJECT_TO_WORLD_COLUMNS: [u32; 4] = [80, 92, 104, 52];
+
+    pub(crate) const fn contribution(format: RayFormat) -> u32 {
+        match format {
+            RayFormat::Addressed => 4,
+            RayFormat::Indexed => 0,
+        }
+    }
 }
 
 /// Control values of the TraceRay message, each with the BVH level that it is sent at.

@@ -78,7 +78,8 @@ impl UnsplitBody {
         };
 
         let prologue = add_prologue(function);
-        query::lower(function, &info).map_err(|error| error.in_shader(id.index()))?;
+        query::lower(function, &info, header.ray_format)
+            .map_err(|error| error.in_shader(id.index()))?;
         let geometry = geometry.unwrap_or(Geometry::Triangles);
         prologue::receive_builtins(function, &info, header, prologue, stage, geometry);
         let undefined = add_undefined(function);

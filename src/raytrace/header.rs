@@ -5,6 +5,7 @@
 //! payload. Libraries have one channel, which starts with the record to return to.
 
 use super::input::InputShader;
+use crate::isa::RayFormat;
 use crate::lower::builtins::{Geometry, HitReader};
 use crate::lower::emit::{Emitter, constant_argument};
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordSet, Root};
@@ -12,9 +13,6 @@ use crate::{Intrinsic, Link, PipelineFlags, Stage};
 
 pub(super) const LAUNCH_ID: u32 = 0;
 pub(super) const HIT_KIND: u32 = 12;
-/// Where attribute 0 would be. The first [`ATTRIBUTES_IN_HIT`] travel as the barycentrics.
-pub(super) const ATTRIBUTES: u32 = 8;
-pub(super) const ATTRIBUTES_IN_HIT: u32 = 2;
 /// In libraries: the address of the KSP to return to. The link and the payload's offset follow, and
 /// end the first cache line.
 pub(super) const RETURN_RECORD: u32 = 48;
@@ -61,6 +59,7 @@ impl Area {
 /// What the start of this pipeline's software stacks holds.
 pub(super) struct Header {
     pub link: Link,
+    pub ray_format: RayFormat,
     /// Whether every payload is one dword: the offset of the real one in the software stack.
     pub by_reference: bool,
     /// The axes of the launch ID that shaders other than raygen read.
@@ -77,15 +76,27 @@ pub(super) struct Header {
 impl Header {
     /// Reads the builtins of a hit or miss shader: of the committed hit, or of the candidate.
     pub(super) fn reader(&self, e: &mut Emitter, committed: bool, geometry: Geometry) -> HitReader {
-        let mut reader = HitReader::new(e.async_stack(), committed, geometry);
+        let mut reader = HitReader::new(self.ray_format, e.async_stack(), committed, geometry);
         reader.pipeline_flags = self.pipeline_flags;
         reader
     }
 
+    /// How many attributes of a procedural hit travel in place of its barycentrics. An indexed ray's
+    /// hit has no whole dword for one.
+    pub(super) fn attributes_in_hit(&self) -> u32 {
+        if self.ray_format == RayFormat::Addressed { 2 } else { 0 }
+    }
+
+    /// Where attribute 0 would be, if those that are here follow the kind.
+    pub(super) fn attributes_start(&self) -> u32 {
+        HIT_KIND + 4 - 4 * self.attributes_in_hit()
+    }
+
     /// The header of every library, which has room for all that another library may need.
-    pub(super) fn fixed(flags: PipelineFlags) -> Self {
+    pub(super) fn fixed(flags: PipelineFlags, ray_format: RayFormat) -> Self {
         Self {
             link: Link::Separate,
+            ray_format,
             by_reference: true,
             launch_axes: DwordSet::first(3),
             attributes: DwordSet::first(ATTRIBUTE_WORDS),
@@ -96,11 +107,12 @@ impl Header {
     }
 
     /// The header that just suits a whole pipeline.
-    pub(super) fn new(inputs: &[InputShader], flags: PipelineFlags) -> Self {
+    pub(super) fn new(inputs: &[InputShader], flags: PipelineFlags, ray_format: RayFormat) -> Self {
         let inputs = || inputs.iter().filter(|input| !input.is_hand_written);
         let has_sites = inputs().any(|input| input.sites().next().is_some());
         let mut header = Self {
             link: Link::Whole,
+            ray_format,
             // With no caller in sight, any dword of a payload may matter.
             by_reference: !has_sites || !inputs().all(InputShader::passes_by_value),
             launch_axes: DwordSet::default(),
@@ -128,8 +140,10 @@ impl Header {
 
         // Xe-HPG keeps a store in its L1 only from a multiple of 16 bytes.
         let link_after = |end: u32| (end + 4).next_multiple_of(16) - 4;
-        let has_attributes = header.has_hit_kind || header.attributes.end() > ATTRIBUTES_IN_HIT;
-        let mut end = if has_attributes { ATTRIBUTES + 4 * ATTRIBUTE_WORDS } else { HIT_KIND };
+        let has_attributes =
+            header.has_hit_kind || header.attributes.end() > header.attributes_in_hit();
+        let mut end =
+            if has_attributes { header.attributes_start() + 4 * ATTRIBUTE_WORDS } else { HIT_KIND };
         let [ray, callable] = &mut header.areas;
         callable.link = link_after(end);
         if inputs().any(|input| {

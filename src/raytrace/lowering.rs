@@ -60,9 +60,10 @@ impl<'a> Lowering<'a> {
         unit: &Unit<'a>,
         mut inputs: Vec<InputShader>,
         constants: ConstantPool,
-        limits: Limits,
+        (target, limits): (Target, Limits),
     ) -> Result<(Self, Vec<InputShader>)> {
         let Unit { pipeline, link, .. } = *unit;
+        let ray_format = target.description().ray_format;
         input::classify(unit, &mut inputs)?;
         let groups = unit.groups().map(|(_, group)| starts(group, &inputs));
         let has_own_stack =
@@ -70,8 +71,8 @@ impl<'a> Lowering<'a> {
         let mut lowering = Self {
             pipeline,
             header: match link {
-                Link::Whole => Header::new(&inputs, pipeline.flags),
-                Link::Separate => Header::fixed(pipeline.flags),
+                Link::Whole => Header::new(&inputs, pipeline.flags, ray_format),
+                Link::Separate => Header::fixed(pipeline.flags, ray_format),
             },
             constants,
             limits,
@@ -98,7 +99,7 @@ impl<'a> Lowering<'a> {
                     lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
                 Stage::RayGen | Stage::Compute if input.sites().next().is_none() => {
-                    query::lower(&mut input.shader.function, &input.info)
+                    query::lower(&mut input.shader.function, &input.info, ray_format)
                         .map_err(|error| error.in_shader(input.id.index()))?;
                     lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
@@ -196,7 +197,7 @@ impl SplitPipeline<'_> {
         for (position, (reads, (shader, launch_id))) in scanned.into_iter().enumerate() {
             let launch_id =
                 if shader.stage.runs_in_walker() { LaunchIdLocation::Walker } else { launch_id };
-            reads.lower(shader, &layout, launch_id);
+            reads.lower(shader, &layout, launch_id, self.lowering.header.ray_format);
             trim(&mut shader.function, position);
         }
         Ok(layout)

@@ -7,12 +7,12 @@ use cranelift_codegen::ir::types::{F32, I32, I64};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, StackSlot, Value};
 use rustc_hash::FxHashMap;
 
-use super::header::{self, ATTRIBUTES_IN_HIT, Channel, Header};
+use super::header::{self, Channel, Header};
 use crate::abi::layout::globals;
 use crate::lower::builtins::{Geometry, HitReader};
 use crate::lower::emit::{Emitter, Memory, add_stack_slot, constant_argument};
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordSet, ShaderInfo};
-use crate::lower::structures::{hit, ray};
+use crate::lower::structures::{ray, status};
 use crate::{Intrinsic, Stage};
 
 /// A shader's view of its caller's payload.
@@ -52,20 +52,31 @@ pub(super) fn substitute(function: &mut Function, info: &ShaderInfo, of: Intrins
 /// Copies the attributes that a hit shader reads into a local variable.
 pub(super) fn receive_attributes(
     e: &mut Emitter,
+    header: &Header,
     reader: &mut HitReader,
     words: DwordSet,
     geometry: Geometry,
 ) -> Memory {
     let slot = add_stack_slot(e.func, 4 * ATTRIBUTE_WORDS);
     let copy = e.stack_slot(slot);
-    let in_hit = DwordSet::first(ATTRIBUTES_IN_HIT);
-    for word in words.and(in_hit).iter() {
-        let value = reader.hit(e, F32, hit::BARYCENTRICS + 4 * word);
+    let in_stack = words.without(DwordSet::first(header.attributes_in_hit()));
+    let from_hit = match geometry {
+        Geometry::Procedural => words.without(in_stack),
+        _ => words.and(DwordSet::first(2)),
+    };
+    for word in from_hit.iter() {
+        let mut value = reader.barycentric(e, word);
+        if geometry == Geometry::Either && word >= header.attributes_in_hit() {
+            let stack = e.sw_stack().at(header.attributes_start());
+            let reported = e.load(F32, stack.at(4 * word));
+            let is_triangle = reader.status_has(e, status::TRIANGLE);
+            value = e.ins().select(is_triangle, value, reported);
+        }
         e.store(value, copy.at(4 * word));
     }
     if geometry != Geometry::Triangles {
         let stack = e.sw_stack();
-        e.copy(words.without(in_hit).iter(), stack.at(header::ATTRIBUTES), copy);
+        e.copy(words.without(from_hit).iter(), stack.at(header.attributes_start()), copy);
     }
     copy
 }
@@ -84,7 +95,7 @@ pub(super) fn receive_builtins(
     if stage == Stage::ClosestHit {
         reader.reported_kind = Some(e.sw_stack().at(header::HIT_KIND));
         if info.uses(Intrinsic::HitAttributePtr) {
-            let copy = receive_attributes(e, &mut reader, info.attributes_read(), geometry);
+            let copy = receive_attributes(e, header, &mut reader, info.attributes_read(), geometry);
             substitute(function, info, Intrinsic::HitAttributePtr, copy.base);
         }
     }

@@ -325,7 +325,11 @@ impl Splitter<'_> {
 
         let record = if channel == Channel::Ray {
             let stack = e.async_stack();
-            Ray::of_trace(&arguments, self.header.pipeline_flags).store(e, stack);
+            Ray::of_trace(&arguments, self.header.pipeline_flags).store(
+                e,
+                self.header.ray_format,
+                stack,
+            );
             None
         } else {
             Some(callable_record(e, arguments[0]))

@@ -99,7 +99,10 @@ impl<D: Device> Runtime<D> {
     }
 
     pub(super) fn topology(&self) -> Topology {
-        Topology::new(self.device.dss_bound())
+        Topology {
+            dss_bound: self.device.dss_bound(),
+            cores_per_slice: self.device.cores_per_slice(),
+        }
     }
 
     /// The room that a pipeline needs in the instruction heap, unless it cannot run here.

@@ -178,6 +178,7 @@ fn walker(dispatch: &Dispatch) -> device::Dispatch {
             .into();
         rays
     };
+    walker.registers = dispatch.registers;
     walker.indirect = dispatch.indirect.map(|size| {
         let mut indirect = device::Indirect::new(size.address);
         indirect.group_shifts = size.group_shifts;

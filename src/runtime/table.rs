@@ -10,9 +10,6 @@ use crate::GroupId;
 use crate::abi::layout::record::{ALIGNMENT, IDENTIFIER_BYTES};
 use crate::device::Device;
 
-/// A ray has 16 bits for the stride of a table.
-const MAX_STRIDE: usize = (1 << 16) - ALIGNMENT as usize;
-
 /// Which of a launch's tables something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TableKind {
@@ -199,9 +196,10 @@ fn stride(records: &[Record], program: &Program) -> Result<usize> {
     let declared = |group| program.compiled().local_bytes(group) as usize;
     let sizes = records.iter().map(|it| it.data.len().max(it.group.map_or(0, declared)));
     let longest = IDENTIFIER_BYTES as usize + sizes.max().unwrap_or(0);
-    if longest > MAX_STRIDE {
+    let most = program.compiled().target().description().ray_format.stride_bound() - ALIGNMENT;
+    if longest > most as usize {
         return Err(invalid(format!(
-            "a shader record has {longest} bytes, but can have at most {MAX_STRIDE}"
+            "a shader record has {longest} bytes, but can have at most {most}"
         )));
     }
     Ok(longest.next_multiple_of(ALIGNMENT as usize))

@@ -10,6 +10,7 @@ use crate::abi::layout::{globals, record};
 use crate::abi::{CodeOffset, GlobalsLayout, Interface, Stacks};
 use crate::codegen::MOST_SCRATCH;
 use crate::compiler::Segment;
+use crate::isa::RegisterFile;
 use crate::{
     BindingStorage, BindingUse, CompiledPipeline, Counts, Kernel, Pipeline, Stage, Workgroup,
     WorkgroupLayout,
@@ -100,6 +101,12 @@ fn check_kernel(kernel: &Kernel, pipeline: &CompiledPipeline) -> Verdict {
         None => kernel.stage != Stage::Compute && *lanes == target.lanes(),
     };
     require(has_shape, "a kernel's threads have no valid shape")?;
+    let threads = kernel.workgroup.map_or(1, |layout| layout.threads);
+    require(
+        RegisterFile::of_size(target, kernel.registers)
+            .is_some_and(|it| threads <= it.workgroup_threads(target)),
+        "a kernel asks for registers that its threads cannot have",
+    )?;
     let regions = kernel.runtime_regions.iter();
     require(
         regions.map(|it| it.first.checked_add(it.count)).all(|end| end.is_some()),

@@ -36,6 +36,7 @@ static const struct model {
     {"dg2", 0x56a0, 8, 12, 55, 16, 8, 32, 16, 8, 32, "xe"},  // Arc A770
     {"dg2-i915", 0x56a0, 8, 12, 55, 16, 8, 32, 16, 8, 32, "i915"},
     {"bmg", 0xe20b, 0, 20, 1, 12, 5, 20, 8, 8, 24, "xe"},  // Arc B580
+    {"ptl", 0xb080, 4, 30, 0, 0, 2, 12, 8, 10, 8, "xe"},  // Arc B390
 };
 
 static const struct model *model;
@@ -48,7 +49,7 @@ __attribute__((constructor)) static void start(void) {
     for (size_t i = 0; name && i < LENGTH(models); i++)
         if (!strcmp(name, models[i].name)) model = &models[i];
     if (!model) {
-        fputs("stand-in: set XE_STAND_IN to dg2, dg2-i915 or bmg\n", stderr);
+        fputs("stand-in: set XE_STAND_IN to dg2, dg2-i915, bmg or ptl\n", stderr);
         exit(2);
     }
     memory = memfd_create(node_name, MFD_CLOEXEC);

@@ -3,6 +3,7 @@
 //
 // The input is little-endian dwords. Each list starts with its length.
 //
+//   format: 1 for Xe-HPG and Xe2, and 2 for Xe3
 //   list of bottom levels: list of geometries: is boxes, is opaque,
 //                                              list of vertices: x, y, z
 //                                              list of primitives: three indices of vertices
@@ -18,8 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// That of Xe-HPG and Xe2. The header gives it no name.
-#define FORMAT ((ze_rtas_format_exp_t)1)
 #define ALIGNMENT 128
 
 typedef const ze_rtas_builder_geometry_info_exp_t *Geometry;
@@ -36,6 +35,7 @@ typedef struct {
 
 static void *library;
 static ze_rtas_builder_exp_handle_t builder;
+static ze_rtas_format_exp_t format;
 
 // The library exports each function of the API under its name plus `Impl`.
 #define CALL(name, ...) check(((__typeof__(&name))find(#name "Impl"))(__VA_ARGS__), #name)
@@ -130,7 +130,7 @@ static Geometry read_instance(Structure *bottom_levels, uint32_t count) {
 static Structure build(Geometry *geometries, uint32_t count) {
   ze_rtas_builder_build_op_exp_desc_t operation = {
       .stype = ZE_STRUCTURE_TYPE_RTAS_BUILDER_BUILD_OP_EXP_DESC,
-      .rtasFormat = FORMAT,
+      .rtasFormat = format,
       .buildQuality = ZE_RTAS_BUILDER_BUILD_QUALITY_HINT_EXP_HIGH,
       .buildFlags = ZE_RTAS_BUILDER_BUILD_OP_EXP_FLAG_NO_DUPLICATE_ANYHIT_INVOCATION,
       .ppGeometries = geometries,
@@ -160,6 +160,7 @@ int main(void) {
   // The builder only checks that the driver's handle is not null.
   CALL(zeRTASBuilderCreateExp, (ze_driver_handle_t)&description, &description, &builder);
 
+  format = read_dword();
   uint32_t bottom_count = read_dword();
   Structure *bottom_levels = allocate(bottom_count * sizeof *bottom_levels);
   for (uint32_t level = 0; level < bottom_count; level++) {

@@ -49,9 +49,8 @@ pub fn submit(target: Target, text: &str, settings: &[&str]) -> Result<(Capture,
     let folder = tempfile::tempdir()?;
     let description = folder.path().join("description");
     fs::write(&description, text)?;
-    let device = if target == Target::XeHpg { "dg2" } else { "bmg" };
     let run = Command::new(format!("{TOOLS}/with-driver"))
-        .args([device, "launch", "contents"])
+        .args([target.description().chip, "launch", "contents"])
         .args(settings)
         .current_dir(&folder)
         .stdin(File::open(description)?)

@@ -40,7 +40,7 @@ fn parse_link(name: &str) -> Result<Link> {
 /// What both compilers are asked for.
 #[derive(Args, Clone, Copy)]
 struct Settings {
-    /// xe-hpg or xe2
+    /// xe-hpg, xe2 or xe3
     #[arg(long, default_value_t)]
     target: Target,
     /// The lanes in a thread of a compute shader [default: each compiler's choice]
@@ -91,7 +91,17 @@ fn main() -> Result<ExitCode> {
 fn options(target: Target, seed: u64) -> Options {
     // Linux sets the bit that makes null shaders spawn the handler from Xe2 on.
     let null_shaders_spawn_handler = Some(target != Target::XeHpg);
-    Options { seed, grouping: Grouping::Packed, null_shaders_spawn_handler, ..Options::default() }
+    let usual = Options {
+        seed,
+        grouping: Grouping::Packed,
+        null_shaders_spawn_handler,
+        ..Options::default()
+    };
+    match target.description().slice_bits {
+        // Mesa's code has the size of the stand-in's slices built in.
+        Some(_) => Options { dss_ids: vec![2, 9], cores_per_slice: 6, ..usual },
+        None => usual,
+    }
 }
 
 fn run_xelift(scene: &Scene, settings: Settings, link: Link, options: Options) -> Result<Outcome> {

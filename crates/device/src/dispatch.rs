@@ -2,14 +2,14 @@
 
 use std::ops::AddAssign;
 
+use xelift_isa::RegisterFile;
+
 use crate::{CancelToken, Fault, Indirect, Target, Workgroup};
 
 /// Vulkan's least `maxRayDispatchInvocationCount`, were each group a single lane.
 const MAX_GROUPS: u64 = 1 << 30;
 /// The room for inline data in a `COMPUTE_WALKER` command.
 const INLINE_DATA_BYTES: usize = 32;
-/// A compute payload may fill half of the register file, which leaves the kernel the other half.
-const MAX_PAYLOAD_REGISTERS: usize = 64;
 /// The largest size that the scratch surface's state can give a thread.
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 
@@ -19,6 +19,9 @@ const MAX_SCRATCH_BYTES: u32 = 256 << 10;
 pub struct Dispatch {
     /// The offset that the kernel was loaded at.
     pub kernel: u32,
+    /// The GRFs of each thread that the walker starts: 128, unless the target has other sizes.
+    /// Spawned threads get what their shader records ask for.
+    pub registers: u32,
     /// The number of groups along x, y and z.
     pub groups: [u32; 3],
     /// The ID of the first group along each axis, which is 0 unless this is part of a larger grid.
@@ -75,6 +78,7 @@ impl Dispatch {
     pub fn compute(kernel: u32, groups: [u32; 3], payload: &[u8]) -> Self {
         Self {
             kernel,
+            registers: RegisterFile::USUAL_GRFS.into(),
             groups,
             first_group: [0; 3],
             indirect: None,
@@ -101,12 +105,23 @@ impl Dispatch {
         }
     }
 
+    // For devices: what the hardware makes of `registers`.
+    #[doc(hidden)]
+    pub fn register_file(&self, target: Target) -> Result<RegisterFile, Fault> {
+        RegisterFile::of_size(target, self.registers).ok_or_else(|| {
+            let count = self.registers;
+            Fault::usage(format!("the dispatch asks for {count} registers, which {target} lacks"))
+        })
+    }
+
     /// Refuses a dispatch that no device of this generation can start.
     pub fn validate(&self, target: Target) -> Result<(), Fault> {
+        let file = self.register_file(target)?;
         let most_data = if self.stack_ids {
             INLINE_DATA_BYTES
         } else {
-            MAX_PAYLOAD_REGISTERS * target.grf_bytes() as usize
+            // That leaves the kernel the other half.
+            usize::from(file.grfs / 2) * target.grf_bytes() as usize
         };
         let problem = if self.group_count() > MAX_GROUPS {
             "has more than 2^30 groups".to_owned()
@@ -114,7 +129,7 @@ impl Dispatch {
             format!("has more than {most_data} bytes of inline data")
         } else if self.scratch_bytes > MAX_SCRATCH_BYTES {
             "asks for more than 256 KiB of scratch space".to_owned()
-        } else if let Some(problem) = self.workgroup.and_then(|group| group.problem(target)) {
+        } else if let Some(problem) = self.workgroup.and_then(|group| group.problem(target, file)) {
             problem
         } else if let Some(problem) =
             self.indirect.and_then(|it| it.problem(self.inline_data.len()))

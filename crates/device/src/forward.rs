@@ -13,6 +13,9 @@ macro_rules! forward_device {
             fn dss_bound(&self) -> u32 {
                 (**self).dss_bound()
             }
+            fn cores_per_slice(&self) -> Option<u32> {
+                (**self).cores_per_slice()
+            }
             fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64, Fault> {
                 (**self).allocate(size, alignment)
             }

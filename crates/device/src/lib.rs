@@ -28,6 +28,8 @@ pub use sampler::{Border, Compare, Filter, Lod, Sampler, Wrap};
 pub use surface::{Image, ImageKind, Surface, TexelLayout};
 pub use workgroup::Workgroup;
 pub use xelift_isa::Target;
+#[doc(hidden)]
+pub use xelift_isa::{RayFormat, RegisterFile};
 
 /// One GPU, with one address space, one instruction heap and one bindless heap.
 ///
@@ -41,6 +43,12 @@ pub trait Device {
     /// One more than the highest ID of an Xe core (DSS). Stack memory is sized by this bound, which
     /// exceeds the number of cores if some are fused off.
     fn dss_bound(&self) -> u32;
+
+    /// How many Xe cores a slice has, those that are fused off included. A device of Xe3 must say,
+    /// since its kernels need that to find their stacks.
+    fn cores_per_slice(&self) -> Option<u32> {
+        None
+    }
 
     /// Allocates `size` bytes with undefined contents, and returns their address.
     ///

@@ -1,5 +1,7 @@
 //! The shape of a compute shader's workgroups.
 
+use xelift_isa::RegisterFile;
+
 use crate::Target;
 
 /// Vulkan's `maxComputeWorkGroupInvocations` on every generation.
@@ -48,14 +50,14 @@ impl Workgroup {
     }
 
     /// Why no device of this generation can run it, worded to follow "the dispatch".
-    pub(crate) fn problem(&self, target: Target) -> Option<String> {
+    pub(crate) fn problem(&self, target: Target, file: RegisterFile) -> Option<String> {
         let (description, width) = (target.description(), self.simd_width);
         Some(if !(1..=MAX_INVOCATIONS).contains(&self.invocations()) {
             format!("must have from 1 to {MAX_INVOCATIONS} invocations in a workgroup")
         } else if !width.is_power_of_two() || !(target.lanes()..=32).contains(&width) {
             format!("has threads of {width} lanes, which {target} lacks")
-        } else if self.threads() > description.workgroup_threads {
-            format!("has more than {} threads in a workgroup", description.workgroup_threads)
+        } else if self.threads() > file.workgroup_threads(target) {
+            format!("has more than {} threads in a workgroup", file.workgroup_threads(target))
         } else if self.slm_bytes > description.slm_bytes {
             format!("asks for more than {} KiB of shared local memory", description.slm_bytes >> 10)
         } else if self.local_id_axes > 3 {

@@ -1,6 +1,6 @@
 //! The commands of one batch (submission.md 3). Each batch sets all the state that it needs.
 
-use xelift_device::{Dispatch, Target, Workgroup};
+use xelift_device::{Dispatch, RayFormat, RegisterFile, Target, Workgroup};
 
 use crate::memory::Heap;
 use crate::platform::Platform;
@@ -59,7 +59,7 @@ impl<'a> Batch<'a> {
     /// Runs a slice of a dispatch. `scratch` is the handle of the scratch surface, or 0.
     pub(crate) fn build(
         context: &'a Context,
-        dispatch: &Dispatch,
+        (dispatch, registers): (&Dispatch, RegisterFile),
         slice: &Slice,
         scratch: u32,
         serial: u64,
@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
         // Wa_18040903259: the stall before a timestamp is a command of its own.
         batch.pipe_control(STALL);
         batch.write(WRITE_TIMESTAMP, report::START_TIME, 0);
-        batch.walker(dispatch, slice);
+        batch.walker(dispatch, registers, slice);
         batch.pipe_control(STALL | FLUSH_L1);
         batch.write(WRITE_TIMESTAMP, report::END_TIME, 0);
         batch.pipe_control(STALL | FLUSH_L1 | FLUSH_L3);
@@ -119,6 +119,7 @@ impl<'a> Batch<'a> {
         const STATE_SYSTEM_MEM_FENCE_ADDRESS: u32 = 0x6109;
         /// The upper half of a masked dword says which bits of the lower half are written.
         const ALL_BITS: u32 = 0xFFFF_0000;
+        const VARIABLE_REGISTERS: u32 = 1 << 10;
         const BARRIERS_FLUSH_L1: u32 = 1 << 6;
         const L3_USE_ALL_WAYS: (u32, u32) = (0xB134, 0x200);
         const L3_MERGE_PARTIAL_WRITES: (u32, u32) = (0xB158, 0xE0_007F);
@@ -146,7 +147,9 @@ impl<'a> Batch<'a> {
         self.load_register(PREEMPT_BETWEEN_GROUPS.0, PREEMPT_BETWEEN_GROUPS.1);
         if is_xe2 {
             self.command(STATE_SYSTEM_MEM_FENCE_ADDRESS, &halves(self.context.fence_page));
-            self.command(STATE_COMPUTE_MODE, &[ALL_BITS, ALL_BITS | BARRIERS_FLUSH_L1]);
+            let varies = self.context.target.description().has_variable_registers();
+            let mode = if varies { VARIABLE_REGISTERS } else { 0 };
+            self.command(STATE_COMPUTE_MODE, &[ALL_BITS | mode, ALL_BITS | BARRIERS_FLUSH_L1]);
         } else {
             self.command(STATE_COMPUTE_MODE, &[ALL_BITS]);
             // This includes the state cache, for Wa_16013063087.
@@ -187,17 +190,20 @@ impl<'a> Batch<'a> {
         const CFE_STATE: u32 = 0x7200;
         const FIFO_OF_128_KIB: u64 = 6;
         const OVERDISPATCH_BY_HALF: u32 = 2 << 14;
-        let Context { platform, fifo, threads, .. } = *self.context;
-        // ANV's tuning: how long BTD waits to fill a thread, and on Xe2 1024 ray queries and 512
-        // stack IDs for each core. Preemption within a thread stays off (Wa_14017794102).
-        let (tuning, stack_ids) = if platform.is_xe2 { (0x184, 2) } else { (3, 0) };
+        const INDEXED_RAYS: u32 = 1 << 30;
+        let Context { target, platform, fifo, threads, .. } = *self.context;
+        let format = match target.description().ray_format {
+            RayFormat::Addressed => 0,
+            RayFormat::Indexed => INDEXED_RAYS,
+        };
         let [low, high] = halves(fifo | FIFO_OF_128_KIB);
-        self.command(STATE_BTD, &[tuning, low, high, scratch << 4, 0]);
-        let limits = threads << 16 | OVERDISPATCH_BY_HALF | stack_ids;
+        // Preemption within a thread stays off (Wa_14017794102, Wa_14023061436).
+        self.command(STATE_BTD, &[platform.btd_tuning | format, low, high, scratch << 4, 0]);
+        let limits = threads << 16 | OVERDISPATCH_BY_HALF | platform.stack_id_control;
         self.command(CFE_STATE, &[scratch << 4, 0, limits, 0, 0]);
     }
 
-    fn walker(&mut self, dispatch: &Dispatch, slice: &Slice) {
+    fn walker(&mut self, dispatch: &Dispatch, registers: RegisterFile, slice: &Slice) {
         const COMPUTE_WALKER: u32 = 0x7208;
         const EMIT_INLINE_DATA: u32 = 1 << 25;
         const GENERATE_LOCAL_IDS: u32 = 1 << 29;
@@ -223,17 +229,21 @@ impl<'a> Batch<'a> {
         body.extend((0..3).map(|axis| id(axis, slice[axis].end)));
         body.extend((0..3).map(|axis| id(axis, slice[axis].start)));
         body.resize(17 + usize::from(platform.is_xe2), 0);
-        body.extend(self.interface_descriptor(dispatch, group));
+        body.extend(self.interface_descriptor(dispatch, registers, group));
         body.extend([platform.mocs << 4, 0, 0, 0, 0]);
         body.extend(inline_data.as_chunks().0.iter().map(|&dword| u32::from_le_bytes(dword)));
         self.command(COMPUTE_WALKER, &body);
     }
 
     /// compute.md 3 has the fields.
-    fn interface_descriptor(&self, dispatch: &Dispatch, group: Workgroup) -> [u32; 8] {
+    fn interface_descriptor(
+        &self,
+        dispatch: &Dispatch,
+        registers: RegisterFile,
+        group: Workgroup,
+    ) -> [u32; 8] {
         const SLM_KIB: [u32; 12] = [0, 1, 2, 4, 8, 16, 32, 64, 24, 48, 96, 128];
-        const PREFERRED_SLM_KIB: [u32; 6] = [0, 16, 32, 64, 96, 128];
-        let is_xe2 = self.context.platform.is_xe2;
+        let Platform { is_xe2, preferred_slm_kib, .. } = *self.context.platform;
         let least_holding = |sizes: &[u32], bytes: u32| {
             let holding = (0..).zip(sizes).filter(|&(_, kib)| kib << 10 >= bytes);
             holding.min_by_key(|&(_, kib)| kib).map_or(sizes.len() as u32 - 1, |(code, _)| code)
@@ -243,6 +253,7 @@ impl<'a> Batch<'a> {
 
         let mut descriptor = [0; _];
         descriptor[0] = dispatch.kernel;
+        descriptor[2] = u32::from(registers.code) << 26;
         descriptor[5] = u32::from(dispatch.stack_ids) << 31
             | u32::from(group.has_barrier) << 28
             | groups_at_once << 26
@@ -252,7 +263,7 @@ impl<'a> Batch<'a> {
             // Wa_16018610683: room for all the workgroups that a core has lanes for.
             let lanes = self.context.threads_per_core * group.simd_width;
             let resident = (lanes / group.invocations() as u32).max(1);
-            let preferred = least_holding(&PREFERRED_SLM_KIB, resident * group.slm_bytes);
+            let preferred = least_holding(preferred_slm_kib, resident * group.slm_bytes);
             match is_xe2 {
                 true => descriptor[7] = preferred,
                 false => descriptor[6] = preferred + 8,

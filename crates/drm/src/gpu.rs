@@ -105,10 +105,12 @@ impl Gpu {
         let platform = Platform::of(info.target)?;
         let mut memory = Memory::new(file, driver);
         let fifo_bytes = FIFO_BYTES_PER_CORE * u64::from(info.dss_bound());
-        let mut xe2_page =
-            |heap| if platform.is_xe2 { memory.allocate(heap, PAGE, PAGE) } else { Ok(0) };
-        let (fence_page, auxiliary_page) = (xe2_page(Heap::Commands)?, xe2_page(Heap::Hardware)?);
-        let threads_per_core = info.eus_per_core * platform.threads_per_eu;
+        let mut page_if =
+            |is_needed, heap| if is_needed { memory.allocate(heap, PAGE, PAGE) } else { Ok(0) };
+        let fence_page = page_if(platform.is_xe2, Heap::Commands)?;
+        let auxiliary_page = page_if(platform.needs_auxiliary_page, Heap::Hardware)?;
+        let most_threads = info.target.description().register_files[0].threads_per_eu;
+        let threads_per_core = info.eus_per_core * u32::from(most_threads);
         let context = Context {
             target: info.target,
             platform,
@@ -190,8 +192,8 @@ impl Gpu {
     /// Submits a batch, waits for it, and returns the time of its walker.
     fn run_batch(&mut self, dispatch: &Dispatch, slice: &Slice, scratch: u32) -> Result<Duration> {
         self.serial += 1;
-        let batch =
-            state::bytes(&Batch::build(&self.context, dispatch, slice, scratch, self.serial));
+        let walker = (dispatch, dispatch.register_file(self.info.target)?);
+        let batch = state::bytes(&Batch::build(&self.context, walker, slice, scratch, self.serial));
         self.memory.write(Heap::Commands, self.batch, &batch)?;
         let buffers = &self.memory.buffers();
         let submission = Submission { address: self.batch, bytes: batch.len() as u32, buffers };
@@ -248,6 +250,10 @@ impl Device for Gpu {
 
     fn dss_bound(&self) -> u32 {
         self.info.dss_bound()
+    }
+
+    fn cores_per_slice(&self) -> Option<u32> {
+        self.info.cores_per_slice
     }
 
     fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {
@@ -340,7 +346,7 @@ impl Device for Gpu {
     fn add_sampler(&mut self, sampler: Sampler) -> Result<u32> {
         let address = self.memory.allocate(Heap::Samplers, SAMPLER_BYTES, STATE_BYTES)?;
         let handle = Heap::Samplers.offset(address);
-        let state = state::sampler_state(&sampler, handle);
+        let state = state::sampler_state(self.context.platform, &sampler, handle);
         let state = state.inspect_err(|_| _ = self.memory.free(Heap::Samplers, address))?;
         self.memory.write(Heap::Samplers, address, &state::bytes(&state)).map(|()| handle)
     }

@@ -50,6 +50,8 @@ pub struct Info {
     pub target: Target,
     /// A bit for the ID of each Xe core (DSS) that is not fused off.
     pub core_mask: u128,
+    /// How many of those IDs each slice has. `None` before Xe3, whose kernels do not need to know.
+    pub cores_per_slice: Option<u32>,
     /// The execution units of each core.
     pub eus_per_core: u32,
     /// `None` for an integrated GPU.

@@ -2,7 +2,7 @@
 
 use super::compact::compact;
 use super::encode::encode;
-use super::{Alu, AluOp, Branch, Inst, Operation, Target};
+use super::{Alu, AluOp, Branch, Encoding, Inst, Operation, Target};
 
 const FULL: usize = size_of::<u128>();
 const COMPACTED: usize = size_of::<u64>();
@@ -12,10 +12,11 @@ const COMPACTED: usize = size_of::<u64>();
 /// Branch targets are given as if every instruction took 16 bytes. Each must be an instruction of
 /// the kernel, or its end.
 pub fn assemble(target: Target, insts: &[Inst], out: &mut Vec<u8>) {
-    // A copy of the encoder for each target makes every field position a constant.
-    match target {
-        Target::XeHpg => assemble_for(Target::XeHpg, insts, out),
-        Target::Xe2 => assemble_for(Target::Xe2, insts, out),
+    // A copy of the encoder for each encoding makes every field position a constant.
+    match target.description().encoding {
+        Encoding::XeHpg => assemble_for(Target::XeHpg, insts, out),
+        // Xe3 only adds to what Xe2 can encode.
+        Encoding::Xe2 => assemble_for(Target::Xe3, insts, out),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Between the 128-bit form of an instruction and its 64-bit form (isa.md 2.5).
 
 use super::fields::{self, Field, binary, bits, gather, layout, scatter, sign_extend};
-use super::{AluOp, DataType, Target, compact_tables, opcode};
+use super::{AluOp, DataType, Encoding, Target, compact_tables, opcode};
 
 /// A generation's compaction tables.
 pub(super) struct Tables {
@@ -83,9 +83,9 @@ impl Table {
 
 #[inline(always)]
 const fn tables(target: Target) -> &'static Tables {
-    match target {
-        Target::XeHpg => &compact_tables::XE_HPG,
-        Target::Xe2 => &compact_tables::XE2,
+    match target.description().encoding {
+        Encoding::XeHpg => &compact_tables::XE_HPG,
+        Encoding::Xe2 => &compact_tables::XE2,
     }
 }
 

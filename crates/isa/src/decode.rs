@@ -7,8 +7,8 @@ use super::fields::{
 use super::swsb::{self, Carrier};
 use super::{
     Alu, AluOp, Branch, BranchOp, Condition, DataType, Descriptor, Dst, Exec, ExtendedDescriptor,
-    Flag, Grf, Inst, MathFunction, Modifier, Operation, Place, Predicate, PredicateControl, Reg,
-    Region, Send, Src, Swsb, SyncFunction, Target, Unit, compact, opcode,
+    Flag, Grf, Inst, MathFunction, Modifier, Operation, Payload, Place, Predicate,
+    PredicateControl, Reg, Region, Send, Src, Swsb, SyncFunction, Target, Unit, compact, opcode,
 };
 use crate::{Error, ErrorKind};
 
@@ -251,12 +251,17 @@ impl Decoder {
             let surface_offset = send::SURFACE_OFFSET.is_set(word);
             ExtendedDescriptor::Register { dword, surface_offset }
         };
+        let (src0, src1_length) = match self.register(fields::SRC0)? {
+            Reg::Grf(first) => (Payload::At(first), send::SRC1_LENGTH.get(word) as u8),
+            Reg::Scalar => (Payload::Gathered { byte: 2 * send::GATHER_WORD.get(word) as u8 }, 0),
+            _ => return Err(Unknown("register")),
+        };
         Ok(Operation::Send(Send {
             unit,
             dst: grf(fields::DST)?,
-            src0: grf(fields::SRC0)?.ok_or(Unknown("register"))?,
+            src0,
             src1: grf(fields::SRC1)?,
-            src1_length: send::SRC1_LENGTH.get(word) as u8,
+            src1_length,
             descriptor: match send::DESCRIPTOR_IN_REGISTER.is_set(word) {
                 true => Descriptor::Register,
                 false => Descriptor::Immediate(gather(send::DESCRIPTOR, word)),

@@ -4,7 +4,7 @@ use super::fields::{self, PlaceFields, binary, branch, layout, operand, scatter,
 use super::swsb::{self, Carrier};
 use super::{
     Alu, AluOp, Branch, BranchOp, Condition, DataType, Descriptor, ExtendedDescriptor, Grf, Inst,
-    Operation, Place, Reg, Region, Send, Src, Target, Unit, opcode,
+    Operation, Payload, Place, Reg, Region, Send, Src, Target, Unit, opcode,
 };
 
 /// The uncompacted form of an instruction. What [`check`](super::check) refuses may come out as
@@ -203,14 +203,22 @@ fn encode_send(target: Target, message: &Send) -> u128 {
             in_register(dword) | scatter(send::ADDRESS_OFFSET, offset as u64)
         }
     };
+    let payload = match message.src0 {
+        Payload::At(first) => {
+            register(fields::SRC0, Some(first)) | send::SRC1_LENGTH.put(message.src1_length.into())
+        }
+        Payload::Gathered { byte } => {
+            encode_place(target, fields::SRC0.plain(), Place::Direct { reg: Reg::Scalar, byte: 0 })
+                | send::GATHER_WORD.put((byte / 2).into())
+        }
+    };
     descriptor
         | extended
         | fields::OPCODE.put(opcode::SEND)
         | fields::FUNCTION.put(message.unit.code())
         | register(fields::DST, message.dst)
-        | register(fields::SRC0, Some(message.src0))
+        | payload
         | register(fields::SRC1, message.src1)
-        | send::SRC1_LENGTH.put(message.src1_length.into())
         | send::END_OF_THREAD.put(message.end_of_thread.into())
         | send::SERIALIZE.put(message.serialize.into())
 }

@@ -1,6 +1,6 @@
 //! Where each field sits in the 128 bits of an instruction (isa.md section 2).
 
-use super::Target;
+use super::{Encoding, Target};
 
 /// A run of bits.
 #[derive(Clone, Copy, Debug)]
@@ -83,8 +83,8 @@ pub(super) struct Layout {
 
 #[inline(always)]
 pub(super) const fn layout(target: Target) -> Layout {
-    match target {
-        Target::XeHpg => Layout {
+    match target.description().encoding {
+        Encoding::XeHpg => Layout {
             swsb: bits(15, 8),
             size: bits(18, 16),
             first_lane: bits(21, 19),
@@ -93,7 +93,7 @@ pub(super) const fn layout(target: Target) -> Layout {
             predicate: bits(27, 24),
             halves_offsets: false,
         },
-        Target::Xe2 => Layout {
+        Encoding::Xe2 => Layout {
             swsb: bits(17, 8),
             size: bits(20, 18),
             first_lane: bits(25, 24),
@@ -254,6 +254,8 @@ pub(super) mod send {
     pub const ADDRESS_OFFSET: &[Field] =
         &[bits(127, 124), bits(97, 96), bits(65, 64), bits(47, 43), bits(39, 36)];
     pub const SRC1_LENGTH: Field = bits(103, 99);
+    /// A gather has no src1, and keeps there half its offset in `s0`.
+    pub const GATHER_WORD: Field = SRC1_LENGTH;
 }
 
 pub(super) mod branch {

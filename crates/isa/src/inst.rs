@@ -182,7 +182,7 @@ pub struct Send {
     pub unit: Unit,
     /// `None` is the null register.
     pub dst: Option<Grf>,
-    pub src0: Grf,
+    pub src0: Payload,
     pub src1: Option<Grf>,
     /// The length of src1 in GRFs. The lengths of dst and src0 are in the descriptor.
     pub src1_length: u8,
@@ -191,6 +191,29 @@ pub struct Send {
     pub end_of_thread: bool,
     /// Xe-HPG: fused threads send one after the other.
     pub serialize: bool,
+}
+
+/// Where a send finds its src0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payload {
+    /// In consecutive GRFs, from this one on.
+    At(Grf),
+    /// `r[s0.byte]`: in the GRFs that the bytes of `s0` name, from this even byte on. They include
+    /// what would otherwise be src1.
+    Gathered { byte: u8 },
+}
+
+impl Payload {
+    /// The most GRFs that a descriptor can give src0.
+    pub const MOST_GRFS: u8 = 15;
+
+    /// The first GRF, unless the payload is gathered.
+    pub const fn first(self) -> Option<Grf> {
+        match self {
+            Self::At(grf) => Some(grf),
+            Self::Gathered { .. } => None,
+        }
+    }
 }
 
 /// A shared function, by its SFID.
@@ -281,16 +304,13 @@ pub enum Pipe {
     Float,
     Long,
     Math,
+    /// Runs only the moves of immediates to `s0`.
+    Scalar,
 }
 
 /// A scoreboard token, `$t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token(pub u8);
-
-impl Token {
-    /// How many tokens a thread has, outside large-GRF mode.
-    pub const COUNT: u8 = 16;
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenUse {

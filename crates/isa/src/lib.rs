@@ -1,4 +1,4 @@
-//! The instruction sets of Xe-HPG and Xe2, as `docs/hardware/isa.md` describes them.
+//! The instruction sets of Xe-HPG, Xe2 and Xe3, as `docs/hardware/isa.md` describes them.
 //!
 //! An [`Inst`] is one machine instruction. [`check()`] holds it to the hardware's rules,
 //! [`assemble()`] turns a kernel into bytes, and [`decode()`] and [`disassemble`] read bytes back.
@@ -23,6 +23,7 @@ mod opcode;
 mod operand;
 mod print;
 mod products;
+mod register_file;
 mod swsb;
 mod target;
 
@@ -36,4 +37,5 @@ pub use message::*;
 pub use multipliers::Multipliers;
 pub use operand::*;
 pub use print::disassemble;
-pub use target::{Description, StateField, Target};
+pub use register_file::RegisterFile;
+pub use target::{Description, Encoding, RayFormat, StateField, Target};

@@ -1,8 +1,8 @@
 //! The number and the name of every opcode, and of the other values that instructions hold.
 
 use super::{
-    Alu, AluOp, BranchOp, Condition, DataType, MathFunction, Modifier, PredicateControl, Reg, Src,
-    SyncFunction, Target, Unit,
+    Alu, AluOp, BranchOp, Condition, DataType, Encoding, MathFunction, Modifier, PredicateControl,
+    Reg, Src, SyncFunction, Target, Unit,
 };
 
 pub(super) const SYNC: u32 = 0x01;
@@ -152,8 +152,8 @@ impl AluOp {
     pub const fn takes_modifiers(self, target: Target) -> bool {
         use AluOp::*;
         !matches!(
-            (self, target),
-            (Lzd, Target::Xe2)
+            (self, target.description().encoding),
+            (Lzd, Encoding::Xe2)
                 | (
                     Bfn(_) | Bfrev | Bfe | Bfi1 | Bfi2 | Fbh | Fbl | Cbit | Addc | Subb | Rol | Ror,
                     _
@@ -213,12 +213,12 @@ impl PredicateControl {
     }
 
     pub fn from_code(target: Target, code: u32) -> Option<Self> {
-        Some(match (target, code) {
+        Some(match (target.description().encoding, code) {
             (_, 1) => Self::PerLane,
-            (Target::Xe2, 2) => Self::Any,
-            (Target::Xe2, 3) => Self::All,
-            (Target::XeHpg, 4..=13) if code.is_multiple_of(2) => Self::AnyOf(1 << (code / 2 - 1)),
-            (Target::XeHpg, 4..=13) => Self::AllOf(1 << (code / 2 - 1)),
+            (Encoding::Xe2, 2) => Self::Any,
+            (Encoding::Xe2, 3) => Self::All,
+            (Encoding::XeHpg, 4..=13) if code.is_multiple_of(2) => Self::AnyOf(1 << (code / 2 - 1)),
+            (Encoding::XeHpg, 4..=13) => Self::AllOf(1 << (code / 2 - 1)),
             _ => return None,
         })
     }
@@ -235,6 +235,7 @@ impl Reg {
             Self::Flag(number) => 0x30 | number,
             Self::ChannelEnable => 0x40,
             Self::MessageState => 0x50,
+            Self::Scalar => 0x60,
             Self::State => 0x70,
             Self::Control => 0x80,
             Self::InstructionPointer => 0xA0,
@@ -252,6 +253,7 @@ impl Reg {
             0x30..=0x3F if number < target.description().flag_halves / 2 => Self::Flag(number),
             0x40 => Self::ChannelEnable,
             0x50 => Self::MessageState,
+            0x60 if target.description().has_gather_sends => Self::Scalar,
             0x70 => Self::State,
             0x80 => Self::Control,
             0xA0 => Self::InstructionPointer,

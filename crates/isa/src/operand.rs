@@ -4,11 +4,6 @@
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Grf(pub u8);
 
-impl Grf {
-    /// How many general registers a thread has, outside large-GRF mode.
-    pub const COUNT: u8 = 128;
-}
-
 /// Any register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reg {
@@ -24,6 +19,8 @@ pub enum Reg {
     ChannelEnable,
     /// `msg0`
     MessageState,
+    /// `s0`, which lists the GRFs of a gathered payload.
+    Scalar,
     /// `sr0`
     State,
     /// `cr0`
@@ -32,6 +29,11 @@ pub enum Reg {
     InstructionPointer,
     /// `tm0`
     Timestamp,
+}
+
+impl Reg {
+    /// The size of [`Self::Scalar`].
+    pub const SCALAR_BYTES: u8 = 32;
 }
 
 /// A 16-bit half of a flag register: 2 × register + half.

@@ -6,8 +6,8 @@ use std::fmt::{self, Display, Write};
 use super::encode::{implies_surface_offset, src2_stride, ternary_strides};
 use super::{
     Alu, AluOp, BranchOp, DataType, Descriptor, Distance, ExtendedDescriptor, Flag, Grf, Inst,
-    Modifier, Operation, Pipe, Place, PredicateControl, Reg, Region, Send, Src, Target, TokenUse,
-    WaitPipe, decode,
+    Modifier, Operation, Payload, Pipe, Place, PredicateControl, Reg, Region, Send, Src, Target,
+    TokenUse, WaitPipe, decode,
 };
 use crate::{Error, ErrorKind};
 
@@ -234,19 +234,19 @@ fn write_region(
 
 fn write_send(out: &mut String, send: &Send) -> fmt::Result {
     let [dst, src1] = [send.dst, send.src1].map(|grf| grf.map_or(Reg::Null, Reg::Grf));
-    write!(out, " {dst}  {}  {src1}", send.src0)?;
-    let length = send.src1_length;
+    match (send.src0, send.extended) {
+        (Payload::Gathered { byte }, _) => write!(out, " {dst}  r[s0.{byte}]")?,
+        (Payload::At(src0), ExtendedDescriptor::Register { surface_offset: false, .. }) => {
+            write!(out, " {dst}  {src0}  {src1}")?;
+        }
+        (Payload::At(src0), _) => write!(out, " {dst}  {src0}  {src1}:{}", send.src1_length)?,
+    }
     match send.extended {
-        ExtendedDescriptor::Immediate(bits) => write!(out, ":{length}  {bits:#x}")?,
-        ExtendedDescriptor::Register { dword, surface_offset: true } => {
-            write!(out, ":{length}  a0.{dword}")?;
-        }
-        ExtendedDescriptor::Register { dword, surface_offset: false } => {
-            write!(out, "  a0.{dword}")?;
-        }
+        ExtendedDescriptor::Immediate(bits) => write!(out, "  {bits:#x}")?,
+        ExtendedDescriptor::Register { dword, .. } => write!(out, "  a0.{dword}")?,
         ExtendedDescriptor::RegisterWithOffset { dword, offset } => {
             let bits = offset >> 4 << 19 | (offset & 0xF) << 12;
-            write!(out, ":{length}  {bits:#x}:a0.{dword}")?;
+            write!(out, "  {bits:#x}:a0.{dword}")?;
         }
     }
     match send.descriptor {
@@ -271,6 +271,7 @@ impl Display for Reg {
             Self::Address => f.write_str("a0"),
             Self::ChannelEnable => f.write_str("ce0"),
             Self::MessageState => f.write_str("msg0"),
+            Self::Scalar => f.write_str("s0"),
             Self::State => f.write_str("sr0"),
             Self::Control => f.write_str("cr0"),
             Self::InstructionPointer => f.write_str("ip"),
@@ -294,6 +295,7 @@ impl Display for Distance {
             WaitPipe::One(Pipe::Float) => "F",
             WaitPipe::One(Pipe::Long) => "L",
             WaitPipe::One(Pipe::Math) => "M",
+            WaitPipe::One(Pipe::Scalar) => "S",
         };
         write!(f, "{pipe}@{}", self.count)
     }

@@ -16,8 +16,9 @@ struct Products {
 }
 
 /// Meteor Lake and Arrow Lake are left out: they resemble DG2, but need other workarounds.
+/// So is Wildcat Lake, an Xe3 that cannot trace rays.
 #[rustfmt::skip]
-const PRODUCTS: [Products; 2] = [
+const PRODUCTS: [Products; 3] = [
     Products {
         target: Target::XeHpg,
         pci_ids: &[0x5690..=0x5697, 0x56A0..=0x56A6, 0x56B0..=0x56B3, 0x56BA..=0x56C2],
@@ -33,6 +34,12 @@ const PRODUCTS: [Products; 2] = [
         ],
         chips: "bmg battlemage lnl",
         models: "b570 b580 b50 b60 130v 140v",
+    },
+    Products {
+        target: Target::Xe3,
+        pci_ids: &[0xB080..=0xB087, 0xB08F..=0xB090, 0xB0A0..=0xB0A0, 0xB0B0..=0xB0B0],
+        chips: "ptl",
+        models: "b370 b390",
     },
 ];
 
@@ -76,8 +83,8 @@ impl Target {
 ///
 /// | Form | Examples |
 /// |---|---|
-/// | A generation | `xe-hpg`, `xe2` |
-/// | A chip or a model | `dg2`, `bmg`, `lnl`, `a770` |
+/// | A generation | `xe-hpg`, `xe2`, `xe3` |
+/// | A chip or a model | `dg2`, `bmg`, `lnl`, `ptl`, `a770` |
 /// | The name that a driver reports | `Intel(R) Arc(tm) B580 Graphics (BMG G21)` |
 /// | A PCI device ID | `0xe20b` |
 /// | A triple with the generation | `unknown-intel-none-elf-xe2`, `xe2-intel-none-elf` |
@@ -98,7 +105,10 @@ impl FromStr for Target {
 fn unknown(name: &str) -> Error {
     let known = Target::ALL.map(Target::name).join(", ");
     Error::new(ErrorKind::Unsupported, format!("unknown target `{name}`; the targets are {known}"))
-        .with_help("an Arc A-series GPU is xe-hpg; Battlemage and Lunar Lake are xe2".to_owned())
+        .with_help(
+            "an Arc A-series GPU is xe-hpg; Battlemage and Lunar Lake are xe2; Panther Lake is xe3"
+                .to_owned(),
+        )
 }
 
 #[cfg(test)]
@@ -128,7 +138,8 @@ mod tests {
             "unknown-intel-none-elf:xe2",
             "xe2-intel-none-elf",
         ];
-        for (names, target) in [(&hpg[..], Target::XeHpg), (&xe2[..], Target::Xe2)] {
+        let xe3 = ["Xe3", "ptl", "0xB080", "Intel(R) Arc(tm) B390 (PTL)", "xe3-intel-none-elf"];
+        for (names, target) in [&hpg[..], &xe2, &xe3].into_iter().zip(Target::ALL) {
             for name in names {
                 assert_eq!(name.parse(), Ok(target), "{name}");
             }
@@ -144,7 +155,8 @@ mod tests {
             "0x1e20b",
             "NVIDIA A40",
             "Intel(R) Arc(tm) Graphics (MTL)",
-            "Intel(R) Arc(tm) B390 (PTL)",
+            "Intel(R) Graphics (WCL)",
+            "0xfd80",
             "unknown-intel-none-elf",
             "x86_64-unknown-linux-gnu-xe2",
         ] {

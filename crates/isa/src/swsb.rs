@@ -1,7 +1,8 @@
 //! Pipes, and the scoreboard annotations that an instruction can carry (isa.md section 6).
 
 use super::{
-    AluOp, DataType, Distance, Inst, Operation, Pipe, Swsb, Target, Token, TokenUse, WaitPipe,
+    AluOp, DataType, Distance, Encoding, Inst, Operation, Pipe, Reg, Src, Swsb, Target, Token,
+    TokenUse, WaitPipe,
 };
 
 impl Inst {
@@ -22,6 +23,11 @@ impl Inst {
         match &self.op {
             Operation::Alu(alu) => match (alu.op, alu.dst.ty) {
                 (AluOp::Math(_), _) => target.description().has_math_pipe.then_some(Pipe::Math),
+                (AluOp::Mov, _)
+                    if self.writes(Reg::Scalar) && matches!(alu.srcs[0], Src::Imm { .. }) =>
+                {
+                    Some(Pipe::Scalar)
+                }
                 (_, DataType::Df) => Some(Pipe::Long),
                 (_, ty) if ty.is_float() => Some(Pipe::Float),
                 _ => Some(Pipe::Integer),
@@ -51,7 +57,9 @@ impl Inst {
         // Mesa puts a lone distance on Xe2's last send, but `iga64` will not assemble that.
         let is_lone = swsb.distance.is_some() && swsb.token.is_none();
         encode(target, carrier, swsb).is_some()
-            && !(target == Target::Xe2 && carrier == Carrier::Send && is_lone)
+            && !(target.description().encoding == Encoding::Xe2
+                && carrier == Carrier::Send
+                && is_lone)
     }
 }
 
@@ -84,6 +92,7 @@ const F: Option<WaitPipe> = Some(WaitPipe::One(Pipe::Float));
 const I: Option<WaitPipe> = Some(WaitPipe::One(Pipe::Integer));
 const L: Option<WaitPipe> = Some(WaitPipe::One(Pipe::Long));
 const M: Option<WaitPipe> = Some(WaitPipe::One(Pipe::Math));
+const S: Option<WaitPipe> = Some(WaitPipe::One(Pipe::Scalar));
 const SET: Option<TokenUse> = Some(TokenUse::Set);
 const SRC: Option<TokenUse> = Some(TokenUse::Src);
 const DST: Option<TokenUse> = Some(TokenUse::Dst);
@@ -91,30 +100,34 @@ const DST: Option<TokenUse> = Some(TokenUse::Dst);
 /// The table of isa.md 6.2.
 #[rustfmt::skip]
 const fn forms(target: Target, carrier: Carrier) -> &'static [Form] {
-    match (target, carrier) {
-        (Target::XeHpg, Carrier::InOrder) => &[
+    match (target.description().encoding, carrier) {
+        (Encoding::XeHpg, Carrier::InOrder) => &[
             Form(F, None, 0x10), Form(I, None, 0x18), Form(A, None, 0x08), Form(AT, None, 0x00),
             Form(L, None, 0x50), Form(None, DST, 0x20), Form(None, SRC, 0x30), Form(AT, DST, 0x80),
         ],
-        (Target::XeHpg, Carrier::OutOfOrderMath) => &[
+        (Encoding::XeHpg, Carrier::OutOfOrderMath) => &[
             Form(None, SET, 0x40), Form(AT, SET, 0x80), Form(F, None, 0x10), Form(I, None, 0x18),
             Form(A, None, 0x08), Form(AT, None, 0x00), Form(L, None, 0x50), Form(None, DST, 0x20),
             Form(None, SRC, 0x30),
         ],
-        (Target::XeHpg, Carrier::Send) => &[
+        (Encoding::XeHpg, Carrier::Send) => &[
             Form(None, SET, 0x40), Form(A, SET, 0x80), Form(F, None, 0x10), Form(I, None, 0x18),
             Form(A, None, 0x08), Form(AT, None, 0x00), Form(L, None, 0x50), Form(None, DST, 0x20),
             Form(None, SRC, 0x30),
         ],
-        (Target::Xe2, Carrier::Send) => &[
+        (Encoding::Xe2, Carrier::Send) => &[
             Form(None, SET, 0xC0), Form(A, SET, 0x100), Form(F, SET, 0x200), Form(I, SET, 0x300),
             Form(F, None, 0x10), Form(I, None, 0x18), Form(A, None, 0x08),
         ],
-        (Target::Xe2, _) => &[
-            Form(F, None, 0x10), Form(I, None, 0x18), Form(A, None, 0x08), Form(AT, None, 0x00),
-            Form(L, None, 0x20), Form(M, None, 0x28), Form(None, DST, 0x80), Form(None, SRC, 0xA0),
-            Form(AT, DST, 0x100), Form(AT, SRC, 0x200), Form(A, DST, 0x300),
-        ],
+        (Encoding::Xe2, _) => {
+            const ALL: &[Form] = &[
+                Form(S, None, 0x30),
+                Form(F, None, 0x10), Form(I, None, 0x18), Form(A, None, 0x08), Form(AT, None, 0x00),
+                Form(L, None, 0x20), Form(M, None, 0x28), Form(None, DST, 0x80), Form(None, SRC, 0xA0),
+                Form(AT, DST, 0x100), Form(AT, SRC, 0x200), Form(A, DST, 0x300),
+            ];
+            if target.description().has_gather_sends { ALL } else { ALL.split_at(1).1 }
+        }
     }
 }
 
@@ -130,8 +143,10 @@ const fn key(pipe: Option<WaitPipe>, usage: Option<TokenUse>) -> usize {
 }
 
 /// The base of each form, by [`key`].
-const fn bases(target: Target, carrier: Carrier) -> [Option<u16>; 28] {
-    let (mut bases, mut forms) = ([None; 28], forms(target, carrier));
+type Bases = [Option<u16>; key(S, DST) + 1];
+
+const fn bases(target: Target, carrier: Carrier) -> Bases {
+    let (mut bases, mut forms): (Bases, _) = ([None; _], forms(target, carrier));
     bases[key(None, None)] = Some(0);
     while let [Form(pipe, usage, base), rest @ ..] = forms {
         (bases[key(*pipe, *usage)], forms) = (Some(*base), rest);
@@ -140,20 +155,20 @@ const fn bases(target: Target, carrier: Carrier) -> [Option<u16>; 28] {
 }
 
 const fn token_bits(target: Target) -> u32 {
-    match target {
-        Target::XeHpg => 4,
-        Target::Xe2 => 5,
+    match target.description().encoding {
+        Encoding::XeHpg => 4,
+        Encoding::Xe2 => 5,
     }
 }
 
 #[inline]
 pub(super) fn encode(target: Target, carrier: Carrier, swsb: Swsb) -> Option<u32> {
-    const fn of(target: Target) -> [[Option<u16>; 28]; 3] {
+    const fn of(target: Target) -> [Bases; 3] {
         use Carrier::*;
         [bases(target, Send), bases(target, OutOfOrderMath), bases(target, InOrder)]
     }
-    static BASES: [[[Option<u16>; 28]; 3]; Target::ALL.len()] =
-        [of(Target::XeHpg), of(Target::Xe2)];
+    static BASES: [[Bases; 3]; Target::ALL.len()] =
+        [of(Target::XeHpg), of(Target::Xe2), of(Target::Xe3)];
     let (pipe, usage) = (swsb.distance.map(|d| d.pipe), swsb.token.map(|(_, usage)| usage));
     let base = u32::from(BASES[target as usize][carrier as usize][key(pipe, usage)]?);
     let count = swsb.distance.map_or(0, |distance| u32::from(distance.count));

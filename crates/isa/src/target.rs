@@ -6,7 +6,7 @@ use target_lexicon::{
     Architecture, BinaryFormat, CustomVendor, Environment, OperatingSystem, Triple, Vendor,
 };
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, RegisterFile};
 
 /// A generation of Intel GPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -17,12 +17,57 @@ pub enum Target {
     /// Arc B-series (BMG) and Lunar Lake, at 16 lanes.
     #[default]
     Xe2,
+    /// Panther Lake (PTL), at 16 lanes.
+    Xe3,
+}
+
+/// The field positions, compaction tables and operand rules of instructions, by the generation
+/// that introduced them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    XeHpg,
+    Xe2,
+}
+
+/// The layout of rays, hits, instance leaves and the hardware's globals (raytracing.md 3).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RayFormat {
+    /// Addresses have 48 bits. Rays and hits hold the addresses of their shader records.
+    Addressed,
+    /// Addresses have 64 bits. Rays and hits hold indices into tables that the globals name.
+    Indexed,
+}
+
+impl RayFormat {
+    /// The stride of a shader table is below this.
+    pub const fn stride_bound(self) -> u32 {
+        match self {
+            Self::Addressed => 1 << 16,
+            Self::Indexed => 1 << 13,
+        }
+    }
 }
 
 /// The facts about a generation that code depends on.
 #[derive(Debug)]
 pub struct Description {
     pub name: &'static str,
+    /// What Intel's compilers call its first chip.
+    pub chip: &'static str,
+    /// What `iga64` calls it.
+    pub iga_platform: &'static str,
+    pub encoding: Encoding,
+    pub ray_format: RayFormat,
+    /// The sizes that a thread's register file can have, from the smallest up.
+    pub register_files: &'static [RegisterFile],
+    /// How many scoreboard tokens a thread has.
+    pub tokens: u8,
+    /// Whether `s0` exists, through which a send can name each GRF of its payload.
+    pub has_gather_sends: bool,
+    /// Whether the message that ends a thread must be in r112 to r127.
+    pub ends_in_last_grfs: bool,
+    /// Whether the sampler's `ld` and `ld_lz` fail without a header.
+    pub fetches_need_header: bool,
     /// The native width: one dword for each lane fills a GRF.
     pub lanes: u8,
     /// The most threads in a workgroup.
@@ -75,8 +120,22 @@ pub struct Description {
     pub separates_neighbours: bool,
     /// The fields of `sr0.0` that add up to 2048 × the ID of the thread's Xe core.
     pub core_fields: &'static [StateField],
+    /// The bits of `sr0.0` that number the thread's slice, where the cores in a slice depend on the
+    /// device. [`Self::core_fields`] then count only within the slice.
+    pub slice_bits: Option<u32>,
     /// The fields of `sr0.0` that add up to the ID of lane 0's synchronous stack within the core.
     pub thread_fields: &'static [StateField],
+}
+
+impl Description {
+    /// Whether each kernel says how many registers its threads get.
+    pub const fn has_variable_registers(&self) -> bool {
+        self.register_files.len() > 1
+    }
+
+    pub const fn largest_register_file(&self) -> RegisterFile {
+        self.register_files[self.register_files.len() - 1]
+    }
 }
 
 /// Some bits of `sr0.0`, shifted left.
@@ -92,6 +151,15 @@ const fn field(mask: u32, shift: u32) -> StateField {
 
 const XE_HPG: Description = Description {
     name: "xe-hpg",
+    chip: "dg2",
+    iga_platform: "12p71",
+    encoding: Encoding::XeHpg,
+    ray_format: RayFormat::Addressed,
+    register_files: RegisterFile::FIXED,
+    tokens: 16,
+    has_gather_sends: false,
+    ends_in_last_grfs: true,
+    fetches_need_header: false,
     lanes: 8,
     workgroup_threads: 128,
     slm_bytes: 64 << 10,
@@ -118,11 +186,21 @@ const XE_HPG: Description = Description {
     drains_around_indirects: true,
     separates_neighbours: false,
     core_fields: &[field(0x3E00, 2)],
+    slice_bits: None,
     thread_fields: &[field(0xB0, 3), field(0x100, 1), field(0x7, 4)],
 };
 
 const XE2: Description = Description {
     name: "xe2",
+    chip: "bmg",
+    iga_platform: "2",
+    encoding: Encoding::Xe2,
+    ray_format: RayFormat::Addressed,
+    register_files: RegisterFile::FIXED,
+    tokens: 16,
+    has_gather_sends: false,
+    ends_in_last_grfs: true,
+    fetches_need_header: false,
     lanes: 16,
     workgroup_threads: 64,
     slm_bytes: 128 << 10,
@@ -149,12 +227,29 @@ const XE2: Description = Description {
     drains_around_indirects: false,
     separates_neighbours: true,
     core_fields: &[field(0xF800, 2), field(0x300, 3)],
+    slice_bits: None,
     thread_fields: &[field(0x77, 4)],
+};
+
+const XE3: Description = Description {
+    name: "xe3",
+    chip: "ptl",
+    iga_platform: "3",
+    ray_format: RayFormat::Indexed,
+    register_files: RegisterFile::VARIABLE,
+    tokens: 32,
+    has_gather_sends: true,
+    ends_in_last_grfs: false,
+    fetches_need_header: true,
+    core_fields: &[field(0xF00, 3)],
+    slice_bits: Some(0x3_C000),
+    thread_fields: &[field(0x7F, 4)],
+    ..XE2
 };
 
 impl Target {
     /// Every target.
-    pub const ALL: [Self; 2] = [Self::XeHpg, Self::Xe2];
+    pub const ALL: [Self; 3] = [Self::XeHpg, Self::Xe2, Self::Xe3];
 
     // For the compiler and the simulator: its fields change with every generation.
     #[doc(hidden)]
@@ -162,6 +257,7 @@ impl Target {
         match self {
             Self::XeHpg => &XE_HPG,
             Self::Xe2 => &XE2,
+            Self::Xe3 => &XE3,
         }
     }
 

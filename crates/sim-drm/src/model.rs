@@ -18,6 +18,7 @@ pub struct Model {
     pub(crate) pci_id: u16,
     pub(crate) revision: u8,
     pub(crate) core_mask: u32,
+    pub(crate) cores_per_slice: u8,
     pub(crate) eus_per_core: u32,
     pub(crate) video_memory: Option<VideoMemory>,
 }
@@ -35,6 +36,7 @@ const A750: Model = Model {
     pci_id: 0x56A1,
     revision: 8,
     core_mask: 0xFFFF_F0FF,
+    cores_per_slice: 4,
     eus_per_core: 16,
     video_memory: video_memory(8, false),
 };
@@ -46,12 +48,25 @@ const B580: Model = Model {
     pci_id: 0xE20B,
     revision: 0,
     core_mask: 0xF_FFFF,
+    cores_per_slice: 4,
     eus_per_core: 8,
     video_memory: video_memory(12, false),
 };
 
+const B390: Model = Model {
+    name: "b390",
+    target: Target::Xe3,
+    pci_id: 0xB080,
+    revision: 4,
+    core_mask: 0xFFF,
+    cores_per_slice: 6,
+    video_memory: None,
+    ..B580
+};
+
 impl Model {
-    /// Every model. The A380 and the B570 have no resizable BAR, and the 140V is integrated.
+    /// Every model. The A380 and the B570 have no resizable BAR, and the 140V and the B390
+    /// are integrated.
     pub const ALL: &[Self] = &[
         A750,
         Self {
@@ -86,6 +101,7 @@ impl Model {
             video_memory: None,
             ..B580
         },
+        B390,
     ];
 
     /// A GPU of a generation, with the driver that Linux picks for it, if the stand-in has one.

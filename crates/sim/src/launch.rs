@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use xelift_device::{Counts, Dispatch, Progress, Workgroup};
-use xelift_isa::Target;
+use xelift_isa::{RegisterFile, Target};
 
 use super::eu::{DecodedKernel, Outcome, Thread, ThreadSlot, lanes_of};
 use super::fault::{Fault, Result};
@@ -58,6 +58,8 @@ struct LateStores {
 
 pub(super) struct Launch<'a> {
     gpu: Gpu<'a>,
+    /// That of the walker's threads.
+    register_file: RegisterFile,
     groups: u64,
     groups_started: u64,
     /// The index of the walker's first group, and the step to each next one, modulo `groups`.
@@ -70,7 +72,7 @@ pub(super) struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub(super) fn new(simulator: &'a mut Simulator, dispatch: &'a Dispatch) -> Self {
+    pub(super) fn new(simulator: &'a mut Simulator, dispatch: &'a Dispatch) -> Result<Self> {
         let Simulator { target, options, memory, heap, kernels, rng, .. } = simulator;
         let groups = dispatch.group_count();
         // A prime above any number of groups, so that the walk visits each once.
@@ -93,7 +95,8 @@ impl<'a> Launch<'a> {
             memory,
             rng,
         };
-        Self {
+        Ok(Self {
+            register_file: dispatch.register_file(gpu.target)?,
             gpu,
             groups,
             groups_started: 0,
@@ -102,7 +105,7 @@ impl<'a> Launch<'a> {
             workgroups: vec![],
             spare: vec![],
             late: vec![],
-        }
+        })
     }
 
     pub(super) fn run(mut self, progress: &mut dyn FnMut(Progress)) -> Result<Counts> {
@@ -240,7 +243,11 @@ impl<'a> Launch<'a> {
         let (id, group) = (self.next_group(), self.workgroups.len());
         self.workgroups.push(Group::new(shape, self.gpu.rng.u64(..), self.gpu.options.finds_races));
         for index in 0..shape.threads() {
-            let mut thread = self.assign_slot(core, shape.lanes(index), HeldIds::default());
+            let mut thread = self.assign_slot(
+                core,
+                (shape.lanes(index), self.register_file),
+                HeldIds::default(),
+            );
             thread.deliver_walker_payload(id, index, self.gpu.dispatch);
             self.workgroups[group].add(thread);
         }
@@ -256,13 +263,15 @@ impl<'a> Launch<'a> {
                 held_ids.put(lane, Ray { stack_id: self.gpu.pools[core].take(), age: 0 });
             }
         }
-        let mut thread = self.assign_slot(core, lanes, held_ids);
+        let mut thread = self.assign_slot(core, (lanes, self.register_file), held_ids);
         thread.deliver_walker_payload(group, 0, dispatch);
         self.running.push((kernel, thread));
     }
 
     fn start_spawned(&mut self, group: &SpawnedThread) {
-        let mut thread = self.assign_slot(group.core, group.held_ids.lanes(), group.held_ids);
+        let file = group.callee.register_file(self.gpu.target).expect("the spawn was checked");
+        let mut thread =
+            self.assign_slot(group.core, (group.held_ids.lanes(), file), group.held_ids);
         thread.deliver_spawn_payload(&group.callee);
         let start = DecodedKernel::at(self.gpu.kernels, group.callee.ksp.kernel());
         let (kernel, step) = start.expect("the spawn was checked when it was sent");
@@ -275,7 +284,12 @@ impl<'a> Launch<'a> {
         self.running.iter().map(|(_, thread)| thread.slot).chain(of_groups)
     }
 
-    fn assign_slot(&mut self, core: usize, lanes: u32, held_ids: HeldIds) -> Box<Thread> {
+    fn assign_slot(
+        &mut self,
+        core: usize,
+        shape: (u32, RegisterFile),
+        held_ids: HeldIds,
+    ) -> Box<Thread> {
         let dss = self.gpu.options.dss_ids[core];
         let slot = loop {
             let slot = ThreadSlot::random(self.gpu.target, core, dss, self.gpu.rng);
@@ -290,7 +304,7 @@ impl<'a> Launch<'a> {
         }
         self.gpu.counts.threads += 1;
         let mut thread = self.spare.pop().unwrap_or_else(|| Box::new(Thread::new(self.gpu.target)));
-        thread.start(slot, lanes, held_ids, self.gpu.rng);
+        thread.start(slot, shape, held_ids, &mut self.gpu);
         thread
     }
 }

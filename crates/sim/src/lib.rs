@@ -215,7 +215,7 @@ impl Simulator {
     ) -> Result<Counts> {
         self.options.validate()?;
         let dispatch = dispatch.resolve(self)?;
-        Launch::new(self, &dispatch).run(&mut progress)
+        Launch::new(self, &dispatch)?.run(&mut progress)
     }
 }
 
@@ -226,6 +226,10 @@ impl Device for Simulator {
 
     fn dss_bound(&self) -> u32 {
         self.options.dss_bound()
+    }
+
+    fn cores_per_slice(&self) -> Option<u32> {
+        self.target.description().slice_bits.map(|_| self.options.cores_per_slice.into())
     }
 
     fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {

@@ -17,6 +17,8 @@ pub struct Options {
     pub grouping: Grouping,
     /// The IDs of the Xe cores (DSSs), each below 32. As on real chips, they have holes.
     pub dss_ids: Vec<u8>,
+    /// Xe3: how many of those IDs each slice has, from 2 to 16.
+    pub cores_per_slice: u8,
     /// How many stack IDs each core has in flight, from 16 to 2048. The IDs themselves range up to
     /// 2047 regardless.
     pub stack_ids: u32,
@@ -62,6 +64,7 @@ impl Default for Options {
             seed: 0,
             grouping: Grouping::default(),
             dss_ids: vec![2, 5],
+            cores_per_slice: 3,
             stack_ids: 512,
             null_shaders_spawn_handler: None,
             fused_threads: true,
@@ -87,6 +90,9 @@ impl Options {
             || distinct.count_ones() as usize != self.dss_ids.len()
         {
             return Err(Fault::usage("`dss_ids` must hold one or more distinct IDs below 32"));
+        }
+        if !(2..=16).contains(&self.cores_per_slice) {
+            return Err(Fault::usage("`cores_per_slice` must be from 2 to 16"));
         }
         if !(16..=STACK_IDS).contains(&self.stack_ids) {
             return Err(Fault::usage(format!("`stack_ids` must be from 16 to {STACK_IDS}")));

@@ -1,6 +1,6 @@
 //! Bindless thread dispatch: lanes wait here, by shader record, to be made into threads.
 
-use xelift_isa::Target;
+use xelift_isa::{RegisterFile, Target};
 
 use super::fault::{Fault, FaultKind, Result};
 use super::memory::Memory;
@@ -71,11 +71,23 @@ impl Callee {
         })
     }
 
+    /// The lowest of the KSP's four bits that ask for registers. The handler's lie one lower.
+    fn register_shift(self, target: Target) -> u32 {
+        let is_handler = self.local_arguments.is_none();
+        60 - u32::from(is_handler && target.description().has_variable_registers())
+    }
+
+    pub(super) fn register_file(self, target: Target) -> Option<RegisterFile> {
+        RegisterFile::of_code(target, (self.ksp.0 >> self.register_shift(target)) as u32 & 15)
+    }
+
     pub(super) fn check(self, target: Target) -> Result<()> {
+        // Mesa puts Xe3's register count there on every generation.
+        let reserved = !(15 << self.register_shift(target)) & u64::MAX << 32 | 1 << 5;
         let problem = match self.ksp {
             Ksp(bits) if bits & 1 << 3 != 0 => "asks for pushed arguments",
-            // Mesa puts Xe3's register count in bits 63:60 on every generation.
-            Ksp(bits) if bits << 4 >> 36 != 0 || bits & 1 << 5 != 0 => "has reserved bits set",
+            Ksp(bits) if bits & reserved != 0 => "has reserved bits set",
+            _ if self.register_file(target).is_none() => "asks for a reserved number of registers",
             ksp if ksp.lanes() < target.lanes() as usize => "is narrower than the target",
             _ => return Ok(()),
         };

@@ -1,11 +1,13 @@
 //! Turns machine IR into instructions on physical registers, with regalloc2's moves and spills.
 
+mod gather;
 mod wide;
 
 use std::ops::Range;
 
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 
+use self::gather::PayloadCopies;
 use super::builder::fence;
 use super::config::{KernelConfig, Row, THREAD_HEADER};
 use super::def_use::{DefUse, MemoryEffect};
@@ -16,8 +18,8 @@ use super::{float_mode, scratch_size};
 use crate::ir::FloatMode;
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
-    Flag, Grf, Inst, LscOp, Message, Operation, Place, Reg, Region, Send, Shape, Src, Swsb,
-    SyncFunction, Unit,
+    Flag, Grf, Inst, LscOp, Message, Operation, Payload, Place, Reg, Region, Send, Shape, Src,
+    Swsb, SyncFunction, Unit,
 };
 use crate::{MemoryRegion, Result};
 
@@ -70,8 +72,16 @@ pub(crate) fn run(assignment: &Assignment, out: &mut BlockCode) -> Result<()> {
     out.conditions.clear();
     (out.spills, out.fills) = (0, 0);
 
-    let mut emitter =
-        Emitter { body, config, flags, out, scratch_is_set: false, mode: FloatMode::default() };
+    let copies = config.description().has_gather_sends.then(|| PayloadCopies::new(body, config));
+    let mut emitter = Emitter {
+        body,
+        config,
+        flags,
+        out,
+        copies,
+        scratch_is_set: false,
+        mode: FloatMode::default(),
+    };
     if spill_bytes > 0 {
         emitter.prepare_spills();
     }
@@ -88,6 +98,8 @@ struct Emitter<'a> {
     config: KernelConfig,
     flags: &'a SecondaryMap<VFlag, Flag>,
     out: &'a mut BlockCode,
+    /// Where the target has gather sends.
+    copies: Option<PayloadCopies>,
     /// Whether `a0` holds the scratch surface.
     scratch_is_set: bool,
     /// What `cr0` says. Between blocks it is the default.
@@ -102,11 +114,15 @@ impl Emitter<'_> {
     #[inline]
     fn step(&mut self, block: MBlock, step: Step) {
         match step {
-            Step::Inst { placed, .. } => {
+            Step::Inst { original, placed } => {
                 if placed.mode != self.mode && placed.has_floats() {
                     self.switch_to(placed.mode);
                 }
+                let index = self.out.insts.len();
                 self.push(placed);
+                if let Some(copies) = &mut self.copies {
+                    copies.note(self.body, original, index..self.out.insts.len(), &self.out.insts);
+                }
             }
             Step::ScalarMove { to, from, .. } => self.push(&MInst::mov(Exec::SCALAR, to, from)),
             Step::Move { to, from } => match (to, from) {
@@ -122,6 +138,9 @@ impl Emitter<'_> {
             },
             Step::End => {
                 self.switch_to(FloatMode::default());
+                if let Some(copies) = &mut self.copies {
+                    copies.replace_by_gathers(self.out);
+                }
                 self.out.ranges.push(self.out.rest());
                 self.scratch_is_set = false;
                 if let Terminator::Branch { cond: Cond { flag, invert, uniform }, .. } =
@@ -264,8 +283,9 @@ impl Emitter<'_> {
 
         // Inactive lanes need valid addresses too, so whatever they hold is made into one.
         let addresses = Operand { ty: DataType::Uw, stride: 1, ..Operand::fixed(Reg::Address) };
-        let sources =
-            [inst.dst.view(DataType::Uw), word(u32::from(self.config.registers) * grf_bytes - 4)];
+        let end = start + 4 * u32::from(table_dwords);
+        let mask = address_mask(start..end, u32::from(self.config.registers.grfs) * grf_bytes);
+        let sources = [inst.dst.view(DataType::Uw), word(mask)];
         self.push(&MInst::alu(AluOp::And, Exec::unmasked(inst.exec.size), addresses, sources));
         let place = if index.is_uniform() {
             Place::Indirect { word: 0, offset: 0 }
@@ -281,7 +301,6 @@ impl Emitter<'_> {
         };
         let read =
             Alu { srcs: [source, Src::None, Src::None], ..alu(AluOp::Mov, inst, self.flags) };
-        let end = start + 4 * u32::from(table_dwords);
         self.append(Inst::unpredicated(inst.exec, Operation::Alu(read)))
             .add_table((start / grf_bytes) as u8..end.div_ceil(grf_bytes) as u8);
     }
@@ -314,7 +333,7 @@ impl Emitter<'_> {
         Send {
             unit: request.unit,
             dst: grf(inst.dst),
-            src0: grf(src0).unwrap_or(THREAD_HEADER),
+            src0: Payload::At(grf(src0).unwrap_or(THREAD_HEADER)),
             src1: grf(src1),
             src1_length: request.src1_length,
             descriptor: Descriptor::Immediate(request.descriptor.encode()),
@@ -332,6 +351,15 @@ impl Emitter<'_> {
             serialize: is_bindless && self.config.description().has_fused_threads,
         }
     }
+}
+
+/// A mask that keeps the address of each dword of a table, and keeps any other address within a
+/// register file of this many bytes. That size is a power of two, or the sum of two.
+fn address_mask(table: Range<u32>, file_bytes: u32) -> u32 {
+    let lower_part = 1 << file_bytes.ilog2();
+    // A table is one vector, or else the preloaded globals, which lie near the start of the file.
+    debug_assert!(table.end <= lower_part || table.start >= lower_part);
+    (if table.end <= lower_part { lower_part } else { file_bytes }) - 4
 }
 
 fn grf(operand: Operand) -> Option<Grf> {

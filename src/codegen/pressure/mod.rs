@@ -3,6 +3,8 @@
 //! Tuples have different sizes, so the only exact measure is to pack the registers. Most kernels fit,
 //! and keep the places that the measure found. Only their block parameters are left to regalloc2.
 //!
+//! Where register files have several sizes, a kernel gets the smallest that it fits in.
+//!
 //! Only vector registers can be spilled. So in a kernel that does not fit, some tuples are split into
 //! their parts, and some scalars are kept in vectors. Its rows are divided in that order:
 //!
@@ -47,39 +49,44 @@ pub(crate) struct Pressure {
     pub(super) free_rows: Range<u8>,
 }
 
+/// Returns the configuration with the register file that it chose.
 pub(crate) fn run(
     body: &mut Body,
     order: &BlockOrder,
     config: KernelConfig,
     pressure: &mut Pressure,
     locations: &mut Locations,
-) {
-    let rows = config.allocatable();
-    let room_after = |start: u8| start..rows.end.min(start.saturating_add(config.budget));
+) -> KernelConfig {
     locations.clear();
     locations.resize(body.vregs.len());
     pressure.ranges.compute(body, order, config);
 
     // A few scalars fit in the rows that they are spread over, whatever their peak.
-    let (count, most) = (pressure.ranges.scalars.len(), most_scalar_rows(config));
+    let count = pressure.ranges.scalars.len();
     let scalars = match count <= SCALAR_SPREAD * scalars_per_row(config) {
         true => count.min(SCALAR_SPREAD),
         false => rows_for_scalars(&pressure.ranges, config).max(SCALAR_SPREAD),
     };
-    if scalars <= most {
-        pressure.scalar_rows = rows.start..rows.start + scalars as u8;
-        let room = room_after(pressure.scalar_rows.end);
+    for sized in config.with_each_file().filter(|&it| scalars <= most_scalar_rows(it)) {
+        let start = sized.allocatable().start;
+        pressure.scalar_rows = start..start + scalars as u8;
+        let room = room_after(sized, pressure.scalar_rows.end);
         if pressure.place(body, order, Placing::TuplesAndVectors, room, locations) {
-            return;
+            return sized;
         }
     }
 
     pressure.scalar_rows = lower(body, order, config, &mut pressure.ranges, locations);
-    let room = room_after(pressure.scalar_rows.end);
+    let room = room_after(config, pressure.scalar_rows.end);
     if !pressure.place(body, order, Placing::Vectors, room.clone(), locations) {
         pressure.unplaced.clone_from(&pressure.ranges.vectors);
         pressure.free_rows = room;
     }
+    config
+}
+
+fn room_after(config: KernelConfig, start: u8) -> Range<u8> {
+    start..config.allocatable().end.min(start.saturating_add(config.budget))
 }
 
 #[derive(PartialEq, Eq)]

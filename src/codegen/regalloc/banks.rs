@@ -1,5 +1,5 @@
-//! regalloc2 has at most 64 registers in a class, so a kernel that needs more uses two classes as two
-//! banks of the same thing. This picks each value's bank.
+//! regalloc2 has at most 64 registers in a class, so a kernel that needs more uses two or three classes
+//! as banks of the same thing. This picks each value's bank.
 
 use cranelift_codegen::entity::SecondaryMap;
 
@@ -11,15 +11,15 @@ pub(super) struct Banks {
     /// The webs, as a union-find forest.
     parents: SecondaryMap<VReg, Option<VReg>>,
     chosen: SecondaryMap<VReg, Option<usize>>,
-    live: [Active<()>; 2],
+    live: Vec<Active<()>>,
 }
 
 impl Banks {
-    pub(super) fn new(body: &Body) -> Self {
+    pub(super) fn new(body: &Body, count: usize) -> Self {
         let mut banks = Self {
             parents: SecondaryMap::new(),
             chosen: SecondaryMap::new(),
-            live: Default::default(),
+            live: Vec::from_iter((0..count).map(|_| Active::default())),
         };
         for data in body.blocks.values() {
             let Terminator::Jump { target, arguments } = &data.terminator else { continue };
@@ -35,12 +35,12 @@ impl Banks {
         banks
     }
 
-    /// The bank with fewer live values, unless the web has one. Ranges come by ascending start.
+    /// The bank with the fewest live values, unless the web has one. Ranges come by ascending start.
     pub(super) fn choose(&mut self, range: &LiveRange) -> usize {
         self.live.iter_mut().for_each(|live| live.advance_to(range, drop));
-        let emptier = usize::from(self.live[1].len() < self.live[0].len());
+        let emptiest = (0..self.live.len()).min_by_key(|&bank| self.live[bank].len());
         let root = self.root(range.vreg);
-        let bank = *self.chosen[root].get_or_insert(emptier);
+        let bank = *self.chosen[root].get_or_insert(emptiest.unwrap_or(0));
         self.live[bank].add(range, ());
         bank
     }

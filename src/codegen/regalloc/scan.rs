@@ -11,18 +11,19 @@ use crate::codegen::KernelConfig;
 use crate::codegen::config::Row;
 use crate::codegen::live_ranges::{Active, LiveRange, LiveRanges, Point, peak};
 use crate::codegen::mir::{Class, Layout};
-use crate::isa::Grf;
+use crate::isa::RegisterFile;
 
 /// Where there is a choice, a row is left alone for this many instructions after its last use, which
 /// is about two latencies of the ALU.
 const REST: Point = 24;
+const MOST_ROWS: usize = RegisterFile::MOST_GRFS as usize;
 
 /// For each row, the first point at which it is free.
-struct Occupancy([Point; Grf::COUNT as usize]);
+struct Occupancy([Point; MOST_ROWS]);
 
 impl Occupancy {
     fn new() -> Self {
-        Self([0; Grf::COUNT as usize])
+        Self([0; MOST_ROWS])
     }
 
     fn of(&mut self, first: u8, range: &LiveRange) -> &mut [Point] {
@@ -145,7 +146,7 @@ pub(in crate::codegen) fn pack_tuples(
     locations: &mut Locations,
 ) -> Packing {
     let mut occupancy = Occupancy::new();
-    let mut holders = [None::<&LiveRange>; Grf::COUNT as usize];
+    let mut holders = [None::<&LiveRange>; MOST_ROWS];
     let mut packing = Packing { end: start, evicted: Vec::new() };
     for range in ranges {
         loop {

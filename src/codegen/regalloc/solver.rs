@@ -15,7 +15,8 @@ use crate::codegen::live_ranges::LiveRange;
 use crate::codegen::mir::{self, Body, MBlock, Terminator, VReg};
 use crate::{Error, ErrorKind, Result};
 
-const BANKS: [RegClass; 2] = [RegClass::Int, RegClass::Float];
+const BANKS: [RegClass; 3] = [RegClass::Int, RegClass::Float, RegClass::Vector];
+const BANK_ROWS: usize = PReg::MAX + 1;
 /// regalloc2 spends time and memory on each value in each block that it is live in.
 const MOST_CROSSINGS: u64 = 1 << 25;
 
@@ -38,7 +39,7 @@ pub(in crate::codegen) struct Problem {
     /// The lists that `blocks` point into.
     edges: Vec<Block>,
     values: Vec<regalloc2::VReg>,
-    banks: [Range<u8>; 2],
+    banks: [Range<u8>; BANKS.len()],
 }
 
 struct InstData {
@@ -110,9 +111,11 @@ impl Problem {
             return Err(Error::new(ErrorKind::Limit, message)
                 .with_help("keep fewer values alive through this many branches"));
         }
-        let mut banks = (rows.len() > PReg::MAX + 1).then(|| Banks::new(body));
-        let middle = if banks.is_some() { rows.start.midpoint(rows.end) } else { rows.end };
-        self.banks = [rows.start..middle, middle..rows.end];
+        let usable = rows.len().min(BANKS.len() * BANK_ROWS);
+        let count = usable.div_ceil(BANK_ROWS).max(1);
+        let mut banks = (count > 1).then(|| Banks::new(body, count));
+        let start = |bank: usize| rows.start + (usable * bank.min(count) / count) as u8;
+        self.banks = std::array::from_fn(|bank| start(bank)..start(bank + 1));
         self.names.clear();
         self.value_count = 0;
         for range in values {
@@ -144,7 +147,7 @@ impl Problem {
             registers.fold(PRegSet::empty(), PRegSet::with)
         };
         MachineEnv {
-            preferred_regs_by_class: [bank(0), bank(1), PRegSet::empty()],
+            preferred_regs_by_class: [bank(0), bank(1), bank(2)],
             non_preferred_regs_by_class: [PRegSet::empty(); 3],
             scratch_by_class: [None; 3],
             fixed_stack_slots: Vec::new(),
@@ -154,7 +157,7 @@ impl Problem {
     pub(super) fn home(&self, allocation: Allocation) -> Home {
         match allocation.as_reg() {
             Some(register) => {
-                let bank = &self.banks[usize::from(register.class() == BANKS[1])];
+                let bank = &self.banks[register.class() as usize];
                 Home::Register(Row(bank.start + register.hw_enc() as u8))
             }
             None => Home::Spilled(allocation.as_stack().map_or(0, |slot| slot.index() as u32)),

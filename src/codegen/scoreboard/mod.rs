@@ -27,12 +27,14 @@ use super::reconverge::{Item, Label, ThreadProgram};
 use super::workarounds::Neighbours;
 use crate::Target;
 use crate::isa::{
-    AluOp, Branch, BranchOp, Distance, Exec, Flag, Inst, Operation, Swsb, SyncFunction, Token,
-    TokenUse, WaitPipe,
+    AluOp, Branch, BranchOp, Distance, Exec, Flag, Inst, Operation, Pipe, Swsb, SyncFunction,
+    Token, TokenUse, WaitPipe,
 };
 use state::{InFlight, Pipes, TokenWaits, Tokens};
 
 const DRAIN: Distance = Distance { pipe: WaitPipe::All, count: 1 };
+/// Every target has at least so many. More would double the state that each branch copies.
+const TOKENS: u8 = 16;
 const ALL_TOKENS: Tokens = Tokens(u16::MAX);
 
 /// An instruction with no enabled lane may be dropped together with its wait. Where threads are
@@ -117,7 +119,7 @@ impl Scoreboard {
             must_drain: false,
             straight_since: 0,
             tokens_set: 0,
-            last_set: [0; Token::COUNT as usize],
+            last_set: [0; TOKENS as usize],
             again: false,
         };
         for item in &program.items {
@@ -156,7 +158,7 @@ struct Annotator<'a> {
     straight_since: usize,
     tokens_set: usize,
     /// For each token, `tokens_set` when it was last taken.
-    last_set: [usize; Token::COUNT as usize],
+    last_set: [usize; TOKENS as usize],
     again: bool,
 }
 
@@ -275,7 +277,8 @@ impl Annotator<'_> {
         if let Some((token, TokenUse::Set)) = inst.swsb.token {
             self.hold(token, &inst, def_use);
         }
-        if let Some(pipe) = pipe {
+        // Only gather sends read what the scalar pipe writes, and they wait for all pipes.
+        if let Some(pipe) = pipe.filter(|&pipe| pipe != Pipe::Scalar) {
             self.pipes.issue(pipe, def_use);
             self.pipes.age(pipe, &mut self.state.masked);
             self.state.unmasked.iter_mut().for_each(|view| self.pipes.age(pipe, view));
@@ -286,7 +289,7 @@ impl Annotator<'_> {
     /// Taking a token waits for its holder, so one that has to be waited for anyway is free.
     fn choose_token(&mut self, awaited: Tokens) -> Token {
         if self.tokens_set == self.out.chosen.len() {
-            let oldest = (0..Token::COUNT).min_by_key(|&token| self.last_set[usize::from(token)]);
+            let oldest = (0..TOKENS).min_by_key(|&token| self.last_set[usize::from(token)]);
             self.out.chosen.push(awaited.first().unwrap_or(Token(oldest.unwrap_or_default())));
         }
         let token = self.out.chosen[self.tokens_set];

@@ -139,9 +139,25 @@ impl Selector<'_> {
 
     /// The index of this lane's stack ID among those of the whole chip.
     fn stack_index(&mut self) -> Operand {
-        let fields = self.builder.config.description().core_fields;
-        *self.thread.stack_index.get_or_insert_with(|| {
-            self.builder.in_prologue(|builder| add_state_fields(builder, stack_ids(), fields))
+        if let Some(known) = self.thread.stack_index {
+            return known;
+        }
+        let index = self.add_core_index(stack_ids());
+        *self.thread.stack_index.insert(index)
+    }
+
+    /// Adds the index of the first stack ID of the thread's core.
+    fn add_core_index(&mut self, start: Operand) -> Operand {
+        let description = self.builder.config.description();
+        let slices =
+            description.slice_bits.map(|bits| (bits, self.field(globals::STACKS_PER_SLICE)));
+        self.builder.in_prologue(|builder| {
+            let in_slice = add_state_fields(builder, start, description.core_fields);
+            let Some((bits, stacks_per_slice)) = slices else { return in_slice };
+            let slice =
+                builder.alu(AluOp::And, Ud, [Operand::fixed(Reg::State), Operand::immediate(bits)]);
+            let slice = builder.alu(AluOp::Shr, Ud, [slice, word(bits.trailing_zeros())]);
+            builder.multiply_add(in_slice, slice, stacks_per_slice.view(Uw))
         })
     }
 
@@ -154,9 +170,10 @@ impl Selector<'_> {
         if let Some(&(_, pointer)) = self.thread.stacks.iter().find(|known| known.0 == region) {
             return pointer;
         }
+        let fields = globals::stack_fields(self.builder.config.target);
         let base = Pair::of_qword(self.field(match region {
-            MemoryRegion::HotZone => globals::HOT_ZONE_BASE,
-            MemoryRegion::SwStack => globals::SW_STACK_BASE,
+            MemoryRegion::HotZone => fields.hot_zone_base,
+            MemoryRegion::SwStack => fields.sw_stack_base,
             _ => globals::MEM_BASE,
         }));
         let low = self.stack_address(region, base.low);
@@ -176,8 +193,8 @@ impl Selector<'_> {
         if region == MemoryRegion::SyncStack {
             let lanes = self.lane_numbers();
             let base = self.sync_stack_base(base, lanes);
+            let index = self.add_core_index(lanes);
             return self.builder.in_prologue(|builder| {
-                let index = add_state_fields(builder, lanes, description.core_fields);
                 let index = add_state_fields(builder, index, description.thread_fields);
                 let down = Operand::immediate(stacks::HARDWARE_STACK_BYTES).view(D).negated();
                 let first = builder.add(base, down);
@@ -186,7 +203,9 @@ impl Selector<'_> {
         }
         let index = self.stack_index();
         let stride = match region {
-            MemoryRegion::SwStack => self.field(globals::SW_STACK_STRIDE),
+            MemoryRegion::SwStack => {
+                self.field(globals::stack_fields(self.builder.config.target).sw_stack_stride)
+            }
             MemoryRegion::HotZone => word(stacks::HOT_ZONE_BYTES),
             _ => word(stacks::HARDWARE_STACK_BYTES),
         };

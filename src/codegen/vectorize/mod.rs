@@ -35,7 +35,7 @@ pub(crate) fn run(facts: &Facts, runtime_values: &[RuntimeRegion]) -> MemoryPlan
         let opcode = data.opcode();
         if let InstructionData::Call { func_ref, .. } = *data {
             let Some(intrinsic) = facts.intrinsics.get(func_ref) else { continue };
-            wanted.extend(preload::fields_read_by(intrinsic));
+            wanted.extend(preload::fields_read_by(intrinsic, facts.config.target));
             events.extend((intrinsic.effect() == Effect::Barrier).then_some(Event::Barrier));
         } else if opcode.is_terminator() {
             events.push(Event::Barrier);

@@ -20,6 +20,7 @@ use super::info::{Pointer, Root, ShaderInfo};
 use super::ray::{Ray, is_outside};
 use super::structures::{control, hit, instance, ray, ray_flags, stack, status};
 use crate::abi::layout::stacks::HARDWARE_STACK_BYTES;
+use crate::isa::RayFormat;
 use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result};
 
 /// u32, after the image: the control value of the next message.
@@ -52,7 +53,7 @@ pub(crate) fn is_query(intrinsic: Intrinsic) -> bool {
 }
 
 /// Lowers every query operation of a function.
-pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
+pub(crate) fn lower(function: &mut Function, info: &ShaderInfo, format: RayFormat) -> Result<()> {
     let operations = identify(function, info)?;
     if operations.is_empty() {
         return Ok(());
@@ -69,7 +70,7 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
     let findings = known.map(|_| displacement::analyze(function, info, query_of));
     for &(query, block) in findings.iter().flat_map(|it| &it.dead_at) {
         let first = function.layout.first_inst(block).expect("a block has a terminator");
-        forget(&mut Emitter::before(function, first), query);
+        forget(&mut Emitter::before(function, first), format, query);
     }
 
     // Last first, so that splitting a block moves each instruction only once.
@@ -86,21 +87,23 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo) -> Result<()> {
                 continue;
             }
             Intrinsic::QueryInitialize => {
-                initialize(e, &Ray::of_query(&arguments), state, is_displaced);
+                initialize(e, format, &Ray::of_query(&arguments), state, is_displaced);
             }
             // Any other query is overwritten in full before it is read.
             Intrinsic::QueryDiscard => {
-                known.filter(|(all, it)| all.guarded.contains(it)).inspect(|it| forget(e, it.1));
+                known
+                    .filter(|(all, it)| all.guarded.contains(it))
+                    .inspect(|it| forget(e, format, it.1));
             }
-            Intrinsic::QueryConfirm => commit(e, state),
+            Intrinsic::QueryConfirm => commit(e, format, state),
             Intrinsic::QueryGenerate => {
-                generate(e, call, state, arguments[1]);
+                generate(e, format, call, state, arguments[1]);
                 continue;
             }
             Intrinsic::QueryTerminate => set(e, 1, state.at(FINISHED)),
             _ => {
                 let constants = [1, 2, 3].map(|position| constant_argument(e.func, call, position));
-                let value = get(e, state, intrinsic, constants);
+                let value = get(e, format, state, intrinsic, constants);
                 e.replace(call, &[value]);
                 continue;
             }
@@ -181,7 +184,7 @@ fn set_status(e: &mut Emitter, state: Memory, bit: u32) {
     e.store(status, field);
 }
 
-fn initialize(e: &mut Emitter, ray: &Ray, state: Memory, is_displaced: bool) {
+fn initialize(e: &mut Emitter, format: RayFormat, ray: &Ray, state: Memory, is_displaced: bool) {
     // The whole image, so that nothing of an earlier traversal stays alive.
     for (ty, offset) in HIT_FIELDS {
         let zero = e.ins().iconst(ty.as_int(), 0);
@@ -192,17 +195,17 @@ fn initialize(e: &mut Emitter, ray: &Ray, state: Memory, is_displaced: bool) {
         set(e, 0, state.at(offset));
     }
     e.store(ray.t_max(), state.at(stack::COMMITTED_HIT + hit::T));
-    ray.store(e, state);
+    ray.store(e, format, state);
     set(e, control::INITIAL, state.at(CONTROL));
     set(e, 0, state.at(FINISHED));
     if !is_displaced {
         let stack = sync_stack(e);
-        ray.store(e, stack);
+        ray.store(e, format, stack);
     }
 }
 
 /// Overwrites a query's image with constants, so that nothing of it stays alive up to here.
-fn forget(e: &mut Emitter, query: Query) {
+fn forget(e: &mut Emitter, format: RayFormat, query: Query) {
     let (structure, zero, geometry) =
         (e.ins().iconst(I64, 0), e.int(0), [e.ins().f32const(0.0); 8]);
     let ray = Ray {
@@ -215,7 +218,7 @@ fn forget(e: &mut Emitter, query: Query) {
     };
     let state =
         e.stack_slot(query.slot).at(query.offset.expect("only a known query is found dead"));
-    initialize(e, &ray, state, true);
+    initialize(e, format, &ray, state, true);
 }
 
 fn proceed(e: &mut Emitter, call: Inst, state: Memory, is_displaced: bool) {
@@ -248,33 +251,40 @@ fn proceed(e: &mut Emitter, call: Inst, state: Memory, is_displaced: bool) {
 
 /// Vulkan forbids a distance outside the ray's interval, which ends at the committed hit. Its
 /// conformance tests pass one all the same, and expect no change.
-fn generate(e: &mut Emitter, call: Inst, state: Memory, t: Value) {
+fn generate(e: &mut Emitter, format: RayFormat, call: Inst, state: Memory, t: Value) {
     let rest = e.cut(call);
     let t_min = e.load(F32, state.at(stack::WORLD_RAY + ray::T_MIN));
     let t_max = e.load(F32, state.at(stack::POTENTIAL_HIT + hit::T));
     let is_outside = is_outside(e, t, t_min, t_max);
     e.leave_if(is_outside, rest, &[]);
     e.store(t, state.at(stack::POTENTIAL_HIT + hit::T));
-    commit(e, state);
+    commit(e, format, state);
     e.jump(rest, &[]);
 }
 
-fn commit(e: &mut Emitter, state: Memory) {
+fn commit(e: &mut Emitter, format: RayFormat, state: Memory) {
     set_status(e, state, status::VALID);
     copy_hit(e, state.at(stack::POTENTIAL_HIT), state.at(stack::COMMITTED_HIT));
     set(e, control::COMMIT, state.at(CONTROL));
-    let flags = e.load(I32, state.at(stack::WORLD_RAY + ray::FLAGS));
-    let is_last = e.and(flags, ray_flags::TERMINATE_ON_FIRST_HIT << 16);
+    let fields = ray::fields(format);
+    let flags = e.load(I32, state.at(stack::WORLD_RAY + fields.flags));
+    let is_last = e.and(flags, ray_flags::TERMINATE_ON_FIRST_HIT << fields.flags_shift);
     let finished = e.load(I32, state.at(FINISHED));
     let finished = e.ins().bor(finished, is_last);
     e.store(finished, state.at(FINISHED));
 }
 
-fn get(e: &mut Emitter, state: Memory, getter: Intrinsic, constants: [u32; 3]) -> Value {
+fn get(
+    e: &mut Emitter,
+    format: RayFormat,
+    state: Memory,
+    getter: Intrinsic,
+    constants: [u32; 3],
+) -> Value {
     use Intrinsic::*;
     let [first, second, third] = constants;
     let committed = first != 0;
-    let mut reader = HitReader::new(state, committed, Geometry::Either);
+    let mut reader = HitReader::new(format, state, committed, Geometry::Either);
     let (builtin, constants) = match getter {
         QueryWorldRayOrigin => (WorldRayOrigin, [first, 0]),
         QueryWorldRayDirection => (WorldRayDirection, [first, 0]),
@@ -290,11 +300,11 @@ fn get(e: &mut Emitter, state: Memory, getter: Intrinsic, constants: [u32; 3]) -
         QueryObjectToWorld => (ObjectToWorld, [second, third]),
         QueryWorldToObject => (WorldToObject, [second, third]),
         QueryTriangleVertex => (TriangleVertex, [second, third]),
-        QueryBarycentric => return reader.hit(e, F32, hit::BARYCENTRICS + 4 * second),
+        QueryBarycentric => return reader.barycentric(e, second),
         QueryFrontFace => return reader.status_has(e, status::FRONT_FACE),
         QueryCandidateOpaque => return reader.status_has(e, status::OPAQUE),
         QueryInstanceSbtOffset => {
-            let word = reader.instance(e, I32, instance::CONTRIBUTION);
+            let word = reader.instance(e, I32, instance::contribution(format));
             return e.and(word, 0xFF_FFFF);
         }
         _ => return hit_type(e, &mut reader, committed),

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
     AbiParam, Block, ExternalName, FuncRef, Function, Inst, InstBuilder, UserFuncName, Value,
 };
 
-use super::header::{self, ATTRIBUTES_IN_HIT, Channel, Header};
+use super::header::{self, Channel, Header};
 use super::input::{InputShader, index_of};
 use super::program::{KernelSource, Start};
 use super::prologue::{self, Payload, substitute};
@@ -115,6 +115,7 @@ impl HitShaderLowering<'_> {
         let mut reader = self.header.reader(e, false, Geometry::Triangles);
         let attributes = prologue::receive_attributes(
             e,
+            self.header,
             &mut reader,
             info.attributes_read(),
             Geometry::Triangles,
@@ -122,7 +123,7 @@ impl HitShaderLowering<'_> {
         let exit = self.prepare_exit(e, &mut reader, Some(info));
         substitute(function, info, Intrinsic::HitAttributePtr, attributes.base);
         substitute(function, info, Intrinsic::IncomingPayloadPtr, exit.payload.address);
-        query::lower(function, info)?;
+        query::lower(function, info, self.header.ray_format)?;
         prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
         end_with_verdicts(function, info, |e, verdict| _ = e.jump(exit.block, &[verdict]));
 
@@ -192,7 +193,7 @@ impl HitShaderLowering<'_> {
         crate::ir::inline(&mut shader, helper.as_slice(), self.target, self.limits)?;
         let function = &mut shader.function;
         let info = ShaderInfo::of(function);
-        query::lower(function, &info)?;
+        query::lower(function, &info, self.header.ray_format)?;
         prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
         shader.local_bytes = shader.local_bytes.max(any_hit.map_or(0, |it| it.shader.local_bytes));
         Ok(shader)
@@ -271,7 +272,8 @@ impl HitShaderLowering<'_> {
     fn store_accepted(&self, e: &mut Emitter, reader: &mut HitReader, state: Memory) {
         let potential = e.async_stack().at(stack::POTENTIAL_HIT);
         e.copy([0], state.at(ACCEPTED_T), potential.at(hit::T));
-        e.copy(0..ATTRIBUTES_IN_HIT, state, potential.at(hit::BARYCENTRICS));
+        let in_hit = self.header.attributes_in_hit();
+        e.copy(0..in_hit, state, potential.at(hit::BARYCENTRICS));
         let status = reader.hit(e, I32, hit::STATUS);
         let status = e.or(status, status::VALID);
         e.store(status, potential.at(hit::STATUS));
@@ -280,8 +282,8 @@ impl HitShaderLowering<'_> {
         if self.header.has_hit_kind {
             e.copy([0], state.at(ACCEPTED_KIND), stack.at(header::HIT_KIND));
         }
-        let rest = self.header.attributes.without(DwordSet::first(ATTRIBUTES_IN_HIT));
-        e.copy(rest.iter(), state, stack.at(header::ATTRIBUTES));
+        let rest = self.header.attributes.without(DwordSet::first(in_hit));
+        e.copy(rest.iter(), state, stack.at(self.header.attributes_start()));
     }
 
     /// Writes the payload back, and sends the message that the verdict asks for.

@@ -6,6 +6,7 @@ use std::io::{Seek, Write};
 use std::process::Command;
 
 use crate::bvh::{BLOCK, NodeType};
+use crate::isa::RayFormat;
 use crate::runtime::{self, AccelerationStructure, Buffer};
 use crate::scene::geometry::{Geometry, Instance, Primitives};
 use crate::scene::{Leaves, Runtime, Scene};
@@ -16,8 +17,9 @@ use crate::{Compiler, Target};
 const ROOT_OFFSET: usize = 128;
 
 /// The input of `tools/intel-bvh/build-structures.c`.
-fn describe(scene: &Scene) -> Vec<u32> {
-    let mut dwords = vec![scene.bottom_levels.len() as u32];
+fn describe(scene: &Scene, format: RayFormat) -> Vec<u32> {
+    let mut dwords =
+        vec![if format == RayFormat::Indexed { 2 } else { 1 }, scene.bottom_levels.len() as u32];
     for geometries in &scene.bottom_levels {
         dwords.push(geometries.len() as u32);
         dwords.extend(geometries.iter().flat_map(describe_geometry));
@@ -61,10 +63,10 @@ struct Structure {
 }
 
 /// The bottom levels, and then the top levels.
-fn build(scene: &Scene) -> Vec<Structure> {
+fn build(scene: &Scene, format: RayFormat) -> Vec<Structure> {
     let mut input = tempfile::tempfile().unwrap();
     input
-        .write_all(&Vec::from_iter(describe(scene).into_iter().flat_map(u32::to_le_bytes)))
+        .write_all(&Vec::from_iter(describe(scene, format).into_iter().flat_map(u32::to_le_bytes)))
         .unwrap();
     input.rewind().unwrap();
     let output = Command::new("tools/intel-bvh/run").stdin(input).output().unwrap();
@@ -120,14 +122,24 @@ impl Structure {
 
     /// It also drops an instance's flags and record offset. `roots` gives each bottom level's root
     /// in the simulator, by the low 48 bits of its root in the builder's process.
-    fn patch_instances(&mut self, instances: &[Instance], roots: &BTreeMap<u64, u64>) {
+    fn patch_instances(
+        &mut self,
+        format: RayFormat,
+        instances: &[Instance],
+        roots: &BTreeMap<u64, u64>,
+    ) {
         for leaf in self.leaves() {
             let instance = &instances[self.dword(leaf + 76) as usize];
             let root =
                 u64::from(self.dword(leaf + 8)) | u64::from(self.dword(leaf + 12) & 0xFFFF) << 32;
-            self.bytes[leaf + 8..leaf + 14].copy_from_slice(&roots[&root].to_le_bytes()[..6]);
-            self.set_bits(leaf + 4, instance.sbt_offset);
-            self.set_bits(leaf + 12, u32::from(instance.flags.bits()) << 16);
+            let (root_bytes, offset, flags) = match format {
+                RayFormat::Addressed => (6, 4, 14),
+                RayFormat::Indexed => (8, 0, 4),
+            };
+            self.bytes[leaf + 8..][..root_bytes]
+                .copy_from_slice(&roots[&root].to_le_bytes()[..root_bytes]);
+            self.set_bits(leaf + offset, instance.sbt_offset);
+            self.bytes[leaf + flags] |= instance.flags.bits();
         }
     }
 
@@ -140,7 +152,9 @@ impl Structure {
 }
 
 /// Returns the roots of the top levels.
-fn upload(scene: &Scene, structures: &[Structure], gpu: &mut Simulator) -> Vec<u64> {
+fn upload(scene: &Scene, gpu: &mut Simulator) -> Vec<u64> {
+    let format = gpu.target().description().ray_format;
+    let structures = build(scene, format);
     let (bottom_levels, top_levels) = structures.split_at(scene.bottom_levels.len());
     let mut roots = BTreeMap::new();
     for (mut structure, geometries) in bottom_levels.iter().cloned().zip(&scene.bottom_levels) {
@@ -148,27 +162,27 @@ fn upload(scene: &Scene, structures: &[Structure], gpu: &mut Simulator) -> Vec<u
         roots.insert(structure.address + ROOT_OFFSET as u64, structure.store(gpu));
     }
     let store = |(mut structure, instances): (Structure, &Vec<Instance>)| {
-        structure.patch_instances(instances, &roots);
+        structure.patch_instances(format, instances, &roots);
         structure.store(gpu)
     };
     top_levels.iter().cloned().zip(&scene.top_levels).map(store).collect()
 }
 
-/// Runs each scene in the folder that has a structure, on both targets.
+/// Runs each scene in the folder that has a structure, on every target.
 fn check_scenes(folder: &str) {
     let mut checked = 0;
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path().join("scene.toml");
         let scene = path.exists().then(|| Scene::load(&path).unwrap());
         let Some(scene) = scene.filter(|scene| !scene.top_levels.is_empty()) else { continue };
-        let (runtime, structures) = (Runtime::load(&scene).unwrap(), build(&scene));
+        let runtime = Runtime::load(&scene).unwrap();
         for (seed, target) in (0..).zip(Target::ALL) {
             let place = format!("{} on {target}", path.display());
             let compiled = Compiler::new(target).compile(runtime.pipeline()).expect(&place);
             let options = Options { seed, ..Options::default() };
             let gpu = &mut runtime::Runtime::new(Simulator::new(target, options));
             let mut resources = scene.upload_to(gpu, Leaves::Paired).unwrap();
-            let roots = upload(&scene, &structures, gpu.device_mut()).into_iter();
+            let roots = upload(&scene, gpu.device_mut()).into_iter();
             let top_level = |root| AccelerationStructure::top_level_in(Buffer::borrowed(root, 0));
             resources.top_levels = roots.map(top_level).collect();
             let run = runtime.run_uploaded(&compiled, gpu, &resources, |_| {}).expect(&place);

@@ -8,10 +8,6 @@ use super::Target;
 /// How many work items each kernel runs.
 pub(crate) const ITEMS: usize = 64;
 
-pub(crate) fn device(target: Target) -> &'static str {
-    if target == Target::XeHpg { "dg2" } else { "bmg" }
-}
-
 /// The size of the groups of `workgroups.cl`. At every width, four or twenty lanes of the last
 /// thread are filled.
 pub(crate) const WORKGROUP: [u32; 3] = [12, 7, 1];
@@ -43,7 +39,7 @@ fn run_ocloc(target: Target, text: &str, defines: &str) -> Vec<u8> {
          -igc_opts 'VISAOptions=-lscNonStackSpill'"
     );
     let run = Command::new("ocloc")
-        .args(["compile", "-device", device(target), "-options", &options])
+        .args(["compile", "-device", target.description().chip, "-options", &options])
         .args(["-file".as_ref(), source.as_os_str(), "-o".as_ref(), binary.as_os_str()])
         .current_dir(folder.path())
         .output()

@@ -11,7 +11,11 @@ use xelift::{CompileOptions, Compiler, Target};
 
 /// The GPU that `tools/anv/stand-in.c` plays for a target.
 fn stand_in(target: Target) -> StandIn {
-    let name = if target == Target::XeHpg { "a770-xe" } else { "b580" };
+    let name = match target {
+        Target::XeHpg => "a770-xe",
+        Target::Xe2 => "b580",
+        _ => "b390",
+    };
     StandIn::new(Model::ALL.iter().find(|model| model.name == name).unwrap(), Default::default())
 }
 

@@ -26,6 +26,7 @@ fn submit(model: &str) {
         "dg2-i915" => {
             "xe-hpg, PCI ID 0x56a0 revision 8, driver i915, 32 Xe cores of 16 EUs, 16384 MiB"
         }
+        "ptl" => "xe3, PCI ID 0xb080 revision 4, driver xe, 12 Xe cores of 8 EUs, integrated",
         _ => "xe2, PCI ID 0xe20b revision 0, driver xe, 20 Xe cores of 8 EUs, 12288 MiB",
     };
     assert_eq!(gpu.info().to_string(), expected);
@@ -49,9 +50,12 @@ fn a_launch_arrives_whole_through_the_real_system_calls() {
     gcc.args(["-shared", "-fPIC", &format!("{TOOLS}/stand-in.c"), "-o"]).arg(&library);
     assert!(gcc.status().unwrap().success());
 
-    for (model, target) in
-        [("dg2", Target::XeHpg), ("dg2-i915", Target::XeHpg), ("bmg", Target::Xe2)]
-    {
+    for (model, target) in [
+        ("dg2", Target::XeHpg),
+        ("dg2-i915", Target::XeHpg),
+        ("bmg", Target::Xe2),
+        ("ptl", Target::Xe3),
+    ] {
         let child = Command::new(env::current_exe().unwrap())
             .args(["--ignored", "through_the_real_system_calls"])
             .envs([("XE_STAND_IN", model), ("XE_STAND_IN_CAPTURE", "1")])
@@ -66,7 +70,7 @@ fn a_launch_arrives_whole_through_the_real_system_calls() {
             fs::read(&path).inspect(|_| fs::remove_file(&path).unwrap()).unwrap()
         };
         let capture = Capture::new(&take("steps"), &take("contents")).unwrap();
-        let mut machine = capture.load(Simulator::new(target, Options::default())).unwrap();
+        let mut machine = capture.load(Simulator::new(target, crate::options(target, 0))).unwrap();
         let direct = &mut Simulator::new(target, Options::default());
         let picture = &launch(&scene(SCENE), None, direct).unwrap().outputs[0];
         let holds_picture = |gpu: &Simulator| {

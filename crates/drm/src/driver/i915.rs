@@ -38,6 +38,7 @@ pub(super) fn open(file: &File) -> Result<(Box<dyn Driver>, Info)> {
         revision: parameter(file, PARAM_REVISION)? as u8,
         target,
         core_mask,
+        cores_per_slice: None,
         eus_per_core,
         video_memory: Some(VideoMemory { bytes, visible_bytes }),
         timestamp_hertz: parameter(file, PARAM_CS_TIMESTAMP_FREQUENCY)? as u32,

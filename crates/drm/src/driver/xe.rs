@@ -43,6 +43,11 @@ pub(super) fn open(file: &File) -> Result<(Box<dyn Driver>, Info)> {
         revision: (identity >> 16) as u8,
         target,
         core_mask: union(&topology, gt.gt_id, [TOPO_DSS_GEOMETRY, TOPO_DSS_COMPUTE]),
+        cores_per_slice: target
+            .description()
+            .slice_bits
+            .map(|_| cores_per_slice(file))
+            .transpose()?,
         eus_per_core: eus.count_ones(),
         video_memory: video
             .map(|it| VideoMemory { bytes: it.total_size, visible_bytes: it.cpu_visible_size }),
@@ -91,6 +96,29 @@ fn union(mut topology: &[u8], gt_id: u16, types: [u16; 2]) -> u128 {
         topology = rest;
     }
     bits
+}
+
+/// From the firmware's table of the hardware, whose entries are a key, a length, and so many dwords.
+fn cores_per_slice(file: &File) -> Result<u32> {
+    const SLICES: &[u32] = &[1];
+    /// Firmware has either key for the number of cores.
+    const CORES: &[u32] = &[2, 70];
+    let table = query(file, DEVICE_QUERY_HWCONFIG)?;
+    let dwords = Vec::from_iter(table.as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)));
+    let value = |keys: &[u32]| {
+        let mut rest = &dwords[..];
+        while let [key, length, values @ ..] = rest {
+            let (values, after) = values.split_at_checked(*length as usize)?;
+            if keys.contains(key) {
+                return values.first().copied();
+            }
+            rest = after;
+        }
+        None
+    };
+    let ratio =
+        value(CORES).zip(value(SLICES)).and_then(|(cores, slices)| cores.checked_div(slices));
+    ratio.filter(|&cores| cores > 0).ok_or_else(|| error::missing("number of cores in a slice"))
 }
 
 fn signal(file: &File) -> Sync {

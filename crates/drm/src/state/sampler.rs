@@ -3,6 +3,7 @@
 use xelift_device::{Border, Compare, Fault, FaultKind, Filter, Sampler, Wrap};
 
 use crate::error::Result;
+use crate::platform::Platform;
 
 /// The state takes 16 bytes. Its border colour follows at the next multiple of 64.
 pub(crate) const SAMPLER_BYTES: u64 = 128;
@@ -30,9 +31,12 @@ pub const COMPARISONS: [(Compare, u32); 8] = [
 ];
 
 /// The dwords of a sampler that lies at `offset` in its heap.
-pub(crate) fn sampler_state(sampler: &Sampler, offset: u32) -> Result<[u32; 32]> {
+pub(crate) fn sampler_state(
+    platform: &Platform,
+    sampler: &Sampler,
+    offset: u32,
+) -> Result<[u32; 32]> {
     const CLAMP_LEVELS_AS_OPENGL: u32 = 2 << 27;
-    const ANISOTROPIC: u32 = 2;
     const ELLIPTICAL_FOOTPRINTS: u32 = 1;
     const SEAMLESS_CUBES: u32 = 1;
     // For u, v and r when minifying. The bit above each is for magnifying.
@@ -50,9 +54,10 @@ pub(crate) fn sampler_state(sampler: &Sampler, offset: u32) -> Result<[u32; 32]>
     let compare = COMPARISONS.iter().find(|it| Some(it.0) == sampler.compare).map_or(0, |it| it.1);
     let (mag, min) = (filter(sampler.filter)?, filter(sampler.minification())?);
     let rounding = (min + 2 * mag) * ROUND_ADDRESSES;
+    let anisotropic = platform.anisotropic_filter;
     let (mag, min, algorithm, ratio) = match u32::from(sampler.anisotropy()) {
         1 => (mag, min, 0, 0),
-        ratio => (mag * ANISOTROPIC, ANISOTROPIC, ELLIPTICAL_FOOTPRINTS, ratio / 2 - 1),
+        ratio => (mag * anisotropic, anisotropic, ELLIPTICAL_FOOTPRINTS, ratio / 2 - 1),
     };
     let levels = 1 + 2 * filter(sampler.level_filter)?;
     let bias = sampler.lod_bias.steps() as u32 & 0x1FFF;

@@ -6,6 +6,7 @@ header! {
         DEVICE_QUERY_MEM_REGIONS: u32 = 1;
         DEVICE_QUERY_CONFIG: u32 = 2;
         DEVICE_QUERY_GT_LIST: u32 = 3;
+        DEVICE_QUERY_HWCONFIG: u32 = 4;
         DEVICE_QUERY_GT_TOPOLOGY: u32 = 5;
         QUERY_CONFIG_REV_AND_DEVICE_ID: usize = 0;
         ENGINE_CLASS_RENDER: u16 = 0;

@@ -6,7 +6,7 @@ use crate::fields::{layout, operand, ternary};
 use crate::opcode::BFN_CONDITIONS;
 use crate::swsb::{self, Carrier};
 use crate::{
-    Alu, AluOp, BranchOp, DataType, Exec, ExtendedDescriptor, Inst, Operation, Place,
+    Alu, AluOp, BranchOp, DataType, Encoding, Exec, ExtendedDescriptor, Inst, Operation, Place,
     PredicateControl, Reg, Region, Send, Src, SyncFunction, Target,
 };
 
@@ -142,9 +142,9 @@ fn check_place(target: Target, op: AluOp, place: Place, ty: DataType, can_be_odd
                 "an offset must be within its register, and aligned to its type",
             )?;
             let is_whole = matches!(
-                (reg, target),
+                (reg, target.description().encoding),
                 (Reg::ChannelEnable | Reg::InstructionPointer, _)
-                    | (Reg::MessageState, Target::XeHpg)
+                    | (Reg::MessageState, Encoding::XeHpg)
             );
             forbid(is_whole && byte != 0, "the register takes no offset")?;
             i16::from(byte)

@@ -176,7 +176,8 @@ fn check_send(target: Target, send: &Send, before: &[Inst]) -> Verdict {
 
 fn check_end(target: Target, inst: &Inst, send: &Send, before: &[Inst], after: &[Inst]) -> Verdict {
     let header = Place::Direct { reg: Reg::Grf(Grf(0)), byte: 0 };
-    let last_write = before.iter().rfind(|inst| inst.writes(Reg::Grf(send.src0)));
+    let payload = send.src0.first().map(Reg::Grf);
+    let last_write = payload.and_then(|grf| before.iter().rfind(|inst| inst.writes(grf)));
     require(
         last_write.is_some_and(|copy| copy.exec.no_mask && source_places(copy).eq([header])),
         "the message that ends a thread must carry a copy of r0",

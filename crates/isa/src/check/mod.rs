@@ -4,6 +4,7 @@
 mod encodable;
 mod kernel;
 mod regions;
+mod scalar;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -14,7 +15,7 @@ pub use kernel::check_kernel;
 
 use super::{
     AddressSize, AddressType, Descriptor, Grf, Inst, Lsc, LscOp, Message, MessageDescriptor,
-    Operation, Send, Shape, Target, Unit,
+    Operation, Payload, SamplerOp, Send, Shape, Target, Unit,
 };
 
 /// A rule that an instruction breaks.
@@ -51,6 +52,7 @@ pub fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
     match &inst.op {
         Operation::Alu(alu) => {
             types::check(target, inst, alu)?;
+            scalar::check_alu(inst, alu)?;
             regions::check(target, inst.exec.size, alu)
         }
         Operation::Send(send) => check_send(target, inst, send),
@@ -62,15 +64,23 @@ pub fn check(target: Target, inst: &Inst) -> Result<(), Violation> {
 const FIRST_END_OF_THREAD_GRF: Grf = Grf(112);
 
 fn check_send(target: Target, inst: &Inst, send: &Send) -> Verdict {
+    if let Payload::Gathered { byte } = send.src0 {
+        scalar::check_gather(target, send, byte)?;
+    }
     forbid(
         send.end_of_thread
-            && send.src1.into_iter().chain([send.src0]).any(|grf| grf < FIRST_END_OF_THREAD_GRF),
+            && target.description().ends_in_last_grfs
+            && send
+                .src1
+                .into_iter()
+                .chain(send.src0.first())
+                .any(|grf| grf < FIRST_END_OF_THREAD_GRF),
         "the message that ends a thread must be in r112 to r127",
     )?;
     let Descriptor::Immediate(bits) = send.descriptor else { return Ok(()) };
-    if let Some(src1) = send.src1 {
+    if let Some((src0, src1)) = send.src0.first().zip(send.src1) {
         let span = |grf: Grf, length: u8| (u32::from(grf.0), u32::from(grf.0) + u32::from(length));
-        let first = span(send.src0, MessageDescriptor::lengths(bits).0);
+        let first = span(src0, MessageDescriptor::lengths(bits).0);
         let second = span(src1, send.src1_length);
         forbid(
             first.0.max(second.0) < first.1.min(second.1),
@@ -82,6 +92,10 @@ fn check_send(target: Target, inst: &Inst, send: &Send) -> Verdict {
         Some(Message::TraceRay { .. } | Message::Spawn { .. }) => {
             require(inst.exec.size <= 16, "a ray-tracing message has at most 16 lanes")
         }
+        Some(Message::Sample { op: SamplerOp::Ld | SamplerOp::LdLz, header, .. }) => require(
+            header || !target.description().fetches_need_header,
+            "`ld` and `ld_lz` need a header",
+        ),
         _ => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::types::{has_modifier, mixes_floats};
 use super::{Verdict, forbid, require};
-use crate::{Alu, AluOp, DataType, Place, Reg, Region, Src, Target};
+use crate::{Alu, AluOp, DataType, Encoding, Place, Reg, Region, Src, Target};
 
 /// A register operand.
 #[derive(Clone, Copy)]
@@ -107,8 +107,8 @@ pub(super) fn check(target: Target, lanes: u8, alu: &Alu) -> Verdict {
                         "src2 must be a scalar, or have dst's pitch and offset",
                     )?;
                 }
-                if target == Target::Xe2 && index < 2 {
-                    check_subdword(lanes, dst, src, index)?;
+                if target.description().encoding == Encoding::Xe2 && index < 2 {
+                    check_subdword(target, lanes, dst, src, index)?;
                 }
                 check_halves(target, lanes, dst, src)?;
             }
@@ -204,7 +204,7 @@ fn lies_like(lanes: u8, dst: Operand, src: Operand) -> bool {
 }
 
 /// Xe2 gathers spread bytes and words into a tighter dst only from matching positions.
-fn check_subdword(lanes: u8, dst: Operand, src: Operand, index: usize) -> Verdict {
+fn check_subdword(target: Target, lanes: u8, dst: Operand, src: Operand, index: usize) -> Verdict {
     let (Some(dst_pitch @ 1..4), Some(src_pitch)) = (dst.pitch(lanes), src.pitch(lanes)) else {
         return Ok(());
     };
@@ -213,7 +213,7 @@ fn check_subdword(lanes: u8, dst: Operand, src: Operand, index: usize) -> Verdic
     if src.size() >= 4 || !is_spread {
         return Ok(());
     }
-    let slots = Target::Xe2.grf_bytes() / src_pitch;
+    let slots = target.grf_bytes() / src_pitch;
     let is_tied = dst_offset / dst_pitch % slots == src_offset / src_pitch;
     require(
         is_tied && src_pitch <= if index == 0 && src.size() == 1 { 4 * dst_pitch } else { 4 },

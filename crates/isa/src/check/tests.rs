@@ -233,7 +233,7 @@ fn sends() {
         let send = Send {
             unit: Unit::Ugm,
             dst: None,
-            src0: Grf(src0),
+            src0: Payload::At(Grf(src0)),
             src1: src1.map(Grf),
             src1_length: src1.is_some().into(),
             descriptor: Descriptor::Immediate(descriptor),
@@ -290,7 +290,7 @@ fn message(unit: Unit, message: Message, change: impl FnOnce(&mut Send)) -> Inst
     let mut send = Send {
         unit,
         dst: None,
-        src0: Grf(127),
+        src0: Payload::At(Grf(127)),
         src1: None,
         src1_length: 0,
         descriptor: Descriptor::Immediate(message.with_lengths(1, 0).encode()),

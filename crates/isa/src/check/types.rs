@@ -2,7 +2,7 @@
 
 use super::{Verdict, forbid, require};
 use crate::DataType::{self, *};
-use crate::{Alu, AluOp, Inst, Modifier, Place, Reg, Src, Target};
+use crate::{Alu, AluOp, Encoding, Inst, Modifier, Place, Reg, Src, Target};
 
 pub(super) fn check(target: Target, inst: &Inst, alu: &Alu) -> Verdict {
     let has = |test: fn(DataType) -> bool| test(alu.dst.ty) || alu.source_types().any(test);
@@ -21,7 +21,10 @@ pub(super) fn check(target: Target, inst: &Inst, alu: &Alu) -> Verdict {
         "64-bit types do not convert directly to or from bytes or `hf`",
     )?;
     forbid(
-        target == Target::XeHpg && mixes_floats(alu) && alu.op != AluOp::Mov && inst.exec.size > 8,
+        target.description().encoding == Encoding::XeHpg
+            && mixes_floats(alu)
+            && alu.op != AluOp::Mov
+            && inst.exec.size > 8,
         "mixed `f` and `hf` arithmetic has at most 8 lanes",
     )?;
     forbid(

@@ -169,6 +169,11 @@ impl MessageDescriptor {
     pub fn lengths(bits: u32) -> (u8, u8) {
         (field(bits, 28, 25) as u8, field(bits, 24, 20) as u8)
     }
+
+    /// The same descriptor with another length of src0.
+    pub fn with_src0_length(bits: u32, length: u8) -> u32 {
+        bits & !(15 << 25) | u32::from(length) << 25
+    }
 }
 
 impl Send {

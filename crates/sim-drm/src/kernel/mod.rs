@@ -67,6 +67,7 @@ pub(crate) struct Kernel {
 impl Kernel {
     pub(crate) fn new(model: &'static Model, mut options: Options) -> Self {
         options.dss_ids = (0..32).filter(|id| model.core_mask >> id & 1 == 1).collect();
+        options.cores_per_slice = model.cores_per_slice;
         // Recent versions of Linux set the bit for that from Xe2 on.
         options.null_shaders_spawn_handler = Some(model.target != Target::XeHpg);
         let mut streamer = Streamer::default();

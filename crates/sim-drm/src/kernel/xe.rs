@@ -67,6 +67,15 @@ fn query(kernel: &mut Kernel, query: &mut DeviceQuery, call: &mut Call) -> Answe
             let main = Gt { reference_clock: TIMESTAMP_HERTZ, ..Default::default() };
             list(&[main, Gt { r#type: 1, gt_id: 1, ..main }])
         }
+        DEVICE_QUERY_HWCONFIG => {
+            // A key, a length and the values: an entry of no concern, the slices, and the cores.
+            let per_slice = u32::from(model.cores_per_slice);
+            let slices = (model.core_mask.ilog2() + 1).div_ceil(per_slice);
+            [&[9, 2, 1, 70][..], &[1, 1, slices], &[70, 1, slices * per_slice]]
+                .concat()
+                .as_bytes()
+                .to_vec()
+        }
         DEVICE_QUERY_GT_TOPOLOGY => {
             let is_hpg = model.target == Target::XeHpg;
             let eus = if is_hpg { TOPO_EU_PER_DSS } else { TOPO_SIMD16_EU_PER_DSS };

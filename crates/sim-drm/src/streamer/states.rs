@@ -98,7 +98,7 @@ pub(super) fn scratch_bytes(machine: &Machine, address: u64, threads: u32) -> Re
     }
     let bytes = u64::from(count) * u64::from(stride);
     machine.check_mapped("the scratch space", state.address(8, 0), bytes)?;
-    if machine.gpu.target() != Target::XeHpg {
+    if machine.gpu.target() == Target::Xe2 {
         machine.check_mapped("the auxiliary page (Wa_14019708328)", state.address(10, 12), 4096)?;
     }
     Ok(stride)
@@ -144,14 +144,15 @@ fn shape(state: &Dwords) -> Option<(ImageKind, [u32; 3])> {
 
 fn sampler(machine: &Machine, state: &Dwords, border_base: u64) -> Option<Sampler> {
     const LINEAR_LEVELS: u32 = 3;
-    const ANISOTROPIC: u32 = 2;
+    // Xe3 has a faster kind, which its driver prefers.
+    let anisotropic = if machine.gpu.target() == Target::Xe3 { 2..=3 } else { 2..=2 };
     let wrap = |low| Some(WRAPS.iter().find(|it| it.1 == state.bits(3, low + 2, low))?.0);
     let filter = |low| match state.bits(0, low + 2, low) {
         0 => Some(Filter::Nearest),
-        1 | ANISOTROPIC => Some(Filter::Linear),
+        code if code == 1 || anisotropic.contains(&code) => Some(Filter::Linear),
         _ => None,
     };
-    let is_anisotropic = state.bits(0, 16, 14) == ANISOTROPIC;
+    let is_anisotropic = anisotropic.contains(&state.bits(0, 16, 14));
     let lod = |low| Lod::from_steps(state.bits(1, low + 11, low) as i16);
     let color = machine.dwords(border_base + u64::from(state.bits(2, 23, 6) << 6), 4).ok()?;
     let border = match (color[0], color[3]) {

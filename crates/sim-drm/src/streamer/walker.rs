@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use xelift_device::Workgroup;
+use xelift_device::{RayFormat, RegisterFile, Workgroup};
 
 use super::images::PackedCopies;
 use super::states::{self, Heaps};
 use super::*;
 
 const SLM_KIB: [u32; 12] = [0, 1, 2, 4, 8, 16, 32, 64, 24, 48, 96, 128];
-const PREFERRED_SLM_KIB: [u32; 6] = [0, 16, 32, 64, 96, 128];
+const PREFERRED_SLM_KIB: [u32; 8] = [0, 16, 32, 64, 96, 128, 160, 192];
 /// Scratch space is indexed as if every core had this many threads.
 const SCRATCH_THREADS_PER_CORE: u32 = 128;
 const PAGE: u64 = 4096;
@@ -47,8 +47,13 @@ impl Streamer {
     ) -> Result<()> {
         const GPGPU: u32 = 2;
         const FIFO_OF_128_KIB: u32 = 6;
-        if self.required(STATE_COMPUTE_MODE, "STATE_COMPUTE_MODE")?.bit(1, 15) {
+        let description = machine.gpu.target().description();
+        let mode = self.required(STATE_COMPUTE_MODE, "STATE_COMPUTE_MODE")?;
+        if mode.bit(1, 15) {
             return Err(not_modelled("the mode of large register files".to_owned()));
+        }
+        if description.has_variable_registers() && !(mode.bit(1, 10) && mode.bit(1, 26)) {
+            return Err(not_modelled("Xe3 with register files of one size".to_owned()));
         }
         if self.required(CFE_STATE, "CFE_STATE")?.bits(3, 31, 16) == 0 {
             return Err(illegal("`CFE_STATE` allows no thread"));
@@ -57,6 +62,12 @@ impl Streamer {
         let btd = self.required(STATE_BTD, "3DSTATE_BTD")?;
         if btd.bits(2, 2, 0) != FIFO_OF_128_KIB {
             return Err(illegal("the queue of spawned threads must have 128 KiB for each core"));
+        }
+        if description.ray_format == RayFormat::Indexed {
+            if !btd.bit(1, 30) {
+                return Err(not_modelled("Xe3 with the older layouts of rays".to_owned()));
+            }
+            self.check_stack_id_cap(btd)?;
         }
         let fifo_bytes = u64::from(machine.gpu.options().dss_bound()) << 17;
         machine.check_mapped("the queue of spawned threads", btd.address(2, 10), fifo_bytes)?;
@@ -75,6 +86,16 @@ impl Streamer {
         }
         if dispatch.stack_ids && preempts_threads {
             return Err(illegal("a thread with stack IDs must not be preempted (Wa_14017794102)"));
+        }
+        Ok(())
+    }
+
+    /// Where the number of stack IDs adapts, its lower bound must lie below its upper one.
+    fn check_stack_id_cap(&self, btd: &Dwords) -> Result<()> {
+        let limits = self.required(CFE_STATE, "CFE_STATE")?;
+        let (least, most) = (128 * (btd.bits(1, 20, 18) + 1), 2048 >> limits.bits(3, 1, 0));
+        if limits.bit(3, 2) && least >= most {
+            return Err(illegal("the cap on reducing stack IDs must be below their number"));
         }
         Ok(())
     }
@@ -138,6 +159,9 @@ fn decode(target: Target, command: &Dwords, descriptor: &Dwords) -> Result<Dispa
     let inline_data = Vec::from_iter(inline_data.iter().flat_map(|dword| dword.to_le_bytes()));
     let mut dispatch = Dispatch::compute(descriptor.0[0] & !63, groups, &inline_data);
     (dispatch.first_group, dispatch.stack_ids) = (first_group, descriptor.bit(5, 31));
+    let registers = RegisterFile::of_code(target, descriptor.bits(2, 30, 26));
+    dispatch.registers =
+        registers.ok_or_else(|| illegal("the number of registers is reserved"))?.grfs.into();
 
     let (threads, last_lanes) = (descriptor.bits(5, 9, 0), command.0[5]);
     let is_lone_thread = threads == 1 && group == Workgroup::new(size, group.simd_width);
@@ -158,5 +182,7 @@ fn preferred_slm_bytes(target: Target, descriptor: &Dwords) -> Option<u32> {
         (Target::XeHpg, code) => code.checked_sub(8)?,
         _ => descriptor.bits(7, 3, 0),
     };
-    PREFERRED_SLM_KIB.get(index as usize).map(|kib| kib << 10)
+    PREFERRED_SLM_KIB[..if target == Target::Xe3 { 8 } else { 6 }]
+        .get(index as usize)
+        .map(|kib| kib << 10)
 }

@@ -5,17 +5,20 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use xelift_isa::{Inst, Operation, Pipe, SyncFunction, Target, Token, TokenUse, Unit, WaitPipe};
 
-use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS};
+use super::registers::{ACCUMULATORS, ADDRESS, CONTROL, FLAGS, SCALAR};
 use crate::fault::{Fault, Result};
 
 /// The in-order pipes, indexed by `Pipe as usize`.
-pub(super) const PIPES: [Pipe; 4] = [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math];
-pub(super) const TOKENS: usize = Token::COUNT as usize;
+pub(super) const PIPES: [Pipe; 5] =
+    [Pipe::Integer, Pipe::Float, Pipe::Long, Pipe::Math, Pipe::Scalar];
+/// The most tokens of any target.
+pub(super) const TOKENS: usize = 32;
 
 /// The registers are divided into granules of this many bytes, each with a bit in a summary.
 const GRANULE: usize = 32;
 // GRFs share the low bits of a summary. Each other kind of register has a bit of its own.
-const GRF_BITS: usize = 125;
+const GRF_BITS: usize = 124;
+const SCALAR_BIT: u128 = 1 << 124;
 pub(super) const ACCUMULATOR_BIT: u128 = 1 << 125;
 pub(super) const FLAG_BIT: u128 = 1 << 126;
 pub(super) const CONTROL_BIT: u128 = 1 << 127;
@@ -33,7 +36,8 @@ fn summary_of(granule: usize) -> u128 {
     match granule * GRANULE {
         ..ACCUMULATORS => 1 << (granule % GRF_BITS),
         ACCUMULATORS..FLAGS => ACCUMULATOR_BIT,
-        FLAGS..CONTROL => FLAG_BIT,
+        FLAGS..SCALAR => FLAG_BIT,
+        SCALAR..CONTROL => SCALAR_BIT,
         _ => CONTROL_BIT,
     }
 }
@@ -77,6 +81,16 @@ pub(super) struct DefUse {
     pub writes: ByteSet,
 }
 
+impl DefUse {
+    /// One more than the highest GRF among them, or 0.
+    pub fn grf_bound(&self, target: Target) -> u16 {
+        let granules = self.reads.granules.iter().chain(&self.writes.granules);
+        let bytes = granules.map(|&(granule, _)| usize::from(granule) * GRANULE);
+        let last = bytes.filter(|&byte| byte < ACCUMULATORS).max();
+        last.map_or(0, |byte| (byte / target.grf_bytes() as usize) as u16 + 1)
+    }
+}
+
 /// How later instructions can tell that an instruction has finished.
 #[derive(Clone, Copy)]
 pub(super) enum Completion {
@@ -101,7 +115,10 @@ impl Completion {
                 "the instruction finishes out of order, but takes no token",
             ));
         };
-        Ok(Self::Token { token: token % Token::COUNT, unit: send.map(|send| send.unit) })
+        Ok(Self::Token {
+            token: token % target.description().tokens,
+            unit: send.map(|send| send.unit),
+        })
     }
 }
 
@@ -113,15 +130,15 @@ pub(super) struct Wait {
     pub distance: u8,
     /// A bit for each token whose holder must have read its sources. It includes `results`, the
     /// tokens whose holders must have finished.
-    pub sources: u16,
-    pub results: u16,
+    pub sources: u32,
+    pub results: u32,
 }
 
 impl Wait {
-    pub const ALL_SOURCES: Self = Self { pipes: 0, distance: 0, sources: u16::MAX, results: 0 };
+    pub const ALL_SOURCES: Self = Self { pipes: 0, distance: 0, sources: u32::MAX, results: 0 };
 
-    pub fn of(inst: &Inst) -> Self {
-        let mut wait = Self::default();
+    pub fn of(target: Target, inst: &Inst) -> Self {
+        let (mut wait, count) = (Self::default(), target.description().tokens);
         if let Some(distance) = inst.swsb.distance {
             wait.distance = distance.count;
             wait.pipes = match distance.pipe {
@@ -131,12 +148,12 @@ impl Wait {
             };
         }
         match inst.swsb.token {
-            Some((token, TokenUse::Src)) => wait.sources = 1 << (token.0 % Token::COUNT),
-            Some((token, _)) => wait.results = 1 << (token.0 % Token::COUNT),
+            Some((token, TokenUse::Src)) => wait.sources = 1 << (token.0 % count),
+            Some((token, _)) => wait.results = 1 << (token.0 % count),
             None => {}
         }
         if let Operation::Sync { function, mask } = inst.op {
-            let tokens = mask.unwrap_or(u32::MAX) as u16;
+            let tokens = mask.unwrap_or(u32::MAX) & u32::MAX >> (32 - count);
             match function {
                 SyncFunction::Nop | SyncFunction::Barrier => {}
                 SyncFunction::AllRead => wait.sources |= tokens,

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use xelift_isa::{
     self as isa, Branch, BranchOp, Descriptor, Exec, ExtendedDescriptor, Flag, Grf, Inst, Message,
-    MessageDescriptor, Operation, Predicate, Send, SyncFunction, TableEntry, Target,
+    MessageDescriptor, Operation, Payload, Predicate, RegisterFile, Send, SyncFunction, TableEntry,
+    Target,
 };
 
 use super::alu::AluStep;
 use super::dependency::{Completion, DefUse, Wait};
 use super::flow::Jump;
-use super::registers::FLAGS;
+use super::registers::{FLAGS, SCALAR};
 use super::timing::Cost;
 use crate::fault::{Fault, FaultKind, Result, not_modelled};
 
@@ -33,6 +34,8 @@ pub(super) struct Step {
     pub cost: Cost,
     /// The registers that it reads and writes, apart from those of indirect operands.
     pub accesses: DefUse,
+    /// How many GRFs a thread needs for those.
+    pub grf_bound: u16,
     pub action: Action,
 }
 
@@ -163,8 +166,9 @@ impl Step {
             Operation::Sync { .. } | Operation::Nop => Action::Nothing,
         };
         let Inst { exec, predicate, flag, .. } = *inst;
-        let (wait, completion) = (Wait::of(inst), Completion::of(target, inst)?);
-        Ok(Self { exec, predicate, flag, wait, completion, cost, accesses, action })
+        let (wait, completion) = (Wait::of(target, inst), Completion::of(target, inst)?);
+        let grf_bound = accesses.grf_bound(target);
+        Ok(Self { exec, predicate, flag, wait, completion, cost, accesses, grf_bound, action })
     }
 
     /// The step of an [`Action::IndirectSend`] now that the dwords of `a0` are known.
@@ -195,6 +199,7 @@ impl Step {
             completion: Completion::None,
             cost: Cost::FREE,
             accesses: DefUse::default(),
+            grf_bound: 0,
             action: Action::Fault(fault),
         }
     }
@@ -219,7 +224,7 @@ impl SendStep {
             .ok_or_else(|| not_modelled(format_args!("the message {bits:#010x}")))?;
         let grf_bytes = target.grf_bytes() as usize;
         let span = |grf: Option<Grf>, length: u8| match grf.map(|grf| usize::from(grf.0)) {
-            Some(first) if first + usize::from(length) > Grf::COUNT.into() => {
+            Some(first) if first + usize::from(length) > RegisterFile::MOST_GRFS.into() => {
                 Err(Fault::illegal("an operand of the message runs past the last GRF"))
             }
             Some(first) => Ok(first * grf_bytes..(first + usize::from(length)) * grf_bytes),
@@ -233,7 +238,13 @@ impl SendStep {
                 "only the gateway's end-of-thread message can end a thread",
             ));
         }
-        accesses.reads.add(span(Some(send.src0), descriptor.src0_length)?);
+        accesses.reads.add(match send.src0 {
+            Payload::At(first) => span(Some(first), descriptor.src0_length)?,
+            Payload::Gathered { byte } => {
+                let list = SCALAR + usize::from(byte);
+                list..list + usize::from(descriptor.src0_length)
+            }
+        });
         accesses.reads.add(span(send.src1, send.src1_length)?);
         accesses.writes.add(span(send.dst, descriptor.response_length)?);
         Ok(Self { send, descriptor, exec, entry })

@@ -2,7 +2,7 @@
 //!
 //! Every element travels as an `i64`: an integer extended by its type's sign, or a float's bits.
 
-use xelift_isa::{DataType, Dst, Grf, Modifier, Place, Reg, Region, Src, Target};
+use xelift_isa::{DataType, Dst, Modifier, Place, Reg, Region, Src, Target};
 
 use super::dependency::ByteSet;
 use super::registers::{self, ADDRESS, Registers};
@@ -148,7 +148,9 @@ impl Operand {
         let Some(start) = self.start() else { return Ok(()) };
         let size = usize::from(self.ty.bytes());
         let end = self.element(usize::from(lanes) - 1, |_| 0) + size;
-        if end > registers::END || !start.is_multiple_of(size) {
+        let bound =
+            if start < registers::ACCUMULATORS { registers::ACCUMULATORS } else { registers::END };
+        if end > bound || !start.is_multiple_of(size) {
             return Err(Fault::illegal("an operand is misaligned or lies outside its register"));
         }
         match self.layout {
@@ -174,7 +176,7 @@ impl Operand {
         // Disabled lanes are fetched too, so they need valid addresses as well.
         for lane in 0..usize::from(lanes) {
             let byte = self.locate(registers, lane);
-            let problem = if byte / grf_bytes >= Grf::COUNT.into() {
+            let problem = if byte / grf_bytes >= registers.grfs.into() {
                 "lies past the last GRF"
             } else if !byte.is_multiple_of(size) {
                 "is misaligned"

@@ -1,17 +1,20 @@
 //! A thread's registers, general and architectural, in one array.
 
-use xelift_isa::{Flag, Grf, Reg, Target};
+use smallvec::SmallVec;
+use xelift_isa::{Flag, Grf, Payload, Reg, RegisterFile, Target};
 
+use crate::fault::{Fault, Result};
 use crate::noise;
 
 // The byte offsets of the registers in the array. The GRFs come first, so an indirect address needs
 // no translation.
-pub(super) const ACCUMULATORS: usize = Grf::COUNT as usize * 64;
+pub(super) const ACCUMULATORS: usize = RegisterFile::MOST_GRFS as usize * 64;
 /// An integer in an accumulator has more than 32 bits. Its upper bits are stored this many bytes
 /// after its lower ones.
 pub(super) const ACCUMULATOR_EXCESS: usize = 512;
 pub(super) const FLAGS: usize = ACCUMULATORS + 2 * ACCUMULATOR_EXCESS;
-pub(super) const CONTROL: usize = FLAGS + 64;
+pub(super) const SCALAR: usize = FLAGS + 64;
+pub(super) const CONTROL: usize = SCALAR + 64;
 /// The scoreboard does not check registers from here on.
 pub(super) const ADDRESS: usize = CONTROL + 64;
 pub(super) const CHANNEL_ENABLE: usize = ADDRESS + 64;
@@ -21,6 +24,8 @@ pub(super) const INSTRUCTION_POINTER: usize = MESSAGE_STATE + 64;
 pub(super) const TIMESTAMP: usize = INSTRUCTION_POINTER + 64;
 pub(super) const NULL: usize = TIMESTAMP + 64;
 pub(super) const END: usize = NULL + 1024;
+/// No register: the payload of a gather send, put side by side for its unit.
+const GATHERED: usize = END;
 
 pub(super) fn offset_of(target: Target, reg: Reg) -> usize {
     let grf_bytes = target.grf_bytes() as usize;
@@ -32,6 +37,7 @@ pub(super) fn offset_of(target: Target, reg: Reg) -> usize {
         Reg::Address => ADDRESS,
         Reg::ChannelEnable => CHANNEL_ENABLE,
         Reg::MessageState => MESSAGE_STATE,
+        Reg::Scalar => SCALAR,
         Reg::State => STATE,
         Reg::Control => CONTROL,
         Reg::InstructionPointer => INSTRUCTION_POINTER,
@@ -45,23 +51,57 @@ pub(super) fn name(target: Target, byte: usize) -> String {
     match byte {
         ..ACCUMULATORS => format!("r{}", byte / grf_bytes),
         ACCUMULATORS..FLAGS => format!("acc{}", (byte - ACCUMULATORS) / grf_bytes),
-        FLAGS..CONTROL => format!("f{}", (byte - FLAGS) / 4),
+        FLAGS..SCALAR => format!("f{}", (byte - FLAGS) / 4),
+        SCALAR..CONTROL => "s0".to_owned(),
         _ => "cr0".to_owned(),
     }
 }
 
 pub(crate) struct Registers {
-    pub dwords: [u32; END / 4],
+    pub dwords: [u32; GATHERED / 4 + 16 * Payload::MOST_GRFS as usize],
     pub grf_dwords: usize,
+    /// How many GRFs the thread has.
+    pub(super) grfs: u16,
 }
 
 impl Registers {
     pub(super) fn new(target: Target) -> Self {
-        Self { dwords: [0; END / 4], grf_dwords: target.lanes() as usize }
+        Self { dwords: [0; _], grf_dwords: target.lanes() as usize, grfs: 0 }
     }
 
-    pub(super) fn fill_with_garbage(&mut self, key: u64) {
-        self.dwords.copy_from_slice(noise::words(key, END / 4));
+    /// Makes these the registers of a new thread, full of garbage.
+    pub(super) fn renew(&mut self, file: RegisterFile, key: u64) {
+        self.grfs = file.grfs;
+        let (general, others) =
+            (usize::from(file.grfs) * self.grf_dwords, ACCUMULATORS / 4..END / 4);
+        self.dwords[..general].copy_from_slice(noise::words(key, general));
+        self.dwords[others.clone()].copy_from_slice(noise::words(!key, others.len()));
+    }
+
+    /// Faults unless the thread has the first `grfs` GRFs. Hardware may hang instead.
+    #[inline(always)]
+    pub(super) fn check_has(&self, grfs: u16) -> Result<()> {
+        if grfs <= self.grfs { Ok(()) } else { Err(self.lacks(grfs - 1)) }
+    }
+
+    #[cold]
+    fn lacks(&self, grf: u16) -> Fault {
+        Fault::illegal(format!("r{grf} lies past the last GRF of a thread with {}", self.grfs))
+    }
+
+    /// The GRFs that `s0` lists from a byte on.
+    pub fn listed(&self, byte: u8, count: u8) -> SmallVec<[Grf; 16]> {
+        let first = SCALAR + usize::from(byte);
+        (first..first + usize::from(count)).map(|byte| Grf(self.word(byte) as u8)).collect()
+    }
+
+    /// Puts up to [`Payload::MOST_GRFS`] side by side, and returns their first dword.
+    pub fn gather(&mut self, grfs: &[Grf]) -> usize {
+        for (index, &grf) in grfs.iter().enumerate() {
+            let (from, length) = (self.start(grf), self.grf_dwords);
+            self.dwords.copy_within(from..from + length, GATHERED / 4 + index * length);
+        }
+        GATHERED / 4
     }
 
     /// The index in `dwords` of a GRF's first dword.

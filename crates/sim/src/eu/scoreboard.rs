@@ -25,8 +25,8 @@ use super::{lanes_of, registers};
 use crate::fault::{Fault, FaultKind, Result};
 
 /// An instruction further back in its pipe than this has finished.
-const PIPE_DEPTHS: [u64; PIPES.len()] = [10, 10, 14, 17];
-const PIPE_NAMES: [char; PIPES.len()] = ['I', 'F', 'L', 'M'];
+const PIPE_DEPTHS: [u64; PIPES.len()] = [10, 10, 14, 17, 2];
+const PIPE_NAMES: [char; PIPES.len()] = ['I', 'F', 'L', 'M', 'S'];
 /// A power of two above the depth of the deepest pipe.
 const RING: usize = 32;
 
@@ -134,13 +134,13 @@ impl Scoreboard {
             }
             pipe += 1;
         }
-        if self.busy & wait.sources as u32 != 0 {
+        if self.busy & wait.sources != 0 {
             self.wait_for_tokens(wait);
         }
     }
 
     fn wait_for_tokens(&mut self, wait: &Wait) {
-        for token in lanes_of(self.busy & wait.sources as u32) {
+        for token in lanes_of(self.busy & wait.sources) {
             let (serial, unit) = (self.holders[token].serial, self.units[token]);
             if self.holders[token].reads == 0 {
                 continue;
@@ -153,7 +153,7 @@ impl Scoreboard {
                 }
             }
         }
-        self.busy &= !(wait.results as u32);
+        self.busy &= !wait.results;
         (self.token_reads, self.token_writes) = (0, 0);
         for token in lanes_of(self.busy) {
             self.token_reads |= self.holders[token].reads;

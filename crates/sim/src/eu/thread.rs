@@ -1,7 +1,9 @@
 //! One thread: its payload, and the loop that runs its instructions.
 
 use xelift_device::Dispatch;
-use xelift_isa::{AluOp, BranchOp, Grf, Inst, Message, PredicateControl, Send, Target};
+use xelift_isa::{
+    AluOp, BranchOp, Grf, Inst, Message, Payload, PredicateControl, RegisterFile, Send, Target,
+};
 
 use super::alu::AluStep;
 use super::dependency::{DefUse, Wait};
@@ -79,10 +81,11 @@ impl Thread {
     pub fn start(
         &mut self,
         slot: ThreadSlot,
-        lanes: u32,
+        (lanes, file): (u32, RegisterFile),
         held_ids: HeldIds,
-        rng: &mut fastrand::Rng,
+        gpu: &mut Gpu,
     ) {
+        let rng = &mut *gpu.rng;
         (self.slot, self.dispatched, self.held_ids) = (slot, lanes, held_ids);
         (self.index, self.executed, self.garbage) = (0, 0, rng.u64(..));
         self.inherited_age = held_ids.rays.iter().map(|ray| ray.age).max().unwrap_or(0);
@@ -93,7 +96,7 @@ impl Thread {
         self.scratch.forget();
 
         let registers = &mut self.registers;
-        registers.fill_with_garbage(self.garbage);
+        registers.renew(file, self.garbage);
         let r1 = 4 * registers.start(Grf(1));
         for lane in lanes_of(held_ids.lanes()) {
             registers.set_narrow(r1 + 2 * lane, 2, held_ids.rays[lane].stack_id.into());
@@ -101,7 +104,8 @@ impl Thread {
         let dwords = &mut registers.dwords;
         dwords[5] = Scratch::HANDLE << 4 | dwords[5] & 0x3FF;
         dwords[registers::CONTROL / 4] = Mode::AT_ENTRY.0;
-        dwords[registers::STATE / 4] = slot.state_register(self.target, rng.u32(..));
+        dwords[registers::STATE / 4] =
+            slot.state_register(self.target, gpu.options.cores_per_slice, rng.u32(..));
         dwords[registers::STATE / 4 + 2] = lanes;
         registers.set_narrow(registers::MESSAGE_STATE, 1, slot.dss.into());
     }
@@ -227,6 +231,7 @@ impl Thread {
         if let Action::IndirectSend(inst, send) = &step.action {
             return self.execute_indirect_send(kernel, inst, *send, gpu);
         }
+        self.registers.check_has(step.grf_bound)?;
         let is_counted = !self.is_idle();
         if is_counted {
             gpu.counts.instructions += 1;
@@ -370,10 +375,21 @@ impl Thread {
         enabled: u32,
         gpu: &mut Gpu,
     ) -> Result<()> {
-        if let Action::IndirectSend(..) = kernel.steps[self.flow.ip].action {
-            self.scoreboard.note_indirect(&step.accesses);
-        }
-        let response = self.issue(kernel, step, &step.accesses)?;
+        let response = if let Payload::Gathered { byte } = send.send.src0 {
+            let mut accesses = step.accesses.clone();
+            for grf in self.registers.listed(byte, send.descriptor.src0_length) {
+                let start = 4 * self.registers.start(grf);
+                accesses.reads.add(start..start + 4 * self.registers.grf_dwords);
+            }
+            self.registers.check_has(accesses.grf_bound(self.target))?;
+            self.scoreboard.note_indirect(&accesses);
+            self.issue(kernel, step, &accesses)?
+        } else {
+            if let Action::IndirectSend(..) = kernel.steps[self.flow.ip].action {
+                self.scoreboard.note_indirect(&step.accesses);
+            }
+            self.issue(kernel, step, &step.accesses)?
+        };
         self.pending.settle(&self.scoreboard);
         units::send(self, gpu, send, enabled, response, kernel.offset(self.flow.ip))
     }

@@ -15,20 +15,22 @@ pub(crate) struct ThreadSlot {
 }
 
 impl ThreadSlot {
-    /// The bits that may be set in `thread`.
-    fn thread_bits(target: Target) -> u32 {
+    /// `thread` is one of 8 units in bits 6:4, and one of this many slots below. On Xe-HPG such a
+    /// unit is a pair of EUs.
+    fn per_unit(target: Target) -> u32 {
         match target {
-            Target::XeHpg => 0b111_1111,
-            _ => 0b111_0111,
+            Target::XeHpg => 16,
+            _ => target.description().register_files[0].threads_per_eu.into(),
         }
     }
 
     pub fn per_core(target: Target) -> u32 {
-        1 << Self::thread_bits(target).count_ones()
+        8 * Self::per_unit(target)
     }
 
     pub fn random(target: Target, core: usize, dss: u8, rng: &mut fastrand::Rng) -> Self {
-        Self { core, dss, thread: rng.u32(..) & Self::thread_bits(target) }
+        let bits = rng.u32(..);
+        Self { core, dss, thread: bits & 0x70 | ((bits & 15) % Self::per_unit(target)) }
     }
 
     /// How many sync stacks lie between `memBase` and that of lane 0.
@@ -37,15 +39,16 @@ impl ThreadSlot {
     }
 
     /// `sr0.0`, with garbage in the bits that say something else.
-    pub(super) fn state_register(self, target: Target, garbage: u32) -> u32 {
-        let (dss, thread) = (u32::from(self.dss), self.thread);
+    pub(super) fn state_register(self, target: Target, cores_per_slice: u8, garbage: u32) -> u32 {
+        let (dss, thread, cores) = (u32::from(self.dss), self.thread, u32::from(cores_per_slice));
         let (known, bits) = match target {
             Target::XeHpg => {
                 let unit = (thread >> 6) << 7 | (thread >> 5 & 1) << 8 | (thread >> 3 & 3) << 4;
                 (0x3FB7, dss << 9 | unit | thread & 7)
             }
             // Bit 3 is zero, and Mesa counts on that.
-            _ => (0xFB7F, (dss / 4) << 11 | (dss % 4) << 8 | thread),
+            Target::Xe2 => (0xFB7F, (dss / 4) << 11 | (dss % 4) << 8 | thread),
+            _ => (0x3_CF7F, (dss / cores) << 14 | (dss % cores) << 8 | thread),
         };
         bits | garbage & !known
     }

@@ -105,7 +105,7 @@ impl Timing {
             pipe += 1;
         }
         if wait.sources != 0 {
-            for token in lanes_of(wait.sources as u32) {
+            for token in lanes_of(wait.sources) {
                 let waits_for_result = wait.results >> token & 1 == 1;
                 let times = if waits_for_result { &self.result_ready } else { &self.sources_free };
                 start = later!(start, times[token]);

@@ -1,6 +1,7 @@
 //! The nodes and leaves of a hierarchy, and what a ray makes of them (raytracing.md 3.5).
 
 use smallvec::SmallVec;
+use xelift_isa::RayFormat::{self, Indexed};
 
 use super::line::Line;
 use super::{Fields, refuse};
@@ -79,12 +80,13 @@ pub(super) enum InstanceFlag {
 
 pub(super) struct Instance {
     pub address: u64,
+    format: RayFormat,
     fields: Fields<128>,
 }
 
 impl Instance {
-    pub fn read(memory: &Memory, address: u64) -> Result<Self> {
-        Ok(Self { address, fields: Fields::read(memory, address)? })
+    pub fn read(format: RayFormat, memory: &Memory, address: u64) -> Result<Self> {
+        Ok(Self { address, format, fields: Fields::read(memory, address)? })
     }
 
     pub fn mask(&self) -> u8 {
@@ -92,15 +94,15 @@ impl Instance {
     }
 
     pub fn contribution(&self) -> u32 {
-        self.fields.u32(4) & 0xFF_FFFF
+        self.fields.u32(if self.format == Indexed { 0 } else { 4 }) & 0xFF_FFFF
     }
 
     pub fn root(&self) -> u64 {
-        self.fields.address(8)
+        self.fields.address(8, self.format)
     }
 
     pub fn has(&self, flag: InstanceFlag) -> bool {
-        self.fields.0[14] >> flag as u8 & 1 == 1
+        self.fields.0[if self.format == Indexed { 4 } else { 14 }] >> flag as u8 & 1 == 1
     }
 
     /// A point and a direction in object space.
@@ -156,8 +158,8 @@ impl Leaf {
         }
     }
 
-    pub fn index_delta(&self, triangle: u32) -> u32 {
-        triangle * (self.fields.u32(12) & 0xFFFF)
+    pub fn index_delta(&self, format: RayFormat, triangle: u32) -> u32 {
+        triangle * (self.fields.u32(12) & if format == Indexed { 0x1F } else { 0xFFFF })
     }
 
     pub fn vertices(&self, triangle: u32) -> [[f32; 3]; 3] {

@@ -13,16 +13,18 @@ mod traversal;
 use std::ops::Range;
 
 use xelift_device::StackMemory;
+use xelift_isa::{RayFormat, Target};
 
 use super::fault::{Fault, FaultKind, Result, not_modelled};
 use super::memory::Memory;
 use super::noise;
 use super::spawner::{Callee, ShaderType};
 use super::stack_ids::STACK_IDS;
-use stack::{Hit, MemRay, RayFlag, Trail};
+use stack::{Hit, MemRay, RayFlag, RecordName, Trail};
 use traversal::{Candidate, Traversal};
 
 /// The little-endian fields of a hardware structure.
+#[derive(Clone)]
 struct Fields<const N: usize>([u8; N]);
 
 impl<const N: usize> Fields<N> {
@@ -46,9 +48,12 @@ impl<const N: usize> Fields<N> {
         [self.f32(at), self.f32(at + 4), self.f32(at + 8)]
     }
 
-    /// The address in the low 48 bits of a qword.
-    fn address(&self, at: usize) -> u64 {
-        canonical(self.u64(at))
+    /// The address in a qword. Where it has 48 bits, other fields lie above it.
+    fn address(&self, at: usize, format: RayFormat) -> u64 {
+        match format {
+            RayFormat::Addressed => canonical(self.u64(at)),
+            RayFormat::Indexed => self.u64(at),
+        }
     }
 
     fn set(&mut self, at: usize, bytes: &[u8]) {
@@ -67,27 +72,34 @@ fn refuse(message: impl Into<String>) -> Fault {
 /// What hardware reads of the dispatch globals (raytracing.md 3.1).
 pub(super) struct Globals {
     address: u64,
-    fields: Fields<32>,
+    format: RayFormat,
+    fields: Fields<48>,
 }
 
 impl Globals {
-    pub(super) fn read(memory: &Memory, address: u64) -> Result<Self> {
+    pub(super) fn read(target: Target, memory: &Memory, address: u64) -> Result<Self> {
         if !address.is_multiple_of(64) {
             return Err(refuse(format!("the globals at {address:#x} are not 64-aligned")));
         }
-        let fields = Fields::read(memory, address)?;
+        let (format, mut fields) = (target.description().ray_format, Fields([0; _]));
+        memory
+            .read(address, &mut fields.0[..if format == RayFormat::Indexed { 48 } else { 32 }])?;
         match fields.u32(24) & 7 {
-            2 => Ok(Self { address, fields }),
+            2 => Ok(Self { address, format, fields }),
             _ => Err(not_modelled("hierarchies of other than two levels")),
         }
     }
 
     pub(super) fn async_stacks(&self) -> Result<StackMemory> {
-        let stride = 64 * (self.fields.u32(16) & 0xFF);
+        let (stride_bits, count_bits) = match self.format {
+            RayFormat::Addressed => (0xFF, 0xFFF),
+            RayFormat::Indexed => (u32::MAX, 0xFFFF),
+        };
+        let stride = (self.fields.u32(16) & stride_bits).saturating_mul(64);
         if u64::from(stride) < stack::BYTES {
             return Err(refuse(format!("a stride of {stride} bytes is too small for a stack")));
         }
-        if self.fields.u32(20) & 0xFFF != STACK_IDS {
+        if self.fields.u32(20) & count_bits != STACK_IDS {
             return Err(not_modelled(format_args!("other than {STACK_IDS} stacks for each DSS")));
         }
         Ok(StackMemory { base: self.fields.u64(0), stride })
@@ -95,6 +107,24 @@ impl Globals {
 
     pub(super) fn sync_stack(&self, index: u64) -> u64 {
         self.fields.u64(0).wrapping_sub((index + 1) * stack::BYTES)
+    }
+
+    /// The address of the record that a hit names.
+    fn hit_record(&self, group: RecordName) -> u64 {
+        self.record(group, 32, self.fields.u32(24) >> 3)
+    }
+
+    fn miss_record(&self, miss: RecordName) -> u64 {
+        self.record(miss, 40, self.fields.u32(24) >> 16)
+    }
+
+    fn record(&self, name: RecordName, table: usize, stride: u32) -> u64 {
+        match name {
+            RecordName::Address(address) => address,
+            RecordName::Index(index) => {
+                self.fields.u64(table).wrapping_add(u64::from(index) * u64::from(stride & 0x1FFF))
+            }
+        }
     }
 
     /// Whether a hit at the same distance as the best one replaces it.
@@ -122,7 +152,7 @@ fn begin(memory: &Memory, globals: &Globals, request: Request) -> Result<Travers
     let Request { stack, control, salt } = request;
     let bytes = Fields::<{ stack::BYTES as usize }>::read(memory, stack)?;
     let part = |at: u64| &bytes.0[at as usize..];
-    let ray = MemRay::new(part(stack::WORLD_RAY))?;
+    let ray = MemRay::new(globals.format, part(stack::WORLD_RAY))?;
     let level = (control & 7) as u8;
     let (best, trail) = match control >> 8 & 3 {
         0 if level == 0 => (Hit::none(ray.t_max()), Trail::start(salt)),
@@ -182,7 +212,7 @@ pub(super) fn trace_async(
     let stack = request.stack;
     let mut traversal = begin(memory, globals, request)?;
     // A ray query has no use for records, and Mesa leaves garbage there.
-    for record in [0, 1].map(|index| traversal.ray.hit_record(index, 0)) {
+    for record in [0, 1].map(|index| globals.hit_record(traversal.ray.hit_group(index, 0))) {
         if !record.is_multiple_of(16) {
             return Err(refuse(format!("the hit record at {record:#x} is not 16-aligned")));
         }
@@ -190,7 +220,7 @@ pub(super) fn trace_async(
     while let Some(candidate) = traversal.next_candidate(memory)? {
         let is_triangle = candidate.hit.is_triangle();
         let ty = Some(if is_triangle { ShaderType::AnyHit } else { ShaderType::Intersection });
-        let record = candidate.hit.record().wrapping_add(8);
+        let record = globals.hit_record(candidate.hit.group(globals.format)).wrapping_add(8);
         let callee = match Callee::at(memory, record, globals.address, ty)? {
             Some(callee) => callee,
             None if null_shaders_spawn_handler => Callee::handler(memory, globals.address, ty)?,
@@ -213,11 +243,11 @@ pub(super) fn trace_async(
     let rest = (stack::BYTES - stack::OBJECT_RAY) as usize;
     memory.write(stack + stack::OBJECT_RAY, noise::bytes(!key, rest))?;
     let (record, ty) = match best.is_valid() {
-        false => (Some(ray.miss_record()), ShaderType::Miss),
+        false => (Some(globals.miss_record(ray.miss())), ShaderType::Miss),
         true if ray.has(RayFlag::SkipClosestHit) => (None, ShaderType::ClosestHit),
         true => {
             memory.write(stack + stack::COMMITTED, best.bytes())?;
-            (Some(best.record()), ShaderType::ClosestHit)
+            (Some(globals.hit_record(best.group(globals.format))), ShaderType::ClosestHit)
         }
     };
     let callee = record.map(|record| Callee::at(memory, record, globals.address, Some(ty)));

@@ -1,6 +1,7 @@
 //! What a hardware stack holds: hits, rays and the traversal's state (raytracing.md 3.3 and 3.4).
 
 use smallvec::SmallVec;
+use xelift_isa::RayFormat::{self, Addressed, Indexed};
 
 use super::bvh::{Instance, NodeType};
 use super::{Fields, canonical, refuse};
@@ -15,6 +16,18 @@ pub(super) const TRAIL: u64 = 192;
 pub(super) const BYTES: u64 = 256;
 
 const ADDRESS_BITS: u64 = (1 << 48) - 1;
+/// What stands for 1 in a barycentric coordinate of 24 bits.
+const FRACTION_ONE: u32 = (1 << 24) - 1;
+/// The bits above a short index delta. No source says that hardware clears them, so they are set.
+const STATUS_PADDING: u32 = 0x7F << 5;
+
+/// How a ray or a hit names a shader record.
+#[derive(Clone, Copy)]
+pub(super) enum RecordName {
+    Address(u64),
+    /// In the table that the globals name.
+    Index(u32),
+}
 
 fn prefix<const N: usize>(bytes: &[u8]) -> Fields<N> {
     Fields(*bytes.first_chunk().expect("the structure lies within its stack"))
@@ -34,11 +47,12 @@ pub(super) enum RayFlag {
     SkipAabbs,
 }
 
-pub(super) struct MemRay(Fields<64>);
+#[derive(Clone)]
+pub(super) struct MemRay(Fields<64>, RayFormat);
 
 impl MemRay {
-    pub fn new(bytes: &[u8]) -> Result<Self> {
-        let ray = Self(prefix(bytes));
+    pub fn new(format: RayFormat, bytes: &[u8]) -> Result<Self> {
+        let ray = Self(prefix(bytes), format);
         match ray.flags() {
             ..0x400 => Ok(ray),
             flags => {
@@ -49,6 +63,10 @@ impl MemRay {
 
     pub fn bytes(&self) -> &[u8] {
         &self.0.0
+    }
+
+    pub fn format(&self) -> RayFormat {
+        self.1
     }
 
     pub fn origin(&self) -> [f32; 3] {
@@ -68,11 +86,14 @@ impl MemRay {
     }
 
     pub fn root(&self) -> u64 {
-        self.0.address(32)
+        self.0.address(32, self.1)
     }
 
     fn flags(&self) -> u32 {
-        self.0.u32(36) >> 16
+        match self.1 {
+            Addressed => self.0.u32(36) >> 16,
+            Indexed => self.0.u32(48) & 0xFFFF,
+        }
     }
 
     pub fn has(&self, flag: RayFlag) -> bool {
@@ -80,16 +101,29 @@ impl MemRay {
     }
 
     pub fn mask(&self) -> u8 {
-        self.0.0[62]
+        self.0.0[if self.1 == Indexed { 50 } else { 62 }]
     }
 
-    pub fn miss_record(&self) -> u64 {
-        self.0.address(48)
+    pub fn miss(&self) -> RecordName {
+        match self.1 {
+            Addressed => RecordName::Address(self.0.address(48, Addressed)),
+            Indexed => RecordName::Index(self.0.u32(56) & 0xFFFF),
+        }
     }
 
-    pub fn hit_record(&self, contribution: u32, shader_index: u32) -> u64 {
-        let index = u64::from(contribution) + u64::from(self.0.0[55]) * u64::from(shader_index);
-        self.0.address(40).wrapping_add((self.0.u64(40) >> 48) * index)
+    pub fn hit_group(&self, contribution: u32, shader_index: u32) -> RecordName {
+        let index = |multiplier: u8| {
+            u64::from(contribution) + u64::from(multiplier) * u64::from(shader_index)
+        };
+        match self.1 {
+            Addressed => {
+                let offset = (self.0.u64(40) >> 48) * index(self.0.0[55]);
+                RecordName::Address(self.0.address(40, Addressed).wrapping_add(offset))
+            }
+            Indexed => {
+                RecordName::Index(self.0.u32(52).wrapping_add(index(self.0.0[58] & 15) as u32))
+            }
+        }
     }
 
     /// The ray as an instance sees it.
@@ -99,9 +133,10 @@ impl MemRay {
         for (index, value) in origin.into_iter().chain(direction).enumerate() {
             fields.set(4 * index, &value.to_le_bytes());
         }
-        fields.set(32, &instance.root().to_le_bytes()[..6]);
-        fields.set(56, &instance.address.to_le_bytes()[..6]);
-        Self(fields)
+        let (leaf, bytes) = if self.1 == Indexed { (40, 8) } else { (56, 6) };
+        fields.set(32, &instance.root().to_le_bytes()[..bytes]);
+        fields.set(leaf, &instance.address.to_le_bytes()[..bytes]);
+        Self(fields, self.1)
     }
 }
 
@@ -119,7 +154,7 @@ pub(super) struct Intersection {
     pub is_front_face: bool,
     pub leaf: u64,
     pub instance: Option<u64>,
-    pub record: u64,
+    pub group: RecordName,
 }
 
 impl Hit {
@@ -149,8 +184,16 @@ impl Hit {
         self.0.u32(12) >> 17 & 7 == NodeType::Quad as u32
     }
 
-    pub fn record(&self) -> u64 {
-        canonical(16 * (self.0.u64(16) >> 42 | self.0.u64(24) >> 42 << 22))
+    pub fn group(&self, format: RayFormat) -> RecordName {
+        match format {
+            Addressed => RecordName::Address(canonical(
+                16 * (self.0.u64(16) >> 42 | self.0.u64(24) >> 42 << 22),
+            )),
+            Indexed => {
+                let [a, b, c, d] = [7, 11, 16, 24].map(|at| u32::from(self.0.0[at]));
+                RecordName::Index(a | b << 8 | (c & 63) << 16 | (d & 63) << 22)
+            }
+        }
     }
 }
 
@@ -167,11 +210,28 @@ impl Intersection {
             | self.index_in_leaf << 20
             | u32::from(self.instance.is_some()) << 24
             | u32::from(self.is_front_face) << 27;
+        let instance = self.instance.unwrap_or(0);
+        let (bits, leaves) = match self.group {
+            RecordName::Address(record) => {
+                let record = (record & ADDRESS_BITS) / 16;
+                let pointer = |leaf: u64, record: u64| ((leaf & ADDRESS_BITS) / 64) | record << 42;
+                (bits, [pointer(self.leaf, record), pointer(instance, record >> 22)])
+            }
+            RecordName::Index(index) => {
+                for (axis, &weight) in self.parameters[1..].iter().enumerate() {
+                    let fraction = (f64::from(weight) * f64::from(FRACTION_ONE)).round() as u32;
+                    let dword = fraction.min(FRACTION_ONE) | index >> (8 * axis) << 24;
+                    fields.set(4 + 4 * axis, &dword.to_le_bytes());
+                }
+                let pointer = |leaf: u64, index: u32| leaf | u64::from(index & 63);
+                (
+                    bits | STATUS_PADDING,
+                    [pointer(self.leaf, index >> 16), pointer(instance, index >> 22)],
+                )
+            }
+        };
         fields.set(12, &bits.to_le_bytes());
-        let record = (self.record & ADDRESS_BITS) / 16;
-        let pointer = |leaf: u64, record: u64| ((leaf & ADDRESS_BITS) / 64) | record << 42;
-        fields.set(16, &pointer(self.leaf, record).to_le_bytes());
-        fields.set(24, &pointer(self.instance.unwrap_or(0), record >> 22).to_le_bytes());
+        fields.set(16, leaves.map(u64::to_le_bytes).as_flattened());
         Hit(fields)
     }
 }

@@ -37,7 +37,7 @@ fn hits(grid: &Grid, depth: u64, triangle: [[f32; 3]; 3], ray: [[f32; 3]; 2]) ->
     fields.set(0, &floats(&[ray.as_flattened(), &[0.0, f32::MAX]].concat()));
     fields.set(32, &root.to_le_bytes()[..6]);
     fields.set(62, &[0xFF]);
-    let (ray, best) = (MemRay::new(&fields.0)?, Hit::none(f32::MAX));
+    let (ray, best) = (MemRay::new(RayFormat::Addressed, &fields.0)?, Hit::none(f32::MAX));
     let mut traversal = Traversal { ray, best, trail: Trail::start(1), accepts_ties: true };
     assert!(traversal.next_candidate(&memory)?.is_none());
     Ok(traversal.best.is_valid())

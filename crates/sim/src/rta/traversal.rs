@@ -54,7 +54,7 @@ impl Traversal {
     /// Walks on, and commits opaque triangles on the way.
     pub fn next_candidate(&mut self, memory: &Memory) -> Result<Option<Candidate>> {
         if !self.trail.is_finished {
-            let ray = MemRay::new(self.ray.bytes())?;
+            let ray = self.ray.clone();
             let is_retracing = !self.trail.ranks.is_empty();
             let mut walk = TreeSearch { traversal: self, memory, is_retracing, visits: 0 };
             if let Break(Some(candidate)) = walk.level(&ray, None, 0)? {
@@ -137,7 +137,7 @@ impl TreeSearch<'_> {
         if space.instance.is_some() {
             return Err(not_modelled("an instance inside an instance"));
         }
-        let instance = Instance::read(self.memory, address)?;
+        let instance = Instance::read(space.ray.format(), self.memory, address)?;
         if instance.mask() & space.ray.mask() == 0 {
             return Ok(Continue(()));
         }
@@ -161,10 +161,7 @@ impl TreeSearch<'_> {
                 if child.ty == NodeType::Procedural || !is_opaque {
                     traversal.trail.primitives = ordinal;
                     traversal.trail.level = space.instance.is_some().into();
-                    return Ok(Break(Some(Candidate {
-                        hit,
-                        ray: MemRay::new(space.ray.bytes())?,
-                    })));
+                    return Ok(Break(Some(Candidate { hit, ray: space.ray.clone() })));
                 }
                 traversal.commit(hit);
                 if traversal.trail.is_finished {
@@ -214,7 +211,7 @@ impl TreeSearch<'_> {
             if !is_near_enough || ray.has(cull) && !instance_has(InstanceFlag::NoCulling) {
                 return None;
             }
-            (crossing.parameters, is_front_face, leaf.index_delta(index))
+            (crossing.parameters, is_front_face, leaf.index_delta(ray.format(), index))
         } else {
             ([best, 0.0, 0.0], is_opaque, 0)
         };
@@ -227,7 +224,7 @@ impl TreeSearch<'_> {
             is_front_face,
             leaf: leaf.address,
             instance: space.instance.map(|instance| instance.address),
-            record: ray.hit_record(contribution, leaf.shader_index()),
+            group: ray.hit_group(contribution, leaf.shader_index()),
         };
         Some((intersection, is_opaque))
     }

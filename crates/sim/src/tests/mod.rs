@@ -79,7 +79,7 @@ fn send(unit: Unit, message: Message, [dst, src0, src1]: [(u8, u8); 3]) -> Inst 
     let send = Send {
         unit,
         dst: grf(dst),
-        src0: Grf(src0.0),
+        src0: Payload::At(Grf(src0.0)),
         src1: grf(src1),
         src1_length: src1.1,
         descriptor: Descriptor::Immediate(message.with_lengths(src0.1, dst.1).encode()),

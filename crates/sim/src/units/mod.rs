@@ -3,6 +3,7 @@
 mod atomics;
 mod image;
 mod lsc;
+mod operands;
 mod outstanding;
 mod policies;
 mod rays;
@@ -31,6 +32,8 @@ struct Delivery<'a, 'g> {
     thread: &'a mut Thread,
     gpu: &'a mut Gpu<'g>,
     step: &'a SendStep,
+    /// By [`Part`].
+    extents: [(usize, usize); 3],
     /// The mask of enabled lanes, with the instruction's first lane in bit 0.
     enabled: u32,
     /// Tells later whether the thread has waited for the response.
@@ -59,7 +62,8 @@ pub(super) fn send(
         let lanes = if no_mask { thread.active_lanes() } else { enabled << first_lane };
         thread.outstanding.check_may_write(lanes)?;
     }
-    let mut delivery = Delivery { thread, gpu, step, enabled, response };
+    let extents = operands::locate(gpu.target, thread, step);
+    let mut delivery = Delivery { thread, gpu, step, extents, enabled, response };
     match (step.descriptor.message, step.send.unit) {
         (Message::Fence(fence), unit) => delivery.fence(fence, unit),
         (Message::Lsc(lsc), Unit::Tgm) => delivery.lsc_image(lsc),
@@ -139,14 +143,7 @@ impl Delivery<'_, '_> {
 
     /// The first dword of an operand, and its length in dwords. A null register has none.
     fn extent(&self, part: Part) -> (usize, usize) {
-        let SendStep { send, descriptor, .. } = self.step;
-        let (grf, length) = match part {
-            Part::Src0 => (Some(send.src0), descriptor.src0_length),
-            Part::Src1 => (send.src1, send.src1_length),
-            Part::Response => (send.dst, descriptor.response_length),
-        };
-        let registers = &self.thread.registers;
-        grf.map_or((0, 0), |grf| (registers.start(grf), usize::from(length) * registers.grf_dwords))
+        self.extents[part as usize]
     }
 
     /// The first dword of an operand that must hold at least `dwords`.

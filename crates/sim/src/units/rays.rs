@@ -15,7 +15,7 @@ impl Delivery<'_, '_> {
         let header = self.operand(Part::Src0, 5)?;
         let controls = self.operand(Part::Src1, self.lanes())?;
         let registers = &self.thread.registers;
-        let globals = Globals::read(self.gpu.memory, registers.qword(header))?;
+        let globals = Globals::read(self.gpu.target, self.gpu.memory, registers.qword(header))?;
         match registers.dwords[header + 4] {
             0 => self.trace_async(&globals, controls),
             1 => self.trace_sync(&globals, controls),

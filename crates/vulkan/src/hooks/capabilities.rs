@@ -192,8 +192,7 @@ unsafe extern "system" fn properties2(
         set!(PhysicalDeviceRayTracingPipelinePropertiesKHR: {
             shader_group_handle_size: size_of::<crate::pipeline::Handle>() as u32,
             max_ray_recursion_depth: Pipeline::MAX_DEPTH,
-            // A ray has 16 bits for a stride.
-            max_shader_group_stride: (1 << 16) - 32,
+            max_shader_group_stride: hardware.ray_format.stride_bound() - 32,
             shader_group_base_alignment: 32,
             shader_group_handle_alignment: 16,
             max_ray_hit_attribute_size: 32,

@@ -2,7 +2,10 @@
 
 use xelift::CompiledPipeline;
 use xelift::device::Fault;
-use xelift_isa::{Descriptor, Exec, Grf, Inst, Message, Operation, Send, Unit, decode, encode};
+use xelift_isa::{
+    Descriptor, Exec, Grf, Inst, Message, Operation, Payload, RegisterFile, Send, Unit, decode,
+    encode,
+};
 
 /// Edits the messages of one kernel, which it gets in the order of the code.
 pub type Patch = fn(&mut [(Exec, Send)]);
@@ -71,8 +74,9 @@ pub fn widen_last_spawn(messages: &mut [(Exec, Send)]) {
     const HEADER_GRFS: u8 = 2;
     const RECORD_GRFS: u8 = 4;
     if let Some((exec, send)) = messages.iter_mut().rfind(|(_, send)| send.unit == Unit::Btd)
-        && let (Grf(header), Some(Grf(records))) = (send.src0, send.src1)
-        && records + RECORD_GRFS <= if header > records { header } else { Grf::COUNT }
+        && let (Payload::At(Grf(header)), Some(Grf(records))) = (send.src0, send.src1)
+        && records + RECORD_GRFS
+            <= if header > records { header } else { RegisterFile::USUAL_GRFS as u8 }
     {
         let message = Message::Spawn { simd16: true }.with_lengths(HEADER_GRFS, 0);
         send.descriptor = Descriptor::Immediate(message.encode());

@@ -9,8 +9,8 @@ use super::steps::{Embedded, embed};
 pub struct Probe {
     pub scene: Embedded,
     pub patch: Option<Patch>,
-    /// The one generation that the questions concern, unless they concern all.
-    pub target: Option<Target>,
+    /// The generations that the questions concern.
+    pub targets: &'static [Target],
     pub evidence: Evidence,
     pub questions: &'static [Question],
 }
@@ -25,19 +25,19 @@ pub enum Evidence {
 
 impl Probe {
     const fn new(scene: Embedded, questions: &'static [Question]) -> Self {
-        Self { scene, patch: None, target: None, evidence: Evidence::Dwords, questions }
+        Self { scene, patch: None, targets: &Target::ALL, evidence: Evidence::Dwords, questions }
     }
 
     const fn patched(self, patch: Patch, evidence: Evidence) -> Self {
         Self { patch: Some(patch), evidence, ..self }
     }
 
-    const fn only_on(self, target: Target) -> Self {
-        Self { target: Some(target), ..self }
+    const fn only_on(self, targets: &'static [Target]) -> Self {
+        Self { targets, ..self }
     }
 
     pub fn applies_to(&self, target: Target) -> bool {
-        self.target.is_none_or(|only| only == target)
+        self.targets.contains(&target)
     }
 }
 
@@ -85,9 +85,9 @@ pub const PROBES: &[Probe] = &[
         ask("D11", "Can the level-1 ray end in another instance than the hit's?", None),
     ]),
     Probe::new(RESPONSE_SCENE, RESPONSE_QUESTIONS)
-        .patched(patches::expose_response, Evidence::Dwords).only_on(Target::XeHpg),
+        .patched(patches::expose_response, Evidence::Dwords).only_on(&[Target::XeHpg]),
     Probe::new(RESPONSE_SCENE, RESPONSE_QUESTIONS.split_at(2).0)
-        .patched(patches::expose_response, Evidence::Dwords).only_on(Target::Xe2),
+        .patched(patches::expose_response, Evidence::Dwords).only_on(&[Target::Xe2, Target::Xe3]),
     Probe::new(embed!("examples/triangle": "shaders.clif"), &[
         ask("D3", "Does Mesa's fence give the same picture?", None),
     ]).patched(patches::use_mesas_fence, Evidence::Agreement),
@@ -112,5 +112,5 @@ pub const PROBES: &[Probe] = &[
     ]),
     Probe::new(embed!("selftest/probes", "spawn.toml": "spawn.clif"), &[
         ask("D17", "Does a spawn of 16 lanes take its stack IDs from the second register?", None),
-    ]).patched(patches::widen_last_spawn, Evidence::Agreement).only_on(Target::XeHpg),
+    ]).patched(patches::widen_last_spawn, Evidence::Agreement).only_on(&[Target::XeHpg]),
 ];
