@@ -56,19 +56,21 @@ fn halves_of_qwords_reach_three_source_instructions() {
 }
 
 #[test]
-fn image_accesses_bypass_l1_on_xe2() {
-    let typed = accesses(&assembly("images", Target::Xe2), "tgm");
-    assert_eq!(Vec::from_iter(typed.into_iter().map(cache_control)), [BYPASSES_L1; 5]);
+fn image_accesses_bypass_l1_from_xe2_on() {
+    for target in [Target::Xe2, Target::Xe3] {
+        let typed = accesses(&assembly("images", target), "tgm");
+        assert_eq!(Vec::from_iter(typed.into_iter().map(cache_control)), [BYPASSES_L1; 5]);
+    }
 }
 
 #[test]
-fn a_message_to_scratch_has_eight_dwords_only_on_xe2() {
+fn a_message_to_scratch_has_eight_dwords_only_from_xe2_on() {
     let longest = Target::ALL.map(|target| {
         let all = accesses(&assembly("scratch-array", target), "ugm").into_iter();
         let to_scratch = all.filter(|descriptor| descriptor >> 29 == 2);
         to_scratch.map(|descriptor| [1, 2, 3, 4, 8][descriptor as usize >> 12 & 7]).max()
     });
-    assert_eq!(longest, [Some(4), Some(8)]);
+    assert_eq!(longest, [Some(4), Some(8), Some(8)]);
 }
 
 #[test]

@@ -22,6 +22,8 @@ mod limits;
 mod pipelines;
 #[cfg(feature = "cli")]
 mod printed_ir;
+#[cfg(feature = "sim")]
+mod register_files;
 #[cfg(feature = "cli")]
 mod run;
 #[cfg(feature = "sim")]

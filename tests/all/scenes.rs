@@ -4,7 +4,7 @@ use xelift::scene::{Run, RunError, Runtime, Scene};
 use xelift::sim::{FaultKind, Options, Simulator};
 use xelift::{CompileOptions, CompiledPipeline, Compiler, Link, ResourceKind, Target};
 
-/// Runs a scene with this many seeds on each target, and with other seeds on the other. The seeds of
+/// Runs a scene with this many seeds on each target, and with other seeds on the next. The seeds of
 /// a compute scene take the two widths in turn. Then runs it with its groups compiled apart.
 pub fn check_scene(path: &str, seeds: u64) {
     let mut options = CompileOptions::default();
@@ -160,7 +160,7 @@ fn the_variables_of_a_crowded_loop_are_not_spilled() {
 /// More variables than GRFs go round a loop that each lane leaves at a different time.
 #[test]
 fn spilled_variables_keep_their_values() {
-    const VARIABLES: u32 = 200;
+    const VARIABLES: u32 = 260;
     const LANES: u32 = 20;
     let each = |part: fn(u32) -> String| (0..VARIABLES).map(part).collect::<String>();
     let first = each(|n| format!("v{} = iconst.i32 {n}\nv{} = iadd v2, v{0}\n", 100 + n, 1000 + n));
@@ -221,7 +221,7 @@ fn spilled_variables_keep_their_values() {
     assert!(spills(&shader).iter().all(|&count| count > 0));
 }
 
-fn spills(clif: &str) -> [u32; 2] {
+fn spills(clif: &str) -> [u32; 3] {
     let pipeline = xelift::Pipeline::from_modules([xelift::Module::parse(clif).unwrap()]);
     Target::ALL.map(|target| Compiler::new(target).compile(&pipeline).unwrap().counts().spills)
 }
@@ -253,7 +253,7 @@ fn merged_loads_give_up_their_runs_under_pressure() {
             return
         }}"
     );
-    assert_eq!(spills(&text), [0, 0]);
+    assert_eq!(spills(&text), [0; 3]);
 }
 
 /// `integers` stores dozens of words in a row through `results[cursor++]`, and a message takes eight.

@@ -178,6 +178,7 @@ fn statistics(compiled: &CompiledPipeline, names: &[String]) -> Value {
                 "has_barrier": workgroup.has_barrier,
             });
         }
+        object["registers"] = kernel.registers.into();
         object["scratch_bytes"] = kernel.scratch_bytes.into();
         let regions =
             kernel.runtime_regions.iter().map(|region| json!([region.first, region.count]));

@@ -105,6 +105,7 @@ impl<'a> Kernel<'a> {
         }
 
         dispatch.inline_data = payload.into();
+        dispatch.registers = number(self.info, "grf_count").unwrap();
         let scratch = self.info.split_once("single_space");
         dispatch.scratch_bytes = scratch.and_then(|(_, rest)| number(rest, "size")).unwrap_or(0);
         gpu.load_kernel(self.name, 0, self.code)?;
@@ -173,4 +174,10 @@ fn igc_code_for_dg2_gives_the_reference_results() {
 #[ignore = "needs ocloc"]
 fn igc_code_for_bmg_gives_the_reference_results() {
     calibrate(Target::Xe2);
+}
+
+#[test]
+#[ignore = "needs ocloc"]
+fn igc_code_for_ptl_gives_the_reference_results() {
+    calibrate(Target::Xe3);
 }

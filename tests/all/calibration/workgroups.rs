@@ -111,3 +111,9 @@ fn igc_workgroups_for_dg2_give_the_reference_results() {
 fn igc_workgroups_for_bmg_give_the_reference_results() {
     calibrate(Target::Xe2);
 }
+
+#[test]
+#[ignore = "needs ocloc"]
+fn igc_workgroups_for_ptl_give_the_reference_results() {
+    calibrate(Target::Xe3);
+}

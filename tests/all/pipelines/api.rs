@@ -208,6 +208,33 @@ fn a_dispatch_is_checked() {
 }
 
 #[test]
+fn a_dispatch_for_xe3_has_the_tables_the_slices_and_the_registers() {
+    let pipeline = pipeline(&[TRACE_ONCE, INDEX_AND_SKY]);
+    let compiled = Compiler::new(Target::Xe3).compile(&pipeline).unwrap();
+    let dispatch = |topology, stride| {
+        let launch = Launch {
+            hit: ShaderTable { address: 0xFFFF_8000_0000_1000, stride },
+            miss: ShaderTable { address: 0x2000, stride: 48 },
+            descriptors: [((0, 0), vec![]), ((0, 1), vec![])].into(),
+            ..Launch::default()
+        };
+        let placement = Placement { code_offset: 0, globals: 256, stacks: 1 << 32 };
+        compiled.dispatch(compiled.groups().next().unwrap(), topology, &launch, placement)
+    };
+    let topology = Topology::new(12).with_cores_per_slice(6);
+    let longest = dispatch(topology, 8176).unwrap();
+    let dwords = longest.globals[24..52].as_chunks().0.iter().map(|&it| u32::from_le_bytes(it));
+    assert_eq!(Vec::from_iter(dwords), [0x30_FF82, 1, 0x1000, 0xFFFF_8000, 0x2000, 0, 6 * 2048]);
+    assert_eq!([longest.registers, compiled.kernels()[0].registers], [64; 2]);
+    for (topology, stride, cause) in
+        [(topology, 8192, "stride of 8192"), (Topology::new(12), 32, "a slice has")]
+    {
+        let error = dispatch(topology, stride).unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn public_types_cross_threads_and_errors_can_be_boxed() {
     fn shared<T: Send + Sync>() {}
     fn boxed<T: std::error::Error + Send + Sync + 'static>() {}

@@ -99,7 +99,7 @@ impl Type {
 impl Signature {
     pub fn targets(&self) -> &'static [Target] {
         match self.operands.iter().chain(&self.results).any(|ty| ty.lane == Lane::Float(64)) {
-            true => &[Target::Xe2],
+            true => &[Target::Xe2, Target::Xe3],
             false => &Target::ALL,
         }
     }

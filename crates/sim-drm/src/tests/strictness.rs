@@ -93,6 +93,22 @@ fn wrong_state_is_a_fault() {
 }
 
 #[test]
+fn xe3_needs_its_own_modes() {
+    for (opcode, index, flipped, words) in [
+        (0x6105, 1, 1 << 10, "register files of one size"),
+        (BTD, 1, 1 << 30, "older layouts"),
+        (BTD, 1, 2 << 18, "cap on reducing stack IDs"),
+        (WALKER, 21, 5 << 26, "number of registers is reserved"),
+    ] {
+        let edit = |commands: &mut Commands| {
+            let at = position(commands, opcode);
+            commands[at][index] ^= flipped;
+        };
+        assert_fault(replay(Target::Xe3, 4096, edit), words);
+    }
+}
+
+#[test]
 fn a_missing_flush_is_a_fault() {
     for target in Target::ALL {
         let without = |opcode, range: std::ops::Range<isize>| {
@@ -123,7 +139,7 @@ fn a_missing_flush_is_a_fault() {
 
 #[test]
 fn a_prefetch_past_mapped_memory_is_a_fault() {
-    for (target, bytes) in [(Target::XeHpg, 1024), (Target::Xe2, 4096)] {
+    for (target, bytes) in [(Target::XeHpg, 1024), (Target::Xe2, 4096), (Target::Xe3, 4096)] {
         replay(target, bytes, |_| {}).unwrap();
         assert_fault(replay(target, bytes - 1, |_| {}), "the prefetch of the batch");
 

@@ -4,8 +4,10 @@
 mod arithmetic;
 mod device;
 mod flow;
+mod gathers;
 mod images;
 mod memory;
+mod register_files;
 mod stack_ids;
 mod waits;
 mod workgroups;
@@ -209,7 +211,8 @@ fn set(reg: Reg, value: u32) -> Inst {
 
 /// The instructions, and the end of the thread.
 fn assemble(target: Target, insts: &[Inst]) -> Vec<u8> {
-    let end = send(Unit::Gateway, Message::EndOfThread, [NONE, (127, 1), NONE]).scalar();
+    let payload = if target.description().ends_in_last_grfs { 127 } else { 0 };
+    let end = send(Unit::Gateway, Message::EndOfThread, [NONE, (payload, 1), NONE]).scalar();
     let mut insts = [insts, &[end.token(15, TokenUse::Set)]].concat();
     for inst in &mut insts {
         if inst.exec.size == NATIVE {
