@@ -126,7 +126,7 @@ fn draw() -> Result<Vec<u8>, Box<dyn Error>> {
         [Geometry::triangles(&[[-0.8, -0.7, 0.0], [0.85, -0.6, 0.0], [0.05, 0.81, 0.0]])];
     let mesh = Bvh::bottom_level(&triangle)?;
     let mesh = BottomLevel { root: store(&mut gpu, &mesh)?, bounds: mesh.bounds() };
-    let root = store(&mut gpu, &Bvh::top_level_for(compiled.target(), &[Instance::new(mesh)])?)?;
+    let root = store(&mut gpu, &Bvh::top_level(compiled.target(), &[Instance::new(mesh)])?)?;
     let mut image = Image::plane(0, Format::Rgba8Unorm, SIDE, SIDE);
     image.address = gpu.allocate(image.bytes(), 256)?;
     let handle = gpu.add_surface(Surface::Image(image))?;

@@ -18,7 +18,7 @@
 //! mesh.write(first)?;
 //!
 //! let instances = [Instance::new(BottomLevel { root: address, bounds: mesh.bounds() })];
-//! Bvh::top_level_for(Target::Xe3, &instances)?.write(second)?;
+//! Bvh::top_level(Target::Xe3, &instances)?.write(second)?;
 //! let root_of_the_top_level = address + mesh.size();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -64,13 +64,8 @@ impl<'a> Bvh<'a> {
     }
 
     /// Plans a structure of instances, which are numbered from 0 in the order given.
-    pub fn top_level_for(target: Target, instances: &'a [Instance]) -> Result<Self> {
+    pub fn top_level(target: Target, instances: &'a [Instance]) -> Result<Self> {
         LeafList::of_instances(target.description().ray_format, instances).map(Self::over)
-    }
-
-    /// As [`Self::top_level_for`], in the format that Xe-HPG and Xe2 share. Xe3 cannot read it.
-    pub fn top_level(instances: &'a [Instance]) -> Result<Self> {
-        Self::top_level_for(Target::Xe2, instances)
     }
 
     fn over(leaves: LeafList<'a>) -> Self {

@@ -98,7 +98,7 @@ fn the_size_is_exact_and_within_its_bound() {
         let geometries = [Geometry::triangles(&vertices)];
         let mesh = Bvh::bottom_level(&geometries).unwrap();
         let instances = vec![Instance::new(BottomLevel { root: 64, bounds: mesh.bounds() }); count];
-        let world = Bvh::top_level(&instances).unwrap();
+        let world = Bvh::top_level(Target::Xe2, &instances).unwrap();
         assert!(mesh.size() <= Bvh::max_bottom_level_size(count as u32));
         assert!(world.size() <= Bvh::max_top_level_size(count as u32));
         for bvh in [mesh, world] {
@@ -123,7 +123,7 @@ fn what_no_ray_can_hit_is_left_out() {
         instance.with_transform([[f32::NAN; 4]; 3]),
         Instance::new(BottomLevel { root: 0, bounds }),
     ];
-    assert!(Bvh::top_level(&instances).unwrap().bounds().is_empty());
+    assert!(Bvh::top_level(Target::Xe2, &instances).unwrap().bounds().is_empty());
 }
 
 #[test]
@@ -145,6 +145,6 @@ fn bad_input_is_refused() {
     refuses(Bvh::bottom_level(&[triangle, Geometry::boxes(&[])]), "triangles or boxes");
     let instance =
         |root| Instance::new(BottomLevel { root, bounds: Bounds::new([0.0; 3], [1.0; 3]) });
-    refuses(Bvh::top_level(&[instance(32)]), "multiple of 64");
-    refuses(Bvh::top_level(&[instance(64).with_sbt_offset(1 << 24)]), "24 bits");
+    refuses(Bvh::top_level(Target::Xe2, &[instance(32)]), "multiple of 64");
+    refuses(Bvh::top_level(Target::Xe2, &[instance(64).with_sbt_offset(1 << 24)]), "24 bits");
 }

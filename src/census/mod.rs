@@ -70,6 +70,17 @@ fn listed(path: &Path) -> BTreeSet<String> {
     forms
 }
 
+fn list_path(target: Target) -> PathBuf {
+    format!("tests/census/{target}.txt").into()
+}
+
+/// The forms that are listed for earlier targets with the same rules for operands.
+fn inherited(target: Target) -> BTreeSet<String> {
+    let earlier = Target::ALL.into_iter().take_while(|&it| it != target);
+    let alike = earlier.filter(|it| it.description().encoding == target.description().encoding);
+    alike.flat_map(|it| listed(&list_path(it))).collect()
+}
+
 fn take(target: Target) {
     let (mut ours, mut theirs) = (Census::default(), Census::default());
     for scene in scenes().iter().chain(&lone_shaders()) {
@@ -93,10 +104,10 @@ fn take(target: Target) {
     let random = fuzzing::differential::compiled(target).chain(fuzzing::pipeline::compiled(target));
     tests.chain(random).for_each(|compiled| ours.count_pipeline(&compiled));
 
-    let path = PathBuf::from(format!("tests/census/{target}.txt"));
+    let path = list_path(target);
     let (listed, only_ours) = (listed(&path), &ours.0 - &theirs.0);
     let lines = |forms: BTreeSet<String>| Vec::from_iter(forms).join("\n");
-    let new = &only_ours - &listed;
+    let new = &(&only_ours - &listed) - &inherited(target);
     println!("{target}: {} forms, {} of them only xelift's", ours.0.len(), only_ours.len());
     // Newer peers may emit more, so only what xelift no longer emits is stale.
     let stale = &listed - &ours.0;

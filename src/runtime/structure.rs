@@ -73,7 +73,7 @@ impl<D: Device> Runtime<D> {
         });
         let placed = placed.collect::<Result<Vec<_>>>()?;
         let _children = instances.iter().map(|it| it.structure.clone()).collect();
-        self.store(&Bvh::top_level_for(self.device.target(), &placed)?, Level::Top { _children })
+        self.store(&Bvh::top_level(self.device.target(), &placed)?, Level::Top { _children })
     }
 
     fn store(&mut self, bvh: &Bvh, level: Level) -> Result<AccelerationStructure> {

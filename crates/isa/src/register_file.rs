@@ -1,4 +1,4 @@
-//! How many general registers a thread has, and what that costs in threads (isa.md 12).
+//! How many general registers a thread has, and what that costs in threads (xe3.md 2).
 
 use crate::Target;
 

@@ -1,4 +1,4 @@
-//! What may name `s0` (isa.md 13).
+//! What may name `s0` (xe3.md 3).
 
 use super::{Verdict, forbid, require};
 use crate::{
