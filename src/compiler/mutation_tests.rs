@@ -104,7 +104,7 @@ fn a_missing_wait_is_a_fault() {
             // The field has the same place in a compacted instruction: byte 1, and two more bits.
             let op = if let Operation::Branch(_) = inst.op { Operation::Nop } else { inst.op };
             let bare = encode(target, Inst { swsb, op, ..*inst });
-            let more = if target == Target::Xe2 { 3 } else { 0 };
+            let more = if target == Target::XeHpg { 0 } else { 3 };
             (bytes[1], bytes[2]) = (bare[1], bytes[2] & !more | bare[2] & more);
             swsb != inst.swsb
         });

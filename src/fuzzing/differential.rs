@@ -196,6 +196,7 @@ fn iga64_gives_the_bytes_of_random_programs() {
 
 #[test]
 fn the_small_budgets_make_programs_spill() {
-    let spilling = compiled(Target::Xe2).filter(|it| it.counts().spills > 0).count();
-    assert!(spilling >= 25, "{spilling}");
+    let all = Target::ALL.into_iter().flat_map(compiled);
+    let spilling = all.filter(|it| it.counts().spills > 0).count();
+    assert!(spilling >= 50, "{spilling}");
 }

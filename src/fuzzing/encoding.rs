@@ -254,7 +254,11 @@ impl Generator<'_> {
                 false => Payload::At(self.grf()?),
             },
             src1,
-            src1_length: if src1.is_some() { self.u.int_in_range(0..=8)? } else { 0 },
+            src1_length: match src1 {
+                // iga64 refuses a payload that runs past r255.
+                Some(Grf(first)) => self.u.int_in_range(0..=8_u8)?.min(u8::MAX - first),
+                None => 0,
+            },
             descriptor: match self.rarely()? {
                 true => Descriptor::Register,
                 false => Descriptor::Immediate(self.u.arbitrary()?),

@@ -89,7 +89,7 @@ fn statistics_describe_the_files_that_are_written() {
 #[test]
 fn printed_clif_reads_back_to_the_same_figures() {
     let folder = Folder::with(&[("a.clif", RAYGEN)]);
-    for target in ["xe-hpg", "xe2"] {
+    for target in ["xe-hpg", "xe2", "xe3"] {
         let compile =
             |file, emit| folder.stdout(&format!("compile {file} --target {target} --emit {emit}"));
         for emit in ["legalized", "synced", "ir --after expand"] {

@@ -100,7 +100,8 @@ fn tables_lie_once_in_the_globals_and_take_no_scratch() {
         let launch = Launch { descriptors, ..Launch::default() };
         let (raygen, _) = runtime.pipeline().groups().next().unwrap();
         let placement = xelift::Placement { code_offset: 0, globals: 0, stacks: 0 };
-        let dispatch = compiled.dispatch(raygen, Topology::new(1), &launch, placement).unwrap();
+        let topology = Topology::new(1).with_cores_per_slice(1);
+        let dispatch = compiled.dispatch(raygen, topology, &launch, placement).unwrap();
         assert_eq!(dispatch.globals.windows(squares.len()).filter(|it| *it == squares).count(), 1);
         assert!(compiled.kernels().iter().all(|kernel| kernel.scratch_bytes == 0));
 
@@ -109,7 +110,7 @@ fn tables_lie_once_in_the_globals_and_take_no_scratch() {
         let again = Pipeline::from_modules([xelift::Module::parse(&text).unwrap()]);
         let (raygen, _) = again.groups().next().unwrap();
         let compiled = compiler.compile(&again).unwrap();
-        let dispatch = compiled.dispatch(raygen, Topology::new(1), &launch, placement).unwrap();
+        let dispatch = compiled.dispatch(raygen, topology, &launch, placement).unwrap();
         assert!(dispatch.globals.windows(squares.len()).any(|it| it == squares));
     }
 }
