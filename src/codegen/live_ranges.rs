@@ -37,6 +37,8 @@ pub(super) struct LiveRange {
     edges: u32,
     /// How many instructions read it as a tuple, and not just one of its parts.
     pub tuple_uses: u32,
+    /// Whether it is written only under the mask, with a dword for each lane in each row.
+    pub keeps_to_active_lanes: bool,
     /// Where a tuple's rows start in [`LiveRanges::last_mentions`].
     first_row: u32,
 }
@@ -100,6 +102,8 @@ impl LiveRanges {
                     let Class::Tuple { layout, .. } = range.class else { continue };
                     if index == DST {
                         range.last_write = point;
+                        range.keeps_to_active_lanes &=
+                            layout == Layout::Vectors && !inst.exec.no_mask;
                     } else {
                         range.tuple_uses += u32::from(inst.needs_tuple(index, layout));
                     }
@@ -165,6 +169,7 @@ impl LiveRanges {
                 last_block: block,
                 edges: 0,
                 tuple_uses: 0,
+                keeps_to_active_lanes: true,
                 first_row: self.last_mentions.len() as u32,
             });
             if let Class::Tuple { rows, .. } = class {

@@ -122,8 +122,8 @@ impl Pressure {
 
         let tuples = if placing == Placing::Vectors { &[][..] } else { &self.ranges.tuples };
         let others = vectors.iter().filter(|range| !range.is_on_edge());
-        let fits =
-            scan::place(&self.ranges, tuples, others, rows.start..self.free_rows.start, locations);
+        let room = scan::Room { rows, edge_rows: for_edges as u8, on_edges: &self.unplaced };
+        let fits = scan::place(&self.ranges, tuples, others, room, locations);
         for &(argument, parameter) in joined {
             locations[argument] = locations[parameter];
         }

@@ -31,7 +31,7 @@ use super::pressure::Pressure;
 use crate::Result;
 use crate::codegen::config::Row;
 
-/// rows beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
+/// Rows beyond its peak, so that regalloc2 need not split values, nor reuse a register at once.
 pub(super) const SLACK: u8 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -76,15 +76,50 @@ pub(super) fn place_scalars(
     }
 }
 
+/// The rows for tuples and vectors.
+pub(in crate::codegen) struct Room<'a> {
+    pub rows: Range<u8>,
+    /// How many of the last rows are regalloc2's, and the vectors that it puts there, by ascending
+    /// start.
+    pub edge_rows: u8,
+    pub on_edges: &'a [LiveRange],
+}
+
+/// Tells which ranges can borrow the rows of regalloc2. It is asked in order of their starts.
+struct Lender<'a> {
+    later: &'a [LiveRange],
+    free_from: Point,
+}
+
+impl Lender<'_> {
+    /// A parked lane may have a value in these rows, so a borrower has to keep to the active lanes.
+    fn lends_to(&mut self, range: &LiveRange) -> bool {
+        while let Some((first, rest)) = self.later.split_first()
+            && first.start <= range.start
+        {
+            (self.free_from, self.later) = (self.free_from.max(first.end + 1), rest);
+        }
+        let is_alone = self.free_from <= range.start
+            && self.later.first().is_none_or(|next| next.start > range.end);
+        is_alone && range.keeps_to_active_lanes
+    }
+}
+
 /// Places tuples from the first of these rows up, and vectors from the last down. So the two share the
 /// room even where their peaks, added up, would not fit. Returns whether all found a place.
 pub(in crate::codegen) fn place<'a>(
     ranges: &LiveRanges,
     tuples: &[LiveRange],
     vectors: impl Iterator<Item = &'a LiveRange> + Clone,
-    Range { start, end }: Range<u8>,
+    room: Room,
     locations: &mut Locations,
 ) -> bool {
+    let (start, end) = (room.rows.start, room.rows.end - room.edge_rows);
+    let mut lender = Lender { later: room.on_edges, free_from: 0 };
+    let mut borrow = |occupancy: &mut Occupancy, range: &LiveRange| {
+        let firsts = starts_end(end, range)..starts_end(room.rows.end, range);
+        lender.lends_to(range).then(|| occupancy.find(firsts.rev(), range, range.start))?
+    };
     // Rotation breaks up the room, so a third of what is spare stays out of it.
     let peaks = [peak(tuples.iter()), peak(vectors.clone())];
     let spare = usize::from(end - start).checked_sub(peaks[0] + peaks[1]);
@@ -102,12 +137,14 @@ pub(in crate::codegen) fn place<'a>(
             let rested = occupancy.find_rested(in_turn, range);
             next_tuple = rested.map_or(next_tuple, |first| first + range.size());
             let all = start..starts_end(end, range);
-            (range, rested.or_else(|| occupancy.find(all, range, range.start)))
+            let found = rested.or_else(|| borrow(&mut occupancy, range));
+            (range, found.or_else(|| occupancy.find(all, range, range.start)))
         } else if let Some(range) = vectors.next() {
             let in_turn = (last_vector..end).chain(vectors_start..last_vector).rev();
             let rested = occupancy.find_rested(in_turn, range);
             last_vector = rested.unwrap_or(last_vector);
-            (range, rested.or_else(|| occupancy.find((start..end).rev(), range, range.start)))
+            let found = rested.or_else(|| occupancy.find((start..end).rev(), range, range.start));
+            (range, found.or_else(|| borrow(&mut occupancy, range)))
         } else {
             return true;
         };
