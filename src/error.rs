@@ -5,7 +5,8 @@ use std::fmt;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc};
 pub use xelift_isa::ErrorKind;
 
-use crate::DescriptorKind;
+use crate::debug::{DebugInfo, SourceLine};
+use crate::{DescriptorKind, ShaderId};
 
 /// The result of a compiler call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -22,6 +23,7 @@ struct Details {
     function: Option<String>,
     shader: Option<usize>,
     location: SourceLoc,
+    source_line: Option<SourceLine>,
     resource: Option<Resource>,
 }
 
@@ -42,6 +44,7 @@ impl Error {
             function: None,
             shader: None,
             location: SourceLoc::default(),
+            source_line: None,
             resource: None,
         }))
     }
@@ -63,6 +66,17 @@ impl Error {
 
     pub(crate) fn in_shader(mut self, index: usize) -> Self {
         self.0.shader.get_or_insert(index);
+        self
+    }
+
+    pub(crate) fn moved_to(mut self, shader: ShaderId, location: SourceLoc) -> Self {
+        self.0.shader = Some(shader.index());
+        self.at_location(location)
+    }
+
+    /// Finds the line that its location stands for.
+    pub(crate) fn with_line_from(mut self, info: &DebugInfo) -> Self {
+        self.0.source_line = info.line(self.0.location);
         self
     }
 
@@ -135,6 +149,11 @@ impl Error {
     /// SPIR-V, or whatever the front end that built the function set.
     pub fn location(&self) -> Option<SourceLoc> {
         Some(self.0.location).filter(|location| !location.is_default())
+    }
+
+    /// The line that the shader's [debug information](DebugInfo) has for [`Self::location`].
+    pub fn source_line(&self) -> Option<&SourceLine> {
+        self.0.source_line.as_ref()
     }
 }
 

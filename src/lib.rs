@@ -51,6 +51,7 @@ pub mod bvh;
 mod census;
 mod codegen;
 mod compiler;
+pub mod debug;
 mod error;
 mod expand;
 #[cfg(feature = "cli")]
@@ -126,6 +127,7 @@ pub use sync::{Explanation, SyncOptions};
 /// Compiles the manual's Rust.
 #[cfg(all(doctest, feature = "sim", feature = "spirv", feature = "store"))]
 #[doc = include_str!("../docs/compute.md")]
+#[doc = include_str!("../docs/debugging.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/libraries.md")]
 #[doc = include_str!("../docs/simulator.md")]

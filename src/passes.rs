@@ -24,20 +24,20 @@ pub(crate) fn lower_pipeline(
     last: Pass,
 ) -> Result<Lowered, Stop<Vec<Shader>>> {
     let mut shaders = shaders::verify(unit, compiler, pool)?;
-    stop_if(last == Pass::Verify, shaders.iter().map(|it| &it.1))?;
+    stop_if(last == Pass::Verify, shaders.iter().map(|it| it.1.clone()))?;
     shaders::inline(&mut shaders, unit.pipeline, compiler, pool)?;
-    stop_if(last == Pass::Inline, shaders.iter().map(|it| &it.1))?;
-    let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders, unit.link))?;
-    stop_if(last == Pass::Constants, shaders.iter().map(|it| &it.1))?;
+    stop_if(last == Pass::Inline, shaders.iter().map(|it| it.1.clone()))?;
+    let constants = pool.time(Pass::Constants, || ConstantPool::gather(&mut shaders, unit.link, compiler.options().debug_printf))?;
+    stop_if(last == Pass::Constants, shaders.iter().map(|it| it.1.clone()))?;
     let inputs = pool.map(shaders, |worker, (id, shader)| worker.simplify(Pass::Pointers, |simplifier| {
         let mut input = InputShader::new(id, shader).with_legal_image_atomics(compiler.target())?;
         if !input.has_opaque_pointers() { return Ok(input); }
         simplifier.promote_and_run(&mut input.shader.function);
         Ok(InputShader::new(id, input.shader))
     }))?;
-    stop_if(last == Pass::Pointers, inputs.iter().map(|it| &it.shader))?;
+    stop_if(last == Pass::Pointers, inputs.iter().map(|it| it.shader.clone()))?;
 
-    let (lowering, inputs) = pool.time(Pass::Payloads, || Lowering::new(unit, inputs, constants, (compiler.target(), compiler.options().limits)))?;
+    let (lowering, inputs) = pool.time(Pass::Payloads, || Lowering::new(unit, inputs, constants, (compiler.target(), compiler.options())))?;
     // One job runs two passes, while the shader is in that thread's cache.
     let bodies = pool.map(inputs.into_iter().enumerate(), |worker, (position, input)| {
         let mut body = worker.times.time(Pass::Payloads, || lowering.make_body(input))?;
@@ -45,7 +45,7 @@ pub(crate) fn lower_pipeline(
         worker.times.time(Pass::Promote, || trim(&mut body.shader.function, position));
         Ok(body)
     })?;
-    stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(lowering.shaders()))?;
+    stop_if(last <= Pass::Promote, bodies.iter().map(|it| &it.shader).chain(lowering.shaders()).cloned())?;
     let mut split = pool.time(Pass::Split, || lowering.split(bodies))?;
     stop_if(last == Pass::Split, split.shaders())?;
     pool.time(Pass::Hits, || split.lower_hit_shaders(compiler.target()))?;
@@ -65,10 +65,11 @@ pub(crate) fn map_kernels<R: Send>(
     loop {
         let batch = Vec::from_iter(kernels.by_ref().take(KERNELS_AT_ONCE));
         let spent = (kernels.len() > 0).then(|| parts.bodies_only_in(&batch));
-        results.extend(pool.map(batch, |worker, planned| {
+        let outcome = pool.map(batch, |worker, planned| {
             let kernel = worker.times.time(Pass::Lower, || parts.assemble(planned))?;
             job(worker, kernel)
-        })?);
+        });
+        results.extend(outcome.map_err(|error| program.site_table.restore_error(error))?);
         match spent {
             Some(bodies) => pool.time(Pass::Lower, || parts.free(bodies)),
             None => return Ok((program, results)),
@@ -157,11 +158,8 @@ impl<T> From<Error> for Stop<T> {
     }
 }
 
-fn stop_if<'a>(
-    is_last: bool,
-    shaders: impl Iterator<Item = &'a Shader>,
-) -> Result<(), Stop<Vec<Shader>>> {
-    if is_last { Err(Stop::Reached(shaders.cloned().collect())) } else { Ok(()) }
+fn stop_if(is_last: bool, shaders: impl Iterator<Item = Shader>) -> Result<(), Stop<Vec<Shader>>> {
+    if is_last { Err(Stop::Reached(shaders.collect())) } else { Ok(()) }
 }
 
 impl Run<'_> {

@@ -278,6 +278,22 @@ impl Pipeline {
         self.shaders[shader.0].0.workgroup.subgroup_size = Some(lanes);
     }
 
+    /// Names the file that a shader was read from, for [reports](crate::debug).
+    ///
+    /// # Panics
+    /// As [`Self::shader`].
+    pub fn set_origin(&mut self, shader: ShaderId, path: impl Into<Arc<str>>) {
+        self.shaders[shader.0].0.debug_info.origin = Some(path.into());
+    }
+
+    /// Gives an error about one of its shaders the source line.
+    pub(crate) fn find_line(&self, error: Error) -> Error {
+        match error.shader().and_then(|index| self.shaders.get(index)) {
+            Some((shader, _)) => error.with_line_from(&shader.debug_info),
+            None => error,
+        }
+    }
+
     /// The groups, in order.
     pub fn groups(&self) -> impl ExactSizeIterator<Item = (GroupId, Group)> {
         self.groups.iter().enumerate().map(|(index, &group)| (GroupId(index), group))

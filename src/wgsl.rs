@@ -5,7 +5,7 @@ use std::error::Error as Cause;
 use cranelift_codegen::ir::SourceLoc;
 use naga::back::PipelineConstants;
 use naga::back::pipeline_constants::process_overrides;
-use naga::back::spv::{Options, WriterFlags, write_vec};
+use naga::back::spv::{DebugInfo, Options, SourceLanguage, WriterFlags, write_vec};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{Module, Override, Scalar, ScalarKind, SourceLocation};
 
@@ -79,9 +79,11 @@ fn compile(source: &str, overrides: impl FnOnce(&Module) -> PipelineConstants) -
     let (module, info) = process_overrides(&module, &info, None, &overrides(&module))
         .map_err(|it| refusal(&it, None))?;
 
-    let mut options = Options { lang_version: SPIRV_VERSION, ..Options::default() };
-    // Only a debug build of naga sets it, and the output should not depend on the build.
-    options.flags.remove(WriterFlags::DEBUG);
+    // The file has no name here, so its lines count as those of each shader's origin.
+    let debug_info =
+        Some(DebugInfo { source_code: source, file_name: "", language: SourceLanguage::WGSL });
+    let mut options = Options { lang_version: SPIRV_VERSION, debug_info, ..Options::default() };
+    options.flags.insert(WriterFlags::DEBUG);
     let words = write_vec(&module, &info, &options, None).map_err(|it| refusal(&it, None))?;
     Ok(words.into_iter().flat_map(u32::to_le_bytes).collect())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::layout::{globals, inline_data, record, stacks};
+use super::layout::{globals, inline_data, print_buffer, record, stacks};
 use super::tile::Tile;
 use super::{CodeOffset, Descriptors, GlobalsLayout, SetMemory, ThreadStart, WorkgroupLayout, put};
 use crate::isa::RayFormat;
@@ -108,6 +108,9 @@ pub struct Launch {
     pub descriptors: Descriptors,
     /// The layout's sets that are in memory, by their numbers.
     pub sets: BTreeMap<u32, SetMemory>,
+    /// The address, a multiple of 16, of the buffer that shaders print to. Without one they print
+    /// nothing. `docs/abi.md` has its layout.
+    pub print_buffer: Option<u64>,
 }
 
 impl Launch {
@@ -203,6 +206,11 @@ pub(crate) struct Interface {
     pub records: Vec<(u32, CodeOffset)>,
     /// The shaders' read-only data, which the globals hold.
     pub constant_data: Vec<u8>,
+    /// The places in that data that take the address of the print buffer.
+    pub print_slots: Vec<u32>,
+    /// The depths that the stacks have room for.
+    pub max_recursion_depth: u32,
+    pub max_callable_depth: u32,
 }
 
 /// The parts of the stack allocation, as offsets into it. The sync stacks come first.
@@ -373,6 +381,9 @@ impl Interface {
         put(&mut bytes, globals::CONSTANT_DATA, &(start as u32).to_le_bytes());
         bytes.resize(start, 0);
         bytes.extend_from_slice(&self.constant_data);
+        for slot in &self.print_slots {
+            put(&mut bytes, start as u32 + slot, &launch.print_buffer.unwrap_or(0).to_le_bytes());
+        }
         self.layout.write_descriptors(launch, &mut bytes);
         bytes.resize(bytes.len() + GLOBALS_PADDING, 0);
         bytes
@@ -440,6 +451,7 @@ fn check_launch(target: Target, launch: &Launch, unit: &str) -> Result<()> {
         return Err(Error::new(ErrorKind::Limit, message));
     }
     check_aligned("the indirect size", launch.indirect_size.unwrap_or(0), 4)?;
+    check_aligned("the print buffer", launch.print_buffer.unwrap_or(0), print_buffer::RECORDS)?;
     check_aligned("the raygen record", launch.raygen_record, record::ALIGNMENT)?;
     let bound = target.description().ray_format.stride_bound();
     for (name, table) in [

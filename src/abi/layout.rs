@@ -96,6 +96,14 @@ pub(crate) mod inline_data {
     pub(crate) const SPAWNED_SELECTOR: u32 = 2;
 }
 
+/// The buffer that shaders print to. It starts with a u64: the bytes of all records so far, those that
+/// did not fit included.
+pub(crate) mod print_buffer {
+    /// u64: the room for records.
+    pub(crate) const ROOM: u32 = 8;
+    pub(crate) const RECORDS: u32 = 16;
+}
+
 /// Shader records.
 pub(crate) mod record {
     /// The alignment of every record in a shader table.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::mir::Request;
 use crate::Target;
 use crate::analysis::AliasSet;
+use crate::debug::Tag;
 use crate::isa::{
     Alu, AluOp, Descriptor, ExtendedDescriptor, Flag, Grf, Inst, Message, MessageDescriptor,
     Operation, Payload, Place, Reg, Send, Src, Unit,
@@ -108,6 +109,8 @@ pub(super) struct DefUse {
     pub is_slm_read: bool,
     /// Nothing may move past it: it changes the thread's modes, reads the time, or waits.
     pub is_pinned: bool,
+    /// Where the instruction comes from, which travels with all this through the scheduler.
+    pub tag: Tag,
 }
 
 impl DefUse {

@@ -3,6 +3,7 @@
 use super::KernelConfig;
 use super::emit::BlockCode;
 use super::scoreboard::Scoreboard;
+use crate::debug::Tag;
 use crate::isa::{self, Operation};
 use crate::{Error, ErrorKind, Result};
 
@@ -10,6 +11,8 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub(crate) struct Code {
     pub bytes: Vec<u8>,
+    /// Each tag holds from its offset to the next.
+    pub tags: Vec<(u32, Tag)>,
     pub config: KernelConfig,
     /// For each thread: 0, or a size that the driver can set.
     pub scratch_bytes: u32,
@@ -31,17 +34,19 @@ pub(crate) fn check(Scoreboard { insts, .. }: &Scoreboard, config: KernelConfig)
 }
 
 pub(crate) fn run(
-    Scoreboard { insts, .. }: &Scoreboard,
+    Scoreboard { insts, tags, .. }: &Scoreboard,
     blocks: &BlockCode,
     config: KernelConfig,
 ) -> Code {
     let mut bytes = Vec::with_capacity(16 * insts.len());
-    isa::assemble(config.target, insts, &mut bytes);
+    let offsets = isa::assemble(config.target, insts, &mut bytes);
+    let changes = (0..tags.len()).filter(|&index| index == 0 || tags[index] != tags[index - 1]);
     let sends = insts
         .iter()
         .filter_map(|inst| if let Operation::Send(send) = &inst.op { Some(send) } else { None });
     Code {
         bytes,
+        tags: changes.map(|index| (offsets[index] as u32, tags[index])).collect(),
         config,
         scratch_bytes: blocks.scratch_bytes,
         instructions: insts.len() as u32,

@@ -60,7 +60,8 @@ impl Session<'_> {
         shaders::admit(&all, limits, pool)?;
         let mut units = if all.groups.is_empty() { vec![all] } else { Unit::apart(pipeline) };
         let needs = pool.map(&units, |worker, unit| {
-            let (needs, size) = worker.alone(|pool| compiler.measure(unit, pool))?;
+            let measured = worker.alone(|pool| compiler.measure(unit, pool));
+            let (needs, size) = measured.map_err(|error| pipeline.find_line(error))?;
             limits.check_pipeline(total.fetch_add(size, Ordering::Relaxed) + size)?;
             Ok(needs)
         })?;

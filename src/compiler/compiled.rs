@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::image::Image;
 use crate::abi::layout::globals;
 use crate::abi::{CodeOffset, Interface, ThreadStart, identifier};
+use crate::debug::SourceMap;
 use crate::isa::{RegisterFile, disassemble};
 use crate::{
     BindingLayout, BindingUse, Dispatch, Error, ErrorKind, GroupId, Launch, MemoryRequirements,
@@ -91,6 +92,8 @@ pub struct CompiledPipeline {
     pub(crate) groups: Vec<CompiledGroup>,
     pub(crate) interface: Interface,
     pub(crate) binding_uses: Vec<BindingUse>,
+    /// The map of each compilation that has code here, with its offset in the image. Sorted.
+    pub(crate) source_maps: Vec<(u32, Arc<SourceMap>)>,
 }
 
 impl CompiledPipeline {
@@ -157,6 +160,11 @@ impl CompiledPipeline {
     /// How many bytes of runtime values shaders can read.
     pub fn runtime_value_bytes(&self) -> u32 {
         self.interface.layout.runtime_value_bytes
+    }
+
+    /// Whether its shaders write to [`Launch::print_buffer`].
+    pub fn prints(&self) -> bool {
+        !self.interface.print_slots.is_empty()
     }
 
     /// The bytes that start a group's shader records, for an image at this

@@ -38,7 +38,7 @@ impl Compiler {
             Link::Separate => session.units(pipeline)?,
         };
         for unit in units {
-            all.extend(work(&unit, &mut session.pool)?);
+            all.extend(work(&unit, &mut session.pool).map_err(|error| pipeline.find_line(error))?);
         }
         Ok(all)
     }
@@ -54,12 +54,13 @@ impl Compiler {
             Err(Stop::Reached(shaders)) => return Ok(shaders),
             Err(Stop::Failed(error)) => return Err(error),
         };
-        let (_, shaders) = passes::map_kernels(lowered, pool, |worker, mut kernel| {
+        let (program, mut shaders) = passes::map_kernels(lowered, pool, |worker, mut kernel| {
             if last > Pass::Lower {
                 self.dump(&mut kernel, last.min(Pass::Licm), worker)?;
             }
             Ok(kernel.shader)
         })?;
+        shaders.iter_mut().for_each(|shader| program.site_table.restore(&mut shader.function));
         Ok(shaders)
     }
 

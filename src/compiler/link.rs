@@ -3,6 +3,8 @@
 //! A kernel with several entrances starts with a stub for each, which notes in r2 which one it is
 //! and jumps to the shared code. In a spawned thread that part of r2 is free.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::Unit;
@@ -10,6 +12,7 @@ use super::compiled::{CompiledGroup, CompiledPipeline, Counts, Kernel};
 use crate::abi::layout::inline_data::SPAWNED_SELECTOR;
 use crate::abi::layout::record::KERNEL_ALIGNMENT;
 use crate::abi::{CodeOffset, Interface, Stacks};
+use crate::debug::Tag;
 use crate::ir::calls_to;
 use crate::isa::{
     self, Alu, AluOp, Branch, BranchOp, DataType, Distance, Dst, Exec, Flag, Grf, Inst, Modifier,
@@ -30,6 +33,8 @@ pub(super) struct Finished {
     kernel: Kernel,
     stubs: Vec<u8>,
     body: Vec<u8>,
+    /// By their offsets in the body.
+    tags: Vec<(u32, Tag)>,
     starts: Vec<Start>,
     stacks: Stacks,
 }
@@ -62,14 +67,21 @@ impl Finished {
                 code_bytes: bytes as u32,
             },
         };
-        Self { kernel, stubs, body: body.bytes, starts, stacks: stacks_of(&shader) }
+        Self {
+            kernel,
+            stubs,
+            body: body.bytes,
+            tags: body.tags,
+            starts,
+            stacks: stacks_of(&shader),
+        }
     }
 }
 
 pub(super) fn link(
     unit: &Unit,
     target: Target,
-    program: Program,
+    mut program: Program,
     finished: Vec<Finished>,
 ) -> Result<CompiledPipeline> {
     let padded = |it: &Finished| it.kernel.range.len().next_multiple_of(STUB_BYTES);
@@ -77,12 +89,24 @@ pub(super) fn link(
     let stacks = finished.iter().map(|it| it.stacks).max().unwrap_or(Stacks::None);
     let (mut entries, mut records) = (FxHashMap::default(), Vec::new());
     let mut kernels = Vec::with_capacity(finished.len());
-    for Finished { kernel, stubs, body, starts, .. } in finished {
+    let table = &mut program.site_table;
+    for Finished { kernel, stubs, body, tags, starts, .. } in finished {
         let first = code.len().next_multiple_of(STUB_BYTES);
         code.resize(first, 0);
+        // In the kernel of a single shader, even the code that lowering has added is that shader's.
+        let unlined =
+            if let [only] = kernel.shaders[..] { table.unlined(only) } else { Tag::default() };
+        let placed = tags.into_iter().map(|(at, tag): (u32, Tag)| {
+            let tag = tag.site().map_or(unlined.with_role(tag.role()), |_| tag);
+            ((first + stubs.len()) as u32 + at, tag)
+        });
+        let of_stubs = (!stubs.is_empty()).then_some((first as u32, unlined));
+        table.map.ranges.extend(of_stubs.into_iter().chain(placed));
         for (index, start) in starts.into_iter().enumerate() {
             let entry = CodeOffset((first + index * STUB_BYTES) as u32);
             entries.insert(start, entry);
+            let entered = start.shader().map(|shader| (entry.0, table.index_of(shader)));
+            table.map.entries.extend(entered);
             records
                 .extend(start.offset_in_globals(&program.layout, unit.link).map(|at| (at, entry)));
         }
@@ -111,7 +135,10 @@ pub(super) fn link(
         sw_stack_bytes: program.sw_stack_bytes,
         layout: program.layout,
         records,
-        constant_data: program.constant_data,
+        constant_data: program.constants.data,
+        print_slots: program.constants.print_slot.into_iter().collect(),
+        max_recursion_depth: unit.pipeline.max_recursion_depth,
+        max_callable_depth: unit.pipeline.max_callable_depth,
     };
     Ok(CompiledPipeline {
         image: code.into(),
@@ -119,6 +146,7 @@ pub(super) fn link(
         kernels,
         interface,
         binding_uses: program.binding_uses,
+        source_maps: vec![(0, Arc::new(program.site_table.map))],
     })
 }
 

@@ -160,13 +160,14 @@ impl Compiler {
         pool: &mut ThreadPool,
     ) -> Result<(CompiledPipeline, Linkage)> {
         let lowered = self.lower(unit, pool)?;
-        let (mut program, finished) = passes::map_kernels(lowered, pool, |worker, mut kernel| {
+        let generated = passes::map_kernels(lowered, pool, |worker, mut kernel| {
             match self.run_passes(&mut kernel, Pass::Link, worker) {
                 Ok(code) => Ok(worker.times.time(Pass::Link, || link::Finished::new(kernel, code))),
                 Err(Stop::Failed(error)) => Err(error),
                 Err(Stop::Reached(_)) => unreachable!("linking is no pass of a kernel"),
             }
-        })?;
+        });
+        let (mut program, finished) = generated.map_err(|error| unit.pipeline.find_line(error))?;
         let linkage = std::mem::take(&mut program.linkage);
         Ok((pool.time(Pass::Link, || link::link(unit, self.target, program, finished))?, linkage))
     }
@@ -175,7 +176,7 @@ impl Compiler {
     fn lower(&self, unit: &Unit, pool: &mut ThreadPool) -> Result<Lowered> {
         match passes::lower_pipeline(unit, self, pool, Pass::Lower) {
             Ok(lowered) => Ok(lowered),
-            Err(Stop::Failed(error)) => Err(error),
+            Err(Stop::Failed(error)) => Err(unit.pipeline.find_line(error)),
             Err(Stop::Reached(_)) => unreachable!("only an earlier pass stops the lowering"),
         }
     }

@@ -59,6 +59,12 @@ pub struct CompileOptions {
     pub subgroup_size: Option<u32>,
     /// The calling convention. The default is [`Link::Whole`].
     pub link: Link,
+    /// Whether `debugPrintfEXT` and `xe_printf` write to the launch's print buffer. By default they
+    /// are left out.
+    pub debug_printf: bool,
+    /// Whether to pass every payload by reference, so that a [trace](crate::debug) shows each access
+    /// to one. It is slower, and off by default.
+    pub payloads_in_memory: bool,
     /// How large shaders and pipelines may be. They change no byte of the code.
     pub limits: Limits,
 }
@@ -78,6 +84,8 @@ impl CompileOptions {
         null_descriptors: false,
         subgroup_size: None,
         link: Link::Whole,
+        debug_printf: false,
+        payloads_in_memory: false,
         limits: Limits::DEFAULT,
     };
 

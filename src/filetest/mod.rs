@@ -4,6 +4,7 @@ mod expectation;
 mod helpers;
 mod listing;
 mod run;
+mod spelling;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -49,6 +50,9 @@ pub fn run(text: &str, targets: &[Target]) -> Vec<Outcome> {
                     .unwrap_or_else(|| vec![expectation::judge_syntax_error(text, &error)]);
             }
         };
+        if let Some((line, message)) = spelling::find_mistake(&file) {
+            return failure(line, message);
+        }
         let commands = match Command::all_in(&file) {
             Ok(commands) => commands,
             Err((line, message)) => return failure(line, message),

@@ -163,6 +163,9 @@ macro_rules! builder {
             /// Calls [`Intrinsic::RuntimeValue`].
             fn runtime_value(&mut self, ty: Type, first: u32) -> Value;
 
+            /// Calls [`Intrinsic::Printf`].
+            fn printf(&mut self, format: &str, values: &[Value]);
+
             /// Calls [`Intrinsic::RuntimeElement`].
             fn runtime_element(&mut self, ty: Type, first: u32, count: u32, index: Value) -> Value;
 
@@ -187,7 +190,7 @@ macro_rules! builder {
 
         // An intrinsic without a method leaves this match incomplete, which does not compile.
         const _: fn(Intrinsic) = |intrinsic| match intrinsic {
-            Intrinsic::RuntimeValue | Intrinsic::RuntimeElement => {}
+            Intrinsic::RuntimeValue | Intrinsic::RuntimeElement | Intrinsic::Printf => {}
             Intrinsic::TraceRay | Intrinsic::QueryInitialize => {}
             $(Intrinsic::$intrinsic)|* => {}
         };
@@ -196,6 +199,15 @@ macro_rules! builder {
             fn intrinsic(&mut self, intrinsic: Intrinsic, result: Option<Type>, args: &[Value]) -> Inst {
                 let callee = intrinsic.import(&mut self.func.dfg, result);
                 self.ins().call(callee, args)
+            }
+
+            fn printf(&mut self, format: &str, values: &[Value]) {
+                let dfg = &mut self.func.dfg;
+                let format = dfg.constants.insert(format.bytes().chain([0]).collect());
+                let types = Vec::from_iter(values.iter().map(|&value| dfg.value_type(value)));
+                let callee = Intrinsic::import_printf(dfg, &types);
+                let arguments = [&[format.value(self)], values].concat();
+                self.ins().call(callee, &arguments);
             }
 
             fn runtime_value(&mut self, ty: Type, first: u32) -> Value {

@@ -4,16 +4,18 @@
 //! alias regions by number, and takes quadratic time on a block of many calls. Errors need the
 //! locations, and fences need the regions, which xelift tells apart by name.
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::instructions::InstructionMapper;
+use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstBuilder, InstructionData, Opcode,
+    Block, BlockArg, Constant, Function, Inst, InstBuilder, InstructionData, Opcode,
 };
 
 use super::call_graph::{CallGraph, helper_calls};
 use super::copy::{Copier, Imports, split_after};
 use super::desugar::{desugar, split_tail_call};
 use super::verify::verify_context;
-use super::{Limits, Shader, reachable_blocks};
+use super::{Intrinsic, Intrinsics, Limits, Shader, reachable_blocks, unsigned_constant};
 use crate::{Result, Target};
 
 /// Verifies the helpers that a verified shader reaches, and inlines them. Afterwards it calls
@@ -74,7 +76,7 @@ impl<'h> Copier<'_, 'h> {
         pending: &mut Vec<(Inst, &'h Function)>,
     ) {
         let callee = self.callee;
-        let order = reachable_blocks(callee);
+        let (order, intrinsics) = (reachable_blocks(callee), Intrinsics::of(&callee.dfg));
         let resume = split_after(self.caller, call);
         for &block in &order {
             let copy = self.copy_block(block, block != order[0]);
@@ -95,10 +97,32 @@ impl<'h> Copier<'_, 'h> {
                 let new = self.copy_inst(inst, copy);
                 if let InstructionData::Call { func_ref, .. } = callee.dfg.insts[inst] {
                     pending.extend(graph.callee(callee, func_ref).map(|helper| (new, helper)));
+                    if intrinsics.get(func_ref) == Some(Intrinsic::Printf) {
+                        self.import_format(inst, new);
+                    }
                 }
             }
             self.redirect_return(copy, resume);
         }
+    }
+
+    /// Gives the caller the constant that a print of the helper has as its format.
+    fn import_format(&mut self, print: Inst, copy: Inst) {
+        let dfg = &self.callee.dfg;
+        let number = unsigned_constant(dfg, dfg.inst_args(print)[0]).expect("it has been verified");
+        let format = dfg.constants.get(Constant::from_u32(number as u32));
+        // Text can leave gaps in the numbering, which the pool's own `insert` does not expect.
+        let pool = &mut self.caller.dfg.constants;
+        let known = pool.iter().find(|(_, data)| *data == format).map(|(&number, _)| number);
+        let number = known.unwrap_or_else(|| {
+            let taken = pool.iter().zip(0..).take_while(|((it, _), index)| it.as_u32() == *index);
+            let free = Constant::from_u32(taken.count() as u32);
+            pool.set(free, format.clone());
+            free
+        });
+        let mut cursor = FuncCursor::new(self.caller).at_inst(copy);
+        let number = cursor.ins().iconst(I32, i64::from(number.as_u32()));
+        self.caller.dfg.inst_args_mut(copy)[0] = number;
     }
 
     fn redirect_return(&mut self, block: Block, resume: Block) {

@@ -72,7 +72,7 @@ pub(crate) enum Class {
     Builtin,
     /// An operation on the ray query that its first argument names.
     Query,
-    /// Gives the address of constant data.
+    /// Uses the constant whose number is its first argument.
     Constant,
     /// Reads a field of a descriptor.
     Descriptor,
@@ -215,7 +215,22 @@ impl Intrinsic {
             Returns::Declared if takes_chosen_type => &chosen,
             Returns::Declared => result.as_slice(),
         };
-        let parameters = || self.parameters().iter().map(|it| AbiParam::new(it.ty(result)));
+        self.import_as(dfg, self.parameters().iter().map(|it| it.ty(result)), results)
+    }
+
+    /// As [`Self::import`], for `xe_printf` with values of these types.
+    pub(crate) fn import_printf(dfg: &mut DataFlowGraph, values: &[Type]) -> FuncRef {
+        let format = Self::Printf.parameters().iter().map(|it| it.ty(None));
+        Self::Printf.import_as(dfg, format.chain(values.iter().copied()), &[])
+    }
+
+    fn import_as(
+        self,
+        dfg: &mut DataFlowGraph,
+        types: impl Iterator<Item = Type> + Clone,
+        results: &[Type],
+    ) -> FuncRef {
+        let parameters = || types.clone().map(AbiParam::new);
         let fits = |signature: &Signature| {
             signature.returns.iter().map(|result| &result.value_type).eq(results)
                 && signature.params.iter().copied().eq(parameters())

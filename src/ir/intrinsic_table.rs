@@ -532,6 +532,9 @@ intrinsics! {
         /// `(number)`: the address of a read-only copy of the function's constant of that number.
         ConstantAddress = xe_constant_address([< u32::MAX]) -> I64:
             Constant, Pure, Never, Save, ANY;
+        /// `(number, values..)`: prints the values, in the format that the function's constant of that
+        /// number holds. Its declaration can have any further parameters.
+        Printf = xe_printf([< u32::MAX]): Constant, Barrier, Never, Save, ANY;
         /// `(set, binding, index)`: the address of a bound buffer or acceleration structure.
         DescriptorAddress = xe_descriptor_address([< SETS], [< BINDINGS], I32) -> I64:
             Descriptor, Pure, WithArguments, Cheap, ANY;

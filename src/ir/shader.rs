@@ -7,6 +7,7 @@ use std::hash::{Hash, Hasher};
 use cranelift_codegen::ir::Function;
 
 use super::Workgroup;
+use crate::debug::DebugInfo;
 
 /// What starts a shader's thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -109,7 +110,7 @@ impl Convention {
 
 /// One lane's program for one stage. The function takes and returns nothing.
 ///
-/// Each field but the function is a comment of the same name in the text form.
+/// Each field but the function and its debug information is a comment of the same name in the text form.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Shader {
@@ -137,6 +138,8 @@ pub struct Shader {
     /// For a hand-written kernel: whether [`Pass::Expand`](crate::Pass::Expand) has run, so that each
     /// access to a stack slot declares its region, and no other access needs a test of its address.
     pub expanded: bool,
+    /// Its file, and what its source locations mean.
+    pub debug_info: DebugInfo,
 }
 
 impl Shader {
@@ -153,6 +156,7 @@ impl Shader {
             images_accessed_later: true,
             simplified: false,
             expanded: false,
+            debug_info: DebugInfo::default(),
         }
     }
 
@@ -188,10 +192,11 @@ impl Shader {
             images_accessed_later,
             simplified,
             expanded,
+            debug_info,
         } = self;
         hash_function(function, state);
         (stage, local_bytes, workgroup, convention, entrance_stubs, handler_stub).hash(state);
-        (images_accessed_later, simplified, expanded).hash(state);
+        (images_accessed_later, simplified, expanded, debug_info).hash(state);
     }
 
     /// The function's name, without the `%`.

@@ -25,6 +25,9 @@ const MAX_PARAMETERS: u32 = 16_384;
 /// bits.
 const MAX_STACK_BYTES: u64 = 1 << 24;
 
+/// So many names of intrinsics fit in a line of help.
+const MOST_SUGGESTED: usize = 4;
+
 /// Checks a shader, but neither its size nor the helpers that it calls, which
 /// [`inline`](super::inline()) checks.
 pub(crate) fn verify(shader: &Shader, target: Target) -> Result<()> {
@@ -155,6 +158,12 @@ pub(crate) fn verify_body(function: &Function, target: Target) -> Result<()> {
 /// As [`verify_body`], for a function that is about to be inlined.
 pub(super) fn verify_helper(function: &Function, target: Target) -> Result<()> {
     verify_body(function, target)?;
+    for call in calls_to(function, Intrinsic::Printf) {
+        let InstructionData::Call { func_ref, .. } = function.dfg.insts[call] else { continue };
+        check_signature(function, func_ref, Intrinsic::Printf)
+            .and_then(|()| check_constants(function, call, Intrinsic::Printf))
+            .map_err(|error| error.at(function, call))?;
+    }
     // The argument numbers a constant of the helper, which inlining leaves behind.
     match calls_to(function, Intrinsic::ConstantAddress).first() {
         Some(&call) => Err(unsupported("`%xe_constant_address` in a helper")
@@ -318,8 +327,21 @@ fn check_helper_name(name: &ExternalName) -> Result<()> {
 fn check_unreserved(name: &ExternalName) -> Result<()> {
     match name {
         ExternalName::TestCase(name) if name.raw().starts_with(b"xe_") => {
-            Err(invalid(format!("unknown intrinsic `{name}`"))
-                .with_help("names that start with `xe_` are reserved; docs/ir.md lists them"))
+            // The intrinsics of one family share the start of their names.
+            let shared = |it: &&Intrinsic| {
+                it.name()
+                    .bytes()
+                    .zip(name.raw())
+                    .take_while(|&(ours, &theirs)| ours == theirs)
+                    .count()
+            };
+            let most = Intrinsic::ALL.iter().map(|it| shared(&it)).max();
+            let near =
+                Intrinsic::ALL.iter().filter(|it| Some(shared(it)) == most).take(MOST_SUGGESTED);
+            let near = Vec::from_iter(near.map(|it| format!("`%{}`", it.name()))).join(", ");
+            Err(invalid(format!("unknown intrinsic `{name}`")).with_help(format!(
+                "names that start with `xe_` are reserved for intrinsics such as {near}"
+            )))
         }
         _ => Ok(()),
     }
@@ -341,7 +363,8 @@ fn check_signature(function: &Function, callee: FuncRef, intrinsic: Intrinsic) -
         Returns::Declared if is_generic => types(&signature.returns).eq(declared),
         Returns::Declared => signature.returns.len() == 1,
     };
-    if results_match && types(&signature.params).eq(parameters()) {
+    let fixed = if intrinsic == Intrinsic::Printf { 1 } else { usize::MAX };
+    if results_match && types(&signature.params).take(fixed).eq(parameters()) {
         return Ok(());
     }
     let results = match intrinsic.returns() {
@@ -361,7 +384,7 @@ fn check_constants(function: &Function, inst: Inst, intrinsic: Intrinsic) -> Res
         let Parameter::Constant { below } = *parameter else { continue };
         let which = || format!("argument {position} of `%{}`", intrinsic.name());
         match unsigned_constant(&function.dfg, argument) {
-            Some(value) if intrinsic == Intrinsic::ConstantAddress => {
+            Some(value) if intrinsic.class() == Class::Constant => {
                 if !function.dfg.constants.iter().any(|(it, _)| u64::from(it.as_u32()) == value) {
                     return Err(invalid(format!("the function declares no `const{value}`")));
                 }

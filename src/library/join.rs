@@ -26,7 +26,13 @@ pub(super) fn join(linker: &Linker) -> Result<CompiledPipeline> {
     if interface.layout.fixed.is_none() {
         settle_kinds(Arc::make_mut(&mut interface.layout), &binding_uses);
     }
-    Ok(CompiledPipeline { image, kernels, groups, interface, binding_uses })
+    let with_code = members.iter().filter(|it| !it.code.is_empty());
+    let mut source_maps = Vec::from_iter(with_code.flat_map(|member| {
+        let own = member.library.unlinked().source_maps.iter();
+        own.map(|(offset, map)| (member.code.start + offset, map.clone()))
+    }));
+    source_maps.sort_by_key(|it| it.0);
+    Ok(CompiledPipeline { image, kernels, groups, interface, binding_uses, source_maps })
 }
 
 impl Member {
@@ -100,6 +106,9 @@ fn interface(linker: &Linker, members: &[&Member], code_bytes: usize) -> Result<
         sw_stack_bytes: frames.stack_bytes(max_recursion_depth, max_callable_depth)?,
         records: Vec::new(),
         constant_data: vec![0; constant_bytes as usize],
+        print_slots: Vec::new(),
+        max_recursion_depth,
+        max_callable_depth,
         ..first.library.unlinked().interface.clone()
     };
     for member in members {
@@ -110,6 +119,7 @@ fn interface(linker: &Linker, members: &[&Member], code_bytes: usize) -> Result<
         all.sw_stack_bytes = all.sw_stack_bytes.max(own.sw_stack_bytes);
         let constants = &mut all.constant_data[member.constants.start as usize..];
         constants[..own.constant_data.len()].copy_from_slice(&own.constant_data);
+        all.print_slots.extend(own.print_slots.iter().map(|slot| member.constants.start + slot));
         // The records are those of the stand-ins for null shaders, and any library's will do.
         if all.records.is_empty() {
             all.records.extend(own.records.iter().map(|&(at, entry)| (at, member.locate(entry))));

@@ -12,6 +12,7 @@ use cranelift_codegen::ir::{
 use smallvec::SmallVec;
 
 use crate::abi::layout::record;
+use crate::debug::{Role, Tag};
 use crate::ir::{bit_mask, split_after, unsigned_constant};
 use crate::{Intrinsic, MemoryRegion};
 
@@ -58,6 +59,13 @@ impl<'f> Emitter<'f> {
     /// Appends to `block`.
     pub(crate) fn at_end(function: &'f mut Function, block: Block) -> Self {
         Self(FuncCursor::new(function).at_bottom(block))
+    }
+
+    /// Marks what it inserts as having this role. The function's source locations must be tags.
+    pub(crate) fn in_role(mut self, role: Role) -> Self {
+        let tag = Tag::at(self.srcloc()).unwrap_or_default();
+        self.set_srcloc(tag.with_role(role).location());
+        self
     }
 
     /// Removes `inst`, whose results `values` stand for from now on.

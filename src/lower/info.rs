@@ -65,8 +65,8 @@ impl FromIterator<u32> for DwordSet {
 pub(crate) struct DwordAccesses {
     pub loaded: DwordSet,
     pub stored: DwordSet,
-    /// Whether the pointer is also used in a way that cannot be followed, or beyond [`DwordSet::CAPACITY`].
-    pub escapes: bool,
+    /// The first use of the pointer that cannot be followed, or goes beyond [`DwordSet::CAPACITY`].
+    pub escapes: Option<Inst>,
 }
 
 /// What lowering needs to know about one shader.
@@ -129,7 +129,7 @@ impl ShaderInfo {
     /// The dwords of the hit attributes that the shader may load.
     pub(crate) fn attributes_read(&self) -> DwordSet {
         let all = DwordSet::first(ATTRIBUTE_WORDS);
-        if self.attributes.escapes { all } else { self.attributes.loaded.and(all) }
+        if self.attributes.escapes.is_some() { all } else { self.attributes.loaded.and(all) }
     }
 
     fn note_uses(&mut self, dfg: &DataFlowGraph, inst: Inst, intrinsic: Option<Intrinsic>) {
@@ -153,7 +153,7 @@ impl ShaderInfo {
             match access.and_then(|access| Some((access.is_store, touched(pointer, &access)?))) {
                 Some((true, words)) => accesses.stored = accesses.stored.or(words),
                 Some((false, words)) => accesses.loaded = accesses.loaded.or(words),
-                None => accesses.escapes = true,
+                None => accesses.escapes = accesses.escapes.or(Some(inst)),
             }
         });
     }

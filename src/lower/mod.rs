@@ -2,7 +2,7 @@
 //!
 //! Each lowering takes one function at a time. A lone shader goes through them in this order:
 //!
-//! 1. [`ConstantPool::gather`] moves its constants to the read-only data.
+//! 1. [`ConstantPool::gather`] moves its constants to the read-only data, and lowers its prints.
 //! 2. [`query::lower`] turns its ray queries into synchronous traces.
 //! 3. [`GlobalsNeeds::scan`] finds its descriptors, runtime values and launch built-ins.
 //! 4. [`GlobalReads::lower`] turns those into loads, once the dispatch globals have a layout.
@@ -19,6 +19,7 @@ mod globals;
 pub(crate) mod image_atomics;
 pub(crate) mod info;
 mod launch;
+mod printf;
 pub(crate) mod query;
 pub(crate) mod ray;
 pub(crate) mod structures;

@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::header::{self, Channel, Header};
 use super::input::InputShader;
 use super::prologue::{self, Payload};
+use crate::debug::Finding;
 use crate::ir::instructions;
 use crate::lower::builtins::Geometry;
 use crate::lower::emit::{Emitter, add_prologue, declare};
@@ -26,8 +27,9 @@ use crate::{Error, Intrinsic, Link, Result, Shader, ShaderId, Stage};
 
 /// A shader in the form of a function, for the simplifier to work on.
 pub(crate) struct UnsplitBody {
-    id: Option<ShaderId>,
+    pub(super) id: Option<ShaderId>,
     pub shader: Shader,
+    pub(super) findings: Vec<Finding>,
     returned: DwordSet,
     reuses_channel: bool,
     /// Whether it neither traces nor calls.
@@ -56,6 +58,8 @@ pub(super) struct Body {
     pub order: Vec<Block>,
     /// The number of instructions.
     pub size: usize,
+    /// After splitting: the size of its frame.
+    pub frame_bytes: u32,
 }
 
 impl UnsplitBody {
@@ -78,7 +82,7 @@ impl UnsplitBody {
         };
 
         let prologue = add_prologue(function);
-        query::lower(function, &info, header.ray_format)
+        let findings = query::lower(function, &info, header.ray_format)
             .map_err(|error| error.in_shader(id.index()))?;
         let geometry = geometry.unwrap_or(Geometry::Triangles);
         prologue::receive_builtins(function, &info, header, prologue, stage, geometry);
@@ -109,7 +113,14 @@ impl UnsplitBody {
             mark_undefined(&mut Emitter::before(function, prologue), slot, undefined);
         }
 
-        Ok(Self { id: Some(id), shader, returned, reuses_channel, is_leaf: sites.is_empty() })
+        Ok(Self {
+            id: Some(id),
+            shader,
+            findings,
+            returned,
+            reuses_channel,
+            is_leaf: sites.is_empty(),
+        })
     }
 
     /// Keeps its variables in SSA values. A body that will be split is also simplified, so that it
@@ -134,7 +145,14 @@ impl Body {
         let way_back = receive_way_back(e, header, Channel::of_stage(stage));
         e.ins().return_(&way_back);
         let (shader, returned) = (Shader::new(function, stage), DwordSet::default());
-        Self::new(UnsplitBody { id: None, shader, returned, reuses_channel: false, is_leaf: true })
+        Self::new(UnsplitBody {
+            id: None,
+            shader,
+            findings: Vec::new(),
+            returned,
+            reuses_channel: false,
+            is_leaf: true,
+        })
     }
 
     /// Frees the code, and all that refers to it.
@@ -185,6 +203,7 @@ impl Body {
             suspend_points,
             order,
             size,
+            frame_bytes: 0,
         }
     }
 }

@@ -12,6 +12,7 @@ use super::live_values::{LiveValues, Save};
 use super::regions::{ContinuationRegions, Point, Region};
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
 use crate::analysis::Position;
+use crate::debug::Role;
 use crate::lower::emit::{Emitter, Memory};
 use crate::{Error, ErrorKind, MemoryRegion, Result};
 
@@ -189,7 +190,7 @@ fn store(function: &mut Function, save: &Save, is_early: bool, to: Memory) {
     let definition = function.dfg.value_def(save.value).inst().filter(in_same_block);
     let early = definition.filter(|_| is_early).and_then(|inst| layout.next_inst(inst));
     let ty = function.dfg.value_type(save.value);
-    let e = &mut Emitter::before(function, early.unwrap_or(save.point.inst));
+    let e = &mut Emitter::before(function, early.unwrap_or(save.point.inst)).in_role(Role::Frame);
     let value = if stored_type(ty) == ty { save.value } else { e.ins().uextend(I32, save.value) };
     e.store(value, to);
 }
@@ -211,7 +212,7 @@ fn reload(
         let ty = function.dfg.value_type(save.value);
         for (region, _) in &save.reloads {
             let point = regions.leave_loops(function, points[region], region.0);
-            let e = &mut Emitter::before(function, point.inst);
+            let e = &mut Emitter::before(function, point.inst).in_role(Role::Frame);
             let mut copy = e.load(stored_type(ty), bases[region].at(*offset));
             if stored_type(ty) != ty {
                 copy = e.ins().ireduce(ty, copy);

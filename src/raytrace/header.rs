@@ -107,14 +107,19 @@ impl Header {
     }
 
     /// The header that just suits a whole pipeline.
-    pub(super) fn new(inputs: &[InputShader], flags: PipelineFlags, ray_format: RayFormat) -> Self {
+    pub(super) fn new(
+        inputs: &[InputShader],
+        flags: PipelineFlags,
+        ray_format: RayFormat,
+        by_reference: bool,
+    ) -> Self {
         let inputs = || inputs.iter().filter(|input| !input.is_hand_written);
         let has_sites = inputs().any(|input| input.sites().next().is_some());
         let mut header = Self {
             link: Link::Whole,
             ray_format,
             // With no caller in sight, any dword of a payload may matter.
-            by_reference: !has_sites || !inputs().all(InputShader::passes_by_value),
+            by_reference: by_reference || !has_sites || !inputs().all(InputShader::passes_by_value),
             launch_axes: DwordSet::default(),
             attributes: DwordSet::default(),
             has_hit_kind: false,

@@ -5,6 +5,7 @@ use cranelift_codegen::ir::{Function, Inst};
 use super::program::Linkage;
 use crate::analysis::BlockOrder;
 use crate::compiler::Unit;
+use crate::debug::Finding;
 use crate::ir::Class;
 use crate::lower::builtins::Geometry;
 use crate::lower::image_atomics;
@@ -12,7 +13,7 @@ use crate::lower::info::{DwordSet, Pointer, Root, ShaderInfo, passes_payload};
 use crate::lower::query::is_query;
 use crate::lower::reads_globals;
 use crate::{
-    Convention, Error, ErrorKind, Group, Intrinsic, Result, Shader, ShaderId, Stage, Target,
+    Convention, Error, ErrorKind, Group, Intrinsic, Link, Result, Shader, ShaderId, Stage, Target,
 };
 
 /// A verified shader whose helpers are inlined.
@@ -127,11 +128,43 @@ impl InputShader {
         Some(bytes.div_ceil(4)).filter(|&words| words <= DwordSet::CAPACITY)
     }
 
+    /// The sizes of the variables that it passes as payloads.
+    pub(super) fn local_payload_bytes(&self) -> impl Iterator<Item = u32> {
+        self.sites().filter_map(|(_, payload)| match payload?.root {
+            Root::Slot(slot) => Some(self.shader.function.sized_stack_slots[slot].size),
+            _ => None,
+        })
+    }
+
     /// Whether it is known which dwords of each payload are touched.
     pub(super) fn passes_by_value(&self) -> bool {
-        let is_plain =
-            |payload: Pointer| payload.root == Root::Payload || self.local_words(payload).is_some();
-        !self.info.payload.escapes && self.sites().all(|site| site.1.is_some_and(is_plain))
+        self.obstacle_to_values().is_none()
+    }
+
+    /// The first instruction that keeps payloads from being passed by value, and why it does.
+    fn obstacle_to_values(&self) -> Option<(Inst, &'static str)> {
+        let escape = self.info.payload.escapes.map(|inst| {
+            (inst, "all payloads are passed by reference, since this one is indexed by a variable, chosen at run time or over 256 bytes")
+        });
+        let calls = self.info.calls.iter().filter(|call| passes_payload(Some(call.1)));
+        escape.or_else(|| calls.zip(self.sites()).find_map(|(&(call, _), (_, payload))| match payload {
+            Some(it) if it.root == Root::Payload || self.local_words(it).is_some() => None,
+            Some(Pointer { root: Root::Slot(_), offset: Some(_) }) => Some((call, "all payloads are passed by reference, since this one is over 256 bytes or is not aligned to 4")),
+            _ => Some((call, "all payloads are passed by reference, since this one is chosen at run time")),
+        }))
+    }
+
+    /// For a profile, if it makes a pipeline pass payloads by reference.
+    pub(super) fn why_by_reference(&self, link: Link) -> Option<Finding> {
+        let (inst, cause) = match link {
+            _ if self.is_hand_written => return None,
+            Link::Whole => self.obstacle_to_values()?,
+            Link::Separate => {
+                let (call, _) = self.find(|it| passes_payload(Some(it)))?;
+                (call, "its payloads are passed by reference, as in every library")
+            }
+        };
+        Some((self.shader.function.srcloc(inst), cause))
     }
 
     /// Lowers the image atomics that the target lacks, while each still names its descriptor.

@@ -13,11 +13,12 @@ use super::sites::Sites;
 use super::{grouping, separate, split};
 use crate::abi::GlobalsLayout;
 use crate::compiler::Unit;
+use crate::debug::{ChannelLayout, Finding, SiteTable};
 use crate::ir::trim;
 use crate::lower::{BindingUses, ConstantPool, GlobalReads, GlobalsNeeds, LaunchIdLocation, query};
 use crate::{
-    BindingUse, Error, ErrorKind, Group, Intrinsic, Limits, Link, Pipeline, Result, Shader, Stage,
-    Target,
+    BindingUse, CompileOptions, Error, ErrorKind, Group, Intrinsic, Limits, Link, Pipeline, Result,
+    Shader, ShaderId, Stage, Target,
 };
 
 /// A pipeline whose calling convention is settled.
@@ -39,6 +40,9 @@ pub(crate) struct Lowering<'a> {
     binding_uses: BindingUses,
     hand_written_stack_bytes: u32,
     accesses_images_once: bool,
+    /// The slow paths that have been taken before the shaders have sites.
+    findings: Vec<(ShaderId, Finding)>,
+    site_table: SiteTable,
 }
 
 /// A pipeline whose bodies have been split into continuations.
@@ -60,7 +64,7 @@ impl<'a> Lowering<'a> {
         unit: &Unit<'a>,
         mut inputs: Vec<InputShader>,
         constants: ConstantPool,
-        (target, limits): (Target, Limits),
+        (target, options): (Target, CompileOptions),
     ) -> Result<(Self, Vec<InputShader>)> {
         let Unit { pipeline, link, .. } = *unit;
         let ray_format = target.description().ray_format;
@@ -71,11 +75,13 @@ impl<'a> Lowering<'a> {
         let mut lowering = Self {
             pipeline,
             header: match link {
-                Link::Whole => Header::new(&inputs, pipeline.flags, ray_format),
+                Link::Whole => {
+                    Header::new(&inputs, pipeline.flags, ray_format, options.payloads_in_memory)
+                }
                 Link::Separate => Header::fixed(pipeline.flags, ray_format),
             },
             constants,
-            limits,
+            limits: options.limits,
             shared_layout: unit.layout.clone(),
             linkage: Linkage { flags: pipeline.flags, ..Linkage::default() },
             groups: groups.collect::<Result<_>>()?,
@@ -88,7 +94,15 @@ impl<'a> Lowering<'a> {
                 0
             },
             accesses_images_once: link == Link::Whole && input::accesses_images_once(&inputs),
+            findings: Vec::new(),
+            site_table: SiteTable::default(),
         };
+        if lowering.header.by_reference {
+            lowering.site_table.map.payload_bytes =
+                inputs.iter().flat_map(InputShader::local_payload_bytes).max();
+            let causes = inputs.iter().filter_map(|it| Some((it.id, it.why_by_reference(link)?)));
+            lowering.findings.extend(causes);
+        }
         let mut need_bodies = Vec::new();
         for mut input in inputs {
             let translated = pipeline.translated_buffers(input.id);
@@ -99,8 +113,10 @@ impl<'a> Lowering<'a> {
                     lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
                 Stage::RayGen | Stage::Compute if input.sites().next().is_none() => {
-                    query::lower(&mut input.shader.function, &input.info, ray_format)
-                        .map_err(|error| error.in_shader(input.id.index()))?;
+                    let findings =
+                        query::lower(&mut input.shader.function, &input.info, ray_format)
+                            .map_err(|error| error.in_shader(input.id.index()))?;
+                    lowering.findings.extend(findings.into_iter().map(|it| (input.id, it)));
                     lowering.whole_kernels.push(KernelSource::whole(input.id, input.shader));
                 }
                 Stage::AnyHit | Stage::Intersection => lowering.hit_shaders.push(input),
@@ -121,8 +137,29 @@ impl<'a> Lowering<'a> {
         whole.chain(self.hit_shaders.iter().map(|input| &input.shader))
     }
 
+    /// From here on the code of several shaders can meet, so source locations become tags.
+    fn number_sites(&mut self, bodies: &mut [UnsplitBody]) {
+        let mut functions = Vec::new();
+        for UnsplitBody { id, shader, findings, .. } in bodies {
+            let id = id.expect("the stand-ins come later");
+            self.findings.extend(findings.drain(..).map(|it| (id, it)));
+            functions.push((id, &mut shader.function));
+        }
+        let whole = self.whole_kernels.iter_mut().map(|it| (it.shaders[0], &mut it.shader));
+        let hits = self.hit_shaders.iter_mut().map(|it| (it.id, &mut it.shader));
+        functions.extend(whole.chain(hits).map(|(id, shader)| (id, &mut shader.function)));
+        functions.sort_unstable_by_key(|it| it.0);
+        for (id, function) in functions {
+            self.site_table.add(id, self.pipeline.shader(id), function);
+        }
+        for (id, finding) in self.findings.drain(..) {
+            self.site_table.note(id, self.pipeline.shader(id), finding);
+        }
+    }
+
     /// Splits the bodies at their traces and calls, and lays out their frames.
-    pub(crate) fn split(mut self, bodies: Vec<UnsplitBody>) -> Result<SplitPipeline<'a>> {
+    pub(crate) fn split(mut self, mut bodies: Vec<UnsplitBody>) -> Result<SplitPipeline<'a>> {
+        self.number_sites(&mut bodies);
         let mut bodies: Vec<_> = bodies.into_iter().map(Body::new).collect();
         let header = &self.header;
         let mut sites = Sites::find(&bodies, header, !self.constants.data.is_empty());
@@ -130,7 +167,8 @@ impl<'a> Lowering<'a> {
         let frames_end = if header.link == Link::Whole {
             let needed = stand_ins.into_iter().filter(|it| sites.has(Channel::of_stage(it.0)));
             bodies.extend(needed.map(|(stage, name)| Body::empty(stage, name, header)));
-            split::split_all(self.pipeline, &mut bodies, &mut sites, header)?
+            split::split_all(self.pipeline, &mut bodies, &mut sites, header)
+                .map_err(|error| self.site_table.restore_error(error))?
         } else {
             let is_raygen = |body: &Body| body.shader.stage == Stage::RayGen;
             let returning = bodies.iter().find(|body| !is_raygen(body) && !body.exits.is_empty());
@@ -139,7 +177,8 @@ impl<'a> Lowering<'a> {
             if bodies.iter().any(is_raygen) {
                 bodies.push(Body::empty(stand_ins[0].0, stand_ins[0].1, header));
             }
-            self.linkage.frames = separate::split_all(&mut bodies, &mut sites, header)?;
+            self.linkage.frames = separate::split_all(&mut bodies, &mut sites, header)
+                .map_err(|error| self.site_table.restore_error(error))?;
             0
         };
         Ok(SplitPipeline {
@@ -156,23 +195,39 @@ impl<'a> Lowering<'a> {
 
 impl SplitPipeline<'_> {
     /// All the code as it is now, for a listing.
-    pub(crate) fn shaders(&self) -> impl Iterator<Item = &Shader> {
+    pub(crate) fn shaders(&self) -> impl Iterator<Item = Shader> {
         let hits = self.hit_kernels.iter().map(|kernel| &kernel.shader);
-        self.bodies.iter().map(|body| &body.shader).chain(self.lowering.shaders()).chain(hits)
+        let all = self.bodies.iter().map(|body| &body.shader).chain(self.lowering.shaders());
+        all.chain(hits).cloned().map(|mut shader| {
+            self.lowering.site_table.restore(&mut shader.function);
+            shader
+        })
     }
 
     /// Makes a kernel for each any-hit shader, intersection shader or pair that a group names.
     pub(crate) fn lower_hit_shaders(&mut self, target: Target) -> Result<()> {
-        let Lowering { ref header, ref groups, ref mut hit_shaders, limits, .. } = self.lowering;
+        let Lowering { header, groups, hit_shaders, limits, pipeline, site_table, .. } =
+            &mut self.lowering;
+        let limits = *limits;
         let shaders = std::mem::take(hit_shaders);
-        let mut lowering =
-            HitShaderLowering { header, sites: &self.sites, target, limits, may_terminate: false };
+        let mut lowering = HitShaderLowering {
+            header,
+            sites: &self.sites,
+            target,
+            limits,
+            may_terminate: false,
+            findings: Vec::new(),
+        };
         // Groups can pair each intersection shader with each any-hit shader.
         let starts: BTreeSet<_> = groups.iter().filter_map(|ksps| ksps[1]).collect();
         limits
             .check_pipeline(starts.iter().map(|&start| hit_shaders::size(start, &shaders)).sum())?;
         for start in starts {
-            self.hit_kernels.extend(lowering.lower(start, &shaders)?);
+            let kernel = lowering.lower(start, &shaders);
+            self.hit_kernels.extend(kernel.map_err(|error| site_table.restore_error(error))?);
+            for (finding, id) in lowering.findings.drain(..).zip(start.shader().iter().cycle()) {
+                site_table.note(*id, pipeline.shader(*id), finding);
+            }
         }
         self.may_terminate = lowering.may_terminate;
         Ok(())
@@ -205,7 +260,7 @@ impl SplitPipeline<'_> {
 
     /// Chooses what each kernel holds.
     pub(crate) fn finish(self, layout: Arc<GlobalsLayout>) -> Lowered {
-        let Self { lowering, bodies, mut sites, sw_stack_bytes, .. } = self;
+        let Self { mut lowering, bodies, mut sites, sw_stack_bytes, .. } = self;
         let Lowering { mut groups, header, limits, accesses_images_once, linkage, .. } = lowering;
         let spawned = match sites.link {
             Link::Whole => grouping::group(&bodies, &mut sites, self.may_terminate),
@@ -214,6 +269,7 @@ impl SplitPipeline<'_> {
                 separate::group(&bodies, &sites)
             }
         };
+        describe_frames(&mut lowering.site_table, lowering.pipeline, &bodies, &sites, &header);
         let whole = lowering.whole_kernels.into_iter().chain(self.hit_kernels).map(Box::new);
         let raygens = (0..bodies.len()).filter(|&it| bodies[it].shader.stage == Stage::RayGen);
         let contents = (whole.map(Contents::Whole))
@@ -222,9 +278,17 @@ impl SplitPipeline<'_> {
             .collect();
         let continuations = layout.continuations;
         let parts = Parts { bodies, sites, header, continuations, limits, accesses_images_once };
-        let (binding_uses, constant_data) = (self.live_uses, lowering.constants.data);
-        let program =
-            Program { groups, layout, binding_uses, constant_data, sw_stack_bytes, linkage };
+        let (binding_uses, constants, site_table) =
+            (self.live_uses, lowering.constants, lowering.site_table);
+        let program = Program {
+            groups,
+            layout,
+            binding_uses,
+            constants,
+            site_table,
+            sw_stack_bytes,
+            linkage,
+        };
         Lowered { program, kernels: parts.plan(contents), parts }
     }
 }
@@ -234,6 +298,30 @@ pub(crate) struct Lowered {
     pub program: Program,
     pub kernels: Vec<PlannedKernel>,
     pub parts: Parts,
+}
+
+/// Tells the source map what a debugger needs in order to follow traces and calls.
+fn describe_frames(
+    table: &mut SiteTable,
+    pipeline: &Pipeline,
+    bodies: &[Body],
+    sites: &Sites,
+    header: &Header,
+) {
+    [table.map.traces, table.map.calls] =
+        [Channel::Ray, Channel::Callable].map(|channel| ChannelLayout {
+            link: header.area(channel).link,
+            top_mask: (1 << sites.link_shift(channel)) - 1,
+        });
+    for body in bodies {
+        let (Some(id), stage) = (body.id, body.shader.stage) else { continue };
+        let summary = table.summary_mut(id);
+        (summary.frame_bytes, summary.has_moving_frame) =
+            (body.frame_bytes, sites.has_moving_frame(stage));
+        if let Some(cause) = sites.why_returns_by_spawning(stage) {
+            table.note(id, pipeline.shader(id), (Default::default(), cause));
+        }
+    }
 }
 
 /// The shaders that the KSPs of a group's identifier start.

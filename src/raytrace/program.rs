@@ -9,6 +9,8 @@ use super::separate::Frames;
 use super::sites::SiteId;
 use crate::abi::GlobalsLayout;
 use crate::abi::layout::{self, record};
+use crate::debug::SiteTable;
+use crate::lower::ConstantPool;
 use crate::{BindingUse, Error, ErrorKind, Link, PipelineFlags, Shader, ShaderId};
 
 /// Something that a kernel start pointer (KSP) can point to.
@@ -54,8 +56,9 @@ pub(crate) struct Program {
     pub groups: Vec<[Option<Start>; 4]>,
     pub layout: Arc<GlobalsLayout>,
     pub binding_uses: Vec<BindingUse>,
-    /// The shaders' read-only data.
-    pub constant_data: Vec<u8>,
+    pub constants: ConstantPool,
+    /// What the kernels' source locations refer to.
+    pub site_table: SiteTable,
     /// For a library, only what its hand-written shaders need.
     pub sw_stack_bytes: u32,
     pub linkage: Linkage,
@@ -100,7 +103,7 @@ pub(crate) fn make_names_unique(names: &[impl AsRef<str>]) -> impl Iterator<Item
 }
 
 impl Start {
-    pub(super) fn shader(self) -> Option<ShaderId> {
+    pub(crate) fn shader(self) -> Option<ShaderId> {
         match self {
             Self::Shader(shader) | Self::Procedural { intersection: shader, .. } => Some(shader),
             _ => None,

@@ -157,6 +157,20 @@ impl Sites {
         !self.callers_are_too_large && (1..=MAX_DIRECT_RETURNS).contains(&self.caller_count(stage))
     }
 
+    /// For a profile, if a stage of a whole pipeline has callers but does not go on with their code.
+    pub(super) fn why_returns_by_spawning(&self, stage: Stage) -> Option<&'static str> {
+        match self.caller_count(stage) {
+            0 => None,
+            _ if self.returns_directly(stage) => None,
+            ..=MAX_DIRECT_RETURNS => Some(
+                "it returns by spawning a thread, since its callers' code is too large to share its kernel",
+            ),
+            _ => Some(
+                "it returns by spawning a thread, since it can return to more places than a thread has lanes",
+            ),
+        }
+    }
+
     /// Whether some shader goes on with the code of this body in its own thread.
     pub(super) fn is_returned_to_directly(&self, body: usize) -> bool {
         let stages = [Stage::ClosestHit, Stage::Miss, Stage::Callable].into_iter();

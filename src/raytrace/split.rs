@@ -55,6 +55,7 @@ use super::sites::{SiteId, Sites};
 use crate::abi::layout::stacks::SW_STACK_ALIGNMENT;
 use crate::abi::layout::{globals, record};
 use crate::analysis::Position;
+use crate::debug::Role;
 use crate::ir::{Access, Intrinsics, reachable_blocks, split_after, trim};
 use crate::lower::emit::{Emitter, Memory};
 use crate::lower::info::DwordSet;
@@ -117,7 +118,9 @@ pub(super) fn split_body(
     start: u32,
 ) -> Result<u32> {
     let splitter = Splitter { sites, header, ids, stage: body.shader.stage };
-    splitter.split(body, start).map_err(|error| body.blame(error))
+    let end = splitter.split(body, start).map_err(|error| body.blame(error))?;
+    body.frame_bytes = end - start;
+    Ok(end)
 }
 
 struct Splitter<'a> {
@@ -179,7 +182,7 @@ impl Splitter<'_> {
             let position = block.and_then(|block| regions.order.position(block));
             let offset = offsets.as_ref().zip(position).map(|(all, at)| all[&regions.of(at)]);
             body.suspend_points.push(self.suspend(
-                &mut Emitter::before(function, call),
+                &mut Emitter::before(function, call).in_role(Role::Suspend),
                 id,
                 offset,
                 end,

@@ -12,9 +12,6 @@ use crate::device::{Device, Fault};
 const ALIGNMENT: u64 = 256;
 /// How much is staged on the host at a time, where the caller has no copy of the whole.
 pub(super) const STAGING_BYTES: usize = 1 << 20;
-/// An unmapped address this near the end of an allocation is taken to have come from it. It is half
-/// of the gap that the simulator leaves between allocations.
-const REACH: u64 = 1 << 19;
 
 /// A range of device memory. Its clones and slices share the memory.
 #[derive(Clone, Debug)]
@@ -40,6 +37,10 @@ impl Buffer {
         self.size
     }
 
+    pub(super) fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size)
+    }
+
     /// The `size` bytes from `offset` on.
     pub fn slice(&self, offset: u64, size: u64) -> Result<Self> {
         if offset.checked_add(size).is_none_or(|end| end > self.size) {
@@ -51,10 +52,14 @@ impl Buffer {
         Ok(Self { address: self.address.wrapping_add(offset), size, memory: self.memory.clone() })
     }
 
-    /// The offset from its start of an access that has faulted shortly past its end.
+    /// The offset from its start of an access that has faulted past the end of its allocation.
     pub(crate) fn overrun(&self, fault: &Fault) -> Option<u64> {
-        let offset = fault.unmapped_address()?.wrapping_sub(self.address());
-        (offset.wrapping_sub(self.size()) < REACH).then_some(offset)
+        let allocation = fault.overrun_allocation()?;
+        let is_within = (allocation.start..=allocation.end).contains(&self.address);
+        fault
+            .unmapped_address()?
+            .checked_sub(self.address)
+            .filter(|&it| is_within && it >= self.size)
     }
 }
 

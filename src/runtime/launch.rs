@@ -1,6 +1,7 @@
 //! What one launch runs, and with which resources.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::{Buffer, DescriptorSet, Program, Resource, ShaderTable, TableKind};
 use crate::GroupId;
@@ -23,6 +24,9 @@ pub struct Launch<'a> {
     pub(super) sets: BTreeMap<u32, &'a DescriptorSet>,
     pub(super) cancel: Option<CancelToken>,
     pub(super) checks_images: bool,
+    pub(super) names: Vec<(&'a Buffer, &'a str)>,
+    pub(super) traced: Option<[u32; 3]>,
+    pub(super) profiles: bool,
 }
 
 impl<'a> Launch<'a> {
@@ -41,6 +45,9 @@ impl<'a> Launch<'a> {
             sets: BTreeMap::new(),
             cancel: None,
             checks_images: true,
+            names: Vec::new(),
+            traced: None,
+            profiles: false,
         }
     }
 
@@ -111,6 +118,42 @@ impl<'a> Launch<'a> {
     /// [`FaultKind::Cancelled`](crate::device::FaultKind::Cancelled).
     pub fn cancel_with(self, token: &CancelToken) -> Self {
         Self { cancel: Some(token.clone()), ..self }
+    }
+
+    /// Gives a buffer or an image the name that a [`Report`](super::Report) calls it by. Without one,
+    /// it goes by its binding.
+    pub fn name(mut self, memory: &'a impl AsRef<Buffer>, name: &'a str) -> Self {
+        self.names.push((memory.as_ref(), name));
+        self
+    }
+
+    /// Has its [`Report`](super::Report) trace the invocation with this launch ID, or in a compute
+    /// shader this global invocation ID. It needs the simulator.
+    pub fn trace(self, id: [u32; 3]) -> Self {
+        Self { traced: Some(id), ..self }
+    }
+
+    /// Whether [`Self::trace`] can take this ID. For an indirect launch, only launching tells.
+    pub fn has_invocation(&self, id: [u32; 3]) -> bool {
+        self.ids(self.size).iter().zip(id).all(|(range, it)| range.contains(&it))
+    }
+
+    /// The IDs along each axis, if it has this size.
+    pub(super) fn ids(&self, size: [u32; 3]) -> [Range<u32>; 3] {
+        let compiled = self.program.compiled();
+        let entry = compiled.groups.get(self.group.index()).and_then(|group| group.entries[0]);
+        let workgroup = entry.and_then(|it| compiled.kernel_at(it)?.workgroup);
+        std::array::from_fn(|axis| {
+            let unit = workgroup.map_or(1, |it| it.size[axis]);
+            let [start, length] =
+                [self.first_workgroup, size].map(|it| it[axis].saturating_mul(unit));
+            start..start.saturating_add(length)
+        })
+    }
+
+    /// Has its [`Report`](super::Report) count the work of each line. It needs the simulator.
+    pub fn profile(self) -> Self {
+        Self { profiles: true, ..self }
     }
 
     /// Accepts images whose dimension or format differs from what shaders declare. The hardware

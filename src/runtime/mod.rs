@@ -39,11 +39,13 @@ mod launch;
 mod lone_shader;
 mod owned;
 mod program;
+mod report;
 mod resource;
 mod set;
 mod structure;
 mod submit;
 mod table;
+mod watch;
 
 pub use buffer::Buffer;
 #[cfg(feature = "sim-drm")]
@@ -54,6 +56,7 @@ pub use launch::Launch;
 #[cfg(all(feature = "sim", any(test, feature = "cli", feature = "fuzzing")))]
 pub(crate) use lone_shader::launch_raygen;
 pub use program::{Program, Reload};
+pub use report::{Failure, Report};
 pub use resource::Resource;
 pub use set::DescriptorSet;
 pub use structure::AccelerationStructure;

@@ -3,7 +3,8 @@
 
 use super::error::{Error, Result, invalid};
 use super::table::PlacedTable;
-use super::{Buffer, Launch, Runtime, ShaderTable, TableKind};
+use super::watch::{Grid, OwnMemory, Watcher};
+use super::{Buffer, Launch, Report, Runtime, ShaderTable, TableKind};
 use crate::device::{self, Counts, Device, Fault, Progress, StackMemory};
 use crate::{Allocation, BindingUse, DescriptorKind, Descriptors, Dispatch, Placement};
 
@@ -12,6 +13,8 @@ use crate::{Allocation, BindingUse, DescriptorKind, Descriptors, Dispatch, Place
 pub(super) struct LaunchMemory {
     globals: Option<Buffer>,
     stacks: Option<Buffer>,
+    /// It has no records between launches.
+    prints: Option<Buffer>,
     /// What stands in for each table that a launch does not give.
     tables: [ShaderTable; 4],
 }
@@ -29,8 +32,18 @@ impl<D: Device> Runtime<D> {
     pub fn launch_with_progress(
         &mut self,
         launch: &Launch,
-        mut progress: impl FnMut(Progress),
+        progress: impl FnMut(Progress),
     ) -> Result<Counts> {
+        self.launch_with_report(launch, progress)?.outcome.map_err(|failure| failure.error)
+    }
+
+    /// As [`Self::launch_with_progress`], with all that helps to debug the shaders. A fault is a part
+    /// of the report, so this fails only if the launch cannot start.
+    pub fn launch_with_report(
+        &mut self,
+        launch: &Launch,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Report> {
         self.free_dropped()?;
         let description = self.describe_launch(launch)?;
         let mut memory = std::mem::take(&mut self.launch_memory);
@@ -103,17 +116,27 @@ impl<D: Device> Runtime<D> {
         description: crate::Launch,
         memory: &mut LaunchMemory,
         progress: &mut dyn FnMut(Progress),
-    ) -> Result<Counts> {
+    ) -> Result<Report> {
         let tables = self.place_tables(launch, &mut memory.tables)?;
         let [raygen, miss, hit, callable] =
             tables.each_ref().map(|PlacedTable { memory, stride }| crate::ShaderTable {
                 address: memory.address(),
                 stride: *stride,
             });
-        let description =
-            crate::Launch { raygen_record: raygen.address, miss, hit, callable, ..description };
-
         let (compiled, topology) = (launch.program.compiled(), self.topology());
+        if compiled.prints() && memory.prints.is_none() {
+            memory.prints = Some(self.create_print_buffer()?);
+        }
+        let print_buffer = memory.prints.clone().filter(|_| compiled.prints());
+        let description = crate::Launch {
+            raygen_record: raygen.address,
+            miss,
+            hit,
+            callable,
+            print_buffer: print_buffer.as_ref().map(Buffer::address),
+            ..description
+        };
+
         let needs = compiled.memory(topology, &description)?;
         let placement = Placement {
             code_offset: launch.program.code_offset,
@@ -129,9 +152,31 @@ impl<D: Device> Runtime<D> {
         }
         walker.first_group = launch.first_workgroup;
         (walker.scratch_bytes, walker.cancel) = (needs.scratch_bytes, launch.cancel.clone());
-        self.device
-            .dispatch_with_progress(&walker, progress)
-            .map_err(|fault| explain(fault, &tables))
+        let grid = Grid::new(&dispatch, launch.ids(self.size_of(launch)?));
+        self.check_watched(launch, &grid)?;
+        let own = [&memory.globals, &memory.stacks, &print_buffer].into_iter().flatten();
+        let own =
+            OwnMemory { ranges: own.map(Buffer::range).collect(), sw_stacks: dispatch.sw_stacks };
+
+        let mut watcher = Watcher::new(launch, &tables, (grid, own), progress);
+        let outcome = self.device.dispatch_observed(&walker, &mut watcher);
+        let prints = match print_buffer.map(|it| self.take_prints(&it, &dispatch.globals)) {
+            // A device that is lost has said why already.
+            Some(Err(_)) if outcome.is_err() => Default::default(),
+            prints => prints.transpose()?.unwrap_or_default(),
+        };
+        Ok(watcher.finish(outcome.map_err(|fault| explain(fault, &tables)), prints, &self.device))
+    }
+
+    /// The size of a launch. Only a trace or a profile needs that of an indirect one.
+    fn size_of(&self, launch: &Launch) -> Result<[u32; 3]> {
+        match launch.indirect_size.filter(|_| launch.traced.is_some() || launch.profiles) {
+            Some(buffer) => {
+                let bytes = self.read(buffer.slice(0, size_of::<[u32; 3]>() as u64)?)?;
+                Ok(std::array::from_fn(|axis| u32::from_le_bytes(bytes.as_chunks().0[axis])))
+            }
+            None => Ok(launch.size),
+        }
     }
 
     fn place_tables(
@@ -190,12 +235,13 @@ fn walker(dispatch: &Dispatch) -> device::Dispatch {
 
 /// Names the table that a fault has run past, if there is one.
 fn explain(fault: Fault, tables: &[PlacedTable; 4]) -> Error {
-    for (table, PlacedTable { memory, stride }) in TableKind::ALL.into_iter().zip(tables) {
-        if let Some(offset) = memory.overrun(&fault) {
-            let [record, records] =
-                [offset, memory.size()].map(|it| it / u64::from(*stride).max(1));
-            return Error::PastTable { table, record, records, fault };
-        }
-    }
-    Error::Device(fault)
+    let all = TableKind::ALL.into_iter().zip(tables);
+    let overruns = all.filter_map(|(table, it)| Some((it.memory.overrun(&fault)?, table, it)));
+    // A caller's tables may share a buffer.
+    let Some((offset, table, placed)) = overruns.min_by_key(|it| it.0) else {
+        return Error::Device(fault);
+    };
+    let [record, records] =
+        [offset, placed.memory.size()].map(|it| it / u64::from(placed.stride).max(1));
+    Error::PastTable { table, record, records, fault }
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
+use crate::debug::{Quote, SourceFile};
+
 /// A mistake in a scene, or a file that it needs and cannot read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SceneError {
@@ -53,6 +55,12 @@ impl SceneError {
     /// The bytes at fault.
     pub fn span(&self) -> Option<Range<usize>> {
         self.position.as_ref().map(|(_, span)| span.clone())
+    }
+
+    /// Its place, for a [`Diagnostic`](crate::debug::Diagnostic).
+    pub fn quote(&self) -> Quote {
+        let file = SourceFile::named(self.path.to_string_lossy());
+        Quote { span: self.span(), ..Quote::new(file, self.line()) }
     }
 }
 

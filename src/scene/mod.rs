@@ -40,7 +40,8 @@ pub use output::{Comparison, Output};
 
 pub use crate::DescriptorKind;
 pub use crate::bvh::Leaves;
-pub use run::{Run, RunError, Runtime};
+pub(crate) use picture::encode_png;
+pub use run::{Run, RunError, Runtime, Watch};
 pub use upload::{Resource, Resources};
 
 use crate::device::{self, Format, Sampler};
@@ -98,6 +99,7 @@ pub struct Scene {
     pub(crate) buffers: Vec<Buffer>,
     /// Storage images, then textures.
     pub(crate) images: Vec<Image>,
+    pub(crate) image_names: Vec<String>,
     pub(crate) bottom_levels: Vec<Vec<Geometry>>,
     pub(crate) top_levels: Vec<Vec<Instance>>,
 }

@@ -213,12 +213,7 @@ impl Output {
             })
             .map(|channel| (channel.to_f64() * 255.0).round() as u8)
             .collect();
-        let mut file = Vec::new();
-        let mut encoder = png::Encoder::new(&mut file, width as u32, height as u32);
-        encoder.set_color(png::ColorType::Rgb);
-        let mut writer = encoder.write_header().ok()?;
-        writer.write_image_data(&pixels).and_then(|()| writer.finish()).ok()?;
-        Some(file)
+        super::encode_png([width as u32, height as u32], &pixels)
     }
 }
 

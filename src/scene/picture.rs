@@ -99,3 +99,13 @@ fn positions(start: [u32; 3], end: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
     let along = move |axis: usize| start[axis]..end[axis];
     along(2).flat_map(move |z| along(1).flat_map(move |y| along(0).map(move |x| [x, y, z])))
 }
+
+/// A PNG file of pixels of red, green and blue, unless there are none.
+pub(crate) fn encode_png([width, height]: [u32; 2], pixels: &[u8]) -> Option<Vec<u8>> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(png::ColorType::Rgb);
+    let mut writer = encoder.write_header().ok()?;
+    writer.write_image_data(pixels).and_then(|()| writer.finish()).ok()?;
+    Some(file)
+}

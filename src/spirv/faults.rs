@@ -16,8 +16,9 @@ pub(super) fn invalid(cause: impl Into<String>) -> Error {
 
 #[cold]
 pub(super) fn unsupported(feature: impl Display) -> Error {
-    Error::new(ErrorKind::Unsupported, format!("{feature} is not supported"))
-        .with_help("docs/spirv.md lists what is")
+    Error::new(ErrorKind::Unsupported, format!("{feature} is not supported")).with_help(
+        "xelift takes the SPIR-V that Vulkan 1.3 and its KHR ray-tracing extensions allow in compute and ray-tracing stages",
+    )
 }
 
 /// A bound on time and memory, far above what real shaders need.
@@ -52,7 +53,8 @@ impl Limit {
 
     #[cold]
     fn exceeded(&self) -> Error {
-        Error::new(ErrorKind::Limit, format!("more than {} {}", self.most, self.what))
-            .with_help("docs/spirv.md lists the limits")
+        Error::new(ErrorKind::Limit, format!("more than {} {}", self.most, self.what)).with_help(
+            "this limit is fixed; make the shader smaller, or keep large data in a buffer",
+        )
     }
 }

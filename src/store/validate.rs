@@ -10,6 +10,7 @@ use crate::abi::layout::{globals, record};
 use crate::abi::{CodeOffset, GlobalsLayout, Interface, Stacks};
 use crate::codegen::MOST_SCRATCH;
 use crate::compiler::Segment;
+use crate::debug::{SourceMap, Tag};
 use crate::isa::RegisterFile;
 use crate::{
     BindingStorage, BindingUse, CompiledPipeline, Counts, Kernel, Pipeline, Stage, Workgroup,
@@ -33,7 +34,23 @@ pub(super) fn check(pipeline: &CompiledPipeline, is_library: bool) -> Verdict {
     let is_sorted = pipeline.kernels.is_sorted_by(|a, b| a.range.end <= b.range.start);
     require(is_sorted, "its kernels overlap")?;
     check_needs(pipeline)?;
+    let maps = &pipeline.source_maps;
+    let starts_in_image = |start| start as usize <= pipeline.image.len();
+    let are_placed =
+        maps.is_sorted_by_key(|it| it.0) && maps.iter().all(|it| starts_in_image(it.0));
+    require(are_placed && maps.iter().all(|it| is_sound(&it.1)), "its source map is not valid")?;
     check_entries(pipeline, is_library)
+}
+
+fn is_sound(map: &SourceMap) -> bool {
+    let has_site = |tag: Tag| tag.site().is_none_or(|site| site < map.sites.len());
+    let has_shader = |index: u32| (index as usize) < map.shaders.len();
+    let has_file = |(index, _)| (index as usize) < map.files.len();
+    map.sites.iter().all(|site| has_shader(site.shader) && site.line.is_none_or(has_file))
+        && map.ranges.is_sorted_by_key(|range| range.0)
+        && map.ranges.iter().all(|range| has_site(range.1))
+        && map.entries.iter().all(|entry| has_shader(entry.1))
+        && map.slow_paths.iter().all(|path| has_site(path.0))
 }
 
 fn check_image(pipeline: &CompiledPipeline, is_library: bool) -> Verdict {
@@ -129,7 +146,7 @@ fn check_needs(CompiledPipeline { kernels, interface, .. }: &CompiledPipeline) -
 }
 
 fn check_entries(pipeline: &CompiledPipeline, is_library: bool) -> Verdict {
-    let Interface { layout, records, constant_data, .. } = &pipeline.interface;
+    let Interface { layout, records, constant_data, print_slots, .. } = &pipeline.interface;
     let is_entry = |entry: CodeOffset| {
         entry.0.is_multiple_of(record::KERNEL_ALIGNMENT) && pipeline.kernel_at(entry).is_some()
     };
@@ -141,6 +158,11 @@ fn check_entries(pipeline: &CompiledPipeline, is_library: bool) -> Verdict {
     let most_constants = if is_library { 0 } else { constant_data.len() };
     let has_constants = pipeline.groups.iter().all(|it| it.constants as usize <= most_constants);
     require(has_constants, "a group's constants lie outside its data")?;
+    let is_in_data = |&slot: &u32| slot as usize + size_of::<u64>() <= constant_data.len();
+    require(
+        print_slots.iter().all(is_in_data),
+        "its print buffer's address lies outside its data",
+    )?;
 
     // A whole pipeline's table has a place for each site, whose code is far longer than a KSP unless
     // it turned out to be dead.

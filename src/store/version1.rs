@@ -12,7 +12,7 @@ use serde_bytes::ByteBuf;
 use super::mirror::{Mirror, mirror_as, mirror_enums, mirror_structs};
 use super::{damaged, validate};
 use crate::compiler::{self, Image};
-use crate::{Result, ShaderId, Target, abi, raytrace};
+use crate::{Result, ShaderId, Target, abi, debug, raytrace};
 
 /// All that follows the header.
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -44,6 +44,7 @@ mirror_structs! {
         groups: Vec<Group>,
         binding_uses: Vec<BindingUse>,
         image: Vec<Segment>,
+        source_maps: Vec<(u32, SourceMap)>,
     }
 
     Interface for abi::Interface {
@@ -56,6 +57,9 @@ mirror_structs! {
         layout: GlobalsLayout,
         records: Vec<(u32, u32)>,
         constant_data: ByteBuf,
+        print_slots: Vec<u32>,
+        max_recursion_depth: u32,
+        max_callable_depth: u32,
     }
 
     GlobalsLayout for abi::GlobalsLayout {
@@ -152,6 +156,42 @@ mirror_structs! {
         bytes: ByteBuf,
     }
 
+    SourceMap for debug::SourceMap {
+        shaders: Vec<ShaderSummary>,
+        files: Vec<SourceFile>,
+        sites: Vec<Site>,
+        ranges: Vec<(u32, u32)>,
+        entries: Vec<(u32, u32)>,
+        slow_paths: Vec<(u32, String)>,
+        traces: ChannelLayout,
+        calls: ChannelLayout,
+        payload_bytes: Option<u32>,
+    }
+
+    ShaderSummary for debug::ShaderSummary {
+        id: u32,
+        stage: Stage,
+        name: String,
+        origin: Option<String>,
+        frame_bytes: u32,
+        has_moving_frame: bool,
+    }
+
+    SourceFile for debug::SourceFile {
+        name: String,
+        text: Option<String>,
+    }
+
+    Site for debug::Site {
+        shader: u32,
+        line: Option<(u32, u32)>,
+    }
+
+    ChannelLayout for debug::ChannelLayout {
+        link: u32,
+        top_mask: u32,
+    }
+
     Linkage for raytrace::Linkage {
         flags: PipelineFlags,
         frames: Frames,
@@ -211,5 +251,7 @@ mirror_as! {
     u32 => SourceLoc: |it| it.bits(), |it| Some(SourceLoc::new(it));
     u32 => crate::DeclaredFormat: |it| it.spirv(), crate::DeclaredFormat::from_spirv;
     GlobalsLayout => Arc<abi::GlobalsLayout>: |it| Mirror::of(&**it), |it| it.restore().ok().map(Arc::new);
+    u32 => debug::Tag: |it| it.0, |it| Some(debug::Tag(it));
+    SourceMap => Arc<debug::SourceMap>: |it| Mirror::of(&**it), |it| it.restore().ok().map(Arc::new);
     Vec<Segment> => Image: |it| it.segments().iter().map(Mirror::of).collect(), |it| it.restore().ok().map(Image::new);
 }

@@ -34,7 +34,7 @@ impl Folder {
     }
 
     /// Spaces separate the arguments, and `$` stands for the triangle scene's folder.
-    fn command(&self, arguments: &str) -> Command {
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_xelift"));
         command.args(arguments.split(' ').map(|argument| argument.replace('$', TRIANGLE)));
         command.current_dir(&self.0).env_remove("RUST_BACKTRACE");
@@ -47,7 +47,7 @@ impl Folder {
         String::from_utf8(stdout).unwrap()
     }
 
-    fn json(&self, arguments: &str) -> Value {
+    pub fn json(&self, arguments: &str) -> Value {
         serde_json::from_str(&self.stdout(arguments)).unwrap()
     }
 
@@ -58,11 +58,11 @@ impl Folder {
         String::from_utf8(stderr).unwrap()
     }
 
-    fn read(&self, path: impl AsRef<Path>) -> Vec<u8> {
+    pub fn read(&self, path: impl AsRef<Path>) -> Vec<u8> {
         fs::read(self.0.path().join(path)).unwrap()
     }
 
-    fn list(&self, path: &str) -> Vec<String> {
+    pub fn list(&self, path: &str) -> Vec<String> {
         let entries = fs::read_dir(self.0.path().join(path)).unwrap();
         let mut names: Vec<_> =
             entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();

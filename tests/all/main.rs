@@ -8,6 +8,8 @@ mod cases;
 #[cfg(feature = "cli")]
 mod command_line;
 #[cfg(feature = "cli")]
+mod debugging;
+#[cfg(feature = "cli")]
 mod devices;
 #[cfg(feature = "sim")]
 mod examples;

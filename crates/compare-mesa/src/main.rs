@@ -149,7 +149,7 @@ fn run_mesa(scene: &Scene, settings: Settings, mut options: Options) -> Result<O
             (fault_of(&again).map(place) != Some(place(fault))).then_some((name, lenient, again))
         });
         let Some((name, lenient, again)) = cure else { break };
-        eprintln!("warning: mesa: {fault}\n  running again without `{name}`; see docs/mesa.md");
+        eprintln!("warning: mesa: {fault}\n  running again without `{name}`");
         (options, outcome) = (lenient, again);
     }
     outcome

@@ -1,6 +1,9 @@
 //! Why a run stopped, and where.
 
 use std::fmt;
+use std::ops::Range;
+
+use crate::Invocation;
 
 /// What sort of rule a [`Fault`] reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +35,8 @@ pub enum FaultKind {
     DataRace,
     /// A barrier is not reached by every thread of the workgroup, or is signalled wrongly.
     Barrier,
+    /// Traces or calls nest more deeply than their pipeline allows.
+    TooDeep,
     /// The dispatch's [`CancelToken`](crate::CancelToken) stopped it.
     Cancelled,
     /// The device or its host has no room for the memory, code or handle. Freeing some may help.
@@ -55,7 +60,9 @@ struct Details {
     message: String,
     site: Option<Site>,
     lane: Option<u32>,
+    invocation: Option<Invocation>,
     unmapped: Option<u64>,
+    overrun: Option<Range<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +81,9 @@ impl Fault {
             message: message.into(),
             site: None,
             lane: None,
+            invocation: None,
             unmapped: None,
+            overrun: None,
         }))
     }
 
@@ -94,6 +103,23 @@ impl Fault {
             Self::new(FaultKind::Memory, format!("address {address:#x} is not mapped{hint}"));
         fault.0.unmapped = Some(address);
         fault
+    }
+
+    /// An access outside the allocation that its address was derived from.
+    pub fn overrun(address: u64, allocation: Range<u64>) -> Self {
+        let (offset, Range { start, end }) =
+            (address.wrapping_sub(allocation.start).cast_signed(), &allocation);
+        let hint = format!("; it is byte {offset} of the {} at {start:#x}", end - start);
+        let mut fault = Self::unmapped(address, &hint);
+        fault.0.overrun = Some(allocation);
+        fault
+    }
+
+    /// Names the invocation.
+    #[must_use]
+    pub fn in_invocation(mut self, invocation: Invocation) -> Self {
+        self.0.invocation = Some(invocation);
+        self
     }
 
     /// Names the lane, unless one is named already.
@@ -123,6 +149,16 @@ impl Fault {
     /// The first address that is not mapped, if that is the cause.
     pub fn unmapped_address(&self) -> Option<u64> {
         self.0.unmapped
+    }
+
+    /// The allocation that [`Self::unmapped_address`] was derived from, if the device can tell.
+    pub fn overrun_allocation(&self) -> Option<Range<u64>> {
+        self.0.overrun.clone()
+    }
+
+    /// The invocation at fault, or the first active one if the whole thread is.
+    pub fn invocation(&self) -> Option<Invocation> {
+        self.0.invocation
     }
 
     /// The name of the kernel that was running.

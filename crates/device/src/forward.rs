@@ -1,7 +1,8 @@
 //! A reference to a device, or a box with one, is a device too.
 
 use crate::{
-    Counts, Device, Dispatch, Fault, Image, Progress, Sampler, Surface, Target, TexelLayout,
+    Counts, Device, Dispatch, Fault, Image, Observer, Progress, Sampler, Surface, Target,
+    TexelLayout,
 };
 
 macro_rules! forward_device {
@@ -64,6 +65,16 @@ macro_rules! forward_device {
                 progress: &mut dyn FnMut(Progress),
             ) -> Result<Counts, Fault> {
                 (**self).dispatch_with_progress(dispatch, progress)
+            }
+            fn is_observable(&self) -> bool {
+                (**self).is_observable()
+            }
+            fn dispatch_observed(
+                &mut self,
+                dispatch: &Dispatch,
+                observer: &mut dyn Observer,
+            ) -> Result<Counts, Fault> {
+                (**self).dispatch_observed(dispatch, observer)
             }
         }
     };

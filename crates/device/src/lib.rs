@@ -13,6 +13,7 @@ mod fault;
 mod format;
 mod forward;
 mod indirect;
+mod observer;
 mod sampler;
 mod surface;
 mod workgroup;
@@ -24,6 +25,7 @@ pub use dispatch::{Counts, Dispatch, Progress, StackMemory};
 pub use fault::{Fault, FaultKind};
 pub use format::{Format, Texel};
 pub use indirect::Indirect;
+pub use observer::{AccessKind, Event, Hit, Invocation, Observer, Ray, Space, Traversal};
 pub use sampler::{Border, Compare, Filter, Lod, Sampler, Wrap};
 pub use surface::{Image, ImageKind, Surface, TexelLayout};
 pub use workgroup::Workgroup;
@@ -119,4 +121,18 @@ pub trait Device {
         dispatch: &Dispatch,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Counts, Fault>;
+
+    /// Whether an [`Observer`] hears of more than its progress.
+    fn is_observable(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::dispatch_with_progress`], telling the observer as much as the device can see.
+    fn dispatch_observed(
+        &mut self,
+        dispatch: &Dispatch,
+        observer: &mut dyn Observer,
+    ) -> Result<Counts, Fault> {
+        self.dispatch_with_progress(dispatch, &mut |progress| observer.progress(progress))
+    }
 }

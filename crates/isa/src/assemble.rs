@@ -10,8 +10,8 @@ const COMPACTED: usize = size_of::<u64>();
 /// Appends a kernel to `out`, compacted where possible and a multiple of 16 bytes long.
 ///
 /// Branch targets are given as if every instruction took 16 bytes. Each must be an instruction of
-/// the kernel, or its end.
-pub fn assemble(target: Target, insts: &[Inst], out: &mut Vec<u8>) {
+/// the kernel, or its end. Returns the offset in `out` of each instruction, and of the end.
+pub fn assemble(target: Target, insts: &[Inst], out: &mut Vec<u8>) -> Vec<usize> {
     // A copy of the encoder for each encoding makes every field position a constant.
     match target.description().encoding {
         Encoding::XeHpg => assemble_for(Target::XeHpg, insts, out),
@@ -21,7 +21,7 @@ pub fn assemble(target: Target, insts: &[Inst], out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-fn assemble_for(target: Target, insts: &[Inst], out: &mut Vec<u8>) {
+fn assemble_for(target: Target, insts: &[Inst], out: &mut Vec<u8>) -> Vec<usize> {
     let start = out.len();
     out.reserve(insts.len() * FULL);
     let mut offsets = Vec::with_capacity(insts.len() + 1);
@@ -64,4 +64,5 @@ fn assemble_for(target: Target, insts: &[Inst], out: &mut Vec<u8>) {
         let word = encode(target, &Inst { op, ..insts[index] });
         out[here..here + FULL].copy_from_slice(&word.to_le_bytes());
     }
+    offsets
 }

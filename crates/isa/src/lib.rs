@@ -36,6 +36,6 @@ pub use inst::*;
 pub use message::*;
 pub use multipliers::Multipliers;
 pub use operand::*;
-pub use print::disassemble;
+pub use print::{disassemble, disassemble_with};
 pub use register_file::RegisterFile;
 pub use target::{Description, Encoding, RayFormat, StateField, Target};

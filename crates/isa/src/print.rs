@@ -14,6 +14,15 @@ use crate::{Error, ErrorKind};
 /// A listing of a kernel. If [`assemble`](super::assemble) made the bytes, `iga64 -a` turns the
 /// listing back into them.
 pub fn disassemble(target: Target, code: &[u8]) -> Result<String, Error> {
+    disassemble_with(target, code, |_| String::new())
+}
+
+/// As [`disassemble`]. `prefix` gives the text that goes before the instruction at each offset.
+pub fn disassemble_with(
+    target: Target,
+    code: &[u8],
+    mut prefix: impl FnMut(usize) -> String,
+) -> Result<String, Error> {
     let mut insts = BTreeMap::new();
     let mut targets = BTreeSet::new();
     let mut offset = 0;
@@ -23,7 +32,7 @@ pub fn disassemble(target: Target, code: &[u8]) -> Result<String, Error> {
             targets.insert(offset as i64 + i64::from(branch.jip));
             targets.extend(branch.op.has_uip().then_some(offset as i64 + i64::from(branch.uip)));
         }
-        insts.insert(offset as i64, (inst, length < size_of::<u128>()));
+        insts.insert(offset as i64, (inst, length < size_of::<u128>(), prefix(offset)));
         offset += length;
     }
     let end = code.len() as i64;
@@ -38,9 +47,9 @@ pub fn disassemble(target: Target, code: &[u8]) -> Result<String, Error> {
         Err(_) => Ok(()),
     };
     let listing = fmt::from_fn(|f| {
-        for (&offset, &(ref inst, compacted)) in &insts {
+        for (&offset, &(ref inst, compacted, ref prefix)) in &insts {
             label(f, offset)?;
-            writeln!(f, "{}", Line { target, inst, compacted, offset, labels: &labels })?;
+            writeln!(f, "{prefix}{}", Line { target, inst, compacted, offset, labels: &labels })?;
         }
         label(f, end)
     });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xelift_device::{Counts, Dispatch, Progress, Workgroup};
+use xelift_device::{Counts, Dispatch, Event, Invocation, Observer, Progress, Workgroup};
 use xelift_isa::{RegisterFile, Target};
 
 use super::eu::{DecodedKernel, Outcome, Thread, ThreadSlot, lanes_of};
@@ -48,6 +48,17 @@ pub(super) struct Gpu<'a> {
     pub group: Shared,
     pub null_shaders_spawn_handler: bool,
     pub counts: Counts,
+    pub observer: &'a mut dyn Observer,
+    /// What the observer has asked for.
+    pub followed: Option<Invocation>,
+    pub counts_instructions: bool,
+}
+
+impl Gpu<'_> {
+    pub fn report(&mut self, instruction: u32, invocation: Invocation, event: Event) -> Result<()> {
+        let dword_at = |address| self.memory.read_array(address).ok().map(u32::from_le_bytes);
+        self.observer.event(instruction, invocation, event, &dword_at)
+    }
 }
 
 /// The unfenced stores of a thread or a workgroup that has ended.
@@ -72,7 +83,11 @@ pub(super) struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub(super) fn new(simulator: &'a mut Simulator, dispatch: &'a Dispatch) -> Result<Self> {
+    pub(super) fn new(
+        simulator: &'a mut Simulator,
+        dispatch: &'a Dispatch,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self> {
         let Simulator { target, options, memory, heap, kernels, rng, .. } = simulator;
         let groups = dispatch.group_count();
         // A prime above any number of groups, so that the walk visits each once.
@@ -88,6 +103,9 @@ impl<'a> Launch<'a> {
             group: Shared::none(),
             null_shaders_spawn_handler: options.null_shaders_spawn_handler.unwrap_or(seeded_mode),
             counts: Counts::default(),
+            followed: observer.followed(),
+            counts_instructions: observer.counts_instructions(),
+            observer,
             options,
             dispatch,
             kernels,
@@ -108,7 +126,19 @@ impl<'a> Launch<'a> {
         })
     }
 
-    pub(super) fn run(mut self, progress: &mut dyn FnMut(Progress)) -> Result<Counts> {
+    /// Even after a fault every store lands, so that the outputs show how far the dispatch came.
+    pub(super) fn run(mut self) -> Result<Counts> {
+        let outcome = self.run_threads();
+        while !self.late.is_empty() {
+            self.land_any();
+        }
+        let of_threads = self.running.iter_mut().flat_map(|(_, thread)| thread.pending.abandon());
+        let of_groups = self.workgroups.iter_mut().flat_map(Group::abandon_stores);
+        of_threads.chain(of_groups).for_each(|mut store| store.toggle(self.gpu.memory));
+        outcome.map(|()| self.gpu.counts)
+    }
+
+    fn run_threads(&mut self) -> Result<()> {
         let offset = self.gpu.dispatch.kernel;
         let walker = self.gpu.kernels.get(&offset);
         let walker = walker.ok_or_else(|| Fault::usage(format!("no kernel is at {offset:#x}")))?;
@@ -120,13 +150,13 @@ impl<'a> Launch<'a> {
             if let Some(shape) = &self.gpu.dispatch.workgroup {
                 while self.workgroups.len() < RESIDENT_GROUPS && self.start_workgroup(shape) {}
                 if self.workgroups.is_empty() {
-                    break;
+                    return Ok(());
                 }
                 self.run_workgroup(walker)?;
             } else {
                 while self.running.len() < RESIDENT_THREADS && self.start_thread(walker) {}
                 if self.running.is_empty() {
-                    break;
+                    return Ok(());
                 }
                 self.run_turn()?;
             }
@@ -136,13 +166,9 @@ impl<'a> Launch<'a> {
             let counts = self.gpu.counts;
             if counts.instructions >= next_report {
                 next_report = counts.instructions + PROGRESS_INTERVAL;
-                progress(Progress::new(self.groups_started, self.groups, counts));
+                self.gpu.observer.progress(Progress::new(self.groups_started, self.groups, counts));
             }
         }
-        while !self.late.is_empty() {
-            self.land_any();
-        }
-        Ok(self.gpu.counts)
     }
 
     fn run_turn(&mut self) -> Result<()> {
@@ -249,6 +275,9 @@ impl<'a> Launch<'a> {
                 HeldIds::default(),
             );
             thread.deliver_walker_payload(id, index, self.gpu.dispatch);
+            let first = index * shape.simd_width;
+            thread
+                .identify(self.gpu.followed, |lane| Invocation { group: id, index: first + lane });
             self.workgroups[group].add(thread);
         }
         true
@@ -257,14 +286,17 @@ impl<'a> Launch<'a> {
     fn start_walker(&mut self, kernel: &'a DecodedKernel, core: usize) {
         let (dispatch, group) = (self.gpu.dispatch, self.next_group());
         let lanes = dispatch.lanes(self.gpu.target);
+        let invocation = |index| Invocation { group, index };
         let mut held_ids = HeldIds::default();
         if dispatch.stack_ids {
             for lane in lanes_of(lanes) {
-                held_ids.put(lane, Ray { stack_id: self.gpu.pools[core].take(), age: 0 });
+                let (stack_id, invocation) = (self.gpu.pools[core].take(), invocation(lane as u32));
+                held_ids.put(lane, Ray { stack_id, age: 0, invocation });
             }
         }
         let mut thread = self.assign_slot(core, (lanes, self.register_file), held_ids);
         thread.deliver_walker_payload(group, 0, dispatch);
+        thread.identify(self.gpu.followed, invocation);
         self.running.push((kernel, thread));
     }
 
@@ -273,6 +305,7 @@ impl<'a> Launch<'a> {
         let mut thread =
             self.assign_slot(group.core, (group.held_ids.lanes(), file), group.held_ids);
         thread.deliver_spawn_payload(&group.callee);
+        thread.identify(self.gpu.followed, |lane| group.held_ids.rays[lane as usize].invocation);
         let start = DecodedKernel::at(self.gpu.kernels, group.callee.ksp.kernel());
         let (kernel, step) = start.expect("the spawn was checked when it was sent");
         thread.start_at(step);

@@ -48,7 +48,7 @@ pub use xelift_device::{
     ImageKind, Indirect, Lod, Progress, Sampler, StackMemory, Surface, Workgroup, Wrap,
 };
 
-use xelift_device::{Device, Target};
+use xelift_device::{Device, Observer, Target};
 
 use code::{CodeSpace, KERNEL_ALIGNMENT};
 use eu::DecodedKernel;
@@ -144,7 +144,7 @@ impl Simulator {
         }
         let end = u64::from(offset) + code.len() as u64;
         self.unload_kernels(offset, end);
-        self.kernels.insert(offset, DecodedKernel::new(self.target, name, code));
+        self.kernels.insert(offset, DecodedKernel::new(self.target, name, offset, code));
         self.code_space.cover(offset.into()..end);
         Ok(())
     }
@@ -202,7 +202,7 @@ impl Simulator {
 
     /// Runs a dispatch, and every thread that it spawns, to the end.
     ///
-    /// After a fault, memory holds some of the dispatch's stores.
+    /// After a fault, memory holds all the stores that were sent before it.
     pub fn dispatch(&mut self, dispatch: &Dispatch) -> Result<Counts> {
         self.dispatch_with_progress(dispatch, |_| {})
     }
@@ -211,11 +211,17 @@ impl Simulator {
     pub fn dispatch_with_progress(
         &mut self,
         dispatch: &Dispatch,
-        mut progress: impl FnMut(Progress),
+        progress: impl FnMut(Progress),
     ) -> Result<Counts> {
-        self.options.validate()?;
-        let dispatch = dispatch.resolve(self)?;
-        Launch::new(self, &dispatch)?.run(&mut progress)
+        self.dispatch_observed(dispatch, &mut OnlyProgress(progress))
+    }
+}
+
+struct OnlyProgress<F>(F);
+
+impl<F: FnMut(Progress)> Observer for OnlyProgress<F> {
+    fn progress(&mut self, progress: Progress) {
+        self.0(progress);
     }
 }
 
@@ -292,6 +298,20 @@ impl Device for Simulator {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Counts> {
         Simulator::dispatch_with_progress(self, dispatch, progress)
+    }
+
+    fn is_observable(&self) -> bool {
+        true
+    }
+
+    fn dispatch_observed(
+        &mut self,
+        dispatch: &Dispatch,
+        observer: &mut dyn Observer,
+    ) -> Result<Counts> {
+        self.options.validate()?;
+        let dispatch = dispatch.resolve(self)?;
+        Launch::new(self, &dispatch, observer)?.run()
     }
 }
 

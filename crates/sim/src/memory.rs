@@ -13,9 +13,15 @@ use super::noise;
 const PAGE: usize = 4096;
 /// The largest mapping, and the span that an allocation stays within.
 const WINDOW: u64 = 1 << 32;
-/// The unmapped bytes after each allocation, so that even an index which is far too large faults
-/// instead of reaching a neighbour.
-const GUARD: u64 = 1 << 20;
+/// The least and the most unmapped bytes between two allocations. So an index that is far too large
+/// faults instead of reaching a neighbour, and the nearest allocation is the one that it was meant
+/// for. Any 32-bit index of 64-byte elements stays well within the most.
+const LEAST_GAP: u64 = 1 << 20;
+const MOST_GAP: u64 = 1 << 39;
+/// The gap after the Nth allocation is this over N, so a million of them take less than [`SPAN`].
+const SHARED_GAP: u64 = 1 << 42;
+/// How much of a half allocations take. Linux puts a process's memory above, and callers mirror that.
+const SPAN: u64 = 5 << 44;
 /// The size of each half of the canonical addresses.
 const HALF: u64 = 1 << 47;
 /// How many of the latest freed ranges a fault can name.
@@ -59,7 +65,7 @@ impl Memory {
         // In the upper half, an address unpacked from 48 bits needs its sign extended. The low
         // dword starts with bit 31 set, to catch its being extended too.
         let half: u64 = if seed % 2 == 1 { 0xFFFF_8000_0000_0000 } else { 0 };
-        let unallocated = half | (1 + noise::mix(seed, 0) % 0x3FFF) << 32 | 1 << 31;
+        let unallocated = half | (MOST_GAP + (noise::mix(seed, 0) % 0x3FFF) * WINDOW) | 1 << 31;
         Self {
             seed,
             mappings: Vec::new(),
@@ -90,20 +96,24 @@ impl Memory {
     }
 
     pub(super) fn allocate(&mut self, size: u64, alignment: u64) -> Result<u64> {
-        if !alignment.is_power_of_two() || alignment > GUARD || size > WINDOW - alignment {
+        if !alignment.is_power_of_two() || alignment > LEAST_GAP || size > WINDOW - alignment {
             return Err(Fault::usage(format!(
                 "cannot allocate {size} bytes aligned to {alignment}: the size must be under \
                  4 GiB, and the alignment a power of two up to 1 MiB"
             )));
         }
-        let bottom = self.unallocated / HALF * HALF + WINDOW;
-        let start = [self.unallocated, bottom]
+        let count = (self.allocations.len() as u64 + 1).next_power_of_two();
+        let gap = (SHARED_GAP / count).clamp(LEAST_GAP, MOST_GAP);
+        // Each round of the search keeps the low dword, and so passes by the addresses of the last.
+        // It starts so high that a null pointer is near no allocation.
+        let bottom = self.unallocated / HALF * HALF + MOST_GAP + self.unallocated % WINDOW;
+        let start = [(self.unallocated, gap), (bottom, gap), (bottom, LEAST_GAP)]
             .into_iter()
-            .find_map(|from| self.room(from, size, alignment));
+            .find_map(|(from, gap)| self.room(from, (size, alignment), gap));
         let start = start.ok_or_else(|| exhausted("the address space is full"))?;
         self.map(start, size)?;
         self.allocations.insert(start, size);
-        self.unallocated = start + size + GUARD;
+        self.unallocated = start + size + gap + LEAST_GAP;
         Ok(start)
     }
 
@@ -122,16 +132,15 @@ impl Memory {
     }
 
     /// The first place for an allocation from `from` on, within the same half of the addresses.
-    fn room(&self, mut from: u64, size: u64, alignment: u64) -> Option<u64> {
-        // The margin keeps the sums below from leaving the half.
-        let limit = (from | (HALF - 1)) - 4 * WINDOW;
+    fn room(&self, mut from: u64, (size, alignment): (u64, u64), gap: u64) -> Option<u64> {
+        let limit = from / HALF * HALF + SPAN;
         while from < limit {
             let mut start = from.next_multiple_of(2 * alignment) + alignment;
             if start % WINDOW + size > WINDOW {
                 start = start.next_multiple_of(WINDOW) + alignment;
             }
-            let below = self.allocations.range(..start + size + GUARD).next_back();
-            match below.map(|(start, size)| start + size + GUARD) {
+            let below = self.allocations.range(..start + size + gap).next_back();
+            match below.map(|(start, size)| start + size + gap) {
                 Some(end) if end > start => from = end,
                 _ => return Some(start),
             }
@@ -287,14 +296,26 @@ impl Memory {
             let hint = format!("; the {} bytes at {start:#x} have been freed", end - start);
             return Fault::unmapped(address, &hint);
         }
-        let near = self
-            .mappings
-            .get(below)
-            .filter(|mapping| address.wrapping_sub(mapping.start + mapping.size) < GUARD / 2);
-        let hint = near.map_or(String::new(), |Mapping { start, size, .. }| {
-            format!("; it is byte {} of the {size} at {start:#x}", address - start)
-        });
-        Fault::unmapped(address, &hint)
+        match self.overrun_allocation(address, below) {
+            Some(allocation) => Fault::overrun(address, allocation),
+            None => Fault::unmapped(address, ""),
+        }
+    }
+
+    /// The range that an unmapped address was most likely derived from. Indices are too large more
+    /// often than negative, so a range gets three quarters of the gap above it.
+    fn overrun_allocation(&self, address: u64, near_mapping: usize) -> Option<Range<u64>> {
+        let mappings =
+            self.mappings.iter().skip(near_mapping).take(2).map(|it| (it.start, it.size));
+        // An allocation of no bytes has no mapping.
+        let empty = self.allocations.range(..=address).next_back().map(|(&at, &size)| (at, size));
+        let distance = |range: &Range<u64>| match address.checked_sub(range.end) {
+            Some(past) => past,
+            None => (range.start - address).saturating_mul(3),
+        };
+        let ranges = empty.into_iter().chain(mappings).map(|(start, size)| start..start + size);
+        let ranges = ranges.filter(|range| !range.contains(&address));
+        ranges.min_by_key(distance).filter(|range| distance(range) < MOST_GAP / 4 * 3)
     }
 }
 
@@ -333,8 +354,24 @@ mod tests {
                 start
             };
             let [freed, kept, next] = [false, true, false].map(&mut allocate_past_the_top);
-            assert!(freed == kept && next > kept + GUARD && next / HALF == top / HALF);
+            assert!(freed == kept && next > kept + LEAST_GAP && next / HALF == top / HALF);
             assert_eq!(memory.frames.len(), 2 * PAGE);
+        }
+    }
+
+    #[test]
+    fn a_stray_address_names_its_allocation_however_far_it_went() {
+        for seed in [0, 1] {
+            let mut memory = Memory::new(seed);
+            let starts = [64, 0, 4096, 1].map(|size| (memory.allocate(size, 16).unwrap(), size));
+            for (start, size) in starts {
+                for offset in [size as i64, -4, 1 << 21, 1 << 32, 64 << 32, -16 << 31] {
+                    let fault = memory.read_array::<4>(start.wrapping_add_signed(offset));
+                    let expected = Some(start..start + size).filter(|_| size > 0 || offset >= 0);
+                    assert_eq!(fault.unwrap_err().overrun_allocation(), expected, "{offset}");
+                }
+            }
+            assert_eq!(memory.read_array::<4>(16).unwrap_err().overrun_allocation(), None);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Stack IDs: each core's finite pool, and who may touch an ID's memory (raytracing.md 5).
 
-use xelift_device::StackMemory;
+use xelift_device::{Invocation, StackMemory};
 
 use super::fault::{Fault, FaultKind, Result};
 
@@ -15,6 +15,7 @@ pub(super) struct Ray {
     pub stack_id: u16,
     /// How many instructions its earlier threads ran, for the limit that stops endless loops.
     pub age: u64,
+    pub invocation: Invocation,
 }
 
 /// One core's unused IDs.

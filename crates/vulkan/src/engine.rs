@@ -13,12 +13,12 @@ use crate::bindings::{Bound, Staging, bindings, reachable_buffers};
 use crate::capture::{Capturer, Staged};
 use crate::commands::{BindPoint, Groups, Rays, Tables, Work};
 use crate::error::{Error, Result, say};
-use crate::lock;
 use crate::mirror::Mirror;
 use crate::objects::{Objects, bytes_at, find};
 use crate::pipeline::{Handle, Pipeline};
 use crate::settings::Settings;
 use crate::structures::Structures;
+use crate::{lock, report};
 
 pub type Runtime = xelift::runtime::Runtime<Box<dyn Device + Send>>;
 
@@ -34,14 +34,19 @@ enum Kind {
 pub struct Engine {
     pub gpu: Runtime,
     pub structures: Structures,
-    logs: bool,
+    settings: Settings,
     capturer: Option<Capturer>,
 }
 
 impl Engine {
     pub fn new(gpu: Runtime, settings: &Settings) -> Self {
         let capturer = settings.capturer();
-        Self { gpu, structures: Structures::new(capturer.is_some()), logs: settings.logs, capturer }
+        Self {
+            gpu,
+            structures: Structures::new(capturer.is_some()),
+            settings: settings.clone(),
+            capturer,
+        }
     }
 
     /// The objects are unlocked while shaders run.
@@ -139,7 +144,7 @@ impl Engine {
             launch =
                 launch.raygen(&placed[0]).miss(&placed[1]).hit(&placed[2]).callable(&placed[3]);
         }
-        let Self { gpu, structures, logs, capturer } = self;
+        let Self { gpu, structures, settings, capturer } = self;
         mirror.on_device(gpu, |mirror, gpu| {
             let mut staging =
                 Staging { gpu, mirror, structures, objects: &objects, samplers: HashMap::new() };
@@ -171,9 +176,9 @@ impl Engine {
             for ((set, binding), array) in arrays {
                 launch = launch.bind_array(set, binding, array);
             }
-            let instructions = gpu.launch(&launch)?.instructions;
+            let instructions = report::launch(gpu, launch, number, settings)?.instructions;
             capture.map_or(Ok(()), |it| it.finish(gpu))?;
-            if *logs {
+            if settings.logs {
                 let ([x, y, z], what) = (size, if traces { "rays" } else { "workgroups" });
                 say(format_args!(
                     "launched {x} × {y} × {z} {what}: {instructions} instructions (launch {number})"

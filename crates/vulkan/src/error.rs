@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use ash::vk;
+use xelift::debug::Diagnostic;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -57,4 +58,20 @@ macro_rules! causes {
     )*};
 }
 
-causes!(xelift::Error, xelift::runtime::Error, xelift::device::Fault, std::io::Error);
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        // The report puts its own heading, with the command, before the cause.
+        Self::new(diagnostic.to_string().trim_start_matches("error: "))
+    }
+}
+
+impl From<xelift::Error> for Error {
+    fn from(error: xelift::Error) -> Self {
+        match error.source_line() {
+            Some(_) => Diagnostic::from(&error).into(),
+            None => Self::new(error),
+        }
+    }
+}
+
+causes!(xelift::runtime::Error, xelift::device::Fault, std::io::Error);

@@ -29,6 +29,7 @@ mod images;
 mod mirror;
 mod objects;
 mod pipeline;
+mod report;
 mod settings;
 mod structures;
 

@@ -5,6 +5,7 @@ use std::path::{self, PathBuf};
 use std::str::FromStr;
 
 use xelift::Target;
+use xelift::debug::Trace;
 use xelift::runtime::{DeviceChoice, OpenDevice};
 use xelift::sim::Options;
 
@@ -21,8 +22,14 @@ pub struct Settings {
     pub verifies: bool,
     /// Whether the simulator lets races in shared memory pass.
     pub allows_races: bool,
-    /// Where to write scenes, and of which launches.
-    capture: Option<(PathBuf, Selection)>,
+    /// The invocation to trace.
+    pub trace: Option<[u32; 3]>,
+    /// Where to write profiles.
+    pub profile: Option<PathBuf>,
+    /// Where to write scenes.
+    capture: Option<PathBuf>,
+    /// The launches to trace, profile and capture.
+    pub launches: Selection,
 }
 
 impl Settings {
@@ -30,17 +37,28 @@ impl Settings {
         let device: DeviceChoice = variable("XELIFT_DEVICE")?.unwrap_or_default();
         let target = device.open(variable("XELIFT_TARGET")?, Options::default())?.device.target();
         let is_on = |name| variable::<u8>(name).map(|it| it.is_some_and(|it| it != 0));
-        let folder = std::env::var_os("XELIFT_CAPTURE").filter(|it| !it.is_empty());
-        let capture = match (folder, variable("XELIFT_LAUNCHES")?) {
-            // The program may change its working folder.
-            (Some(folder), chosen) => {
-                Some((path::absolute(folder)?, chosen.unwrap_or_else(Selection::all)))
-            }
-            (None, Some(_)) => return Err(Error::new("XELIFT_LAUNCHES needs XELIFT_CAPTURE")),
-            (None, None) => None,
-        };
+        // The program may change its working folder.
+        let folder = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(path::absolute);
+        let capture = folder("XELIFT_CAPTURE").transpose()?;
+        let profile = folder("XELIFT_PROFILE").transpose()?;
+        let trace = variable::<String>("XELIFT_TRACE")?.map(|id| Trace::parse_id(&id)).transpose();
+        let trace = trace.map_err(|error| Error::new(format_args!("XELIFT_TRACE: {error}")))?;
+        let launches = variable("XELIFT_LAUNCHES")?;
+        if launches.is_some() && capture.is_none() && profile.is_none() && trace.is_none() {
+            return Err(Error::new(
+                "XELIFT_LAUNCHES needs XELIFT_CAPTURE, XELIFT_TRACE or XELIFT_PROFILE",
+            ));
+        }
+        if trace.is_some() && profile.is_some() {
+            return Err(Error::new(
+                "XELIFT_TRACE changes the code that XELIFT_PROFILE would measure",
+            ));
+        }
         Ok(Self {
+            trace,
+            profile,
             capture,
+            launches: launches.unwrap_or_else(Selection::all),
             target,
             device,
             logs: is_on("XELIFT_LOG")?,
@@ -50,8 +68,7 @@ impl Settings {
     }
 
     pub fn capturer(&self) -> Option<Capturer> {
-        let (folder, launches) = self.capture.clone()?;
-        Some(Capturer::new(folder, launches, self.allows_races))
+        Some(Capturer::new(self.capture.clone()?, self.launches.clone(), self.allows_races))
     }
 
     pub fn open(&self) -> Result<OpenDevice> {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap::error::ErrorKind;
 use serde_json::{Value, json};
+use xelift::debug::ShaderSummary;
 use xelift::{CompiledPipeline, Counts, Explanation, Pass, Pipeline};
 
 use crate::diagnostic::{Diagnostic, Result};
@@ -15,6 +16,7 @@ use crate::output::{print, write_files};
 const EXAMPLES: &str = "\
 Examples:
   xelift compile shader.clif --target xe-hpg --emit asm,bin -o out
+  xelift compile scene.toml --emit asm --annotate -o out
   xelift compile main.rgen.spv main.rmiss.spv main.rchit.spv --emit stats
   xelift compile scene.toml --link separate --emit pipeline -o out
   xelift compile scene.toml --emit ir --after lower
@@ -40,6 +42,10 @@ pub struct Compile {
     #[arg(long, value_name = "PASS", required_if_eq("emit", "ir"))]
     #[arg(value_parser = crate::one_of(&Pass::ALL, Pass::name))]
     after: Option<Pass>,
+
+    /// With `--emit asm`: add each instruction's offset, shader and source line, as comments
+    #[arg(long)]
+    annotate: bool,
 
     /// The folder for `--emit asm`, `bin` and `pipeline`
     #[arg(short, long, value_name = "DIR", default_value = ".")]
@@ -85,6 +91,10 @@ impl Compile {
     pub fn run(self) -> Result<ExitCode> {
         if self.after.is_some() && !self.emit.contains(&Emit::Ir) {
             clap::Error::raw(ErrorKind::ArgumentConflict, "`--after` needs `--emit ir`\n").exit();
+        }
+        if self.annotate && !self.emit.contains(&Emit::Asm) {
+            clap::Error::raw(ErrorKind::ArgumentConflict, "`--annotate` needs `--emit asm`\n")
+                .exit();
         }
         let sources = self.input.read()?;
         let (loaded, mut products) = (sources.load()?, Products::default());
@@ -140,7 +150,12 @@ impl Compile {
         let names = file_stems(compiled.kernels().iter().map(|kernel| &*kernel.name));
         for (kernel, name) in compiled.kernels().iter().zip(&names) {
             if self.emit.contains(&Emit::Asm) {
-                products.files.push((format!("{name}.asm"), compiled.assembly(kernel)?.into()));
+                let text = if self.annotate {
+                    compiled.annotated_assembly(kernel)
+                } else {
+                    compiled.assembly(kernel)
+                };
+                products.files.push((format!("{name}.asm"), text?.into()));
             }
             if self.emit.contains(&Emit::Bin) {
                 products.files.push((format!("{name}.bin"), compiled.kernel_code(kernel).into()));
@@ -168,6 +183,10 @@ fn file_stems<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 fn statistics(compiled: &CompiledPipeline, names: &[String]) -> Value {
     let kernels = compiled.kernels().iter().zip(names).map(|(kernel, name)| {
         let mut object = json!({ "name": name, "stage": kernel.stage.name() });
+        let shader = |it: &ShaderSummary| {
+            json!({ "name": *it.name, "stage": it.stage.name(), "file": it.origin.as_deref(), "frame_bytes": it.frame_bytes })
+        };
+        object["shaders"] = compiled.shaders_of(kernel).map(shader).collect();
         add_counts(&mut object, kernel.counts);
         if let Some(workgroup) = kernel.workgroup {
             object["workgroup"] = json!({
@@ -180,6 +199,8 @@ fn statistics(compiled: &CompiledPipeline, names: &[String]) -> Value {
         }
         object["registers"] = kernel.registers.into();
         object["scratch_bytes"] = kernel.scratch_bytes.into();
+        let stack_bytes = if kernel.stage.has_stack_ids() { compiled.stack_bytes() } else { 0 };
+        object["stack_bytes"] = stack_bytes.into();
         let regions =
             kernel.runtime_regions.iter().map(|region| json!([region.first, region.count]));
         object["runtime_regions"] = regions.collect();
@@ -196,6 +217,7 @@ fn add_counts(object: &mut Value, counts: Counts) {
     object["sends"] = counts.sends.into();
     object["fences"] = counts.fences.into();
     object["spills"] = counts.spills.into();
+    object["fills"] = counts.fills.into();
     object["code_bytes"] = counts.code_bytes.into();
 }
 

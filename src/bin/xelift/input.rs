@@ -83,7 +83,7 @@ pub fn read_scene(path: &Path) -> Result<Scene> {
         Format::Scene => error.into(),
         _ if path.is_dir() => advise_on_folder(error.into(), path),
         _ => Diagnostic::from(error)
-            .with_help("`run` takes a `scene.toml`, which names the shaders; see docs/scenes.md"),
+            .with_help("`run` takes a `scene.toml`, which names the shaders and their resources"),
     })
 }
 
@@ -206,6 +206,7 @@ impl Sources<'_> {
         for path in &self.input.files {
             for id in add_file(&mut pipeline, &compiler, path, &self.contents[path])? {
                 instructions += pipeline.shader(id).function.dfg.num_insts();
+                pipeline.set_origin(id, path.to_string_lossy());
                 paths.push(path.as_path());
             }
             compiler

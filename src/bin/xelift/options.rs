@@ -5,7 +5,7 @@ use xelift::{CompileOptions, Compiler, Limits, Link, Target};
 
 #[derive(clap::Args)]
 pub struct CompilerOptions {
-    /// The GPU: xe-hpg or xe2, a name such as dg2 or b580, a PCI ID such as 0xe20b, or a triple [default: xe2]
+    /// The GPU: xe-hpg, xe2 or xe3, a name such as dg2 or b580, a PCI ID such as 0xe20b, or a triple [default: xe2]
     #[arg(long)]
     pub target: Option<Target>,
 
@@ -25,7 +25,7 @@ pub struct CompilerOptions {
     #[arg(long)]
     null_descriptors: bool,
 
-    /// The lanes in a thread of a compute shader: 8 or 16 on xe-hpg, 16 or 32 on xe2 [default: chosen]
+    /// The lanes in a thread of a compute shader: 8 or 16 on xe-hpg, 16 or 32 on xe2 and xe3 [default: chosen]
     #[arg(long, value_name = "N")]
     subgroup_size: Option<u32>,
 
@@ -33,6 +33,13 @@ pub struct CompilerOptions {
     #[arg(long, value_name = "HOW", default_value = "whole")]
     #[arg(value_parser = crate::one_of(Link::ALL, Link::name))]
     pub link: Link,
+
+    /// Keep `debugPrintfEXT` and `xe_printf`, as `run` always does
+    #[arg(long)]
+    pub debug_printf: bool,
+
+    #[arg(skip)]
+    pub payloads_in_memory: bool,
 
     /// Refuse a shader that expands to more instructions
     #[arg(long, value_name = "N", default_value_t = Limits::default().shader_instructions)]
@@ -63,6 +70,8 @@ impl CompilerOptions {
         options.null_descriptors = self.null_descriptors;
         options.subgroup_size = self.subgroup_size;
         options.link = self.link;
+        options.debug_printf = self.debug_printf;
+        options.payloads_in_memory = self.payloads_in_memory;
         options.limits.shader_instructions = self.max_shader_instructions;
         options.limits.pipeline_instructions = self.max_pipeline_instructions;
         Compiler::new(self.target()).with_options(options)

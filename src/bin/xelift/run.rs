@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use xelift::scene::{Run as Outcome, Runtime, Scene};
+use xelift::debug::Trace;
+use xelift::runtime::{DeviceChoice, Report};
+use xelift::scene::{Runtime, Scene, Watch};
 use xelift::sim::{Counts, Grouping, Options, Progress};
 use xelift::{CompiledPipeline, Link};
 
@@ -14,12 +16,13 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::input::{read_scene, read_stored};
 use crate::options::CompilerOptions;
 use crate::output::{print, write_files};
-use xelift::runtime::DeviceChoice;
 
 const EXAMPLES: &str = "\
 Examples:
   xelift run examples/spheres/scene.toml --out out
   xelift run scene.toml --target xe-hpg --seed 7 --out out
+  xelift run scene.toml --trace 12,7
+  xelift run scene.toml --profile --out out
   xelift run scene.toml --device gpu --out out
   xelift run scene.toml --pipeline out/pipeline.xelift";
 
@@ -44,6 +47,14 @@ pub struct Run {
     /// Where to write NAME.bin for each output, NAME.png for each image, and stats.json
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Show all that one invocation does, by its launch ID or global invocation ID
+    #[arg(long, value_name = "X,Y,Z", value_parser = Trace::parse_id)]
+    trace: Option<[u32; 3]>,
+
+    /// Show the work of each shader and line; `--out` also gets profile.heat.png and profile.callgrind
+    #[arg(long, conflicts_with = "trace")]
+    profile: bool,
 
     /// Decides the simulator's garbage and the order of its threads
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -71,20 +82,27 @@ impl Run {
             Options { seed, grouping, instruction_limit, finds_races, ..Options::default() };
         let mut device = self.device.open(self.options.target, options)?.device;
         self.options.target = Some(device.target());
+        (self.options.debug_printf, self.options.payloads_in_memory) = (true, self.trace.is_some());
         let (runtime, compiled) = self.code_for(&scene)?;
-        let outcome = {
+        let mut watch = Watch::default();
+        (watch.trace, watch.profile) = (self.trace, self.profile);
+        let (report, outputs) = {
             let mut meter = Meter::new();
-            runtime.run_on(&compiled, &mut *device, |progress| meter.show(progress))?
+            runtime.debug_on(&compiled, &mut *device, watch, |progress| meter.show(progress))?
         };
-        let outputs = scene.outputs.iter().zip(&outcome.outputs);
-        let comparisons = outputs.map(|(output, contents)| Ok(output.compare(contents)?));
+        print(&report)?;
+        let comparisons =
+            scene.outputs.iter().zip(&outputs).map(|(it, contents)| Ok(it.compare(contents)?));
         let comparisons: Vec<_> = comparisons.collect::<Result<_>>()?;
-        if let Some(folder) = &self.out {
-            write_files(folder, &files(&scene, &outcome))?;
+        let written =
+            self.out.iter().try_for_each(|it| write_files(it, &files(&scene, &report, &outputs)));
+        if let (Err(error), Err(_)) = (&written, &report.outcome) {
+            error.report();
         }
+        let counts @ Counts { instructions, sends, fences, threads, .. } = report.outcome?;
+        written?;
 
-        let Counts { instructions, sends, fences, threads, .. } = outcome.counts;
-        match outcome.counts.gpu_nanoseconds.map(Duration::from_nanos) {
+        match counts.gpu_nanoseconds.map(Duration::from_nanos) {
             Some(time) => print(format_args!("the launch took {time:.3?} on {}\n", self.device))?,
             None => print(format_args!(
                 "{threads} threads ran {instructions} instructions, {sends} sends and {fences} fences\n"
@@ -121,15 +139,30 @@ impl Run {
     }
 }
 
-fn files<'a>(scene: &Scene, outcome: &'a Outcome) -> Vec<(String, Cow<'a, [u8]>)> {
+fn files<'a>(
+    scene: &Scene,
+    report: &Report,
+    outputs: &'a [Vec<u8>],
+) -> Vec<(String, Cow<'a, [u8]>)> {
     // A GPU counts nothing, and zeros would pass for counts.
-    let stats = match outcome.counts.gpu_nanoseconds {
-        Some(time) => serde_json::json!({ "gpu_nanoseconds": time }),
-        None => serde_json::json!(outcome.counts),
+    let stats = match &report.outcome {
+        Ok(Counts { gpu_nanoseconds: Some(time), .. }) => {
+            serde_json::json!({ "gpu_nanoseconds": time })
+        }
+        Ok(counts) => serde_json::json!(counts),
+        Err(failure) => serde_json::json!({ "fault": failure.diagnostic.message }),
     };
     let stats = format!("{stats:#}\n");
     let mut files = vec![("stats.json".to_owned(), stats.into_bytes().into())];
-    for (output, contents) in scene.outputs.iter().zip(&outcome.outputs) {
+    // An output's name has no dot, so these names are free.
+    if let Some(profile) = &report.profile {
+        files.push((
+            "profile.callgrind".to_owned(),
+            profile.callgrind().to_string().into_bytes().into(),
+        ));
+        files.extend(profile.heat_map().map(|png| ("profile.heat.png".to_owned(), png.into())));
+    }
+    for (output, contents) in scene.outputs.iter().zip(outputs) {
         files.push((format!("{}.bin", output.name), contents.into()));
         files.extend(output.png(contents).map(|png| (format!("{}.png", output.name), png.into())));
     }

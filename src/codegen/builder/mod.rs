@@ -12,6 +12,7 @@ pub(super) use scan::Scan;
 
 use super::KernelConfig;
 use super::mir::{Base, Body, Class, Cond, Layout, MInst, MOp, Operand, Pair, VFlag, VRegData};
+use crate::debug::Tag;
 use crate::isa::{AluOp, Condition, DataType, Exec, Modifier, Reg};
 
 pub(super) struct Builder<'a> {
@@ -19,6 +20,8 @@ pub(super) struct Builder<'a> {
     pub body: &'a mut Body,
     /// Instructions that go before the entry block.
     pub prologue: Vec<MInst>,
+    /// Where the next instruction comes from.
+    pub tag: Tag,
     pub in_loop: bool,
     pub uses_floats: bool,
     reusable: Reusable,
@@ -43,6 +46,7 @@ impl<'a> Builder<'a> {
             config,
             body,
             prologue: Vec::new(),
+            tag: Tag::default(),
             in_loop: false,
             uses_floats: false,
             reusable: Reusable::default(),
@@ -51,6 +55,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn start_block(&mut self) {
+        self.tag = Tag::default();
         self.reusable.constants.clear();
         self.reusable.qwords.clear();
         self.reusable.block_addresses.clear();
@@ -96,7 +101,7 @@ impl<'a> Builder<'a> {
 
     /// Appends an instruction as it is.
     pub fn push(&mut self, inst: MInst) {
-        self.body.insts.push(inst);
+        self.body.insts.push(MInst { tag: self.tag, ..inst });
     }
 
     /// Appends an ALU instruction, after moving the sources that it cannot read where they are.

@@ -187,7 +187,7 @@ impl PayloadCopies {
         };
         let mut append = |inst: Inst| {
             code.insts.push(inst);
-            code.def_uses.push(DefUse::of(&inst, self.config.target));
+            code.def_uses.push(DefUse { tag: old.tag, ..DefUse::of(&inst, self.config.target) });
         };
         for (byte, listed) in (0..).step_by(GRFS_PER_MOVE).zip(grfs.chunks(GRFS_PER_MOVE)) {
             append(list_in_s0(byte, listed));

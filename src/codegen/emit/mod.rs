@@ -15,6 +15,7 @@ use super::mir::{Base, Body, Cond, MBlock, MInst, MOp, Operand, Request, Termina
 use super::regalloc::{Assignment, Home, Step};
 use super::select::{access, immediate_offset, number_lanes};
 use super::{float_mode, scratch_size};
+use crate::debug::{Role, Tag};
 use crate::ir::FloatMode;
 use crate::isa::{
     AddressType, Alu, AluOp, DataSize, DataType, Descriptor, Dst, Exec, ExtendedDescriptor, Fence,
@@ -81,6 +82,7 @@ pub(crate) fn run(assignment: &Assignment, out: &mut BlockCode) -> Result<()> {
         copies,
         scratch_is_set: false,
         mode: FloatMode::default(),
+        tag: Tag::default(),
     };
     if spill_bytes > 0 {
         emitter.prepare_spills();
@@ -104,6 +106,8 @@ struct Emitter<'a> {
     scratch_is_set: bool,
     /// What `cr0` says. Between blocks it is the default.
     mode: FloatMode,
+    /// Where the next instruction comes from.
+    tag: Tag,
 }
 
 fn dwords(grf: Grf) -> Operand {
@@ -113,8 +117,10 @@ fn dwords(grf: Grf) -> Operand {
 impl Emitter<'_> {
     #[inline]
     fn step(&mut self, block: MBlock, step: Step) {
+        self.tag = self.tag.followed_by(None);
         match step {
             Step::Inst { original, placed } => {
+                self.tag = self.tag.followed_by(original.tag.site().map(|_| original.tag));
                 if placed.mode != self.mode && placed.has_floats() {
                     self.switch_to(placed.mode);
                 }
@@ -142,7 +148,7 @@ impl Emitter<'_> {
                     copies.replace_by_gathers(self.out);
                 }
                 self.out.ranges.push(self.out.rest());
-                self.scratch_is_set = false;
+                (self.scratch_is_set, self.tag) = (false, Tag::default());
                 if let Terminator::Branch { cond: Cond { flag, invert, uniform }, .. } =
                     self.body.blocks[block].terminator
                 {
@@ -173,6 +179,7 @@ impl Emitter<'_> {
 
     /// Both are masked, since parked lanes may have other values in the register and in the slot.
     fn spill_or_fill(&mut self, spill: bool, row: Row, slot: u32) {
+        self.tag = self.tag.with_role(Role::Spill);
         let grf = self.config.first_grf(row);
         let start = self.body.private_bytes + slot * self.config.row_bytes();
         let offset = immediate_offset(self.config.target, MemoryRegion::Private, start.into());
@@ -270,7 +277,7 @@ impl Emitter<'_> {
     #[inline]
     fn append(&mut self, inst: Inst) -> &mut DefUse {
         let inst = self.out.insts.push_mut(inst);
-        self.out.def_uses.push_mut(DefUse::of(inst, self.config.target))
+        self.out.def_uses.push_mut(DefUse { tag: self.tag, ..DefUse::of(inst, self.config.target) })
     }
 
     /// Points `a0` at the dwords to read, and reads them.

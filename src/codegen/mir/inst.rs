@@ -7,6 +7,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use super::{Base, Layout, Operand, VFlag};
 use crate::MemoryRegion;
 use crate::analysis::AliasSet;
+use crate::debug::Tag;
 use crate::ir::FloatMode;
 use crate::isa::{
     AluOp, Condition, Exec, Flag, Inst, Lsc, LscOp, Message, MessageDescriptor, Predicate,
@@ -129,6 +130,7 @@ pub(in crate::codegen) struct MInst {
     /// What `cr0` must say, if it works on floats.
     pub mode: FloatMode,
     pub writes_accumulator: bool,
+    pub tag: Tag,
 }
 
 impl MInst {
@@ -145,6 +147,7 @@ impl MInst {
             saturate: false,
             mode: FloatMode::default(),
             writes_accumulator: false,
+            tag: Tag::default(),
         }
     }
 

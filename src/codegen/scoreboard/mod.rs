@@ -26,6 +26,7 @@ use super::mir::Cond;
 use super::reconverge::{Item, Label, ThreadProgram};
 use super::workarounds::Neighbours;
 use crate::Target;
+use crate::debug::Tag;
 use crate::isa::{
     AluOp, Branch, BranchOp, Distance, Exec, Flag, Inst, Operation, Pipe, Swsb, SyncFunction,
     Token, TokenUse, WaitPipe,
@@ -71,6 +72,8 @@ impl State {
 #[derive(Default)]
 pub(crate) struct Scoreboard {
     pub(super) insts: Vec<Inst>,
+    /// For each instruction. A `sync` has the tag of the instruction that needs it.
+    pub(super) tags: Vec<Tag>,
     /// The index of the instruction at each label.
     addresses: SecondaryMap<Label, u32>,
     /// Each branch's index, with its JIP and UIP.
@@ -105,6 +108,7 @@ impl Scoreboard {
     fn walk(&mut self, program: &ThreadProgram, code: &BlockCode, config: KernelConfig) -> bool {
         let KernelConfig { target, lanes, .. } = config;
         self.insts.clear();
+        self.tags.clear();
         self.branches.clear();
         let unmasked = target.description().has_fused_threads.then(InFlight::default);
         let mut walk = Annotator {
@@ -199,7 +203,8 @@ impl Annotator<'_> {
         let exec = if op == BranchOp::Jmpi { Exec::SCALAR } else { Exec::masked(self.lanes) };
         let inst = Inst::unpredicated(exec, Operation::Branch(Branch { op, jip: 0, uip: 0 }));
         let inst = cond.map_or(inst, |cond| cond.apply_to(inst));
-        self.add(inst, &DefUse::of(&inst, self.target));
+        let tag = self.out.tags.last().copied().unwrap_or_default().followed_by(None);
+        self.add(inst, &DefUse { tag, ..DefUse::of(&inst, self.target) });
         self.out.branches.push((self.out.insts.len() as u32 - 1, jip, uip));
         self.may_be_idle = self.state.unmasked.is_some();
         self.masked_since_branch = Tokens::default();
@@ -227,7 +232,7 @@ impl Annotator<'_> {
 
     fn add(&mut self, mut inst: Inst, def_use: &DefUse) {
         if let Some(separator) = self.neighbours.separator(&inst, self.target) {
-            self.add(separator, &DefUse::default());
+            self.add(separator, &DefUse { tag: def_use.tag, ..DefUse::default() });
             self.neighbours.separator(&inst, self.target);
         }
         let pipe = inst.pipe(self.target);
@@ -284,6 +289,7 @@ impl Annotator<'_> {
             self.state.unmasked.iter_mut().for_each(|view| self.pipes.age(pipe, view));
         }
         self.out.insts.push(inst);
+        self.out.tags.resize(self.out.insts.len(), def_use.tag);
     }
 
     /// Taking a token waits for its holder, so one that has to be waited for anyway is free.

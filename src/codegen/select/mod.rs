@@ -24,6 +24,7 @@ use super::mir::{Body, Cond, MBlock, Operand, Pair};
 use super::vectorize::MemoryPlan;
 use super::{Facts, scratch_size};
 use crate::analysis::Position;
+use crate::debug::Tag;
 use crate::ir::{for_each_use, resolve};
 use crate::{Error, ErrorKind, Result};
 
@@ -97,6 +98,7 @@ impl Selector<'_> {
         self.builder.start_block();
         self.builder.in_loop = self.facts.order.innermost_loop(position).is_some();
         for inst in function.layout.block_insts(block) {
+            self.builder.tag = self.builder.tag.followed_by(Tag::at(function.srcloc(inst)));
             if function.dfg.insts[inst].opcode().is_terminator() {
                 self.lower_terminator(inst)?;
             } else if isle::lower(self, inst).is_none() {

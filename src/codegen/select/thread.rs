@@ -73,7 +73,9 @@ impl Thread {
 
         let body = &mut *builder.body;
         let before = body.insts.len();
-        body.insts.splice(0..0, pin.into_iter().chain(denormals).chain(builder.prologue.drain(..)));
+        // The prologue serves every shader of the kernel, whichever has asked for it first.
+        let prologue = builder.prologue.drain(..).map(|it| MInst { tag: Default::default(), ..it });
+        body.insts.splice(0..0, pin.into_iter().chain(denormals).chain(prologue));
         for block in body.blocks.values_mut() {
             block.end += (body.insts.len() - before) as u32;
         }

@@ -1,4 +1,4 @@
-//! Constants of more than 16 bytes, which Cranelift prints but its reader refuses.
+//! Constants that Cranelift's reader refuses: text in quotes, and more than 16 bytes, which it prints.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +16,10 @@ impl LongConstants {
     pub(super) fn take(&mut self, line: &str) -> Option<String> {
         let (number, value) = line.strip_prefix("const")?.split_once('=')?;
         let constant = Constant::with_number(number.trim().parse().ok()?)?;
+        if let Some(text) = value.trim().strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            self.0.insert(constant, text.bytes().chain([0]).collect());
+            return Some(format!("{constant} = 0x00"));
+        }
         let digits = value.trim().strip_prefix("0x")?.as_bytes();
         let (pairs, []) = digits.as_chunks::<2>() else { return None };
         let digit = |digit: u8| char::from(digit).to_digit(16);

@@ -112,6 +112,7 @@ pub(in crate::ir) fn write_properties(out: &mut dyn Write, shader: &Shader) -> f
         images_accessed_later,
         simplified,
         expanded,
+        debug_info: _,
     } = shader;
     let size = fmt::from_fn(|f| write!(f, "{x}, {y}, {z}"));
     let properties: [(bool, &str, &dyn fmt::Display); _] = [

@@ -20,6 +20,7 @@ use super::info::{Pointer, Root, ShaderInfo};
 use super::ray::{Ray, is_outside};
 use super::structures::{control, hit, instance, ray, ray_flags, stack, status};
 use crate::abi::layout::stacks::HARDWARE_STACK_BYTES;
+use crate::debug::Finding;
 use crate::isa::RayFormat;
 use crate::{Error, ErrorKind, Intrinsic, MemoryRegion, Result};
 
@@ -52,11 +53,15 @@ pub(crate) fn is_query(intrinsic: Intrinsic) -> bool {
     intrinsic.class() == crate::ir::Class::Query
 }
 
-/// Lowers every query operation of a function.
-pub(crate) fn lower(function: &mut Function, info: &ShaderInfo, format: RayFormat) -> Result<()> {
-    let operations = identify(function, info)?;
+/// Lowers every query operation of a function. Returns where displaced queries proceed.
+pub(crate) fn lower(
+    function: &mut Function,
+    info: &ShaderInfo,
+    format: RayFormat,
+) -> Result<Vec<Finding>> {
+    let (operations, mut copied) = (identify(function, info)?, Vec::new());
     if operations.is_empty() {
-        return Ok(());
+        return Ok(copied);
     }
     // A query that is chosen at run time could be any slot.
     let known: Option<FxHashSet<_>> = operations.values().map(|it| Some((*it)?.slot)).collect();
@@ -83,6 +88,15 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo, format: RayForma
         let state = e.local(arguments[0]);
         match intrinsic {
             Intrinsic::QueryProceed => {
+                let cause = match known {
+                    Some((_, Query { offset: Some(_), .. })) => {
+                        "this query is copied in and out at each step, since another query, a trace or a call can come between its steps"
+                    }
+                    _ => {
+                        "this query is copied in and out at each step, since it is chosen at run time"
+                    }
+                };
+                copied.extend(is_displaced.then(|| (e.func.srcloc(call), cause)));
                 proceed(e, call, state, is_displaced);
                 continue;
             }
@@ -110,7 +124,7 @@ pub(crate) fn lower(function: &mut Function, info: &ShaderInfo, format: RayForma
         }
         e.replace(call, &[]);
     }
-    Ok(())
+    Ok(copied)
 }
 
 /// The query that each operation acts on, unless even its slot is chosen at run time.

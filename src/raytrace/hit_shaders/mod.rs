@@ -19,6 +19,7 @@ use super::prologue::{self, Payload, substitute};
 use super::sites::Sites;
 use super::split::unless_null;
 use crate::abi::layout::globals;
+use crate::debug::Finding;
 use crate::lower::builtins::{Geometry, HitReader};
 use crate::lower::emit::{Emitter, Memory, add_prologue, add_stack_slot, declare};
 use crate::lower::info::{ATTRIBUTE_WORDS, DwordAccesses, DwordSet, ShaderInfo};
@@ -49,6 +50,8 @@ pub(super) struct HitShaderLowering<'a> {
     pub limits: Limits,
     /// Whether some kernel may spawn the empty miss shader.
     pub may_terminate: bool,
+    /// The slow paths that the kernels take.
+    pub findings: Vec<Finding>,
 }
 
 /// What a kernel's exit needs.
@@ -123,7 +126,7 @@ impl HitShaderLowering<'_> {
         let exit = self.prepare_exit(e, &mut reader, Some(info));
         substitute(function, info, Intrinsic::HitAttributePtr, attributes.base);
         substitute(function, info, Intrinsic::IncomingPayloadPtr, exit.payload.address);
-        query::lower(function, info, self.header.ray_format)?;
+        self.findings.extend(query::lower(function, info, self.header.ray_format)?);
         prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
         end_with_verdicts(function, info, |e, verdict| _ = e.jump(exit.block, &[verdict]));
 
@@ -193,7 +196,7 @@ impl HitShaderLowering<'_> {
         crate::ir::inline(&mut shader, helper.as_slice(), self.target, self.limits)?;
         let function = &mut shader.function;
         let info = ShaderInfo::of(function);
-        query::lower(function, &info, self.header.ray_format)?;
+        self.findings.extend(query::lower(function, &info, self.header.ray_format)?);
         prologue::hoist_builtins(function, &info.calls, prologue, &mut reader, |_, _, _, _| None);
         shader.local_bytes = shader.local_bytes.max(any_hit.map_or(0, |it| it.shader.local_bytes));
         Ok(shader)

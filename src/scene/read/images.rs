@@ -106,9 +106,10 @@ pub(super) fn bytes_within(node: Node<'_>, bytes: u64, keys: &[&str]) -> Result<
 
 /// A format's name. One that shaders write must be storable.
 pub(super) fn format(node: Node<'_>, is_written: bool) -> Result<Format> {
+    let all = || Vec::from_iter(Format::ALL.iter().map(|it| it.name())).join(", ");
     let format = node
         .named_among(Format::ALL, Format::name)
-        .map_err(|error| error.with_help("docs/scenes.md lists them all"))?;
+        .map_err(|error| error.with_help(format!("all the formats are {}", all())))?;
     node.require(
         format.is_storable() || !is_written,
         format!("one that shaders can write, but only a texture can be `{}`", format.name()),

@@ -274,6 +274,11 @@ impl<'a> Reader<'a> {
             shaders,
             shader_spans,
             origin: self.origin.clone(),
+            image_names: [&self.images, &self.textures]
+                .into_iter()
+                .flat_map(|it| &it.entries)
+                .map(|entry| entry.key.to_owned())
+                .collect(),
             buffer_names: self.buffers.entries.iter().map(|entry| entry.key.to_owned()).collect(),
             compute,
             raygen,

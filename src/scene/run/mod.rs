@@ -19,7 +19,7 @@ use self::shaders::Shaders;
 use super::data::read_file;
 use super::{Leaves, Record, Resources, Scene};
 use crate::device::{Counts, Device, Progress};
-use crate::runtime::{self, Launch, ShaderTable};
+use crate::runtime::{self, Launch, Report, ShaderTable};
 use crate::sim::{Options, Simulator};
 use crate::{CompiledPipeline, Error, Pipeline};
 
@@ -57,6 +57,16 @@ pub struct Run {
     pub outputs: Vec<Vec<u8>>,
     /// The work that it took.
     pub counts: Counts,
+}
+
+/// What [`Runtime::debug_on`] looks at, beyond faults and prints. Both need the simulator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Watch {
+    /// As [`Launch::trace`].
+    pub trace: Option<[u32; 3]>,
+    /// As [`Launch::profile`].
+    pub profile: bool,
 }
 
 impl<'s> Runtime<'s> {
@@ -124,10 +134,50 @@ impl<'s> Runtime<'s> {
         gpu: &mut dyn Device,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
-        diagnose::check_kinds(self.scene, compiled).map_err(|error| self.explain(error))?;
         let gpu = &mut runtime::Runtime::new(gpu);
-        let resources = self.scene.upload_to(gpu, Leaves::Paired)?;
+        let resources = self.upload(compiled, gpu)?;
         self.run_uploaded(compiled, gpu, &resources, progress)
+    }
+
+    /// As [`Self::run_on`], with a report in which a fault is no error. It also gives the contents of
+    /// each of [`Scene::outputs`], as far as the launch came, unless a fault has lost the device.
+    pub fn debug_on(
+        &self,
+        compiled: &CompiledPipeline,
+        gpu: &mut dyn Device,
+        watch: Watch,
+        progress: impl FnMut(Progress),
+    ) -> Result<(Report, Vec<Vec<u8>>), RunError> {
+        let gpu = &mut runtime::Runtime::new(gpu);
+        let resources = self.upload(compiled, gpu)?;
+        let mut report = self.launch(compiled, gpu, &resources, watch, progress)?;
+        let outputs = self.read_outputs(gpu.device(), &resources);
+        let Err(failure) = &mut report.outcome else { return Ok((report, outputs?)) };
+        if let Some(mistake) = diagnose::explain_fault(self.scene, &resources, &failure.error) {
+            failure.diagnostic.help = mistake.help().map(str::to_owned);
+            let declared = mistake
+                .line()
+                .map(|_| ("the scene declares it here".to_owned(), Some(mistake.quote())));
+            failure.diagnostic.related.extend(declared);
+        }
+        Ok((report, outputs.unwrap_or_default()))
+    }
+
+    fn upload(
+        &self,
+        compiled: &CompiledPipeline,
+        gpu: &mut runtime::Runtime<impl Device>,
+    ) -> Result<Resources, RunError> {
+        diagnose::check_kinds(self.scene, compiled).map_err(|error| self.explain(error))?;
+        Ok(self.scene.upload_to(gpu, Leaves::Paired)?)
+    }
+
+    fn read_outputs(
+        &self,
+        gpu: &dyn Device,
+        resources: &Resources,
+    ) -> Result<Vec<Vec<u8>>, RunError> {
+        self.scene.outputs.iter().map(|output| Ok(resources.read(gpu, output)?)).collect()
     }
 
     /// The rest of [`Self::run_on`], once the resources are in the device's memory.
@@ -138,6 +188,22 @@ impl<'s> Runtime<'s> {
         resources: &Resources,
         progress: impl FnMut(Progress),
     ) -> Result<Run, RunError> {
+        let report = self.launch(compiled, gpu, resources, Watch::default(), progress)?;
+        let counts = report.outcome.map_err(|failure| {
+            diagnose::explain_fault(self.scene, resources, &failure.error)
+                .map_or(failure.error.into(), RunError::Scene)
+        })?;
+        Ok(Run { outputs: self.read_outputs(gpu.device(), resources)?, counts })
+    }
+
+    fn launch(
+        &self,
+        compiled: &CompiledPipeline,
+        gpu: &mut runtime::Runtime<impl Device>,
+        resources: &Resources,
+        watch: Watch,
+        progress: impl FnMut(Progress),
+    ) -> Result<Report, RunError> {
         let (scene, program) = (self.scene, gpu.load(compiled.clone())?);
         let mut table = |index: usize| -> runtime::Result<_> {
             let (records, groups) = (scene.tables()[index], &self.groups.tables[index]);
@@ -169,14 +235,18 @@ impl<'s> Runtime<'s> {
         for (&(set, number), binding) in &scene.bindings {
             launch = launch.bind_array(set, number, resources.bind(gpu, binding)?);
         }
-
-        let counts = gpu.launch_with_progress(&launch, progress).map_err(|error| match error {
+        let images = resources.images.iter().map(AsRef::as_ref).zip(&scene.image_names);
+        for (memory, name) in resources.buffers.iter().zip(&scene.buffer_names).chain(images) {
+            launch = launch.name(memory, name);
+        }
+        launch = watch.trace.into_iter().fold(launch, Launch::trace);
+        if watch.profile {
+            launch = launch.profile();
+        }
+        gpu.launch_with_report(&launch, progress).map_err(|error| match error {
             runtime::Error::Refused(error) => self.explain(error),
-            error => diagnose::explain_fault(scene, resources, &error)
-                .map_or(error.into(), RunError::Scene),
-        })?;
-        let outputs = scene.outputs.iter().map(|output| resources.read(gpu.device(), output));
-        Ok(Run { outputs: outputs.collect::<Result<_, _>>()?, counts })
+            error => error.into(),
+        })
     }
 }
 

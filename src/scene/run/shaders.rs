@@ -84,6 +84,7 @@ impl<'s> Shaders<'s> {
             if let Some(lanes) = scene.subgroup_size {
                 this.pipeline.require_subgroup_size(id, lanes);
             }
+            this.pipeline.set_origin(id, shader.path.to_string_lossy());
             this.ids.insert(index, id);
         }
         Ok(this)

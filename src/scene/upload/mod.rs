@@ -44,7 +44,7 @@ pub struct Resources {
     pub(super) buffers: Vec<Buffer>,
     /// For each buffer, its format as a texel buffer.
     formats: Vec<Option<Format>>,
-    images: Vec<runtime::Image>,
+    pub(super) images: Vec<runtime::Image>,
     top_levels: Vec<AccelerationStructure>,
     /// The room of each top level that lies within a buffer, and its index.
     embedded: Vec<(Buffer, usize)>,

@@ -255,6 +255,22 @@ impl<'f> Emitter<'f> {
         self.call_as(intrinsic, None, args)
     }
 
+    pub(super) fn print(&self, format: &[u8], values: &[Scalar]) {
+        let format = Scalar::u32(self.add_data([format, &[0]].concat()).as_u32());
+        let call = {
+            let state = &mut *self.state.borrow_mut();
+            let args =
+                Vec::from_iter([&format].into_iter().chain(values).map(|&it| state.value(it)));
+            let (dfg, types) =
+                (&mut state.cursor.func.dfg, Vec::from_iter(values.iter().map(|it| it.ty())));
+            (
+                Intrinsic::import_printf(dfg, &types),
+                ValueList::from_slice(&args, &mut dfg.value_lists),
+            )
+        };
+        self.append_call(Intrinsic::Printf, call);
+    }
+
     fn call_as(&self, intrinsic: Intrinsic, result: Option<Type>, args: &[Scalar]) -> Scalars {
         let results = self.append_call(intrinsic, self.call_data(intrinsic, result, args));
         if intrinsic.is_convergent() {

@@ -8,11 +8,13 @@
 mod calls;
 mod decorations;
 mod functions;
+mod lines;
 mod parse;
 mod usage;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::SourceLoc;
@@ -22,6 +24,7 @@ pub(super) use self::functions::{BasicBlock, Function};
 pub(super) use self::usage::{Usage, Writes};
 use super::faults::{damaged, unsupported};
 use super::words::{Id, Instruction, Word};
+use crate::debug::LineTable;
 use crate::{Error, ErrorKind, Result, Stage};
 
 /// A SPIR-V module. It borrows the bytes that it was parsed from.
@@ -48,6 +51,9 @@ pub struct Module<'a> {
     /// In a version whose entry points do not list them, the variables that are set up as a shader
     /// starts.
     pub(super) unlisted_variables: Vec<Id>,
+    /// Whether it has an `OpString`, without which no line can name its file.
+    has_strings: bool,
+    pub(super) lines: Arc<LineTable>,
 }
 
 /// A ray-tracing or compute shader in a [`Module`].
@@ -108,7 +114,13 @@ pub(super) enum Role {
     Label(u32),
     /// The extended instructions of GLSL.
     Glsl,
-    /// Extended instructions that change no result.
+    /// An `OpString`, and its offset.
+    Text(u32),
+    /// The extended instructions that give source lines.
+    DebugInfo,
+    /// The extended instruction that prints.
+    DebugPrintf,
+    /// Other extended instructions that change no result.
     NonSemantic,
     /// Extended instructions that are not supported, and the offset of their import.
     ForeignSet(u32),

@@ -98,10 +98,15 @@ impl<'a> Module<'a> {
             workgroup_size: None,
             gathers_have_levels: false,
             unlisted_variables: Vec::new(),
+            has_strings: false,
+            lines: Default::default(),
         };
         module.ids.resize(words.len().min(bound as usize));
         module.index(&words)?;
         module.words = words;
+        if module.has_strings {
+            module.lines = module.read_lines(HEADER_WORDS).into();
+        }
         if minor >= FULL_INTERFACES_SINCE {
             module.unlisted_variables = Vec::new();
         }
@@ -150,7 +155,11 @@ impl<'a> Module<'a> {
     fn index_declaration(&mut self, inst: Instruction) -> Result<()> {
         match inst.op {
             Op::Name | Op::MemberName | Op::Source | Op::SourceContinued | Op::SourceExtension => {}
-            Op::String | Op::Line | Op::NoLine | Op::ModuleProcessed => {}
+            Op::Line | Op::NoLine | Op::ModuleProcessed => {}
+            Op::String => {
+                self.assign(inst.id(0)?, Role::Text(inst.offset))?;
+                self.has_strings = true;
+            }
             Op::DecorateString | Op::MemberDecorateString => {}
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => {}
             Op::DecorationGroup | Op::TypeForwardPointer => {}
@@ -257,6 +266,8 @@ fn little_endian_words(bytes: &[u8]) -> Result<Cow<'_, [Word]>> {
 fn instruction_set(name: &str) -> Option<Role> {
     match name {
         "GLSL.std.450" => Some(Role::Glsl),
+        "NonSemantic.DebugPrintf" => Some(Role::DebugPrintf),
+        _ if name.starts_with("NonSemantic.Shader.DebugInfo.") => Some(Role::DebugInfo),
         "DebugInfo" | "OpenCL.DebugInfo.100" => Some(Role::NonSemantic),
         _ => name.starts_with("NonSemantic.").then_some(Role::NonSemantic),
     }

@@ -45,7 +45,8 @@ impl<'a> Translator<'a> {
 
             Op::ExtInst | Op::ExtInstWithForwardRefsKHR => match self.module.role(inst.id(2)?) {
                 Role::Glsl => self.glsl(inst.inner(Op::ExtInst, 2)),
-                Role::NonSemantic => Ok(()),
+                Role::DebugPrintf => self.print(inst),
+                Role::DebugInfo | Role::NonSemantic => Ok(()),
                 Role::ForeignSet(offset) => Err(foreign_set(self.module.instruction(offset)?)),
                 _ => Err(invalid(format!("{} is not an instruction set", inst.id(2)?))),
             },
@@ -62,6 +63,19 @@ impl<'a> Translator<'a> {
                 if is_translated { Ok(()) } else { Err(unsupported(inst)) }
             }
         }
+    }
+
+    fn print(&mut self, inst: Instruction) -> Result<()> {
+        let format = self.module.text(inst.id(4)?);
+        let format =
+            format.ok_or_else(|| invalid("the format of DebugPrintf is not an OpString"))?;
+        let mut values = Vec::new();
+        for id in inst.ids_from(5) {
+            values.extend(self.scalars(id)?);
+            self.spend(values.len())?;
+        }
+        self.emit.print(format, &values);
+        Ok(())
     }
 
     /// The instructions whose result depends on their operands alone.

@@ -34,7 +34,7 @@ impl<'a> Loop<'a> {
     pub(super) fn operations(&self, most: u64, scanned: &mut usize) -> Result<Option<u64>> {
         let module = self.module;
         let mut pending: SmallVec<[&[BasicBlock]; 8]> = smallvec![self.blocks];
-        let mut operations = 1;
+        let (mut operations, mut counted) = (1, 0);
         while let Some(blocks) = pending.pop() {
             for block in blocks {
                 if block.last_latch.is_some() && block.label != self.blocks[0].label {
@@ -54,7 +54,9 @@ impl<'a> Loop<'a> {
                         _ => operations += u64::from(!is_free(module, inst)),
                     }
                     *scanned += 1;
-                    if *scanned > MAX_SCANNED || operations > most {
+                    // Debug information must not change the code.
+                    counted += usize::from(!is_debug_information(module, inst));
+                    if counted > MAX_SCANNED || operations > most {
                         return Ok(None);
                     }
                 }
@@ -91,11 +93,20 @@ impl<'a> Loop<'a> {
 /// Whether an instruction changes nothing, and usually emits nothing either.
 pub(super) fn is_free(module: &Module, inst: Instruction) -> bool {
     match inst.op {
-        Op::ExtInst => inst.id(2).is_ok_and(|set| module.role(set) == Role::NonSemantic),
         Op::Load | Op::AccessChain | Op::InBoundsAccessChain | Op::Bitcast | Op::Phi => true,
         Op::CompositeConstruct | Op::CompositeExtract | Op::CompositeInsert => true,
-        Op::VectorShuffle | Op::Line | Op::NoLine | Op::LoopMerge | Op::SelectionMerge => true,
-        op => matches!(op, Op::Branch | Op::CompositeConstructReplicateEXT),
+        Op::VectorShuffle | Op::LoopMerge | Op::SelectionMerge => true,
+        Op::Branch | Op::CompositeConstructReplicateEXT => true,
+        _ => is_debug_information(module, inst),
+    }
+}
+
+fn is_debug_information(module: &Module, inst: Instruction) -> bool {
+    match inst.op {
+        Op::ExtInst | Op::ExtInstWithForwardRefsKHR => inst
+            .id(2)
+            .is_ok_and(|set| matches!(module.role(set), Role::DebugInfo | Role::NonSemantic)),
+        op => matches!(op, Op::Line | Op::NoLine),
     }
 }
 
@@ -162,8 +173,8 @@ impl LastUses {
 /// left out. Any other literal that equals an ID only keeps a loop from being unrolled.
 fn operands<'a>(module: &Module, inst: Instruction<'a>) -> impl Iterator<Item = Id> + use<'a> {
     let (first, count) = match inst.op {
-        Op::Line | Op::LoopMerge | Op::SelectionMerge => (0, 0),
-        Op::ExtInst if is_free(module, inst) => (0, 0),
+        _ if is_debug_information(module, inst) => (0, 0),
+        Op::LoopMerge | Op::SelectionMerge => (0, 0),
         Op::ExtInst => (4, usize::MAX),
         Op::BranchConditional | Op::Switch => (0, 1),
         Op::Store | Op::CopyMemory => (0, 2),

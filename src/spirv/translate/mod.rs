@@ -64,6 +64,7 @@ use super::emit::{Emitter, FloatControls};
 use super::faults::{invalid, unsupported};
 use super::words::{Id, Instruction};
 use super::{BufferChecks, Module, Source, Specialization, SpecializationData, Translation};
+use crate::debug::DebugInfo;
 use crate::{Convention, Limits, Result, Shader, Stage};
 
 struct Translator<'a> {
@@ -144,13 +145,15 @@ pub(super) fn translate(
             )
         })
     };
-    let (local_bytes, workgroup, steps, buffers) =
-        outcome.map_err(|error| declaration.blame(error).in_function(&function))?;
+    let debug_info = DebugInfo::with_table(module.lines.clone());
+    let (local_bytes, workgroup, steps, buffers) = outcome.map_err(|error| {
+        declaration.blame(error).in_function(&function).with_line_from(&debug_info)
+    })?;
     let shader = Shader::new(function, entry.stage())
         .with_local_bytes(local_bytes)
         .with_workgroup(workgroup)
         .with_convention(Convention::Managed);
-    Ok((Translation { shader, buffers }, steps))
+    Ok((Translation { shader: Shader { debug_info, ..shader }, buffers }, steps))
 }
 
 /// A name that CLIF text can hold.

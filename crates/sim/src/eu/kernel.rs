@@ -17,6 +17,8 @@ use crate::fault::{Fault, FaultKind, Result, not_modelled};
 
 pub(crate) struct DecodedKernel {
     name: String,
+    /// Its offset from the instruction base.
+    start: u32,
     pub(super) target: Target,
     /// A step for each instruction, then one that faults if a thread runs off the end.
     pub(super) steps: Vec<Step>,
@@ -63,7 +65,7 @@ pub(crate) struct SendStep {
 }
 
 impl DecodedKernel {
-    pub fn new(target: Target, name: &str, code: &[u8]) -> Self {
+    pub fn new(target: Target, name: &str, start: u32, code: &[u8]) -> Self {
         let mut listing = Vec::with_capacity(code.len() / 12);
         let mut offset = 0;
         while offset < code.len() {
@@ -88,7 +90,7 @@ impl DecodedKernel {
                 .and_then(|inst| Step::new(target, inst, |branch| jump(&listing, *offset, branch)));
             step.unwrap_or_else(|fault| Step::fault(exec, fault))
         });
-        Self { name: name.to_owned(), target, steps: steps.collect(), listing }
+        Self { name: name.to_owned(), start, target, steps: steps.collect(), listing }
     }
 
     /// The kernel and the step at an offset from the instruction base. A record can point into
@@ -101,6 +103,11 @@ impl DecodedKernel {
 
     pub(super) fn offset(&self, step: usize) -> u32 {
         self.listing[step].0
+    }
+
+    /// A step's offset from the instruction base.
+    pub(super) fn address(&self, step: usize) -> u32 {
+        self.start.wrapping_add(self.offset(step))
     }
 
     pub(super) fn text(&self, step: usize) -> Option<String> {

@@ -1,6 +1,6 @@
 //! One thread: its payload, and the loop that runs its instructions.
 
-use xelift_device::Dispatch;
+use xelift_device::{Dispatch, Event, Invocation};
 use xelift_isa::{
     AluOp, BranchOp, Grf, Inst, Message, Payload, PredicateControl, RegisterFile, Send, Target,
 };
@@ -46,6 +46,12 @@ pub(crate) struct Thread {
     pub held_ids: HeldIds,
     /// How many instructions it has run, including any for its fused partner.
     pub executed: u64,
+    /// The invocation in each dispatched lane.
+    pub invocations: [Invocation; 32],
+    /// The bit of the lane whose invocation the observer follows, if that is here.
+    pub followed: u32,
+    /// If the observer counts instructions: how many each lane has been active for.
+    lane_instructions: [u64; 32],
     target: Target,
     dispatched: u32,
     /// The age of its oldest lane when it started.
@@ -68,6 +74,9 @@ impl Thread {
             scratch: Scratch::default(),
             held_ids: HeldIds::default(),
             executed: 0,
+            invocations: Default::default(),
+            followed: 0,
+            lane_instructions: [0; _],
             target,
             dispatched: 0,
             inherited_age: 0,
@@ -108,6 +117,15 @@ impl Thread {
             slot.state_register(self.target, gpu.options.cores_per_slice, rng.u32(..));
         dwords[registers::STATE / 4 + 2] = lanes;
         registers.set_narrow(registers::MESSAGE_STATE, 1, slot.dss.into());
+    }
+
+    /// Notes which invocation each lane is.
+    pub fn identify(&mut self, followed: Option<Invocation>, in_lane: impl Fn(u32) -> Invocation) {
+        self.followed = 0;
+        for lane in lanes_of(self.dispatched) {
+            self.invocations[lane] = in_lane(lane as u32);
+            self.followed |= u32::from(Some(self.invocations[lane]) == followed) << lane;
+        }
     }
 
     pub fn start_at(&mut self, step: usize) {
@@ -165,13 +183,19 @@ impl Thread {
             self.executed += 1;
             outcome = match self.execute(kernel, &steps[index], gpu) {
                 Ok(outcome) => outcome,
-                Err(fault) => return Err(self.blame(kernel, index, fault)),
+                Err(fault) => {
+                    self.pending.hide(gpu.memory);
+                    return Err(self.blame(kernel, index, fault));
+                }
             };
         }
         self.pending.settle(&self.scoreboard);
         self.pending.hide(gpu.memory);
         if outcome == Outcome::Ended {
             gpu.counts.cycles += self.timing.clock;
+            if gpu.counts_instructions {
+                self.report_end(kernel, gpu)?;
+            }
         } else if self.executed == allowance {
             let message = format!("a lane has run {limit} instructions, so its loop seems endless");
             return Err(self.blame(
@@ -181,6 +205,21 @@ impl Thread {
             ));
         }
         Ok(outcome)
+    }
+
+    #[inline(never)]
+    fn report_instruction(&mut self, kernel: &DecodedKernel, step: &Step, gpu: &mut Gpu) {
+        let (is_send, active) = (matches!(step.action, Action::Send(_)), self.flow.active);
+        gpu.observer.executed(kernel.address(self.flow.ip), is_send, active.count_ones());
+        lanes_of(active).for_each(|lane| self.lane_instructions[lane] += 1);
+    }
+
+    fn report_end(&mut self, kernel: &DecodedKernel, gpu: &mut Gpu) -> Result<()> {
+        lanes_of(self.dispatched).try_for_each(|lane| {
+            let instructions = std::mem::take(&mut self.lane_instructions[lane]);
+            let end = Event::ThreadEnd { instructions };
+            gpu.report(kernel.address(self.flow.ip), self.invocations[lane], end)
+        })
     }
 
     pub fn active_lanes(&self) -> u32 {
@@ -202,7 +241,11 @@ impl Thread {
         let exec = kernel.steps[index].exec;
         let first = usize::from(exec.first_lane);
         let lane = lanes_of(self.flow.active).find(|&lane| lane >= first && !exec.no_mask);
-        kernel.blame(fault.in_lane(lane.unwrap_or(first)), index)
+        let fault = fault.in_lane(lane.unwrap_or(first));
+        let named = fault.lane().filter(|_| !exec.no_mask).and_then(|it| 1_u32.checked_shl(it));
+        let candidates = [named.unwrap_or(0), self.flow.active, u32::MAX];
+        let lane = candidates.into_iter().find_map(|it| lanes_of(it & self.dispatched).next());
+        kernel.blame(fault.in_invocation(self.invocations[lane.unwrap_or(0)]), index)
     }
 
     /// The lanes that pass the predicate, the instruction's first lane lowest.
@@ -236,6 +279,9 @@ impl Thread {
         if is_counted {
             gpu.counts.instructions += 1;
             self.timing.issue(&step.wait, step.completion, step.cost);
+            if gpu.counts_instructions {
+                self.report_instruction(kernel, step, gpu);
+            }
         }
         let covered = u32::MAX >> (32 - step.exec.size);
         let active = if step.exec.no_mask {
@@ -391,7 +437,8 @@ impl Thread {
             self.issue(kernel, step, &step.accesses)?
         };
         self.pending.settle(&self.scoreboard);
-        units::send(self, gpu, send, enabled, response, kernel.offset(self.flow.ip))
+        let place = (kernel.offset(self.flow.ip), kernel.address(self.flow.ip));
+        units::send(self, gpu, send, enabled, response, place)
     }
 
     fn branch(

@@ -73,14 +73,13 @@ impl Group {
     pub fn run(&mut self, kernel: &DecodedKernel, gpu: &mut Gpu, turns: usize) -> Result<()> {
         std::mem::swap(&mut gpu.group, &mut self.shared);
         self.stores.show(gpu.memory);
-        for _ in 0..turns {
-            if !self.has_ended() {
-                self.run_turn(kernel, gpu)?;
-            }
-        }
+        let outcome = (0..turns).try_for_each(|_| match self.has_ended() {
+            true => Ok(()),
+            false => self.run_turn(kernel, gpu),
+        });
         self.stores.hide(gpu.memory);
         std::mem::swap(&mut gpu.group, &mut self.shared);
-        Ok(())
+        outcome
     }
 
     fn run_turn(&mut self, kernel: &DecodedKernel, gpu: &mut Gpu) -> Result<()> {
@@ -88,13 +87,14 @@ impl Group {
         let longest = 1 << gpu.rng.u32(TURN_EXPONENTS);
         let turn = gpu.rng.u64(1..=longest);
         std::mem::swap(&mut thread.pending.group, &mut self.stores);
-        let outcome = thread.run(kernel, gpu, turn)?;
+        let outcome = thread.run(kernel, gpu, turn);
         std::mem::swap(&mut thread.pending.group, &mut self.stores);
         match outcome {
-            Outcome::Running => self.ready.push(thread),
-            Outcome::AtBarrier => self.waiting.push(thread),
-            Outcome::Ended => self.ended.push(thread),
+            Ok(Outcome::Running) => self.ready.push(thread),
+            Ok(Outcome::AtBarrier) => self.waiting.push(thread),
+            Ok(Outcome::Ended) | Err(_) => self.ended.push(thread),
         }
+        outcome?;
         let barrier = &mut gpu.group.barrier;
         self.ready.extend(self.waiting.extract_if(.., |thread| barrier.try_pass(thread.index)));
         match self.waiting.first() {
@@ -105,9 +105,10 @@ impl Group {
         }
     }
 
-    /// Gives up the hidden stores of a group that has ended, oldest first.
+    /// Gives up the hidden stores of a group that has ended or been stopped, oldest first.
     pub fn abandon_stores(&mut self) -> Vec<Store> {
-        let unfenced = self.ended.iter_mut().flat_map(|thread| thread.pending.abandon());
+        let threads = [&mut self.ended, &mut self.ready, &mut self.waiting].into_iter().flatten();
+        let unfenced = threads.flat_map(|thread| thread.pending.abandon());
         self.stores.abandon().chain(unfenced).collect()
     }
 }

@@ -4,6 +4,7 @@
 //! shader may save a stack and restore it elsewhere.
 
 mod bvh;
+mod describe;
 mod line;
 mod stack;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use super::memory::Memory;
 use super::noise;
 use super::spawner::{Callee, ShaderType};
 use super::stack_ids::STACK_IDS;
+pub(super) use describe::{describe_ray, describe_stop};
 use stack::{Hit, MemRay, RayFlag, RecordName, Trail};
 use traversal::{Candidate, Traversal};
 
@@ -147,6 +149,19 @@ pub(super) struct Request {
     pub salt: u8,
 }
 
+impl Request {
+    pub(super) fn starts_traversal(self) -> bool {
+        self.control >> 8 & 3 == 0
+    }
+}
+
+/// Where a traversal has stopped.
+pub(super) struct Stop {
+    /// A candidate, or else the nearest hit, which need not be valid.
+    hit: Hit,
+    is_candidate: bool,
+}
+
 /// Starts or resumes a traversal, as the control value says (raytracing.md 4.1).
 fn begin(memory: &Memory, globals: &Globals, request: Request) -> Result<Traversal> {
     let Request { stack, control, salt } = request;
@@ -189,17 +204,21 @@ fn present(
 }
 
 /// Traverses for a ray query, until a candidate or the end (raytracing.md 4.4).
-pub(super) fn trace_sync(memory: &mut Memory, globals: &Globals, request: Request) -> Result<()> {
+pub(super) fn trace_sync(memory: &mut Memory, globals: &Globals, request: Request) -> Result<Stop> {
     let stack = request.stack;
     let mut traversal = begin(memory, globals, request)?;
-    match traversal.next_candidate(memory)? {
-        Some(candidate) => present(memory, stack, &traversal, &candidate)?,
+    let candidate = traversal.next_candidate(memory)?;
+    match &candidate {
+        Some(candidate) => present(memory, stack, &traversal, candidate)?,
         None => memory.write(stack + stack::TRAIL, &traversal.trail.encode())?,
     }
     if traversal.best.is_valid() {
         memory.write(stack + stack::COMMITTED, traversal.best.bytes())?;
     }
-    Ok(())
+    Ok(Stop {
+        is_candidate: candidate.is_some(),
+        hit: candidate.map_or(traversal.best, |it| it.hit),
+    })
 }
 
 /// Traverses until a shader is due, and returns that shader (raytracing.md 4.2).
@@ -208,7 +227,7 @@ pub(super) fn trace_async(
     globals: &Globals,
     request: Request,
     null_shaders_spawn_handler: bool,
-) -> Result<Callee> {
+) -> Result<(Stop, Callee)> {
     let stack = request.stack;
     let mut traversal = begin(memory, globals, request)?;
     // A ray query has no use for records, and Mesa leaves garbage there.
@@ -233,7 +252,7 @@ pub(super) fn trace_async(
         };
         present(memory, stack, &traversal, &candidate)?;
         memory.write(stack + stack::COMMITTED, traversal.best.bytes())?;
-        return Ok(callee);
+        return Ok((Stop { hit: candidate.hit, is_candidate: true }, callee));
     }
 
     // Only the world ray, and a closest-hit shader's committed hit, can be relied on from here.
@@ -251,8 +270,9 @@ pub(super) fn trace_async(
         }
     };
     let callee = record.map(|record| Callee::at(memory, record, globals.address, Some(ty)));
-    match callee.transpose()?.flatten() {
-        Some(callee) => Ok(callee),
-        None => Callee::handler(memory, globals.address, Some(ty)),
-    }
+    let callee = match callee.transpose()?.flatten() {
+        Some(callee) => callee,
+        None => Callee::handler(memory, globals.address, Some(ty))?,
+    };
+    Ok((Stop { hit: best, is_candidate: false }, callee))
 }

@@ -89,7 +89,7 @@ impl MemRay {
         self.0.address(32, self.1)
     }
 
-    fn flags(&self) -> u32 {
+    pub fn flags(&self) -> u32 {
         match self.1 {
             Addressed => self.0.u32(36) >> 16,
             Indexed => self.0.u32(48) & 0xFFFF,
@@ -182,6 +182,30 @@ impl Hit {
 
     pub fn is_triangle(&self) -> bool {
         self.0.u32(12) >> 17 & 7 == NodeType::Quad as u32
+    }
+
+    pub fn barycentrics(&self, format: RayFormat) -> [f32; 2] {
+        [4, 8].map(|at| match format {
+            Addressed => self.0.f32(at),
+            Indexed => (self.0.u32(at) & FRACTION_ONE) as f32 / FRACTION_ONE as f32,
+        })
+    }
+
+    /// Which of its leaf's primitives it is on.
+    pub fn index_in_leaf(&self) -> u32 {
+        self.0.u32(12) >> 20 & 15
+    }
+
+    pub fn index_delta(&self, format: RayFormat) -> u32 {
+        self.0.u32(12) & if format == Indexed { 0x1F } else { 0xFFFF }
+    }
+
+    /// The addresses of the primitive's leaf and of the instance's.
+    pub fn leaves(&self, format: RayFormat) -> [u64; 2] {
+        [16, 24].map(|at| match format {
+            Addressed => canonical(self.0.u64(at) << 6),
+            Indexed => self.0.u64(at) & !63,
+        })
     }
 
     pub fn group(&self, format: RayFormat) -> RecordName {

@@ -1,6 +1,7 @@
 //! Atomics (isa.md section 7).
 
 use half::f16;
+use xelift_device::AccessKind;
 use xelift_isa::{AtomicOp, DataSize};
 
 use super::lsc::{AddressSpace, Addressing, check_alignment};
@@ -50,6 +51,8 @@ impl Delivery<'_, '_> {
                 }
                 AddressSpace::Flat => this.atomic(addressing, address, size, lane, update)?,
             };
+            let found = &old.to_le_bytes()[..size];
+            this.report_access(lane, (addressing.space, address), AccessKind::Atomic, found)?;
             if has_result {
                 let dwords = &mut this.thread.registers.dwords[results + lane * per_lane..];
                 dwords[..per_lane].copy_from_slice(&[old as u32, (old >> 32) as u32][..per_lane]);

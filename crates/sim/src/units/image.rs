@@ -1,6 +1,6 @@
 //! Loads, stores and atomics on storage images (isa.md section 8).
 
-use xelift_device::{Image, ImageKind, Texel};
+use xelift_device::{AccessKind, Image, ImageKind, Texel};
 use xelift_isa::{AddressType, AtomicOp, Channels, DataSize, Lsc, LscOp, Shape, Unit};
 
 use super::{Delivery, Part, atomics};
@@ -154,10 +154,12 @@ impl Delivery<'_, '_> {
                 let new = atomics::apply(op, data, u64::from_le_bytes(bytes), operands)?;
                 this.gpu.memory.write(address, &new.to_le_bytes()[..size])?;
             }
+            let old = u64::from_le_bytes(bytes);
+            let found = [old as u32, (old >> 32) as u32, 0, 0];
+            this.report_texel(lane, (&image, Some([x, y, z])), AccessKind::Atomic, found)?;
             if has_result {
-                let old = u64::from_le_bytes(bytes);
                 let dwords = &mut this.thread.registers.dwords[results + lane * per_lane..];
-                dwords[..per_lane].copy_from_slice(&[old as u32, (old >> 32) as u32][..per_lane]);
+                dwords[..per_lane].copy_from_slice(&found[..per_lane]);
             }
             Ok(())
         })
@@ -179,7 +181,7 @@ impl Delivery<'_, '_> {
             if !is_store {
                 let texel = fetch(this.gpu.memory, &image, [x, y, z], level)?;
                 this.return_texel(data, channels, lane, texel);
-                return Ok(());
+                return this.report_texel(lane, (&image, Some([x, y, z])), AccessKind::Load, texel);
             }
             let Some(address) = image.texel_address([x, y, z], level) else { return Ok(()) };
             // A store writes the whole texel, so channels that it leaves out are undefined.
@@ -187,6 +189,7 @@ impl Delivery<'_, '_> {
             for (slot, channel) in lanes_of(channels.0.into()).enumerate() {
                 texel[channel] = this.thread.registers.dwords[data + slot * pitch + lane];
             }
+            this.report_texel(lane, (&image, Some([x, y, z])), AccessKind::Store, texel)?;
             let bytes = &image.format.pack(texel)[..image.format.bytes() as usize];
             this.thread.pending.store(this.gpu.memory, Port::Typed, address, bytes, IdSet::EMPTY)
         })

@@ -1,5 +1,6 @@
 //! Loads and stores (isa.md section 7).
 
+use xelift_device::AccessKind;
 use xelift_isa::{
     AddressSize, AddressType, CacheControl, DataSize, ExtendedDescriptor, Lsc, LscOp, Shape,
     Target, Unit,
@@ -267,14 +268,30 @@ impl Delivery<'_, '_> {
         lane: usize,
         mut access: Transfer,
     ) -> Result<()> {
-        let length = match &access {
+        self.transfer(addressing, address, lane, &mut access)?;
+        let (kind, bytes) = match access {
+            Transfer::Load(bytes) => (AccessKind::Load, &*bytes),
+            Transfer::Store(bytes) => (AccessKind::Store, bytes),
+        };
+        self.report_access(lane, (addressing.space, address), kind, bytes)
+    }
+
+    #[inline]
+    fn transfer(
+        &mut self,
+        addressing: &mut Addressing,
+        address: u64,
+        lane: usize,
+        access: &mut Transfer,
+    ) -> Result<()> {
+        let length = match access {
             Transfer::Load(bytes) => bytes.len(),
             Transfer::Store(bytes) => bytes.len(),
         };
         let (address, length) = match addressing.space {
             AddressSpace::Flat => (address, length),
             AddressSpace::Buffer { address: base, size } => {
-                if let Transfer::Load(bytes) = &mut access {
+                if let Transfer::Load(bytes) = access {
                     bytes.fill(0);
                 }
                 let room = u64::from(size).saturating_sub(address);

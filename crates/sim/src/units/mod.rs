@@ -3,6 +3,7 @@
 mod atomics;
 mod image;
 mod lsc;
+mod observed;
 mod operands;
 mod outstanding;
 mod policies;
@@ -38,6 +39,10 @@ struct Delivery<'a, 'g> {
     enabled: u32,
     /// Tells later whether the thread has waited for the response.
     response: Ticket,
+    /// The message's offset from the instruction base.
+    instruction: u32,
+    /// The thread's lanes whose accesses the observer wants.
+    observed: u32,
 }
 
 /// The operands of a send.
@@ -48,14 +53,14 @@ enum Part {
     Response,
 }
 
-/// Delivers the message at byte `offset` of the kernel.
+/// Delivers the message at byte `offset` of the kernel, which is byte `instruction` of the heap.
 pub(super) fn send(
     thread: &mut Thread,
     gpu: &mut Gpu,
     step: &SendStep,
     enabled: u32,
     response: Ticket,
-    offset: u32,
+    (offset, instruction): (u32, u32),
 ) -> Result<()> {
     if writes_shared_memory(step.descriptor.message) {
         let Exec { no_mask, first_lane, .. } = step.exec;
@@ -63,7 +68,9 @@ pub(super) fn send(
         thread.outstanding.check_may_write(lanes)?;
     }
     let extents = operands::locate(gpu.target, thread, step);
-    let mut delivery = Delivery { thread, gpu, step, extents, enabled, response };
+    let observed = if gpu.observer.watches(instruction) { u32::MAX } else { thread.followed };
+    let mut delivery =
+        Delivery { thread, gpu, step, extents, enabled, response, instruction, observed };
     match (step.descriptor.message, step.send.unit) {
         (Message::Fence(fence), unit) => delivery.fence(fence, unit),
         (Message::Lsc(lsc), Unit::Tgm) => delivery.lsc_image(lsc),

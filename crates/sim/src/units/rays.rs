@@ -1,11 +1,11 @@
 //! The messages that trace, spawn and release (raytracing.md sections 2 and 5).
 
-use xelift_device::StackMemory;
+use xelift_device::{Event, StackMemory, Traversal};
 
 use super::{Delivery, Part};
 use crate::eu::DecodedKernel;
 use crate::fault::{Fault, FaultKind, Result};
-use crate::rta::{self, Globals, Request};
+use crate::rta::{self, Globals, Request, Stop};
 use crate::spawner::Callee;
 use crate::stack_ids::{Ray, STACK_IDS};
 
@@ -30,12 +30,18 @@ impl Delivery<'_, '_> {
         self.each_lane(|this, lane| {
             let control = this.thread.registers.dwords[controls + lane];
             let ray = this.give_away((control >> 16 & 0xFFF) as u16, lane)?;
-            let stack = u32::from(this.thread.slot.dss) * STACK_IDS + u32::from(ray.stack_id);
+            let stack = this.stack_index(ray);
             let request =
                 this.request(base.wrapping_add(u64::from(stack) * u64::from(stride)), control)?;
             let spawns_handler = this.gpu.null_shaders_spawn_handler;
-            let callee = rta::trace_async(this.gpu.memory, globals, request, spawns_handler)?;
-            this.enqueue(callee, ray)
+            if request.starts_traversal() {
+                this.report(lane, Event::Trace { stack })?;
+            }
+            this.report_ray(lane, globals, request)?;
+            let (stop, callee) =
+                rta::trace_async(this.gpu.memory, globals, request, spawns_handler)?;
+            this.report_stop(lane, globals, &stop)?;
+            this.enqueue(callee, ray, lane)
         })
     }
 
@@ -50,11 +56,38 @@ impl Delivery<'_, '_> {
             this.thread.outstanding.check_not_tracing_in(stack)?;
             let request = this.request(stack, this.thread.registers.dwords[controls + lane])?;
             this.thread.outstanding.note_trace(this.response, rta::stack_range(stack));
-            rta::trace_sync(this.gpu.memory, globals, request)
+            this.report_ray(lane, globals, request)?;
+            let stop = rta::trace_sync(this.gpu.memory, globals, request)?;
+            this.report_stop(lane, globals, &stop)
         })?;
         // The contents of the response are undocumented (raytracing.md D2).
         self.spoil_response(0);
         Ok(())
+    }
+
+    fn stack_index(&self, ray: Ray) -> u32 {
+        u32::from(self.thread.slot.dss) * STACK_IDS + u32::from(ray.stack_id)
+    }
+
+    fn report_ray(&mut self, lane: usize, globals: &Globals, request: Request) -> Result<()> {
+        if !(self.is_followed(lane) && request.starts_traversal()) {
+            return Ok(());
+        }
+        let ray = rta::describe_ray(self.gpu.memory, globals, request)?;
+        self.report_traversal(lane, Traversal::Start(ray))
+    }
+
+    fn report_stop(&mut self, lane: usize, globals: &Globals, stop: &Stop) -> Result<()> {
+        if !self.is_followed(lane) {
+            return Ok(());
+        }
+        self.report_traversal(lane, rta::describe_stop(self.gpu.memory, globals, stop)?)
+    }
+
+    fn report_traversal(&mut self, lane: usize, step: Traversal) -> Result<()> {
+        // Only a synchronous trace has a response.
+        let is_query = self.step.send.dst.is_some();
+        self.report_if_followed(lane, Event::Traversal { step, is_query })
     }
 
     /// Makes one lane's request to the ray-tracing unit. Every store to its stack must have been
@@ -82,13 +115,13 @@ impl Delivery<'_, '_> {
             let ray = this.give_away(registers.word(4 * (header + grf_dwords) + 2 * lane), lane)?;
             if is_release {
                 this.gpu.pools[this.thread.slot.core].release(ray.stack_id);
-                return Ok(());
+                return this.report(lane, Event::Release);
             }
             let callee = match Callee::at(this.gpu.memory, record, globals, None)? {
                 Some(callee) => callee,
                 None => Callee::handler(this.gpu.memory, globals, None)?,
             };
-            this.enqueue(callee, ray)
+            this.enqueue(callee, ray, lane)
         })
     }
 
@@ -114,7 +147,7 @@ impl Delivery<'_, '_> {
         Ok(Ray { age: ray.age + thread.executed, ..ray })
     }
 
-    fn enqueue(&mut self, callee: Callee, ray: Ray) -> Result<()> {
+    fn enqueue(&mut self, callee: Callee, ray: Ray, lane: usize) -> Result<()> {
         callee.check(self.gpu.target)?;
         let kernel = callee.ksp.kernel();
         if DecodedKernel::at(self.gpu.kernels, kernel).is_none() {
@@ -123,7 +156,8 @@ impl Delivery<'_, '_> {
             return Err(Fault::new(FaultKind::RayTracing, message));
         }
         self.gpu.spawner.push(self.thread.slot.core, callee, ray);
-        Ok(())
+        let (stack, local_arguments) = (self.stack_index(ray), callee.local_arguments);
+        self.report(lane, Event::Spawn { stack, entry: kernel, local_arguments })
     }
 }
 

@@ -234,6 +234,7 @@ unsafe fn compile_options(settings: &Settings, info: &vk::DeviceCreateInfo) -> C
     let robustness = chained::<vk::PhysicalDeviceRobustness2FeaturesEXT>(info.p_next);
     let mut options = CompileOptions::default();
     options.verify = settings.verifies;
+    (options.debug_printf, options.payloads_in_memory) = (true, settings.trace.is_some());
     options.robust_buffer_access =
         capabilities::core_features(info).is_some_and(|it| it.robust_buffer_access != 0);
     options.null_descriptors = robustness.is_some_and(|it| it.null_descriptor != 0);

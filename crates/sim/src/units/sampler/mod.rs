@@ -6,7 +6,7 @@ mod level;
 
 use std::cell::Cell;
 
-use xelift_device::{Image, ImageKind, Sampler, Target, Texel};
+use xelift_device::{AccessKind, Image, ImageKind, Sampler, Target, Texel};
 use xelift_isa::{Channels, SamplerOp};
 
 use super::image::fetch;
@@ -133,7 +133,10 @@ impl Delivery<'_, '_> {
             let texel = lookup.answer(&reader, op, parameters)?;
             resident = resident & !(1 << lane) | u32::from(reader.is_resident.get()) << lane;
             this.return_texel(response, channels, lane, texel);
-            Ok(())
+            match op {
+                LdMcs | ResInfo | SampleInfo | Lod => Ok(()),
+                _ => this.report_texel(lane, (&image, None), AccessKind::Load, texel),
+            }
         })?;
         if mask_dwords > 0 {
             self.spoil_response(length);

@@ -20,7 +20,7 @@ fn run(test: &str, folder: &Path, options: &[&str]) -> Output {
     // The process's own executable is the C library's loader.
     let tests = fs::canonicalize(std::env::args().next().unwrap()).unwrap();
     Command::new(format!("{ROOT}/tools/vulkan"))
-        .args(["--profile", "dev", "--capture", "."])
+        .args(["--build", "dev", "--capture", "."])
         .args(options)
         .args([tests.as_os_str(), test.as_ref(), "--nocapture".as_ref()])
         .current_dir(folder)
