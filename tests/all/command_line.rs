@@ -94,7 +94,8 @@ fn printed_clif_reads_back_to_the_same_figures() {
             |file, emit| folder.stdout(&format!("compile {file} --target {target} --emit {emit}"));
         for emit in ["legalized", "synced", "ir --after expand"] {
             fs::write(folder.0.path().join("b.clif"), compile("a.clif", emit)).unwrap();
-            assert_eq!(compile("b.clif", "stats"), compile("a.clif", "stats"), "{emit}");
+            let again = compile("b.clif", "stats").replace("b.clif", "a.clif");
+            assert_eq!(again, compile("a.clif", "stats"), "{emit}");
         }
         assert!(compile("a.clif", "explained").contains("keeps xe_trace_sync (block0 @11) from"));
         assert!(compile("a.clif", "dot").contains("store to unknown @9\\lxe_fence @11\\l"));

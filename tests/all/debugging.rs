@@ -57,9 +57,9 @@ fn a_fault_names_the_same_line_and_buffer_however_it_is_compiled() {
         let parts =
             ["byte 1120000 of `paints`, which has 32", "paint.rchit:14", "group 2", "main.rgen:11"];
         assert_in_order(&error, &parts);
-        // The sky is blue.
-        assert!(folder.read("out/picture.bin").chunks(4).any(|it| it == [64, 128, 255, 255]));
     }
+    let sky = [64, 128, 255, 255];
+    assert!(folder.read("out/picture.bin").chunks(4).any(|it| it == sky));
 }
 
 #[test]
@@ -79,25 +79,38 @@ fn a_profile_adds_up_to_the_counts_of_its_launch() {
     assert!(column(5) > 0 && column(5) < column(6));
 }
 
+const INTERLEAVED_QUERIES: &str = "function %main() {
+    ; stage: raygen
+    ss0 = explicit_slot 8
+    ss1 = explicit_slot 8
+    fn0 = %xe_query_initialize(i64, i64, i32, i32, f32, f32, f32, f32, f32, f32, f32, f32)
+    fn1 = %xe_query_proceed(i64) -> i8
+block0:
+    v0 = stack_addr.i64 ss0
+    v1 = stack_addr.i64 ss1
+    v2 = iconst.i64 0
+    v3 = iconst.i32 0
+    v4 = f32const 0x1.0p0
+    call fn0(v0, v2, v3, v3, v4, v4, v4, v4, v4, v4, v4, v4)
+    v5 = call fn1(v0)
+    call fn0(v1, v2, v3, v3, v4, v4, v4, v4, v4, v4, v4, v4)
+    v6 = call fn1(v1)
+    v7 = call fn1(v0)
+    return
+}
+";
+
 #[test]
 fn a_profile_says_why_a_path_is_slow() {
-    let (folder, root) = (Folder::with(&[]), env!("CARGO_MANIFEST_DIR"));
-    let profile = |scene: &str, options: &[&str]| {
-        let mut command = folder.command("run --profile");
-        String::from_utf8(
-            command.arg(format!("{root}/{scene}")).args(options).output().unwrap().stdout,
-        )
-        .unwrap()
-    };
-    assert_in_order(
-        &profile("examples/queries/scene.toml", &[]),
-        &["slow path at", "shaders.clif:", "copied in and out"],
-    );
-    assert_in_order(
-        &profile("examples/triangle/scene.toml", &["--link", "separate"]),
-        &["slow path at", "by reference"],
-    );
-    assert!(!profile("examples/triangle/scene.toml", &[]).contains("slow path"));
+    let scene = "launch = [1]\n[raygen]\nshader = \"a.clif\"\n";
+    let folder = Folder::with(&[("a.clif", INTERLEAVED_QUERIES), ("scene.toml", scene)]);
+    let queries = folder.stdout("run scene.toml --profile");
+    assert_in_order(&queries, &["slow path at a.clif:17", "copied in and out", "another query"]);
+    let control = folder.stdout("run $/../control/scene.toml --profile");
+    assert_in_order(&control, &["slow path at record.rchit:12", "by reference", "indexed"]);
+    let library = folder.stdout("run $/scene.toml --profile --link separate");
+    assert_in_order(&library, &["slow path at", "by reference, as in every library"]);
+    assert!(!folder.stdout("run $/scene.toml --profile").contains("slow path"));
 }
 
 #[test]
@@ -127,7 +140,7 @@ fn going_past_the_stated_depth_is_a_fault_with_the_whole_chain() {
 
 const PRINTS: &str = "function %main() {
     ; stage: compute
-    ; workgroup_size: 3 2
+    ; workgroup_size: 3, 2, 1
     const1 = \"before\"
     fn0 = %xe_global_id(i32) -> i32
     fn1 = %xe_printf(i32)
@@ -210,11 +223,11 @@ fn what_cannot_be_traced_is_refused() {
 
 #[test]
 fn wgsl_is_quoted_by_its_own_lines() {
-    let shader = "@group(0) @binding(0) var<storage, read_write> a: array<f64>;\n\
+    let shader = "enable wgpu_f64;\n@group(0) @binding(0) var<storage, read_write> a: array<f64>;\n\
         @compute @workgroup_size(1) fn main() {\n\n    a[0] = a[1] * 3;\n}\n";
     let folder = Folder::with(&[("a.wgsl", shader)]);
     let error = folder.failure("compile a.wgsl --target xe-hpg --emit stats", 1);
-    assert_in_order(&error, &["f64 is not supported", "a.wgsl:4", "a[0] = a[1] * 3;"]);
+    assert_in_order(&error, &["f64 is not supported", "a.wgsl:5", "a[0] = a[1] * 3;"]);
 }
 
 #[test]

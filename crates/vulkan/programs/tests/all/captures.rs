@@ -17,7 +17,7 @@ fn folder(name: &str) -> PathBuf {
 
 /// Runs a test with these options of `tools/vulkan`.
 fn run(test: &str, folder: &Path, options: &[&str]) -> Output {
-    // The process's own executable is the C library's loader.
+    // The process's own executable may be the C library's loader.
     let tests = fs::canonicalize(std::env::args().next().unwrap()).unwrap();
     Command::new(format!("{ROOT}/tools/vulkan"))
         .args(["--build", "dev", "--capture", "."])
@@ -119,4 +119,18 @@ fn a_launch_that_strays_past_a_buffer_does_so_again_in_its_scene() {
     let scenes = capture("a_store_just_past", &folder("fault"), &["--launches", "2"]);
     let error = errors(&replay("xelift", &["run"], &scenes[0]));
     assert!(error.contains("reaches byte 16 of `buffer0`, which has 16"), "{error}");
+}
+
+#[test]
+fn a_store_past_a_buffer_is_traced_profiled_and_explained() {
+    let traced = errors(&run("a_store_just_past", &folder("trace"), &["--trace", "0"]));
+    let fault = "reaches byte 16 of set 0 binding 0, which has 16";
+    for part in ["store set 0 binding 0+12: 1", fault, "at global invocation ID [0, 0, 0]"] {
+        assert!(traced.contains(part), "{traced}");
+    }
+    let folder = folder("profile");
+    let profiled =
+        errors(&run("a_store_just_past", &folder, &["--profile", "p", "--launches", "1"]));
+    assert_eq!(profiled.matches("lanes  shader").count(), 1, "{profiled}");
+    assert!(folder.join("p/launch-0001.heat.png").is_file());
 }
