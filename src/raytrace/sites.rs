@@ -162,7 +162,7 @@ impl Sites {
         match self.caller_count(stage) {
             0 => None,
             _ if self.returns_directly(stage) => None,
-            ..=MAX_DIRECT_RETURNS => Some(
+            1..=MAX_DIRECT_RETURNS => Some(
                 "it returns by spawning a thread, since its callers' code is too large to share its kernel",
             ),
             _ => Some(

@@ -77,22 +77,6 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
             "fn3(v0, v0, v0)",
             "is bound as `acceleration_structure`",
         ),
-        ("scene.toml", "[[miss]]\nshader", "#", "reaches miss record 0, but the scene has 0"),
-        ("scene.toml", "[[hit]]\nclosest_hit", "#", "add a `[[hit]]`"),
-        (
-            "scene.toml",
-            "\"triangle\"\n",
-            "\"triangle\"\nsbt_offset = 3",
-            "hit record 3, but the scene has 1",
-        ),
-        ("shaders.clif", "v14, v0, v0, v0", "v14, v0, v0, v1", "scene.toml:7:3"),
-        ("shaders.clif", "v15+8", "v15+800", "past the end of a payload"),
-        (
-            "shaders.clif",
-            "    return",
-            "jump block1\nblock1:\njump block1",
-            "`--instruction-limit`",
-        ),
         ("scene.toml", "entry = \"sky\"", "entry = \"sea\"", "`entry` can be `sky`"),
         ("scene.toml", "[48, 48]", "[8, 8]", "the 256 bytes of `color`: it has 9216"),
         ("shaders.clif", "stage: closest_hit", "stage: callable", "no closest_hit shader"),
@@ -102,6 +86,31 @@ fn mistakes_are_reported_with_their_place_and_write_nothing() {
     ] {
         let (message, is_written) = failure(file, from, to);
         assert!(message.contains(expected) && !is_written, "{message}");
+    }
+}
+
+#[test]
+fn faults_are_reported_with_their_cause_and_write_the_outputs_so_far() {
+    for (file, from, to, expected) in [
+        ("scene.toml", "[[miss]]\nshader", "#", "reaches miss record 0, but the table has 0"),
+        ("scene.toml", "[[hit]]\nclosest_hit", "#", "add a `[[hit]]`"),
+        (
+            "scene.toml",
+            "\"triangle\"\n",
+            "\"triangle\"\nsbt_offset = 3",
+            "hit record 3, but the table has 1",
+        ),
+        ("shaders.clif", "v14, v0, v0, v0", "v14, v0, v0, v1", "scene.toml:7:3"),
+        ("shaders.clif", "v15+8", "v15+800", "past the end of a payload"),
+        (
+            "shaders.clif",
+            "    return",
+            "jump block1\nblock1:\njump block1",
+            "`--instruction-limit`",
+        ),
+    ] {
+        let (message, is_written) = failure(file, from, to);
+        assert!(message.contains(expected) && is_written, "{message}");
     }
 }
 
