@@ -17,7 +17,7 @@ fn folder(name: &str) -> PathBuf {
 
 /// Runs a test with these options of `tools/vulkan`.
 fn run(test: &str, folder: &Path, options: &[&str]) -> Output {
-    // The process's own executable may be the C library's loader.
+    // The process's own executable is the C library's loader.
     let tests = fs::canonicalize(std::env::args().next().unwrap()).unwrap();
     Command::new(format!("{ROOT}/tools/vulkan"))
         .args(["--build", "dev", "--capture", "."])
