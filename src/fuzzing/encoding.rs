@@ -234,16 +234,18 @@ impl Generator<'_> {
 
     fn send(&mut self) -> Result<Send> {
         let dword = self.u.int_in_range(0..=7)?;
+        let gathers = self.target.description().has_gather_sends && self.u.ratio(1, 3)?;
+        // Mesa has gather sends without `ExBSO`, but iga64 cannot write one.
+        let surface_offset = gathers || self.u.ratio(4, 5)?;
         let choices = [
             ExtendedDescriptor::Immediate(0),
             ExtendedDescriptor::Immediate(self.u.arbitrary::<u32>()? << 12),
-            ExtendedDescriptor::Register { dword, surface_offset: self.u.ratio(4, 5)? },
+            ExtendedDescriptor::Register { dword, surface_offset },
             ExtendedDescriptor::RegisterWithOffset {
                 dword,
                 offset: self.u.arbitrary::<i32>()? >> 15,
             },
         ];
-        let gathers = self.target.description().has_gather_sends && self.u.ratio(1, 3)?;
         let src1 = (self.u.arbitrary::<bool>()? && !gathers).then_some(self.grf()?);
         let unit = self.coded(16, Unit::from_code)?;
         Ok(Send {

@@ -173,9 +173,7 @@ fn check_send(target: Target, send: &Send) -> Verdict {
     let fits = match send.extended {
         ExtendedDescriptor::Immediate(bits) => bits.trailing_zeros() >= 11,
         ExtendedDescriptor::Register { dword, surface_offset } => {
-            // iga64 gives every gather send `ExBSO`.
-            let may_be_plain = !implied && send.src0.first().is_some() && send.src1_length == 0;
-            dword < 8 && (surface_offset || may_be_plain)
+            dword < 8 && (surface_offset || !implied && send.src1_length == 0)
         }
         ExtendedDescriptor::RegisterWithOffset { dword, offset } => {
             dword < 8 && implied && offset != 0 && (-1 << 16..1 << 16).contains(&offset)

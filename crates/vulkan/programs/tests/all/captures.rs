@@ -124,8 +124,7 @@ fn a_launch_that_strays_past_a_buffer_does_so_again_in_its_scene() {
 #[test]
 fn a_store_past_a_buffer_is_traced_profiled_and_explained() {
     let traced = errors(&run("a_store_just_past", &folder("trace"), &["--trace", "0"]));
-    let fault = "reaches byte 16 of set 0 binding 0, which has 16";
-    for part in ["store set 0 binding 0+12: 1", fault, "at global invocation ID [0, 0, 0]"] {
+    for part in ["    store 0x", "it is byte 16 of the 16", "at global invocation ID [0, 0, 0]"] {
         assert!(traced.contains(part), "{traced}");
     }
     let folder = folder("profile");
